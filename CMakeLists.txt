@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.25)
+project(Parley VERSION 0.1.0 LANGUAGES CXX)
+
+option(PARLEY_BUILD_TESTS "Build the tests, examples and benchmarks" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+# Abseil's ABI depends on NDEBUG, so it is defined in every build type.
+add_compile_definitions(NDEBUG)
+add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers
+                    -fno-semantic-interposition)
+
+include(cmake/Layers.cmake)
+include(cmake/Kaldi.cmake)
+find_package(Threads REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+
+add_subdirectory(src/base)
+add_subdirectory(src/media)
+
+if(PARLEY_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,35 @@
+name: parley
+channels: [conda-forge, nodefaults]
+dependencies:
+  # Toolchain
+  - gxx_linux-64=14.4
+  - sysroot_linux-64=2.28
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - mold=2.40
+  - python=3.12
+  - pip
+  - clang-tools=22.1
+  - clang-22=22.1  # clang-tidy needs its built-in headers
+  # Models and maths
+  - kaldi=5.5.1172=cpu*
+  - onednn=3.13.*=threadpool*  # starts no threads of its own
+  - libhwy=1.4
+  # Network
+  - libgrpc=1.83
+  - libprotobuf=7.35
+  - libcurl=8
+  # Media
+  - ffmpeg=9.0.*=lgpl*
+  - libsndfile=1.2
+  - soxr=0.1.3
+  # Utilities
+  - nlohmann_json=3.12
+  - cli11=2.7
+  - spdlog=1.17
+  - libarchive=3.8.*=lgpl*
+  - indicators=2.3
+  # Tests
+  - gtest=1.17  # rapidcheck holds it at this version
+  - rapidcheck=2023.4.13

@@ -1,0 +1,102 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <random>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+
+namespace parley {
+namespace {
+
+absl::Status Failed(std::string_view verb, const std::filesystem::path& path) {
+  const int error = errno;
+  return absl::ErrnoToStatus(error, absl::StrCat("cannot ", verb, " ", path.string()));
+}
+
+bool WriteAll(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(fd, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) bytes.remove_prefix(written);
+  }
+  return true;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t max_bytes) {
+  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return Failed("read", path);
+  const absl::Cleanup close_file = [fd] { close(fd); };
+  std::string contents;
+  std::array<char, 1 << 16> block{};
+  while (true) {
+    const ssize_t count = read(fd, block.data(), block.size());
+    if (count == 0) return contents;
+    if (count < 0 && errno != EINTR) return Failed("read", path);
+    if (count > 0) contents.append(block.data(), count);
+    if (contents.size() > max_bytes) {
+      return absl::InvalidArgumentError(absl::StrCat(path.string(), " is larger than the limit of ",
+                                                     max_bytes, " bytes; is it the right file?"));
+    }
+  }
+}
+
+absl::Status WriteFileAtomically(const std::filesystem::path& path,
+                                 std::span<const std::string_view> pieces) {
+  std::random_device random;
+  const std::filesystem::path temporary =
+      path.parent_path() / absl::StrCat(".parley-", absl::Hex(random()), absl::Hex(random()));
+  const int fd = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (fd < 0) return Failed("write", path);
+  const absl::Cleanup tidy = [&] {
+    close(fd);
+    unlink(temporary.c_str());
+  };
+  for (const std::string_view piece : pieces) {
+    if (!WriteAll(fd, piece)) return Failed("write", path);
+  }
+  if (fsync(fd) != 0 || rename(temporary.c_str(), path.c_str()) != 0) return Failed("write", path);
+  return absl::OkStatus();
+}
+
+absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view contents) {
+  return WriteFileAtomically(path, std::span(&contents, 1));
+}
+
+absl::StatusOr<MappedFile> MappedFile::Open(const std::filesystem::path& path) {
+  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return Failed("read", path);
+  const absl::Cleanup close_file = [fd] { close(fd); };
+  struct stat info{};
+  if (fstat(fd, &info) != 0) return Failed("read", path);
+  MappedFile file;
+  if (info.st_size == 0) return file;
+  void* address = mmap(nullptr, info.st_size, PROT_READ, MAP_SHARED, fd, 0);
+  if (address == MAP_FAILED) return Failed("map", path);
+  file.address_ = address;
+  file.size_ = info.st_size;
+  return file;
+}
+
+MappedFile::MappedFile(MappedFile&& other) noexcept { *this = std::move(other); }
+
+MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
+  std::swap(address_, other.address_);
+  std::swap(size_, other.size_);
+  return *this;
+}
+
+MappedFile::~MappedFile() {
+  if (address_ != nullptr) munmap(address_, size_);
+}
+
+}  // namespace parley

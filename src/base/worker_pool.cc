@@ -1,0 +1,91 @@
+#include "base/worker_pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace parley {
+namespace {
+
+int UsableCpus() {
+  cpu_set_t cpus;
+  if (sched_getaffinity(0, sizeof(cpus), &cpus) == 0) return std::max(1, CPU_COUNT(&cpus));
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+// The first caller fixes the size.
+WorkerPool& SharedPool(int threads) {
+  static auto* const pool = new WorkerPool(threads);
+  return *pool;
+}
+
+}  // namespace
+
+absl::Status SetWorkerThreads(int count) {
+  if (count < 1 || count > kMaxWorkerThreads) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the thread count is ", count, "; use 1 to ", kMaxWorkerThreads));
+  }
+  const int running = SharedPool(count).concurrency();
+  if (running != count) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        running, " worker threads already run; set the thread count before loading a model"));
+  }
+  return absl::OkStatus();
+}
+
+WorkerPool& WorkerPool::Shared() { return SharedPool(UsableCpus()); }
+
+WorkerPool::WorkerPool(int threads) {
+  // Workers inherit this mask, which leaves the process's signals to the program's own threads.
+  sigset_t blocked;
+  sigset_t before;
+  sigemptyset(&blocked);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&blocked, signal);
+  pthread_sigmask(SIG_BLOCK, &blocked, &before);
+  for (int i = 0; i < threads; ++i) {
+    threads_.emplace_back([this] {
+      pthread_setname_np(pthread_self(), "parley-worker");
+      while (Task task = Take()) std::move(task)();
+    });
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+WorkerPool::~WorkerPool() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void WorkerPool::Post(WorkClass work_class, Task task) {
+  {
+    const std::scoped_lock lock(mutex_);
+    queues_[static_cast<size_t>(work_class)].push_back(std::move(task));
+  }
+  wake_.notify_one();
+}
+
+Executor::Task WorkerPool::Take() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    for (std::deque<Task>& queue : queues_) {
+      if (queue.empty()) continue;
+      Task task = std::move(queue.front());
+      queue.pop_front();
+      return task;
+    }
+    if (stopping_) return nullptr;
+    wake_.wait(lock);
+  }
+}
+
+}  // namespace parley

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/executor.h"
+
+namespace parley {
+
+// An Executor on a fixed set of threads. Destroying it runs the waiting tasks first.
+class WorkerPool final : public Executor {
+ public:
+  // The process's pool, started on first use and never destroyed. See SetWorkerThreads.
+  static WorkerPool& Shared();
+
+  explicit WorkerPool(int threads);
+  ~WorkerPool() override;
+
+  void Post(WorkClass work_class, Task task) override;
+  int concurrency() const override { return static_cast<int>(threads_.size()); }
+
+ private:
+  // Blocks for the next task; returns an empty one when the pool has stopped and drained.
+  Task Take();
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::array<std::deque<Task>, 3> queues_;  // by WorkClass; guarded by mutex_
+  bool stopping_ = false;                   // guarded by mutex_
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace parley

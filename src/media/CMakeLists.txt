@@ -1,0 +1,4 @@
+parley_layer(media
+  SOURCES resampler.cc
+  PUBLIC parley_base
+  PRIVATE soxr)

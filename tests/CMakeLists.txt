@@ -1,0 +1,13 @@
+find_package(GTest CONFIG REQUIRED)
+
+# parley_test(NAME SOURCES ... LINK ...): one test program, run as one CTest test.
+function(parley_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
+  add_executable(${name}_test ${ARG_SOURCES})
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_include_directories(${name}_test PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  target_link_libraries(${name}_test PRIVATE ${ARG_LINK} GTest::gmock GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+endfunction()
+
+add_subdirectory(base)

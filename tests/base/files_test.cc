@@ -1,0 +1,52 @@
+#include "base/files.h"
+
+#include <iterator>
+
+#include "base/text_lines.h"
+#include "support/status.h"
+#include "support/temp_dir.h"
+
+namespace parley::test {
+namespace {
+
+using namespace std::string_view_literals;
+using testing::ElementsAre;
+using testing::FieldsAre;
+
+TEST(Files, AtomicWriteReplacesAndLeavesNothingElse) {
+  const TempDir dir;
+  const auto path = dir.Write("a", "old");
+  const MappedFile before = Must(MappedFile::Open(path));
+  ASSERT_TRUE(WriteFileAtomically(path, "new").ok());
+  EXPECT_EQ(Must(ReadFile(path, 3)), "new");
+  EXPECT_EQ(before.bytes(), "old");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(dir.path()), {}), 1);
+}
+
+TEST(Files, ErrorsNameTheFile) {
+  const TempDir dir;
+  EXPECT_THAT(ReadFile(dir.path() / "gone", 9), Fails(absl::StatusCode::kNotFound, "gone"));
+  EXPECT_THAT(ReadFile(dir.Write("big", "1234"), 3),
+              Fails(absl::StatusCode::kInvalidArgument, "big"));
+  EXPECT_THAT(WriteFileAtomically(dir.path() / "no/such", "x"),
+              Fails(absl::StatusCode::kNotFound, "no/such"));
+}
+
+TEST(TextLines, ReadsFilesAsEditorsSaveThem) {
+  const TempDir dir;
+  for (const std::string_view saved :
+       {"a\n\n\xC3\xA9\n"sv, "\xEF\xBB\xBF a\r\n \r\n\xC3\xA9\t"sv, "a\r\r\xC3\xA9"sv,
+        "\xFF\xFE\x61\0\n\0\n\0\xE9\0"sv, "\xFE\xFF\0a\0\n\0\n\0\xE9"sv}) {
+    EXPECT_THAT(Must(ReadTextLines(dir.Write("f", saved), 99)),
+                ElementsAre(FieldsAre(1, "a"), FieldsAre(3, "\xC3\xA9")));
+  }
+}
+
+TEST(TextLines, RefusesBinaryFiles) {
+  const TempDir dir;
+  EXPECT_THAT(ReadTextLines(dir.Write("f", "RIFF\0\0"sv), 99),
+              Fails(absl::StatusCode::kInvalidArgument, "not a text file"));
+}
+
+}  // namespace
+}  // namespace parley::test
