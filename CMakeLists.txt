@@ -25,6 +25,8 @@ find_package(spdlog CONFIG REQUIRED)
 
 add_subdirectory(src/base)
 add_subdirectory(src/media)
+add_subdirectory(src/hub)
+add_subdirectory(src/cli)
 
 if(PARLEY_BUILD_TESTS)
   enable_testing()

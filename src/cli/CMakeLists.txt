@@ -1,0 +1,27 @@
+find_package(CLI11 CONFIG REQUIRED)
+find_package(indicators CONFIG REQUIRED)
+
+parley_layer(cli
+  SOURCES
+    command.cc
+    command_line.cc
+    engine_flags.cc
+    fetch.cc
+    models.cc
+    pull.cc
+  PUBLIC parley_base
+  PRIVATE
+    parley_hub
+    parley_media
+    $<TARGET_NAME_IF_EXISTS:parley_speech>
+    absl::cord
+    CLI11::CLI11
+    indicators::indicators
+    spdlog::spdlog)
+# Parsing happens once, and optimizing CLI11 would triple this file's compile time.
+set_source_files_properties(command_line.cc PROPERTIES
+  COMPILE_OPTIONS -O0
+  COMPILE_DEFINITIONS PARLEY_VERSION="${PROJECT_VERSION}")
+
+add_executable(parley main.cc)
+target_link_libraries(parley PRIVATE parley_cli)

@@ -1,0 +1,13 @@
+// Each command is defined in the file of its name, and listed in main.cc.
+#pragma once
+
+#include "cli/command.h"
+
+namespace parley::cli {
+
+Command TranscribeCommand();
+Command ServeCommand();
+Command PullCommand();
+Command ModelsCommand();
+
+}  // namespace parley::cli

@@ -1,0 +1,62 @@
+#include "cli/engine_flags.h"
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "cli/fetch.h"
+#include "parley/workers.h"
+
+namespace parley::cli {
+
+void EngineFlags::AddTo(std::vector<Flag>& flags) {
+  flags.push_back({.name = "--threads",
+                   .help = "Worker threads (default: one for each CPU)",
+                   .value = &threads_,
+                   .value_name = "N",
+                   .range = {{1, kMaxWorkerThreads}}});
+  flags.push_back({.name = "--precision",
+                   .help = "The number format of the network's weights",
+                   .value = &precision_,
+                   .choices = {"auto", "fp32", "int8", "int4"}});
+  flags.push_back({.name = "--beam",
+                   .help = "The search beam (default: the model's)",
+                   .value = &beam_,
+                   .value_name = "COST",
+                   .range = {{0.1, 1000}}});
+  flags.push_back({.name = "--lattice-beam",
+                   .help = "The lattice beam (default: the model's)",
+                   .value = &lattice_beam_,
+                   .value_name = "COST",
+                   .range = {{0.1, 1000}}});
+  flags.push_back({.name = "--max-active",
+                   .help = "The most search states a frame (default: the model's)",
+                   .value = &max_active_,
+                   .value_name = "N",
+                   .range = {{2, 10'000'000}}});
+}
+
+absl::Status EngineFlags::ApplyThreads() const {
+  return threads_ ? SetWorkerThreads(*threads_) : absl::OkStatus();
+}
+
+RecognizerOptions EngineFlags::recognizer_options() const {
+  RecognizerOptions options;
+  if (precision_ == "fp32") options.precision = Precision::kFp32;
+  if (precision_ == "int8") options.precision = Precision::kInt8;
+  if (precision_ == "int4") options.precision = Precision::kInt4;
+  if (beam_) options.kaldi_options["beam"] = absl::StrCat(*beam_);
+  if (lattice_beam_) options.kaldi_options["lattice-beam"] = absl::StrCat(*lattice_beam_);
+  if (max_active_) options.kaldi_options["max-active"] = absl::StrCat(*max_active_);
+  return options;
+}
+
+absl::StatusOr<std::unique_ptr<Recognizer>> LoadRecognizer(std::string_view source,
+                                                           const RecognizerOptions& options) {
+  PARLEY_ASSIGN_OR_RETURN(const std::filesystem::path folder, FetchModel(source));
+  PARLEY_ASSIGN_OR_RETURN(auto recognizer, Recognizer::Load(folder, options));
+  for (const std::string& note : recognizer->info().notes) {
+    LogInfo(absl::StrCat(source, ": ", note));
+  }
+  return recognizer;
+}
+
+}  // namespace parley::cli

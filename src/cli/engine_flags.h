@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cli/command.h"
+#include "parley/recognizer.h"
+
+namespace parley::cli {
+
+// The flags of every command that runs a model: --threads, --precision, --beam, --lattice-beam and
+// --max-active.
+class EngineFlags {
+ public:
+  // The new flags point into this object.
+  void AddTo(std::vector<Flag>& flags);
+
+  // Sizes the worker pool, so call it before anything uses the pool.
+  absl::Status ApplyThreads() const;
+
+  RecognizerOptions recognizer_options() const;
+
+ private:
+  std::optional<int> threads_;
+  std::string precision_ = "auto";
+  std::optional<double> beam_;
+  std::optional<double> lattice_beam_;
+  std::optional<int> max_active_;
+};
+
+// Loads the model that a SOURCE names, downloading it first if need be, and logs its notes.
+absl::StatusOr<std::unique_ptr<Recognizer>> LoadRecognizer(std::string_view source,
+                                                           const RecognizerOptions& options);
+
+}  // namespace parley::cli

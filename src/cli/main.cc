@@ -1,0 +1,11 @@
+#include <vector>
+
+#include "cli/commands.h"
+
+int main(int argc, char** argv) {
+  const std::vector<parley::cli::Command> commands = {
+      parley::cli::PullCommand(),
+      parley::cli::ModelsCommand(),
+  };
+  return parley::cli::RunCommandLine(commands, argc, argv);
+}

@@ -1,0 +1,4 @@
+parley_layer(hub
+  SOURCES download.cc hub.cc unpack.cc
+  PUBLIC parley_base
+  PRIVATE archive curl)

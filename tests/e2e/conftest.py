@@ -1,0 +1,86 @@
+"""Fixtures for tests that use the built program as its users do. `./dev test` sets the variables."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@dataclass(frozen=True)
+class Program:
+    """The program. Call it to run a command to its end, or pass it to subprocess as a path."""
+
+    path: Path
+
+    def __fspath__(self):
+        return str(self.path)
+
+    def __str__(self):
+        return str(self.path)
+
+    def __call__(self, *args, status=0, env=None, stdin=b"", binary=False, cwd=None):
+        """Checks the exit status. The result's stdout is text unless `binary`."""
+        done = subprocess.run(
+            [self.path, *map(str, args)],
+            input=stdin,
+            capture_output=True,
+            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            cwd=cwd,
+            timeout=300,
+            check=False,
+        )
+        done.stderr = done.stderr.decode(errors="replace")
+        assert done.returncode == status, done.stderr
+        if not binary:
+            done.stdout = done.stdout.decode()
+        return done
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: Path
+    text: str
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps every test out of the user's cache folder, and away from the models' publisher."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PARLEY_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PARLEY_VOSK_URL", "unreachable://in-tests")
+        yield
+
+
+@pytest.fixture(scope="session")
+def parley():
+    path = Path(os.environ.get("PARLEY_BIN", ROOT / "build/bin/parley")).resolve()
+    assert path.is_file(), f"{path} is missing; run ./dev build"
+    return Program(path)
+
+
+@pytest.fixture(scope="session")
+def model_dir():
+    """The folder of vosk-model-small-en-us-0.15."""
+    folder = os.environ.get("PARLEY_TEST_MODEL", "")
+    assert folder and Path(folder).is_dir(), "PARLEY_TEST_MODEL names no folder; use ./dev test"
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """Recordings that are not part of the project: librispeech/, digits/ and formats/."""
+    folder = Path(os.environ.get("PARLEY_TEST_DATA", ROOT.parent / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip(f"no test data at {folder}; set PARLEY_TEST_DATA")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def sample():
+    """The sample recording (FLAC, 16 kHz, mono) and its words."""
+    examples = ROOT / "examples"
+    return Recording(examples / "sample.flac", (examples / "sample.txt").read_text().strip())
