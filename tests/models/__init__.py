@@ -1,0 +1,1 @@
+"""Builds speech models of many shapes with Kaldi's and OpenFst's own tools."""
