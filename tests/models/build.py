@@ -3,6 +3,8 @@
 vosk-v1       the real model in Vosk's flat layout
 static-graph  HCLG.fst, words.txt and G.fst for the commonest words; not a model by itself
 kaldi-online  the real network and that graph as a Kaldi online folder, with extras/
+rescoring     the real model with wider beams and rescore/; it hears "stationed" in the sample
+rnnlm         that with rnnlm/; it also hears "mourning"
 tdnn, tdnnf, lstm, attention, cnn, fbank, pitch
               tiny random networks with that graph, as Vosk v2 folders
 """
@@ -16,7 +18,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from tests.models import layouts, random_models, static_graph
+from tests.models import layouts, random_models, rescoring, static_graph
 from tests.models.folders import build_once
 from tests.models.tools import ToolError
 
@@ -41,6 +43,8 @@ def build_all(model: Path, out: Path) -> None:
             static_graph.expand_cut, model, words=2000, ngrams=5000, extra_words=sample_words
         ),
         "kaldi-online": partial(layouts.kaldi_online, model, graph, out / "kaldi-online"),
+        "rescoring": partial(rescoring.with_carpa, model),
+        "rnnlm": partial(rescoring.with_rnnlm, model, out / "rescoring"),
     }
     for name, shape in random_models.SHAPES.items():
         recipes[name] = partial(random_models.build, model, graph, shape)

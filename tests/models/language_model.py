@@ -1,5 +1,6 @@
 """Reads a back-off n-gram model from an FST, and cuts it down."""
 
+import functools
 import heapq
 import math
 from collections import defaultdict
@@ -32,6 +33,7 @@ class LanguageModel:
     backoffs: dict[int, Arc]
 
     @classmethod
+    @functools.cache
     def read(cls, fst: Path) -> Self:
         lines = tools.run("fstprint", "--numeric", "--show_weight_one", fst).splitlines()
         model = cls(int(lines[0].split()[0]), defaultdict(dict), {})

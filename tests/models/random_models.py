@@ -59,7 +59,7 @@ def _configure_features(model: Path, shape: Shape, folder: Path) -> tuple[tools.
     if shape.features == "fbank":
         options = {"sample-frequency": 16000, "num-mel-bins": FBANK_BINS, "low-freq": 40}
         tools.write_options(folder / "conf/fbank.conf", options)
-        frames, level, spread = 1000, np.linspace(13, 16, FBANK_BINS), np.full(FBANK_BINS, 16.0)
+        frames, level, spread = (1000, np.linspace(13, 16, FBANK_BINS), np.full(FBANK_BINS, 16.0))
         sums = np.array([[*level, 1], [*(spread + level**2), 0]]) * frames
         tools.write(folder / "am/global_cmvn.stats", tools.format_array(sums) + "\n")
         return np.zeros(FBANK_BINS), spread

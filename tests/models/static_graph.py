@@ -10,11 +10,13 @@ from tests.models.language_model import LanguageModel, read_words
 def expand(model: Path, grammar: Path, folder: Path) -> None:
     """Writes HCLG.fst and words.txt for the model's HCLr and a grammar with its word labels."""
     graph = model / "graph"
-    steps = [folder / "composed.fst", folder / "clean.fst"]
-    tools.run("fstcompose", graph / "HCLr.fst", grammar, steps[0])
-    tools.run("fstrmsymbols", graph / "disambig_tid.int", steps[0], steps[1])
-    tools.run("fstconvert", "--fst_type=const", steps[1], folder / "HCLG.fst")
-    for step in steps:
+    bare, composed, clean = (folder / f"{step}.fst" for step in ("bare", "composed", "clean"))
+    # The real word table has an entry twice, and OpenFst cannot read its own copy of that.
+    tools.run("fstsymbols", "--clear_isymbols", "--clear_osymbols", grammar, bare)
+    tools.run("fstcompose", graph / "HCLr.fst", bare, composed)
+    tools.run("fstrmsymbols", graph / "disambig_tid.int", composed, clean)
+    tools.run("fstconvert", "--fst_type=const", clean, folder / "HCLG.fst")
+    for step in (bare, composed, clean):
         step.unlink()
     words = sorted(read_words(graph / "Gr.fst").items(), key=lambda item: item[1])
     tools.write(folder / "words.txt", "".join(f"{word} {label}\n" for word, label in words))
