@@ -12,6 +12,7 @@ dependencies:
   - pip
   - clang-tools=22.1
   - clang-22=22.1  # clang-tidy needs its built-in headers
+  - shellcheck=0.11
   # Models and maths
   - kaldi=5.5.1172=cpu*
   - onednn=3.13.*=threadpool*  # starts no threads of its own

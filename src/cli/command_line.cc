@@ -20,6 +20,21 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kWrongUse = 2;
 
+// CLI11 reads "[a,b]" as a list, but it may be a file's name or JSON. So such an argument gets a
+// NUL at its end, which no argument can hold, until it is stored.
+std::vector<std::string> GuardedInReverse(int argc, const char* const* argv) {
+  std::vector<std::string> arguments;
+  for (int i = argc - 1; i > 0; --i) {
+    std::string& argument = arguments.emplace_back(argv[i]);
+    if (argument.ends_with(']')) argument += '\0';
+  }
+  return arguments;
+}
+
+std::string Unguarded(const std::string& argument) {
+  return argument.substr(0, argument.find('\0'));
+}
+
 [[noreturn]] void Refuse(const Flag& flag, const std::string& text, std::string_view expected) {
   throw CLI::ValidationError(flag.name, absl::StrCat("got \"", text, "\", expected ", expected));
 }
@@ -52,7 +67,7 @@ std::string ParseText(const Flag& flag, const std::string& text) {
 // Stores one occurrence of a flag.
 struct Store {
   const Flag& flag;
-  const std::string& text;
+  std::string text;
 
   void operator()(bool* value) const { *value = true; }
   void operator()(int* value) const { *value = ParseNumber<int>(flag, text); }
@@ -72,7 +87,7 @@ void AddFlag(const Flag& flag, CLI::App& app) {
     return;
   }
   const auto store_all = [&flag](const CLI::results_t& texts) {
-    for (const std::string& text : texts) std::visit(Store{flag, text}, flag.value);
+    for (const std::string& text : texts) std::visit(Store{flag, Unguarded(text)}, flag.value);
     return true;
   };
   CLI::Option* option = app.add_option(flag.name, CLI::callback_t(store_all), flag.help);
@@ -83,9 +98,8 @@ void AddFlag(const Flag& flag, CLI::App& app) {
   }
   if (const auto* value = std::get_if<std::string*>(&flag.value)) option->default_str(**value);
   if (std::holds_alternative<std::vector<std::string>*>(flag.value)) {
-    // With "extra arguments" allowed, CLI11 would split a file name like "[a,b]" into two.
-    option->expected(1, CLI::detail::expected_max_vector_size)->allow_extra_args(false);
-    if (flag.name.starts_with('-')) option->expected(1)->take_all();
+    option->take_all();
+    if (option->get_positional()) option->expected(1, -1)->allow_extra_args();
   }
 }
 
@@ -138,7 +152,7 @@ int RunCommandLine(const std::vector<Command>& commands, int argc, const char* c
   const Command* chosen = nullptr;
   AddCommands(commands, app, log_level, chosen);
   try {
-    app.parse(argc, argv);
+    app.parse(GuardedInReverse(argc, argv));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kWrongUse;
   }

@@ -1,0 +1,134 @@
+"""Checks or formats the project's files. Run it through `./dev lint` or `./dev format`."""
+
+import argparse
+import functools
+import hashlib
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+CACHE_VERSION = "v1"
+SHELL_SCRIPTS = ("dev", ".ci/run")
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def project_files(only: Sequence[Path]) -> list[str]:
+    """Tracked and new files, relative to the root. Generated code is in build/, which is ignored."""
+    listing = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    names = output_of("git", "-C", ROOT, *listing, "--", *(path.resolve() for path in only))
+    return sorted({name for name in names.split("\0") if (ROOT / name).is_file()})
+
+
+def run_tool(command: list[str], files: list[str]) -> bool:
+    if not files:
+        return True
+    print(f"lint: {' '.join(command)} ({len(files)} files)", flush=True)
+    return subprocess.run(command + files, cwd=ROOT, check=False).returncode == 0
+
+
+class Tidy:
+    """Runs clang-tidy, and remembers each pass by the content of everything that it read."""
+
+    def __init__(self, root: Path, cache: Path) -> None:
+        self.root = root
+        self.build = root / "build"
+        self.cache = cache / CACHE_VERSION
+        self.cache.mkdir(parents=True, exist_ok=True)
+        self.version = output_of("clang-tidy", "--version")
+        entries = json.loads((self.build / "compile_commands.json").read_text())
+        self.entries = {Path(entry["file"]).resolve(): entry for entry in entries}
+        self.digest = functools.cache(lambda path: hashlib.sha256(path.read_bytes()).digest())
+
+    def inputs(self, source: Path) -> list[Path]:
+        """The source, its configuration, and the headers that the last build saw it include."""
+        target = (self.build / self.entries[source]["output"]).relative_to(self.build)
+        state, *lines = output_of("ninja", "-C", self.build, "-t", "deps", target).splitlines()
+        if not state.endswith("(VALID)"):
+            raise RuntimeError(f"{source} is not built; use ./dev lint")
+        configs = [folder / ".clang-tidy" for folder in source.parents]
+        included = [self.build / line.strip() for line in lines if line.strip()]
+        return [source, *filter(Path.is_file, configs), *included]
+
+    def key(self, source: Path) -> str:
+        # Without the root's path, so that all checkouts share the results.
+        command = self.entries[source]["command"].replace(str(self.root), "")
+        contents = b"".join(map(self.digest, self.inputs(source)))
+        return hashlib.sha256((self.version + command).encode() + contents).hexdigest()
+
+    def check(self, name: str) -> bool:
+        source = (self.root / name).resolve()
+        if source not in self.entries:
+            print(f"{name}: no CMake target builds this file", flush=True)
+            return False
+        passed = self.cache / self.key(source)
+        if passed.exists():
+            return True
+        start = time.monotonic()
+        command = ["clang-tidy", "--quiet", f"-p={self.build}", str(source)]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        findings = "" if result.returncode == 0 else "\n" + result.stdout + result.stderr
+        print(f"clang-tidy {name} ({time.monotonic() - start:.0f} s){findings}", flush=True)
+        if result.returncode == 0:
+            passed.touch()
+        return result.returncode == 0
+
+
+def run_tidy(sources: list[str], cache: Path, jobs: int) -> bool:
+    if not sources:
+        return True
+    print(f"lint: clang-tidy ({len(sources)} files)", flush=True)
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        results = list(pool.map(Tidy(ROOT, cache).check, sources))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return all(results)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path, help="files or folders (default: all)")
+    mode = parser.add_mutually_exclusive_group(required=True)
+    mode.add_argument("--format", action="store_true", help="rewrite the files")
+    mode.add_argument("--cache", type=Path, help="check the files, and keep the results here")
+    parser.add_argument("--jobs", type=int, default=1)
+    args = parser.parse_args()
+
+    files = project_files(args.files)
+    if not files:
+        parser.error("no file of the project matches")
+    cpp = [name for name in files if name.endswith((".cc", ".h"))]
+    python = [name for name in files if name.endswith(".py")]
+    shell = [name for name in files if name.endswith(".sh") or name in SHELL_SCRIPTS]
+    if args.format:
+        results = {
+            "clang-format": run_tool(["clang-format", "-i"], cpp),
+            "import order": run_tool(["ruff", "check", "--quiet", "--select=I", "--fix"], python),
+            "ruff format": run_tool(["ruff", "format", "--quiet"], python),
+        }
+    else:
+        typed = [name for name in python if not name.startswith("tests/")]
+        sources = [name for name in cpp if name.endswith(".cc")]
+        results = {
+            "clang-format": run_tool(["clang-format", "--dry-run", "--Werror"], cpp),
+            "ruff format": run_tool(["ruff", "format", "--check", "--quiet"], python),
+            "ruff": run_tool(["ruff", "check", "--quiet"], python),
+            "mypy": run_tool(["mypy", "--no-error-summary"], typed),
+            "shellcheck": run_tool(["shellcheck", "--external-sources"], shell),
+            "clang-tidy": run_tidy(sources, args.cache, args.jobs),
+        }
+    failed = [name for name, passed in results.items() if not passed]
+    print(f"lint: FAILED: {', '.join(failed)}" if failed else "lint: done")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,167 @@
+# shellcheck shell=bash
+# The set-up steps of ./dev, which defines $root. A step writes its stamp last, so an interrupted
+# one runs again. Steps leave standard input and standard output to the program.
+
+: "${root:?}"
+
+micromamba_release=https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0
+micromamba_url=${PARLEY_MICROMAMBA_URL:-$micromamba_release/micromamba-linux-64}
+micromamba_sha256=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3
+micromamba_sha256=${PARLEY_MICROMAMBA_SHA256:-$micromamba_sha256}
+
+# The same folder as CacheDir() in src/base/cache_dir.h.
+cache=$(realpath -ms "${PARLEY_CACHE:-${XDG_CACHE_HOME:-$(echo ~)/.cache}/parley}")
+env=$cache/env
+
+say() { echo "dev: $*" >&2; }
+
+die() {
+  say "$@"
+  exit 1
+}
+
+has() { command -v "$1" >/dev/null; }
+
+digest() { sha256sum | cut -d ' ' -f 1; }
+
+# stamped FILE TEXT
+stamped() { [[ -f $1 && $(<"$1") == "$2" ]]; }
+
+# take_lock --shared|--exclusive DESCRIPTOR
+take_lock() {
+  flock "$1" --nonblock "$2" && return
+  say "waiting for another ./dev"
+  flock "$1" "$2"
+}
+
+# locked FILE COMMAND...: runs the command while no other ./dev holds the file.
+locked() {
+  {
+    take_lock --exclusive 8
+    "${@:2}"
+  } 8>>"$1"
+}
+
+# download URL FILE: continues what the file already holds.
+download() {
+  if has curl; then
+    curl --fail --location --progress-bar --connect-timeout 30 --speed-limit 1 --speed-time 60 \
+      --continue-at - --output "$2" "$1"
+  elif has wget; then
+    wget --continue --tries 1 --timeout 60 --output-document "$2" "$1"
+  else
+    die "install curl or wget, or put micromamba, mamba or conda on PATH"
+  fi
+}
+
+is_micromamba() { [[ -f $1 && $(digest <"$1") == "$micromamba_sha256" ]]; }
+
+fetch_micromamba() {
+  local part=$1.part status=0
+  is_micromamba "$1" && return
+  mkdir -p "${1%/*}"
+  say "downloading micromamba"
+  if [[ -s $part ]] && ! is_micromamba "$part"; then
+    download "$micromamba_url" "$part" || status=$?
+    # Start again if the kept part was wrong, or if the server refuses to continue it: those are
+    # curl's statuses 22 and 33, and wget's 8.
+    if ! is_micromamba "$part"; then
+      [[ $status =~ ^(0|8|22|33)$ ]] || die "the download broke off; run the command again"
+      rm "$part"
+    fi
+  fi
+  if [[ ! -s $part ]]; then
+    download "$micromamba_url" "$part" ||
+      die "cannot download $micromamba_url; run the command again, or put micromamba on PATH"
+  fi
+  if ! is_micromamba "$part"; then
+    rm "$part"
+    die "$micromamba_url does not have the SHA-256 checksum $micromamba_sha256, so it was not run"
+  fi
+  chmod +x "$part"
+  mv "$part" "$1"
+}
+
+# Sets $conda.
+find_conda() {
+  for conda in micromamba mamba conda; do
+    has "$conda" && return
+  done
+  conda=$cache/micromamba/micromamba
+  fetch_micromamba "$conda"
+  export MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/micromamba}
+}
+
+# The package specifications of environment.yml. As arguments they mean the same to micromamba,
+# mamba and conda, whose ways of updating from a file differ.
+conda_specs() {
+  sed -n '/^dependencies:/,$s/^ *- *\([^ #[:cntrl:]]*\).*/\1/p' "$root/environment.yml"
+}
+
+install_environment() {
+  local unfinished=$cache/env.unfinished verb=install specs
+  find_conda
+  mapfile -t specs < <(conda_specs)
+  # The downloaded packages outlive a half-made environment, so little is lost with it.
+  [[ ! -e $unfinished ]] || rm -rf "$env"
+  if [[ -d $env/conda-meta ]]; then
+    say "updating the environment in $env"
+  else
+    say "creating the environment in $env; this takes a few minutes, once"
+    verb=create
+    touch "$unfinished"
+  fi
+  "$conda" "$verb" --yes --prefix "$env" --override-channels --channel conda-forge "${specs[@]}" ||
+    die "$conda could not install the packages; run the command again to continue"
+  rm -f "$unfinished" "$env/.parley-python"
+}
+
+install_python() {
+  say "installing the Python packages"
+  python -m pip install --disable-pip-version-check --root-user-action ignore \
+    --requirement "$root/requirements.txt"
+}
+
+# update_environment STAMP DIGEST COMMAND. Every ./dev shares a lock on the environment for as long
+# as it runs, and changes the environment only while it holds that lock alone.
+update_environment() {
+  until stamped "$1" "$2"; do
+    flock --unlock 9
+    take_lock --exclusive 9
+    if ! stamped "$1" "$2"; then
+      "$3" >&2 </dev/null
+      echo "$2" >"$1"
+    fi
+    take_lock --shared 9
+  done
+}
+
+release_environment() { exec 9>&-; }
+
+set_up_environment() {
+  [[ $(uname -sm) == "Linux x86_64" ]] || die "environment.yml is for x86-64 Linux, not $(uname -sm)"
+  has flock || die "install flock, which is part of util-linux"
+  [[ $cache != *[[:space:]]* ]] ||
+    die "conda's compilers fail in a path with spaces, like $cache; set PARLEY_CACHE"
+  mkdir -p "$cache" || die "cannot create $cache; set PARLEY_CACHE to another folder"
+  exec 9>>"$cache/env.lock"
+  take_lock --shared 9
+  update_environment "$env/.parley-conda" "$(conda_specs | digest)" install_environment
+  export PARLEY_ENV=$env PATH=$env/bin:$PATH CCACHE_DIR=$cache/ccache PYTHONNOUSERSITE=1
+  unset PYTHONHOME PYTHONPATH
+}
+
+set_up_python() {
+  update_environment "$env/.parley-python" "$(digest <"$root/requirements.txt")" install_python
+}
+
+make_test_models() {
+  [[ -d $PARLEY_TEST_MODEL ]] || python "$root/scripts/fetch_test_model.py" "$PARLEY_TEST_MODEL"
+  (cd "$root" && python -m tests.models.build "$PARLEY_TEST_MODELS")
+}
+
+set_up_test_models() {
+  export PARLEY_TEST_MODELS=$cache/test-models
+  export PARLEY_TEST_MODEL=$PARLEY_TEST_MODELS/vosk-model-small-en-us-0.15
+  locked "$cache/test-models.lock" make_test_models >&2 </dev/null
+}
