@@ -1,0 +1,1 @@
+"""Benchmarks that measure Parley beside its peers. docs/performance.md describes the method."""

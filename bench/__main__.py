@@ -1,0 +1,24 @@
+"""python -m bench NAME"""
+
+import argparse
+import sys
+
+from bench import speech
+from bench.process import BenchError
+from tests.models.tools import ToolError
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev bench", description="Parley beside its peers.")
+    benchmarks = parser.add_subparsers(dest="benchmark", required=True)
+    speech.add_arguments(benchmarks.add_parser("speech", help="CPU time, accuracy and memory"))
+    arguments = parser.parse_args()
+    try:
+        return 0 if arguments.run(arguments) else 1
+    except (BenchError, ToolError) as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,187 @@
+"""The speech benchmark: Parley, Vosk and Kaldi on the same recordings, in one run."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from bench import blas, corpus, derived_models
+from bench.engines import Engine, Kaldi, Parley, Vosk
+from bench.measurement import measure_engine
+from bench.process import BenchError
+from bench.report import Section, Target
+from tests.models import tools
+
+ROOT = Path(__file__).resolve().parents[1]
+JSON_VERSION = 1
+ENGINES = ("fp32", "int8", "vosk", "kaldi")
+DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+
+
+@dataclass(frozen=True)
+class Settings:
+    program: Path
+    model: Path
+    data: Path
+    cache: Path
+    engines: Sequence[str]
+    first: int | None
+    repeats: int
+    blas_kernel: str | None
+
+    def parley(self, model: Path, phrases: Path | None = None) -> list[Engine]:
+        precisions = [name for name in ("fp32", "int8") if name in self.engines]
+        return [Parley(self.program, model, precision, phrases) for precision in precisions]
+
+    def vosk(self, model: Path, phrases: Path | None = None) -> list[Engine]:
+        modes = [False, True] if "vosk" in self.engines else []
+        return [Vosk(model, reuse, phrases) for reuse in modes]
+
+
+@dataclass(frozen=True)
+class Part:
+    title: str
+    description: str
+    corpus: str
+    engines: Sequence[Engine]
+    targets: Sequence[Target] = ()
+
+
+def _small(settings: Settings, _: Path) -> Part:
+    engines = settings.parley(settings.model) + settings.vosk(settings.model)
+    description = f"{settings.model.name}: {derived_models.describe_network(settings.model)}."
+    if "kaldi" in settings.engines:
+        graph = derived_models.expanded_graph(settings.model, settings.cache)
+        engines.append(Kaldi(settings.model, graph))
+        size = derived_models.describe_graph(graph)
+        description += f" Kaldi reads the lookahead graph expanded beforehand ({size})."
+    targets = [Target("Vosk", 3, 0.3), Target("Vosk", 6, 0.3)]
+    return Part("Small English model", description, "librispeech", engines, targets)
+
+
+def _large(settings: Settings, _: Path) -> Part:
+    model = derived_models.large_model(settings.model, settings.cache)
+    engines = settings.parley(model)
+    if "kaldi" in settings.engines:
+        engines.append(Kaldi(model, model / "graph"))
+    network = derived_models.describe_network(model)
+    graph = derived_models.describe_graph(model / "graph")
+    description = f"A TDNN-F network of {network} and a static graph of {graph}."
+    targets = [Target("Kaldi", 2.5), Target("Kaldi", 3.5)]
+    return Part("Large network, static graph", description, "librispeech", engines, targets)
+
+
+def _digits(settings: Settings, scratch: Path) -> Part:
+    phrases = scratch / "phrases.txt"
+    tools.write(phrases, "".join(f"{digit}\n" for digit in DIGITS))
+    upsampling = derived_models.allowing_upsampling(settings.model, scratch / "model")
+    engines = settings.parley(settings.model, phrases) + settings.vosk(upsampling, phrases)
+    description = f"{settings.model.name}, restricted to the ten digits."
+    return Part("Digits with a phrase list", description, "digits", engines)
+
+
+PARTS: dict[str, Callable[[Settings, Path], Part]] = {
+    "small": _small,
+    "large": _large,
+    "digits": _digits,
+}
+
+
+def _measure_part(part: Part, settings: Settings, scratch: Path) -> Section:
+    clips = corpus.prepare(settings.data / part.corpus, scratch, settings.first)
+    blank = corpus.blank(scratch)
+    seconds = sum(clip.seconds for clip in clips)
+    audio = f"{len(clips)} utterances of {part.corpus}, {seconds:.0f} s."
+    section = Section(part.title, f"{part.description} {audio}", part.targets)
+    kernels = {"Parley": blas.AUTOMATIC}  # Only peers get a search for their best kernels.
+    for engine in part.engines:
+        print(f"{part.title}: {engine.name}", file=sys.stderr, flush=True)
+        try:
+            if engine.family not in kernels:
+                kernels[engine.family] = settings.blas_kernel or blas.fastest_kernel(
+                    engine, clips, blas.kernels()
+                )
+            kernel = kernels[engine.family]
+            section.measurements.append(
+                measure_engine(engine, clips, blank, kernel, settings.repeats)
+            )
+        except BenchError as error:
+            section.failures[engine.name] = str(error)
+    return section
+
+
+def _describe_machine() -> str:
+    names = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    processor = names[0] if names else platform.machine()
+    return (
+        f"{processor}, {os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f} at the start; "
+        f"Vosk {metadata.version('vosk')}; one thread for each engine."
+    )
+
+
+def _settings(arguments: argparse.Namespace) -> Settings:
+    if arguments.model is None or not (arguments.model / "graph/HCLr.fst").is_file():
+        raise BenchError("--model must name the folder of vosk-model-small-en-us-0.15")
+    if not arguments.data.is_dir():
+        raise BenchError(f"{arguments.data} is not a folder; name the recordings with --data")
+    if {"fp32", "int8"} & set(arguments.engines) and not arguments.program.is_file():
+        raise BenchError(f"{arguments.program} is missing; run ./dev build")
+    return Settings(
+        program=arguments.program.resolve(),
+        model=arguments.model.resolve(),
+        data=arguments.data,
+        cache=arguments.cache.resolve(),
+        engines=arguments.engines,
+        first=arguments.first,
+        repeats=arguments.repeats,
+        blas_kernel=arguments.blas_kernel,
+    )
+
+
+def run(arguments: argparse.Namespace) -> bool:
+    """Returns whether every engine ran. A missed target is a result, not a failure."""
+    settings = _settings(arguments)
+    machine = _describe_machine()
+    print(machine, flush=True)
+    sections = []
+    for name in arguments.parts:
+        with tempfile.TemporaryDirectory(prefix="parley-bench-") as scratch:
+            part = PARTS[name](settings, Path(scratch))
+            sections.append(_measure_part(part, settings, Path(scratch)))
+        print(f"\n{sections[-1].to_markdown()}", flush=True)
+        parts = [section.to_json() for section in sections]
+        document = {"version": JSON_VERSION, "machine": machine, "parts": parts}
+        tools.write(arguments.json, json.dumps(document, indent=2) + "\n")
+    print(f"Wrote {arguments.json}", file=sys.stderr)
+    return not any(section.failures for section in sections)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=run)
+    add, env = parser.add_argument, os.environ.get
+    add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
+    add("--engines", nargs="+", choices=ENGINES, default=ENGINES, help="fp32 and int8 are Parley")
+    add("--first", type=_positive, metavar="N", help="use only the first N utterances")
+    add("--repeats", type=_positive, default=1, metavar="N", help="report the median of N passes")
+    add("--blas-kernel", choices=blas.kernels(), help="for the peers (default: the fastest)")
+    for flag, default, meaning in [
+        ("--json", ROOT / "build/bench/speech.json", "the file that receives the results"),
+        ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
+        ("--model", env("PARLEY_TEST_MODEL"), "the folder of the small English model"),
+        ("--data", env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings"),
+        ("--cache", derived_models.default_cache(), "where derived models are kept"),
+    ]:
+        add(flag, type=Path, default=default, metavar="PATH", help=f"{meaning} (%(default)s)")
