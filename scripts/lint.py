@@ -21,7 +21,7 @@ def output_of(*command: str | Path) -> str:
 
 
 def project_files(only: Sequence[Path]) -> list[str]:
-    """Tracked and new files, relative to the root. Generated code is in build/, which is ignored."""
+    """Tracked and new files, relative to the root. Generated code is in the ignored build/."""
     listing = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     names = output_of("git", "-C", ROOT, *listing, "--", *(path.resolve() for path in only))
     return sorted({name for name in names.split("\0") if (ROOT / name).is_file()})

@@ -10,7 +10,8 @@ micromamba_sha256=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3
 micromamba_sha256=${PARLEY_MICROMAMBA_SHA256:-$micromamba_sha256}
 
 # The same folder as CacheDir() in src/base/cache_dir.h.
-cache=$(realpath -ms "${PARLEY_CACHE:-${XDG_CACHE_HOME:-$(echo ~)/.cache}/parley}")
+caches=${XDG_CACHE_HOME:-~/.cache}
+cache=$(realpath -ms "${PARLEY_CACHE:-$caches/parley}")
 env=$cache/env
 
 say() { echo "dev: $*" >&2; }

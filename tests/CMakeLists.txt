@@ -11,3 +11,5 @@ function(parley_test name)
 endfunction()
 
 add_subdirectory(base)
+add_subdirectory(media)
+add_subdirectory(cli)

@@ -1,5 +1,6 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(indicators CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
 
 parley_layer(cli
   SOURCES
@@ -7,8 +8,11 @@ parley_layer(cli
     command_line.cc
     engine_flags.cc
     fetch.cc
+    file_batch.cc
     models.cc
+    output_formats.cc
     pull.cc
+    transcribe.cc
   PUBLIC parley_base
   PRIVATE
     parley_hub
@@ -17,6 +21,7 @@ parley_layer(cli
     absl::cord
     CLI11::CLI11
     indicators::indicators
+    nlohmann_json::nlohmann_json
     spdlog::spdlog)
 # Parsing happens once, and optimizing CLI11 would triple this file's compile time.
 set_source_files_properties(command_line.cc PROPERTIES

@@ -118,7 +118,7 @@ absl::StatusOr<fs::path> Hub::Resolve(std::string_view source, const Observer& o
         "\" is neither a folder nor a published name such as vosk-model-small-en-us-0.15"));
   }
   const std::string name(source);
-  const fs::path folder = models_ / name;
+  fs::path folder = models_ / name;
   if (IsFolder(folder)) return folder;
   PARLEY_RETURN_IF_ERROR(WithLock(
       downloads_, name,

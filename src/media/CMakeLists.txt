@@ -1,4 +1,4 @@
 parley_layer(media
-  SOURCES resampler.cc
+  SOURCES audio_reader.cc byte_source.cc demuxer.cc ffmpeg_decoder.cc pcm_decoder.cc resampler.cc
   PUBLIC parley_base
-  PRIVATE soxr)
+  PRIVATE avcodec avformat avutil sndfile soxr swresample)

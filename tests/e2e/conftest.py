@@ -1,4 +1,4 @@
-"""Fixtures for tests that use the built program as its users do. `./dev test` sets the variables."""
+"""Fixtures for tests that use the program as its users do. `./dev test` sets the variables."""
 
 import os
 import subprocess

@@ -1,0 +1,163 @@
+#include "media/demuxer.h"
+
+#include <algorithm>
+#include <mutex>
+#include <numeric>
+#include <span>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+
+extern "C" {
+#include <libavformat/avformat.h>
+#include <libavutil/avstring.h>
+}
+
+namespace parley::media {
+namespace {
+
+// Containers that hold their own sound. FFmpeg has hundreds more, and some of them open files.
+constexpr const char* kContainers =
+    "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,dts,eac3,flac,flv,loas,matroska,mov,mp3,mpeg,mpegts,"
+    "mxf,nistsphere,ogg,rm,tta,voc,w64,wav,wv";
+constexpr int kBufferBytes = 1 << 15;
+// Arbitrary bytes often score 1 as MP3.
+constexpr int kLeastProbeScore = 2;
+// Codecs pad the start and the end, and containers differ in whether they count that.
+constexpr double kLengthToleranceSeconds = 0.25;
+
+absl::Status NotAudio() {
+  return absl::InvalidArgumentError(
+      "it is not audio in a known format, such as WAV, FLAC, MP3, Ogg, M4A or WebM");
+}
+
+int RefuseToOpen(AVFormatContext*, AVIOContext**, const char*, int, AVDictionary**) {
+  return AVERROR(EPERM);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Demuxer>> Demuxer::Open(ByteSource& source) {
+  static std::once_flag quiet;
+  std::call_once(quiet, av_log_set_level, AV_LOG_QUIET);
+  std::unique_ptr<Demuxer> demuxer(new Demuxer(source));
+  PARLEY_RETURN_IF_ERROR(demuxer->OpenContainer());
+  PARLEY_RETURN_IF_ERROR(demuxer->ChooseTrack());
+  return demuxer;
+}
+
+Demuxer::~Demuxer() {
+  avformat_close_input(&container_);
+  if (io_ != nullptr) av_freep(static_cast<void*>(&io_->buffer));
+  avio_context_free(&io_);
+}
+
+absl::Status Demuxer::OpenContainer() {
+  io_ = avio_alloc_context(static_cast<uint8_t*>(av_malloc(kBufferBytes)), kBufferBytes, 0, this,
+                           ReadBytes, nullptr, Seek);
+  container_ = avformat_alloc_context();
+  if (io_ == nullptr || io_->buffer == nullptr || container_ == nullptr) {
+    return absl::ResourceExhaustedError("out of memory");
+  }
+  if (!source_.size()) io_->seekable = 0;
+  const AVInputFormat* format = nullptr;
+  if (av_probe_input_buffer2(io_, &format, "", nullptr, 0, 0) < kLeastProbeScore ||
+      av_match_list(format->name, kContainers, ',') <= 0) {
+    return NotAudio();
+  }
+  container_->pb = io_;
+  container_->io_open = RefuseToOpen;
+  container_->format_whitelist = av_strdup(kContainers);
+  container_->protocol_whitelist = av_strdup("none");
+  if (avformat_open_input(&container_, "", format, nullptr) < 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("its header or index (", format->name, ") is damaged or cut off"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Demuxer::ChooseTrack() {
+  // Only broadcast formats need this look ahead, which delays the sound and guesses at lengths.
+  const bool headerless = (container_->ctx_flags & AVFMTCTX_NOHEADER) != 0;
+  if (headerless) avformat_find_stream_info(container_, nullptr);
+  const auto is_default = [](const AVStream* stream) {
+    return (stream->disposition & AV_DISPOSITION_DEFAULT) != 0;
+  };
+  const std::span streams(container_->streams, container_->nb_streams);
+  for (AVStream* stream : streams) {
+    stream->discard = AVDISCARD_ALL;
+    if (stream->codecpar->codec_type != AVMEDIA_TYPE_AUDIO) continue;
+    if (track_ == nullptr || (is_default(stream) && !is_default(track_))) track_ = stream;
+  }
+  if (track_ == nullptr) return absl::InvalidArgumentError("it has no sound track");
+  track_->discard = AVDISCARD_DEFAULT;
+  if (headerless) return absl::OkStatus();
+  if (track_->duration > 0) {
+    declared_seconds_ = track_->duration * av_q2d(track_->time_base);
+  } else if (container_->duration > 0) {
+    declared_seconds_ = container_->duration / double{AV_TIME_BASE};
+    // That is the length of the longest track, whichever it is.
+    for (AVStream* stream : streams) stream->discard = AVDISCARD_DEFAULT;
+  }
+  return absl::OkStatus();
+}
+
+bool Demuxer::Read(AVPacket& packet) {
+  while (true) {
+    av_packet_unref(&packet);
+    if (const int result = av_read_frame(container_, &packet); result < 0) {
+      damaged_ |= result != AVERROR_EOF;
+      return false;
+    }
+    const double tick = av_q2d(container_->streams[packet.stream_index]->time_base);
+    const double start = packet.pts == AV_NOPTS_VALUE ? seconds_read_ : packet.pts * tick;
+    seconds_read_ = std::max(seconds_read_, start + packet.duration * tick);
+    if (packet.stream_index != track_->index || packet.size == 0) continue;
+    damaged_ |= (packet.flags & AV_PKT_FLAG_CORRUPT) != 0;
+    return true;
+  }
+}
+
+bool Demuxer::Incomplete() {
+  if (damaged_) return true;
+  if (container_->iformat->name == std::string_view("ogg")) return LacksLastOggPage();
+  return seconds_read_ + kLengthToleranceSeconds < declared_seconds_.value_or(0);
+}
+
+// Ogg declares no length, but it flags its last page (RFC 3533).
+bool Demuxer::LacksLastOggPage() {
+  constexpr int64_t kMaxPageBytes = 1 << 16;
+  constexpr size_t kFlagsAt = 5;
+  constexpr size_t kHeaderBytes = 27;  // the last is the number of segments, whose sizes follow
+  constexpr int kLastPageFlag = 4;
+  const int64_t end = source_.size().value_or(position_);
+  const std::string tail = source_.Peek(std::max<int64_t>(0, end - kMaxPageBytes), kMaxPageBytes);
+  const size_t start = tail.rfind(std::string_view("OggS\0", 5));
+  if (start == std::string::npos || tail.size() - start < kHeaderBytes) return true;
+  const std::span page(reinterpret_cast<const uint8_t*>(&tail[start]), tail.size() - start);
+  const size_t segments = page[kHeaderBytes - 1];
+  if ((page[kFlagsAt] & kLastPageFlag) == 0 || page.size() < kHeaderBytes + segments) return true;
+  const std::span sizes = page.subspan(kHeaderBytes, segments);
+  return page.size() < std::accumulate(sizes.begin(), sizes.end(), kHeaderBytes + segments);
+}
+
+int Demuxer::ReadBytes(void* context, uint8_t* out, int count) {
+  auto& self = *static_cast<Demuxer*>(context);
+  const size_t done =
+      self.source_.ReadSome(self.position_, std::span(reinterpret_cast<char*>(out), count));
+  self.position_ += done;
+  return done == 0 ? AVERROR_EOF : static_cast<int>(done);
+}
+
+int64_t Demuxer::Seek(void* context, int64_t offset, int whence) {
+  auto& self = *static_cast<Demuxer*>(context);
+  // Given an error for a pipe's size, the MP3 reader would ignore the length in the header.
+  if (whence == AVSEEK_SIZE) return self.source_.size().value_or(0);
+  // FFmpeg turns other kinds of seek into this one.
+  if ((whence & ~AVSEEK_FORCE) != SEEK_SET || offset < 0) return AVERROR(EINVAL);
+  self.position_ = offset;
+  return offset;
+}
+
+}  // namespace parley::media

@@ -1,0 +1,1 @@
+parley_test(cli SOURCES file_batch_test.cc LINK parley_cli)

@@ -1,0 +1,129 @@
+#include "cli/file_batch.h"
+
+#include <algorithm>
+
+#include "base/worker_pool.h"
+#include "support/status.h"
+#include "support/temp_dir.h"
+
+namespace parley::cli {
+namespace {
+
+using test::Fails;
+
+constexpr int kRate = 1000;
+constexpr char kRefusedSample = 13;
+
+struct Counts {
+  int opened = 0;
+  int open = 0;
+  int most_open = 0;
+};
+
+// Answers on another thread. Its one word is the number of samples that it has been given.
+class CountingStream final : public SpeechStream {
+ public:
+  CountingStream(Counts& counts, Executor& executor) : counts_(counts), executor_(executor) {
+    ++counts_.opened;
+    counts_.most_open = std::max(counts_.most_open, ++counts_.open);
+  }
+  ~CountingStream() override { --counts_.open; }
+
+  void PushAsync(AudioChunk chunk, Callback done) override {
+    if (!chunk.samples.empty() && chunk.samples.back() == kRefusedSample * 256) {
+      return std::move(done)(absl::InvalidArgumentError("refused"));
+    }
+    samples_ += chunk.samples.size();
+    // An utterance without words, as silence gives.
+    std::vector<Transcript> results = {{.final = true, .warnings = {"quiet"}}};
+    if (chunk.last) results.push_back({.final = true, .text = std::to_string(samples_)});
+    executor_.Post(WorkClass::kFiles,
+                   [done = std::move(done), results]() mutable { std::move(done)(results); });
+  }
+  void Cancel() override {}
+
+ private:
+  Counts& counts_;
+  Executor& executor_;
+  size_t samples_ = 0;
+};
+
+class FileBatchTest : public ::testing::Test, public Recognizer {
+ protected:
+  const RecognizerInfo& info() const override { return info_; }
+  absl::StatusOr<std::unique_ptr<SpeechStream>> OpenStream(const StreamOptions& options) override {
+    EXPECT_EQ(options.sample_rate, kRate);
+    EXPECT_EQ(options.work_class, WorkClass::kFiles);
+    return std::make_unique<CountingStream>(counts_, pool_);
+  }
+
+  // Sun's AU format, with 8-bit samples and no declared length.
+  void AddFile(const std::string& samples) {
+    using namespace std::string_literals;
+    const std::string header = ".snd\0\0\0\x18\xff\xff\xff\xff\0\0\0\2\0\0\x03\xe8\0\0\0\1"s;
+    files_.push_back(dir_.Write(std::to_string(files_.size()), header + samples));
+  }
+
+  std::vector<FileResult> Transcribe(const FileBatchOptions& options) {
+    std::vector<FileResult> results;
+    const absl::Status status = TranscribeFiles(*this, files_, options, [&](const auto& result) {
+      EXPECT_LE(counts_.opened - std::ssize(results), options.max_files_ahead);
+      results.push_back(result);
+      return absl::OkStatus();
+    });
+    EXPECT_EQ(status, absl::OkStatus());
+    return results;
+  }
+
+  test::TempDir dir_;
+  std::vector<std::string> files_;
+  Counts counts_;
+  RecognizerInfo info_;
+  WorkerPool pool_{1};
+};
+
+TEST_F(FileBatchTest, ReportsEveryFileInOrderWithinItsLimits) {
+  std::vector<int> lengths = {400 * kRate};  // the others finish long before it
+  for (int i = 0; i < 40; ++i) lengths.push_back(i * 500);
+  for (const int length : lengths) AddFile(std::string(length, 1));
+  const std::vector<FileResult> results = Transcribe({.max_open_files = 4, .max_files_ahead = 10});
+  ASSERT_EQ(results.size(), lengths.size());
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    EXPECT_EQ(results[i].file, files_[i]);
+    EXPECT_EQ(results[i].duration, 1.0 * lengths[i] / kRate);
+    EXPECT_THAT(results[i].warnings, ::testing::ElementsAre(files_[i] + ": quiet"));
+    ASSERT_EQ(results[i].segments.size(), 1) << results[i].status;
+    EXPECT_EQ(results[i].segments[0].text, std::to_string(lengths[i]));
+  }
+  EXPECT_EQ(counts_.most_open, 4);
+  EXPECT_EQ(counts_.open, 0);
+}
+
+TEST_F(FileBatchTest, AFailureEndsItsFileAlone) {
+  files_.emplace_back("missing");
+  AddFile(std::string(20 * kRate, 1) + std::string(20 * kRate, kRefusedSample));
+  AddFile(std::string(60 * kRate, 1));
+  const std::vector<FileResult> results = Transcribe({});
+  ASSERT_EQ(results.size(), 3);
+  EXPECT_THAT(results[0].status, Fails(absl::StatusCode::kNotFound, "missing"));
+  EXPECT_THAT(results[1].status,
+              Fails(absl::StatusCode::kInvalidArgument, files_[1] + ": refused"));
+  EXPECT_EQ(results[2].segments.at(0).text, "60000");
+}
+
+TEST_F(FileBatchTest, StopsWhenAReportFails) {
+  AddFile("");
+  AddFile(std::string(400 * kRate, 1));
+  int reports = 0;
+  const auto report = [&](const FileResult&) {
+    ++reports;
+    return absl::DataLossError("full");
+  };
+  EXPECT_THAT(TranscribeFiles(*this, files_, {}, report),
+              Fails(absl::StatusCode::kDataLoss, "full"));
+  EXPECT_EQ(reports, 1);
+  EXPECT_EQ(counts_.open, 0);
+}
+
+}  // namespace
+}  // namespace parley::cli

@@ -1,0 +1,1 @@
+parley_test(media SOURCES audio_reader_test.cc LINK parley_media)

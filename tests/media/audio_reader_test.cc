@@ -1,0 +1,276 @@
+// The references are the ffmpeg program, the manifest of the test data, and WAV files made here.
+#include "media/audio_reader.h"
+
+#include <sys/resource.h>
+
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <limits>
+#include <random>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "base/files.h"
+#include "base/text_lines.h"
+#include "support/status.h"
+#include "support/temp_dir.h"
+
+namespace parley::media {
+namespace {
+
+namespace fs = std::filesystem;
+using test::Fails;
+using test::Must;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
+constexpr size_t kMaxBytes = 1 << 26;
+
+struct Audio {
+  int sample_rate = 0;
+  int channels = 0;
+  std::vector<float> samples;
+  std::vector<std::string> warnings;
+};
+
+absl::StatusOr<Audio> Drain(absl::StatusOr<AudioReader> reader, size_t step = 4001) {
+  if (!reader.ok()) return reader.status();
+  Audio audio = {reader->sample_rate(), reader->channels()};
+  while (!reader->ended()) {
+    const auto piece = reader->ReadMixed(step);
+    if (!piece.ok()) return piece.status();
+    EXPECT_EQ(piece->size() < step, reader->ended());
+    audio.samples.insert(audio.samples.end(), piece->begin(), piece->end());
+  }
+  audio.warnings = reader->warnings();
+  return audio;
+}
+
+absl::StatusOr<Audio> FromBytes(std::string bytes) {
+  return Drain(AudioReader::OpenBytes(std::move(bytes), "clip"));
+}
+
+using Pipe = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+// NOLINTNEXTLINE(bugprone-command-processor): the commands are the tests' own.
+Pipe OutputOf(const std::string& command) { return {popen(command.c_str(), "r"), pclose}; }
+
+absl::StatusOr<Audio> ThroughPipe(const fs::path& file) {
+  const Pipe pipe = OutputOf(absl::StrCat("cat '", file.string(), "'"));
+  return Drain(AudioReader::OpenDescriptor(fileno(pipe.get()), "pipe"), 777);
+}
+
+template <typename T>
+std::string BytesOf(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
+}
+
+template <typename Sample = int16_t>
+std::string Wav(uint32_t rate, uint16_t channels, const std::vector<Sample>& samples,
+                std::optional<uint32_t> declared = std::nullopt) {
+  const uint32_t length = declared.value_or(samples.size() * sizeof(Sample));
+  const uint16_t block = channels * sizeof(Sample);
+  const uint16_t encoding = std::is_integral_v<Sample> ? 1 : 3;
+  return absl::StrCat("RIFF", BytesOf<uint32_t>({std::max(length, length + 36)}), "WAVEfmt ",
+                      BytesOf<uint32_t>({16}), BytesOf<uint16_t>({encoding, channels}),
+                      BytesOf<uint32_t>({rate, rate * block}),
+                      BytesOf<uint16_t>({block, 8 * sizeof(Sample)}), "data",
+                      BytesOf<uint32_t>({length}), BytesOf(samples));
+}
+
+// Makes a file with the ffmpeg program, under a name that tells nothing about its format.
+fs::path Ffmpeg(const test::TempDir& dir, const std::string& arguments) {
+  fs::path file = dir.path() / "made";
+  Pipe run = OutputOf(absl::StrCat("ffmpeg -nostdin -v error -y ", arguments, " ", file.string()));
+  if (pclose(run.release()) != 0) throw std::runtime_error("ffmpeg failed: " + arguments);
+  return file;
+}
+
+TEST(AudioReader, MixesOrSeparatesChannelsInTheSixteenBitRange) {
+  const std::string wav = Wav(8000, 2, {100, 300, -32768, 32766, 7, 7});
+  EXPECT_THAT(Must(FromBytes(wav)).samples, ElementsAre(200, -1, 7));
+  AudioReader reader = Must(AudioReader::OpenBytes(wav, "clip"));
+  EXPECT_THAT(Must(reader.ReadSeparate(2)),
+              ElementsAre(ElementsAre(100, -32768), ElementsAre(300, 32766)));
+  EXPECT_THAT(Must(reader.ReadSeparate(2)), ElementsAre(ElementsAre(7), ElementsAre(7)));
+  EXPECT_TRUE(reader.ended());
+}
+
+TEST(AudioReader, ReadsToTheEndWhenTheLengthWasNeverFilledIn) {
+  for (const uint32_t placeholder : {0U, 0x7ffff000U, 0x7fffffffU, 0x80000000U, 0xffffffffU}) {
+    const Audio audio = Must(FromBytes(Wav(8000, 1, {1, 2, 3}, placeholder)));
+    EXPECT_THAT(audio.samples, ElementsAre(1, 2, 3)) << placeholder;
+    EXPECT_THAT(audio.warnings, IsEmpty());
+  }
+}
+
+TEST(AudioReader, TakesAFileWithNoSamples) {
+  const Audio audio = Must(FromBytes(Wav(16000, 1, {})));
+  EXPECT_THAT(audio.samples, IsEmpty());
+  EXPECT_THAT(audio.warnings, IsEmpty());
+}
+
+TEST(AudioReader, NamesTheFileAndTheFault) {
+  const test::TempDir dir;
+  EXPECT_THAT(FromBytes(""), Fails(kInvalid, "clip: it is empty"));
+  EXPECT_THAT(FromBytes("Dear all,\nthe meeting is off.\n"), Fails(kInvalid, "clip: it is not"));
+  EXPECT_THAT(FromBytes(Wav(8000, 1, {1}).substr(0, 30)), Fails(kInvalid, "clip: "));
+  EXPECT_THAT(FromBytes(Wav(10, 1, {1})), Fails(kInvalid, "10 Hz"));
+  EXPECT_THAT(FromBytes(Wav(8000, 65, std::vector<int16_t>(65))), Fails(kInvalid, "65 channels"));
+  EXPECT_THAT(FromBytes(Wav<float>(8000, 1, {0, std::numeric_limits<float>::quiet_NaN()})),
+              Fails(kInvalid, "not a number"));
+  EXPECT_THAT(AudioReader::OpenFile(dir.path()), Fails(kInvalid, "folder"));
+  EXPECT_THAT(AudioReader::OpenFile("gone.wav"), Fails(absl::StatusCode::kNotFound, "gone.wav"));
+  EXPECT_THAT(AudioReader::OpenFile(Ffmpeg(dir, "-f lavfi -i color=d=0.1:s=16x16 -f avi")),
+              Fails(kInvalid, "no sound track"));
+}
+
+TEST(AudioReader, FollowsNoPlaylist) {
+  const test::TempDir dir;
+  const std::string target = dir.Write("target.wav", Wav(8000, 1, std::vector<int16_t>(8000)));
+  for (const auto& [name, text] : std::map<std::string, std::string>{
+           {"list.ffconcat", "ffconcat version 1.0\nfile target.wav\n"},
+           {"list.m3u8",
+            "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n" + target + "\n#EXT-X-ENDLIST\n"}}) {
+    EXPECT_THAT(AudioReader::OpenFile(dir.Write(name, text)), Fails(kInvalid, "not audio"));
+  }
+}
+
+TEST(AudioReader, KeepsTheFirstFormatWhenItChanges) {
+  const test::TempDir dir;
+  std::string joined;
+  for (const std::string format : {"-ar 16000 -ac 1", "-ar 44100 -ac 2"}) {
+    joined += Must(ReadFile(Ffmpeg(dir, "-f lavfi -i sine=d=1 " + format + " -f adts"), kMaxBytes));
+  }
+  const Audio audio = Must(FromBytes(joined));
+  EXPECT_EQ(audio.sample_rate, 16000);
+  EXPECT_NEAR(audio.samples.size(), 2 * 16000, 0.2 * 16000);
+}
+
+TEST(AudioReader, ReadsALongPipeInBoundedMemory) {
+  const test::TempDir dir;
+  const auto peak_megabytes = [] {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss / 1024;
+  };
+  const std::string header = dir.Write("header", Wav(48000, 8, {}, 0xffffffff));
+  const Pipe pipe = OutputOf("cat " + header + " && head -c 153600000 /dev/zero");
+  const auto before = peak_megabytes();
+  AudioReader reader = Must(AudioReader::OpenDescriptor(fileno(pipe.get()), "pipe"));
+  while (!reader.ended()) Must(reader.ReadMixed(48000));
+  EXPECT_EQ(reader.seconds_read(), 200);
+  EXPECT_LT(peak_megabytes() - before, 20);
+}
+
+TEST(AudioReader, DecodesEachFileOfTheTestDataToItsTrueLength) {
+  const char* data = std::getenv("PARLEY_TEST_DATA");
+  const fs::path folder = fs::path(data != nullptr ? data : "../shared/data") / "formats";
+  if (!fs::is_directory(folder.parent_path())) GTEST_SKIP() << "set PARLEY_TEST_DATA";
+  const auto rows = Must(ReadTextLines(folder / "manifest.tsv", kMaxBytes));
+  ASSERT_GT(rows.size(), 1);
+  for (const TextLine& row : std::span(rows).subspan(1)) {
+    const std::vector<std::string> fields = absl::StrSplit(row.text, '\t');
+    SCOPED_TRACE(fields[0]);
+    const fs::path file = folder / fields[0];
+    const Audio audio = Must(Drain(AudioReader::OpenFile(file)));
+    EXPECT_EQ(audio.sample_rate, std::stoi(fields[3]));
+    EXPECT_EQ(audio.channels, std::stoi(fields[4]));
+    EXPECT_EQ(audio.samples.size(), std::stoul(fields[5]));
+    EXPECT_THAT(audio.warnings, IsEmpty());
+    const Audio piped = Must(ThroughPipe(file));
+    EXPECT_TRUE(piped.samples == audio.samples) << piped.samples.size();
+    EXPECT_THAT(piped.warnings, IsEmpty());
+  }
+}
+
+struct Encoding {
+  std::string name;
+  std::string arguments;
+  // Whether the file has a length or an end mark by which to notice that it was cut.
+  bool shows_cuts = true;
+};
+
+void PrintTo(const Encoding& encoding, std::ostream* out) { *out << encoding.arguments; }
+
+class EachEncoding : public ::testing::TestWithParam<Encoding> {};
+
+// One test, since making the file takes most of the time.
+TEST_P(EachEncoding, IsReadWholeCutAndDamaged) {
+  const test::TempDir dir;
+  const fs::path file = Ffmpeg(dir, "-i examples/sample.flac " + GetParam().arguments);
+  const std::string bytes = Must(ReadFile(file, kMaxBytes));
+  const Audio whole = Must(Drain(AudioReader::OpenFile(file)));
+  EXPECT_NEAR(1.0 * whole.samples.size() / whole.sample_rate, 8, 0.15);
+  EXPECT_THAT(whole.warnings, IsEmpty());
+  const Audio piped = Must(ThroughPipe(file));
+  EXPECT_TRUE(piped.samples == whole.samples) << piped.samples.size();
+  EXPECT_THAT(piped.warnings, IsEmpty());
+
+  const fs::path half = dir.Write("half", bytes.substr(0, bytes.size() / 2 + 1));
+  for (const Audio& cut : {Must(Drain(AudioReader::OpenFile(half))), Must(ThroughPipe(half))}) {
+    ASSERT_NEAR(1.0 * cut.samples.size() / whole.samples.size(), 0.5, 0.2);
+    EXPECT_TRUE(std::equal(cut.samples.begin(), cut.samples.end() - 4096, whole.samples.begin()));
+    if (GetParam().shows_cuts) {
+      EXPECT_THAT(cut.warnings, ElementsAre(HasSubstr("truncated")));
+    }
+  }
+
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a test must repeat.
+  for (int round = 0; round < 60; ++round) {
+    std::string damaged = bytes.substr(0, 1 + random() % (round % 2 == 0 ? 200 : 20'000));
+    for (int i = 0; i < round % 5; ++i) {
+      damaged[random() % std::min<size_t>(damaged.size(), 300)] = static_cast<char>(random());
+    }
+    if (const auto audio = FromBytes(damaged); audio.ok()) {
+      EXPECT_TRUE(std::ranges::all_of(audio->samples, [](float x) { return std::isfinite(x); }));
+    } else {
+      EXPECT_THAT(audio, Fails(kInvalid, "clip: ")) << "round " << round;
+    }
+  }
+}
+
+constexpr const char* kVideo = "-f lavfi -i color=d=8:s=16x16:r=5 -map 1 -map 0 -c:v mpeg4 ";
+
+INSTANTIATE_TEST_SUITE_P(AudioReader, EachEncoding,
+                         ::testing::ValuesIn(std::vector<Encoding>{
+                             {"Wav", "-ar 48000 -ac 2 -f wav"},
+                             {"WavMulaw", "-ar 8000 -c:a pcm_mulaw -f wav"},
+                             {"WavAdpcm", "-c:a adpcm_ima_wav -f wav"},
+                             {"Rf64", "-rf64 always -f wav"},
+                             {"Wave64", "-f w64"},
+                             {"Aiff", "-f aiff"},
+                             {"Au", "-f au"},
+                             {"Caf", "-f caf"},
+                             {"Flac", "-f flac"},
+                             {"Mp3", "-f mp3"},
+                             {"Vorbis", "-c:a libvorbis -f ogg"},
+                             {"Opus", "-c:a libopus -compression_level 0 -f ogg"},
+                             {"Webm", "-c:a libopus -compression_level 0 -f webm"},
+                             {"M4a", "-movflags faststart -f mp4"},
+                             {"Adts", "-f adts", false},
+                             {"Mp4Video", absl::StrCat(kVideo, "-movflags faststart -f mp4")},
+                             {"MatroskaVideo", absl::StrCat(kVideo, "-c:a flac -f matroska")},
+                             {"TransportStream", absl::StrCat(kVideo, "-f mpegts"), false}}),
+                         [](const auto& info) { return info.param.name; });
+
+TEST(AudioReader, ReadsAnMp4WithItsIndexAtTheEndFromAPipe) {
+  const test::TempDir dir;
+  const fs::path file = Ffmpeg(dir, "-f lavfi -i anoisesrc=d=40:r=48000 -c:a alac -f mp4");
+  ASSERT_GT(fs::file_size(file), 3 * ByteSource::kPipeWindow);
+  EXPECT_EQ(Must(ThroughPipe(file)).samples.size(), 40 * 48000);
+}
+
+TEST(AudioReader, GivesTheSamplesThatTheFfmpegProgramGives) {
+  const test::TempDir dir;
+  const std::vector<float> flac =
+      Must(Drain(AudioReader::OpenFile("examples/sample.flac"))).samples;
+  const fs::path raw = Ffmpeg(dir, "-i examples/sample.flac -f s16le");
+  EXPECT_TRUE(BytesOf(std::vector<int16_t>(flac.begin(), flac.end())) ==
+              Must(ReadFile(raw, kMaxBytes)));
+}
+
+}  // namespace
+}  // namespace parley::media
