@@ -23,9 +23,12 @@ find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 
+add_subdirectory(proto)
 add_subdirectory(src/base)
 add_subdirectory(src/media)
 add_subdirectory(src/hub)
+add_subdirectory(src/serving)
+add_subdirectory(src/frontend/grpc)
 add_subdirectory(src/cli)
 
 if(PARLEY_BUILD_TESTS)

@@ -12,11 +12,16 @@ parley_layer(cli
     models.cc
     output_formats.cc
     pull.cc
+    serve.cc
+    serve_models.cc
     transcribe.cc
   PUBLIC parley_base
   PRIVATE
+    parley_frontend_grpc
     parley_hub
     parley_media
+    parley_serving_config
+    parley_serving_speech
     $<TARGET_NAME_IF_EXISTS:parley_speech>
     absl::cord
     CLI11::CLI11

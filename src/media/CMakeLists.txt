@@ -1,4 +1,5 @@
 parley_layer(media
-  SOURCES audio_reader.cc byte_source.cc demuxer.cc ffmpeg_decoder.cc pcm_decoder.cc resampler.cc
+  SOURCES audio_reader.cc byte_source.cc demuxer.cc ffmpeg_decoder.cc pcm_decoder.cc pcm_stream.cc
+          resampler.cc
   PUBLIC parley_base
   PRIVATE avcodec avformat avutil sndfile soxr swresample)

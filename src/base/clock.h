@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <compare>
+#include <cstdint>
+
+#include "absl/functional/any_invocable.h"
+
+namespace parley {
+
+// Monotonic time and timers. Thread-safe.
+class Clock {
+ public:
+  using Duration = std::chrono::nanoseconds;
+  using Time = std::chrono::time_point<std::chrono::steady_clock, Duration>;
+  using Task = absl::AnyInvocable<void() &&>;
+
+  // Timers order by their time, and then by when they were set.
+  struct Timer {
+    Time time;
+    uint64_t serial = 0;
+    auto operator<=>(const Timer&) const = default;
+  };
+
+  // The real clock, whose timers share one thread. It is never destroyed.
+  static Clock& System();
+
+  virtual ~Clock() = default;
+
+  virtual Time Now() const = 0;
+
+  // Never runs the task before returning. The task must be short, since it delays other timers.
+  virtual Timer RunAt(Time time, Task task) = 0;
+
+  // Does not wait: a task that has already been taken up still runs.
+  virtual void Cancel(Timer timer) = 0;
+};
+
+}  // namespace parley

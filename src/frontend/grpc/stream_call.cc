@@ -1,0 +1,176 @@
+// ModelStreamInfer: any number of requests, of any models and sequences, on one call.
+#include <deque>
+#include <optional>
+#include <utility>
+
+#include "frontend/grpc/calls.h"
+#include "grpc_service.pb.h"
+
+namespace parley::frontend {
+namespace {
+
+// It stops reading while it holds too much, unanswered or unsent. HTTP/2's flow control then holds
+// back the client, and no one else. Since it counts all that its requests hold, and more, against
+// the limits of one sequence's queue, a client that streams never finds that queue full.
+class StreamCall final : public Call, public std::enable_shared_from_this<StreamCall> {
+ public:
+  StreamCall(CallHost& host, bool errors_end_stream)
+      : host_(host), errors_end_stream_(errors_end_stream) {}
+
+  void Start(const absl::Status& admitted) {
+    std::unique_lock lock(mutex_);
+    if (!admitted.ok()) ending_ = admitted;
+    started_ = true;
+    Advance(std::move(lock));
+  }
+
+  void StopReading() override {
+    std::unique_lock lock(mutex_);
+    if (!ending_) ending_ = absl::UnavailableError("the server is shutting down");
+    Advance(std::move(lock));
+  }
+
+ private:
+  void OnReadDone(bool ok) override {
+    if (ok) Submit();
+    std::unique_lock lock(mutex_);
+    reading_ = false;
+    if (!ok && !ending_) ending_ = absl::OkStatus();
+    Advance(std::move(lock));
+  }
+
+  void Submit() {
+    Echo echo;
+    serving::Request request = host_.Decode(incoming_, echo);
+    request.carrier = carrier_;
+    const size_t bytes = request.ByteSize() + echo.id.size();
+    {
+      const std::lock_guard lock(mutex_);
+      if (ending_) return;
+      ++unanswered_;
+      held_bytes_ += bytes;
+    }
+    serving::ModelHandle model = echo.model;
+    host_.Submit(
+        std::move(model), std::move(request),
+        [self = shared_from_this(), echo = std::move(echo), bytes](serving::Response response) {
+          self->OnResponse(echo, bytes, std::move(response));
+        });
+  }
+
+  void OnResponse(const Echo& echo, size_t request_bytes, serving::Response response) {
+    const bool final = response.final;
+    const absl::Status status = response.status;
+    const bool fatal = errors_end_stream_ && !status.ok();
+    const bool flag_only = status.ok() && final && response.outputs.empty();
+    grpc::ByteBuffer buffer;
+    if (!fatal && (!flag_only || echo.empty_final)) {
+      inference::ModelStreamInferResponse message;
+      EncodeStreamResponse(echo, std::move(response), message);
+      buffer = Serialize(message);
+    }
+
+    std::unique_lock lock(mutex_);
+    if (buffer.Valid() && !muted_) {
+      held_bytes_ += buffer.Length();
+      unsent_.emplace_back().Swap(&buffer);
+    }
+    if (fatal && !std::exchange(muted_, true)) {
+      ending_ = status;
+      lock.unlock();
+      host_.sequences().Lose(*carrier_);
+      lock.lock();
+    }
+    if (final) {
+      --unanswered_;
+      held_bytes_ -= request_bytes;
+    }
+    Advance(std::move(lock));
+  }
+
+  void OnWriteDone(bool ok) override {
+    if (!ok) OnCancel();
+    std::unique_lock lock(mutex_);
+    writing_ = false;
+    held_bytes_ -= outgoing_bytes_;
+    outgoing_.Clear();
+    Advance(std::move(lock));
+  }
+
+  void OnCancel() override {
+    {
+      const std::lock_guard lock(mutex_);
+      muted_ = true;
+      ending_ = absl::CancelledError("the call was cancelled");
+      unsent_.clear();
+    }
+    host_.sequences().Lose(*carrier_);
+    Advance(std::unique_lock(mutex_));
+  }
+
+  void OnDone() override { host_.Remove(this); }
+
+  // Starts whatever can start. gRPC is called without the lock, as it may write to the socket there
+  // and then; one thread at a time does so, so that nothing can follow Finish.
+  void Advance(std::unique_lock<std::mutex> lock) {
+    if (!started_ || std::exchange(advancing_, true)) return;
+    while (true) {
+      if (!writing_ && !unsent_.empty()) {
+        writing_ = true;
+        outgoing_.Swap(&unsent_.front());
+        unsent_.pop_front();
+        outgoing_bytes_ = outgoing_.Length();
+        lock.unlock();
+        StartWrite(&outgoing_);
+      } else if (!reading_ && !ending_ && HasRoom()) {
+        reading_ = true;
+        lock.unlock();
+        StartRead(&incoming_);
+      } else if (ending_ && !writing_ && unanswered_ == 0) {
+        const grpc::Status status = ToGrpc(*ending_);
+        lock.unlock();
+        carrier_->Close();
+        Finish(status);
+        return;  // with advancing_ set for good
+      } else {
+        advancing_ = false;
+        return;
+      }
+      lock.lock();
+    }
+  }
+
+  bool HasRoom() const {
+    const serving::SequenceLimits& limits = host_.sequences().limits();
+    return unanswered_ + unsent_.size() < limits.max_queued_requests &&
+           held_bytes_ < limits.max_queued_bytes;
+  }
+
+  CallHost& host_;
+  const bool errors_end_stream_;
+  const std::shared_ptr<serving::Carrier> carrier_ = std::make_shared<serving::Carrier>();
+  grpc::ByteBuffer incoming_;  // gRPC's while reading_
+  grpc::ByteBuffer outgoing_;  // gRPC's while writing_
+
+  std::mutex mutex_;  // guards what follows
+  std::deque<grpc::ByteBuffer> unsent_;
+  size_t unanswered_ = 0;
+  size_t held_bytes_ = 0;  // of unanswered requests and unsent responses
+  size_t outgoing_bytes_ = 0;
+  std::optional<absl::Status> ending_;  // once set, no more requests are taken
+  bool muted_ = false;                  // no more responses are sent
+  bool started_ = false;
+  bool advancing_ = false;
+  bool reading_ = false;
+  bool writing_ = false;
+};
+
+}  // namespace
+
+Call* StartStreamCall(CallHost& host, bool errors_end_stream) {
+  const auto call = std::make_shared<StreamCall>(host, errors_end_stream);
+  call->Start(host.Add(call));
+  return call.get();
+}
+
+}  // namespace parley::frontend

@@ -1,0 +1,103 @@
+// Every method but ModelStreamInfer: one request, one response.
+#include <atomic>
+#include <utility>
+
+#include "frontend/grpc/calls.h"
+#include "frontend/grpc/queries.h"
+#include "grpc_service.pb.h"
+
+namespace parley::frontend {
+namespace {
+
+class UnaryCall final : public Call {
+ public:
+  UnaryCall(CallHost& host, std::string_view method) : host_(host), method_(method) {}
+
+  void Start(const absl::Status& admitted) {
+    // A probe must not take a busy server for a dead one.
+    if (admitted.ok() || method_ == "ServerLive" || method_ == "ServerReady") {
+      StartRead(&buffer_);
+    } else {
+      Fail(admitted);
+    }
+  }
+
+ private:
+  void OnReadDone(bool ok) override {
+    if (!ok) {
+      Fail(absl::InvalidArgumentError("the call has no request"));
+    } else if (method_ == "ModelInfer") {
+      Infer();
+    } else {
+      Query();
+    }
+  }
+
+  void Infer() {
+    serving::Request request = host_.Decode(buffer_, echo_);
+    request.carrier = carrier_;
+    request.joined = true;
+    // The call lives until it is finished, which only this reply does.
+    host_.Submit(echo_.model, std::move(request), [this](serving::Response response) {
+      if (!response.status.ok()) {
+        Fail(response.status);
+        return;
+      }
+      inference::ModelInferResponse message;
+      EncodeResponse(echo_, std::move(response), message);
+      Succeed(Serialize(message));
+    });
+  }
+
+  void Query() {
+    grpc::Slice request;
+    if (!buffer_.DumpToSingleSlice(&request).ok()) {
+      Fail(absl::InvalidArgumentError("the request cannot be read"));
+      return;
+    }
+    const auto answer =
+        AnswerQuery(method_, {reinterpret_cast<const char*>(request.begin()), request.size()},
+                    host_.models(), host_.sequences());
+    if (!answer.ok()) {
+      Fail(answer.status());
+      return;
+    }
+    const grpc::Slice slice(*answer);
+    Succeed(grpc::ByteBuffer(&slice, 1));
+  }
+
+  void Succeed(grpc::ByteBuffer response) {
+    answered_ = true;
+    buffer_.Swap(&response);
+    StartWriteAndFinish(&buffer_, grpc::WriteOptions(), grpc::Status::OK);
+  }
+
+  void Fail(const absl::Status& status) {
+    answered_ = true;
+    Finish(ToGrpc(status));
+  }
+
+  // Between its calls, a sequence of unary requests has no carrier to lose.
+  void OnCancel() override {
+    if (!answered_) host_.sequences().Lose(*carrier_);
+  }
+
+  void OnDone() override { host_.Remove(this); }
+
+  CallHost& host_;
+  const std::string_view method_;
+  const std::shared_ptr<serving::Carrier> carrier_ = std::make_shared<serving::Carrier>();
+  grpc::ByteBuffer buffer_;
+  Echo echo_;
+  std::atomic<bool> answered_ = false;
+};
+
+}  // namespace
+
+Call* StartUnaryCall(CallHost& host, std::string_view method) {
+  const auto call = std::make_shared<UnaryCall>(host, method);
+  call->Start(host.Add(call));
+  return call.get();
+}
+
+}  // namespace parley::frontend

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/clock.h"
+#include "serving/request.h"
+#include "serving/statistics.h"
+
+namespace parley::serving {
+
+struct TensorSpec {
+  std::string name;
+  DataType type = DataType::kInvalid;
+  Shape dims;  // without the batch dimension; -1 is any size
+  bool optional = false;
+  // False for a tensor that works when named, but that the model's config.pbtxt does not declare.
+  bool listed = true;
+};
+
+// What a model takes and gives: the parts of a config.pbtxt that serving acts on.
+struct ModelSpec {
+  std::string name;
+  int64_t version = 1;
+  std::string backend;
+  int max_batch_size = 0;  // above 0, tensors have a leading batch dimension
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+  // How long a sequence may have nothing queued or running.
+  std::optional<Clock::Duration> idle_limit;
+  // The model's own limit on open sequences, within the server's.
+  std::optional<int> max_sequences;
+  std::map<std::string, std::string> parameters;
+  // The whole config.pbtxt as a serialized ModelConfig, if the model has one.
+  std::string config_message;
+};
+
+// A model's state for one sequence.
+class Sequence {
+ public:
+  virtual ~Sequence() = default;
+
+  // The request has passed Validate. The next one comes only once this one's final response has
+  // been given. Must not block. A refused request should leave the sequence as it was.
+  virtual void Run(Request request, Reply reply) = 0;
+
+  // Makes a running request end soon. May come from any thread, also just before or after Run.
+  virtual void Cancel() = 0;
+};
+
+// Thread-safe.
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  const ModelSpec& spec() const { return spec_; }
+  Statistics& statistics() const { return *statistics_; }
+
+  // Called under a lock, so it only allocates; the first request does the work of starting.
+  virtual std::shared_ptr<Sequence> NewSequence() = 0;
+
+ protected:
+  Model(ModelSpec spec, std::shared_ptr<Statistics> statistics)
+      : spec_(std::move(spec)), statistics_(std::move(statistics)) {}
+
+ private:
+  const ModelSpec spec_;
+  const std::shared_ptr<Statistics> statistics_;
+};
+
+// Keeps a model alive, also after it has left the repository.
+using ModelHandle = std::shared_ptr<Model>;
+
+}  // namespace parley::serving

@@ -1,0 +1,197 @@
+#include "serving/models/speech/kaldi_config.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "serving/models/speech/speech_model.h"
+#include "serving/quote.h"
+#include "serving/validate.h"
+
+namespace parley::serving {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string ConfigName(DataType type) {
+  return absl::StrCat("TYPE_", type == DataType::kBytes ? "STRING" : DataTypeName(type));
+}
+
+// The declared tensors in their order, and then the others, which work but are not listed.
+std::vector<TensorSpec> MergeTensors(std::string_view kind, const std::vector<TensorSpec>& declared,
+                                     const std::vector<TensorSpec>& known, Findings& findings) {
+  std::vector<TensorSpec> merged;
+  const auto is_merged = [&](const std::string& name) {
+    return std::ranges::count(merged, name, &TensorSpec::name) > 0;
+  };
+  for (const TensorSpec& tensor : declared) {
+    const auto usual = std::ranges::find_if(known, [&](const TensorSpec& spec) {
+      return absl::EqualsIgnoreCase(spec.name, tensor.name);
+    });
+    if (usual == known.end()) {
+      findings.Fault(absl::StrCat(kind, ": name"), Quote(tensor.name), "one of " + NamesOf(known));
+      continue;
+    }
+    const std::string field = absl::StrCat(kind, " ", usual->name);
+    if (is_merged(usual->name)) findings.Fault(field, "declared twice", "declared once");
+    if (tensor.type != usual->type) {
+      findings.Fault(field + ": data_type", ConfigName(tensor.type), ConfigName(usual->type));
+    }
+    const bool any_size = usual->dims[0] == -1;
+    const int64_t size = tensor.dims.size() == 1 ? tensor.dims[0] : 0;
+    if (size != -1 && (any_size ? size < 1 : size != 1)) {
+      findings.Fault(field + ": dims", ShapeText(tensor.dims),
+                     any_size ? "one size above 0, or [-1] for any" : "[1]");
+    }
+    merged.push_back(*usual);
+    if (any_size) merged.back().dims = tensor.dims;
+  }
+  for (TensorSpec tensor : known) {
+    tensor.listed = declared.empty();
+    if (!is_merged(tensor.name)) merged.push_back(std::move(tensor));
+  }
+  return merged;
+}
+
+// Hands out each parameter once, so that what is left at the end was not understood.
+class Parameters {
+ public:
+  Parameters(const ModelSpec& spec, Findings& findings) : findings_(findings) {
+    for (const auto& [key, value] : spec.parameters) {
+      const std::string name =
+          absl::StrReplaceAll(absl::AsciiStrToLower(absl::StripAsciiWhitespace(key)), {{"-", "_"}});
+      if (!values_.emplace(name, absl::StripAsciiWhitespace(value)).second) {
+        findings_.Fault("parameter " + name, "given in two spellings", "given once");
+      }
+    }
+  }
+
+  std::optional<std::string> Take(const std::string& name) {
+    auto node = values_.extract(name);
+    return node ? std::optional(std::move(node.mapped())) : std::nullopt;
+  }
+
+  std::optional<float> TakePositive(const std::string& name) {
+    const std::optional<std::string> text = Take(name);
+    if (!text) return std::nullopt;
+    float value = 0;
+    if (absl::SimpleAtof(*text, &value) && std::isfinite(value) && value > 0) return value;
+    findings_.Fault("parameter " + name, Quote(*text), "a number above 0, such as 7 or 1.5");
+    return std::nullopt;
+  }
+
+  std::optional<int> TakeInteger(const std::string& name, int least) {
+    const std::optional<std::string> text = Take(name);
+    if (!text) return std::nullopt;
+    if (int value = 0; absl::SimpleAtoi(*text, &value) && value >= least) return value;
+    findings_.Fault(
+        "parameter " + name, Quote(*text),
+        absl::StrCat("a whole number from ", least, " to ", std::numeric_limits<int>::max()));
+    return std::nullopt;
+  }
+
+  void ReportRest() {
+    for (const auto& [name, value] : values_) {
+      findings_.warnings.push_back(
+          absl::StrCat("the parameter ", Quote(name), " is unknown and has no effect"));
+    }
+  }
+
+ private:
+  std::map<std::string, std::string> values_;
+  Findings& findings_;
+};
+
+fs::path FindFile(const std::string& name, const std::string& value,
+                  std::span<const fs::path> folders, Findings& findings) {
+  const std::string field = "parameter " + name;
+  if (value == "-" || value.starts_with('|') || value.ends_with('|')) {
+    findings.Fault(field, Quote(value), "a file name; commands and pipes are not run");
+    return {};
+  }
+  std::error_code ignored;
+  for (const fs::path& folder : folders) {
+    if (fs::is_regular_file(folder / value, ignored)) return folder / value;
+  }
+  if (fs::is_regular_file(value, ignored)) return value;
+  findings.Fault(field, value.empty() ? "missing" : Quote(value), "the name of a file that exists");
+  return {};
+}
+
+std::optional<KaldiFiles> TakeFiles(Parameters& parameters, std::span<const fs::path> folders,
+                                    Findings& findings) {
+  struct Part {
+    std::string name;
+    fs::path KaldiFiles::* member;
+    std::string value;
+  };
+  std::vector<Part> parts = {{"config_filename", &KaldiFiles::config},
+                             {"nnet3_rxfilename", &KaldiFiles::acoustic_model},
+                             {"fst_rxfilename", &KaldiFiles::graph},
+                             {"word_syms_rxfilename", &KaldiFiles::words},
+                             {"lattice_postprocessor_rxfilename", &KaldiFiles::postprocessor}};
+  for (Part& part : parts) part.value = parameters.Take(part.name).value_or("");
+  if (std::ranges::all_of(parts, &std::string::empty, &Part::value)) return std::nullopt;
+  if (parts.back().value.empty()) parts.pop_back();
+  KaldiFiles files;
+  for (const Part& part : parts) {
+    files.*part.member = FindFile(part.name, part.value, folders, findings);
+  }
+  return files;
+}
+
+std::map<std::string, std::string> TakeSearchOptions(Parameters& parameters) {
+  std::map<std::string, std::string> options;
+  const auto set = [&](const std::string& name, auto value) {
+    if (value) options[absl::StrReplaceAll(name, {{"_", "-"}})] = absl::StrCat(*value);
+  };
+  for (const char* name : {"beam", "lattice_beam", "acoustic_scale"}) {
+    set(name, parameters.TakePositive(name));
+  }
+  for (const char* name : {"max_active", "frame_subsampling_factor"}) {
+    set(name, parameters.TakeInteger(name, 1));
+  }
+  return options;
+}
+
+}  // namespace
+
+KaldiConfig ReadKaldiConfig(ModelSpec declared, std::span<const fs::path> folders,
+                            Findings& findings) {
+  KaldiConfig config{.spec = std::move(declared)};
+  ModelSpec& spec = config.spec;
+  const ModelSpec usual = SpeechModel::DefaultSpec(spec.name);
+  if (!absl::EqualsIgnoreCase(spec.backend, usual.backend)) {
+    findings.Fault("backend", spec.backend.empty() ? "missing" : Quote(spec.backend),
+                   Quote(usual.backend));
+    return config;
+  }
+  spec.backend = usual.backend;
+  // A config that leaves the tensors to the back end gets their usual batch dimension too.
+  if (spec.inputs.empty() && spec.max_batch_size == 0) spec.max_batch_size = usual.max_batch_size;
+  spec.inputs = MergeTensors("input", spec.inputs, usual.inputs, findings);
+  spec.outputs = MergeTensors("output", spec.outputs, usual.outputs, findings);
+
+  Parameters parameters(spec, findings);
+  config.files = TakeFiles(parameters, folders, findings);
+  config.kaldi_options = TakeSearchOptions(parameters);
+  if (const std::optional<int> channels = parameters.TakeInteger("num_channels", -1);
+      channels > 0) {
+    spec.max_sequences = std::min(*channels, spec.max_sequences.value_or(*channels));
+  }
+  for (const char* name : {"num_worker_threads", "main_q_capacity", "aux_q_capacity"}) {
+    if (parameters.TakeInteger(name, -1)) findings.unused.emplace_back(name);
+  }
+  if (parameters.Take("use_tensor_cores")) findings.unused.emplace_back("use_tensor_cores");
+  parameters.ReportRest();
+  return config;
+}
+
+}  // namespace parley::serving

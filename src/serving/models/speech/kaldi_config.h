@@ -1,0 +1,28 @@
+// The settings of NVIDIA's Kaldi back end for Triton.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "parley/recognizer.h"
+#include "serving/findings.h"
+#include "serving/model.h"
+
+namespace parley::serving {
+
+struct KaldiConfig {
+  ModelSpec spec;  // fit for SpeechModel::Load
+  // Not set if the config names no files, when the model is the folder that it lies in.
+  std::optional<KaldiFiles> files;
+  std::map<std::string, std::string> kaldi_options;
+};
+
+// The result is usable if this adds no faults. A relative path is sought in each of `folders`, and
+// then in the working directory.
+KaldiConfig ReadKaldiConfig(ModelSpec declared, std::span<const std::filesystem::path> folders,
+                            Findings& findings);
+
+}  // namespace parley::serving

@@ -1,0 +1,46 @@
+#include "serving/models/speech/speech_model.h"
+
+#include <utility>
+
+#include "base/status_macros.h"
+#include "serving/models/speech/audio_input.h"
+#include "serving/models/speech/outputs.h"
+#include "serving/models/speech/speech_sequence.h"
+
+namespace parley::serving {
+
+ModelSpec SpeechModel::DefaultSpec(std::string name) {
+  return {.name = std::move(name),
+          .backend = "kaldi",
+          .max_batch_size = 1,
+          .inputs = AudioInput::Specs(),
+          .outputs = SpeechOutputs::Specs()};
+}
+
+absl::StatusOr<std::shared_ptr<SpeechModel>> SpeechModel::Load(ModelSpec spec, const Loader& loader,
+                                                               SpeechModelOptions options,
+                                                               Executor& executor) {
+  if (!spec.idle_limit) spec.idle_limit = options.idle_limit;
+  auto statistics = std::make_shared<Statistics>();
+  options.recognizer.on_batch = [statistics](const BatchReport& batch) {
+    statistics->AddBatch(batch.streams, batch.features + batch.ivectors,
+                         batch.network + batch.search);
+  };
+  PARLEY_ASSIGN_OR_RETURN(std::unique_ptr<Recognizer> recognizer, loader(options.recognizer));
+  return std::make_shared<SpeechModel>(std::move(spec), std::move(statistics),
+                                       std::move(recognizer), std::move(options), executor);
+}
+
+SpeechModel::SpeechModel(ModelSpec spec, std::shared_ptr<Statistics> statistics,
+                         std::unique_ptr<Recognizer> recognizer, SpeechModelOptions options,
+                         Executor& executor)
+    : Model(std::move(spec), std::move(statistics)),
+      recognizer_(std::move(recognizer)),
+      options_(std::move(options)),
+      executor_(executor) {}
+
+std::shared_ptr<Sequence> SpeechModel::NewSequence() {
+  return std::make_shared<SpeechSequence>(shared_from_this());
+}
+
+}  // namespace parley::serving

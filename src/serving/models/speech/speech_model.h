@@ -1,0 +1,54 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "base/executor.h"
+#include "parley/recognizer.h"
+#include "serving/model.h"
+
+namespace parley::serving {
+
+struct SpeechModelOptions {
+  RecognizerOptions recognizer;
+  // For a model whose spec sets none.
+  Clock::Duration idle_limit = std::chrono::seconds(60);
+  // Of an encoded file, whose pieces are gathered in memory.
+  size_t max_file_bytes = size_t{256} << 20;
+};
+
+// A Recognizer behind the speech tensors. The engine batches the chunks that are in flight.
+class SpeechModel final : public Model, public std::enable_shared_from_this<SpeechModel> {
+ public:
+  using Loader =
+      std::function<absl::StatusOr<std::unique_ptr<Recognizer>>(const RecognizerOptions&)>;
+
+  // Every speech tensor, with chunks of any size.
+  static ModelSpec DefaultSpec(std::string name);
+
+  // The spec's tensors are those of DefaultSpec, though WAV_DATA may have a fixed size.
+  static absl::StatusOr<std::shared_ptr<SpeechModel>> Load(ModelSpec spec, const Loader& loader,
+                                                           SpeechModelOptions options,
+                                                           Executor& executor);
+
+  SpeechModel(ModelSpec spec, std::shared_ptr<Statistics> statistics,
+              std::unique_ptr<Recognizer> recognizer, SpeechModelOptions options,
+              Executor& executor);
+
+  std::shared_ptr<Sequence> NewSequence() override;
+
+  Recognizer& recognizer() const { return *recognizer_; }
+  const SpeechModelOptions& options() const { return options_; }
+  Executor& executor() const { return executor_; }
+
+ private:
+  const std::unique_ptr<Recognizer> recognizer_;
+  const SpeechModelOptions options_;
+  Executor& executor_;
+};
+
+}  // namespace parley::serving

@@ -1,0 +1,129 @@
+#include "serving/models/speech/speech_sequence.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "serving/models/speech/parameters.h"
+
+namespace parley::serving {
+
+void SpeechSequence::Run(Request request, Reply reply) {
+  job_ = {.reply = std::move(reply),
+          .outputs = SpeechOutputs(model_->spec(), request),
+          .last = request.end,
+          .joined = request.joined};
+  if (absl::Status status = Begin(request); !status.ok()) {
+    Finish({.status = std::move(status)});
+    return;
+  }
+  // The caller is a network thread, which must not decode files or compile phrases. A stream opens
+  // again if a header gives another rate, which can happen until its first samples.
+  const bool has_phrases = !options_.phrases.empty() || !options_.boost.empty();
+  if (input_->file_due() || (has_phrases && !has_samples_)) {
+    PushSliceLater();
+  } else {
+    PushSlice();
+  }
+}
+
+absl::Status SpeechSequence::Begin(Request& request) {
+  if (!input_) {
+    PARLEY_ASSIGN_OR_RETURN(const StreamParameters parameters, ReadStreamParameters(request));
+    id_ = request.sequence_id;
+    options_ = parameters.options;
+    if (options_.sample_rate == 0) options_.sample_rate = model_->recognizer().info().sample_rate;
+    input_.emplace(parameters, options_.sample_rate, model_->options().max_file_bytes);
+  }
+  PARLEY_ASSIGN_OR_RETURN(job_.finalize, ReadFinalize(request));
+  PARLEY_RETURN_IF_ERROR(input_->Take(request, job_.finalize));
+  if (input_->is_file()) options_.work_class = WorkClass::kFiles;
+  return absl::OkStatus();
+}
+
+void SpeechSequence::PushSliceLater() {
+  model_->executor().Post(options_.work_class, [self = shared_from_this()] { self->PushSlice(); });
+}
+
+void SpeechSequence::PushSlice() {
+  AudioChunk chunk{.lattice = job_.outputs.lattice()};
+  absl::Status status = input_->Read(chunk.samples);
+  if (status.ok()) status = OpenStreamAt(input_->sample_rate());
+  if (!status.ok()) {
+    Finish({.status = std::move(status)});
+    return;
+  }
+  has_samples_ |= !chunk.samples.empty();
+  if (input_->exhausted()) {
+    chunk.last = job_.last;
+    chunk.finalize = job_.finalize && !job_.last;
+    if (!chunk.last && !chunk.finalize) chunk.partial = job_.outputs.partial();
+  }
+  // The callback may end this sequence before PushAsync has returned.
+  const std::shared_ptr<SpeechStream> stream = stream_;
+  stream->PushAsync(std::move(chunk), [self = shared_from_this()](SpeechStream::Results results) {
+    self->OnResults(std::move(results));
+  });
+}
+
+absl::Status SpeechSequence::OpenStreamAt(int sample_rate) {
+  if (stream_ != nullptr && sample_rate == options_.sample_rate) return absl::OkStatus();
+  if (has_samples_) {
+    return absl::InvalidArgumentError(absl::StrCat("the sample rate changes from ",
+                                                   options_.sample_rate, " to ", sample_rate,
+                                                   " Hz; start a new sequence for that"));
+  }
+  StreamOptions options = options_;
+  options.sample_rate = sample_rate;
+  PARLEY_ASSIGN_OR_RETURN(std::shared_ptr<SpeechStream> stream,
+                          model_->recognizer().OpenStream(options));
+  options_.sample_rate = sample_rate;
+  const std::lock_guard lock(mutex_);
+  if (cancelled_) return absl::CancelledError("the call was cancelled");
+  stream_.swap(stream);
+  return absl::OkStatus();
+}
+
+void SpeechSequence::OnResults(SpeechStream::Results results) {
+  if (!results.ok()) {
+    Finish({.status = results.status()});
+    return;
+  }
+  const bool done = input_->exhausted();
+  for (Transcript& transcript : *results) {
+    if (transcript.final) {
+      for (std::string& warning : std::exchange(input_->warnings(), {})) {
+        transcript.warnings.push_back(std::move(warning));
+      }
+    }
+    // The request's own answer carries the final flag; utterances that closed go before it.
+    const bool is_answer = done && &transcript == &results->back() &&
+                           (!transcript.final || job_.last || job_.finalize);
+    if (is_answer || job_.joined) {
+      job_.unsent.push_back(std::move(transcript));
+    } else {
+      job_.reply({.outputs = job_.outputs.Make({&transcript, 1}, id_), .final = false});
+    }
+  }
+  if (done) {
+    Finish({.outputs = job_.outputs.Make(job_.unsent, id_)});
+  } else {
+    PushSliceLater();
+  }
+}
+
+void SpeechSequence::Finish(Response response) {
+  // The reply may start the next request, so the job is cleared first.
+  Job job = std::exchange(job_, {});
+  job.reply(std::move(response));
+}
+
+void SpeechSequence::Cancel() {
+  std::unique_lock lock(mutex_);
+  cancelled_ = true;
+  const std::shared_ptr<SpeechStream> stream = stream_;
+  lock.unlock();
+  if (stream != nullptr) stream->Cancel();
+}
+
+}  // namespace parley::serving

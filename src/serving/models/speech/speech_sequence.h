@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "parley/recognizer.h"
+#include "serving/model.h"
+#include "serving/models/speech/audio_input.h"
+#include "serving/models/speech/outputs.h"
+#include "serving/models/speech/speech_model.h"
+
+namespace parley::serving {
+
+// One audio stream: feeds each request to the engine, a slice at a time, and answers it.
+class SpeechSequence final : public Sequence, public std::enable_shared_from_this<SpeechSequence> {
+ public:
+  explicit SpeechSequence(std::shared_ptr<SpeechModel> model) : model_(std::move(model)) {}
+
+  void Run(Request request, Reply reply) override;
+  void Cancel() override;
+
+ private:
+  // The request being answered.
+  struct Job {
+    Reply reply;
+    SpeechOutputs outputs;
+    bool last = false;
+    bool finalize = false;
+    bool joined = false;
+    std::vector<Transcript> unsent;
+  };
+
+  absl::Status Begin(Request& request);
+  void PushSliceLater();
+  void PushSlice();
+  absl::Status OpenStreamAt(int sample_rate);
+  void OnResults(SpeechStream::Results results);
+  void Finish(Response response);
+
+  const std::shared_ptr<SpeechModel> model_;
+
+  // One thread at a time uses these, since one request runs at a time.
+  SequenceId id_;
+  StreamOptions options_;
+  std::optional<AudioInput> input_;
+  bool has_samples_ = false;
+  Job job_;
+
+  std::mutex mutex_;                      // for Cancel
+  std::shared_ptr<SpeechStream> stream_;  // written under mutex_
+  bool cancelled_ = false;                // guarded by mutex_
+};
+
+}  // namespace parley::serving

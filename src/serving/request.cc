@@ -1,0 +1,25 @@
+#include "serving/request.h"
+
+#include <algorithm>
+
+namespace parley::serving {
+
+const Tensor* Request::FindInput(std::string_view name) const {
+  const auto found = std::ranges::find(inputs, name, &Tensor::name);
+  return found == inputs.end() ? nullptr : &*found;
+}
+
+size_t Request::ByteSize() const {
+  size_t size = 0;
+  for (const Tensor& input : inputs) {
+    size += sizeof(input) + input.name.size() + input.shape.size() * 8 + input.data.size();
+  }
+  for (const std::string& output : outputs) size += sizeof(std::string) + output.size();
+  for (const auto& [key, value] : parameters) {
+    const auto* text = std::get_if<std::string>(&value);
+    size += sizeof(value) + key.size() + (text != nullptr ? text->size() : 0);
+  }
+  return size;
+}
+
+}  // namespace parley::serving

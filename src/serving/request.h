@@ -1,0 +1,76 @@
+// What front ends and models exchange. Plain values, apart from Carrier.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
+#include "serving/tensor.h"
+
+namespace parley::serving {
+
+// The integer 7 and the string "7" are different ids.
+using SequenceId = std::variant<std::monostate, uint64_t, std::string>;
+
+using Parameter = std::variant<bool, int64_t, double, std::string>;
+
+// The call or connection on which requests arrive. Thread-safe.
+class Carrier {
+ public:
+  // The client has ended it in good order. Its sequences may go on elsewhere.
+  void Close() { closed_ = true; }
+  bool closed() const { return closed_; }
+
+  // It was cancelled or cut off; see SequenceTable::Lose.
+  bool lost() const { return lost_; }
+
+ private:
+  friend class SequenceTable;
+
+  std::atomic<bool> closed_ = false;
+  std::atomic<bool> lost_ = false;
+};
+
+struct Request {
+  // Without an id, the request is a whole sequence by itself.
+  SequenceId sequence_id;
+  bool start = false;
+  bool end = false;
+  // Who sent it. Each owner has sequence ids of its own, and cannot reach those of another.
+  std::string owner;
+  std::shared_ptr<Carrier> carrier;  // may be null
+
+  std::vector<Tensor> inputs;
+  std::vector<std::string> outputs;  // none means all that the model lists
+  std::vector<std::pair<std::string, Parameter>> parameters;
+  // The caller can take only one response, so the model joins what it has into one.
+  bool joined = false;
+
+  // Why the request is malformed, if it is. It is still submitted, so that it is answered in its
+  // turn and its sequence learns that a START or an END has failed.
+  absl::Status defect;
+
+  const Tensor* FindInput(std::string_view name) const;
+  // About how much memory it holds.
+  size_t ByteSize() const;
+};
+
+struct Response {
+  absl::Status status;  // an error is always final
+  std::vector<Tensor> outputs;
+  bool final = true;
+};
+
+// Takes a request's responses, one at a time, on any thread, and must not block. Exactly one
+// response is final, and it comes last.
+using Reply = absl::AnyInvocable<void(Response)>;
+
+}  // namespace parley::serving

@@ -1,0 +1,51 @@
+// How a sequence is named, and what is remembered of it once it is gone.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "serving/request.h"
+
+namespace parley::serving {
+
+struct SequenceKey {
+  std::string model;
+  int64_t version = 0;
+  std::string owner;
+  SequenceId id;
+  uint64_t serial = 0;  // tells apart the sequences that have no id
+
+  bool operator==(const SequenceKey&) const = default;
+
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const SequenceKey& key) {
+    return Hash::combine(std::move(hash), key.model, key.version, key.owner, key.id, key.serial);
+  }
+};
+
+// Such as: sequence 7 of model "english".
+std::string Describe(const SequenceKey& key);
+
+// Why recent sequences ended without their END, for the clients that come back. Not thread-safe.
+class SequenceFates {
+ public:
+  // At least this many are kept, and at most twice as many.
+  static constexpr size_t kKept = 4096;
+
+  // `fate` goes on from the sequence's name, as "expired after 5 s" does.
+  void Remember(const SequenceKey& key, std::string fate);
+  void Forget(const SequenceKey& key);
+
+  // The error for a request that has no START and whose sequence is not open.
+  absl::Status NotOpen(const SequenceKey& key) const;
+
+ private:
+  absl::flat_hash_map<SequenceKey, std::string> newer_;
+  absl::flat_hash_map<SequenceKey, std::string> older_;
+};
+
+}  // namespace parley::serving

@@ -1,0 +1,299 @@
+#include "serving/sequence_table.h"
+
+#include <algorithm>
+#include <atomic>
+#include <deque>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "serving/quote.h"
+#include "serving/validate.h"
+
+namespace parley::serving {
+namespace {
+
+constexpr const char* kLostFate = "ended when the call that carried it was cancelled or cut off";
+constexpr const char* kRefusedFate = "is not open, because its first request was refused";
+
+}  // namespace
+
+// A request, from its arrival to its final response.
+struct SequenceTable::Turn {
+  ModelHandle model;
+  Request request;
+  Reply reply;
+  size_t bytes = 0;
+  Clock::Time arrived;
+  Clock::Time began;
+  bool start = false;
+  bool end = false;
+  bool before_refused_start = false;  // a START that came next found the queue full
+};
+
+struct SequenceTable::Entry {
+  bool lost() const { return carrier != nullptr && carrier->lost(); }
+  bool abandoned() const { return !busy && (end_refused || (carrier && carrier->closed())); }
+
+  SequenceKey key;
+  std::shared_ptr<Sequence> sequence;  // set exactly while the entry holds a slot
+  std::shared_ptr<Carrier> carrier;    // of the latest request to have had its turn
+  std::deque<Turn> queue;
+  size_t queued_bytes = 0;
+  bool end_refused = false;
+  std::optional<Clock::Duration> idle_limit;
+  Clock::Time idle_since;
+  std::optional<Clock::Timer> timer;
+
+  // While `busy`, one thread at a time drives the entry, and uses `current` without the lock.
+  bool busy = false;
+  Turn current;
+  // Run's return and the final response come in either order; the later one takes the next turn.
+  // That keeps the stack flat when a model answers a long queue without leaving the thread.
+  std::atomic<bool> half_done = false;
+};
+
+void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
+  const ModelSpec& spec = model->spec();
+  if (request.defect.ok()) request.defect = Validate(spec, request);
+  SequenceKey key{spec.name, spec.version, request.owner, request.sequence_id};
+  const bool has_id = !std::holds_alternative<std::monostate>(key.id);
+  if (!has_id) request.start = request.end = true;
+  Turn turn{.bytes = request.ByteSize(),
+            .arrived = clock_.Now(),
+            .start = request.start,
+            .end = request.end};
+
+  std::unique_lock lock(mutex_);
+  if (!has_id) key.serial = ++serial_;
+  if (draining_ && request.start) {
+    request.defect = absl::UnavailableError("the server is shutting down and takes no new streams");
+  }
+  EntryPtr& listed = entries_[key];
+  if (listed == nullptr) {
+    listed = std::make_shared<Entry>();
+    listed->key = std::move(key);
+  }
+  const EntryPtr entry = listed;
+  if (absl::Status full = RefuseIfQueueIsFull(*entry, request); !full.ok()) {
+    lock.unlock();
+    model->statistics().AddRequest(false, {}, {});
+    reply({.status = std::move(full)});
+    return;
+  }
+  turn.model = std::move(model);
+  turn.request = std::move(request);
+  turn.reply = std::move(reply);
+  entry->queued_bytes += turn.bytes;
+  entry->queue.push_back(std::move(turn));
+  entry->end_refused = false;
+  if (std::exchange(entry->busy, true)) return;
+  lock.unlock();
+  Pump(entry);
+}
+
+absl::Status SequenceTable::RefuseIfQueueIsFull(Entry& entry, const Request& request) {
+  if (entry.queue.empty() || (entry.queue.size() < limits_.max_queued_requests &&
+                              entry.queued_bytes < limits_.max_queued_bytes)) {
+    return absl::OkStatus();
+  }
+  entry.queue.back().before_refused_start |= request.start;
+  entry.end_refused |= request.end;
+  return absl::ResourceExhaustedError(absl::StrCat(
+      Describe(entry.key), " already has ", entry.queue.size(), " requests of ", entry.queued_bytes,
+      " bytes waiting (--max-queued-requests, --max-queued-bytes); wait for their responses and "
+      "send this one again"));
+}
+
+void SequenceTable::Pump(const EntryPtr& entry) {
+  do {
+    Dropped dropped;
+    std::unique_lock lock(mutex_);
+    if (entry->lost()) Free(*entry, kLostFate, dropped);
+    if (entry->queue.empty()) {
+      Rest(entry);
+      return;
+    }
+    entry->current = std::move(entry->queue.front());
+    entry->queue.pop_front();
+    entry->queued_bytes -= entry->current.bytes;
+    entry->current.began = clock_.Now();
+    entry->half_done = false;
+    Request request = std::move(entry->current.request);
+    entry->carrier = request.carrier;
+    absl::Status admitted = Admit(*entry, request, dropped);
+    const std::shared_ptr<Sequence> sequence = admitted.ok() ? entry->sequence : nullptr;
+    lock.unlock();
+
+    if (sequence == nullptr) {
+      OnResponse(entry, {.status = std::move(admitted)});
+    } else {
+      sequence->Run(std::move(request), [self = shared_from_this(), entry](Response response) {
+        self->OnResponse(entry, std::move(response));
+      });
+    }
+  } while (entry->half_done.exchange(true));
+}
+
+absl::Status SequenceTable::Admit(Entry& entry, const Request& request, Dropped& dropped) {
+  if (entry.lost()) return absl::CancelledError("the call was cancelled");
+  PARLEY_RETURN_IF_ERROR(request.defect);
+  if (!request.start) return entry.sequence ? absl::OkStatus() : fates_.NotOpen(entry.key);
+
+  Model& model = *entry.current.model;
+  Free(entry, "", dropped);
+  PARLEY_RETURN_IF_ERROR(MakeRoom(model.spec(), dropped));
+  entry.sequence = model.NewSequence();
+  entry.idle_limit = model.spec().idle_limit;
+  ++open_;
+  ++open_by_model_[entry.key.model];
+  fates_.Forget(entry.key);
+  return absl::OkStatus();
+}
+
+absl::Status SequenceTable::MakeRoom(const ModelSpec& model, Dropped& dropped) {
+  if (model.max_sequences && open_by_model_[model.name] >= *model.max_sequences &&
+      !EvictAbandoned(&model, dropped)) {
+    return absl::UnavailableError(
+        absl::StrCat("model ", Quote(model.name), " is full: its config.pbtxt allows ",
+                     *model.max_sequences, " sequences at once; try again later"));
+  }
+  if (open_ >= limits_.max_sequences && !EvictAbandoned(nullptr, dropped)) {
+    return absl::UnavailableError(absl::StrCat("the server is full: all ", limits_.max_sequences,
+                                               " streams are in use (--max-streams); try again "
+                                               "later"));
+  }
+  return absl::OkStatus();
+}
+
+bool SequenceTable::EvictAbandoned(const ModelSpec* only_of, Dropped& dropped) {
+  EntryPtr oldest;
+  for (const auto& [key, entry] : entries_) {
+    if (!entry->abandoned() || (only_of != nullptr && key.model != only_of->name)) continue;
+    if (oldest == nullptr || entry->idle_since < oldest->idle_since) oldest = entry;
+  }
+  if (oldest == nullptr) return false;
+  Free(*oldest, "was left without an END, and the full server gave its slot to another", dropped);
+  Rest(oldest);
+  return true;
+}
+
+void SequenceTable::OnResponse(const EntryPtr& entry, Response response) {
+  if (response.status.ok() && !response.final) {
+    entry->current.reply(std::move(response));
+    return;
+  }
+  response.final = true;
+  {
+    Dropped dropped;
+    const std::lock_guard lock(mutex_);
+    Settle(*entry, response.status, dropped);
+  }
+  {
+    Turn turn = std::move(entry->current);
+    turn.model->statistics().AddRequest(response.status.ok(), turn.began - turn.arrived,
+                                        clock_.Now() - turn.began);
+    turn.reply(std::move(response));
+  }
+  if (entry->half_done.exchange(true)) Pump(entry);
+}
+
+void SequenceTable::Settle(Entry& entry, const absl::Status& status, Dropped& dropped) {
+  const Turn& turn = entry.current;
+  if (entry.lost()) {
+    Free(entry, kLostFate, dropped);
+  } else if ((turn.start && !status.ok()) || turn.before_refused_start) {
+    Free(entry, "", dropped);
+    fates_.Remember(entry.key, kRefusedFate);
+  } else if (turn.end && status.ok()) {
+    Free(entry, "", dropped);
+  } else if (turn.end && entry.queue.empty()) {
+    entry.end_refused = true;
+  }
+}
+
+// The entry has nothing queued or running: it starts to idle or, with no slot, leaves the table.
+void SequenceTable::Rest(const EntryPtr& entry) {
+  if (std::exchange(entry->busy, false)) entry->idle_since = clock_.Now();
+  if (entry->sequence == nullptr) {
+    entries_.erase(entry->key);
+    return;
+  }
+  // A timer that is already set fires early and sets the next, so a chunk costs no timer.
+  if (entry->timer || !entry->idle_limit) return;
+  entry->timer = clock_.RunAt(entry->idle_since + *entry->idle_limit,
+                              [table = weak_from_this(), idle = std::weak_ptr(entry)] {
+                                const auto self = table.lock();
+                                const auto alive = idle.lock();
+                                if (self && alive) self->OnIdleTimer(alive);
+                              });
+}
+
+void SequenceTable::OnIdleTimer(const EntryPtr& entry) {
+  Dropped dropped;
+  const std::lock_guard lock(mutex_);
+  if (!entry->timer) return;
+  clock_.Cancel(*std::exchange(entry->timer, std::nullopt));  // in case this is a stale one
+  if (entry->busy || !entry->idle_limit) return;
+  if (clock_.Now() - entry->idle_since >= *entry->idle_limit) {
+    const double seconds = std::chrono::duration<double>(*entry->idle_limit).count();
+    Free(*entry, absl::StrCat("expired after ", seconds, " s without a request"), dropped);
+  }
+  Rest(entry);
+}
+
+void SequenceTable::Free(Entry& entry, std::string fate, Dropped& dropped) {
+  if (entry.sequence == nullptr) return;
+  dropped.push_back(std::move(entry.sequence));
+  --open_;
+  --open_by_model_[entry.key.model];
+  if (entry.timer) clock_.Cancel(*std::exchange(entry.timer, std::nullopt));
+  if (!fate.empty()) fates_.Remember(entry.key, std::move(fate));
+}
+
+void SequenceTable::Lose(Carrier& carrier) {
+  if (carrier.lost_.exchange(true)) return;
+  Dropped dropped;
+  std::vector<std::shared_ptr<Sequence>> running;
+  {
+    const std::lock_guard lock(mutex_);
+    std::vector<EntryPtr> idle;
+    for (const auto& [key, entry] : entries_) {
+      if (entry->carrier.get() != &carrier || entry->sequence == nullptr) continue;
+      if (entry->busy) {
+        running.push_back(entry->sequence);
+      } else {
+        idle.push_back(entry);
+      }
+    }
+    for (const EntryPtr& entry : idle) {
+      Free(*entry, kLostFate, dropped);
+      Rest(entry);
+    }
+  }
+  for (const auto& sequence : running) sequence->Cancel();
+}
+
+void SequenceTable::Drain() {
+  const std::lock_guard lock(mutex_);
+  draining_ = true;
+}
+
+bool SequenceTable::draining() const {
+  const std::lock_guard lock(mutex_);
+  return draining_;
+}
+
+int SequenceTable::open_sequences() const {
+  const std::lock_guard lock(mutex_);
+  return open_;
+}
+
+int SequenceTable::active_sequences() const {
+  const std::lock_guard lock(mutex_);
+  return static_cast<int>(
+      std::ranges::count_if(entries_, [](const auto& row) { return !row.second->abandoned(); }));
+}
+
+}  // namespace parley::serving

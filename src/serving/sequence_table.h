@@ -1,0 +1,92 @@
+// The life of every sequence in a server, for all models and front ends.
+//
+// A sequence's requests run one at a time, in order of arrival, and each takes effect in its turn:
+//
+//   START           takes a slot, or begins afresh in the slot that its id already has
+//   END             frees the slot, before the final response leaves
+//   refused START   leaves no sequence with that id
+//   other refusals  leave the sequence as it was
+//
+// The slot is also freed when the sequence has had nothing queued or running for its model's idle
+// limit, and when the carrier of its latest request is lost. A sequence is abandoned once its END
+// has been refused or its carrier has closed. It can still be continued, but it gives its slot to
+// any new sequence that finds none free.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "base/clock.h"
+#include "serving/model.h"
+#include "serving/request.h"
+#include "serving/sequence_key.h"
+
+namespace parley::serving {
+
+struct SequenceLimits {
+  int max_sequences = 1000;
+  // A sequence that has this much waiting takes no more.
+  size_t max_queued_requests = 1024;
+  size_t max_queued_bytes = size_t{16} << 20;
+};
+
+// Thread-safe. It must be owned by a shared_ptr, which running requests share.
+class SequenceTable : public std::enable_shared_from_this<SequenceTable> {
+ public:
+  SequenceTable(SequenceLimits limits, Clock& clock) : limits_(limits), clock_(clock) {}
+
+  // Validates and queues the request. `reply` may be called before this returns.
+  void Submit(ModelHandle model, Request request, Reply reply);
+
+  // Cancels the carrier's requests, now and from now on, and ends their sequences.
+  void Lose(Carrier& carrier);
+
+  // From now on, new sequences are refused.
+  void Drain();
+
+  const SequenceLimits& limits() const { return limits_; }
+  bool draining() const;
+  int open_sequences() const;
+  // The sequences that a shutdown should wait for: all but the abandoned ones.
+  int active_sequences() const;
+
+ private:
+  struct Turn;
+  struct Entry;
+  using EntryPtr = std::shared_ptr<Entry>;
+  // Models' states to destroy once the lock is released.
+  using Dropped = absl::InlinedVector<std::shared_ptr<Sequence>, 2>;
+
+  // Runs the entry's requests until one is left running or none is left.
+  void Pump(const EntryPtr& entry);
+  void OnResponse(const EntryPtr& entry, Response response);
+  void OnIdleTimer(const EntryPtr& entry);
+
+  // These need mutex_.
+  absl::Status RefuseIfQueueIsFull(Entry& entry, const Request& request);
+  absl::Status Admit(Entry& entry, const Request& request, Dropped& dropped);
+  absl::Status MakeRoom(const ModelSpec& model, Dropped& dropped);
+  bool EvictAbandoned(const ModelSpec* only_of, Dropped& dropped);
+  void Settle(Entry& entry, const absl::Status& status, Dropped& dropped);
+  void Rest(const EntryPtr& entry);
+  void Free(Entry& entry, std::string fate, Dropped& dropped);
+
+  const SequenceLimits limits_;
+  Clock& clock_;
+
+  mutable std::mutex mutex_;  // guards what follows, and the entries
+  // Each entry holds a slot, or has requests to answer.
+  absl::flat_hash_map<SequenceKey, EntryPtr> entries_;
+  absl::flat_hash_map<std::string, int> open_by_model_;
+  int open_ = 0;
+  uint64_t serial_ = 0;
+  bool draining_ = false;
+  SequenceFates fates_;
+};
+
+}  // namespace parley::serving

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+
+namespace parley::serving {
+
+// Numbered as in model_config.proto.
+enum class DataType {
+  kInvalid,
+  kBool,
+  kUint8,
+  kUint16,
+  kUint32,
+  kUint64,
+  kInt8,
+  kInt16,
+  kInt32,
+  kInt64,
+  kFp16,
+  kFp32,
+  kFp64,
+  kBytes,
+  kBf16,
+};
+
+// The protocol's names, such as "FP32". An unknown name gives kInvalid.
+std::string_view DataTypeName(DataType type);
+DataType DataTypeNamed(std::string_view name);
+
+using Shape = absl::InlinedVector<int64_t, 4>;
+
+// Such as "[1, 8160]".
+std::string ShapeText(std::span<const int64_t> shape);
+
+struct Tensor {
+  std::string name;
+  DataType type = DataType::kInvalid;
+  Shape shape;
+  // Row-major and little-endian. A BYTES element is a 4-byte length and then that many bytes.
+  std::string data;
+};
+
+// Whether `data` holds exactly the elements that the type and shape call for.
+absl::Status CheckContents(const Tensor& tensor);
+
+void AppendBytesElement(std::string_view element, std::string& data);
+
+// Removes the first element from `data`; nothing if that element is cut short.
+std::optional<std::string_view> TakeBytesElement(std::string_view& data);
+
+}  // namespace parley::serving

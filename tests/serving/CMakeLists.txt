@@ -1,0 +1,1 @@
+parley_test(serving SOURCES sequence_table_test.cc speech_model_test.cc LINK parley_serving_speech)
