@@ -1,5 +1,11 @@
 parley_layer(media
-  SOURCES audio_reader.cc byte_source.cc demuxer.cc ffmpeg_decoder.cc pcm_decoder.cc pcm_stream.cc
-          resampler.cc
+  SOURCES
+    audio_reader.cc
+    byte_source.cc
+    demuxer.cc
+    ffmpeg_decoder.cc
+    pcm_stream.cc
+    resampler.cc
+    wav_decoder.cc
   PUBLIC parley_base
   PRIVATE avcodec avformat avutil sndfile soxr swresample)

@@ -72,7 +72,7 @@ absl::StatusOr<AudioReader> AudioReader::Open(absl::StatusOr<std::unique_ptr<Byt
 absl::Status AudioReader::OpenDecoder() {
   const std::string head = source_->Peek(0, 8);
   if (head.empty()) return absl::InvalidArgumentError("it is empty");
-  decoder_ = OpenPcmDecoder(*source_);
+  decoder_ = OpenWavDecoder(*source_);
   if (decoder_ == nullptr) {
     if (!source_->size() && NeedsSeeking(head)) {
       PARLEY_ASSIGN_OR_RETURN(source_, ByteSource::Spool(*source_));

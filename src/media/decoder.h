@@ -34,8 +34,8 @@ absl::Status CheckFormat(AudioFormat format);
 
 // A decoder refers to its source.
 
-// For uncompressed WAV, AU and SPHERE, through libsndfile. Null for anything else.
-std::unique_ptr<Decoder> OpenPcmDecoder(ByteSource& source);
+// For uncompressed WAV in all its forms, through libsndfile. Null for anything else.
+std::unique_ptr<Decoder> OpenWavDecoder(ByteSource& source);
 
 // For all other formats.
 absl::StatusOr<std::unique_ptr<Decoder>> OpenFfmpegDecoder(ByteSource& source);

@@ -22,6 +22,8 @@ constexpr const char* kContainers =
     "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,dts,eac3,flac,flv,loas,matroska,mov,mp3,mpeg,mpegts,"
     "mxf,nistsphere,ogg,rm,tta,voc,w64,wav,wv";
 constexpr int kBufferBytes = 1 << 15;
+// FFmpeg allocates whatever size a header names. The index of a long video needs tens of MB.
+constexpr size_t kMaxAllocationBytes = 128 << 20;
 // Arbitrary bytes often score 1 as MP3.
 constexpr int kLeastProbeScore = 2;
 // Codecs pad the start and the end, and containers differ in whether they count that.
@@ -39,8 +41,11 @@ int RefuseToOpen(AVFormatContext*, AVIOContext**, const char*, int, AVDictionary
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Demuxer>> Demuxer::Open(ByteSource& source) {
-  static std::once_flag quiet;
-  std::call_once(quiet, av_log_set_level, AV_LOG_QUIET);
+  static std::once_flag configured;
+  std::call_once(configured, [] {
+    av_log_set_level(AV_LOG_QUIET);
+    av_max_alloc(kMaxAllocationBytes);
+  });
   std::unique_ptr<Demuxer> demuxer(new Demuxer(source));
   PARLEY_RETURN_IF_ERROR(demuxer->OpenContainer());
   PARLEY_RETURN_IF_ERROR(demuxer->ChooseTrack());

@@ -2,7 +2,9 @@
 #include "media/audio_reader.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
+#include <array>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -106,6 +108,33 @@ TEST(AudioReader, ReadsToTheEndWhenTheLengthWasNeverFilledIn) {
   }
 }
 
+TEST(AudioReader, ReadsWhatWasWrittenToAPipe) {
+  for (const std::string format : {"wav", "wav -rf64 always", "au", "flac", "ogg", "matroska"}) {
+    const Pipe pipe = OutputOf("ffmpeg -nostdin -v error -f lavfi -i sine=d=3 -f " + format + " -");
+    const Audio audio = Must(Drain(AudioReader::OpenDescriptor(fileno(pipe.get()), "pipe")));
+    EXPECT_EQ(audio.samples.size(), 3 * 44100) << format;
+    EXPECT_THAT(audio.warnings, IsEmpty()) << format;
+  }
+}
+
+// It would hang if the reader waited for more than it was asked for.
+TEST(AudioReader, GivesTheSamplesOfAPipeThatIsStillOpen) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  const std::string wav = Wav(8000, 1, std::vector<int16_t>(2048, 5), 0xffffffff);
+  ASSERT_EQ(write(ends[1], wav.data(), wav.size()), wav.size());
+  AudioReader reader = Must(AudioReader::OpenDescriptor(ends[0], "pipe"));
+  EXPECT_EQ(Must(reader.ReadMixed(2000)), std::vector<float>(2000, 5));
+  for (const int end : ends) close(end);
+}
+
+TEST(AudioReader, ReadsBigEndianWav) {
+  using namespace std::string_literals;
+  const std::string wav =
+      "RIFX\0\0\0\50WAVEfmt \0\0\0\20\0\1\0\1\0\0\x1f\x40\0\0\x3e\x80\0\2\0\20data\0\0\0\4"s;
+  EXPECT_THAT(Must(FromBytes(wav + "\1\2\xff\xfe")).samples, ElementsAre(258, -2));
+}
+
 TEST(AudioReader, TakesAFileWithNoSamples) {
   const Audio audio = Must(FromBytes(Wav(16000, 1, {})));
   EXPECT_THAT(audio.samples, IsEmpty());
@@ -125,6 +154,14 @@ TEST(AudioReader, NamesTheFileAndTheFault) {
   EXPECT_THAT(AudioReader::OpenFile("gone.wav"), Fails(absl::StatusCode::kNotFound, "gone.wav"));
   EXPECT_THAT(AudioReader::OpenFile(Ffmpeg(dir, "-f lavfi -i color=d=0.1:s=16x16 -f avi")),
               Fails(kInvalid, "no sound track"));
+}
+
+TEST(AudioReader, DoesNotLoopOnAChunkThatPointsAtItself) {
+  const test::TempDir dir;
+  const fs::path file = dir.Write("clip", Wav(8000, 1, {1}).insert(12, "bext\xf8\xff\xff\xff"));
+  EXPECT_THAT(ThroughPipe(file), Fails(kInvalid, "damaged"));
+  fs::resize_file(file, uintmax_t{1} << 32);  // sparse
+  EXPECT_THAT(AudioReader::OpenFile(file), Fails(kInvalid, "damaged"));
 }
 
 TEST(AudioReader, FollowsNoPlaylist) {
