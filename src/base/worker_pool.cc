@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -20,7 +21,11 @@ int UsableCpus() {
 
 // The first caller fixes the size.
 WorkerPool& SharedPool(int threads) {
-  static auto* const pool = new WorkerPool(threads);
+  static auto* const pool = [threads] {
+    // A task that has given its answer may still be tidying up when the program ends.
+    std::atexit([] { WorkerPool::Shared().Halt(); });
+    return new WorkerPool(threads);
+  }();
   return *pool;
 }
 
@@ -51,7 +56,7 @@ WorkerPool::WorkerPool(int threads) {
   for (int i = 0; i < threads; ++i) {
     threads_.emplace_back([this] {
       pthread_setname_np(pthread_self(), "parley-worker");
-      while (Task task = Take()) std::move(task)();
+      Work();
     });
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
@@ -74,17 +79,31 @@ void WorkerPool::Post(WorkClass work_class, Task task) {
   wake_.notify_one();
 }
 
-Executor::Task WorkerPool::Take() {
+void WorkerPool::Halt() {
+  const bool on_worker =
+      std::ranges::count(threads_, std::this_thread::get_id(), &std::thread::get_id) > 0;
+  std::unique_lock lock(mutex_);
+  halted_ = true;
+  wake_.wait(lock, [&] { return running_ == (on_worker ? 1 : 0); });
+}
+
+void WorkerPool::Work() {
   std::unique_lock lock(mutex_);
   while (true) {
-    for (std::deque<Task>& queue : queues_) {
-      if (queue.empty()) continue;
-      Task task = std::move(queue.front());
-      queue.pop_front();
-      return task;
+    const auto queue = std::ranges::find_if(queues_, [](const auto& q) { return !q.empty(); });
+    if (queue == queues_.end() || halted_) {
+      if (stopping_) return;
+      wake_.wait(lock);
+      continue;
     }
-    if (stopping_) return nullptr;
-    wake_.wait(lock);
+    Task task = std::move(queue->front());
+    queue->pop_front();
+    ++running_;
+    lock.unlock();
+    std::exchange(task, nullptr)();
+    lock.lock();
+    --running_;
+    if (halted_) wake_.notify_all();
   }
 }
 

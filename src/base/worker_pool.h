@@ -23,14 +23,18 @@ class WorkerPool final : public Executor {
   void Post(WorkClass work_class, Task task) override;
   int concurrency() const override { return static_cast<int>(threads_.size()); }
 
+  // Waits for the running tasks, and starts no others.
+  void Halt();
+
  private:
-  // Blocks for the next task; returns an empty one when the pool has stopped and drained.
-  Task Take();
+  void Work();
 
   std::mutex mutex_;
   std::condition_variable wake_;
   std::array<std::deque<Task>, 3> queues_;  // by WorkClass; guarded by mutex_
   bool stopping_ = false;                   // guarded by mutex_
+  bool halted_ = false;                     // guarded by mutex_
+  int running_ = 0;                         // guarded by mutex_
   std::vector<std::thread> threads_;
 };
 

@@ -1,0 +1,128 @@
+#include "base/derived_file.h"
+
+#include <sys/stat.h>
+
+#include <array>
+#include <cstring>
+#include <fstream>
+#include <optional>
+#include <utility>
+
+#include "absl/crc/crc32c.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+
+namespace parley {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kAlignment = 64;
+constexpr std::array<char, 8> kMagic = {'P', 'A', 'R', 'L', 'E', 'Y', '0', '1'};
+
+// After the header, each section has its size in a block of its own, then its padded bytes.
+struct Header {
+  std::array<char, 8> magic = kMagic;
+  uint32_t version = 0;
+  uint32_t checksum = 0;  // of all that follows the header
+  uint64_t sources = 0;
+  std::array<char, 40> unused{};
+};
+
+static_assert(sizeof(Header) == kAlignment);
+
+uint64_t Fnv(std::string_view text) {
+  uint64_t hash = 0xCBF29CE484222325;
+  for (const unsigned char byte : text) hash = (hash ^ byte) * 0x100000001B3;
+  return hash;
+}
+
+size_t Padding(size_t size) { return -size % kAlignment; }
+
+// Reads instead of touching the mapping, so that only the parts in use become resident.
+uint32_t ChecksumAfterHeader(const fs::path& path) {
+  std::ifstream in(path, std::ios::binary);
+  in.seekg(sizeof(Header));
+  std::vector<char> block(1 << 18);
+  absl::crc32c_t checksum{0};
+  while (in.read(block.data(), std::ssize(block)).gcount() > 0) {
+    checksum = absl::ExtendCrc32c(checksum, std::string_view(block.data(), in.gcount()));
+  }
+  return static_cast<uint32_t>(checksum);
+}
+
+std::optional<DerivedFile::Sections> Map(const fs::path& path, const Header& wanted) {
+  absl::StatusOr<MappedFile> opened = MappedFile::Open(path);
+  if (!opened.ok() || opened->bytes().size() < sizeof(Header)) return std::nullopt;
+  const auto file = std::make_shared<const MappedFile>(*std::move(opened));
+  const auto& header = *reinterpret_cast<const Header*>(file->bytes().data());
+  if (header.magic != wanted.magic || header.version != wanted.version ||
+      header.sources != wanted.sources || header.checksum != ChecksumAfterHeader(path)) {
+    return std::nullopt;
+  }
+  DerivedFile::Sections sections;
+  for (std::string_view rest = file->bytes().substr(sizeof(Header)); !rest.empty();) {
+    uint64_t size = 0;
+    if (rest.size() < kAlignment || rest.size() % kAlignment != 0) return std::nullopt;
+    std::memcpy(&size, rest.data(), sizeof(size));
+    rest.remove_prefix(kAlignment);
+    if (size > rest.size()) return std::nullopt;
+    sections.emplace_back(std::span(rest.data(), size), file);
+    rest.remove_prefix(size + Padding(size));
+  }
+  return sections;
+}
+
+absl::Status Write(const fs::path& path, const Header& identity,
+                   const DerivedFile::Sections& sections) {
+  std::error_code ignored;  // the write reports it
+  fs::create_directories(path.parent_path(), ignored);
+  static constexpr std::array<char, kAlignment> kZeros{};
+  std::vector<std::array<char, kAlignment>> sizes(sections.size());
+  std::vector<std::string_view> pieces(1);
+  for (size_t i = 0; i < sections.size(); ++i) {
+    const uint64_t size = sections[i].bytes.size();
+    std::memcpy(sizes[i].data(), &size, sizeof(size));
+    pieces.insert(
+        pieces.end(),
+        {{sizes[i].data(), kAlignment}, sections[i].bytes, {kZeros.data(), Padding(size)}});
+  }
+  absl::crc32c_t checksum{0};
+  for (const std::string_view piece : pieces) checksum = absl::ExtendCrc32c(checksum, piece);
+  Header header = identity;
+  header.checksum = static_cast<uint32_t>(checksum);
+  pieces[0] = {reinterpret_cast<const char*>(&header), sizeof(header)};
+  return WriteFileAtomically(path, pieces);
+}
+
+}  // namespace
+
+absl::StatusOr<DerivedFile> DerivedFile::OpenOrBuild(
+    const Recipe& recipe, absl::FunctionRef<absl::StatusOr<Sections>()> build) {
+  // The name depends on the paths alone, so that a changed source replaces its old entry.
+  std::string paths;
+  std::string states;
+  for (const fs::path& source : recipe.sources) {
+    struct stat info{};
+    if (stat(source.c_str(), &info) != 0) continue;
+    std::error_code ignored;
+    absl::StrAppend(&paths, fs::canonical(source, ignored).string(), "\n");
+    absl::StrAppend(&states, info.st_size, " ", info.st_mtim.tv_sec, " ", info.st_mtim.tv_nsec,
+                    "\n");
+  }
+  const fs::path path =
+      recipe.folder / absl::StrCat(recipe.kind, "-", absl::Hex(Fnv(paths), absl::kZeroPad16));
+  const Header header{.version = recipe.version, .sources = Fnv(paths + states)};
+
+  DerivedFile file;
+  std::optional<Sections> mapped = Map(path, header);
+  if (!mapped) {
+    PARLEY_ASSIGN_OR_RETURN(file.sections_, build());
+    file.stored_ = Write(path, header, file.sections_);
+    if (file.stored_.ok()) mapped = Map(path, header);
+  }
+  if (mapped) file.sections_ = *std::move(mapped);
+  return file;
+}
+
+}  // namespace parley
