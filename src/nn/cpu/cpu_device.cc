@@ -1,0 +1,194 @@
+#include "nn/cpu/cpu_device.h"
+
+#include <hwy/aligned_allocator.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <vector>
+
+#include "nn/cpu/matmul.h"
+#include "nn/cpu/row_kernels.h"
+
+namespace parley::nn {
+namespace {
+
+struct CpuBuffer final : Buffer {
+  explicit CpuBuffer(size_t size) : values(size) {}
+  size_t size() const override { return values.size(); }
+
+  hwy::AlignedVector<float> values;
+};
+
+const float* Data(const Buffer* buffer) {
+  return buffer == nullptr ? nullptr : static_cast<const CpuBuffer*>(buffer)->values.data();
+}
+float* Data(Buffer* buffer) { return static_cast<CpuBuffer*>(buffer)->values.data(); }
+
+std::span<const float> Row(const Rows& rows, int index) {
+  return {Data(rows.buffer) + rows.starts[index], static_cast<size_t>(rows.width)};
+}
+std::span<float> Row(const Matrix& matrix, int index) {
+  const auto width = static_cast<size_t>(matrix.width);
+  return {Data(matrix.buffer) + matrix.start + index * width, width};
+}
+
+cpu::RowEpilogue ForRow(const Epilogue& epilogue, int index) {
+  cpu::RowEpilogue row{Data(epilogue.bias), epilogue.relu, Data(epilogue.scale),
+                       Data(epilogue.shift)};
+  if (epilogue.residual != nullptr) {
+    row.residual = Row(*epilogue.residual, index).data();
+    row.residual_scale = epilogue.residual->scale;
+  }
+  return row;
+}
+
+struct CpuWeights final : Weights {
+  CpuWeights(std::span<const float> matrix, int outputs, WeightType weight_type)
+      : type(weight_type), inputs(matrix.size() / outputs) {
+    std::vector<int8_t> levels;
+    if (type == WeightType::kInt8) levels = Quantize(matrix);
+    const void* data = levels.empty() ? static_cast<const void*>(matrix.data()) : levels.data();
+    product = std::make_unique<cpu::MatMul>(data, outputs, static_cast<int>(inputs), type);
+  }
+
+  std::vector<int8_t> Quantize(std::span<const float> matrix) {
+    const float top_level = cpu::HasExactInt8Sums() ? 127 : 63;
+    std::vector<int8_t> levels(matrix.size());
+    for (size_t start = 0; start < matrix.size(); start += inputs) {
+      float largest = 1e-30F;
+      for (const float w : matrix.subspan(start, inputs)) largest = std::max(largest, std::abs(w));
+      const float factor = top_level / largest;
+      int sum = 0;
+      for (size_t i = start; i < start + inputs; ++i) {
+        levels[i] = static_cast<int8_t>(matrix[i] * factor + std::copysign(0.5F, matrix[i]));
+        sum += levels[i];
+      }
+      steps.push_back(1 / factor);
+      sums.push_back(static_cast<float>(sum) / factor);
+    }
+    return levels;
+  }
+
+  WeightType type;
+  size_t inputs;
+  hwy::AlignedVector<float> steps;
+  hwy::AlignedVector<float> sums;
+  std::unique_ptr<cpu::MatMul> product;
+};
+
+template <typename T>
+T* Tile(hwy::AlignedVector<T>& storage, size_t width) {
+  if (storage.size() < cpu::kTileRows * width) storage.resize(cpu::kTileRows * width);
+  return storage.data();
+}
+
+class CpuQueue final : public Queue {
+ public:
+  void Upload(std::span<const float> from, Buffer& to, size_t start) override {
+    std::ranges::copy(from, Data(&to) + start);
+  }
+
+  void Download(const Buffer& from, size_t start, std::span<float> to) override {
+    std::copy_n(Data(&from) + start, to.size(), to.begin());
+  }
+
+  void CopyAll(std::span<const Copy> copies) override {
+    for (const Copy& copy : copies) {
+      std::copy_n(Data(copy.from) + copy.from_start, copy.count, Data(copy.to) + copy.to_start);
+    }
+  }
+
+  void Product(std::span<const Rows> parts, const Weights& weights, const Epilogue& epilogue,
+               const Matrix& out) override {
+    const auto& packed = static_cast<const CpuWeights&>(weights);
+    for (int first = 0; first < out.rows; first += cpu::kTileRows) {
+      const int count = std::min(cpu::kTileRows, out.rows - first);
+      if (packed.type == WeightType::kInt8) {
+        Int8Tile(parts, packed, epilogue, out, first, count);
+      } else {
+        Fp32Tile(parts, packed, epilogue, out, first, count);
+      }
+    }
+  }
+
+  void Sum(std::span<const Rows> parts, const Epilogue& epilogue, const Matrix& out) override {
+    for (int i = 0; i < out.rows; ++i) {
+      const std::span<float> row = Row(out, i);
+      std::ranges::fill(row, 0.0F);
+      for (const Rows& part : parts) {
+        cpu::AddScaled(Row(part, i).data(), part.scale, row.subspan(part.column, part.width));
+      }
+      cpu::FinishRow(row.data(), ForRow(epilogue, i), row);
+    }
+  }
+
+  void NormalizeRms(const Matrix& rows, float target_rms) override {
+    for (int i = 0; i < rows.rows; ++i) cpu::NormalizeRms(Row(rows, i), target_rms);
+  }
+
+  void LogSoftmax(const Matrix& rows) override {
+    for (int i = 0; i < rows.rows; ++i) cpu::LogSoftmax(Row(rows, i));
+  }
+
+ private:
+  void Fp32Tile(std::span<const Rows> parts, const CpuWeights& weights, const Epilogue& epilogue,
+                const Matrix& out, int first, int count) {
+    float* in = Tile(floats_in_, weights.inputs);
+    float* sums = Tile(floats_out_, out.width);
+    for (int i = 0; i < count; ++i) {
+      for (const Rows& part : parts) {
+        std::ranges::copy(Row(part, first + i), in + i * weights.inputs + part.column);
+      }
+    }
+    weights.product->Run(in, count, sums, context_);
+    for (int i = first; i < first + count; ++i, sums += out.width) {
+      cpu::FinishRow(sums, ForRow(epilogue, i), Row(out, i));
+    }
+  }
+
+  void Int8Tile(std::span<const Rows> parts, const CpuWeights& weights, const Epilogue& epilogue,
+                const Matrix& out, int first, int count) {
+    uint8_t* in = Tile(levels_in_, weights.inputs);
+    int32_t* sums = Tile(levels_out_, out.width);
+    std::array<cpu::RowScale, cpu::kTileRows> scales;
+    pieces_.resize(parts.size());
+    for (int i = 0; i < count; ++i) {
+      for (size_t p = 0; p < parts.size(); ++p) pieces_[p] = Row(parts[p], first + i);
+      scales[i] = cpu::QuantizeRow(pieces_, in + i * weights.inputs);
+    }
+    weights.product->Run(in, count, sums, context_);
+    for (int i = 0; i < count; ++i, sums += out.width) {
+      cpu::FinishQuantizedRow(sums, scales[i], weights.steps.data(), weights.sums.data(),
+                              ForRow(epilogue, first + i), Row(out, first + i));
+    }
+  }
+
+  cpu::MatMulContext context_;
+  hwy::AlignedVector<float> floats_in_;
+  hwy::AlignedVector<float> floats_out_;
+  hwy::AlignedVector<uint8_t> levels_in_;
+  hwy::AlignedVector<int32_t> levels_out_;
+  std::vector<std::span<const float>> pieces_;
+};
+
+class Cpu final : public Device {
+ public:
+  std::unique_ptr<Buffer> Allocate(size_t size) const override {
+    return std::make_unique<CpuBuffer>(size);
+  }
+  std::unique_ptr<Weights> Pack(std::span<const float> matrix, int outputs,
+                                WeightType type) const override {
+    return std::make_unique<CpuWeights>(matrix, outputs, type);
+  }
+  std::unique_ptr<Queue> NewQueue() const override { return std::make_unique<CpuQueue>(); }
+};
+
+}  // namespace
+
+const Device& CpuDevice() {
+  static const auto* const device = new Cpu;
+  return *device;
+}
+
+}  // namespace parley::nn

@@ -1,0 +1,189 @@
+#include "nn/cpu/row_kernels.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "nn/cpu/row_kernels.cc"
+#include <hwy/foreach_target.h>
+// foreach_target.h must come first.
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace parley::nn::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+
+// A whole vector of a row, or what is left at its end.
+template <bool kWhole>
+struct Piece {
+  size_t start;
+  size_t count;
+
+  template <typename T>
+  HWY_INLINE auto Load(const T* row) const {
+    const hn::Rebind<T, Floats> d;
+    return kWhole ? hn::LoadU(d, row + start) : hn::LoadN(d, row + start, count);
+  }
+  HWY_INLINE Vector LoadOr(const float* row, Vector filler) const {
+    return kWhole ? Load(row) : hn::LoadNOr(filler, Floats(), row + start, count);
+  }
+  template <typename V, typename T>
+  HWY_INLINE void Store(V values, T* row) const {
+    const hn::Rebind<T, Floats> d;
+    if constexpr (kWhole) {
+      hn::StoreU(values, d, row + start);
+    } else {
+      hn::StoreN(values, d, row + start, count);
+    }
+  }
+};
+
+template <typename Body>
+HWY_INLINE void ForEachPiece(size_t size, Body body) {
+  const size_t lanes = hn::Lanes(Floats());
+  size_t i = 0;
+  for (; i + lanes <= size; i += lanes) body(Piece<true>{i, lanes});
+  if (i < size) body(Piece<false>{i, size - i});
+}
+
+template <typename Source>
+HWY_INLINE void Finish(Source source, const RowEpilogue epilogue, std::span<float> out) {
+  const Floats d;
+  ForEachPiece(out.size(), [&](auto piece) HWY_ATTR {
+    Vector x = source(piece);
+    if (epilogue.bias != nullptr) x = hn::Add(x, piece.Load(epilogue.bias));
+    if (epilogue.relu) x = hn::Max(x, hn::Zero(d));
+    if (epilogue.scale != nullptr) {
+      x = hn::MulAdd(x, piece.Load(epilogue.scale), piece.Load(epilogue.shift));
+    }
+    if (epilogue.residual != nullptr) {
+      x = hn::MulAdd(piece.Load(epilogue.residual), hn::Set(d, epilogue.residual_scale), x);
+    }
+    piece.Store(x, out.data());
+  });
+}
+
+RowScale QuantizeRow(std::span<const std::span<const float>> parts, uint8_t* out) {
+  const Floats d;
+  Vector low = hn::Zero(d);
+  Vector high = hn::Zero(d);
+  for (const std::span<const float> part : parts) {
+    ForEachPiece(part.size(), [&](auto piece) HWY_ATTR {
+      const Vector x = piece.Load(part.data());
+      low = hn::Min(low, x);
+      high = hn::Max(high, x);
+    });
+  }
+  RowScale scale{.low = hn::ReduceMin(d, low)};
+  scale.step = std::max((hn::ReduceMax(d, high) - scale.low) / 255, 1e-30F);
+  const Vector factor = hn::Set(d, 1 / scale.step);
+  const Vector offset = hn::Set(d, -scale.low / scale.step);
+  for (const std::span<const float> part : parts) {
+    ForEachPiece(part.size(), [&, out](auto piece) HWY_ATTR {
+      const auto level = hn::NearestInt(hn::MulAdd(piece.Load(part.data()), factor, offset));
+      piece.Store(hn::DemoteTo(hn::Rebind<uint8_t, Floats>(), level), out);
+    });
+    out += part.size();
+  }
+  return scale;
+}
+
+void FinishRow(const float* in, const RowEpilogue& epilogue, std::span<float> out) {
+  Finish([in](auto piece) HWY_ATTR { return piece.Load(in); }, epilogue, out);
+}
+
+void FinishQuantizedRow(const int32_t* in, RowScale scale, const float* weight_steps,
+                        const float* weight_sums, const RowEpilogue& epilogue,
+                        std::span<float> out) {
+  const Floats d;
+  const Vector step = hn::Set(d, scale.step);
+  const Vector low = hn::Set(d, scale.low);
+  const auto dequantize = [=](auto piece) HWY_ATTR {
+    return hn::MulAdd(hn::ConvertTo(d, piece.Load(in)), hn::Mul(step, piece.Load(weight_steps)),
+                      hn::Mul(low, piece.Load(weight_sums)));
+  };
+  Finish(dequantize, epilogue, out);
+}
+
+void AddScaled(const float* in, float scale, std::span<float> out) {
+  FinishRow(out.data(), {.residual = in, .residual_scale = scale}, out);
+}
+
+void NormalizeRms(std::span<float> row, float target_rms) {
+  const Floats d;
+  Vector squares = hn::Zero(d);
+  ForEachPiece(row.size(), [&](auto piece) HWY_ATTR {
+    const Vector x = piece.Load(row.data());
+    squares = hn::MulAdd(x, x, squares);
+  });
+  const float mean_square = hn::ReduceSum(d, squares) / static_cast<float>(row.size());
+  const Vector factor = hn::Set(d, target_rms / std::sqrt(std::max(mean_square, 0x1p-66F)));
+  ForEachPiece(row.size(), [&](auto piece) HWY_ATTR {
+    piece.Store(hn::Mul(piece.Load(row.data()), factor), row.data());
+  });
+}
+
+void LogSoftmax(std::span<float> row) {
+  const Floats d;
+  const Vector lowest = hn::Set(d, -1e30F);
+  Vector high = lowest;
+  ForEachPiece(row.size(), [&](auto piece) HWY_ATTR {
+    high = hn::Max(high, piece.LoadOr(row.data(), lowest));
+  });
+  high = hn::MaxOfLanes(d, high);
+  Vector sum = hn::Zero(d);
+  ForEachPiece(row.size(), [&](auto piece) HWY_ATTR {
+    sum = hn::Add(sum, hn::Exp(d, hn::Sub(piece.LoadOr(row.data(), lowest), high)));
+  });
+  const Vector total = hn::Add(high, hn::Set(d, std::log(hn::ReduceSum(d, sum))));
+  ForEachPiece(row.size(), [&](auto piece) HWY_ATTR {
+    piece.Store(hn::Sub(piece.Load(row.data()), total), row.data());
+  });
+}
+
+}  // namespace
+}  // namespace parley::nn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace parley::nn::cpu {
+
+HWY_EXPORT(QuantizeRow);
+HWY_EXPORT(FinishRow);
+HWY_EXPORT(FinishQuantizedRow);
+HWY_EXPORT(AddScaled);
+HWY_EXPORT(NormalizeRms);
+HWY_EXPORT(LogSoftmax);
+
+RowScale QuantizeRow(std::span<const std::span<const float>> parts, uint8_t* out) {
+  return HWY_DYNAMIC_DISPATCH(QuantizeRow)(parts, out);
+}
+
+void FinishRow(const float* in, const RowEpilogue& epilogue, std::span<float> out) {
+  HWY_DYNAMIC_DISPATCH(FinishRow)(in, epilogue, out);
+}
+
+void FinishQuantizedRow(const int32_t* in, RowScale scale, const float* weight_steps,
+                        const float* weight_sums, const RowEpilogue& epilogue,
+                        std::span<float> out) {
+  HWY_DYNAMIC_DISPATCH(FinishQuantizedRow)(in, scale, weight_steps, weight_sums, epilogue, out);
+}
+
+void AddScaled(const float* in, float scale, std::span<float> out) {
+  HWY_DYNAMIC_DISPATCH(AddScaled)(in, scale, out);
+}
+
+void NormalizeRms(std::span<float> row, float target_rms) {
+  HWY_DYNAMIC_DISPATCH(NormalizeRms)(row, target_rms);
+}
+
+void LogSoftmax(std::span<float> row) { HWY_DYNAMIC_DISPATCH(LogSoftmax)(row); }
+
+}  // namespace parley::nn::cpu
+#endif

@@ -1,0 +1,110 @@
+// What a network needs from a processor: opaque memory, packed weights and a few fused ops.
+// Uses the standard library only. Failure to allocate throws.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace parley::nn {
+
+// Floats in a device's memory.
+class Buffer {
+ public:
+  virtual ~Buffer() = default;
+  virtual size_t size() const = 0;
+};
+
+enum class WeightType { kFp32, kInt8 };
+
+// A matrix packed for one device's products. Immutable; any number of queues may use it at once.
+class Weights {
+ public:
+  virtual ~Weights() = default;
+};
+
+// Rows of equal width anywhere in a buffer. Listing each row's place is what lets one op serve a
+// ragged batch, and read neighbouring frames, with no copy.
+struct Rows {
+  const Buffer* buffer = nullptr;
+  std::span<const uint32_t> starts;
+  int width = 0;
+  // The columns of the op's input that these rows fill, from this one on.
+  int column = 0;
+  float scale = 1;
+};
+
+// Rows that follow each other in a buffer.
+struct Matrix {
+  Buffer* buffer = nullptr;
+  size_t start = 0;
+  int rows = 0;
+  int width = 0;
+};
+
+// Applied to an op's result in the order of the fields. Vectors have one value a column.
+struct Epilogue {
+  const Buffer* bias = nullptr;
+  bool relu = false;
+  const Buffer* scale = nullptr;  // scale and shift come together
+  const Buffer* shift = nullptr;
+  const Rows* residual = nullptr;
+};
+
+struct Copy {
+  const Buffer* from = nullptr;
+  size_t from_start = 0;
+  Buffer* to = nullptr;
+  size_t to_start = 0;
+  size_t count = 0;
+};
+
+// Runs ops in the order of the calls. Arguments other than buffers and weights may be freed once a
+// call returns. A row's result never depends on the other rows. For one thread at a time.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  virtual void Upload(std::span<const float> from, Buffer& to, size_t start) = 0;
+  // Waits for the earlier ops.
+  virtual void Download(const Buffer& from, size_t start, std::span<float> to) = 0;
+  virtual void CopyAll(std::span<const Copy> copies) = 0;
+
+  // out = epilogue(parts * weights^T). The parts lie side by side, in order, with a scale of 1.
+  virtual void Product(std::span<const Rows> parts, const Weights& weights,
+                       const Epilogue& epilogue, const Matrix& out) = 0;
+  // out = epilogue(the sum of the scaled parts, each in its own columns).
+  virtual void Sum(std::span<const Rows> parts, const Epilogue& epilogue, const Matrix& out) = 0;
+
+  // In place, row by row.
+  virtual void NormalizeRms(const Matrix& rows, float target_rms) = 0;
+  virtual void LogSoftmax(const Matrix& rows) = 0;
+};
+
+// Thread-safe.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // The contents are undefined.
+  virtual std::unique_ptr<Buffer> Allocate(size_t size) const = 0;
+  // `matrix` has a row for each output. With kInt8, each row of weights and each row of a product's
+  // input gets a scale of its own.
+  virtual std::unique_ptr<Weights> Pack(std::span<const float> matrix, int outputs,
+                                        WeightType type) const = 0;
+  virtual std::unique_ptr<Queue> NewQueue() const = 0;
+
+  std::unique_ptr<Buffer> Store(std::span<const float> values) const {
+    std::unique_ptr<Buffer> buffer = Allocate(values.size());
+    NewQueue()->Upload(values, *buffer, 0);
+    return buffer;
+  }
+
+  // Makes `buffer` hold at least `size` floats, dropping its contents if it has to grow.
+  void Reserve(std::unique_ptr<Buffer>& buffer, size_t size) const {
+    if (buffer == nullptr || buffer->size() < size) buffer = Allocate(size);
+  }
+};
+
+}  // namespace parley::nn
