@@ -18,6 +18,7 @@ add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers
                     -fno-semantic-interposition)
 
 include(cmake/Layers.cmake)
+include(cmake/Highway.cmake)
 include(cmake/Kaldi.cmake)
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
@@ -25,8 +26,10 @@ find_package(spdlog CONFIG REQUIRED)
 
 add_subdirectory(proto)
 add_subdirectory(src/base)
+add_subdirectory(src/nn)
 add_subdirectory(src/media)
 add_subdirectory(src/hub)
+add_subdirectory(src/speech)
 add_subdirectory(src/serving)
 add_subdirectory(src/frontend/grpc)
 add_subdirectory(src/cli)

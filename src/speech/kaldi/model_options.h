@@ -1,0 +1,21 @@
+// Kaldi's option files, read into a ModelSpec.
+#pragma once
+
+#include <filesystem>
+
+#include "absl/status/status.h"
+#include "speech/kaldi/model_spec.h"
+
+namespace parley::speech {
+
+// Reads model.conf or online.conf (if `config` is not empty), with `overrides` on top. The files
+// that it names are also sought under `folder`, since models are often moved after they are made.
+absl::Status ReadModelOptions(const std::filesystem::path& config,
+                              const std::filesystem::path& folder, const KaldiOptions& overrides,
+                              ModelSpec& spec);
+
+// Reads the options of the lattice postprocessor in Kaldi's CUDA pipeline.
+absl::Status ReadPostprocessorOptions(const std::filesystem::path& path,
+                                      const std::filesystem::path& folder, ModelSpec& spec);
+
+}  // namespace parley::speech
