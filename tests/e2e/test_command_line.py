@@ -1,0 +1,39 @@
+"""Help, the version and wrong use."""
+
+import re
+
+import pytest
+
+
+def test_version_and_help(parley):
+    assert re.fullmatch(r"parley \d+\.\d+\.\d+\n", parley("--version").stdout)
+    assert "transcribe" in parley("--help").stdout
+    assert "--precision" in parley("transcribe", "--help").stdout
+
+
+def test_it_runs_with_no_environment(parley):
+    assert parley("--version", env={"PATH": "", "LD_LIBRARY_PATH": ""}).stdout.startswith("parley")
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        ([], "transcribe"),
+        (["dance"], "dance"),
+        (["pull"], "SOURCE"),
+        (["models", "remove"], "NAME"),
+        (["transcribe"], "FILE"),
+        (["transcribe", "a.wav", "--colour"], "--colour"),
+        (["transcribe", "a.wav", "--format", "doc"], "text, json, ctm"),
+        (["transcribe", "a.wav", "--precision", "fp64"], "fp32, int8"),
+        (["transcribe", "a.wav", "--threads", "0"], "from 1 to 1024"),
+        (["transcribe", "a.wav", "--threads", "two"], '"two"'),
+        (["transcribe", "a.wav", "--beam", "nan"], "--beam"),
+        (["transcribe", "a.wav", "--model"], "--model"),
+        (["transcribe", "-", "-"], "only once"),
+    ],
+)
+def test_wrong_use_gives_status_2(parley, args, cause):
+    result = parley(*args, status=2)
+    assert result.stdout == ""
+    assert cause in result.stderr
