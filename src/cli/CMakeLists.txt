@@ -22,7 +22,7 @@ parley_layer(cli
     parley_media
     parley_serving_config
     parley_serving_speech
-    $<TARGET_NAME_IF_EXISTS:parley_speech>
+    parley_speech
     absl::cord
     CLI11::CLI11
     indicators::indicators
