@@ -5,6 +5,7 @@
 int main(int argc, char** argv) {
   const std::vector<parley::cli::Command> commands = {
       parley::cli::TranscribeCommand(),
+      parley::cli::ServeCommand(),
       parley::cli::PullCommand(),
       parley::cli::ModelsCommand(),
   };

@@ -135,13 +135,9 @@ absl::Status Serve(const ServeFlags& flags) {
 }
 
 template <typename Number>
-Flag NumberFlag(std::string name, std::string help, Number* value, double least,
+Flag NumberFlag(const char* name, const char* help, Number* value, double least,
                 double most = std::numeric_limits<int>::max()) {
-  return {.name = std::move(name),
-          .help = std::move(help),
-          .value = value,
-          .value_name = "N",
-          .range = {{least, most}}};
+  return {.name = name, .help = help, .value = value, .value_name = "N", .range = {{least, most}}};
 }
 
 }  // namespace

@@ -21,10 +21,10 @@ std::string KeysOf(const Map& map) {
 
 }  // namespace
 
-absl::Status Repository::Add(ModelHandle model) {
+absl::Status Repository::Add(const ModelHandle& model) {
   const ModelSpec& spec = model->spec();
   const std::unique_lock lock(mutex_);
-  if (models_[spec.name].try_emplace(spec.version, std::move(model)).second) {
+  if (models_[spec.name].try_emplace(spec.version, model).second) {
     return absl::OkStatus();
   }
   return absl::AlreadyExistsError(

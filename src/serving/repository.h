@@ -17,7 +17,7 @@ namespace parley::serving {
 class Repository {
  public:
   // ALREADY_EXISTS if its name and version are taken.
-  absl::Status Add(ModelHandle model);
+  absl::Status Add(const ModelHandle& model);
 
   // An empty version means the highest.
   absl::StatusOr<ModelHandle> Find(std::string_view name, std::string_view version) const;

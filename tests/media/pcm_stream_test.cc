@@ -30,7 +30,7 @@ std::string Wav(const std::string& chunks) { return RiffChunk("RIFF", "WAVE" + c
 // Decodes the bytes in pieces of many random sizes, which must all give the same.
 absl::StatusOr<std::vector<float>> Decode(std::string_view bytes,
                                           PcmEncoding encoding = PcmEncoding::kS16) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a test must repeat.
   const auto in_pieces = [&](size_t largest) -> absl::StatusOr<std::vector<float>> {
     PcmStream stream({.encoding = encoding, .sample_rate = 16000});
     std::vector<float> samples;
@@ -38,7 +38,7 @@ absl::StatusOr<std::vector<float>> Decode(std::string_view bytes,
     do {
       const std::string_view piece = rest.substr(0, random() % (largest + 1));
       rest.remove_prefix(piece.size());
-      const absl::Status status = stream.Decode(piece, rest.empty(), samples);
+      absl::Status status = stream.Decode(piece, rest.empty(), samples);
       if (!status.ok()) return status;
     } while (!rest.empty());
     return samples;
@@ -104,7 +104,7 @@ TEST(PcmStream, IsUnchangedByARefusedPiece) {
 
 TEST(PcmStream, GivesTheSameForDamagedHeadersHoweverTheyAreCut) {
   const std::string wav = Wav(Format(1, 2, 8000, 16) + RiffChunk("data", std::string(24, 'a')));
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): a test must repeat.
   for (int trial = 0; trial < 300; ++trial) {
     std::string damaged = wav;
     damaged[random() % 44] = static_cast<char>(random());

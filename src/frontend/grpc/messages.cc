@@ -1,9 +1,12 @@
 #include "frontend/grpc/messages.h"
 
+#include <utf8_validity.h>
+
 #include <cstring>
 #include <string_view>
 #include <utility>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "grpc_service.pb.h"
@@ -218,7 +221,10 @@ void EncodeStreamResponse(const Echo& echo, serving::Response response,
 }
 
 std::string ErrorText(const absl::Status& status) {
-  return status.message().empty() ? "failed" : serving::Shorten(status.message(), kMaxErrorBytes);
+  if (status.message().empty()) return "failed";
+  const std::string text = serving::Shorten(status.message(), kMaxErrorBytes);
+  // A client could not parse the response otherwise.
+  return utf8_range::IsStructurallyValid(text) ? text : absl::CHexEscape(text);
 }
 
 }  // namespace parley::frontend

@@ -35,7 +35,7 @@ void EncodeResponse(const Echo& echo, serving::Response response,
 void EncodeStreamResponse(const Echo& echo, serving::Response response,
                           inference::ModelStreamInferResponse& message);
 
-// The status's message, never empty, and short enough for gRPC's trailers.
+// The status's message, never empty, in UTF-8, and short enough for gRPC's trailers.
 std::string ErrorText(const absl::Status& status);
 
 }  // namespace parley::frontend

@@ -131,7 +131,7 @@ absl::Status AudioInput::ReadPcm(std::vector<float>& samples) {
   PARLEY_RETURN_IF_ERROR(status);
   sample_rate_ = pcm_.format().sample_rate;
   if (last && pcm_.held_bytes() > 0) {
-    warnings_.push_back("the audio ends within a sample; check the parameter encoding");
+    warnings_.emplace_back("the audio ends within a sample; check the parameter encoding");
   }
   return absl::OkStatus();
 }

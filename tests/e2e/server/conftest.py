@@ -1,0 +1,46 @@
+import os
+from pathlib import Path
+
+import pytest
+import soundfile
+
+from tests.e2e.server.harness import MODEL, Server
+
+
+@pytest.fixture(scope="session")
+def serve(parley, model_dir):
+    """Starts a server of the real model with more flags. Use it in a `with`."""
+    return lambda *flags: Server(parley, "--model", f"{MODEL}={model_dir}", *flags)
+
+
+@pytest.fixture(scope="session")
+def shared_server(serve):
+    with serve("--exit-timeout-secs", 1) as running:
+        yield running
+
+
+@pytest.fixture
+def server(shared_server):
+    yield shared_server
+    shared_server.close_clients()
+
+
+@pytest.fixture(scope="session")
+def speech(sample):
+    """The sample recording's 16-bit samples."""
+    return soundfile.read(sample.path, dtype="int16")[0]
+
+
+@pytest.fixture(scope="session")
+def reference(shared_server, speech, sample):
+    """The response to the sample recording in one piece."""
+    response = shared_server.infer(speech)
+    assert response.text == sample.text
+    return response
+
+
+@pytest.fixture(scope="session")
+def built_models():
+    folder = os.environ.get("PARLEY_TEST_MODELS", "")
+    assert folder and Path(folder).is_dir(), "PARLEY_TEST_MODELS names no folder; use ./dev test"
+    return Path(folder).resolve()
