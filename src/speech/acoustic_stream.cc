@@ -4,6 +4,11 @@
 #include <utility>
 
 namespace parley::speech {
+namespace {
+
+constexpr double kClosingPauseSeconds = 0.2;
+
+}  // namespace
 
 AcousticStream::AcousticStream(const FeatureModel& features, const AcousticNetwork& network,
                                media::Resampler resampler)
@@ -34,6 +39,12 @@ void AcousticStream::Flush() {
   resampled_.clear();
   resampler_.Flush(resampled_);
   source_->Accept(resampled_);
+  // A clip that is cut at its last phoneme needs a pause for the word to reach its end in the
+  // graph.
+  if (source_->FramesReady() > 0) {
+    resampled_.assign(static_cast<size_t>(kClosingPauseSeconds * features_.sample_rate), 0);
+    source_->Accept(resampled_);
+  }
   source_->Finish();
   flushed_ = true;
 }

@@ -21,7 +21,7 @@ class AcousticStream {
                  media::Resampler resampler);
 
   void Accept(std::span<const float> samples);
-  // Lets the remaining steps run without their right context.
+  // Appends a short pause, and lets the remaining steps run without their right context.
   void Flush();
   // Starts a new run. What is known of the speaker stays.
   void Restart();

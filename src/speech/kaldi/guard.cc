@@ -12,7 +12,10 @@
 #include "base/kaldi-error.h"
 
 DECLARE_bool(fst_error_fatal);
-extern "C" void openblas_set_num_threads(int);  // NOLINT(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" void openblas_set_num_threads(int);
+extern "C" [[gnu::weak]] int blas_thread_shutdown_();  // only in builds with threads
+// NOLINTEND(readability-identifier-naming)
 
 namespace parley::speech {
 namespace {
@@ -40,6 +43,8 @@ absl::Status GuardKaldi(std::string_view context, absl::FunctionRef<void()> call
     kaldi::SetLogHandler(OnKaldiMessage);
     FST_FLAGS_fst_error_fatal = false;
     openblas_set_num_threads(1);
+    // OpenBLAS starts its threads as it loads, and they spin for a while.
+    if (blas_thread_shutdown_ != nullptr) blas_thread_shutdown_();
   });
   const auto failure = [&](const char* cause) {
     return absl::InvalidArgumentError(absl::StrCat(context, ": ", Printable(cause)));
