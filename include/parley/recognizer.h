@@ -50,7 +50,7 @@ struct RecognizerOptions {
   // Where files derived from the model are kept. Empty means the user's cache folder.
   std::filesystem::path cache_dir;
   // The most memory for the expanded states of a lookahead graph, which all streams share.
-  size_t graph_cache_bytes = size_t{64} << 20;
+  size_t graph_cache_bytes = size_t{128} << 20;
   // Called on a worker thread after each batch, from several threads at once.
   std::function<void(const BatchReport&)> on_batch;
 };

@@ -26,6 +26,7 @@ Booster::Booster(std::span<const Phrase> phrases) : nodes_(1) {
     starts_phrase_.resize(word + 1);
     starts_phrase_[word] = true;
   }
+  const float largest_advance = std::ranges::max(nodes_, {}, &Node::advance).advance;
   std::vector<uint32_t> breadth_first = {0};
   for (size_t i = 0; i < breadth_first.size(); ++i) {
     const uint32_t parent = breadth_first[i];
@@ -33,6 +34,7 @@ Booster::Booster(std::span<const Phrase> phrases) : nodes_(1) {
       Node& node = nodes_[child];
       node.fallback = parent == 0 ? 0 : Goto(nodes_[parent].fallback, word);
       if (node.earned == 0) node.earned = nodes_[node.fallback].earned;
+      largest_bonus_ = std::max(largest_bonus_, node.earned + largest_advance);
       breadth_first.push_back(child);
     }
   }

@@ -29,6 +29,8 @@ class Booster {
   }
   // For an utterance that ends in this state.
   float FinalCost(uint32_t state) const { return nodes_[state].advance; }
+  // No step costs less than minus this.
+  float largest_bonus() const { return largest_bonus_; }
 
  private:
   struct Node {
@@ -43,6 +45,7 @@ class Booster {
 
   std::vector<Node> nodes_;
   std::vector<bool> starts_phrase_;
+  float largest_bonus_ = 0;
 };
 
 }  // namespace parley::speech

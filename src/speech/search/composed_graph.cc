@@ -1,5 +1,7 @@
 #include "speech/search/composed_graph.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <atomic>
 #include <bit>
@@ -20,6 +22,26 @@ StateKey KeyOf(const GraphState* state) {
   return key;
 }
 
+// A zeroed array that takes memory only as it is used. The search reads all over it, so large pages
+// spare it most misses in the address translation.
+template <typename T>
+class Pages : public std::span<T> {
+ public:
+  explicit Pages(size_t size) : std::span<T>(Map(size * sizeof(T)), size) {}
+  Pages(const Pages&) = delete;
+  Pages& operator=(const Pages&) = delete;
+  ~Pages() { munmap(this->data(), this->size_bytes()); }
+
+ private:
+  static T* Map(size_t bytes) {
+    void* address =
+        mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (address == MAP_FAILED) throw std::bad_alloc();
+    if (bytes >= size_t{8} << 20) madvise(address, bytes, MADV_HUGEPAGE);
+    return static_cast<T*>(address);
+  }
+};
+
 }  // namespace
 
 // An insert-only hash table over an arena of blocks, each with its key in front. A slot holds part
@@ -30,7 +52,7 @@ class ComposedGraph::Cache {
       : slots_(std::bit_floor(bytes / 8 / sizeof(uint64_t))),
         shift_(std::countl_zero(slots_.size() - 1)),
         capacity_((bytes - slots_.size() * sizeof(uint64_t)) / sizeof(uint32_t)),
-        arena_(std::make_unique_for_overwrite<uint32_t[]>(capacity_)) {}
+        arena_(capacity_) {}
 
   size_t capacity() const { return capacity_; }
 
@@ -72,10 +94,10 @@ class ComposedGraph::Cache {
     return reinterpret_cast<const GraphState*>(&arena_[place]);
   }
 
-  std::vector<std::atomic<uint64_t>> slots_;
+  Pages<std::atomic<uint64_t>> slots_;
   int shift_;
   size_t capacity_;
-  std::unique_ptr<uint32_t[]> arena_;
+  Pages<uint32_t> arena_;
   // On a line of their own, so that adding does not slow down finding.
   alignas(64) std::atomic<size_t> used_ = 0;
   std::atomic<size_t> states_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace parley::speech {
 namespace {
@@ -9,25 +10,18 @@ namespace {
 constexpr int kModeShift = 61;
 constexpr int kLexiconShift = 32;
 
-// lower_bound without branches, which the search could not predict.
-template <typename T, typename Before>
-const T* Seek(const T* first, const T* last, Before before) {
+// The inputs within the range: two binary searches in step, and without branches, which could not
+// be predicted.
+std::pair<const uint32_t*, const uint32_t*> SeekInputs(const uint32_t* first, const uint32_t* last,
+                                                       WordRange range) {
   size_t size = last - first;
-  if (size == 0) return first;
-  while (size > 1) {
-    const size_t half = size / 2;
-    first += before(first[half - 1]) ? half : 0;
-    size -= half;
+  last = first;
+  if (size == 0) return {first, last};
+  for (size_t half = size / 2; half > 0; size -= half, half = size / 2) {
+    first += half * static_cast<size_t>(first[half - 1] < range.begin);
+    last += half * static_cast<size_t>(last[half - 1] < range.end);
   }
-  return first + (before(*first) ? 1 : 0);
-}
-
-const uint32_t* SeekInput(const uint32_t* first, const uint32_t* last, uint32_t input) {
-  return Seek(first, last, [input](uint32_t other) { return other < input; });
-}
-
-const WordRange* SeekRange(const WordRange* first, const WordRange* last, uint32_t input) {
-  return Seek(first, last, [input](const WordRange& range) { return range.end <= input; });
+  return {first + (*first < range.begin ? 1 : 0), last + (*last < range.end ? 1 : 0)};
 }
 
 ArcLabels WithWord(ArcLabels labels, uint32_t word) {
@@ -47,43 +41,35 @@ StateKey Composition::Key(Mode mode, uint32_t lexicon_state, uint32_t grammar_in
          StateKey{lexicon_state} << kLexiconShift | grammar_index;
 }
 
-Composition::Lookahead Composition::LookAhead(uint32_t lexicon_state,
-                                              uint32_t grammar_state) const {
+Composition::Lookahead Composition::LookAhead(uint32_t lexicon_state, uint32_t grammar_state,
+                                              const Lookahead& within) const {
   const GrammarState& state = grammar_.states[grammar_state];
   const uint32_t* const inputs = grammar_.inputs.data();
-  const uint32_t* const first = inputs + state.first_word_arc;
-  const uint32_t* const last = inputs + grammar_.states[grammar_state + 1].first_arc;
-  const std::span<const WordRange> ranges = lexicon_.ranges(lexicon_state);
-  const WordRange* range = ranges.data();
-  const WordRange* const last_range = range + ranges.size();
-
-  // Each list skips ahead to the other, so the shorter one sets the cost.
+  const auto mass_before = [&](const uint32_t* input) {
+    return input == inputs + state.first_word_arc ? 0 : grammar_.mass[input - inputs - 1];
+  };
+  Lookahead found;
   size_t matches = 0;
-  size_t match = 0;
   double mass = 0;
-  for (const uint32_t* input = first; range != last_range;) {
-    input = SeekInput(input, last, range->begin);
-    if (input == last) break;
-    if (*input >= range->end) {
-      range = SeekRange(range + 1, last_range, *input);
-      continue;
-    }
-    const uint32_t* const end = SeekInput(input + 1, last, range->end);
-    match = input - inputs;
-    matches += end - input;
-    mass += grammar_.mass[end - inputs - 1] - (input == first ? 0 : grammar_.mass[match - 1]);
-    input = end;
-    ++range;
+  // The searches do not depend on each other, so the processor overlaps them.
+  for (const WordRange& range : lexicon_.ranges(lexicon_state)) {
+    const auto [first, last] = SeekInputs(within.first, within.last, range);
+    if (first == last) continue;
+    if (matches == 0) found.first = first;
+    found.last = last;
+    matches += last - first;
+    mass += mass_before(last) - mass_before(first);
   }
 
-  const float final_cost =
-      lexicon_.states[lexicon_state].reaches_final != 0 ? state.final_cost : kInfiniteCost;
-  if (matches == 0) return {.cost = final_cost};
-  if (matches == 1 && final_cost == kInfiniteCost) {
-    return {grammar_.arcs[match].cost, &grammar_.arcs[match]};
+  found.cost = lexicon_.states[lexicon_state].reaches_final != 0 ? state.final_cost : kInfiniteCost;
+  if (matches == 1 && found.cost == kInfiniteCost) {
+    found.one_word = true;
+    found.cost = grammar_.arcs[found.first - inputs].cost;
+  } else if (matches > 0) {
+    // Sums of very unlikely words can round to 0; any finite cost is repaid at the word's end.
+    found.cost = std::min(found.cost, -std::log(std::max(static_cast<float>(mass), 1e-30F)));
   }
-  // Sums of very unlikely words can round to nothing; any finite cost is repaid at the word's end.
-  return {.cost = std::min(final_cost, -std::log(std::max(static_cast<float>(mass), 1e-30F)))};
+  return found;
 }
 
 float Composition::Expand(StateKey key, std::vector<Arc>& arcs) const {
@@ -96,14 +82,16 @@ float Composition::Expand(StateKey key, std::vector<Arc>& arcs) const {
     return kInfiniteCost;
   }
   const GrammarState& state = grammar_.states[index];
-  const float paid = mode == kInsideWord ? LookAhead(lexicon_state, index).cost : 0;
+  Lookahead paid{grammar_.inputs.data() + state.first_word_arc,
+                 grammar_.inputs.data() + grammar_.states[index + 1].first_arc};
+  if (mode == kInsideWord) paid = LookAhead(lexicon_state, index, paid);
   ExpandOpenWord(lexicon_state, index, paid, arcs);
   for (uint32_t i = state.first_arc; mode == kBetweenWords && i < state.first_word_arc; ++i) {
     const GrammarTarget& target = grammar_.targets[grammar_.arcs[i].target];
     arcs.push_back({Key(kBetweenWords, lexicon_state, target.state), WithWord({}, target.word),
                     grammar_.arcs[i].cost});
   }
-  return lexicon_.states[lexicon_state].final_cost + state.final_cost - paid;
+  return lexicon_.states[lexicon_state].final_cost + state.final_cost - paid.cost;
 }
 
 void Composition::ExpandKnownWord(uint32_t lexicon_state, uint32_t target,
@@ -115,26 +103,26 @@ void Composition::ExpandKnownWord(uint32_t lexicon_state, uint32_t target,
           {Key(kBetweenWords, arc.next, known.state), WithWord(arc.labels, 0), arc.cost});
     } else if (arc.labels.word == 0) {
       const std::span<const WordRange> ranges = lexicon_.ranges(arc.next);
-      const WordRange* const last = ranges.data() + ranges.size();
-      const WordRange* const range = SeekRange(ranges.data(), last, known.input);
-      if (range == last || range->begin > known.input) continue;
+      const auto range = std::ranges::upper_bound(ranges, known.input, {}, &WordRange::end);
+      if (range == ranges.end() || range->begin > known.input) continue;
       arcs.push_back({Key(kWordKnown, arc.next, target), arc.labels, arc.cost});
     }
   }
 }
 
-void Composition::ExpandOpenWord(uint32_t lexicon_state, uint32_t grammar_state, float paid,
-                                 std::vector<Arc>& arcs) const {
+void Composition::ExpandOpenWord(uint32_t lexicon_state, uint32_t grammar_state,
+                                 const Lookahead& paid, std::vector<Arc>& arcs) const {
   const uint32_t* const inputs = grammar_.inputs.data();
-  const uint32_t* input = inputs + grammar_.states[grammar_state].first_word_arc;
-  const uint32_t* const last = inputs + grammar_.states[grammar_state + 1].first_arc;
+  for (const LexiconArc& arc : lexicon_.arcs(lexicon_state)) {
+    __builtin_prefetch(&lexicon_.states[arc.next]);
+  }
   uint32_t looked_at = UINT32_MAX;
   Lookahead ahead;
   for (const LexiconArc& arc : lexicon_.arcs(lexicon_state)) {
-    const float cost = arc.cost - paid;
+    const float cost = arc.cost - paid.cost;
     if (const uint32_t wanted = arc.labels.word; wanted != 0) {
-      input = SeekInput(input, last, wanted);
-      for (const uint32_t* match = input; match != last && *match == wanted; ++match) {
+      const auto [first, last] = SeekInputs(paid.first, paid.last, {wanted, wanted + 1});
+      for (const uint32_t* match = first; match != last; ++match) {
         const GrammarArc& taken = grammar_.arcs[match - inputs];
         const GrammarTarget& target = grammar_.targets[taken.target];
         arcs.push_back({Key(kBetweenWords, arc.next, target.state),
@@ -142,9 +130,9 @@ void Composition::ExpandOpenWord(uint32_t lexicon_state, uint32_t grammar_state,
       }
       continue;
     }
-    if (arc.next != looked_at) ahead = LookAhead(looked_at = arc.next, grammar_state);
-    if (ahead.only_arc != nullptr) {
-      const uint32_t target = ahead.only_arc->target;
+    if (arc.next != looked_at) ahead = LookAhead(looked_at = arc.next, grammar_state, paid);
+    if (ahead.one_word) {
+      const uint32_t target = grammar_.arcs[ahead.first - inputs].target;
       arcs.push_back({Key(kWordKnown, arc.next, target),
                       WithWord(arc.labels, grammar_.targets[target].word), cost + ahead.cost});
     } else if (ahead.cost != kInfiniteCost) {

@@ -36,14 +36,18 @@ class Composition {
 
   // The grammar's arcs that a lexicon state can reach.
   struct Lookahead {
-    float cost = kInfiniteCost;
-    const GrammarArc* only_arc = nullptr;
+    // All of them lie in [first, last), so the state's successors need look no further.
+    const uint32_t* first = nullptr;
+    const uint32_t* last = nullptr;
+    float cost = 0;
+    bool one_word = false;
   };
 
   StateKey Key(Mode mode, uint32_t lexicon_state, uint32_t grammar_index) const;
-  Lookahead LookAhead(uint32_t lexicon_state, uint32_t grammar_state) const;
+  Lookahead LookAhead(uint32_t lexicon_state, uint32_t grammar_state,
+                      const Lookahead& within) const;
   void ExpandKnownWord(uint32_t lexicon_state, uint32_t target, std::vector<Arc>& arcs) const;
-  void ExpandOpenWord(uint32_t lexicon_state, uint32_t grammar_state, float paid,
+  void ExpandOpenWord(uint32_t lexicon_state, uint32_t grammar_state, const Lookahead& paid,
                       std::vector<Arc>& arcs) const;
 
   Lexicon lexicon_;

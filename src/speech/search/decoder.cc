@@ -23,7 +23,7 @@ bool Decoder::Advance(std::span<const float> scores, int width, SearchScratch& s
   const std::unique_ptr<GraphReader> reader = graph_.NewReader();
   const FrameSearch::Job job{options_, *reader, booster_, frontier_, trellis_};
   for (size_t row = 0; row < scores.size(); row += width) {
-    if (!scratch.frame.Advance(job, &scores[row])) return false;
+    if (!scratch.frame.Advance(job, scores.subspan(row, width))) return false;
     const size_t allowance = std::max(kNodesBetweenPrunings, 4 * frontier_.keys.size());
     if (trellis_.nodes.size() < nodes_after_pruning_ + allowance) continue;
     // Old layers seldom change, so a pruning twice as deep comes half as often.

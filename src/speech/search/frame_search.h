@@ -46,7 +46,7 @@ class FrameSearch {
   void Start(const Job& job, StateKey start);
 
   // Adds a layer. False, with nothing changed, if no path can take another frame.
-  bool Advance(const Job& job, const float* scores);
+  bool Advance(const Job& job, std::span<const float> scores);
 
  private:
   // One way into a token.
@@ -67,7 +67,9 @@ class FrameSearch {
   };
 
   template <bool kBoost>
-  float FindCandidates(const Job& job, const float* scores);
+  float FindCandidates(const Job& job, std::span<const float> scores);
+  float GuessCutoff(const SearchOptions& options, float best, float edge) const;
+  void RelaxCandidates(const Job& job, float low, float high);
   void ResetTokens(size_t expected);
   void GrowSlots();
   void Relax(const Job& job, Step step, uint32_t boost_state);
@@ -80,6 +82,7 @@ class FrameSearch {
   std::vector<const GraphState*> states_;
   std::vector<Step> candidates_;
   size_t candidate_count_ = 0;
+  std::vector<uint32_t> chosen_;
   std::vector<Token> tokens_;
   std::vector<uint32_t> slots_;  // a hash table of indexes into tokens_
   int slot_shift_ = 0;

@@ -42,6 +42,7 @@ struct GraphState {
   uint32_t epsilon_count;
   float final_cost;
 
+  // The cheapest first.
   std::span<const Arc> emitting() const {
     return {reinterpret_cast<const Arc*>(this + 1), emitting_count};
   }

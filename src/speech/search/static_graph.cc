@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace parley::speech {
 namespace {
@@ -34,9 +35,10 @@ std::unique_ptr<GraphReader> StaticGraph::NewReader() const {
 }
 
 void AppendStateBlock(float final_cost, std::span<Arc> arcs, std::vector<uint32_t>& blocks) {
-  const size_t epsilons = std::ranges::partition(arcs, [](const Arc& arc) {
-                            return arc.labels.transition != 0;
-                          }).size();
+  const auto is_epsilon = [](const Arc& arc) { return arc.labels.transition == 0; };
+  std::ranges::sort(arcs, {},
+                    [&](const Arc& arc) { return std::pair(is_epsilon(arc), +arc.cost); });
+  const size_t epsilons = std::ranges::count_if(arcs, is_epsilon);
   const GraphState head{static_cast<uint32_t>(arcs.size() - epsilons),
                         static_cast<uint32_t>(epsilons), final_cost};
   const size_t start = blocks.size();

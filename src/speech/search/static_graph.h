@@ -24,7 +24,7 @@ class StaticGraph final : public Graph {
   std::span<const uint32_t> blocks_;
 };
 
-// Appends a state's block. It reorders `arcs`, to put the emitting ones first.
+// Appends a state's block. It reorders `arcs`.
 void AppendStateBlock(float final_cost, std::span<Arc> arcs, std::vector<uint32_t>& blocks);
 
 }  // namespace parley::speech
