@@ -1,4 +1,5 @@
 find_package(CLI11 CONFIG REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
 find_package(indicators CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
@@ -12,19 +13,23 @@ parley_layer(cli
     models.cc
     output_formats.cc
     pull.cc
+    remote_recognizer.cc
     serve.cc
     serve_models.cc
+    speech_connection.cc
     transcribe.cc
   PUBLIC parley_base
   PRIVATE
     parley_frontend_grpc
     parley_hub
     parley_media
+    parley_proto
     parley_serving_config
     parley_serving_speech
     parley_speech
     absl::cord
     CLI11::CLI11
+    gRPC::grpc++
     indicators::indicators
     nlohmann_json::nlohmann_json
     spdlog::spdlog)
