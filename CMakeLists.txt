@@ -36,5 +36,6 @@ add_subdirectory(src/cli)
 
 if(PARLEY_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

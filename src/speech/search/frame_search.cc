@@ -153,7 +153,6 @@ float FrameSearch::FindCandidates(const Job& job, std::span<const float> scores)
     const float hopeless = cutoff - base + best_gain;
     for (const Arc& arc : arcs) {
       if (arc.cost > hopeless) break;  // and so are the rest
-
       const float cost = base + arc_cost(from, arc);
       candidates[count] = {&arc, from, cost};
       count += cost < cutoff ? 1 : 0;

@@ -1,0 +1,2 @@
+add_executable(recognize_example recognize.cc)
+target_link_libraries(recognize_example PRIVATE parley_speech)
