@@ -10,13 +10,16 @@ parley_layer(cli
     engine_flags.cc
     fetch.cc
     file_batch.cc
+    list_file.cc
     models.cc
     output_formats.cc
+    phrase_files.cc
     pull.cc
     remote_recognizer.cc
     serve.cc
     serve_models.cc
     speech_connection.cc
+    timings.cc
     transcribe.cc
   PUBLIC parley_base
   PRIVATE

@@ -12,6 +12,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "cli/timings.h"
 #include "media/audio_reader.h"
 
 namespace parley::cli {
@@ -100,9 +101,11 @@ class FileBatch {
         media::AudioReader reader,
         file == "-" ? media::AudioReader::OpenDescriptor(STDIN_FILENO, DisplayName(file))
                     : media::AudioReader::OpenFile(file));
-    auto stream = recognizer_.OpenStream({.sample_rate = reader.sample_rate(),
-                                          .work_class = WorkClass::kFiles,
-                                          .segments = !options_.lattice});
+    StreamOptions options = options_.stream;
+    options.sample_rate = reader.sample_rate();
+    options.work_class = WorkClass::kFiles;
+    options.segments = !options_.lattice;
+    auto stream = recognizer_.OpenStream(options);
     if (!stream.ok()) return Named(file, stream.status());
     return OpenFile{.reader = std::move(reader), .stream = *std::move(stream)};
   }
@@ -111,7 +114,9 @@ class FileBatch {
   void Feed(size_t index, OpenFile& file) {
     for (; !file.reader.ended() && file.chunks_in_flight < kChunksInFlight;
          ++file.chunks_in_flight) {
+      const auto before = ThreadCpuTime();
       auto samples = file.reader.ReadMixed(kChunkSeconds * file.reader.sample_rate());
+      ResultOf(index).decoding += ThreadCpuTime() - before;
       if (!samples.ok()) return Close(index, samples.status());
       file.stream->PushAsync({.samples = *std::move(samples),
                               .last = file.reader.ended(),

@@ -16,6 +16,7 @@ struct FileResult {
   // An error names the file. The fields below then mean nothing.
   absl::Status status;
   double duration = 0;
+  std::chrono::nanoseconds decoding{0};
   // The utterances that have words; or with FileBatchOptions::lattice, the whole file as one.
   std::vector<Transcript> segments;
   // Each names the file.
@@ -27,6 +28,7 @@ struct FileBatchOptions {
   // How many files may be started, counted from the oldest one that has not been reported.
   int max_files_ahead = 4096;
   bool lattice = false;
+  StreamOptions stream;
 };
 
 // Calls `report` for each file ("-" is standard input), in their order and on the calling thread.

@@ -54,6 +54,10 @@ std::string FormatJson(const FileResult& result) {
     segments.push_back({{"start", Thousandths(timed ? segment.words.front().start : segment.start)},
                         {"end", Thousandths(timed ? segment.words.back().end : segment.end)},
                         {"text", segment.text}});
+    for (const Alternative& other : segment.alternatives) {
+      segments.back()["alternatives"].push_back(
+          {{"text", other.text}, {"score", Thousandths(other.score)}});
+    }
   }
   Json line = {{"file", result.file},
                {"duration", Thousandths(result.duration)},
