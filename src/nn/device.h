@@ -35,7 +35,7 @@ struct Rows {
   float scale = 1;
 };
 
-// Rows that follow each other in a buffer.
+// Rows that follow each other in a buffer. As an op's output, they overlap none of its inputs.
 struct Matrix {
   Buffer* buffer = nullptr;
   size_t start = 0;

@@ -164,8 +164,8 @@ void StreamPipeline::Report(Transcript transcript, double end) {
   transcript.end = end;
   if (transcript.final && peak_ > 0 && peak_ <= 1) {
     transcript.warnings.emplace_back(
-        "all samples lie within -1 and 1, but the scale is that of 16-bit audio; multiply them by "
-        "32768");
+        "the audio is nearly silent: on the 16-bit scale, all samples lie within -1 and 1; if they "
+        "are floats in that range, multiply them by 32768");
   }
   if (transcript.final && !transcript.words.empty() && model_.spec.word_boundaries.empty()) {
     transcript.warnings.emplace_back(

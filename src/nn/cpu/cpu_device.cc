@@ -132,10 +132,16 @@ class CpuQueue final : public Queue {
   }
 
  private:
+  // Summing in place keeps a tile within the cache, but needs rows that the kernel does not
+  // overrun.
+  float* SumsFor(const Matrix& out, int first, int count) {
+    return count % cpu::kRowStep == 0 ? Row(out, first).data() : Tile(sums_, out.width);
+  }
+
   void Fp32Tile(std::span<const Rows> parts, const CpuWeights& weights, const Epilogue& epilogue,
                 const Matrix& out, int first, int count) {
     float* in = Tile(floats_in_, weights.inputs);
-    float* sums = Tile(floats_out_, out.width);
+    float* sums = SumsFor(out, first, count);
     for (int i = 0; i < count; ++i) {
       for (const Rows& part : parts) {
         std::ranges::copy(Row(part, first + i), in + i * weights.inputs + part.column);
@@ -150,7 +156,7 @@ class CpuQueue final : public Queue {
   void Int8Tile(std::span<const Rows> parts, const CpuWeights& weights, const Epilogue& epilogue,
                 const Matrix& out, int first, int count) {
     uint8_t* in = Tile(levels_in_, weights.inputs);
-    int32_t* sums = Tile(levels_out_, out.width);
+    auto* sums = reinterpret_cast<int32_t*>(SumsFor(out, first, count));
     std::array<cpu::RowScale, cpu::kTileRows> scales;
     pieces_.resize(parts.size());
     for (int i = 0; i < count; ++i) {
@@ -166,9 +172,8 @@ class CpuQueue final : public Queue {
 
   cpu::MatMulContext context_;
   hwy::AlignedVector<float> floats_in_;
-  hwy::AlignedVector<float> floats_out_;
+  hwy::AlignedVector<float> sums_;
   hwy::AlignedVector<uint8_t> levels_in_;
-  hwy::AlignedVector<int32_t> levels_out_;
   std::vector<std::span<const float>> pieces_;
 };
 
