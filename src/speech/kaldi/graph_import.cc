@@ -30,7 +30,8 @@ class Source {
     path_ = path;
     return ReadWithKaldi(path, [&](std::istream& in) {
       fst_.reset(fst::StdFst::Read(in, fst::FstReadOptions(path.string())));
-      if (fst_ == nullptr) throw std::runtime_error("it is not a whole OpenFst graph");
+      // OpenFst does not notice every short read.
+      if (fst_ == nullptr || in.fail()) throw std::runtime_error("it is not a whole OpenFst graph");
       size_ = fst::CountStates(*fst_);
       start_ = fst_->Start();
       if (start_ < 0 || start_ >= size_) throw std::runtime_error("the graph is empty");
@@ -205,6 +206,11 @@ absl::StatusOr<std::set<int>> AddLexicon(const GraphFiles& files, const Transiti
     for (const auto& range : reachable) ranges.emplace_back(range.begin, range.end);
     PARLEY_RETURN_IF_ERROR(source.ForEachArc(state, [&](const fst::StdArc& arc) -> absl::Status {
       const int transition = disambiguation.contains(arc.ilabel) ? 0 : arc.ilabel;
+      if (transition >= std::ssize(transitions)) {
+        return Mismatch(files.lexicon, absl::StrCat("its input ", transition,
+                                                    " is neither in the acoustic model nor in ",
+                                                    files.disambiguation.string()));
+      }
       PARLEY_ASSIGN_OR_RETURN(const ArcLabels labels,
                               LabelsOf(source, transition, arc.olabel, transitions));
       arcs.emplace_back(labels, arc.nextstate, arc.weight.Value());
