@@ -5,12 +5,17 @@ find_package(nlohmann_json CONFIG REQUIRED)
 
 parley_layer(cli
   SOURCES
+    bench.cc
     command.cc
     command_line.cc
     engine_flags.cc
     fetch.cc
     file_batch.cc
+    latencies.cc
     list_file.cc
+    load_report.cc
+    load_run.cc
+    load_search.cc
     models.cc
     output_formats.cc
     phrase_files.cc

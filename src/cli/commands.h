@@ -9,5 +9,6 @@ Command TranscribeCommand();
 Command ServeCommand();
 Command PullCommand();
 Command ModelsCommand();
+Command BenchCommand();
 
 }  // namespace parley::cli
