@@ -11,7 +11,9 @@ from tests.models.tools import ToolError
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description="Parley beside its peers.")
     benchmarks = parser.add_subparsers(dest="benchmark", required=True)
-    speech.add_arguments(benchmarks.add_parser("speech", help="CPU time, accuracy and memory"))
+    speech.add_arguments(
+        benchmarks.add_parser("speech", help="CPU time, accuracy, latency and memory")
+    )
     arguments = parser.parse_args()
     try:
         return 0 if arguments.run(arguments) else 1

@@ -8,7 +8,7 @@ from statistics import median
 from bench import blas
 from bench.corpus import Clip
 from bench.engines import Engine
-from bench.process import BenchError
+from bench.process import BenchError, warm
 from bench.word_errors import count_errors
 
 _LOADING_RUNS = 5
@@ -48,6 +48,7 @@ def measure_engine(
     with tempfile.TemporaryDirectory(prefix="parley-bench-cache-") as cache:
         env = blas.environment(kernel) | {"PARLEY_CACHE": cache}
         first, *loads = (engine.transcribe([blank], env)[0] for _ in range(1 + _LOADING_RUNS))
+        warm(*(clip.path for clip in clips))
         runs = [engine.transcribe(clips, env) for _ in range(repeats)]
     loading = median(usage.cpu_seconds for usage in loads)
     total = median(usage.cpu_seconds for usage, _ in runs)

@@ -30,20 +30,50 @@ class Usage:
     peak_bytes: int  # Resident, mapped files included.
 
 
+def two_cores() -> tuple[int, int]:
+    """One for what is measured, and one for the load."""
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) < 2:
+        raise BenchError("this part needs two cores")
+    return cores[-1], cores[0]
+
+
+def pinned(command: Sequence[str | Path], core: int | None) -> list[str | Path]:
+    return [*command] if core is None else ["taskset", "--cpu-list", str(core), *command]
+
+
+def warm(*paths: Path) -> None:
+    """Reads files and folders into the page cache, so that no timing depends on the disk."""
+    for path in paths:
+        for file in filter(Path.is_file, [path, *path.rglob("*")]):
+            with file.open("rb") as stream:
+                while stream.read(1 << 20):
+                    pass
+
+
 def measure(command: Sequence[str | Path], env: Mapping[str, str]) -> tuple[Usage, str]:
     """Runs the command to its end, and also returns its standard output."""
     with tempfile.NamedTemporaryFile("r") as report:
-        done = subprocess.run(
-            [sys.executable, "-I", "-S", "-c", _LAUNCHER, report.name, *command],
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            check=False,
-        )
-        if done.returncode != 0:
-            log = (done.stderr.strip() or done.stdout.strip())[-1000:]
-            name = os.path.basename(command[0])
-            raise BenchError(f"{name} ended with status {done.returncode}: {log}")
+        done = capture([sys.executable, "-I", "-S", "-c", _LAUNCHER, report.name, *command], env)
+        check(done, command[0])
         return Usage(*json.load(report)), done.stdout
+
+
+def capture(
+    command: Sequence[str | Path], env: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
+    )
+
+
+def check(done: subprocess.CompletedProcess[str], program: str | Path) -> None:
+    if done.returncode != 0:
+        log = (done.stderr.strip() or done.stdout.strip())[-1000:]
+        raise BenchError(f"{os.path.basename(program)} ended with status {done.returncode}: {log}")

@@ -1,6 +1,6 @@
 """Compares Parley with its peers, and writes the results as Markdown and as JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
 from bench.measurement import Measurement
@@ -77,17 +77,38 @@ class Section:
         blocks = [
             f"### {self.title}",
             self.description,
-            _table([_measurement_cells(row) for row in self.measurements]),
-            _table([_comparison_cells(row) for row in self.comparisons()]),
-            _table([self._target_cells(target) for target in self.targets]),
+            table([_measurement_cells(row) for row in self.measurements]),
+            table([_comparison_cells(row) for row in self.comparisons()]),
+            table([self._target_cells(target) for target in self.targets]),
             *(f"{name} failed: {' '.join(why.split())}" for name, why in self.failures.items()),
         ]
         return "\n\n".join(filter(None, blocks))
 
     def _target_cells(self, target: Target) -> dict[str, str]:
         verdicts = self.verdicts(target).items()
-        result = "; ".join(f"{name}: {'met' if met else 'NOT met'}" for name, met in verdicts)
+        result = "; ".join(f"{name}: {verdict(met)}" for name, met in verdicts)
         return {"Target": str(target), "Result": result or "not measured"}
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The results of a part that is no table of engines."""
+
+    title: str
+    blocks: Sequence[str]  # Markdown.
+    figures: Mapping[str, object]
+    failures: Mapping[str, str] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, object]:
+        return {"title": self.title, "failures": self.failures, **self.figures}
+
+    def to_markdown(self) -> str:
+        failed = (f"{name} failed: {' '.join(why.split())}" for name, why in self.failures.items())
+        return "\n\n".join(filter(None, [f"### {self.title}", *self.blocks, *failed]))
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "NOT met"
 
 
 def _measurement_cells(row: Measurement) -> dict[str, str]:
@@ -112,7 +133,7 @@ def _comparison_cells(row: Comparison) -> dict[str, str]:
     }
 
 
-def _table(rows: Sequence[dict[str, str]]) -> str:
+def table(rows: Sequence[dict[str, str]]) -> str:
     if not rows:
         return ""
     lines = [list(rows[0]), ["---"] * len(rows[0]), *(list(row.values()) for row in rows)]

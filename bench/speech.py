@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import platform
 import re
@@ -9,40 +10,23 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
-from bench import blas, corpus, derived_models
-from bench.engines import Engine, Kaldi, Parley, Vosk
+from bench import blas, boost, corpus, derived_models, live, memory, stages
+from bench.engines import Engine, Kaldi
 from bench.measurement import measure_engine
 from bench.process import BenchError
-from bench.report import Section, Target
+from bench.report import Findings, Section, Target
+from bench.settings import Settings
 from tests.models import tools
 
 ROOT = Path(__file__).resolve().parents[1]
-JSON_VERSION = 1
+JSON_VERSION = 2
 ENGINES = ("fp32", "int8", "vosk", "kaldi")
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-
-
-@dataclass(frozen=True)
-class Settings:
-    program: Path
-    model: Path
-    data: Path
-    cache: Path
-    engines: Sequence[str]
-    first: int | None
-    repeats: int
-    blas_kernel: str | None
-
-    def parley(self, model: Path, phrases: Path | None = None) -> list[Engine]:
-        precisions = [name for name in ("fp32", "int8") if name in self.engines]
-        return [Parley(self.program, model, precision, phrases) for precision in precisions]
-
-    def vosk(self, model: Path, phrases: Path | None = None) -> list[Engine]:
-        modes = [False, True] if "vosk" in self.engines else []
-        return [Vosk(model, reuse, phrases) for reuse in modes]
 
 
 @dataclass(frozen=True)
@@ -87,14 +71,10 @@ def _digits(settings: Settings, scratch: Path) -> Part:
     return Part("Digits with a phrase list", description, "digits", engines)
 
 
-PARTS: dict[str, Callable[[Settings, Path], Part]] = {
-    "small": _small,
-    "large": _large,
-    "digits": _digits,
-}
-
-
-def _measure_part(part: Part, settings: Settings, scratch: Path) -> Section:
+def _measure_part(
+    plan: Callable[[Settings, Path], Part], settings: Settings, scratch: Path
+) -> Section:
+    part = plan(settings, scratch)
     clips = corpus.prepare(settings.data / part.corpus, scratch, settings.first)
     blank = corpus.blank(scratch)
     seconds = sum(clip.seconds for clip in clips)
@@ -115,6 +95,17 @@ def _measure_part(part: Part, settings: Settings, scratch: Path) -> Section:
         except BenchError as error:
             section.failures[engine.name] = str(error)
     return section
+
+
+PARTS: dict[str, Callable[[Settings, Path], Section | Findings]] = {
+    "small": partial(_measure_part, _small),
+    "large": partial(_measure_part, _large),
+    "digits": partial(_measure_part, _digits),
+    "stages": stages.measure_stages,
+    "live": live.measure_live,
+    "memory": memory.measure_memory,
+    "boost": boost.measure_boost,
+}
 
 
 def _describe_machine() -> str:
@@ -142,25 +133,63 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         first=arguments.first,
         repeats=arguments.repeats,
         blas_kernel=arguments.blas_kernel,
+        live_seconds=arguments.live_seconds,
+        long_hours=arguments.long_hours,
+        plot=arguments.plot,
     )
+
+
+def _read_results(path: Path) -> dict[str, Any]:
+    """The parts of earlier runs, by name. A file of another version is started afresh."""
+    try:
+        document = json.loads(path.read_text(encoding="utf-8"))
+        return dict(document["parts"]) if document["version"] == JSON_VERSION else {}
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def _print_results(path: Path, names: Sequence[str]) -> None:
+    parts = [part for name, part in _read_results(path).items() if name in names]
+    if not parts:
+        raise BenchError(f"{path} has no results for these parts; run them first")
+    print(*dict.fromkeys(part["machine"] for part in parts), sep="\n\n")
+    print("", *(part["markdown"] for part in parts), sep="\n\n")
+
+
+def _store_result(path: Path, name: str, result: dict[str, object]) -> None:
+    parts = _read_results(path) | {name: result}
+    ordered = {name: parts[name] for name in PARTS if name in parts}
+    tools.write(path, json.dumps({"version": JSON_VERSION, "parts": ordered}, indent=2) + "\n")
 
 
 def run(arguments: argparse.Namespace) -> bool:
     """Returns whether every engine ran. A missed target is a result, not a failure."""
+    if arguments.report:
+        _print_results(arguments.json, arguments.parts)
+        return True
     settings = _settings(arguments)
     machine = _describe_machine()
     print(machine, flush=True)
-    sections = []
+    complete = True
     for name in arguments.parts:
         with tempfile.TemporaryDirectory(prefix="parley-bench-") as scratch:
-            part = PARTS[name](settings, Path(scratch))
-            sections.append(_measure_part(part, settings, Path(scratch)))
-        print(f"\n{sections[-1].to_markdown()}", flush=True)
-        parts = [section.to_json() for section in sections]
-        document = {"version": JSON_VERSION, "machine": machine, "parts": parts}
-        tools.write(arguments.json, json.dumps(document, indent=2) + "\n")
+            try:
+                section = PARTS[name](settings, Path(scratch))
+            except (BenchError, tools.ToolError) as error:
+                section = Findings(name, [], {}, {"This part": str(error)})
+        markdown = section.to_markdown()
+        print(f"\n{markdown}", flush=True)
+        result = section.to_json() | {"machine": machine, "markdown": markdown}
+        _store_result(arguments.json, name, result)
+        complete &= not section.failures
     print(f"Wrote {arguments.json}", file=sys.stderr)
-    return not any(section.failures for section in sections)
+    return complete
+
+
+def _above_zero(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a number above 0, not {text!r}")
+    return float(text)
 
 
 def _positive(text: str) -> int:
@@ -177,7 +206,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--first", type=_positive, metavar="N", help="use only the first N utterances")
     add("--repeats", type=_positive, default=1, metavar="N", help="report the median of N passes")
     add("--blas-kernel", choices=blas.kernels(), help="for the peers (default: the fastest)")
+    add(
+        "--live-seconds", type=_above_zero, default=25, metavar="S", help="each run of live streams"
+    )
+    add("--long-hours", type=_above_zero, default=10, metavar="H", help="the longest file")
+    add("--report", action="store_true", help="run nothing; print the results that --json holds")
     for flag, default, meaning in [
+        ("--plot", ROOT / "build/bench/live-latency.svg", "the file that receives the plot"),
         ("--json", ROOT / "build/bench/speech.json", "the file that receives the results"),
         ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
         ("--model", env("PARLEY_TEST_MODEL"), "the folder of the small English model"),

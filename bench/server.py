@@ -1,0 +1,134 @@
+"""Runs `parley serve` on loopback, and clients against it."""
+
+import json
+import os
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tritonclient.grpc as triton
+from tritonclient.utils import InferenceServerException
+
+from bench.corpus import Clip
+from bench.process import BenchError, capture, check, pinned, warm
+from bench.settings import Settings
+
+MODEL = "speech"
+_PATIENCE_SECONDS = 120
+
+
+def _cpu_seconds(task: Path) -> float:
+    fields = (task / "stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+@dataclass(frozen=True)
+class Server:
+    program: Path
+    proc: Path
+    address: str
+    start_seconds: float  # On the wall clock, until it said that it was ready.
+
+    def cpu_seconds(self) -> float:
+        return _cpu_seconds(self.proc)
+
+    def worker_cpu_seconds(self) -> float:
+        tasks = (self.proc / "task").iterdir()
+        return sum(_cpu_seconds(t) for t in tasks if (t / "comm").read_text() == "parley-worker\n")
+
+    def take_peak_bytes(self) -> int:
+        """The largest resident set since the last call."""
+        kilobytes = re.findall(r"VmHWM:\s*(\d+) kB", (self.proc / "status").read_text())[0]
+        (self.proc / "clear_refs").write_text("5")
+        return 1024 * int(kilobytes)
+
+    def load(
+        self, clips: Sequence[Clip], flags: Mapping[str, object], core: int | None = None
+    ) -> dict[str, Any]:
+        """One run of `parley bench`, as its JSON gives it. The run may have had errors."""
+        command: list[str | Path] = [self.program, "bench", "--server", self.address]
+        command += ["--format", "json", *(f"--{name}={value}" for name, value in flags.items())]
+        done = capture(pinned([*command, *(clip.path for clip in clips)], core))
+        if not done.stdout:
+            check(done, "parley bench")
+        return dict(json.loads(done.stdout)["runs"][0])
+
+    def transcribe(
+        self, clips: Sequence[Clip], boosts: Mapping[str, Mapping[str, float]] | None = None
+    ) -> dict[str, str]:
+        """One clip at a time. `boosts` has the weighted phrases for each clip's name."""
+        texts = {}
+        with triton.InferenceServerClient(self.address) as client:
+            for clip in clips:
+                audio = triton.InferInput("AUDIO", [1, 1], "BYTES")
+                audio.set_data_from_numpy(np.array([[clip.path.read_bytes()]], dtype=object))
+                boost = (boosts or {}).get(clip.name)
+                try:
+                    result = client.infer(
+                        MODEL,
+                        [audio],
+                        outputs=[triton.InferRequestedOutput("TEXT")],
+                        parameters={"boost": json.dumps(boost)} if boost else None,
+                        client_timeout=_PATIENCE_SECONDS,
+                    )
+                except InferenceServerException as error:
+                    raise BenchError(f"{clip.name}: {error}") from error
+                texts[clip.name] = result.as_numpy("TEXT").item().decode()
+        return texts
+
+
+def without_errors(run: dict[str, Any]) -> dict[str, Any]:
+    if run["errors"]:
+        raise BenchError(f"with {run['streams']} streams: {run['first_error']}")
+    return run
+
+
+def environment(scratch: Path) -> dict[str, str]:
+    return os.environ | {"PARLEY_CACHE": str(scratch / "cache")}
+
+
+@contextmanager
+def serve(settings: Settings, scratch: Path, core: int | None = None) -> Iterator[Server]:
+    """With one worker thread. Files derived from the model stay in `scratch` for the next start."""
+    command: list[str | Path] = [settings.program, "serve", "--model", f"{MODEL}={settings.model}"]
+    command += ["--grpc-port", "0", "--threads", "1", "--max-streams", "10000"]
+    warm(settings.model, scratch / "cache")
+    capture([settings.program, "--version"])  # Warms the program and its libraries.
+    began = time.monotonic()
+    with subprocess.Popen(
+        pinned(command, core),
+        env=environment(scratch),
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+    ) as process:
+        assert process.stderr is not None
+        limit = threading.Timer(_PATIENCE_SECONDS, process.kill)
+        limit.start()
+        try:
+            address = _read_address(process.stderr)
+            limit.cancel()
+            threading.Thread(target=process.stderr.read, daemon=True).start()
+            with triton.InferenceServerClient(address) as client:
+                if not client.is_server_ready(client_timeout=_PATIENCE_SECONDS):
+                    raise BenchError("parley serve listens, but is not ready")
+            elapsed = time.monotonic() - began
+            yield Server(settings.program, Path(f"/proc/{process.pid}"), address, elapsed)
+        finally:
+            limit.cancel()
+            process.kill()
+
+
+def _read_address(log: Iterable[str]) -> str:
+    line = ""
+    for line in log:
+        if found := re.search(r"serving gRPC on (\S+)", line):
+            return found[1]
+    raise BenchError(f"parley serve did not start: {line}")
