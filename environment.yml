@@ -31,6 +31,7 @@ dependencies:
   - spdlog=1.17
   - libarchive=3.8.*=lgpl*
   - indicators=2.3
+  - icu=78
   # Tests
   - gtest=1.17  # rapidcheck holds it at this version
   - rapidcheck=2023.4.13

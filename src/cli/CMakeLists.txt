@@ -5,32 +5,42 @@ find_package(nlohmann_json CONFIG REQUIRED)
 
 parley_layer(cli
   SOURCES
+    audio_feed.cc
     bench.cc
     command.cc
     command_line.cc
     engine_flags.cc
     fetch.cc
     file_batch.cc
+    inputs.cc
+    json_document.cc
     latencies.cc
     list_file.cc
     load_report.cc
     load_run.cc
     load_search.cc
     models.cc
+    output_folder.cc
     output_formats.cc
     phrase_files.cc
+    progress.cc
     pull.cc
+    references.cc
     remote_recognizer.cc
+    reporter.cc
     serve.cc
     serve_models.cc
     speech_connection.cc
+    spool.cc
+    subtitles.cc
     timings.cc
     transcribe.cc
-  PUBLIC parley_base
+    transcribe_flags.cc
+    word_errors.cc
+  PUBLIC parley_base parley_media
   PRIVATE
     parley_frontend_grpc
     parley_hub
-    parley_media
     parley_proto
     parley_serving_config
     parley_serving_speech
@@ -38,6 +48,7 @@ parley_layer(cli
     absl::cord
     CLI11::CLI11
     gRPC::grpc++
+    icuuc
     indicators::indicators
     nlohmann_json::nlohmann_json
     spdlog::spdlog)

@@ -1,176 +1,230 @@
 #include "cli/file_batch.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
+#include <limits>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <utility>
+#include <variant>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "cli/timings.h"
-#include "media/audio_reader.h"
 
 namespace parley::cli {
 namespace {
 
-constexpr int kChunkSeconds = 4;
 // One being computed and one ready, so that a stream never waits for its file.
 constexpr int kChunksInFlight = 2;
 
-struct Reply {
-  size_t file_index = 0;
-  SpeechStream::Results results;
+struct Message {
+  size_t file = 0;
+  size_t track = 0;
+  std::variant<absl::StatusOr<AudioPiece>, SpeechStream::Results> content;
 };
 
-// Carries replies from the workers to the calling thread.
+// Carries messages from other threads to the calling one.
 class Mailbox {
  public:
-  void Put(Reply reply) {
+  void Put(Message message) {
     const std::scoped_lock lock(mutex_);
-    replies_.push_back(std::move(reply));
+    messages_.push_back(std::move(message));
     filled_.notify_one();
   }
 
-  std::vector<Reply> WaitAndTakeAll() {
+  std::vector<Message> WaitAndTakeAll() {
     std::unique_lock lock(mutex_);
-    filled_.wait(lock, [this] { return !replies_.empty(); });
-    return std::exchange(replies_, {});
+    filled_.wait(lock, [this] { return !messages_.empty(); });
+    return std::exchange(messages_, {});
   }
 
  private:
   std::mutex mutex_;
   std::condition_variable filled_;
-  std::vector<Reply> replies_;  // guarded by mutex_
+  std::vector<Message> messages_;  // guarded by mutex_
+};
+
+struct Track {
+  std::unique_ptr<SpeechStream> stream;
+  int chunks_in_flight = 0;
+  // Closed utterances, which wait until no other track can have an earlier one.
+  std::deque<Transcript> held;
+  // No utterance that is still to close starts before this.
+  double horizon = 0;
+
+  double NextStart() const {
+    if (held.empty()) return horizon;
+    return held.front().words.empty() ? held.front().start : held.front().words.front().start;
+  }
 };
 
 struct OpenFile {
-  media::AudioReader reader;
-  std::unique_ptr<SpeechStream> stream;
-  int chunks_in_flight = 0;
+  std::shared_ptr<AudioFeed> feed;
+  std::deque<Track> tracks;
+  bool reading = false;
+  bool all_read = false;
+  int64_t frames = 0;
+  FileResult result;
 };
-
-std::string DisplayName(const std::string& file) { return file == "-" ? "standard input" : file; }
-
-absl::Status Named(const std::string& file, const absl::Status& status) {
-  return {status.code(), absl::StrCat(DisplayName(file), ": ", status.message())};
-}
 
 class FileBatch {
  public:
-  FileBatch(Recognizer& recognizer, std::span<const std::string> files,
-            const FileBatchOptions& options)
-      : recognizer_(recognizer), files_(files), options_(options) {}
+  FileBatch(Recognizer& recognizer, Executor& executor, std::span<const Input> inputs,
+            const FileBatchOptions& options, FileListener& listener)
+      : recognizer_(recognizer),
+        executor_(executor),
+        inputs_(inputs),
+        options_(options),
+        listener_(listener) {}
 
-  absl::Status Run(absl::FunctionRef<absl::Status(const FileResult&)> report) {
-    while (reported_ < files_.size()) {
-      while (MayStartAnother()) Start(reported_ + results_.size());
-      if (!open_.empty()) {
-        for (Reply& reply : mailbox_->WaitAndTakeAll()) Receive(std::move(reply));
-      }
-      for (; !results_.empty() && !open_.contains(reported_); ++reported_) {
-        PARLEY_RETURN_IF_ERROR(report(results_.front()));
-        results_.pop_front();
+  absl::Status Run() {
+    while (true) {
+      while (MayStartAnother()) PARLEY_RETURN_IF_ERROR(Start(next_++));
+      if (open_.empty()) return absl::OkStatus();
+      for (Message& message : mailbox_->WaitAndTakeAll()) {
+        const auto found = open_.find(message.file);
+        if (found == open_.end()) continue;  // it failed while this was under way
+        OpenFile& file = found->second;
+        if (auto* piece = std::get_if<absl::StatusOr<AudioPiece>>(&message.content)) {
+          file.result.status = piece->ok() ? Named(message.file, Push(message.file, file, **piece))
+                                           : piece->status();
+        } else {
+          PARLEY_RETURN_IF_ERROR(Receive(message, file));
+        }
+        PARLEY_RETURN_IF_ERROR(Continue(message.file, file));
       }
     }
-    return absl::OkStatus();
   }
 
  private:
   bool MayStartAnother() const {
-    return reported_ + results_.size() < files_.size() &&
-           std::ssize(open_) < options_.max_open_files &&
-           std::ssize(results_) < options_.max_files_ahead;
+    return next_ < inputs_.size() && std::ssize(open_) < options_.max_open_files &&
+           (open_.empty() || next_ - open_.begin()->first < options_.max_files_ahead);
   }
 
-  FileResult& ResultOf(size_t index) { return results_[index - reported_]; }
-
-  void Start(size_t index) {
-    results_.push_back({.file = files_[index]});
-    absl::StatusOr<OpenFile> file = Open(files_[index]);
-    if (!file.ok()) return Close(index, file.status());
-    Feed(index, open_.emplace(index, *std::move(file)).first->second);
+  absl::Status Named(size_t index, const absl::Status& status) const {
+    return {status.code(), absl::StrCat(inputs_[index].name(), ": ", status.message())};
   }
 
-  absl::StatusOr<OpenFile> Open(const std::string& file) {
-    PARLEY_ASSIGN_OR_RETURN(
-        media::AudioReader reader,
-        file == "-" ? media::AudioReader::OpenDescriptor(STDIN_FILENO, DisplayName(file))
-                    : media::AudioReader::OpenFile(file));
-    StreamOptions options = options_.stream;
-    options.sample_rate = reader.sample_rate();
-    options.work_class = WorkClass::kFiles;
-    options.segments = !options_.lattice;
-    auto stream = recognizer_.OpenStream(options);
-    if (!stream.ok()) return Named(file, stream.status());
-    return OpenFile{.reader = std::move(reader), .stream = *std::move(stream)};
+  absl::Status Start(size_t index) {
+    OpenFile& file = open_[index];
+    file.result.status = inputs_[index].refusal;
+    file.feed = std::make_shared<AudioFeed>(inputs_[index], options_.feed, executor_);
+    return Continue(index, file);
   }
 
-  // Afterwards the file is closed, or a reply for it is due.
-  void Feed(size_t index, OpenFile& file) {
-    for (; !file.reader.ended() && file.chunks_in_flight < kChunksInFlight;
-         ++file.chunks_in_flight) {
-      const auto before = ThreadCpuTime();
-      auto samples = file.reader.ReadMixed(kChunkSeconds * file.reader.sample_rate());
-      ResultOf(index).decoding += ThreadCpuTime() - before;
-      if (!samples.ok()) return Close(index, samples.status());
-      file.stream->PushAsync({.samples = *std::move(samples),
-                              .last = file.reader.ended(),
-                              .lattice = options_.lattice},
-                             [mailbox = mailbox_, index](SpeechStream::Results results) {
-                               mailbox->Put({index, std::move(results)});
-                             });
+  // Afterwards the file is closed, or a message for it is due.
+  absl::Status Continue(size_t index, OpenFile& file) {
+    int in_flight = 0;
+    for (const Track& track : file.tracks) in_flight = std::max(in_flight, track.chunks_in_flight);
+    if (!file.result.status.ok() || (file.all_read && in_flight == 0)) {
+      const FileResult result = std::move(file.result);
+      open_.erase(index);
+      return listener_.OnEnd(index, result);
     }
-    if (file.chunks_in_flight > 0) return;
-    FileResult& result = ResultOf(index);
-    result.duration = file.reader.seconds_read();
-    std::ranges::copy(file.reader.warnings(), std::back_inserter(result.warnings));
-    Close(index, absl::OkStatus());
+    if (!file.all_read && in_flight < kChunksInFlight && !std::exchange(file.reading, true)) {
+      file.feed->ReadAsync([mailbox = mailbox_, index](absl::StatusOr<AudioPiece> piece) {
+        mailbox->Put({.file = index, .content = std::move(piece)});
+      });
+    }
+    return absl::OkStatus();
   }
 
-  void Receive(Reply reply) {
-    const size_t index = reply.file_index;
-    const auto found = open_.find(index);
-    if (found == open_.end()) return;  // it failed while this chunk was under way
-    FileResult& result = ResultOf(index);
-    if (!reply.results.ok()) return Close(index, Named(result.file, reply.results.status()));
-    for (Transcript& segment : *reply.results) {
-      for (const std::string& text : std::exchange(segment.warnings, {})) {
-        std::string warning = absl::StrCat(DisplayName(result.file), ": ", text);
-        if (std::ranges::count(result.warnings, warning) > 0) continue;
-        result.warnings.push_back(std::move(warning));
+  absl::Status Push(size_t index, OpenFile& file, AudioPiece& piece) {
+    while (file.tracks.size() < piece.tracks.size()) {
+      StreamOptions options = options_.stream;
+      options.sample_rate = piece.sample_rate;
+      options.work_class = options_.live ? WorkClass::kLiveAudio : WorkClass::kFiles;
+      options.segments = !options_.lattice;
+      PARLEY_ASSIGN_OR_RETURN(file.tracks.emplace_back().stream, recognizer_.OpenStream(options));
+    }
+    const double frames = piece.tracks.front().size();
+    file.reading = false;
+    file.all_read = piece.last || (options_.stop != nullptr && *options_.stop);
+    file.frames += frames;
+    file.result.duration = static_cast<double>(file.frames) / piece.sample_rate;
+    file.result.decoding += piece.decoding;
+    for (std::string& warning : piece.warnings) file.result.warnings.push_back(std::move(warning));
+    listener_.OnProgress(index, frames / piece.sample_rate, piece.fraction_read);
+
+    // Partial results also tell how far a silent track has come.
+    const Partial partial = options_.live            ? Partial::kWords
+                            : file.tracks.size() > 1 ? Partial::kText
+                                                     : Partial::kNone;
+    for (size_t track = 0; track < file.tracks.size(); ++track) {
+      ++file.tracks[track].chunks_in_flight;
+      file.tracks[track].stream->PushAsync(
+          {.samples = std::move(piece.tracks[track]),
+           .last = file.all_read,
+           .partial = partial,
+           .lattice = options_.lattice},
+          [mailbox = mailbox_, index, track](SpeechStream::Results results) {
+            mailbox->Put({index, track, std::move(results)});
+          });
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Receive(Message& message, OpenFile& file) {
+    auto& results = std::get<SpeechStream::Results>(message.content);
+    if (!results.ok()) {
+      file.result.status = Named(message.file, results.status());
+      return absl::OkStatus();
+    }
+    Track& track = file.tracks[message.track];
+    for (Transcript& transcript : *results) {
+      for (const std::string& text : transcript.warnings) {
+        std::string warning = absl::StrCat(inputs_[message.file].name(), ": ", text);
+        if (std::ranges::count(file.result.warnings, warning) > 0) continue;
+        file.result.warnings.push_back(std::move(warning));
       }
-      if (options_.lattice || !segment.text.empty()) result.segments.push_back(std::move(segment));
+      track.horizon = std::max(track.horizon, transcript.final ? transcript.end : transcript.start);
+      if (transcript.final && transcript.text.empty() && !options_.lattice) continue;
+      if (options_.live) {
+        PARLEY_RETURN_IF_ERROR(Report(message.file, message.track, transcript));
+      } else if (transcript.final) {
+        track.held.push_back(std::move(transcript));
+      }
     }
-    --found->second.chunks_in_flight;
-    Feed(index, found->second);
+    if (--track.chunks_in_flight == 0 && file.all_read) {
+      track.horizon = std::numeric_limits<double>::infinity();
+    }
+    return ReportHeld(message.file, file);
   }
 
-  void Close(size_t index, absl::Status status) {
-    ResultOf(index).status = std::move(status);
-    open_.erase(index);
+  absl::Status ReportHeld(size_t index, OpenFile& file) {
+    while (true) {
+      const auto first = std::ranges::min_element(file.tracks, {}, &Track::NextStart);
+      if (first->held.empty()) return absl::OkStatus();
+      PARLEY_RETURN_IF_ERROR(Report(index, first - file.tracks.begin(), first->held.front()));
+      first->held.pop_front();
+    }
+  }
+
+  absl::Status Report(size_t index, size_t track, const Transcript& transcript) {
+    const int channel = options_.feed.separate_channels ? static_cast<int>(track) + 1 : 0;
+    return listener_.OnTranscript(index, channel, transcript);
   }
 
   Recognizer& recognizer_;
-  const std::span<const std::string> files_;
-  const FileBatchOptions options_;
-  // Shared, because the callbacks of cancelled chunks may outlive the batch.
+  Executor& executor_;
+  const std::span<const Input> inputs_;
+  const FileBatchOptions& options_;
+  FileListener& listener_;
+  // Shared, because reads and the callbacks of cancelled chunks may outlive the batch.
   const std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
-  size_t reported_ = 0;
-  std::deque<FileResult> results_;   // of the started files, from index reported_ on
+  size_t next_ = 0;
   std::map<size_t, OpenFile> open_;  // by index
 };
 
 }  // namespace
 
-absl::Status TranscribeFiles(Recognizer& recognizer, std::span<const std::string> files,
-                             const FileBatchOptions& options,
-                             absl::FunctionRef<absl::Status(const FileResult&)> report) {
-  return FileBatch(recognizer, files, options).Run(report);
+absl::Status TranscribeFiles(Recognizer& recognizer, Executor& executor,
+                             std::span<const Input> inputs, const FileBatchOptions& options,
+                             FileListener& listener) {
+  return FileBatch(recognizer, executor, inputs, options, listener).Run();
 }
 
 }  // namespace parley::cli

@@ -1,100 +1,143 @@
 #include "cli/output_formats.h"
 
 #include <algorithm>
-#include <cmath>
-#include <filesystem>
-#include <nlohmann/json.hpp>
+#include <map>
+#include <optional>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
+#include "base/status_macros.h"
+#include "cli/json_document.h"
+#include "cli/subtitles.h"
 
 namespace parley::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+// A format that is written from start to end, and has no partial results.
+class SequentialDocument : public Document {
+ public:
+  explicit SequentialDocument(SpoolFile& spools) : spool_(spools) {}
 
-std::string WholeText(const FileResult& result) {
-  return absl::StrJoin(result.segments, " ",
-                       [](std::string* out, const Transcript& segment) { *out += segment.text; });
-}
+  void Add(int channel, const Transcript& transcript) final {
+    if (transcript.final) spool_.Append(Utterance(channel, transcript));
+  }
+  void Finish(const FileResult& result) final {
+    failed_ = !result.status.ok();
+    spool_.Append(Ending());
+  }
+  absl::Status Drain(ByteSink sink) final {
+    return failed_ ? absl::OkStatus() : spool_.Drain(sink);
+  }
 
-double Thousandths(double value) { return std::round(value * 1000) / 1000; }
+ private:
+  virtual std::string Utterance(int channel, const Transcript& utterance) = 0;
+  virtual std::string Ending() { return ""; }
 
-// File names and word lists need not be UTF-8, but JSON must.
-std::string Dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
+  Spool spool_;
+  bool failed_ = false;
+};
+
+class TextDocument final : public SequentialDocument {
+ public:
+  TextDocument(const FormatOptions& options, const Input& input, SpoolFile& spools)
+      : SequentialDocument(spools), line_each_(options.live) {
+    if (!options.with_name) return;
+    prefix_ = input.listed ? input.key : input.file;
+    std::ranges::replace_if(prefix_, absl::ascii_iscntrl, '?');
+    prefix_ += '\t';
+  }
+
+ private:
+  std::string Utterance(int channel, const Transcript& utterance) override {
+    const bool first = !std::exchange(started_, true);
+    line_each_ |= channel != 0;
+    if (!line_each_) return absl::StrCat(first ? prefix_ : " ", utterance.text);
+    const std::string label = channel == 0 ? "" : absl::StrCat("[", channel, "] ");
+    return absl::StrCat(prefix_, label, utterance.text, "\n");
+  }
+  std::string Ending() override { return line_each_ ? "" : started_ ? "\n" : prefix_ + "\n"; }
+
+  std::string prefix_;
+  bool line_each_;
+  bool started_ = false;
+};
+
+class CtmDocument final : public SequentialDocument {
+ public:
+  CtmDocument(const Input& input, SpoolFile& spools)
+      : SequentialDocument(spools), key_(input.key) {}
+
+ private:
+  std::string Utterance(int channel, const Transcript& utterance) override {
+    std::string lines;
+    for (const Word& word : utterance.words) {
+      absl::StrAppendFormat(&lines, "%s %d %.2f %.2f %s %.2f\n", key_, std::max(channel, 1),
+                            word.start, word.end - word.start, word.text, word.confidence);
+    }
+    return lines;
+  }
+
+  const std::string& key_;
+};
+
+// Entries of a binary Kaldi archive.
+class LatticeDocument final : public SequentialDocument {
+ public:
+  LatticeDocument(const Input& input, SpoolFile& spools)
+      : SequentialDocument(spools), key_(input.key) {}
+
+ private:
+  std::string Utterance(int channel, const Transcript& utterance) override {
+    if (utterance.lattice.empty()) return "";
+    const std::string suffix = channel == 0 ? "" : absl::StrCat("-ch", channel);
+    return absl::StrCat(key_, suffix, " ", utterance.lattice);
+  }
+
+  const std::string& key_;
+};
+
+class SubtitleDocument final : public SequentialDocument {
+ public:
+  SubtitleDocument(const FormatOptions& options, SpoolFile& spools)
+      : SequentialDocument(spools), vtt_(options.format == "vtt"), live_(options.live) {}
+
+ private:
+  std::string Utterance(int channel, const Transcript& utterance) override {
+    std::vector<Cue> cues = MakeCues(utterance, channel);
+    if (cues.empty()) return "";
+    // Another channel's next utterance may start between these cues, but not before them.
+    const double settled = cues.front().start;
+    for (Cue& cue : cues) held_.emplace(double{cue.start}, std::move(cue));
+    return Release(live_ ? held_.end() : held_.upper_bound(settled));
+  }
+  std::string Ending() override { return Release(held_.end()); }
+
+  std::string Release(std::multimap<double, Cue>::iterator end) {
+    std::string text(vtt_ && !std::exchange(started_, true) ? kVttHeader : "");
+    for (auto next = held_.begin(); next != end; next = held_.erase(next)) {
+      text += vtt_ ? FormatVttCue(next->second) : FormatSrtCue(next->second, ++count_);
+    }
+    return text;
+  }
+
+  const bool vtt_;
+  const bool live_;
+  std::multimap<double, Cue> held_;  // by start
+  bool started_ = false;
+  int count_ = 0;
+};
 
 }  // namespace
 
-std::string FormatText(const FileResult& result, bool with_name) {
-  if (!with_name) return WholeText(result) + "\n";
-  std::string name = result.file;
-  std::ranges::replace_if(name, absl::ascii_iscntrl, '?');
-  return absl::StrCat(name, "\t", WholeText(result), "\n");
-}
-
-std::string FormatJson(const FileResult& result) {
-  if (!result.status.ok()) {
-    return Dump({{"file", result.file}, {"error", std::string(result.status.message())}}) + "\n";
-  }
-  Json words = Json::array();
-  Json segments = Json::array();
-  for (const Transcript& segment : result.segments) {
-    for (const Word& word : segment.words) {
-      words.push_back({{"word", word.text},
-                       {"start", Thousandths(word.start)},
-                       {"end", Thousandths(word.end)},
-                       {"confidence", Thousandths(word.confidence)}});
-    }
-    // The speech itself, without the silence that the utterance also covers.
-    const bool timed = !segment.words.empty();
-    segments.push_back({{"start", Thousandths(timed ? segment.words.front().start : segment.start)},
-                        {"end", Thousandths(timed ? segment.words.back().end : segment.end)},
-                        {"text", segment.text}});
-    for (const Alternative& other : segment.alternatives) {
-      segments.back()["alternatives"].push_back(
-          {{"text", other.text}, {"score", Thousandths(other.score)}});
-    }
-  }
-  Json line = {{"file", result.file},
-               {"duration", Thousandths(result.duration)},
-               {"text", WholeText(result)}};
-  line["words"] = std::move(words);
-  line["segments"] = std::move(segments);
-  if (!result.warnings.empty()) line["warnings"] = result.warnings;
-  return Dump(line) + "\n";
-}
-
-std::string FormatCtm(const FileResult& result, std::string_view key) {
-  std::string lines;
-  for (const Transcript& segment : result.segments) {
-    for (const Word& word : segment.words) {
-      absl::StrAppendFormat(&lines, "%s 1 %.2f %.2f %s %.2f\n", key, word.start,
-                            word.end - word.start, word.text, word.confidence);
-    }
-  }
-  return lines;
-}
-
-std::string FormatLattice(const FileResult& result, std::string_view key) {
-  std::string entries;
-  for (const Transcript& segment : result.segments) {
-    if (!segment.lattice.empty()) absl::StrAppend(&entries, key, " ", segment.lattice);
-  }
-  return entries;
-}
-
-std::string RecordingKeys::Next(const std::string& file) {
-  std::string stem = file == "-" ? "stdin" : std::filesystem::path(file).stem().string();
-  // Kaldi refuses these bytes in a key, and ";;" would start a comment in a CTM file.
-  std::ranges::replace_if(
-      stem, [](unsigned char c) { return c <= ' ' || c == 0x7f || c == 0xff || c == ';'; }, '_');
-  std::string key = stem;
-  while (!uses_.emplace(key, 1).second) key = absl::StrCat(stem, "-", ++uses_[stem]);
-  return key;
+std::unique_ptr<Document> Document::Create(const FormatOptions& options, const Input& input,
+                                           SpoolFile& spools) {
+  if (options.format == "json") return CreateJsonDocument(options.live, input, spools);
+  if (options.format == "ctm") return std::make_unique<CtmDocument>(input, spools);
+  if (options.format == "lattice") return std::make_unique<LatticeDocument>(input, spools);
+  if (options.format == "text") return std::make_unique<TextDocument>(options, input, spools);
+  return std::make_unique<SubtitleDocument>(options, spools);
 }
 
 }  // namespace parley::cli

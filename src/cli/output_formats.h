@@ -1,34 +1,37 @@
-// The text of each --format, for one file.
+// The text of each --format.
 #pragma once
 
-#include <map>
-#include <string>
+#include <memory>
 #include <string_view>
 
 #include "cli/file_batch.h"
+#include "cli/spool.h"
 
 namespace parley::cli {
 
-// One line. With `with_name`, the file's name and a tab come first.
-std::string FormatText(const FileResult& result, bool with_name);
+struct FormatOptions {
+  // text, json, ctm, srt, vtt or lattice.
+  std::string_view format;
+  // Whether lines of text start with the recording's name.
+  bool with_name = false;
+  // Whether each result is complete in itself, so that Drain may follow each Add.
+  bool live = false;
+};
 
-// One line, also for a file that failed.
-std::string FormatJson(const FileResult& result);
-
-// A line a word: key, channel, start, duration, word, confidence.
-std::string FormatCtm(const FileResult& result, std::string_view key);
-
-// An entry of a binary Kaldi archive.
-std::string FormatLattice(const FileResult& result, std::string_view key);
-
-// Names recordings for CTM files and archives, whose keys must be distinct single words.
-class RecordingKeys {
+// The output for one recording. It waits in spools until it is drained.
+class Document {
  public:
-  // The file's name without folder and extension; then "-2", "-3" and so on if that is taken.
-  std::string Next(const std::string& file);
+  // It refers to `input` and `spools`.
+  static std::unique_ptr<Document> Create(const FormatOptions& options, const Input& input,
+                                          SpoolFile& spools);
 
- private:
-  std::map<std::string, int> uses_;
+  virtual ~Document() = default;
+
+  // Takes what FileListener::OnTranscript gets.
+  virtual void Add(int channel, const Transcript& transcript) = 0;
+  // Of a recording that failed, only JSON gives anything: the error.
+  virtual void Finish(const FileResult& result) = 0;
+  virtual absl::Status Drain(ByteSink sink) = 0;
 };
 
 }  // namespace parley::cli

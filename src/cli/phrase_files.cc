@@ -79,7 +79,8 @@ absl::StatusOr<std::map<std::string, float>> BoostsOfJson(const fs::path& path,
   } else if (const auto list = serving::ParseJsonStrings(json)) {
     for (const std::string& phrase : *list) boosts[Plain(phrase)] = kDefaultBoost;
   } else {
-    return FileError(path, R"(is not a JSON object of weights, such as {"new york": 3})");
+    return FileError(path, R"(is not a JSON object such as {"new york": 3, "paris": 2}: )"
+                           "each weight is a number without quotes, and no comma follows the last");
   }
   return boosts;
 }
@@ -109,7 +110,10 @@ absl::StatusOr<std::vector<std::string>> ReadPhrases(const fs::path& path) {
   std::vector<std::string> phrases;
   if (const std::optional<std::string> json = AsJson(lines)) {
     const auto list = serving::ParseJsonStrings(*json);
-    if (!list) return FileError(path, R"(is not a JSON list of strings, such as ["yes", "no"])");
+    if (!list) {
+      return FileError(path, R"(is not a JSON list such as ["yes", "no"]: )"
+                             "each phrase has straight quotes, and no comma follows the last");
+    }
     for (const std::string& phrase : *list) phrases.push_back(Plain(phrase));
   } else {
     for (const TextLine& line : lines) phrases.push_back(CleanCell(Plain(line.text)));

@@ -1,141 +1,152 @@
-#include <unistd.h>
-
 #include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdio>
 #include <memory>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
 #include "cli/commands.h"
-#include "cli/engine_flags.h"
-#include "cli/file_batch.h"
-#include "cli/output_formats.h"
+#include "cli/output_folder.h"
 #include "cli/phrase_files.h"
-#include "cli/timings.h"
+#include "cli/references.h"
+#include "cli/remote_recognizer.h"
+#include "cli/reporter.h"
+#include "cli/transcribe_flags.h"
 
 namespace parley::cli {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr int kOpenFilesPerThread = 16;
 // Well within the usual limit of 1,024 descriptors.
 constexpr int kMaxOpenFiles = 512;
+// A server has a limit on streams, and other clients.
+constexpr int kOpenFilesOnServer = 16;
+constexpr double kLivePieceSeconds = 0.1;
 
-struct Settings {
-  std::vector<std::string> files;
-  std::string model = "vosk-model-small-en-us-0.15";
-  std::string format = "text";
-  std::string phrases;
-  std::string boost;
-  int alternatives = 0;
-  std::optional<int> endpoint_silence_ms;
-  bool timings = false;
-  EngineFlags engine;
-};
+std::atomic<bool> interrupted = false;
 
-absl::Status CheckUse(const Settings& settings) {
-  const auto from_stdin = std::ranges::count(settings.files, "-");
-  if (from_stdin > 1) return WrongUse("standard input (-) can be read only once");
-  if (from_stdin == 1 && isatty(STDIN_FILENO) != 0) {
-    return WrongUse("standard input is a terminal; pipe audio into it, or name a file");
-  }
-  if (settings.format == "lattice" && isatty(STDOUT_FILENO) != 0) {
-    return WrongUse("lattices are binary; redirect the output to a file or a pipe");
-  }
-  return absl::OkStatus();
+// The first Ctrl-C ends the audio, so that the last words are not lost. A second ends the program.
+void FinishOnInterrupt() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  sigaction(SIGINT, &action, nullptr);
 }
 
-std::string Format(const Settings& settings, const FileResult& result, std::string_view key) {
-  if (settings.format == "json") return FormatJson(result);
-  if (!result.status.ok()) return "";
-  if (settings.format == "ctm") return FormatCtm(result, key);
-  if (settings.format == "lattice") return FormatLattice(result, key);
-  return FormatText(result, settings.files.size() > 1);
+Job WithoutWhatIsDone(Job all) {
+  Job rest;
+  std::set<fs::path> planned;
+  for (size_t i = 0; i < all.inputs.size(); ++i) {
+    std::error_code error;
+    const fs::path& output = all.output_files[i];
+    if (fs::is_regular_file(output, error) || !planned.insert(output).second) continue;
+    rest.inputs.push_back(std::move(all.inputs[i]));
+    rest.output_files.push_back(output);
+    if (!all.references.empty()) rest.references.push_back(std::move(all.references[i]));
+  }
+  if (const size_t done = all.inputs.size() - rest.inputs.size(); done > 0) {
+    LogInfo(
+        absl::StrCat("skipping ", done, " of ", all.inputs.size(), " recordings, which are done"));
+    if (!all.references.empty()) LogWarning("the word error rate leaves out what is skipped");
+  }
+  return rest;
 }
 
-absl::Status Transcribe(const Settings& settings) {
-  PARLEY_RETURN_IF_ERROR(CheckUse(settings));
-  PARLEY_RETURN_IF_ERROR(settings.engine.ApplyThreads());
-  StreamOptions stream = {.endpoint_silence_ms = settings.endpoint_silence_ms,
-                          .alternatives = settings.alternatives};
-  if (!settings.phrases.empty()) {
-    PARLEY_ASSIGN_OR_RETURN(stream.phrases, ReadPhrases(settings.phrases));
+absl::StatusOr<Job> PlanJob(const TranscribeFlags& flags) {
+  Job job = {.inputs = ListInputs(flags.files)};
+  if (!flags.reference.empty()) {
+    // With nothing to transcribe, the reason for that is the one to give.
+    if (job.inputs.size() == 1) PARLEY_RETURN_IF_ERROR(job.inputs.front().refusal);
+    PARLEY_ASSIGN_OR_RETURN(job.references, ReadReferences(flags.reference, job.inputs));
   }
-  if (!settings.boost.empty()) {
-    PARLEY_ASSIGN_OR_RETURN(stream.boost, ReadBoosts(settings.boost));
-  }
-  const auto timings = std::make_shared<Timings>();
-  RecognizerOptions engine = settings.engine.recognizer_options();
-  engine.on_batch = [timings](const BatchReport& batch) { timings->AddBatch(batch); };
-  PARLEY_ASSIGN_OR_RETURN(const auto recognizer, LoadRecognizer(settings.model, engine));
-  timings->MarkLoaded();
-  const FileBatchOptions options = {
+  if (flags.output_dir.empty()) return job;
+  const std::string extension = flags.format == "text"      ? ".txt"
+                                : flags.format == "lattice" ? ".lat"
+                                                            : "." + flags.format;
+  PARLEY_ASSIGN_OR_RETURN(job.output_files,
+                          AssignOutputFiles(flags.output_dir, job.inputs, extension));
+  return WithoutWhatIsDone(std::move(job));
+}
+
+absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
+  const int for_threads = kOpenFilesPerThread * WorkerPool::Shared().concurrency();
+  FileBatchOptions options = {
       .max_open_files =
-          std::min(kMaxOpenFiles, kOpenFilesPerThread * WorkerPool::Shared().concurrency()),
-      .lattice = settings.format == "lattice",
-      .stream = stream};
-  const size_t count = settings.files.size();
-  RecordingKeys keys;
-  absl::Status last_failure;
-  int failures = 0;
+          flags.server.empty() ? std::min(kMaxOpenFiles, for_threads) : kOpenFilesOnServer,
+      .lattice = flags.format == "lattice",
+      .live = flags.live,
+      .feed = {.separate_channels = flags.separate_channels, .raw = flags.raw_format()},
+      .stream = {.endpoint_silence_ms = flags.endpoint_silence_ms,
+                 .alternatives = flags.alternatives},
+      .stop = &interrupted};
+  if (flags.live) options.feed.piece_seconds = kLivePieceSeconds;
+  if (!flags.phrases.empty()) {
+    PARLEY_ASSIGN_OR_RETURN(options.stream.phrases, ReadPhrases(flags.phrases));
+  }
+  if (!flags.boost.empty()) {
+    PARLEY_ASSIGN_OR_RETURN(options.stream.boost, ReadBoosts(flags.boost));
+  }
+  return options;
+}
+
+absl::StatusOr<std::unique_ptr<Recognizer>> OpenRecognizer(const TranscribeFlags& flags,
+                                                           std::shared_ptr<Timings> timings) {
+  if (!flags.server.empty()) return ConnectRecognizer(flags.server, flags.model);
+  RecognizerOptions options = flags.engine.recognizer_options();
+  if (flags.timings) {
+    options.on_batch = [timings](const BatchReport& batch) { timings->AddBatch(batch); };
+  }
+  return LoadRecognizer(flags.model.empty() ? kDefaultSpeechModel : flags.model, options);
+}
+
+// A list that the model cannot take is reported once, and not as a fault of each recording.
+absl::Status CheckList(Recognizer& recognizer, const std::string& file,
+                       const StreamOptions& options) {
+  if (file.empty()) return absl::OkStatus();
+  auto stream = recognizer.OpenStream(options);
+  const absl::Status status =
+      stream.ok() ? (*stream)->Push({.last = true}).status() : stream.status();
+  return {status.code(), absl::StrCat(file, ": ", status.message())};
+}
+
+absl::Status Transcribe(const TranscribeFlags& flags) {
+  const auto timings = std::make_shared<Timings>();
+  PARLEY_RETURN_IF_ERROR(flags.CheckUse());
+  PARLEY_RETURN_IF_ERROR(flags.engine.ApplyThreads());
+  PARLEY_ASSIGN_OR_RETURN(const FileBatchOptions options, BatchOptions(flags));
+  PARLEY_ASSIGN_OR_RETURN(const Job job, PlanJob(flags));
+  if (job.inputs.empty()) return absl::OkStatus();
+  PARLEY_ASSIGN_OR_RETURN(const auto recognizer, OpenRecognizer(flags, timings));
   PARLEY_RETURN_IF_ERROR(
-      TranscribeFiles(*recognizer, settings.files, options, [&](const FileResult& result) {
-        timings->AddFile(result.duration, result.decoding);
-        for (const std::string& warning : result.warnings) LogWarning(warning);
-        if (!result.status.ok()) {
-          ++failures;
-          last_failure = result.status;
-          if (count > 1) LogError(result.status.message());
-        }
-        return Print(Format(settings, result, keys.Next(result.file)));
-      }));
-  if (settings.timings) std::fputs(timings->Json().c_str(), stderr);
-  if (failures == 0 || count == 1) return last_failure;
-  return absl::UnknownError(absl::StrCat(failures, " of ", count, " files failed"));
+      CheckList(*recognizer, flags.phrases, {.phrases = options.stream.phrases}));
+  PARLEY_RETURN_IF_ERROR(CheckList(*recognizer, flags.boost, {.boost = options.stream.boost}));
+  timings->MarkLoaded();
+
+  if (flags.live) FinishOnInterrupt();
+  const FormatOptions format = {.format = flags.format,
+                                .with_name = flags.several() && flags.output_dir.empty(),
+                                .live = flags.live};
+  Reporter reporter(job, format, !flags.live && !flags.no_progress, *timings);
+  PARLEY_RETURN_IF_ERROR(
+      TranscribeFiles(*recognizer, WorkerPool::Shared(), job.inputs, options, reporter));
+  absl::Status outcome = reporter.Conclude();
+  if (flags.timings) std::fputs(timings->Json().c_str(), stderr);
+  return outcome;
 }
 
 }  // namespace
 
 Command TranscribeCommand() {
-  auto settings = std::make_shared<Settings>();
-  Command command = {
-      .name = "transcribe",
-      .summary = "Print the words of recordings",
-      .flags = {{.name = "FILE",
-                 .help = "Audio or video files; - is standard input",
-                 .value = &settings->files,
-                 .required = true},
-                {.name = "--model",
-                 .help = "A model's folder, or its published name",
-                 .value = &settings->model,
-                 .value_name = "SOURCE"},
-                {.name = "--format",
-                 .help = "What to print",
-                 .value = &settings->format,
-                 .choices = {"text", "json", "ctm", "lattice"}},
-                {.name = "--phrases",
-                 .help = "Recognise only these: a phrase a line, or a JSON list",
-                 .value = &settings->phrases,
-                 .value_name = "FILE"},
-                {.name = "--boost",
-                 .help = "Favour these: a phrase and an optional weight a line, or a JSON object",
-                 .value = &settings->boost,
-                 .value_name = "FILE"},
-                {.name = "--alternatives",
-                 .help = "List the N best texts of each segment in JSON",
-                 .value = &settings->alternatives,
-                 .value_name = "N",
-                 .range = {{0, 100}}},
-                {.name = "--endpoint-silence-ms",
-                 .help = "The pause that ends a segment (default: the model's)",
-                 .value = &settings->endpoint_silence_ms,
-                 .value_name = "MS",
-                 .range = {{1, 60'000}}},
-                {.name = "--timings",
-                 .help = "Print the seconds of each stage to standard error, as JSON",
-                 .value = &settings->timings}},
-      .run = [settings] { return Transcribe(*settings); }};
-  settings->engine.AddTo(command.flags);
-  return command;
+  auto flags = std::make_shared<TranscribeFlags>();
+  return {.name = "transcribe",
+          .summary = "Print the words of recordings",
+          .flags = flags->Table(),
+          .run = [flags] { return Transcribe(*flags); }};
 }
 
 }  // namespace parley::cli

@@ -4,7 +4,9 @@ parley_layer(media
     byte_source.cc
     demuxer.cc
     ffmpeg_decoder.cc
+    open_header.cc
     pcm_stream.cc
+    raw_decoder.cc
     resampler.cc
     wav_decoder.cc
   PUBLIC parley_base

@@ -14,7 +14,6 @@
 namespace parley::media {
 namespace {
 
-constexpr float kFullScale = 32768;
 // Some programs store 32-bit integers as floats. Anything greater is not sound.
 constexpr float kLargestSample = 4.3e9F;
 
@@ -27,6 +26,12 @@ bool NeedsSeeking(std::string_view head) {
   if (head.size() < 8) return false;
   const std::string_view box = head.substr(4, 4);
   return box == "ftyp" || box == "mdat" || box == "wide" || head.starts_with("caff");
+}
+
+// Those that are too long for samples to match by chance.
+bool HasSignature(std::string_view head) {
+  const std::string_view id = head.substr(0, 4);
+  return id == "RIFF" || id == "RIFX" || id == "RF64" || id == "fLaC" || id == "OggS";
 }
 
 }  // namespace
@@ -44,12 +49,14 @@ absl::Status CheckFormat(AudioFormat format) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<AudioReader> AudioReader::OpenFile(const std::filesystem::path& path) {
-  return Open(ByteSource::Open(path), path.string());
+absl::StatusOr<AudioReader> AudioReader::OpenFile(const std::filesystem::path& path,
+                                                  std::optional<PcmFormat> raw) {
+  return Open(ByteSource::Open(path), path.string(), raw);
 }
 
-absl::StatusOr<AudioReader> AudioReader::OpenDescriptor(int fd, std::string name) {
-  return Open(ByteSource::FromDescriptor(fd), std::move(name));
+absl::StatusOr<AudioReader> AudioReader::OpenDescriptor(int fd, std::string name,
+                                                        std::optional<PcmFormat> raw) {
+  return Open(ByteSource::FromDescriptor(fd), std::move(name), raw);
 }
 
 absl::StatusOr<AudioReader> AudioReader::OpenBytes(std::string bytes, std::string name) {
@@ -57,22 +64,22 @@ absl::StatusOr<AudioReader> AudioReader::OpenBytes(std::string bytes, std::strin
 }
 
 absl::StatusOr<AudioReader> AudioReader::Open(absl::StatusOr<std::unique_ptr<ByteSource>> source,
-                                              std::string name) {
+                                              std::string name, std::optional<PcmFormat> raw) {
   if (!source.ok()) return Named(name, source.status());
   AudioReader reader;
   reader.name_ = std::move(name);
   reader.source_ = *std::move(source);
-  const absl::Status opened = reader.OpenDecoder();
+  const absl::Status opened = reader.OpenDecoder(raw);
   // A failure to read is the cause of whatever the decoder made of it.
   if (!reader.source_->status().ok()) return Named(reader.name_, reader.source_->status());
   if (!opened.ok()) return Named(reader.name_, opened);
   return reader;
 }
 
-absl::Status AudioReader::OpenDecoder() {
+absl::Status AudioReader::OpenDecoder(std::optional<PcmFormat> raw) {
   const std::string head = source_->Peek(0, 8);
   if (head.empty()) return absl::InvalidArgumentError("it is empty");
-  decoder_ = OpenWavDecoder(*source_);
+  decoder_ = raw && !HasSignature(head) ? OpenRawDecoder(*source_, *raw) : OpenWavDecoder(*source_);
   if (decoder_ == nullptr) {
     if (!source_->size() && NeedsSeeking(head)) {
       PARLEY_ASSIGN_OR_RETURN(source_, ByteSource::Spool(*source_));

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,9 +26,12 @@ namespace parley::media {
 // and reading wait for a pipe. Not thread-safe.
 class AudioReader {
  public:
-  static absl::StatusOr<AudioReader> OpenFile(const std::filesystem::path& path);
+  // With `raw`, the bytes are samples of that format, unless they start as WAV, FLAC or Ogg do.
+  static absl::StatusOr<AudioReader> OpenFile(const std::filesystem::path& path,
+                                              std::optional<PcmFormat> raw = {});
   // Leaves the descriptor open.
-  static absl::StatusOr<AudioReader> OpenDescriptor(int fd, std::string name);
+  static absl::StatusOr<AudioReader> OpenDescriptor(int fd, std::string name,
+                                                    std::optional<PcmFormat> raw = {});
   static absl::StatusOr<AudioReader> OpenBytes(std::string bytes, std::string name);
 
   int sample_rate() const { return decoder_->format().sample_rate; }
@@ -41,6 +45,8 @@ class AudioReader {
   // True once a read has given fewer samples than it was asked for.
   bool ended() const { return ended_; }
   double seconds_read() const { return static_cast<double>(frames_read_) / sample_rate(); }
+  // A rough share of the file, for a progress bar. 0 for a pipe.
+  double fraction_read() const { return source_->fraction_read(); }
 
   // Complete once ended. A file that is cut off gives the samples that it has, and a warning.
   const std::vector<std::string>& warnings() const { return warnings_; }
@@ -48,8 +54,8 @@ class AudioReader {
  private:
   AudioReader() = default;
   static absl::StatusOr<AudioReader> Open(absl::StatusOr<std::unique_ptr<ByteSource>> source,
-                                          std::string name);
-  absl::Status OpenDecoder();
+                                          std::string name, std::optional<PcmFormat> raw = {});
+  absl::Status OpenDecoder(std::optional<PcmFormat> raw);
   absl::Status Read(size_t frames, absl::FunctionRef<void(std::span<const float>)> take);
   absl::Status DecodePiece();
 

@@ -45,16 +45,21 @@ class FileSource final : public ByteSource {
   size_t ReadSome(int64_t offset, std::span<char> out) override {
     if (offset < 0 || offset >= size_) return 0;
     const ssize_t count = TEMP_FAILURE_RETRY(pread(fd_, out.data(), out.size(), start_ + offset));
-    if (count >= 0) return count;
+    if (count >= 0) {
+      position_ = offset + count;
+      return count;
+    }
     status_.Update(ReadFailed());
     return 0;
   }
   std::optional<int64_t> size() const override { return size_; }
+  double fraction_read() const override { return size_ > 0 ? 1.0 * position_ / size_ : 0; }
 
  private:
   const int fd_;
   const int64_t start_;
   const int64_t size_;
+  int64_t position_ = 0;
 };
 
 class PipeSource final : public ByteSource {

@@ -33,6 +33,9 @@ class ByteSource {
   // Unknown for a pipe.
   virtual std::optional<int64_t> size() const = 0;
 
+  // How far into a file the latest read ended, from 0 to 1. Otherwise 0.
+  virtual double fraction_read() const { return 0; }
+
   // These give less than asked only at the end, and on failure.
   size_t ReadAll(int64_t offset, std::span<char> out);
   std::string Peek(int64_t offset, size_t count);

@@ -6,10 +6,12 @@
 
 #include "absl/status/statusor.h"
 #include "media/byte_source.h"
+#include "media/pcm_stream.h"
 
 namespace parley::media {
 
 inline constexpr int kMaxChannels = 64;
+inline constexpr float kFullScale = 32768;
 
 struct AudioFormat {
   int sample_rate = 0;
@@ -36,6 +38,9 @@ absl::Status CheckFormat(AudioFormat format);
 
 // For uncompressed WAV in all its forms, through libsndfile. Null for anything else.
 std::unique_ptr<Decoder> OpenWavDecoder(ByteSource& source);
+
+// For samples without a header.
+std::unique_ptr<Decoder> OpenRawDecoder(ByteSource& source, PcmFormat format);
 
 // For all other formats.
 absl::StatusOr<std::unique_ptr<Decoder>> OpenFfmpegDecoder(ByteSource& source);

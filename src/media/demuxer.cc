@@ -65,7 +65,7 @@ absl::Status Demuxer::OpenContainer() {
   if (io_ == nullptr || io_->buffer == nullptr || container_ == nullptr) {
     return absl::ResourceExhaustedError("out of memory");
   }
-  if (!source_.size()) io_->seekable = 0;
+  if (!source_.size() || open_header_) io_->seekable = 0;
   const AVInputFormat* format = nullptr;
   if (av_probe_input_buffer2(io_, &format, "", nullptr, 0, 0) < kLeastProbeScore ||
       av_match_list(format->name, kContainers, ',') <= 0) {
@@ -97,7 +97,7 @@ absl::Status Demuxer::ChooseTrack() {
   }
   if (track_ == nullptr) return absl::InvalidArgumentError("it has no sound track");
   track_->discard = AVDISCARD_DEFAULT;
-  if (headerless) return absl::OkStatus();
+  if (headerless || open_header_) return absl::OkStatus();
   if (track_->duration > 0) {
     declared_seconds_ = track_->duration * av_q2d(track_->time_base);
   } else if (container_->duration > 0) {
@@ -119,13 +119,14 @@ bool Demuxer::Read(AVPacket& packet) {
     const double start = packet.pts == AV_NOPTS_VALUE ? seconds_read_ : packet.pts * tick;
     seconds_read_ = std::max(seconds_read_, start + packet.duration * tick);
     if (packet.stream_index != track_->index || packet.size == 0) continue;
-    damaged_ |= (packet.flags & AV_PKT_FLAG_CORRUPT) != 0;
+    // With no length to go by, FFmpeg takes a short last packet for a cut one.
+    damaged_ |= !open_header_ && (packet.flags & AV_PKT_FLAG_CORRUPT) != 0;
     return true;
   }
 }
 
 bool Demuxer::Incomplete() {
-  if (damaged_) return true;
+  if (damaged_ || (open_header_ && position_ >= open_header_->reach)) return true;
   if (container_->iformat->name == std::string_view("ogg")) return LacksLastOggPage();
   return seconds_read_ + kLengthToleranceSeconds < declared_seconds_.value_or(0);
 }
@@ -149,8 +150,9 @@ bool Demuxer::LacksLastOggPage() {
 
 int Demuxer::ReadBytes(void* context, uint8_t* out, int count) {
   auto& self = *static_cast<Demuxer*>(context);
-  const size_t done =
-      self.source_.ReadSome(self.position_, std::span(reinterpret_cast<char*>(out), count));
+  const std::span bytes(reinterpret_cast<char*>(out), count);
+  const size_t done = self.source_.ReadSome(self.position_, bytes);
+  if (self.open_header_) self.open_header_->Mend(self.position_, bytes.first(done));
   self.position_ += done;
   return done == 0 ? AVERROR_EOF : static_cast<int>(done);
 }

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "media/byte_source.h"
+#include "media/open_header.h"
 
 struct AVFormatContext;
 struct AVIOContext;
@@ -33,7 +34,7 @@ class Demuxer {
   bool Incomplete();
 
  private:
-  explicit Demuxer(ByteSource& source) : source_(source) {}
+  explicit Demuxer(ByteSource& source) : source_(source), open_header_(FindOpenHeader(source)) {}
   absl::Status OpenContainer();
   absl::Status ChooseTrack();
   bool LacksLastOggPage();
@@ -41,6 +42,7 @@ class Demuxer {
   static int64_t Seek(void* context, int64_t offset, int whence);
 
   ByteSource& source_;
+  const std::optional<OpenHeader> open_header_;
   int64_t position_ = 0;
   AVIOContext* io_ = nullptr;
   AVFormatContext* container_ = nullptr;

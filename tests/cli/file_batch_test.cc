@@ -1,6 +1,7 @@
 #include "cli/file_batch.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/worker_pool.h"
 #include "support/status.h"
@@ -10,6 +11,7 @@ namespace parley::cli {
 namespace {
 
 using test::Fails;
+using ::testing::ElementsAre;
 
 constexpr int kRate = 1000;
 constexpr char kRefusedSample = 13;
@@ -48,7 +50,7 @@ class CountingStream final : public SpeechStream {
   size_t samples_ = 0;
 };
 
-class FileBatchTest : public ::testing::Test, public Recognizer {
+class FileBatchTest : public ::testing::Test, public Recognizer, public FileListener {
  protected:
   const RecognizerInfo& info() const override { return info_; }
   absl::StatusOr<std::unique_ptr<SpeechStream>> OpenStream(const StreamOptions& options) override {
@@ -64,17 +66,30 @@ class FileBatchTest : public ::testing::Test, public Recognizer {
     files_.push_back(dir_.Write(std::to_string(files_.size()), header + samples));
   }
 
-  std::vector<FileResult> Transcribe(const FileBatchOptions& options) {
-    std::vector<FileResult> results;
-    const absl::Status status = TranscribeFiles(*this, files_, options, [&](const auto& result) {
-      EXPECT_LE(counts_.opened - std::ssize(results), options.max_files_ahead);
-      results.push_back(result);
-      return absl::OkStatus();
-    });
-    EXPECT_EQ(status, absl::OkStatus());
-    return results;
+  absl::Status OnTranscript(size_t file, int, const Transcript& transcript) override {
+    texts_[file].push_back(transcript.text);
+    return absl::OkStatus();
+  }
+  void OnProgress(size_t file, double seconds, double) override {
+    size_t oldest = 0;
+    while (results_.contains(oldest)) ++oldest;
+    most_ahead_ = std::max(most_ahead_, file - oldest + 1);
+    seconds_[file] += seconds;
+  }
+  absl::Status OnEnd(size_t file, const FileResult& result) override {
+    EXPECT_TRUE(results_.emplace(file, result).second);
+    return answer_;
   }
 
+  absl::Status Transcribe(const FileBatchOptions& options) {
+    return TranscribeFiles(*this, pool_, ListInputs(files_), options, *this);
+  }
+
+  std::map<size_t, std::vector<std::string>> texts_;
+  std::map<size_t, double> seconds_;
+  std::map<size_t, FileResult> results_;
+  size_t most_ahead_ = 0;
+  absl::Status answer_;
   test::TempDir dir_;
   std::vector<std::string> files_;
   Counts counts_;
@@ -82,20 +97,20 @@ class FileBatchTest : public ::testing::Test, public Recognizer {
   WorkerPool pool_{1};
 };
 
-TEST_F(FileBatchTest, ReportsEveryFileInOrderWithinItsLimits) {
-  std::vector<int> lengths = {400 * kRate};  // the others finish long before it
+TEST_F(FileBatchTest, ReportsEveryFileWithinItsLimits) {
+  std::vector<int> lengths = {4000 * kRate};  // the others finish long before it
   for (int i = 0; i < 40; ++i) lengths.push_back(i * 500);
   for (const int length : lengths) AddFile(std::string(length, 1));
-  const std::vector<FileResult> results = Transcribe({.max_open_files = 4, .max_files_ahead = 10});
-  ASSERT_EQ(results.size(), lengths.size());
+  ASSERT_EQ(Transcribe({.max_open_files = 4, .max_files_ahead = 10}), absl::OkStatus());
+  ASSERT_EQ(results_.size(), lengths.size());
   for (size_t i = 0; i < lengths.size(); ++i) {
-    EXPECT_EQ(results[i].file, files_[i]);
-    EXPECT_EQ(results[i].duration, 1.0 * lengths[i] / kRate);
-    EXPECT_THAT(results[i].warnings, ::testing::ElementsAre(files_[i] + ": quiet"));
-    ASSERT_EQ(results[i].segments.size(), 1) << results[i].status;
-    EXPECT_EQ(results[i].segments[0].text, std::to_string(lengths[i]));
+    EXPECT_EQ(results_[i].duration, 1.0 * lengths[i] / kRate);
+    EXPECT_EQ(seconds_[i], results_[i].duration);
+    EXPECT_THAT(results_[i].warnings, ElementsAre(files_[i] + ": quiet"));
+    EXPECT_THAT(texts_[i], ElementsAre(std::to_string(lengths[i])));
   }
-  EXPECT_EQ(counts_.most_open, 4);
+  EXPECT_EQ(most_ahead_, 10);
+  EXPECT_THAT(counts_.most_open, ::testing::AnyOf(2, 3, 4));
   EXPECT_EQ(counts_.open, 0);
 }
 
@@ -103,25 +118,19 @@ TEST_F(FileBatchTest, AFailureEndsItsFileAlone) {
   files_.emplace_back("missing");
   AddFile(std::string(20 * kRate, 1) + std::string(20 * kRate, kRefusedSample));
   AddFile(std::string(60 * kRate, 1));
-  const std::vector<FileResult> results = Transcribe({});
-  ASSERT_EQ(results.size(), 3);
-  EXPECT_THAT(results[0].status, Fails(absl::StatusCode::kNotFound, "missing"));
-  EXPECT_THAT(results[1].status,
+  ASSERT_EQ(Transcribe({}), absl::OkStatus());
+  EXPECT_THAT(results_[0].status, Fails(absl::StatusCode::kNotFound, "missing"));
+  EXPECT_THAT(results_[1].status,
               Fails(absl::StatusCode::kInvalidArgument, files_[1] + ": refused"));
-  EXPECT_EQ(results[2].segments.at(0).text, "60000");
+  EXPECT_THAT(texts_[2], ElementsAre("60000"));
 }
 
-TEST_F(FileBatchTest, StopsWhenAReportFails) {
+TEST_F(FileBatchTest, StopsWhenTheListenerFails) {
   AddFile("");
   AddFile(std::string(400 * kRate, 1));
-  int reports = 0;
-  const auto report = [&](const FileResult&) {
-    ++reports;
-    return absl::DataLossError("full");
-  };
-  EXPECT_THAT(TranscribeFiles(*this, files_, {}, report),
-              Fails(absl::StatusCode::kDataLoss, "full"));
-  EXPECT_EQ(reports, 1);
+  answer_ = absl::DataLossError("full");
+  EXPECT_THAT(Transcribe({}), Fails(absl::StatusCode::kDataLoss, "full"));
+  EXPECT_EQ(results_.size(), 1);
   EXPECT_EQ(counts_.open, 0);
 }
 

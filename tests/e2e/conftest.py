@@ -1,5 +1,6 @@
 """Fixtures for tests that use the program as its users do. `./dev test` sets the variables."""
 
+import functools
 import os
 import subprocess
 from dataclasses import dataclass
@@ -84,3 +85,9 @@ def sample():
     """The sample recording (FLAC, 16 kHz, mono) and its words."""
     examples = ROOT / "examples"
     return Recording(examples / "sample.flac", (examples / "sample.txt").read_text().strip())
+
+
+@pytest.fixture(scope="session")
+def transcribe(parley, model_dir):
+    """Runs `parley transcribe` with that model."""
+    return functools.partial(parley, "transcribe", "--model", model_dir)

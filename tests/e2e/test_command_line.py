@@ -31,6 +31,13 @@ def test_it_runs_with_no_environment(parley):
         (["transcribe", "a.wav", "--beam", "nan"], "--beam"),
         (["transcribe", "a.wav", "--model"], "--model"),
         (["transcribe", "-", "-"], "only once"),
+        (["transcribe", "a.wav", "b.wav", "--format", "srt"], "--output-dir"),
+        (["transcribe", "a.wav", "--alternatives", "2"], "--format json"),
+        (["transcribe", "wav.scp", "--live"], "one recording"),
+        (["transcribe", "-", "--live", "--format", "lattice"], "--live"),
+        (["transcribe", "-", "--encoding", "mulaw"], "--sample-rate"),
+        (["transcribe", "-", "--sample-rate", "16"], "from 1000"),
+        (["transcribe", "a.wav", "--server", "127.0.0.1:1", "--beam", "9"], "parley serve"),
     ],
 )
 def test_wrong_use_gives_status_2(parley, args, cause):

@@ -1,6 +1,5 @@
 """`parley transcribe` with the real model."""
 
-import functools
 import json
 import os
 import shutil
@@ -13,11 +12,6 @@ import soundfile
 
 from tests.models import tools
 from tests.support.file_server import FileServer
-
-
-@pytest.fixture
-def transcribe(parley, model_dir):
-    return functools.partial(parley, "transcribe", "--model", model_dir)
 
 
 def json_lines(result):

@@ -109,12 +109,26 @@ TEST(AudioReader, ReadsToTheEndWhenTheLengthWasNeverFilledIn) {
 }
 
 TEST(AudioReader, ReadsWhatWasWrittenToAPipe) {
-  for (const std::string format : {"wav", "wav -rf64 always", "au", "flac", "ogg", "matroska"}) {
+  for (const std::string format : {"wav", "wav -rf64 always", "au", "flac", "ogg", "matroska",
+                                   "aiff", "w64", "caf", "avi -c:a pcm_s16le"}) {
     const Pipe pipe = OutputOf("ffmpeg -nostdin -v error -f lavfi -i sine=d=3 -f " + format + " -");
     const Audio audio = Must(Drain(AudioReader::OpenDescriptor(fileno(pipe.get()), "pipe")));
     EXPECT_EQ(audio.samples.size(), 3 * 44100) << format;
     EXPECT_THAT(audio.warnings, IsEmpty()) << format;
   }
+}
+
+TEST(AudioReader, ReadsRawSamplesUnlessThereIsAHeader) {
+  const test::TempDir dir;
+  const PcmFormat stereo = {.sample_rate = 8000, .channels = 2};
+  const auto read = [&](const std::string& bytes) {
+    return Must(Drain(AudioReader::OpenFile(dir.Write("clip", bytes), stereo)));
+  };
+  EXPECT_THAT(read(BytesOf<int16_t>({1, 3, -5, -7})).samples, ElementsAre(2, -6));
+  EXPECT_THAT(read(BytesOf<int16_t>({1, 3, -5})).warnings, ElementsAre(HasSubstr("truncated")));
+  const Audio wav = read(Wav(16000, 1, {4, 5}));
+  EXPECT_EQ(wav.sample_rate, 16000);
+  EXPECT_THAT(wav.samples, ElementsAre(4, 5));
 }
 
 // It would hang if the reader waited for more than it was asked for.

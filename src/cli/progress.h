@@ -1,0 +1,42 @@
+// What `transcribe` shows on standard error while it works. Not thread-safe.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+
+namespace parley::cli {
+
+// On a terminal, one line that is rewritten in place; elsewhere, plain lines.
+class Progress {
+ public:
+  // With no files, there is no bar.
+  explicit Progress(size_t files);
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() { Clear(); }
+
+  void Advance(size_t file, double seconds, double fraction_read);
+  void EndFile(size_t file);
+
+  void ShowPartial(const std::string& words);
+
+  // Frees the line for other output, until the next update.
+  void Clear();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void Draw(std::string line);
+
+  const bool terminal_;
+  const size_t files_;
+  const Clock::time_point start_ = Clock::now();
+  Clock::time_point updated_ = start_;
+  size_t ended_ = 0;
+  std::map<size_t, double> fractions_;  // of the open files
+  double seconds_ = 0;
+  bool drawn_ = false;
+};
+
+}  // namespace parley::cli

@@ -1,0 +1,67 @@
+// Holds output that cannot be written yet, in memory that hardly grows with it. Not thread-safe.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+
+namespace parley::cli {
+
+using ByteSink = absl::FunctionRef<absl::Status(std::string_view)>;
+
+// If false, errno says why.
+bool WriteAll(int fd, std::string_view bytes);
+
+// A nameless file in TMPDIR, made when first needed. Spools share one, to spare descriptors.
+class SpoolFile {
+ public:
+  static constexpr size_t kBlockBytes = 16 << 10;
+
+  SpoolFile() = default;
+  SpoolFile(const SpoolFile&) = delete;
+  SpoolFile& operator=(const SpoolFile&) = delete;
+  ~SpoolFile();
+
+  // Returns the block's offset.
+  absl::StatusOr<int64_t> Store(std::string_view block);
+  absl::StatusOr<std::string> Load(int64_t offset) const;
+  void Release(int64_t offset) { free_.push_back(offset); }
+
+ private:
+  int fd_ = -1;
+  int64_t size_ = 0;
+  std::vector<int64_t> free_;
+};
+
+class Spool {
+ public:
+  explicit Spool(SpoolFile& file) : file_(file) {}
+  Spool(const Spool&) = delete;
+  Spool& operator=(const Spool&) = delete;
+  ~Spool() { Clear(); }
+
+  // A failure shows in Drain.
+  void Append(std::string_view bytes);
+  // The same, after `separator` unless the spool is empty.
+  void AppendItem(std::string_view separator, std::string_view bytes);
+
+  // Hands over all that was appended, and empties the spool.
+  absl::Status Drain(ByteSink sink);
+
+  const absl::Status& status() const { return status_; }
+
+ private:
+  void Clear();
+
+  SpoolFile& file_;
+  std::vector<int64_t> blocks_;
+  std::string tail_;
+  absl::Status status_;
+};
+
+}  // namespace parley::cli

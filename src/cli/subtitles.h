@@ -1,0 +1,33 @@
+// SubRip (SRT) and WebVTT.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "parley/transcript.h"
+
+namespace parley::cli {
+
+inline constexpr size_t kMaxCueLineCharacters = 42;
+inline constexpr double kMaxCueSeconds = 7;
+inline constexpr double kMinCueSeconds = 1;
+
+struct Cue {
+  double start = 0;
+  double end = 0;
+  // From 1; 0 for mixed channels.
+  int channel = 0;
+  // One or two, not yet escaped.
+  std::vector<std::string> lines;
+};
+
+// Cues in order. They do not overlap, and they lie within the utterance's part of the audio.
+std::vector<Cue> MakeCues(const Transcript& utterance, int channel);
+
+std::string FormatSrtCue(const Cue& cue, int number);
+
+inline constexpr std::string_view kVttHeader = "WEBVTT\n\n";
+std::string FormatVttCue(const Cue& cue);
+
+}  // namespace parley::cli

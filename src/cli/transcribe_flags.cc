@@ -1,0 +1,128 @@
+#include "cli/transcribe_flags.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "cli/inputs.h"
+#include "media/decoder.h"
+#include "media/resampler.h"
+
+namespace parley::cli {
+
+std::vector<Flag> TranscribeFlags::Table() {
+  std::vector<Flag> flags = {
+      {.name = "FILE",
+       .help = "Audio or video files, folders or wav.scp lists; - is standard input",
+       .value = &files,
+       .required = true},
+      {.name = "--model",
+       .help = absl::StrCat("A model's folder or published name (default: ", kDefaultSpeechModel,
+                            "); with --server, its name there"),
+       .value = &model,
+       .value_name = "SOURCE"},
+      {.name = "--server",
+       .help = "Send the audio to this server's gRPC port",
+       .value = &server,
+       .value_name = "HOST:PORT"},
+      {.name = "--format",
+       .help = "What to print",
+       .value = &format,
+       .choices = {"text", "json", "ctm", "srt", "vtt", "lattice"}},
+      {.name = "--output-dir",
+       .help = "Write a file for each recording here, and skip those that are done",
+       .value = &output_dir,
+       .value_name = "DIR"},
+      {.name = "--reference",
+       .help = "Print the word error rate against this: a key and its words a line",
+       .value = &reference,
+       .value_name = "FILE"},
+      {.name = "--live", .help = "Show words as they are spoken", .value = &live},
+      {.name = "--separate-channels",
+       .help = "Transcribe each channel by itself",
+       .value = &separate_channels},
+      {.name = "--encoding",
+       .help = "Of raw audio (default: pcm_s16le)",
+       .value = &encoding,
+       .choices = {"pcm_s16le", "pcm_f32le", "mulaw", "alaw"}},
+      {.name = "--sample-rate",
+       .help = "Read raw audio, without a header, at this rate",
+       .value = &sample_rate,
+       .value_name = "HZ",
+       .range = {{media::kMinSampleRate, media::kMaxSampleRate}}},
+      {.name = "--channels",
+       .help = "Of raw audio (default: 1)",
+       .value = &channels,
+       .value_name = "N",
+       .range = {{1, media::kMaxChannels}}},
+      {.name = "--phrases",
+       .help = "Recognise only these: a phrase a line, or a JSON list",
+       .value = &phrases,
+       .value_name = "FILE"},
+      {.name = "--boost",
+       .help = "Favour these: a phrase and an optional weight a line, or a JSON object",
+       .value = &boost,
+       .value_name = "FILE"},
+      {.name = "--alternatives",
+       .help = "List the N best texts of each segment in JSON",
+       .value = &alternatives,
+       .value_name = "N",
+       .range = {{0, 100}}},
+      {.name = "--endpoint-silence-ms",
+       .help = "The pause that ends a segment (default: the model's)",
+       .value = &endpoint_silence_ms,
+       .value_name = "MS",
+       .range = {{1, 60'000}}},
+      {.name = "--no-progress", .help = "Show no progress bar", .value = &no_progress},
+      {.name = "--timings",
+       .help = "Print the seconds of each stage to standard error, as JSON",
+       .value = &timings}};
+  engine.AddTo(flags);
+  return flags;
+}
+
+bool TranscribeFlags::several() const {
+  return files.size() > 1 || std::ranges::any_of(files, IsCollection);
+}
+
+std::optional<media::PcmFormat> TranscribeFlags::raw_format() const {
+  if (!sample_rate) return std::nullopt;
+  media::PcmFormat raw = {.sample_rate = *sample_rate, .channels = channels.value_or(1)};
+  if (encoding == "pcm_f32le") raw.encoding = media::PcmEncoding::kF32;
+  if (encoding == "mulaw") raw.encoding = media::PcmEncoding::kMulaw;
+  if (encoding == "alaw") raw.encoding = media::PcmEncoding::kAlaw;
+  return raw;
+}
+
+absl::Status TranscribeFlags::CheckUse() const {
+  const auto from_stdin = std::ranges::count(files, "-");
+  const bool prints = output_dir.empty();
+  const RecognizerOptions local = engine.recognizer_options();
+  const bool tunes_engine = local.precision != Precision::kAuto || !local.kaldi_options.empty();
+  const std::pair<bool, const char*> faults[] = {
+      {from_stdin > 1, "standard input (-) can be read only once"},
+      {from_stdin == 1 && isatty(STDIN_FILENO) != 0,
+       "standard input is a terminal; pipe audio into it, or name a file"},
+      {format == "lattice" && prints && isatty(STDOUT_FILENO) != 0,
+       "lattices are binary; redirect the output to a file or a pipe"},
+      {(format == "srt" || format == "vtt") && prints && several(),
+       "subtitles need a file for each recording; add --output-dir DIR"},
+      {alternatives > 0 && format != "json", "--alternatives needs --format json"},
+      {live && several(), "--live takes one recording, such as - for standard input"},
+      {live && !prints, "--live prints its results; redirect them instead of using --output-dir"},
+      {live && format == "lattice", "--live cannot give lattices; choose another --format"},
+      {!sample_rate && (!encoding.empty() || channels),
+       "--encoding and --channels describe raw audio, which also needs --sample-rate"},
+      {separate_channels && !reference.empty(),
+       "--reference has one text for each recording; leave out --separate-channels"},
+      {!server.empty() && tunes_engine,
+       "with --server, give --precision and the search options to `parley serve` instead"},
+  };
+  for (const auto& [applies, message] : faults) {
+    if (applies) return WrongUse(message);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace parley::cli

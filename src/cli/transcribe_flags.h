@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "cli/command.h"
+#include "cli/engine_flags.h"
+#include "media/pcm_stream.h"
+
+namespace parley::cli {
+
+struct TranscribeFlags {
+  // The flags point into this object.
+  std::vector<Flag> Table();
+
+  // Refuses flags that do not go together.
+  absl::Status CheckUse() const;
+
+  // Whether the arguments can stand for more than one recording.
+  bool several() const;
+  std::optional<media::PcmFormat> raw_format() const;
+
+  std::vector<std::string> files;
+  std::string model;
+  std::string server;
+  std::string format = "text";
+  std::string output_dir;
+  std::string reference;
+  bool live = false;
+  bool separate_channels = false;
+  std::string encoding;
+  std::optional<int> sample_rate;
+  std::optional<int> channels;
+  std::string phrases;
+  std::string boost;
+  int alternatives = 0;
+  std::optional<int> endpoint_silence_ms;
+  bool no_progress = false;
+  bool timings = false;
+  EngineFlags engine;
+};
+
+inline constexpr const char* kDefaultSpeechModel = "vosk-model-small-en-us-0.15";
+
+}  // namespace parley::cli
