@@ -67,7 +67,7 @@ std::optional<DerivedFile::Sections> Map(const fs::path& path, const Header& wan
     std::memcpy(&size, rest.data(), sizeof(size));
     rest.remove_prefix(kAlignment);
     if (size > rest.size()) return std::nullopt;
-    sections.emplace_back(std::span(rest.data(), size), file);
+    sections.emplace_back(std::span(rest).first(size), file);
     rest.remove_prefix(size + Padding(size));
   }
   return sections;
