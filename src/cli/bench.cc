@@ -6,9 +6,12 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "cli/commands.h"
+#include "cli/inputs.h"
 #include "cli/load_report.h"
 #include "cli/load_run.h"
 #include "cli/load_search.h"
+#include "cli/references.h"
+#include "cli/word_errors.h"
 #include "media/audio_reader.h"
 #include "media/resampler.h"
 
@@ -122,13 +125,32 @@ class Bench {
   }
 
   absl::Status ReadInputs() {
+    const std::vector<Input> inputs = ListInputs(settings_.files);
+    if (inputs.empty()) return absl::InvalidArgumentError("the arguments name no recording");
     size_t room = kMaxSamples;
-    for (const std::string& file : settings_.files) {
-      PARLEY_ASSIGN_OR_RETURN(Recording audio, ReadRecording(file, settings_.sample_rate, room));
+    for (const Input& input : inputs) {
+      PARLEY_RETURN_IF_ERROR(input.refusal);
+      PARLEY_ASSIGN_OR_RETURN(Recording audio,
+                              ReadRecording(input.file, settings_.sample_rate, room));
       room -= audio->size();
       recordings_.push_back(std::move(audio));
     }
+    if (settings_.reference.empty()) return absl::OkStatus();
+    PARLEY_ASSIGN_OR_RETURN(references_, ReadReferences(settings_.reference, inputs));
     return absl::OkStatus();
+  }
+
+  std::optional<LoadReport::Accuracy> Score(const LoadResult& result) const {
+    LoadReport::Accuracy accuracy;
+    for (const auto& [index, text] : result.texts) {
+      if (references_.empty() || !references_[index]) continue;
+      WordAligner aligner(*references_[index]);
+      aligner.Add(text);
+      accuracy.errors += aligner.errors().errors();
+      accuracy.words += aligner.errors().words;
+      ++accuracy.recordings;
+    }
+    return accuracy.words > 0 ? std::optional(accuracy) : std::nullopt;
   }
 
   absl::StatusOr<LoadResult> Measure(int streams) {
@@ -139,7 +161,7 @@ class Bench {
     StartLoad(Clock::System(), connections_, recordings_, options,
               [ended](LoadResult result) { ended->set_value(std::move(result)); });
     LoadResult result = ended->get_future().get();
-    report_.runs.push_back({.result = result});
+    report_.runs.push_back({.result = result, .accuracy = Score(result)});
     PARLEY_RETURN_IF_ERROR(PrintText(FormatLoadRow(report_.runs.back())));
     if (const double lag = result.send_lag.PercentileMs(99); lag > kNoticeableLagMs) {
       LogWarning(absl::StrCat("1% of chunks left ", lag, " ms late or more, and the latencies ",
@@ -192,6 +214,7 @@ class Bench {
   const Settings& settings_;
   std::vector<std::shared_ptr<SpeechConnection>> connections_;
   std::vector<Recording> recordings_;
+  std::vector<std::optional<std::string>> references_;  // empty, or one for each recording
   LoadReport report_;
 };
 
@@ -242,6 +265,10 @@ Command BenchCommand() {
        .value = &settings->no_partials},
       NumberFlag("--connections", "How many TCP connections the streams share",
                  &settings->connections, 1, 1000),
+      {.name = "--reference",
+       .help = "Also report the word error rate, against lines of a key and words",
+       .value = &settings->reference,
+       .value_name = "FILE"},
       {.name = "--format",
        .help = "What to print",
        .value = &settings->format,

@@ -108,6 +108,13 @@ def test_a_server_with_fixed_chunks(bench, fixed_chunk_server, clip, pace):
     assert heard == list(soundfile.read(clip, dtype="int16")[0])
 
 
+def test_the_word_error_rate(bench, fixed_chunk_server, clip, tmp_path):
+    (tmp_path / "text").write_text("other x\nclip A B D E\n")
+    flags = ["--model", "kaldi_online", "--reference", tmp_path / "text"]
+    (run,) = bench(fixed_chunk_server.address, "--streams", 2, *flags, clip)["runs"]
+    assert run["wer"] == {"percent": 50, "errors": 2, "words": 4, "recordings": 1}
+
+
 def test_a_server_that_goes_away_ends_the_run(parley, serve, clip):
     with serve("--exit-timeout-secs", 0) as doomed:
         command = [parley, "bench", "--server", doomed.address, "--streams", "1"]
