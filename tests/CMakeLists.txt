@@ -10,7 +10,17 @@ function(parley_test name)
   add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 endfunction()
 
+# parley_avx2_test(NAME FILTER): runs those tests of NAME again, as on a processor without AVX-512.
+function(parley_avx2_test name filter)
+  target_sources(${name}_test PRIVATE "${PROJECT_SOURCE_DIR}/tests/support/avx2_limit.cc")
+  target_link_libraries(${name}_test PRIVATE parley_highway)
+  add_test(NAME ${name}_avx2 COMMAND ${name}_test "--gtest_filter=${filter}"
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_tests_properties(${name}_avx2 PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+endfunction()
+
 add_subdirectory(base)
 add_subdirectory(media)
 add_subdirectory(cli)
 add_subdirectory(serving)
+add_subdirectory(nn)

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <oneapi/dnnl/dnnl.hpp>
+#include <string_view>
 #include <tuple>
 
 namespace parley::nn::cpu {
@@ -22,14 +23,50 @@ const dnnl::engine& Engine() {
 
 struct Kernel {
   std::once_flag generated;
-  dnnl::matmul::primitive_desc description;
-  dnnl::matmul primitive;
+  dnnl::primitive_desc description;
+  dnnl::primitive primitive;
 };
 
 struct Operands {
   dnnl::memory in;
   dnnl::memory out;
 };
+
+dnnl::primitive_attr Attributes() {
+  dnnl_threadpool_interop_set_max_concurrency(1);  // holds for the calling thread only
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return attributes;
+}
+
+dnnl::primitive_desc AsProduct(int rows, const dnnl::memory::desc& weights) {
+  const bool int8 = weights.get_data_type() == DataType::s8;
+  const dnnl::memory::dims size = weights.get_dims();
+  return dnnl::matmul::primitive_desc(
+      Engine(), {{rows, size[0]}, int8 ? DataType::u8 : DataType::f32, Layout::ab}, weights,
+      {{rows, size[1]}, int8 ? DataType::s32 : DataType::f32, Layout::ab}, Attributes());
+}
+
+// The same sums in int8, as a filter of one pixel over an image of one line.
+dnnl::primitive_desc AsConvolution(int rows, const dnnl::memory::desc& weights) {
+  const dnnl::memory::dims size = weights.get_dims();
+  return dnnl::convolution_forward::primitive_desc(
+      Engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
+      {{1, size[1], 1, rows}, DataType::u8, Layout::nhwc}, weights,
+      {{1, size[0], 1, rows}, DataType::s32, Layout::nhwc}, {1, 1}, {0, 0}, {0, 0}, Attributes());
+}
+
+// oneDNN falls back on these without a word, and they are a hundred times slower.
+bool IsReference(const dnnl::primitive_desc& description) {
+  return std::string_view(description.impl_info_str()).starts_with("ref");
+}
+
+// With AVX2 and no VNNI, oneDNN has int8 kernels for convolutions but not for products.
+bool Int8NeedsConvolution() {
+  static const bool needed =
+      IsReference(AsProduct(kTileRows, {{64, 64}, DataType::s8, Layout::any}));
+  return needed;
+}
 
 }  // namespace
 
@@ -64,27 +101,23 @@ struct MatMul::State {
   dnnl::memory weights;
   std::array<Kernel, kTileRows / kRowStep> kernels;
 
-  dnnl::matmul::primitive_desc Describe(int rows, const dnnl::memory::desc& layout) const {
-    dnnl_threadpool_interop_set_max_concurrency(1);  // holds for the calling thread only
-    dnnl::primitive_attr attributes;
-    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-    const bool int8 = type == WeightType::kInt8;
-    return {Engine(),
-            {{rows, inputs}, int8 ? DataType::u8 : DataType::f32, Layout::ab},
-            layout,
-            {{rows, outputs}, int8 ? DataType::s32 : DataType::f32, Layout::ab},
-            attributes};
+  bool convolves() const { return type == WeightType::kInt8 && Int8NeedsConvolution(); }
+
+  dnnl::primitive_desc Describe(int rows, const dnnl::memory::desc& layout) const {
+    return convolves() ? AsConvolution(rows, layout) : AsProduct(rows, layout);
   }
 };
 
 MatMul::MatMul(const void* weights, int outputs, int inputs, WeightType type)
     : state_(std::make_unique<State>(outputs, inputs, type)) {
   const DataType data_type = type == WeightType::kInt8 ? DataType::s8 : DataType::f32;
+  const dnnl::memory::desc given =
+      state_->convolves() ? dnnl::memory::desc({outputs, inputs, 1, 1}, data_type, Layout::oihw)
+                          : dnnl::memory::desc({inputs, outputs}, data_type, Layout::ba);
   const dnnl::memory::desc packed =
-      state_->Describe(kTileRows, {{inputs, outputs}, data_type, Layout::any}).weights_desc();
+      state_->Describe(kTileRows, {given.get_dims(), data_type, Layout::any}).weights_desc();
   state_->weights = dnnl::memory(packed, Engine());
-  dnnl::memory plain({{inputs, outputs}, data_type, Layout::ba}, Engine(),
-                     const_cast<void*>(weights));
+  dnnl::memory plain(given, Engine(), const_cast<void*>(weights));
   dnnl::stream stream(Engine());
   dnnl::reorder(plain, state_->weights).execute(stream, plain, state_->weights);
   stream.wait();
@@ -92,12 +125,16 @@ MatMul::MatMul(const void* weights, int outputs, int inputs, WeightType type)
 
 MatMul::~MatMul() = default;
 
+bool MatMul::IsOptimized(int rows) const {
+  return !IsReference(state_->Describe(rows, state_->weights.get_desc()));
+}
+
 void MatMul::Run(const void* in, int rows, void* out, MatMulContext& context) const {
   const int steps = (rows + kRowStep - 1) / kRowStep;
   Kernel& kernel = state_->kernels[steps - 1];
   std::call_once(kernel.generated, [&] {
     kernel.description = state_->Describe(steps * kRowStep, state_->weights.get_desc());
-    kernel.primitive = dnnl::matmul(kernel.description);
+    kernel.primitive = dnnl::primitive(kernel.description);
   });
 
   MatMulContext::State& local = *context.state_;

@@ -33,6 +33,9 @@ class MatMul {
   MatMul(const void* weights, int outputs, int inputs, WeightType type);
   ~MatMul();
 
+  // Whether oneDNN has vector code for this many rows on this processor.
+  bool IsOptimized(int rows) const;
+
   // `in` is float or uint8_t and `out` is float or int32_t. Both need room for `rows` rounded up to
   // kRowStep.
   void Run(const void* in, int rows, void* out, MatMulContext& context) const;

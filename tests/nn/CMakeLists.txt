@@ -1,0 +1,2 @@
+parley_test(nn SOURCES ops_test.cc LINK parley_nn)
+parley_avx2_test(nn "*")
