@@ -1,1 +1,1 @@
-parley_test(media SOURCES audio_reader_test.cc pcm_stream_test.cc LINK parley_media)
+parley_test(media SOURCES audio_reader_test.cc pcm_stream_test.cc resampler_test.cc LINK parley_media)
