@@ -71,6 +71,28 @@ struct PhraseGraph {
   ComposedGraph graph;
 };
 
+// The lexicon's number for each word, or 0. It numbers them in its own way, which the model's
+// grammar records for the words that it uses.
+std::vector<uint32_t> LexiconInputs(const GraphStore& store) {
+  std::vector<uint32_t> inputs(store.vocabulary.starts.size() - 1);
+  bool same_numbers = true;
+  for (const GrammarTarget& target : store.grammar.targets) {
+    if (target.word == 0) continue;
+    inputs[target.word] = target.input;
+    same_numbers = same_numbers && target.input == target.word;
+  }
+  if (!same_numbers) return inputs;
+
+  // The word table has the lexicon's numbers, so words that the grammar lacks work too, as "[unk]"
+  // must. Kaldi's disambiguation symbols, such as "#0", are no words.
+  for (const WordRange& range : store.lexicon->ranges(0)) {
+    for (uint32_t id = range.begin; id < range.end && id < inputs.size(); ++id) {
+      if (!store.vocabulary.Word(id).starts_with('#')) inputs[id] = id;
+    }
+  }
+  return inputs;
+}
+
 absl::StatusOr<std::shared_ptr<const Graph>> CompileGraph(const GraphStore& store,
                                                           const std::vector<std::string>& phrases) {
   if (!store.lexicon) {
@@ -78,9 +100,7 @@ absl::StatusOr<std::shared_ptr<const Graph>> CompileGraph(const GraphStore& stor
         "'phrases' needs a model with a lookahead graph (HCLr.fst and Gr.fst), and this one has a "
         "static HCLG.fst; use 'boost' to favour phrases, or another model");
   }
-  // The lexicon numbers words in its own way, which the model's grammar records.
-  std::vector<uint32_t> inputs(store.vocabulary.starts.size());
-  for (const GrammarTarget& target : store.grammar.targets) inputs[target.word] = target.input;
+  const std::vector<uint32_t> inputs = LexiconInputs(store);
 
   Speller speller(store.vocabulary, "phrases");
   std::vector<std::vector<GrammarTarget>> spelled;

@@ -130,13 +130,14 @@ absl::Status StreamPipeline::FinishLattice() {
   if (decoder_) {
     const RawLattice raw = std::move(*decoder_).Finish();
     decoder_.reset();
+    const std::vector<TimedWord> searched = WordsOnPath(best_path_, model_.acoustic.transitions);
     best_path_.clear();
     // Whether a piece's lattice is wanted shows only when its result closes.
     const FinishRequest request{.alternatives = setup_.alternatives,
                                 .lattice = chunk_.lattice || closing == Closing::kPiece,
                                 .rescore = setup_.phrases == nullptr};
     PARLEY_ASSIGN_OR_RETURN(FinishedUtterance piece, model_.finisher->Finish(raw, request));
-    builder_.Append(std::move(piece), Clock());
+    builder_.Append(std::move(piece), searched, Clock());
   }
   piece_start_ = run_frames_;
   if (IvectorStream* ivectors = acoustics_.ivectors()) ivectors->EndUtterance();

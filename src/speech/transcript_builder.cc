@@ -47,7 +47,11 @@ void TranscriptBuilder::AppendAlternatives(std::span<const Hypothesis> endings,
   }
 }
 
-void TranscriptBuilder::Append(FinishedUtterance piece, const FrameClock& clock) {
+void TranscriptBuilder::Append(FinishedUtterance piece, std::span<const TimedWord> searched,
+                               const FrameClock& clock) {
+  std::vector<Word>& shown = earlier_.words;
+  AppendWords(searched, clock, earlier_.text, &shown);
+  if (shown.size() > kMaxEarlierWords) shown.erase(shown.begin(), shown.end() - kMaxEarlierWords);
   AppendWords(piece.words, clock, result_.text, &result_.words);
   AppendAlternatives(piece.alternatives, clock);
   degraded_ = degraded_ || piece.degraded;
@@ -61,12 +65,8 @@ void TranscriptBuilder::Append(FinishedUtterance piece, const FrameClock& clock)
 
 Transcript TranscriptBuilder::Partial(std::span<const TimedWord> open, size_t settled,
                                       bool list_words, const FrameClock& clock) const {
-  Transcript partial{.text = result_.text};
-  if (list_words) {
-    const auto earlier =
-        std::span(result_.words).last(std::min(result_.words.size(), kMaxEarlierWords));
-    partial.words.assign(earlier.begin(), earlier.end());
-  }
+  Transcript partial{.text = earlier_.text};
+  if (list_words) partial.words = earlier_.words;
   settled += partial.words.size();
   AppendWords(open, clock, partial.text, list_words ? &partial.words : nullptr);
   for (size_t i = settled; i < partial.words.size(); ++i) partial.words[i].settled = false;
@@ -74,6 +74,7 @@ Transcript TranscriptBuilder::Partial(std::span<const TimedWord> open, size_t se
 }
 
 Transcript TranscriptBuilder::Take(bool with_lattice) {
+  earlier_ = {};
   Transcript result = std::exchange(result_, {});
   result.final = true;
   if (alternatives_ > 0 && result.alternatives.empty()) result.alternatives.emplace_back();

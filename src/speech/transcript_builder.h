@@ -30,7 +30,10 @@ class TranscriptBuilder {
   TranscriptBuilder(const Vocabulary& vocabulary, int alternatives)
       : vocabulary_(vocabulary), alternatives_(alternatives) {}
 
-  void Append(FinishedUtterance piece, const FrameClock& clock);
+  // `searched` are the words of the search's best path, which partial results go on showing: the
+  // piece's own words can differ from those that were reported as settled.
+  void Append(FinishedUtterance piece, std::span<const TimedWord> searched,
+              const FrameClock& clock);
   bool has_words() const { return !result_.words.empty(); }
 
   // The pieces so far and then these words, of which the first `settled` are.
@@ -48,6 +51,7 @@ class TranscriptBuilder {
   const Vocabulary& vocabulary_;
   size_t alternatives_;
   Transcript result_;
+  Transcript earlier_;  // what partial results show of the pieces
   std::vector<std::string> lattices_;
   size_t lattice_bytes_ = 0;
   bool degraded_ = false;

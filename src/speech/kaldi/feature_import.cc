@@ -121,6 +121,17 @@ void CheckFraming(const FeatureModel& model) {
   }
 }
 
+// Kaldi would allocate any number of bins, and would overflow on the other two.
+void CheckRanges(const kaldi::FrameExtractionOptions& frame, const kaldi::MelBanksOptions& mel) {
+  const auto check = [](std::string_view name, double value, double high) {
+    if (value >= 0 && value <= high) return;
+    throw std::runtime_error(absl::StrCat("--", name, " is ", value, "; use 0 to ", high));
+  };
+  check("num-mel-bins", mel.num_bins, 1024);
+  check("dither", frame.dither, 32768);
+  check("preemphasis-coefficient", frame.preemph_coeff, 1);
+}
+
 // Returns the width of the features without pitch.
 template <typename Feature, typename Options>
 absl::StatusOr<int> ImportSource(const FeatureSpec& spec, FeatureModel& model) {
@@ -141,6 +152,7 @@ absl::StatusOr<int> ImportSource(const FeatureSpec& spec, FeatureModel& model) {
     model.sample_rate = static_cast<int>(frame.samp_freq);
     model.framing = {frame.WindowSize(), frame.WindowShift(), frame.snip_edges};
     CheckFraming(model);
+    CheckRanges(frame, options.mel_opts);
     const auto new_chain = [=] { return MakeChain<Feature>(options, pitch); };
     const KaldiFeatureChain chain = new_chain();  // Kaldi checks the options here
     base_dim = chain.outputs.front()->Dim();

@@ -166,7 +166,7 @@ void TakeSearchOptions(OptionFile& options, ModelSpec& spec) {
   spec.search.min_active = std::min(spec.search.min_active, spec.search.max_active);
   options.Take("max-mem", spec.finisher.max_determinization_bytes, 1 << 16, INT32_MAX);
   options.Take("acoustic-scale", spec.network.acoustic_scale, 1e-4, kMaxScale);
-  options.Take("frame-subsampling-factor", spec.network.subsampling, 1, 10);
+  options.Take("frame-subsampling-factor", spec.network.subsampling, 1, kMaxSubsampling);
   options.Take("frames-per-chunk", spec.network.frames_per_chunk, 1, 10000);
   options.Take("extra-left-context-initial", spec.network.extra_left_context, 0, 1000);
 }

@@ -8,6 +8,8 @@
 
 namespace parley::speech {
 
+inline constexpr int kMaxSubsampling = 10;
+
 // Reads model.conf or online.conf (if `config` is not empty), with `overrides` on top. The files
 // that it names are also sought under `folder`, since models are often moved after they are made.
 absl::Status ReadModelOptions(const std::filesystem::path& config,

@@ -2,8 +2,10 @@
 
 #include <initializer_list>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "base/text_lines.h"
 #include "speech/kaldi/model_options.h"
 
 namespace parley::speech {
@@ -38,10 +40,29 @@ void FindGraph(const fs::path& folder, ModelSpec& spec) {
       FirstOf({folder / "phones/word_boundary.int", folder / "word_boundary.int"});
 }
 
+// A part that has only some of its files gets an error that names the missing one.
 void FindRescoring(const fs::path& folder, ModelSpec& spec) {
-  if (!Exists(folder / "rescore/G.carpa")) return;
-  spec.finisher.rescoring = {folder / "rescore/G.fst", folder / "rescore/G.carpa"};
-  if (Exists(folder / "rnnlm/final.raw")) spec.finisher.rescoring.rnnlm = folder / "rnnlm";
+  const RescoringFiles files{folder / "rescore/G.fst", folder / "rescore/G.carpa",
+                             folder / "rnnlm"};
+  const bool rnnlm = !FirstOf({files.rnnlm / "final.raw", files.rnnlm / "word_feats.txt"}).empty();
+  if (!FirstOf({files.old_model, files.new_model}).empty()) {
+    spec.finisher.rescoring = {files.old_model, files.new_model, rnnlm ? files.rnnlm : ""};
+  } else if (rnnlm) {
+    spec.notes.push_back(absl::StrCat(files.rnnlm.string(), " is not used without rescore/"));
+  }
+}
+
+// Kaldi's recipes record this beside final.mdl, and not in online.conf.
+absl::Status ReadSubsampling(const fs::path& folder, ModelSpec& spec) {
+  const fs::path path = folder / "frame_subsampling_factor";
+  if (!Exists(path)) return absl::OkStatus();
+  PARLEY_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, 1024));
+  int& factor = spec.network.subsampling;
+  if (absl::SimpleAtoi(text, &factor) && factor >= 1 && factor <= kMaxSubsampling) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(path.string(), " should hold one whole number from 1 to ", kMaxSubsampling));
 }
 
 // The two Vosk layouts differ in these three folders. The numbers are those that Vosk uses.
@@ -80,6 +101,7 @@ absl::StatusOr<ModelSpec> DescribeFolder(const fs::path& folder, const KaldiOpti
     FindGraph(Exists(folder / "graph") && !Exists(folder / "HCLG.fst") ? folder / "graph" : folder,
               spec);
     FindRescoring(folder, spec);
+    PARLEY_RETURN_IF_ERROR(ReadSubsampling(folder, spec));
     config = folder / "conf/online.conf";
   } else if (!FirstOf({folder / "final.mdl", folder / "mfcc.conf"}).empty()) {
     spec = DescribeVosk(folder, folder, folder, folder);
@@ -97,6 +119,7 @@ absl::StatusOr<ModelSpec> DescribeFiles(const KaldiFiles& files, const KaldiOpti
   ModelSpec spec{.acoustic_model = files.acoustic_model,
                  .graph = {.whole = files.graph, .words = files.words}};
   const fs::path folder = files.acoustic_model.parent_path();
+  PARLEY_RETURN_IF_ERROR(ReadSubsampling(folder, spec));
   PARLEY_RETURN_IF_ERROR(ReadModelOptions(files.config, folder, overrides, spec));
   if (!files.postprocessor.empty()) {
     PARLEY_RETURN_IF_ERROR(ReadPostprocessorOptions(files.postprocessor, folder, spec));

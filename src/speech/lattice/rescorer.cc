@@ -1,5 +1,6 @@
 #include "speech/lattice/rescorer.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -38,6 +39,16 @@ class OldModel {
 
   void Subtract(kaldi::CompactLattice& lattice) const;
 
+  int HighestWord() const {
+    int highest = 0;
+    for (int state = 0; state < fst_.NumStates(); ++state) {
+      for (fst::ArcIterator<fst::StdVectorFst> arcs(fst_, state); !arcs.Done(); arcs.Next()) {
+        highest = std::max(highest, arcs.Value().olabel);
+      }
+    }
+    return highest;
+  }
+
  private:
   fst::StdVectorFst fst_;
 };
@@ -55,7 +66,7 @@ void OldModel::Subtract(kaldi::CompactLattice& lattice) const {
 }
 
 struct Rnnlm {
-  absl::Status Load(const std::filesystem::path& folder) {
+  absl::Status Load(const std::filesystem::path& folder, int highest_word) {
     kaldi::Matrix<float> feature_embeddings;
     kaldi::SparseMatrix<float> word_features;
     PARLEY_RETURN_IF_ERROR(ReadKaldiObject(folder / "final.raw", network));
@@ -64,6 +75,9 @@ struct Rnnlm {
     PARLEY_RETURN_IF_ERROR(ReadWithKaldi(folder / "word_feats.txt", [&](std::istream& in) {
       kaldi::rnnlm::ReadSparseWordFeatures(in, feature_embeddings.NumRows(), &word_features);
     }));
+    if (word_features.NumRows() <= highest_word) {
+      return Mismatch(folder / "word_feats.txt", "it lacks word " + std::to_string(highest_word));
+    }
     PARLEY_RETURN_IF_ERROR(ReadKaldiOptions(folder / "special_symbol_opts.conf", options));
     return GuardKaldi("cannot use the language model in " + folder.string(), [&] {
       kaldi::Matrix<float> product(word_features.NumRows(), feature_embeddings.NumCols());
@@ -114,7 +128,9 @@ absl::StatusOr<std::unique_ptr<Rescorer>> Rescorer::Load(const RescoringFiles& f
   auto rescorer = std::make_unique<KaldiRescorer>();
   PARLEY_RETURN_IF_ERROR(rescorer->old_model.Load(files.old_model));
   PARLEY_RETURN_IF_ERROR(ReadKaldiObject(files.new_model, rescorer->new_model));
-  if (!files.rnnlm.empty()) PARLEY_RETURN_IF_ERROR(rescorer->rnnlm.Load(files.rnnlm));
+  if (!files.rnnlm.empty()) {
+    PARLEY_RETURN_IF_ERROR(rescorer->rnnlm.Load(files.rnnlm, rescorer->old_model.HighestWord()));
+  }
   return rescorer;
 }
 

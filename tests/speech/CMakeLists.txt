@@ -1,0 +1,7 @@
+parley_test(speech
+  SOURCES
+    fixtures.cc kaldi_tools.cc
+    features_test.cc invariance_test.cc loading_test.cc network_test.cc options_test.cc
+    phrases_test.cc results_test.cc scheduling_test.cc search_test.cc
+  LINK parley_speech)
+parley_avx2_test(speech "Features.*:*/Networks.*")
