@@ -39,7 +39,7 @@ struct Sender {
                        .last = last,
                        .partial = static_cast<Partial>(random.Int(0, 2)),
                        .lattice = true},
-                      [this, last](SpeechStream::Results results) {
+                      [this, last](const SpeechStream::Results& results) {
                         EXPECT_TRUE(results.ok()) << results.status();
                         for (const Transcript& result : results.value_or(Transcripts())) {
                           if (result.final) finals.push_back(result);
