@@ -58,7 +58,7 @@ std::optional<float> ParseWeight(std::string_view text) {
 }
 
 // The longest ending that is a number is the weight: "a b 2", "a b,2.5", "a b;2,5", "a b: 2".
-std::pair<std::string, float> SplitWeight(std::string_view line) {
+std::pair<std::string, std::optional<float>> SplitWeight(std::string_view line) {
   const bool one_cell = line.starts_with('"') && line.find('"', 1) == line.size() - 1;
   const std::string text = one_cell ? CleanCell(line) : std::string(line);
   constexpr size_t kLongestWeight = 64;
@@ -68,7 +68,7 @@ std::pair<std::string, float> SplitWeight(std::string_view line) {
       return {CleanCell(text.substr(0, at)), *weight};
     }
   }
-  return {CleanCell(text), kDefaultBoost};
+  return {CleanCell(text), std::nullopt};
 }
 
 absl::StatusOr<std::map<std::string, float>> BoostsOfJson(const fs::path& path,
@@ -89,8 +89,16 @@ absl::StatusOr<std::map<std::string, float>> BoostsOfLines(const fs::path& path,
                                                            const std::vector<TextLine>& lines) {
   std::map<std::string, float> boosts;
   for (const TextLine& line : lines) {
-    const auto [phrase, weight] = SplitWeight(Plain(line.text));
-    if (phrase.empty()) return LineError(path, line, "a weight needs a phrase before it");
+    const auto [phrase, given] = SplitWeight(Plain(line.text));
+    const float weight = given.value_or(kDefaultBoost);
+    // "NaN" or "high" in a second column would otherwise become a word of the phrase.
+    const std::string cells = given ? phrase : CleanCell(line.text);
+    if (cells.find_first_of("\t;") != std::string::npos) {
+      return LineError(path, line, "expected a phrase, and in a second column only a number");
+    }
+    if (phrase.empty() || ParseWeight(phrase)) {
+      return LineError(path, line, "a weight needs a phrase before it");
+    }
     if (std::abs(weight) > kMaxWeight) {
       return LineError(path, line,
                        absl::StrCat("the weight is ", weight, "; use ", -kMaxWeight, " to ",

@@ -125,6 +125,10 @@ TEST(PhraseFiles, AreReadAsPeopleSaveThem) {
   EXPECT_THAT(ReadPhrases(dir.Write("p", "\n")), Fails(kInvalid, "no phrases"));
   EXPECT_THAT(ReadPhrases(dir.Write("p", R"(["a", 1])")), Fails(kInvalid, "JSON list"));
   EXPECT_THAT(ReadBoosts(dir.Write("b", "a\n\nroute 66")), Fails(kInvalid, "line 3"));
+  for (const char* text : {"a\tNaN", "a\tabout\t2", "a;high"}) {
+    EXPECT_THAT(ReadBoosts(dir.Write("b", text)), Fails(kInvalid, "only a number")) << text;
+  }
+  EXPECT_THAT(ReadBoosts(dir.Write("b", "\t2.5")), Fails(kInvalid, "needs a phrase"));
   EXPECT_THAT(ReadBoosts(dir.Write("b", "a 1\na 2")), Fails(kInvalid, "another weight"));
 }
 
