@@ -103,7 +103,7 @@ class Bench {
     PARLEY_ASSIGN_OR_RETURN(report_.options, OptionsFor(settings_, connections_.front()->model()));
     PARLEY_RETURN_IF_ERROR(ReadInputs());
     PARLEY_RETURN_IF_ERROR(PrintText(FormatLoadHeading(report_)));
-    const absl::Status status = settings_.latency_bound_ms ? Search() : MeasureOnce();
+    absl::Status status = settings_.latency_bound_ms ? Search() : MeasureOnce();
     if (settings_.format == "json" && !report_.runs.empty()) {
       PARLEY_RETURN_IF_ERROR(Print(FormatLoadJson(report_)));
     }

@@ -321,7 +321,7 @@ absl::StatusOr<std::shared_ptr<SpeechConnection>> SpeechConnection::Open(std::st
     return absl::InvalidArgumentError(absl::StrCat(
         "the server's address is \"", address, "\", but must be HOST:PORT, as in 127.0.0.1:8001"));
   }
-  const auto connection = std::make_shared<Connection>(address);
+  auto connection = std::make_shared<Connection>(address);
   PARLEY_RETURN_IF_ERROR(connection->FindModel(model));
   connection->ProbeLater();
   return connection;

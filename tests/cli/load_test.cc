@@ -27,7 +27,7 @@ TEST(Latencies, UseTheNearestRank) {
 }
 
 TEST(Latencies, AreNeverBelowTheSortedValuesAndAtMostAPercentAbove) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable
   for (const int count : {1, 2, 99, 101, 5000}) {
     Latencies latencies;
     std::vector<int64_t> microseconds;
