@@ -83,7 +83,7 @@ struct StreamOptions {
   int alternatives = 0;
   // Recognize only these phrases. "[unk]" stands for any other speech.
   std::vector<std::string> phrases;
-  // Favour these phrases. A weight is a bonus for each word, in log-probability; 3 is a good start.
+  // Favour these phrases. A weight is a bonus for each word, in log-probability; try 3 to 5.
   std::map<std::string, float> boost;
 };
 

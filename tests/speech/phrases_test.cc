@@ -68,6 +68,7 @@ TEST(Boost, ChoosesBetweenWordsThatSoundAlikeOnEitherKindOfGraph) {
     Engine engine(Model(model));
     EXPECT_THAT(engine.Hear(Sample(), {.boost = {{"it is called", 6}}}).text,
                 HasSubstr("it is called in"));
+    EXPECT_THAT(engine.Hear(Sample(), {.boost = {{"oh", 10}}}).text, Not(HasSubstr("oh oh")));
     EXPECT_THAT(engine.Hear(Sample(), {.boost = {{"cold", -20}}}).text, Not(HasSubstr("cold")));
     // A phrase that is only begun earns nothing.
     const Transcript plain = engine.Hear(Sample(), {.alternatives = 1});
@@ -82,10 +83,12 @@ TEST(Boost, ChoosesBetweenWordsThatSoundAlikeOnEitherKindOfGraph) {
 // one's start has earned for already.
 float NaiveBonus(const std::map<Words, float>& phrases, const Words& said) {
   float total = 0;
+  Words previous;
   for (auto end = said.begin() + 1; end <= said.end(); ++end) {
     auto begin = said.begin();
     while (begin != end && !phrases.contains({begin, end})) ++begin;
-    if (begin == end) continue;
+    const bool repeated = std::exchange(previous, {begin, end}) == Words(begin, end);
+    if (begin == end || repeated) continue;
     auto paid = end - 1;
     while (paid != begin && !phrases.contains({begin, paid})) --paid;
     total += phrases.at({begin, end}) * static_cast<float>(end - paid);

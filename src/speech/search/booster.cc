@@ -13,12 +13,13 @@ Booster::Booster(std::span<const Phrase> phrases) : nodes_(1) {
     uint32_t state = 0;
     float owed = 0;
     for (const uint32_t word : phrase->words) {
-      if (nodes_[state].earned != 0) owed = 0;
+      if (nodes_[state].phrase != 0) owed = 0;
       nodes_[state].advance = std::max(nodes_[state].advance, owed);
       state = nodes_[state].children.try_emplace(word, nodes_.size()).first->second;
       if (state == nodes_.size()) nodes_.emplace_back();
       owed += phrase->bonus;
     }
+    nodes_[state].phrase = state;
     nodes_[state].earned = owed;
   }
 
@@ -33,7 +34,12 @@ Booster::Booster(std::span<const Phrase> phrases) : nodes_(1) {
     for (const auto& [word, child] : nodes_[parent].children) {
       Node& node = nodes_[child];
       node.fallback = parent == 0 ? 0 : Goto(nodes_[parent].fallback, word);
-      if (node.earned == 0) node.earned = nodes_[node.fallback].earned;
+      const Node& suffix = nodes_[node.fallback];
+      if (node.phrase == 0) {
+        node.phrase = suffix.phrase;
+        node.earned = suffix.earned;
+      }
+      if (node.children.empty()) node.advance = suffix.advance;
       largest_bonus_ = std::max(largest_bonus_, node.earned + largest_advance);
       breadth_first.push_back(child);
     }
@@ -49,10 +55,8 @@ uint32_t Booster::Goto(uint32_t state, uint32_t word) const {
 }
 
 Booster::Step Booster::Follow(uint32_t state, uint32_t word) const {
-  uint32_t next = Goto(state, word);
-  const float earned = nodes_[next].earned;
-  // A finished phrase needs no state of its own, and its tokens can merge with the others.
-  while (next != 0 && nodes_[next].children.empty()) next = nodes_[next].fallback;
+  const uint32_t next = Goto(state, word);
+  const float earned = nodes_[next].phrase == nodes_[state].phrase ? 0 : nodes_[next].earned;
   return {next, nodes_[state].advance - nodes_[next].advance - earned};
 }
 

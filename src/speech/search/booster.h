@@ -9,7 +9,8 @@ namespace parley::speech {
 
 // Favours phrases on any graph: an Aho-Corasick automaton over words, whose state the search adds
 // to each token. A word earns its bonus at once, so that the phrase survives the beam, and pays it
-// back if the phrase is not completed. Immutable.
+// back if the phrase is not completed. A word that repeats itself earns only once, or a short one
+// would fill the whole utterance. Immutable.
 class Booster {
  public:
   struct Phrase {
@@ -36,7 +37,8 @@ class Booster {
   struct Node {
     std::map<uint32_t, uint32_t> children;
     uint32_t fallback = 0;  // the longest suffix that is also a node
-    float earned = 0;       // for a phrase that ends here
+    uint32_t phrase = 0;    // the node of the longest phrase that ends here
+    float earned = 0;       // for that phrase
     float advance = 0;      // paid for a phrase that goes on
   };
 
