@@ -2,11 +2,13 @@
 
 import csv
 import io
+import json
 import struct
 
 import numpy as np
 import pytest
 import soundfile
+import vosk
 from tritonclient.utils import InferenceServerException
 
 from tests.e2e.server.harness import RATE, counted, pieces, silence
@@ -227,9 +229,13 @@ def test_phrases_restrict(server, speech):
         server.infer(speech, parameters={"phrases": '["the zzyzzqx"]'})
 
 
-def test_unk_stands_for_speech_outside_the_phrases(server, speech):
-    text = server.infer(speech, parameters={"phrases": '["the morning train", "[unk]"]'}).text
-    assert text.startswith("the morning train") and "[unk]" in text
+def test_unk_stands_for_speech_outside_the_phrases_as_in_vosk(server, speech, model_dir):
+    phrases = '["the morning train", "[unk]"]'
+    peer = vosk.KaldiRecognizer(vosk.Model(str(model_dir)), RATE, phrases)
+    peer.AcceptWaveform(speech.tobytes())
+    text = server.infer(speech, parameters={"phrases": phrases}).text
+    assert "morning train [unk]" in text
+    assert text == json.loads(peer.FinalResult())["text"]
 
 
 def test_boost_favours(server, speech, sample):
