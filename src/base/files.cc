@@ -7,11 +7,13 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <random>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 
 namespace parley {
 namespace {
@@ -20,6 +22,8 @@ absl::Status Failed(std::string_view verb, const std::filesystem::path& path) {
   const int error = errno;
   return absl::ErrnoToStatus(error, absl::StrCat("cannot ", verb, " ", path.string()));
 }
+
+}  // namespace
 
 bool WriteAll(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
@@ -30,7 +34,14 @@ bool WriteAll(int fd, std::string_view bytes) {
   return true;
 }
 
-}  // namespace
+int OpenNamelessFile() {
+  const char* folder = std::getenv("TMPDIR");
+  std::string name =
+      absl::StrCat(folder != nullptr && *folder != '\0' ? folder : "/tmp", "/parley-XXXXXX");
+  const int fd = mkostemp(name.data(), O_CLOEXEC);
+  if (fd >= 0) unlink(name.c_str());
+  return fd;
+}
 
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t max_bytes) {
   const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
@@ -51,7 +62,7 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t m
 }
 
 absl::Status WriteFileAtomically(const std::filesystem::path& path,
-                                 std::span<const std::string_view> pieces) {
+                                 absl::FunctionRef<absl::Status(ByteSink)> produce) {
   std::random_device random;
   const std::filesystem::path temporary =
       path.parent_path() / absl::StrCat(".parley-", absl::Hex(random()), absl::Hex(random()));
@@ -61,11 +72,19 @@ absl::Status WriteFileAtomically(const std::filesystem::path& path,
     close(fd);
     unlink(temporary.c_str());
   };
-  for (const std::string_view piece : pieces) {
-    if (!WriteAll(fd, piece)) return Failed("write", path);
-  }
+  PARLEY_RETURN_IF_ERROR(produce([&](std::string_view bytes) {
+    return WriteAll(fd, bytes) ? absl::OkStatus() : Failed("write", path);
+  }));
   if (fsync(fd) != 0 || rename(temporary.c_str(), path.c_str()) != 0) return Failed("write", path);
   return absl::OkStatus();
+}
+
+absl::Status WriteFileAtomically(const std::filesystem::path& path,
+                                 std::span<const std::string_view> pieces) {
+  return WriteFileAtomically(path, [&](ByteSink sink) {
+    for (const std::string_view piece : pieces) PARLEY_RETURN_IF_ERROR(sink(piece));
+    return absl::OkStatus();
+  });
 }
 
 absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view contents) {

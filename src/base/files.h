@@ -1,4 +1,4 @@
-// Whole-file reads and writes. Every error names the file.
+// Whole-file reads and writes. Every Status names the file.
 #pragma once
 
 #include <cstddef>
@@ -7,13 +7,24 @@
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 
 namespace parley {
 
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t max_bytes);
 
+using ByteSink = absl::FunctionRef<absl::Status(std::string_view)>;
+
+// If false, errno says why.
+bool WriteAll(int fd, std::string_view bytes);
+
+// Opens a file in TMPDIR that goes when it is closed. If negative, errno says why.
+int OpenNamelessFile();
+
 // Readers see the old file or all of the new one, even if the process is killed or the disk fills.
+absl::Status WriteFileAtomically(const std::filesystem::path& path,
+                                 absl::FunctionRef<absl::Status(ByteSink)> produce);
 absl::Status WriteFileAtomically(const std::filesystem::path& path,
                                  std::span<const std::string_view> pieces);
 absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view contents);

@@ -6,7 +6,6 @@
 
 #include <cerrno>
 #include <map>
-#include <random>
 #include <set>
 
 #include "absl/cleanup/cleanup.h"
@@ -133,22 +132,7 @@ absl::Status WriteAtomically(const fs::path& path, Document& document) {
   std::error_code error;
   fs::create_directories(path.parent_path(), error);
   if (error) return CannotWrite(path, error.value());
-  std::random_device random;
-  const fs::path temporary =
-      path.parent_path() / absl::StrCat(".parley-", absl::Hex(random()), absl::Hex(random()));
-  const int fd = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (fd < 0) return CannotWrite(path, errno);
-  const absl::Cleanup tidy = [&] {
-    close(fd);
-    unlink(temporary.c_str());
-  };
-  PARLEY_RETURN_IF_ERROR(document.Drain([&](std::string_view bytes) {
-    return WriteAll(fd, bytes) ? absl::OkStatus() : CannotWrite(path, errno);
-  }));
-  if (fsync(fd) != 0 || rename(temporary.c_str(), path.c_str()) != 0) {
-    return CannotWrite(path, errno);
-  }
-  return absl::OkStatus();
+  return WriteFileAtomically(path, [&](ByteSink sink) { return document.Drain(sink); });
 }
 
 }  // namespace parley::cli

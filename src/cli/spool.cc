@@ -1,10 +1,8 @@
 #include "cli/spool.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
@@ -18,28 +16,13 @@ absl::Status Failed() {
 
 }  // namespace
 
-bool WriteAll(int fd, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = TEMP_FAILURE_RETRY(write(fd, bytes.data(), bytes.size()));
-    if (written < 0) return false;
-    bytes.remove_prefix(written);
-  }
-  return true;
-}
-
 SpoolFile::~SpoolFile() {
   if (fd_ >= 0) close(fd_);
 }
 
 absl::StatusOr<int64_t> SpoolFile::Store(std::string_view block) {
-  if (fd_ < 0) {
-    const char* folder = std::getenv("TMPDIR");
-    std::string name =
-        absl::StrCat(folder != nullptr && *folder != '\0' ? folder : "/tmp", "/parley-XXXXXX");
-    fd_ = mkostemp(name.data(), O_CLOEXEC);
-    if (fd_ < 0) return Failed();
-    unlink(name.c_str());
-  }
+  if (fd_ < 0) fd_ = OpenNamelessFile();
+  if (fd_ < 0) return Failed();
   if (free_.empty()) {
     free_.push_back(size_);
     size_ += kBlockBytes;

@@ -7,15 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "base/files.h"
 
 namespace parley::cli {
-
-using ByteSink = absl::FunctionRef<absl::Status(std::string_view)>;
-
-// If false, errno says why.
-bool WriteAll(int fd, std::string_view bytes);
 
 // A nameless file in TMPDIR, made when first needed. Spools share one, to spare descriptors.
 class SpoolFile {

@@ -8,11 +8,11 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/files.h"
 #include "base/status_macros.h"
 
 namespace parley::media {
@@ -138,11 +138,8 @@ absl::StatusOr<std::unique_ptr<ByteSource>> ByteSource::Spool(ByteSource& pipe) 
   const auto failed = [] {
     return absl::ErrnoToStatus(errno, "cannot copy it from the pipe to a temporary file in TMPDIR");
   };
-  const char* folder = std::getenv("TMPDIR");
-  std::string name = absl::StrCat(folder != nullptr ? folder : "/tmp", "/parley-XXXXXX");
-  const int fd = mkostemp(name.data(), O_CLOEXEC);
+  const int fd = OpenNamelessFile();
   if (fd < 0) return failed();
-  unlink(name.c_str());
   const absl::Cleanup close_original = [fd] { close(fd); };
   std::array<char, kBlockBytes> block;
   int64_t offset = 0;
