@@ -17,6 +17,7 @@ dependencies:
   - kaldi=5.5.1172=cpu*
   - onednn=3.13.*=threadpool*  # starts no threads of its own
   - libhwy=1.4
+  - onnxruntime-cpp=1.24.*=*cpu
   # Network
   - libgrpc=1.83
   - libprotobuf=7.35
