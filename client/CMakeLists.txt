@@ -1,0 +1,22 @@
+# Parley::Client. This folder builds as part of Parley, or alone with `cmake -S client`.
+cmake_minimum_required(VERSION 3.22)
+
+if(NOT TARGET parley_proto)
+  project(ParleyClient VERSION 0.1.0 LANGUAGES C CXX)  # gRPC's CMake files need C
+  include(cmake/Alone.cmake)
+endif()
+
+find_package(Threads REQUIRED)
+include(../proto/FindProtobufEitherWay.cmake)
+find_package(gRPC CONFIG REQUIRED)
+
+add_library(parley_client STATIC
+  src/request.cc src/status.cc)
+add_library(Parley::Client ALIAS parley_client)
+set_target_properties(parley_client PROPERTIES CXX_STANDARD 17 EXPORT_NAME Client)
+target_compile_features(parley_client PUBLIC cxx_std_17)
+target_include_directories(parley_client PUBLIC
+  "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
+target_link_libraries(parley_client PUBLIC parley_proto PRIVATE gRPC::grpc++ Threads::Threads rt)
+
+include(cmake/Install.cmake)
