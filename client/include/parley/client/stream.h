@@ -78,7 +78,7 @@ class Stream {
   // CloseSend, then waits for the end and for the callbacks, and tells how the stream ended. If
   // `timeout` is not 0 and passes, it ends the stream with DEADLINE_EXCEEDED. It gives
   // FAILED_PRECONDITION where waiting could never end: in a callback of a running stream, or when
-  // the queue of responses is full and nobody has called Read.
+  // the queue of responses is full and nobody has called Read within send_timeout.
   Status Finish(std::chrono::microseconds timeout = {});
   // Ends the stream with CANCELLED, and drops what is queued in both directions. Never waits.
   void Cancel();
@@ -93,6 +93,8 @@ class Stream {
   std::optional<Status> end_status() const;
 
  private:
+  friend class SpeechStream;
+
   std::shared_ptr<internal::StreamState> state_;
 };
 

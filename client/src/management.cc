@@ -1,0 +1,265 @@
+// The calls that are not inference.
+#include <algorithm>
+#include <utility>
+
+#include "codec.h"
+#include "parley/client/client.h"
+#include "parley/client/messages.h"
+#include "parley/client/speech.h"
+
+namespace parley::client {
+namespace {
+
+namespace pb = inference;
+
+constexpr int64_t kMaxFixedSamples = 1 << 24;
+
+// `texts` are the request's strings.
+template <typename Response>
+StatusOr<Response> Ask(const Client& client, std::string_view method,
+                       const google::protobuf::MessageLite& request, const CallOptions& options,
+                       const std::vector<std::string_view>& texts = {}) {
+  for (const std::string_view text : texts) {
+    Status status = internal::CheckUtf8("a name or setting given to " + std::string(method), text);
+    if (!status.ok()) return status;
+  }
+  Response response;
+  if (Status status = client.Invoke(method, request, response, options); !status.ok())
+    return status;
+  return response;
+}
+
+template <typename Response, typename Request>
+StatusOr<Response> AskByName(const Client& client, std::string_view method, const std::string& name,
+                             const CallOptions& options) {
+  Request request;
+  request.set_name(name);
+  return Ask<Response>(client, method, request, options, {name});
+}
+
+template <typename Response, typename Request>
+StatusOr<Response> AskOfModel(const Client& client, std::string_view method,
+                              const std::string& model, const std::string& version,
+                              const CallOptions& options) {
+  Request request;
+  request.set_name(model);
+  request.set_version(version);
+  return Ask<Response>(client, method, request, options, {model, version});
+}
+
+StatusOr<std::string> OnlyModel(const Client& client, const CallOptions& options) {
+  // Unlike the repository's index, statistics list what is ready, and are rarely restricted.
+  const auto all = client.ModelStatistics("", "", options);
+  if (!all.ok()) return all.status();
+  std::vector<std::string> names;
+  std::string list;
+  for (const pb::ModelStatistics& model : all->model_stats()) {
+    if (std::count(names.begin(), names.end(), model.name()) > 0) continue;
+    list += (names.empty() ? "" : ", ") + model.name();
+    names.push_back(model.name());
+  }
+  if (names.size() == 1) return names.front();
+  return Status(StatusCode::kInvalidArgument, "the server at " + client.address() + " has " +
+                                                  std::to_string(names.size()) + " models (" +
+                                                  list + "); name one");
+}
+
+}  // namespace
+
+StatusOr<bool> Client::IsServerLive(const CallOptions& options) const {
+  const auto reply =
+      Ask<pb::ServerLiveResponse>(*this, "ServerLive", pb::ServerLiveRequest(), options);
+  return reply.ok() ? StatusOr<bool>(reply->live()) : reply.status();
+}
+
+StatusOr<bool> Client::IsServerReady(const CallOptions& options) const {
+  const auto reply =
+      Ask<pb::ServerReadyResponse>(*this, "ServerReady", pb::ServerReadyRequest(), options);
+  return reply.ok() ? StatusOr<bool>(reply->ready()) : reply.status();
+}
+
+StatusOr<bool> Client::IsModelReady(const std::string& model, const std::string& version,
+                                    const CallOptions& options) const {
+  const auto reply = AskOfModel<pb::ModelReadyResponse, pb::ModelReadyRequest>(
+      *this, "ModelReady", model, version, options);
+  return reply.ok() ? StatusOr<bool>(reply->ready()) : reply.status();
+}
+
+StatusOr<pb::ServerMetadataResponse> Client::ServerMetadata(const CallOptions& options) const {
+  return Ask<pb::ServerMetadataResponse>(*this, "ServerMetadata", pb::ServerMetadataRequest(),
+                                         options);
+}
+
+StatusOr<pb::ModelMetadataResponse> Client::ModelMetadata(const std::string& model,
+                                                          const std::string& version,
+                                                          const CallOptions& options) const {
+  return AskOfModel<pb::ModelMetadataResponse, pb::ModelMetadataRequest>(*this, "ModelMetadata",
+                                                                         model, version, options);
+}
+
+StatusOr<pb::ModelConfigResponse> Client::ModelConfig(const std::string& model,
+                                                      const std::string& version,
+                                                      const CallOptions& options) const {
+  return AskOfModel<pb::ModelConfigResponse, pb::ModelConfigRequest>(*this, "ModelConfig", model,
+                                                                     version, options);
+}
+
+StatusOr<pb::ModelStatisticsResponse> Client::ModelStatistics(const std::string& model,
+                                                              const std::string& version,
+                                                              const CallOptions& options) const {
+  return AskOfModel<pb::ModelStatisticsResponse, pb::ModelStatisticsRequest>(
+      *this, "ModelStatistics", model, version, options);
+}
+
+StatusOr<pb::RepositoryIndexResponse> Client::RepositoryIndex(bool only_ready,
+                                                              const CallOptions& options) const {
+  pb::RepositoryIndexRequest request;
+  request.set_ready(only_ready);
+  return Ask<pb::RepositoryIndexResponse>(*this, "RepositoryIndex", request, options);
+}
+
+Status Client::LoadModel(const std::string& model, LoadOptions load,
+                         const CallOptions& options) const {
+  pb::RepositoryModelLoadRequest request;
+  request.set_model_name(model);
+  std::vector<std::string_view> texts = {model, load.config};
+  auto& parameters = *request.mutable_parameters();
+  if (!load.config.empty()) parameters["config"].set_string_param(load.config);
+  for (auto& [path, contents] : load.files) {
+    const std::string key = path.compare(0, 5, "file:") == 0 ? path : "file:" + path;
+    parameters[key].set_bytes_param(std::move(contents));
+    texts.emplace_back(path);
+  }
+  return Ask<pb::RepositoryModelLoadResponse>(*this, "RepositoryModelLoad", request, options, texts)
+      .status();
+}
+
+Status Client::UnloadModel(const std::string& model, bool unload_dependents,
+                           const CallOptions& options) const {
+  pb::RepositoryModelUnloadRequest request;
+  request.set_model_name(model);
+  if (unload_dependents) (*request.mutable_parameters())["unload_dependents"].set_bool_param(true);
+  return Ask<pb::RepositoryModelUnloadResponse>(*this, "RepositoryModelUnload", request, options,
+                                                {model})
+      .status();
+}
+
+StatusOr<pb::TraceSettingResponse> Client::GetTraceSettings(const std::string& model,
+                                                            const CallOptions& options) const {
+  return UpdateTraceSettings(model, {}, options);
+}
+
+StatusOr<pb::TraceSettingResponse> Client::UpdateTraceSettings(const std::string& model,
+                                                               const TraceSettings& settings,
+                                                               const CallOptions& options) const {
+  pb::TraceSettingRequest request;
+  request.set_model_name(model);
+  std::vector<std::string_view> texts = {model};
+  for (const auto& [name, values] : settings) {
+    auto& setting = (*request.mutable_settings())[name];
+    for (const std::string& value : values) setting.add_value(value);
+    texts.emplace_back(name);
+    texts.insert(texts.end(), values.begin(), values.end());
+  }
+  return Ask<pb::TraceSettingResponse>(*this, "TraceSetting", request, options, texts);
+}
+
+StatusOr<pb::LogSettingsResponse> Client::GetLogSettings(const CallOptions& options) const {
+  return UpdateLogSettings({}, options);
+}
+
+StatusOr<pb::LogSettingsResponse> Client::UpdateLogSettings(const LogSettings& settings,
+                                                            const CallOptions& options) const {
+  pb::LogSettingsRequest request;
+  std::vector<std::string_view> texts;
+  for (const auto& [name, value] : settings) {
+    auto& setting = (*request.mutable_settings())[name];
+    texts.emplace_back(name);
+    if (const auto* in = std::get_if<bool>(&value)) setting.set_bool_param(*in);
+    if (const auto* in = std::get_if<uint32_t>(&value)) setting.set_uint32_param(*in);
+    if (const auto* in = std::get_if<std::string>(&value)) {
+      setting.set_string_param(*in);
+      texts.emplace_back(*in);
+    }
+  }
+  return Ask<pb::LogSettingsResponse>(*this, "LogSettings", request, options, texts);
+}
+
+StatusOr<pb::SystemSharedMemoryStatusResponse> Client::SystemSharedMemoryStatus(
+    const std::string& name, const CallOptions& options) const {
+  return AskByName<pb::SystemSharedMemoryStatusResponse, pb::SystemSharedMemoryStatusRequest>(
+      *this, "SystemSharedMemoryStatus", name, options);
+}
+
+Status Client::RegisterSystemSharedMemory(const std::string& name, const std::string& key,
+                                          size_t byte_size, size_t offset,
+                                          const CallOptions& options) const {
+  pb::SystemSharedMemoryRegisterRequest request;
+  request.set_name(name);
+  request.set_key(key);
+  request.set_offset(offset);
+  request.set_byte_size(byte_size);
+  return Ask<pb::SystemSharedMemoryRegisterResponse>(*this, "SystemSharedMemoryRegister", request,
+                                                     options, {name, key})
+      .status();
+}
+
+Status Client::UnregisterSystemSharedMemory(const std::string& name,
+                                            const CallOptions& options) const {
+  return AskByName<pb::SystemSharedMemoryUnregisterResponse,
+                   pb::SystemSharedMemoryUnregisterRequest>(*this, "SystemSharedMemoryUnregister",
+                                                            name, options)
+      .status();
+}
+
+StatusOr<pb::CudaSharedMemoryStatusResponse> Client::CudaSharedMemoryStatus(
+    const std::string& name, const CallOptions& options) const {
+  return AskByName<pb::CudaSharedMemoryStatusResponse, pb::CudaSharedMemoryStatusRequest>(
+      *this, "CudaSharedMemoryStatus", name, options);
+}
+
+Status Client::RegisterCudaSharedMemory(const std::string& name, std::string_view ipc_handle,
+                                        int64_t device_id, size_t byte_size,
+                                        const CallOptions& options) const {
+  pb::CudaSharedMemoryRegisterRequest request;
+  request.set_name(name);
+  request.set_raw_handle(std::string(ipc_handle));
+  request.set_device_id(device_id);
+  request.set_byte_size(byte_size);
+  return Ask<pb::CudaSharedMemoryRegisterResponse>(*this, "CudaSharedMemoryRegister", request,
+                                                   options, {name})
+      .status();
+}
+
+Status Client::UnregisterCudaSharedMemory(const std::string& name,
+                                          const CallOptions& options) const {
+  return AskByName<pb::CudaSharedMemoryUnregisterResponse, pb::CudaSharedMemoryUnregisterRequest>(
+             *this, "CudaSharedMemoryUnregister", name, options)
+      .status();
+}
+
+StatusOr<SpeechModel> FindSpeechModel(const Client& client, const std::string& name,
+                                      const CallOptions& options) {
+  const StatusOr<std::string> chosen = name.empty() ? OnlyModel(client, options) : name;
+  if (!chosen.ok()) return chosen.status();
+  const auto metadata = client.ModelMetadata(*chosen, "", options);
+  if (!metadata.ok()) return metadata.status();
+  SpeechModel model;
+  model.name = *chosen;
+  for (const auto& output : metadata->outputs()) model.outputs.push_back(output.name());
+  bool takes_audio = false;
+  for (const auto& input : metadata->inputs()) {
+    model.has_sample_count |= input.name() == "WAV_DATA_DIM";
+    if (input.name() != "WAV_DATA" || input.shape().empty()) continue;
+    const int64_t length = *input.shape().rbegin();
+    takes_audio = length <= kMaxFixedSamples;
+    model.batched = input.shape_size() > 1;
+    model.fixed_samples = std::max<int64_t>(length, 0);
+  }
+  if (takes_audio) return model;
+  return Status(StatusCode::kInvalidArgument, "the server at " + client.address() +
+                                                  " has no usable input WAV_DATA in its model " +
+                                                  model.name + "; name a speech model");
+}
+
+}  // namespace parley::client
