@@ -22,3 +22,5 @@ target_include_directories(parley_client PUBLIC
 target_link_libraries(parley_client PUBLIC parley_proto PRIVATE gRPC::grpc++ Threads::Threads rt)
 
 include(cmake/Install.cmake)
+
+add_subdirectory(compat)
