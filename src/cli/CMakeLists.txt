@@ -19,6 +19,7 @@ parley_layer(cli
     load_report.cc
     load_run.cc
     load_search.cc
+    load_stream.cc
     models.cc
     output_folder.cc
     output_formats.cc
@@ -30,14 +31,14 @@ parley_layer(cli
     reporter.cc
     serve.cc
     serve_models.cc
-    speech_connection.cc
+    server_flags.cc
     spool.cc
     subtitles.cc
     timings.cc
     transcribe.cc
     transcribe_flags.cc
     word_errors.cc
-  PUBLIC parley_base parley_media
+  PUBLIC parley_base parley_client parley_media
   PRIVATE
     parley_frontend_grpc
     parley_hub

@@ -11,6 +11,7 @@
 #include "cli/load_run.h"
 #include "cli/load_search.h"
 #include "cli/references.h"
+#include "cli/server_flags.h"
 #include "cli/word_errors.h"
 #include "media/audio_reader.h"
 #include "media/resampler.h"
@@ -27,7 +28,7 @@ constexpr double kNoticeableLagMs = 20;
 
 struct Settings {
   std::vector<std::string> files;
-  std::string server = "127.0.0.1:8001";
+  ServerFlags server{"127.0.0.1:8001"};
   std::string model;
   std::string pace = "real-time";
   std::string format = "text";
@@ -67,7 +68,7 @@ absl::StatusOr<Recording> ReadRecording(const std::string& file, int rate, size_
   return std::make_shared<const std::vector<float>>(std::move(samples));
 }
 
-absl::StatusOr<LoadOptions> OptionsFor(const Settings& settings, const RemoteModel& model) {
+absl::StatusOr<LoadOptions> OptionsFor(const Settings& settings, const client::SpeechModel& model) {
   LoadOptions options = {.real_time = settings.pace == "real-time",
                          .partials = !settings.no_partials,
                          .sample_rate = settings.sample_rate};
@@ -98,9 +99,10 @@ class Bench {
     if (settings_.latency_bound_ms && settings_.pace != "real-time") {
       return WrongUse("--latency-bound-ms is about live streams, so it needs --pace real-time");
     }
+    PARLEY_RETURN_IF_ERROR(settings_.server.CheckUse());
     PARLEY_RETURN_IF_ERROR(Connect(1));
-    report_.model = connections_.front()->model().name;
-    PARLEY_ASSIGN_OR_RETURN(report_.options, OptionsFor(settings_, connections_.front()->model()));
+    report_.model = connections_.front().model.name;
+    PARLEY_ASSIGN_OR_RETURN(report_.options, OptionsFor(settings_, connections_.front().model));
     PARLEY_RETURN_IF_ERROR(ReadInputs());
     PARLEY_RETURN_IF_ERROR(PrintText(FormatLoadHeading(report_)));
     absl::Status status = settings_.latency_bound_ms ? Search() : MeasureOnce();
@@ -117,8 +119,7 @@ class Bench {
 
   absl::Status Connect(int streams) {
     while (std::ssize(connections_) < std::min(streams, settings_.connections)) {
-      PARLEY_ASSIGN_OR_RETURN(auto connection,
-                              SpeechConnection::Open(settings_.server, settings_.model));
+      PARLEY_ASSIGN_OR_RETURN(auto connection, settings_.server.ConnectSpeech(settings_.model));
       connections_.push_back(std::move(connection));
     }
     return absl::OkStatus();
@@ -158,8 +159,12 @@ class Bench {
     LoadOptions options = report_.options;
     options.streams = streams;
     const auto ended = std::make_shared<std::promise<LoadResult>>();
-    StartLoad(Clock::System(), connections_, recordings_, options,
-              [ended](LoadResult result) { ended->set_value(std::move(result)); });
+    const auto start_stream = [this](size_t index, LoadStream::Handlers handlers) {
+      return StartLoadStream(connections_[index % connections_.size()], std::move(handlers));
+    };
+    PARLEY_RETURN_IF_ERROR(
+        StartLoad(Clock::System(), start_stream, recordings_, options,
+                  [ended](LoadResult result) { ended->set_value(std::move(result)); }));
     LoadResult result = ended->get_future().get();
     report_.runs.push_back({.result = result, .accuracy = Score(result)});
     PARLEY_RETURN_IF_ERROR(PrintText(FormatLoadRow(report_.runs.back())));
@@ -189,7 +194,7 @@ class Bench {
     if (result.errors > 0) {
       LogWarning(ErrorsOf(result).message());
       // A server that is gone must not pass for one that is overloaded.
-      PARLEY_RETURN_IF_ERROR(SpeechConnection::Open(settings_.server, settings_.model).status());
+      PARLEY_RETURN_IF_ERROR(settings_.server.ConnectSpeech(settings_.model).status());
       return false;
     }
     if (result.final.count() == 0) {
@@ -212,7 +217,7 @@ class Bench {
   }
 
   const Settings& settings_;
-  std::vector<std::shared_ptr<SpeechConnection>> connections_;
+  std::vector<SpeechServer> connections_;
   std::vector<Recording> recordings_;
   std::vector<std::optional<std::string>> references_;  // empty, or one for each recording
   LoadReport report_;
@@ -233,10 +238,6 @@ Command BenchCommand() {
        .help = "Recordings, which each stream plays in turn",
        .value = &settings->files,
        .required = true},
-      {.name = "--server",
-       .help = "Parley, or another server of Triton's gRPC protocol",
-       .value = &settings->server,
-       .value_name = "HOST:PORT"},
       {.name = "--model",
        .help = "A speech model of the server (default: its only one)",
        .value = &settings->model,
@@ -273,6 +274,7 @@ Command BenchCommand() {
        .help = "What to print",
        .value = &settings->format,
        .choices = {"text", "json"}}};
+  settings->server.AddTo(flags, "Parley, or another server of Triton's gRPC protocol");
   return {.name = "bench",
           .summary = "Measure a speech server's throughput and latency",
           .flags = std::move(flags),

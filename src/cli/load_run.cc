@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "parley/client/request.h"
 
 namespace parley::cli {
 namespace {
@@ -26,7 +27,7 @@ struct Utterance {
 };
 
 struct Lane {
-  std::shared_ptr<SpeechCall> call;
+  std::unique_ptr<LoadStream> stream;
   size_t next_recording = 0;
   uint64_t next_id = 1;
   // By first_id. The newest is being spoken, and the others await their final results.
@@ -45,14 +46,20 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
         lanes_(options.streams),
         running_lanes_(options.streams) {}
 
-  void Start(const std::vector<std::shared_ptr<SpeechConnection>>& connections) {
+  absl::Status Start(const StreamStarter& start_stream) {
     const std::scoped_lock lock(mutex_);
     for (size_t i = 0; i < lanes_.size(); ++i) {
       Lane& lane = lanes_[i];
-      lane.call = connections[i % connections.size()]->StartCall(
-          {.on_response =
-               Guarded([this, &lane](SpeechResponse in) { Receive(lane, std::move(in)); }),
+      auto stream = start_stream(
+          i,
+          {.on_response = Guarded([this, &lane](LoadResponse in) { Receive(lane, std::move(in)); }),
            .on_end = Guarded([this, &lane](const absl::Status& status) { Lose(lane, status); })});
+      if (!stream.ok()) {
+        done_ = nullptr;
+        lanes_.clear();
+        return stream.status();
+      }
+      lane.stream = *std::move(stream);
       // Steps of the golden ratio spread any number of streams evenly over the recordings.
       lane.next_recording = std::fmod(i * std::numbers::phi, 1.0) * recordings_.size();
     }
@@ -69,6 +76,7 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
     const Clock::Duration grace =
         options_.real_time ? chunk + options_.timeout : Clock::Duration::zero();
     deadline_ = clock_.RunAt(window_end_ + grace, Guarded([this] { Finish(); }));
+    return absl::OkStatus();
   }
 
  private:
@@ -110,7 +118,7 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
   void Begin(Lane& lane, Clock::Time start) {
     Utterance& utterance = lane.utterances[lane.next_id];
     utterance = {.recording = lane.next_recording++ % recordings_.size(),
-                 .sequence_id = NewSequenceId(),
+                 .sequence_id = client::NewSequenceId(),
                  .first_id = lane.next_id,
                  .start = start};
     if (options_.real_time) return SpeakLater(lane, utterance);
@@ -142,20 +150,18 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
     const Recording& audio = recordings_[utterance.recording];
     const size_t from = std::exchange(utterance.sent_samples, EndOfNextChunk(utterance));
     utterance.closed = cut || utterance.sent_samples == audio->size();
-    SpeechRequest request = {
-        .id = lane.next_id++,
-        .sequence_id = utterance.sequence_id,
-        .start = from == 0,
-        .end = utterance.closed,
-        .samples = std::span(*audio).subspan(from, utterance.sent_samples - from),
-        .audio = audio,
-        // Naming no output would ask for all. CTM is one that only a last chunk gets.
-        .outputs = {options_.partials || utterance.closed ? "TEXT" : "CTM"}};
-    if (request.start) request.parameters["sample_rate"] = options_.sample_rate;
-    lane.call->Send(std::move(request));
+    lane.stream->Send(
+        {.id = lane.next_id++,
+         .sequence_id = utterance.sequence_id,
+         .start = from == 0,
+         .end = utterance.closed,
+         .wants_text = options_.partials || utterance.closed,
+         .sample_rate = options_.sample_rate,
+         .samples = client::Buffer::Share(audio, audio->data() + from,
+                                          (utterance.sent_samples - from) * sizeof(float))});
   }
 
-  void Receive(Lane& lane, SpeechResponse response) {
+  void Receive(Lane& lane, LoadResponse response) {
     if (response.id == 0 && !response.status.ok()) return Lose(lane, response.status);
     auto found = lane.utterances.upper_bound(response.id);
     if (found == lane.utterances.begin()) return;
@@ -164,8 +170,7 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
     if (from >= utterance.sent_samples) return;  // a trailing flag of a finished utterance
     const size_t to = std::min(from + options_.chunk_samples, utterance.sent_samples);
     const bool last = utterance.closed && to == utterance.sent_samples;
-    const auto text = response.outputs.find("TEXT");
-    const bool has_text = text != response.outputs.end();
+    const bool has_text = response.text.has_value();
     if (!has_text && !response.final && response.status.ok()) return;
     if (last && !has_text) response.status.Update(absl::DataLossError("a last chunk got no TEXT"));
 
@@ -176,7 +181,7 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
     if (!last) return;
     const bool failed = utterance.failed;
     if (!failed && to == LengthOf(utterance)) {
-      result_.texts.emplace(utterance.recording, std::move(text->second));
+      result_.texts.emplace(utterance.recording, *std::move(response.text));
     }
     lane.utterances.erase(found);
     if (!options_.real_time && !failed) Begin(lane, clock_.Now());
@@ -221,7 +226,7 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
         CountError(absl::StrCat("final results took longer than --timeout-secs, ",
                                 Seconds(options_.timeout), " s"));
       }
-      std::exchange(lane.call, nullptr)->Cancel();
+      lane.stream = nullptr;
     }
     clock_.Cancel(deadline_);
     result_.streams = options_.streams;
@@ -244,11 +249,11 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
 
 }  // namespace
 
-void StartLoad(Clock& clock, const std::vector<std::shared_ptr<SpeechConnection>>& connections,
-               std::vector<Recording> recordings, const LoadOptions& options,
-               std::function<void(LoadResult)> done) {
-  std::make_shared<LoadRun>(clock, std::move(recordings), options, std::move(done))
-      ->Start(connections);
+absl::Status StartLoad(Clock& clock, const StreamStarter& start_stream,
+                       std::vector<Recording> recordings, const LoadOptions& options,
+                       std::function<void(LoadResult)> done) {
+  return std::make_shared<LoadRun>(clock, std::move(recordings), options, std::move(done))
+      ->Start(start_stream);
 }
 
 }  // namespace parley::cli

@@ -11,7 +11,7 @@
 
 #include "base/clock.h"
 #include "cli/latencies.h"
-#include "cli/speech_connection.h"
+#include "cli/load_stream.h"
 
 namespace parley::cli {
 
@@ -51,10 +51,14 @@ struct LoadResult {
   std::map<size_t, std::string> texts;
 };
 
-// Calls `done` once, on any thread, within warmup + duration + timeout + one chunk. Neither list
-// may be empty, nor any recording.
-void StartLoad(Clock& clock, const std::vector<std::shared_ptr<SpeechConnection>>& connections,
-               std::vector<Recording> recordings, const LoadOptions& options,
-               std::function<void(LoadResult)> done);
+// Starts the stream of that index.
+using StreamStarter =
+    std::function<absl::StatusOr<std::unique_ptr<LoadStream>>(size_t, LoadStream::Handlers)>;
+
+// Calls `done` once, on any thread, within warmup + duration + timeout + one chunk. There must be
+// a recording, and none may be empty.
+absl::Status StartLoad(Clock& clock, const StreamStarter& start_stream,
+                       std::vector<Recording> recordings, const LoadOptions& options,
+                       std::function<void(LoadResult)> done);
 
 }  // namespace parley::cli

@@ -10,21 +10,17 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "cli/speech_connection.h"
 
 namespace parley::cli {
 namespace {
 
 using nlohmann::json;
 
-// A longer chunk goes as several requests.
-constexpr size_t kMaxRequestSamples = 1 << 18;
-
-RequestParameters ParametersOf(const StreamOptions& options) {
+client::Parameters ParametersOf(const StreamOptions& options) {
   const auto dump = [](const json& value) {
     return value.dump(-1, ' ', false, json::error_handler_t::replace);
   };
-  RequestParameters parameters;
+  client::Parameters parameters;
   if (options.sample_rate != 0) parameters["sample_rate"] = options.sample_rate;
   if (options.segments) parameters["segments"] = true;
   if (options.endpoint_silence_ms) parameters["endpoint_silence_ms"] = *options.endpoint_silence_ms;
@@ -72,30 +68,29 @@ absl::StatusOr<Transcript> ParseResult(const std::string& text) try {
 // The chunks of a stream that await their results. The call's handlers share it with the stream.
 struct Waiting {
   struct Chunk {
-    uint64_t last_request = 0;
     size_t samples = 0;
     bool wants_partial = false;
     SpeechStream::Callback done;
     std::vector<Transcript> results;
   };
 
-  absl::Status Receive(SpeechResponse response) {
-    PARLEY_RETURN_IF_ERROR(response.status);
+  absl::Status Receive(client::SpeechResult result) {
+    PARLEY_RETURN_IF_ERROR(FromClient(result.status));
     std::unique_lock lock(mutex);
     if (chunks.empty()) return absl::OkStatus();
-    Chunk& chunk = chunks.front();
-    const bool last_request = response.id == chunk.last_request;
-    if (response.id == 0 || response.id > chunk.last_request) {
+    if (result.chunk != answered_chunks) {
       return absl::DataLossError("the server's responses are out of order");
     }
-    if (response.outputs.contains("RESULT")) {
-      PARLEY_ASSIGN_OR_RETURN(Transcript transcript, ParseResult(response.outputs["RESULT"]));
-      transcript.lattice = std::move(response.outputs["RAW_LATTICE"]);
-      if (transcript.final || (last_request && chunk.wants_partial)) {
+    Chunk& chunk = chunks.front();
+    if (result.json) {
+      PARLEY_ASSIGN_OR_RETURN(Transcript transcript, ParseResult(*result.json));
+      transcript.lattice = std::move(result.lattice).value_or("");
+      if (transcript.final || (result.covers_chunk && chunk.wants_partial)) {
         chunk.results.push_back(std::move(transcript));
       }
     }
-    if (!last_request || !response.final) return absl::OkStatus();
+    if (!result.chunk_done) return absl::OkStatus();
+    ++answered_chunks;
     Chunk answered = std::move(chunk);
     chunks.pop_front();
     samples -= answered.samples;
@@ -115,52 +110,48 @@ struct Waiting {
 
   std::mutex mutex;  // guards the rest
   std::deque<Chunk> chunks;
+  uint64_t answered_chunks = 0;
   size_t samples = 0;
   absl::Status failure;
 };
 
 class RemoteStream final : public SpeechStream {
  public:
-  RemoteStream(SpeechConnection& connection, const StreamOptions& options)
-      : request_samples_(connection.model().fixed_samples > 0 ? connection.model().fixed_samples
-                                                              : kMaxRequestSamples),
-        parameters_(ParametersOf(options)),
-        call_(connection.StartCall(
-            {.on_response =
-                 [waiting = waiting_](SpeechResponse response) {
-                   const absl::Status status = waiting->Receive(std::move(response));
-                   if (!status.ok()) waiting->Fail(status);
-                 },
-             .on_end = [waiting = waiting_](absl::Status status) { waiting->Fail(status); }})) {}
+  explicit RemoteStream(std::shared_ptr<const SpeechServer> server) : server_(std::move(server)) {}
 
-  ~RemoteStream() override { RemoteStream::Cancel(); }
+  ~RemoteStream() override {
+    RemoteStream::Cancel();
+    stream_.Detach();
+  }
+
+  absl::Status Open(const StreamOptions& options) {
+    auto opened = client::SpeechStream::Open(
+        server_->client, server_->model,
+        {.parameters = ParametersOf(options),
+         .on_result =
+             [waiting = waiting_](client::SpeechResult result) {
+               const absl::Status status = waiting->Receive(std::move(result));
+               if (!status.ok()) waiting->Fail(status);
+             },
+         .on_end = [waiting = waiting_, address = server_->client.address()](
+                       const client::Status& end) { waiting->Fail(StreamLost(address, end)); },
+         // Above the limits of Check, which come first.
+         .max_unanswered_samples = 2 * kMaxWaitingSamples,
+         .max_unanswered_chunks = 2 * kMaxWaitingChunks});
+    if (opened.ok()) stream_ = *std::move(opened);
+    return FromClient(opened.status());
+  }
 
   void PushAsync(AudioChunk chunk, Callback done) override {
     std::unique_lock lock(waiting_->mutex);
-    if (absl::Status refusal = Check(chunk); !refusal.ok()) {
+    const size_t samples = chunk.samples.size();
+    if (absl::Status refusal = Send(chunk); !refusal.ok()) {
       lock.unlock();
       return std::move(done)(std::move(refusal));
     }
     ended_ = chunk.last;
-    const auto audio = std::make_shared<const std::vector<float>>(std::move(chunk.samples));
-    std::span<const float> rest = *audio;
-    do {
-      SpeechRequest request = {.id = ++requests_,
-                               .sequence_id = sequence_id_,
-                               .start = requests_ == 1,
-                               .samples = rest.first(std::min(rest.size(), request_samples_)),
-                               .audio = audio,
-                               .parameters = std::exchange(parameters_, {}),
-                               .outputs = {"RESULT"}};
-      rest = rest.subspan(request.samples.size());
-      request.end = rest.empty() && chunk.last;
-      if (rest.empty() && chunk.finalize) request.parameters["finalize"] = true;
-      if (chunk.lattice) request.outputs.emplace_back("RAW_LATTICE");
-      call_->Send(std::move(request));
-    } while (!rest.empty());
-    waiting_->samples += audio->size();
-    waiting_->chunks.push_back({.last_request = requests_,
-                                .samples = audio->size(),
+    waiting_->samples += samples;
+    waiting_->chunks.push_back({.samples = samples,
                                 .wants_partial = chunk.partial != Partial::kNone,
                                 .done = std::move(done)});
   }
@@ -169,7 +160,7 @@ class RemoteStream final : public SpeechStream {
     std::unique_lock lock(waiting_->mutex);
     waiting_->failure.Update(absl::CancelledError("the stream was cancelled"));
     lock.unlock();
-    call_->Cancel();
+    stream_.Cancel();
   }
 
  private:
@@ -186,37 +177,48 @@ class RemoteStream final : public SpeechStream {
     return absl::OkStatus();
   }
 
+  // Takes the samples.
+  absl::Status Send(AudioChunk& chunk) {
+    PARLEY_RETURN_IF_ERROR(Check(chunk));
+    client::SpeechChunk sent = {.samples = client::Buffer::Own(std::move(chunk.samples)),
+                                .last = chunk.last,
+                                .outputs = {"RESULT"}};
+    if (chunk.lattice) sent.outputs.emplace_back("RAW_LATTICE");
+    if (chunk.finalize) sent.parameters["finalize"] = true;
+    const client::Status status = stream_.TryPush(sent);
+    return status.ok() ? absl::OkStatus() : StreamLost(server_->client.address(), status);
+  }
+
+  const std::shared_ptr<const SpeechServer> server_;
   const std::shared_ptr<Waiting> waiting_ = std::make_shared<Waiting>();
-  const uint64_t sequence_id_ = NewSequenceId();
-  const size_t request_samples_;
-  RequestParameters parameters_;  // guarded by waiting_->mutex
-  uint64_t requests_ = 0;         // guarded by waiting_->mutex
-  bool ended_ = false;            // guarded by waiting_->mutex
-  const std::shared_ptr<SpeechCall> call_;
+  bool ended_ = false;  // guarded by waiting_->mutex
+  client::SpeechStream stream_;
 };
 
 class RemoteRecognizer final : public Recognizer {
  public:
-  explicit RemoteRecognizer(std::shared_ptr<SpeechConnection> connection)
-      : connection_(std::move(connection)) {}
+  explicit RemoteRecognizer(SpeechServer server)
+      : server_(std::make_shared<SpeechServer>(std::move(server))) {}
 
   const RecognizerInfo& info() const override { return info_; }
 
   absl::StatusOr<std::unique_ptr<SpeechStream>> OpenStream(const StreamOptions& options) override {
-    return std::make_unique<RemoteStream>(*connection_, options);
+    auto stream = std::make_unique<RemoteStream>(server_);
+    PARLEY_RETURN_IF_ERROR(stream->Open(options));
+    return stream;
   }
 
  private:
-  const std::shared_ptr<SpeechConnection> connection_;
+  const std::shared_ptr<const SpeechServer> server_;
   const RecognizerInfo info_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Recognizer>> ConnectRecognizer(std::string_view address,
-                                                              std::string_view model) {
-  PARLEY_ASSIGN_OR_RETURN(auto connection, SpeechConnection::Open(address, model));
-  return std::make_unique<RemoteRecognizer>(std::move(connection));
+absl::StatusOr<std::unique_ptr<Recognizer>> ConnectRecognizer(const ServerFlags& server,
+                                                              const std::string& model) {
+  PARLEY_ASSIGN_OR_RETURN(SpeechServer connected, server.ConnectSpeech(model));
+  return std::make_unique<RemoteRecognizer>(std::move(connected));
 }
 
 }  // namespace parley::cli

@@ -77,7 +77,7 @@ absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
   const int for_threads = kOpenFilesPerThread * WorkerPool::Shared().concurrency();
   FileBatchOptions options = {
       .max_open_files =
-          flags.server.empty() ? std::min(kMaxOpenFiles, for_threads) : kOpenFilesOnServer,
+          flags.server.has_address() ? kOpenFilesOnServer : std::min(kMaxOpenFiles, for_threads),
       .lattice = flags.format == "lattice",
       .live = flags.live,
       .feed = {.separate_channels = flags.separate_channels, .raw = flags.raw_format()},
@@ -96,7 +96,7 @@ absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
 
 absl::StatusOr<std::unique_ptr<Recognizer>> OpenRecognizer(const TranscribeFlags& flags,
                                                            std::shared_ptr<Timings> timings) {
-  if (!flags.server.empty()) return ConnectRecognizer(flags.server, flags.model);
+  if (flags.server.has_address()) return ConnectRecognizer(flags.server, flags.model);
   RecognizerOptions options = flags.engine.recognizer_options();
   if (flags.timings) {
     options.on_batch = [timings](const BatchReport& batch) { timings->AddBatch(batch); };

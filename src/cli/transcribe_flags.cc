@@ -22,10 +22,6 @@ std::vector<Flag> TranscribeFlags::Table() {
                             "); with --server, its name there"),
        .value = &model,
        .value_name = "SOURCE"},
-      {.name = "--server",
-       .help = "Send the audio to this server's gRPC port",
-       .value = &server,
-       .value_name = "HOST:PORT"},
       {.name = "--format",
        .help = "What to print",
        .value = &format,
@@ -78,6 +74,7 @@ std::vector<Flag> TranscribeFlags::Table() {
       {.name = "--timings",
        .help = "Print the seconds of each stage to standard error, as JSON",
        .value = &timings}};
+  server.AddTo(flags, "Send the audio to this server's gRPC port");
   engine.AddTo(flags);
   return flags;
 }
@@ -116,13 +113,13 @@ absl::Status TranscribeFlags::CheckUse() const {
        "--encoding and --channels describe raw audio, which also needs --sample-rate"},
       {separate_channels && !reference.empty(),
        "--reference has one text for each recording; leave out --separate-channels"},
-      {!server.empty() && tunes_engine,
+      {server.has_address() && tunes_engine,
        "with --server, give --precision and the search options to `parley serve` instead"},
   };
   for (const auto& [applies, message] : faults) {
     if (applies) return WrongUse(message);
   }
-  return absl::OkStatus();
+  return server.CheckUse();
 }
 
 }  // namespace parley::cli

@@ -7,6 +7,7 @@
 #include "absl/status/status.h"
 #include "cli/command.h"
 #include "cli/engine_flags.h"
+#include "cli/server_flags.h"
 #include "media/pcm_stream.h"
 
 namespace parley::cli {
@@ -24,7 +25,7 @@ struct TranscribeFlags {
 
   std::vector<std::string> files;
   std::string model;
-  std::string server;
+  ServerFlags server;
   std::string format = "text";
   std::string output_dir;
   std::string reference;

@@ -79,34 +79,28 @@ class LateClock final : public Clock {
 };
 
 // Works on one request at a time, in order of arrival.
-struct FakeServer final : SpeechConnection {
-  struct Call final : SpeechCall {
+struct FakeServer {
+  struct Call final : LoadStream {
     Call(FakeServer& owner, Handlers given) : server(owner), handlers(std::move(given)) {}
 
-    void Send(SpeechRequest request) override {
+    void Send(const LoadRequest& request) override {
       server.arrivals.insert(server.clock.Now());
       server.open_sequences += int{request.start} - int{request.end};
       server.busy_until = std::max(server.busy_until, server.clock.Now()) +
                           (request.end ? server.final_cost : server.partial_cost);
       server.clock.RunAt(server.busy_until,
                          [reply = handlers.on_response, id = request.id, status = server.status] {
-                           reply({.id = id, .status = status, .outputs = {{"TEXT", "words"}}});
+                           reply({.id = id, .status = status, .text = "words"});
                          });
     }
-    void Cancel() override {}
 
     FakeServer& server;
     Handlers handlers;
   };
 
   explicit FakeServer(Clock& time) : clock(time) {}
-  const RemoteModel& model() const override { return remote_model; }
-  std::shared_ptr<SpeechCall> StartCall(SpeechCall::Handlers handlers) override {
-    return std::make_shared<Call>(*this, std::move(handlers));
-  }
 
   Clock& clock;
-  RemoteModel remote_model;
   Clock::Duration partial_cost = 2ms;
   Clock::Duration final_cost = 10ms;
   absl::Status status;
@@ -121,8 +115,12 @@ struct LoadTest : testing::Test {
     options.warmup = 2s;
     options.duration = 10s;
     std::optional<LoadResult> result;
-    StartLoad(clock, {server}, {std::make_shared<std::vector<float>>(16000)}, options,
-              [&](LoadResult done) { result = std::move(done); });
+    const auto start_stream = [&](size_t, LoadStream::Handlers handlers) {
+      return std::make_unique<FakeServer::Call>(*server, std::move(handlers));
+    };
+    EXPECT_TRUE(StartLoad(clock, start_stream, {std::make_shared<std::vector<float>>(16000)},
+                          options, [&](LoadResult done) { result = std::move(done); })
+                    .ok());
     clock.fake.Advance(12200ms + options.timeout + clock.lag);
     return result.value();
   }

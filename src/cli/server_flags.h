@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cli/command.h"
+#include "parley/client/client.h"
+#include "parley/client/speech.h"
+
+namespace parley::cli {
+
+// A client, and the model that it has found on its server.
+struct SpeechServer {
+  client::Client client;
+  client::SpeechModel model;
+};
+
+// The flags of every command that talks to a server: --server, --tls, --tls-root-cert, --tls-cert,
+// --tls-key and --tls-server-name.
+class ServerFlags {
+ public:
+  explicit ServerFlags(std::string default_address = "") : address_(std::move(default_address)) {}
+
+  // The new flags point into this object.
+  void AddTo(std::vector<Flag>& flags, std::string server_help);
+
+  bool has_address() const { return !address_.empty(); }
+
+  // Refuses flags that do not go together.
+  absl::Status CheckUse() const;
+
+  // A client with a TCP connection of its own, whose calls end if the server falls silent for 15 s.
+  absl::StatusOr<client::Client> NewClient() const;
+
+  // NewClient, and asks for the model. An empty `model` means the server's only one.
+  absl::StatusOr<SpeechServer> ConnectSpeech(const std::string& model) const;
+
+  // For the failure of a first call: names the server, and what to check.
+  absl::Status Explain(const client::Status& failure) const;
+
+ private:
+  bool tls() const;
+
+  std::string address_;
+  bool tls_ = false;
+  client::TlsOptions tls_options_;
+};
+
+absl::Status FromClient(const client::Status& status);
+
+// For the end of a stream that should have gone on. Never OK.
+absl::Status StreamLost(const std::string& address, const client::Status& end);
+
+}  // namespace parley::cli
