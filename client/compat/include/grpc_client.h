@@ -33,8 +33,8 @@ struct KeepAliveOptions {
 
 // Thread-safe. A timeout is in microseconds, and 0 means none.
 //
-// The callbacks of AsyncInfer and AsyncInferMulti run one at a time on one thread of the client,
-// and those of the stream on another. They may block, and may use the client.
+// The callbacks of AsyncInfer and AsyncInferMulti run one at a time on the library's threads, and
+// so do those of the stream. They may block, and may use the client.
 class InferenceServerGrpcClient : public InferenceServerClient {
  public:
   // Neither connects; the first call does.

@@ -14,10 +14,11 @@ using Flag = std::shared_ptr<std::atomic<bool>>;
 
 Flag NewFlag() { return std::make_shared<std::atomic<bool>>(false); }
 
+bool IsSet(const Flag& flag) { return flag != nullptr && *flag; }
+
 // The receiver owns the result.
-tc::InferResult* Release(const InferResult& result, bool verbose, const Flag& cancelled = nullptr) {
-  const bool by_caller =
-      cancelled != nullptr && *cancelled && result.status().code() == StatusCode::kCancelled;
+tc::InferResult* Release(const InferResult& result, bool verbose, bool cancelled) {
+  const bool by_caller = cancelled && result.status().code() == StatusCode::kCancelled;
   std::unique_ptr<tc::InferResult> given =
       ToResult(by_caller ? InferResult({StatusCode::kCancelled, kCancelledByCaller}) : result);
   if (verbose && result.ok()) std::cout << given->DebugString() + '\n' << std::flush;
@@ -49,11 +50,11 @@ struct Session::OpenStream {
 
   Stream stream;
   const Flag cancelled = NewFlag();
+  std::atomic<bool> stopped = false;
 };
 
 Session::~Session() {
-  // What the stream's callback refers to is often gone by now.
-  *muted_ = true;
+  *closing_ = true;
   if (const std::shared_ptr<OpenStream> open = stream()) open->stream.Finish(kDrainLimit);
 }
 
@@ -61,7 +62,7 @@ tc::Error Session::Infer(tc::InferResult** result, const StatusOr<InferRequest>&
                          const CallOptions& options) const {
   const InferResult answer =
       request.ok() ? client_.Infer(*request, options) : InferResult(request.status());
-  *result = Release(answer, verbose_);
+  *result = Release(answer, verbose_, false);
   return ToError(answer.status());
 }
 
@@ -84,8 +85,9 @@ tc::Error Session::AsyncInfer(OnResult callback, const StatusOr<InferRequest>& r
   const Flag cancelled = context != nullptr ? NewFlag() : nullptr;
   const Call call = client_.AsyncInfer(
       *request,
-      [callback = std::move(callback), verbose = verbose_, cancelled](const InferResult& result) {
-        callback(Release(result, verbose, cancelled));
+      [callback = std::move(callback), verbose = verbose_, closing = closing_,
+       cancelled](const InferResult& result) {
+        callback(Release(result, verbose, *closing || IsSet(cancelled)));
       },
       options);
   if (context != nullptr) *context = new Context(call, 0, cancelled);
@@ -102,11 +104,11 @@ tc::Error Session::AsyncInferMulti(OnResults callback,
   if (contexts != nullptr) std::generate(cancelled.begin(), cancelled.end(), NewFlag);
   const Call call = client_.AsyncInferMulti(
       *requests,
-      [callback = std::move(callback), verbose = verbose_,
+      [callback = std::move(callback), verbose = verbose_, closing = closing_,
        cancelled](const std::vector<InferResult>& results) {
         std::vector<tc::InferResult*> given(results.size());
         for (size_t i = 0; i < given.size(); ++i) {
-          given[i] = Release(results[i], verbose, cancelled[i]);
+          given[i] = Release(results[i], verbose, *closing || IsSet(cancelled[i]));
         }
         callback(std::move(given));
       },
@@ -121,10 +123,11 @@ tc::Error Session::StartStream(OnResult callback, bool statistics, CallOptions o
   if (!callback) return tc::Error("StartStream needs a callback");
   auto open = std::make_shared<OpenStream>();
   // One copy, since a callback may have state.
-  const auto deliver = [callback = std::make_shared<OnResult>(std::move(callback)), muted = muted_,
-                        verbose = verbose_,
+  const auto deliver = [callback = std::make_shared<OnResult>(std::move(callback)),
+                        closing = closing_, verbose = verbose_,
                         cancelled = open->cancelled](const InferResult& result) {
-    if (!*muted) (*callback)(Release(result, verbose, cancelled));
+    // When the client goes, what the callback refers to is often gone already.
+    if (!*closing) (*callback)(Release(result, verbose, *cancelled));
   };
   StreamOptions stream_options;
   stream_options.call = std::move(options);
@@ -135,7 +138,7 @@ tc::Error Session::StartStream(OnResult callback, bool statistics, CallOptions o
   };
 
   const std::scoped_lock lock(mutex_);
-  if (stream_ != nullptr && stream_->stream.running()) {
+  if (stream_ != nullptr && !stream_->stopped && stream_->stream.running()) {
     return tc::Error("this client already has a stream; call StopStream first");
   }
   StatusOr<Stream> started = client_.StartStream(std::move(stream_options));
@@ -148,21 +151,22 @@ tc::Error Session::StartStream(OnResult callback, bool statistics, CallOptions o
 tc::Error Session::Send(const StatusOr<InferRequest>& request) {
   if (!request.ok()) return ToError(request.status());
   const std::shared_ptr<OpenStream> open = stream();
-  if (open == nullptr) return tc::Error("this client has no stream; call StartStream first");
+  if (open == nullptr || open->stopped) {
+    return tc::Error("this client has no stream; call StartStream first");
+  }
   return ToError(open->stream.Send(*request));
 }
 
 void Session::StopStream(bool cancel) {
-  // It stays in place meanwhile, so that another thread can still cancel it.
+  // It stays in place, so that another thread can still cancel it, or wait for it.
   const std::shared_ptr<OpenStream> open = stream();
   if (open == nullptr) return;
+  open->stopped = true;
   if (cancel) {
     *open->cancelled = true;
     open->stream.Cancel();
   }
   open->stream.Finish();  // The callback is told how it ended.
-  const std::scoped_lock lock(mutex_);
-  if (stream_ == open) stream_ = nullptr;
 }
 
 std::shared_ptr<Session::OpenStream> Session::stream() {

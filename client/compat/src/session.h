@@ -45,7 +45,7 @@ class Session {
   std::shared_ptr<OpenStream> stream();
 
   const bool verbose_;
-  const std::shared_ptr<std::atomic<bool>> muted_ = std::make_shared<std::atomic<bool>>(false);
+  const std::shared_ptr<std::atomic<bool>> closing_ = std::make_shared<std::atomic<bool>>(false);
   std::mutex mutex_;
   std::shared_ptr<OpenStream> stream_;  // guarded by mutex_
   // Last, since its destruction runs callbacks, which may use the rest.

@@ -428,7 +428,7 @@ TEST_F(Compat, DestructionCancelsThreePendingCalls) {
   client = nullptr;
   ASSERT_EQ(inbox.size(), 3U);
   for (int i = 0; i < 3; ++i) {
-    EXPECT_THAT(inbox.Take()->RequestStatus().Message(), testing::ContainsRegex("CANCEL|ancel"));
+    EXPECT_ERROR(inbox.Take()->RequestStatus(), "cancelled");
   }
 }
 
