@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from bench import speech
+from bench import protocol, speech
 from bench.process import BenchError
 from tests.models.tools import ToolError
 
@@ -13,6 +13,9 @@ def main() -> int:
     benchmarks = parser.add_subparsers(dest="benchmark", required=True)
     speech.add_arguments(
         benchmarks.add_parser("speech", help="CPU time, accuracy, latency and memory")
+    )
+    protocol.add_arguments(
+        benchmarks.add_parser("protocol", help="the cost of a request, beside a real Triton")
     )
     arguments = parser.parse_args()
     try:

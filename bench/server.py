@@ -7,7 +7,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ MODEL = "speech"
 _PATIENCE_SECONDS = 120
 
 
-def _cpu_seconds(task: Path) -> float:
+def cpu_seconds(task: Path) -> float:
     fields = (task / "stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
@@ -37,11 +37,11 @@ class Server:
     start_seconds: float  # On the wall clock, until it said that it was ready.
 
     def cpu_seconds(self) -> float:
-        return _cpu_seconds(self.proc)
+        return cpu_seconds(self.proc)
 
     def worker_cpu_seconds(self) -> float:
         tasks = (self.proc / "task").iterdir()
-        return sum(_cpu_seconds(t) for t in tasks if (t / "comm").read_text() == "parley-worker\n")
+        return sum(cpu_seconds(t) for t in tasks if (t / "comm").read_text() == "parley-worker\n")
 
     def take_peak_bytes(self) -> int:
         """The largest resident set since the last call."""
@@ -94,13 +94,21 @@ def environment(scratch: Path) -> dict[str, str]:
     return os.environ | {"PARLEY_CACHE": str(scratch / "cache")}
 
 
-@contextmanager
-def serve(settings: Settings, scratch: Path, core: int | None = None) -> Iterator[Server]:
+def serve(
+    settings: Settings, scratch: Path, core: int | None = None
+) -> AbstractContextManager[Server]:
     """With one worker thread. Files derived from the model stay in `scratch` for the next start."""
-    command: list[str | Path] = [settings.program, "serve", "--model", f"{MODEL}={settings.model}"]
-    command += ["--grpc-port", "0", "--threads", "1", "--max-streams", "10000"]
+    flags = ["--model", f"{MODEL}={settings.model}", "--threads", "1", "--max-streams", "10000"]
     warm(settings.model, scratch / "cache")
-    capture([settings.program, "--version"])  # Warms the program and its libraries.
+    return start_parley(settings.program, flags, scratch, core)
+
+
+@contextmanager
+def start_parley(
+    program: Path, flags: Sequence[str], scratch: Path, core: int | None
+) -> Iterator[Server]:
+    command: list[str | Path] = [program, "serve", "--grpc-port", "0", *flags]
+    capture([program, "--version"])  # Warms the program and its libraries.
     began = time.monotonic()
     with subprocess.Popen(
         pinned(command, core),
@@ -120,7 +128,7 @@ def serve(settings: Settings, scratch: Path, core: int | None = None) -> Iterato
                 if not client.is_server_ready(client_timeout=_PATIENCE_SECONDS):
                     raise BenchError("parley serve listens, but is not ready")
             elapsed = time.monotonic() - began
-            yield Server(settings.program, Path(f"/proc/{process.pid}"), address, elapsed)
+            yield Server(program, Path(f"/proc/{process.pid}"), address, elapsed)
         finally:
             limit.cancel()
             process.kill()

@@ -2,10 +2,7 @@
 
 import argparse
 import json
-import math
 import os
-import platform
-import re
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -18,6 +15,7 @@ from typing import Any
 from bench import blas, boost, corpus, derived_models, live, memory, stages
 from bench.engines import Engine, Kaldi
 from bench.measurement import measure_engine
+from bench.options import above_zero, describe_machine, positive
 from bench.process import BenchError
 from bench.report import Findings, Section, Target
 from bench.settings import Settings
@@ -108,15 +106,6 @@ PARTS: dict[str, Callable[[Settings, Path], Section | Findings]] = {
 }
 
 
-def _describe_machine() -> str:
-    names = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
-    processor = names[0] if names else platform.machine()
-    return (
-        f"{processor}, {os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f} at the start; "
-        f"Vosk {metadata.version('vosk')}; one thread for each engine."
-    )
-
-
 def _settings(arguments: argparse.Namespace) -> Settings:
     if arguments.model is None or not (arguments.model / "graph/HCLr.fst").is_file():
         raise BenchError("--model must name the folder of vosk-model-small-en-us-0.15")
@@ -168,7 +157,7 @@ def run(arguments: argparse.Namespace) -> bool:
         _print_results(arguments.json, arguments.parts)
         return True
     settings = _settings(arguments)
-    machine = _describe_machine()
+    machine = f"{describe_machine()}; Vosk {metadata.version('vosk')}; one thread for each engine."
     print(machine, flush=True)
     complete = True
     for name in arguments.parts:
@@ -186,30 +175,16 @@ def run(arguments: argparse.Namespace) -> bool:
     return complete
 
 
-def _above_zero(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"expected a number above 0, not {text!r}")
-    return float(text)
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
-    return int(text)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
     add, env = parser.add_argument, os.environ.get
     add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
     add("--engines", nargs="+", choices=ENGINES, default=ENGINES, help="fp32 and int8 are Parley")
-    add("--first", type=_positive, metavar="N", help="use only the first N utterances")
-    add("--repeats", type=_positive, default=1, metavar="N", help="report the median of N passes")
+    add("--first", type=positive, metavar="N", help="use only the first N utterances")
+    add("--repeats", type=positive, default=1, metavar="N", help="report the median of N passes")
     add("--blas-kernel", choices=blas.kernels(), help="for the peers (default: the fastest)")
-    add(
-        "--live-seconds", type=_above_zero, default=25, metavar="S", help="each run of live streams"
-    )
-    add("--long-hours", type=_above_zero, default=10, metavar="H", help="the longest file")
+    add("--live-seconds", type=above_zero, default=25, metavar="S", help="each run of live streams")
+    add("--long-hours", type=above_zero, default=10, metavar="H", help="the longest file")
     add("--report", action="store_true", help="run nothing; print the results that --json holds")
     for flag, default, meaning in [
         ("--plot", ROOT / "build/bench/live-latency.svg", "the file that receives the plot"),

@@ -156,13 +156,33 @@ set_up_python() {
   update_environment "$env/.parley-python" "$(digest <"$root/requirements.txt")" install_python
 }
 
+run_module() { (cd "$root" && python -m "$@"); }
+
 make_test_models() {
-  [[ -d $PARLEY_TEST_MODEL ]] || python "$root/scripts/fetch_test_model.py" "$PARLEY_TEST_MODEL"
-  (cd "$root" && python -m tests.models.build "$PARLEY_TEST_MODELS")
+  [[ -d $PARLEY_TEST_MODEL ]] || run_module scripts.fetch_test_model "$PARLEY_TEST_MODEL"
+  run_module tests.models.build "$PARLEY_TEST_MODELS"
 }
 
 set_up_test_models() {
   export PARLEY_TEST_MODELS=$cache/test-models
   export PARLEY_TEST_MODEL=$PARLEY_TEST_MODELS/vosk-model-small-en-us-0.15
   locked "$cache/test-models.lock" make_test_models >&2 </dev/null
+}
+
+fetch_perf_analyzer() {
+  [[ ! -e $PARLEY_PERF_ANALYZER ]] || return 0
+  find_conda
+  run_module scripts.fetch_peers perf-analyzer "${PARLEY_PERF_ANALYZER%/*}" "$conda"
+}
+
+set_up_perf_analyzer() {
+  export PARLEY_PERF_ANALYZER=$cache/peers/v1/perf-analyzer-2.60.0/perf_analyzer
+  locked "$cache/peers.lock" fetch_perf_analyzer >&2 </dev/null
+}
+
+fetch_triton() { [[ -d $PARLEY_TRITON ]] || run_module scripts.fetch_peers triton "$PARLEY_TRITON"; }
+
+set_up_triton() {
+  export PARLEY_TRITON=$cache/peers/v1/triton-2.51.0
+  locked "$cache/peers.lock" fetch_triton >&2 </dev/null
 }

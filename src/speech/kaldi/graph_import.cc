@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "speech/kaldi/guard.h"
+#include "speech/kaldi/shared_fst_reader.h"
 #include "speech/kaldi/word_import.h"
 #include "speech/search/composition.h"
 #include "speech/search/static_graph.h"

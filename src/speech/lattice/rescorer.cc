@@ -13,6 +13,7 @@
 #include "rnnlm/rnnlm-utils.h"
 #include "speech/kaldi/guard.h"
 #include "speech/kaldi/option_file.h"
+#include "speech/kaldi/shared_fst_reader.h"
 
 namespace parley::speech {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "serving/models/speech/catch.h"
 #include "serving/models/speech/parameters.h"
 
 namespace parley::serving {
@@ -13,7 +14,7 @@ void SpeechSequence::Run(Request request, Reply reply) {
           .outputs = SpeechOutputs(model_->spec(), request),
           .last = request.end,
           .joined = request.joined};
-  if (absl::Status status = Begin(request); !status.ok()) {
+  if (absl::Status status = Catch([&] { return Begin(request); }); !status.ok()) {
     Finish({.status = std::move(status)});
     return;
   }
@@ -47,8 +48,10 @@ void SpeechSequence::PushSliceLater() {
 
 void SpeechSequence::PushSlice() {
   AudioChunk chunk{.lattice = job_.outputs.lattice()};
-  absl::Status status = input_->Read(chunk.samples);
-  if (status.ok()) status = OpenStreamAt(input_->sample_rate());
+  absl::Status status = Catch([&] {
+    PARLEY_RETURN_IF_ERROR(input_->Read(chunk.samples));
+    return OpenStreamAt(input_->sample_rate());
+  });
   if (!status.ok()) {
     Finish({.status = std::move(status)});
     return;

@@ -1,0 +1,1 @@
+parley_triton_backend(identity identity_backend.cc)

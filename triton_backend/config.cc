@@ -1,0 +1,215 @@
+#include "triton_backend/config.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "parley/workers.h"
+#include "serving/quote.h"
+
+namespace parley::triton {
+namespace {
+
+using Json = nlohmann::json;
+using serving::Findings;
+using serving::TensorSpec;
+
+constexpr int kMaxInt = std::numeric_limits<int>::max();
+constexpr std::chrono::microseconds kLongestTime = std::chrono::years(10);
+
+// Null if there is none. Null has no members and no items.
+const Json& Member(const Json& object, const char* key) {
+  static const Json absent;
+  const auto found = object.find(key);
+  return found == object.end() ? absent : *found;
+}
+
+std::string Text(const Json& value) { return value.is_null() ? "" : value.get<std::string>(); }
+
+// Protobuf's JSON has 64-bit integers as strings, and Triton turns only some of them into numbers.
+template <typename T>
+T Integer(const Json& value) {
+  if (value.is_null()) return 0;
+  return (value.is_string() ? Json::parse(Text(value)) : value).get<T>();
+}
+
+Clock::Duration Microseconds(const Json& value) {
+  return std::chrono::microseconds(
+      std::min<uint64_t>(Integer<uint64_t>(value), kLongestTime.count()));
+}
+
+std::vector<TensorSpec> ReadTensors(const Json& list) {
+  std::vector<TensorSpec> tensors;
+  for (const Json& item : list) {
+    const std::string type = Text(Member(item, "data_type"));
+    TensorSpec& tensor = tensors.emplace_back();
+    tensor.name = Text(Member(item, "name"));
+    tensor.type = type == "TYPE_STRING" ? serving::DataType::kBytes
+                                        : serving::DataTypeNamed(absl::StripPrefix(type, "TYPE_"));
+    for (const Json& size : Member(item, "dims")) tensor.dims.push_back(Integer<int64_t>(size));
+  }
+  return tensors;
+}
+
+Json WriteTensors(const std::vector<TensorSpec>& tensors) {
+  Json list = Json::array();
+  for (const TensorSpec& tensor : tensors) {
+    const bool bytes = tensor.type == serving::DataType::kBytes;
+    Json& item = list.emplace_back();
+    item["name"] = tensor.name;
+    item["data_type"] = absl::StrCat("TYPE_", bytes ? "STRING" : DataTypeName(tensor.type));
+    item["dims"] = tensor.dims;
+    if (tensor.optional) item["optional"] = true;
+    // Otherwise Triton batches only chunks of one size.
+    if (tensor.dims[0] == -1) item["allow_ragged_batch"] = true;
+  }
+  return list;
+}
+
+template <typename T>
+std::string FirstAsBytes(const Json& list) {
+  if (list.empty()) return "";
+  const T value = list.at(0).get<T>();
+  return {reinterpret_cast<const char*>(&value), sizeof(value)};
+}
+
+void ReadControls(const Json& inputs, Delivery& delivery) {
+  for (const Json& input : inputs) {
+    delivery.controls.push_back(Text(Member(input, "name")));
+    for (const Json& control : Member(input, "control")) {
+      if (Text(Member(control, "kind")) != "CONTROL_SEQUENCE_READY") continue;
+      delivery.ready_control = delivery.controls.back();
+      // Triton allows only one of the three.
+      delivery.not_ready = FirstAsBytes<int32_t>(Member(control, "int32_false_true")) +
+                           FirstAsBytes<float>(Member(control, "fp32_false_true")) +
+                           FirstAsBytes<bool>(Member(control, "bool_false_true"));
+    }
+  }
+}
+
+int CountInstances(const Json& groups, Findings& findings) {
+  int64_t instances = 0;
+  bool on_gpu = false;
+  for (const Json& group : groups) {
+    on_gpu |= Text(Member(group, "kind")) == "KIND_GPU";
+    instances += std::max<int64_t>(Integer<int>(Member(group, "count")), 1) *
+                 std::max<int64_t>(std::ssize(Member(group, "gpus")), 1);
+  }
+  if (on_gpu) {
+    findings.warnings.emplace_back("instance_group has KIND_GPU, but the model runs on the CPU");
+  }
+  return static_cast<int>(std::clamp<int64_t>(instances, 1, kMaxInt));
+}
+
+void ReadSequenceBatching(const Json& batching, int instances, ModelConfig& config,
+                          Findings& findings) {
+  Delivery& delivery = config.delivery;
+  const Json& oldest = Member(batching, "oldest");
+  delivery.batcher = oldest.is_null() ? Delivery::Batcher::kDirect : Delivery::Batcher::kOldest;
+  delivery.queue_delay = Microseconds(Member(oldest.is_null() ? Member(batching, "direct") : oldest,
+                                             "max_queue_delay_microseconds"));
+  int64_t slots = Integer<int>(Member(oldest, "max_candidate_sequences"));
+  if (slots <= 0) slots = std::max(config.declared.max_batch_size, 1);
+  delivery.slots = static_cast<int>(std::min<int64_t>(slots * instances, kMaxInt));
+  ReadControls(Member(batching, "control_input"), delivery);
+  if (const auto idle = Microseconds(Member(batching, "max_sequence_idle_microseconds"));
+      idle.count() > 0) {
+    config.declared.idle_limit = idle;
+  }
+  if (!Member(batching, "state").empty()) {
+    findings.Fault("sequence_batching: state", "given", "left out, as the engine keeps the state");
+  }
+}
+
+template <typename T>
+std::optional<T> ReadCount(const std::string& name, const std::string& text, T most,
+                           Findings& findings) {
+  if (T count = 0; absl::SimpleAtoi(text, &count) && count >= 1 && count <= most) return count;
+  findings.Fault(name, serving::Quote(text), absl::StrCat("a whole number from 1 to ", most));
+  return std::nullopt;
+}
+
+}  // namespace
+
+BackendSettings ReadBackendSettings(std::string_view json, Findings& findings) {
+  // Triton adds these to the settings of every back end.
+  constexpr auto kTritons =
+      std::to_array<std::string_view>({"auto-complete-config", "backend-directory",
+                                       "default-max-batch-size", "min-compute-capability"});
+  const Json root = Json::parse(json);
+  BackendSettings settings;
+  for (const auto& [key, value] : Member(root, "cmdline").items()) {
+    const std::string name = absl::StrReplaceAll(key, {{"_", "-"}});
+    const std::string text = Text(value);
+    if (name == "threads") {
+      settings.threads = ReadCount(name, text, kMaxWorkerThreads, findings);
+    } else if (name == "max-streams") {
+      settings.max_streams = ReadCount(name, text, kMaxInt, findings);
+    } else if (name == "max-request-bytes") {
+      settings.model.max_file_bytes = ReadCount(name, text, kMaxInt, findings).value_or(0);
+    } else if (name == "idle-timeout-secs") {
+      settings.model.idle_limit =
+          std::chrono::seconds(ReadCount(name, text, kMaxInt, findings).value_or(0));
+    } else if (name == "precision") {
+      if (text == "fp32") {
+        settings.model.recognizer.precision = Precision::kFp32;
+      } else if (text == "int8") {
+        settings.model.recognizer.precision = Precision::kInt8;
+      } else if (text != "auto") {
+        findings.Fault(name, serving::Quote(text), "auto, fp32 or int8");
+      }
+    } else if (std::ranges::count(kTritons, name) == 0) {
+      findings.warnings.push_back(
+          absl::StrCat("the setting ", serving::Quote(key), " is unknown and has no effect"));
+    }
+  }
+  return settings;
+}
+
+ModelConfig ReadModelConfig(std::string_view json, Findings& findings) {
+  const Json root = Json::parse(json);
+  ModelConfig config;
+  serving::ModelSpec& spec = config.declared;
+  spec.backend = "kaldi";  // whatever name the library was installed under
+  spec.max_batch_size = Integer<int>(Member(root, "max_batch_size"));
+  spec.inputs = ReadTensors(Member(root, "input"));
+  spec.outputs = ReadTensors(Member(root, "output"));
+  if (spec.inputs.empty() || spec.outputs.empty()) {
+    findings.Fault("input or output", "missing", "declared with --disable-auto-complete-config");
+  }
+  for (const auto& [key, value] : Member(root, "parameters").items()) {
+    spec.parameters[key] = Text(Member(value, "string_value"));
+  }
+  config.delivery.decoupled = Member(Member(root, "model_transaction_policy"), "decoupled") == true;
+  if (Member(Member(root, "response_cache"), "enable") == true) {
+    findings.Fault("response_cache: enable", "true", "false for a model with sequences");
+  }
+  const int instances = CountInstances(Member(root, "instance_group"), findings);
+  if (const Json& batching = Member(root, "sequence_batching"); !batching.is_null()) {
+    ReadSequenceBatching(batching, instances, config, findings);
+  }
+  return config;
+}
+
+std::optional<std::string> CompleteModelConfig(std::string_view json) {
+  Json root = Json::parse(json);
+  const bool has_inputs = !Member(root, "input").empty();
+  const bool has_outputs = !Member(root, "output").empty();
+  if (has_inputs && has_outputs) return std::nullopt;
+  const serving::ModelSpec usual = serving::SpeechModel::DefaultSpec("");
+  if (!has_outputs) root["output"] = WriteTensors(usual.outputs);
+  if (!has_inputs) {
+    root["input"] = WriteTensors(usual.inputs);
+    root["max_batch_size"] =
+        std::max(Integer<int>(Member(root, "max_batch_size")), usual.max_batch_size);
+  }
+  return root.dump();
+}
+
+}  // namespace parley::triton

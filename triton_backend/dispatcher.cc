@@ -1,0 +1,204 @@
+#include "triton_backend/dispatcher.h"
+
+#include <optional>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "serving/models/speech/catch.h"
+#include "triton_backend/read_request.h"
+
+namespace parley::triton {
+
+using Batcher = Delivery::Batcher;
+using serving::Catch;
+
+struct Dispatcher::Job {
+  Job(std::shared_ptr<Execution> execution, Request* from, bool decoupled)
+      : exchange(std::move(execution), from, decoupled),
+        request{.carrier = carrier, .joined = !decoupled} {}
+
+  Exchange exchange;
+  // Triton cancels requests, not calls, so each has a carrier of its own.
+  const std::shared_ptr<serving::Carrier> carrier = std::make_shared<serving::Carrier>();
+  serving::Request request;
+  std::optional<LaneKey> lane;  // a whole recording has none
+};
+
+Dispatcher::Dispatcher(serving::ModelHandle model, Delivery delivery, int max_streams, Clock& clock,
+                       Executor& executor)
+    : model_(std::move(model)),
+      delivery_(std::move(delivery)),
+      table_(std::make_shared<serving::SequenceTable>(
+          serving::SequenceLimits{.max_sequences = max_streams}, clock)),
+      clock_(clock),
+      executor_(executor) {}
+
+void Dispatcher::AddInstance() {
+  const std::lock_guard lock(mutex_);
+  ++instances_;
+}
+
+void Dispatcher::RemoveInstance() {
+  const std::lock_guard lock(mutex_);
+  --instances_;
+}
+
+void Dispatcher::Execute(Instance* instance, Debts& debts, std::span<Request* const> requests) {
+  const auto execution = std::make_shared<Execution>(instance, debts, clock_, requests.size());
+  Jobs arrived;
+  for (Request* request : requests) {
+    arrived.push_back(std::make_shared<Job>(execution, request, delivery_.decoupled));
+  }
+
+  Jobs due;
+  for (size_t slot = 0; !arrived.empty(); ++slot) {
+    const JobPtr job = arrived.front();
+    job->exchange.Take();
+    const absl::Status admitted = Catch([&] { return Admit(arrived, instance, slot, due); });
+    if (!admitted.ok()) job->exchange.Answer({.status = admitted});
+    if (!arrived.empty() && arrived.front() == job) arrived.pop_front();
+  }
+  Run(due);
+  std::unique_lock lock(mutex_);
+  has_room_.wait(lock, [this] { return waiting_ < kMaxWaiting; });
+}
+
+absl::Status Dispatcher::Admit(Jobs& arrived, const void* instance, size_t slot, Jobs& due) {
+  Job& job = *arrived.front();
+  serving::Request& request = job.request;
+  PARLEY_RETURN_IF_ERROR(ReadSequence(job.exchange.request(), request));
+  PARLEY_ASSIGN_OR_RETURN(const bool filler, IsFiller(job.exchange.request(), request, delivery_));
+  if (filler) {
+    job.exchange.Dismiss();
+    return absl::OkStatus();
+  }
+  if (std::holds_alternative<std::monostate>(request.sequence_id)) {
+    due.splice(due.end(), arrived, arrived.begin());
+    return absl::OkStatus();
+  }
+  if (delivery_.batcher == Batcher::kDirect) {
+    request.owner = absl::StrCat(absl::Hex(instance), " ", slot);
+  }
+  job.lane = {request.owner, request.sequence_id};
+
+  const std::lock_guard lock(mutex_);
+  if (delivery_.batcher == Batcher::kNone && instances_ > 1) {
+    return absl::InvalidArgumentError(
+        "the model has several instances and no sequence_batching, so a sequence would lose its "
+        "order; add sequence_batching to its config.pbtxt, or give it one KIND_CPU instance");
+  }
+  KeepTicking();
+  Lane& lane = lanes_[*job.lane];
+  Jobs& queue =
+      delivery_.batcher == Batcher::kOldest && request.start ? lane.held_starts : lane.waiting;
+  queue.splice(queue.end(), arrived, arrived.begin());
+  ++waiting_;
+  lane.quiet_since = clock_.Now();
+  Advance(lane, due);
+  return absl::OkStatus();
+}
+
+void Dispatcher::Advance(Lane& lane, Jobs& due) {
+  if (lane.running) return;
+  const bool may_start =
+      !lane.open || clock_.Now() - lane.quiet_since >= kRestartDelay + delivery_.queue_delay;
+  Jobs& queue = lane.waiting.empty() && may_start ? lane.held_starts : lane.waiting;
+  if (queue.empty()) return;
+  lane.running = true;
+  lane.open = delivery_.batcher == Batcher::kOldest && !queue.front()->request.end;
+  due.splice(due.end(), queue, queue.begin());
+  if (waiting_-- == kMaxWaiting) has_room_.notify_all();
+}
+
+// All are read before any is submitted, so that they reach the engine together and share batches.
+void Dispatcher::Run(const Jobs& due) noexcept {
+  for (const JobPtr& job : due) {
+    job->exchange.Start();
+    job->request.defect = Catch([&] {
+      if (job->exchange.IsCancelled()) table_->Lose(*job->carrier);
+      {
+        const std::lock_guard lock(mutex_);
+        KeepTicking();
+        running_.insert(job);
+      }
+      return ReadContents(job->exchange.request(), delivery_, job->request);
+    });
+  }
+  for (const JobPtr& job : due) {
+    job->exchange.StartComputing();
+    const absl::Status submitted = Catch([&] {
+      table_->Submit(model_, std::move(job->request),
+                     [self = shared_from_this(), job](const serving::Response& response) {
+                       self->OnResponse(job, response);
+                     });
+      return absl::OkStatus();
+    });
+    if (!submitted.ok()) OnResponse(job, {.status = submitted});
+  }
+}
+
+// On another stack, since a long lane of refused requests would otherwise recurse.
+void Dispatcher::RunLater(Jobs due) {
+  if (due.empty()) return;
+  const absl::Status posted = Catch([&] {
+    executor_.Post(WorkClass::kLiveAudio, [self = shared_from_this(), due] { self->Run(due); });
+    return absl::OkStatus();
+  });
+  if (!posted.ok()) Run(due);
+}
+
+void Dispatcher::OnResponse(const JobPtr& job, const serving::Response& response) noexcept {
+  if (!job->exchange.Answer(response)) return;
+  Jobs due;
+  {
+    const std::lock_guard lock(mutex_);
+    running_.erase(job);
+    if (!job->lane) return;
+    const auto found = lanes_.find(*job->lane);
+    Lane& lane = found->second;
+    lane.running = false;
+    lane.quiet_since = clock_.Now();
+    Advance(lane, due);
+    if (IsSpent(lane)) lanes_.erase(found);
+  }
+  RunLater(std::move(due));
+}
+
+bool Dispatcher::IsSpent(const Lane& lane) const {
+  if (lane.running || !lane.held_starts.empty()) return false;
+  return !lane.open || clock_.Now() - lane.quiet_since >= *model_->spec().idle_limit;
+}
+
+void Dispatcher::KeepTicking() {
+  if (ticking_) return;
+  clock_.RunAt(clock_.Now() + kTick, [dispatcher = weak_from_this()] {
+    const auto self = dispatcher.lock();
+    if (self == nullptr) return;
+    // Only memory can run out here, and the next request sets the timer again.
+    Catch([&] {
+      self->OnTick();
+      return absl::OkStatus();
+    }).IgnoreError();
+  });
+  ticking_ = true;
+}
+
+void Dispatcher::OnTick() {
+  Jobs due;
+  std::vector<JobPtr> running;
+  {
+    const std::lock_guard lock(mutex_);
+    ticking_ = false;
+    if (!running_.empty() || !lanes_.empty()) KeepTicking();
+    running.assign(running_.begin(), running_.end());
+    for (auto& [key, lane] : lanes_) Advance(lane, due);
+    absl::erase_if(lanes_, [this](const auto& row) { return IsSpent(row.second); });
+  }
+  RunLater(std::move(due));
+  for (const JobPtr& job : running) {
+    if (job->exchange.IsCancelled()) table_->Lose(*job->carrier);
+  }
+}
+
+}  // namespace parley::triton
