@@ -100,6 +100,7 @@ absl::Status FromClient(const client::Status& status) {
 }
 
 absl::Status StreamLost(const std::string& address, const client::Status& end) {
+  if (end.message().starts_with("the server at ")) return FromClient(end);
   return {end.ok() ? absl::StatusCode::kUnavailable : FromClient(end).code(),
           absl::StrCat("the server at ", address, " ended the stream or was lost: ",
                        end.ok() ? "no reason given" : end.message())};
