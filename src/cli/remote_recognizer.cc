@@ -138,8 +138,9 @@ class RemoteStream final : public SpeechStream {
          // Above the limits of Check, which come first.
          .max_unanswered_samples = 2 * kMaxWaitingSamples,
          .max_unanswered_chunks = 2 * kMaxWaitingChunks});
-    if (opened.ok()) stream_ = *std::move(opened);
-    return FromClient(opened.status());
+    if (!opened.ok()) return FromClient(opened.status());
+    stream_ = *std::move(opened);
+    return absl::OkStatus();
   }
 
   void PushAsync(AudioChunk chunk, Callback done) override {

@@ -174,7 +174,8 @@ TEST_F(Compat, OptionsAndSharedMemoryReachTheServer) {
            {"shared_memory_offset", "int64_param: 16"},
            {"shared_memory_byte_size", "int64_param: 8"},
            {"classification", "int64_param: 9"}}) {
-    EXPECT_THAT(heard, testing::ContainsRegex('"' + key + "\" value \\{ u?" + value + ' '));
+    const std::string entry = '"' + key + "\" value { ";
+    EXPECT_THAT(heard, HasSubstr(entry + value));
   }
 }
 
