@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.22)
 
 if(NOT TARGET parley_proto)
-  project(ParleyClient VERSION 0.1.0 LANGUAGES C CXX)  # gRPC's CMake files need C
+  project(ParleyClient VERSION 0.1.0 LANGUAGES CXX)
   include(cmake/Alone.cmake)
 endif()
 
@@ -24,3 +24,8 @@ target_link_libraries(parley_client PUBLIC parley_proto PRIVATE gRPC::grpc++ Thr
 include(cmake/Install.cmake)
 
 add_subdirectory(compat)
+
+if(PARLEY_BUILD_TESTS)
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,20 @@
+find_package(GTest CONFIG REQUIRED)
+
+function(parley_client_test_program name)
+  add_executable(${name} ${ARGN})
+  target_compile_options(${name} PRIVATE -O0)
+  target_include_directories(${name} PRIVATE ../src)
+  target_link_libraries(${name} PRIVATE Parley::Client GTest::gmock GTest::gtest_main)
+endfunction()
+
+# On a fake transport, so that the thread sanitizer sees every thread.
+parley_client_test_program(client_threads_test call_test.cc speech_test.cc stream_test.cc)
+parley_client_test_program(client_codec_test allocation_count.cc codec_test.cc)
+parley_client_test_program(client_grpc_test grpc_test.cc)
+target_link_libraries(client_grpc_test PRIVATE gRPC::grpc++)
+foreach(name client_threads client_codec client_grpc)
+  add_test(NAME ${name} COMMAND ${name}_test)
+endforeach()
+
+# Needs a server; see the top of its file.
+parley_client_test_program(parley_client_conformance conformance.cc)
