@@ -7,6 +7,7 @@ python -m scripts.fetch_peers perf-analyzer FOLDER CONDA
 import shutil
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 from scripts import wheels
@@ -25,7 +26,7 @@ GLIBC = "sysroot_linux-64=2.39"
 
 RUN_TRITON = """#!/bin/sh
 here=$(dirname "$0")
-export PYTHONHOME="$PARLEY_ENV" PYTHONPATH="$here/site" LD_LIBRARY_PATH="$here/lib"
+export PATH="$here/bin:$PATH" LD_LIBRARY_PATH="$here/lib"
 exec "$here/pytriton/tritonserver/bin/tritonserver" "$@"
 """
 RUN_PERF_ANALYZER = """#!/bin/sh
@@ -44,15 +45,15 @@ def fetch_triton(folder: Path) -> None:
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     with wheels.work_folder(folder) as work:
         made = work / "made"
-        (made / "site").mkdir(parents=True)
+        # The back end ignores PYTHONPATH, and takes the packages of the first python3 on PATH.
+        venv.create(made, symlinks=True)
         wheels.unpack(*TRITON, made, platform="manylinux_2_35_x86_64")
-        wheels.unpack(*NUMPY, made / "site")
+        wheels.unpack(*NUMPY, made / f"lib/python{python}/site-packages")
         server = made / "pytriton/tritonserver"
         stub = server / "python_backend_stubs" / python / "triton_python_backend_stub"
         stub.rename(server / "backends/python" / stub.name).chmod(0o755)
         (server / "bin/tritonserver").chmod(0o755)
         library = Path(sys.prefix, f"lib/libpython{python}.so.1.0")
-        (made / "lib").mkdir()
         (made / "lib" / library.name).symlink_to(library)
         write_script(made / "tritonserver", RUN_TRITON)
         made.rename(folder)

@@ -3,13 +3,13 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
-#include <random>
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
 #include "serving/fake_recognizer.h"
 #include "support/fake_clock.h"
 #include "support/manual_executor.h"
+#include "support/random.h"
 #include "triton_backend/dispatcher.h"
 #include "triton_backend/engine.h"
 #include "triton_backend/host.h"
@@ -214,7 +214,7 @@ TEST(Plugin, KeepsTheRulesWhicheverCallFails) {
       Rig r;
       r.host.calls_until_failure = calls;
       if (r.host.Load(config).ok()) {
-        const auto ready = [&](Request chunk) {
+        const auto ready = [&](const Request& chunk) {
           return config == kDirect ? Ready(6, chunk) : chunk;
         };
         Request silent = ready(Chunk("b", kStart, {3}));
@@ -303,24 +303,24 @@ TEST(Plugin, TakesMoreChunksAtOnceThanASequenceCanQueue) {
 }
 
 TEST(Plugin, KeepsRandomlyInterleavedSequencesApart) {
-  std::mt19937 random(4);
+  test::Random random(4);
   Rig r(kUnbatched);
   std::map<uint64_t, std::string> heard;
   std::vector<std::pair<const Request*, std::string>> expected;
   for (int step = 0; step < 300; ++step) {
     std::vector<Request> batch;
     std::vector<std::string> texts;
-    for (size_t i = random() % 4 + 1; i > 0; --i) {
-      const uint64_t id = random() % 6 + 1;
-      const bool start = !heard.contains(id) || random() % 10 == 0;
-      const bool end = random() % 5 == 0;
+    for (int i = random.Int(1, 4); i > 0; --i) {
+      const uint64_t id = random.Int(1, 6);
+      const bool start = !heard.contains(id) || random.Int(0, 9) == 0;
+      const bool end = random.Int(0, 4) == 0;
       batch.push_back(Chunk(id, (start ? kStart : 0) | (end ? kEnd : 0), {1.0F * step}));
       texts.push_back(heard[id] = absl::StrCat(start ? "" : heard[id] + " ", step));
       if (end) heard.erase(id);
     }
     const auto sent = r.host.Execute(batch);
     for (size_t i = 0; i < sent.size(); ++i) expected.emplace_back(sent[i], texts[i]);
-    for (size_t i = random() % 8; i > 0; --i) r.workers.RunOne();
+    for (int i = random.Int(0, 7); i > 0; --i) r.workers.RunOne();
   }
   r.workers.RunAll();
   for (const auto& [request, text] : expected) EXPECT_EQ(LastText(*request), text);
