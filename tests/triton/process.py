@@ -42,8 +42,13 @@ def run_triton(
     flags: Sequence[str] = (),
     env: Mapping[str, str] | None = None,
     launcher: Sequence[str | Path] = (),
+    with_cancellations: bool = False,
 ) -> Iterator[Triton]:
-    """`backends` are folders, which join the Python back end's."""
+    """`backends` are folders, which join the Python back end's.
+
+    After a cancelled stream, this Triton may never unload that model, whatever its back end. So
+    `with_cancellations` lets it run into its time limit when it stops.
+    """
     if not os.environ.get("PARLEY_TRITON"):
         raise TritonError("PARLEY_TRITON is not set; use ./dev test triton or ./dev bench protocol")
     home = Path(os.environ["PARLEY_TRITON"])
@@ -54,6 +59,7 @@ def run_triton(
     command = [*launcher, home / "tritonserver", f"--model-repository={repository}", *flags]
     command += [f"--backend-directory={scratch / 'backends'}", "--allow-http=false"]
     command += ["--allow-metrics=false", "--grpc-address=127.0.0.1", f"--grpc-port={port}"]
+    command += ["--exit-timeout-secs=5"] if with_cancellations else []
     log_path = scratch / "triton.log"
     with log_path.open("w") as log:
         process = subprocess.Popen(
@@ -78,5 +84,6 @@ def run_triton(
             process.wait(PATIENCE_SECONDS)
         finally:
             process.kill()
-    if process.returncode != 0:
+    excused = with_cancellations and process.returncode == 1 and "Exit timeout" in triton.log
+    if process.returncode != 0 and not excused:
         raise TritonError(f"Triton ended with status {process.returncode}:\n{triton.log[-5000:]}")

@@ -17,7 +17,8 @@ from tests.triton.process import run_triton
 def triton(tmp_path_factory):
     repository = write_examples(tmp_path_factory.mktemp("examples"))
     flags = ["--model-control-mode=explicit", "--load-model=*"]
-    with run_triton(tmp_path_factory.mktemp("triton"), repository, flags=flags) as running:
+    scratch = tmp_path_factory.mktemp("triton")
+    with run_triton(scratch, repository, flags=flags, with_cancellations=True) as running:
         yield running
 
 

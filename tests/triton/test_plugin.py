@@ -37,6 +37,11 @@ class Clients(Server):
         self.address = triton.address
         self._clients = []
 
+    def close_clients(self):
+        """Without cancelling their streams; see run_triton."""
+        while self._clients:
+            self._clients.pop().close()
+
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory, model_dir, built_models):
@@ -54,13 +59,26 @@ def repository(tmp_path_factory, model_dir, built_models):
 
 
 @pytest.fixture(scope="module")
-def running(parley, repository, tmp_path_factory):
+def start_triton(parley, repository, tmp_path_factory):
+    def start(models, **options):
+        flags = ["--model-control-mode=explicit", "--backend-config=kaldi,threads=2"]
+        return run_triton(
+            tmp_path_factory.mktemp("triton"),
+            repository,
+            [parley.path.parents[1] / "backends/kaldi"],
+            [*flags, f"--load-model={models}"],
+            {"LD_PRELOAD": f"{os.environ['PARLEY_ENV']}/lib/libstdc++.so.6"},
+            **options,
+        )
+
+    return start
+
+
+@pytest.fixture(scope="module")
+def running(parley, repository, start_triton):
     """Triton starts first, so that it has to derive the graphs itself."""
-    flags = ["--model-control-mode=explicit", "--load-model=*", "--backend-config=kaldi,threads=2"]
-    backend = parley.path.parents[1] / "backends/kaldi"
-    env = {"LD_PRELOAD": f"{os.environ['PARLEY_ENV']}/lib/libstdc++.so.6"}
     with (
-        run_triton(tmp_path_factory.mktemp("triton"), repository, [backend], flags, env) as triton,
+        start_triton("*") as triton,
         Server(parley, "--model-repository", repository, "--exit-timeout-secs", 1) as ours,
     ):
         yield Clients(triton), ours
@@ -212,21 +230,24 @@ def test_abandoned_sequences_give_their_slots_back(triton, speech, sample):
     for sequence in range(1, 8):
         stream = triton.stream("few_slots")
         assert stream.ask(speech[: 2 * RATE], sequence, start=True).text
-        stream.client.stop_stream(cancel_requests=True)
+        stream.client.stop_stream()
     stream = triton.stream("few_slots")
     assert stream.ask(speech, 8, start=True, end=True).text == sample.text
 
 
-def test_a_cancelled_call_stops_its_work(triton, speech, tmp_path):
+def test_a_cancelled_call_stops_its_work(start_triton, speech, sample, tmp_path):
     soundfile.write(tmp_path / "long.flac", np.resize(speech, 3600 * RATE), RATE)
-    before = statistics(triton, "english").inference_stats
-    stream = triton.stream()
-    recording = (tmp_path / "long.flac").read_bytes()
-    stream.send(recording, 8, True, True, ["TEXT"], parameters={"segments": True})
-    assert not stream.next().final
-    stream.client.stop_stream(cancel_requests=True)
-    wait_until(lambda: statistics(triton, "english").inference_stats.fail.count > before.fail.count)
-    assert statistics(triton, "english").inference_stats.success.count == before.success.count
+    with start_triton("english", with_cancellations=True) as own:
+        triton = Clients(own)
+        stream = triton.stream()
+        recording = (tmp_path / "long.flac").read_bytes()
+        stream.send(recording, 8, True, True, ["TEXT"], parameters={"segments": True})
+        assert not stream.next().final
+        stream.client.stop_stream(cancel_requests=True)
+        wait_until(lambda: statistics(triton, "english").inference_stats.fail.count == 1)
+        assert triton.stream().ask(speech, 8, start=True, end=True).text == sample.text
+        assert statistics(triton, "english").inference_stats.success.count == 1
+        triton.close_clients()
 
 
 def test_unloading_finishes_the_work_and_the_models_load_again(triton, speech, sample):
