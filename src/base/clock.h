@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <compare>
 #include <cstdint>
@@ -35,5 +36,11 @@ class Clock {
   // Does not wait: a task that has already been taken up still runs.
   virtual void Cancel(Timer timer) = 0;
 };
+
+// For a number from outside. It is cut to ten years, so that no time overflows.
+inline Clock::Duration FromMicroseconds(uint64_t count) {
+  constexpr std::chrono::microseconds kLongest = std::chrono::years(10);
+  return std::chrono::microseconds(std::min<uint64_t>(count, kLongest.count()));
+}
 
 }  // namespace parley

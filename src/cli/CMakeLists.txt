@@ -30,6 +30,7 @@ parley_layer(cli
     remote_recognizer.cc
     reporter.cc
     serve.cc
+    serve_flags.cc
     serve_models.cc
     server_flags.cc
     spool.cc
@@ -44,6 +45,7 @@ parley_layer(cli
     parley_hub
     parley_proto
     parley_serving_config
+    parley_serving_onnx
     parley_serving_speech
     parley_speech
     absl::cord
@@ -51,8 +53,7 @@ parley_layer(cli
     gRPC::grpc++
     icuuc
     indicators::indicators
-    nlohmann_json::nlohmann_json
-    spdlog::spdlog)
+    nlohmann_json::nlohmann_json)
 # Parsing happens once, and optimizing CLI11 would triple this file's compile time.
 set_source_files_properties(command_line.cc PROPERTIES
   COMPILE_OPTIONS -O0

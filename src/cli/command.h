@@ -10,6 +10,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,14 +19,16 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "base/log.h"
 
 namespace parley::cli {
 
 struct Flag {
-  // "--threads" is an option; "FILE" is a positional argument.
+  // "--threads" is an option; "--new,--old" has two names; "FILE" is a positional argument.
   std::string name;
   std::string help;
-  // Receives the value, and holds the default until then. A bool is a switch; a vector repeats.
+  // Receives the value, and holds the default until then. A vector repeats. A bool is a switch,
+  // which may also be given as --name=false.
   std::variant<bool*, int*, std::optional<int>*, std::optional<double>*, std::string*,
                std::vector<std::string>*>
       value;
@@ -37,6 +40,13 @@ struct Flag {
   std::optional<std::pair<double, double>> range;
   bool required = false;
 };
+
+// An option that takes a number from `least` to `most`.
+template <typename Number>
+Flag NumberFlag(const char* name, const char* help, Number* value, double least,
+                double most = std::numeric_limits<int>::max()) {
+  return {.name = name, .help = help, .value = value, .value_name = "N", .range = {{least, most}}};
+}
 
 struct Command {
   std::string name;
@@ -54,11 +64,6 @@ bool IsWrongUse(const absl::Status& status);
 
 // Writes to standard output at once. Fails if the disk is full, for example.
 absl::Status Print(std::string_view bytes);
-
-// The log on standard error, for files that have no other need of spdlog.
-void LogInfo(std::string_view message);
-void LogWarning(std::string_view message);
-void LogError(std::string_view message);
 
 // Parses the arguments, runs the command that they name, and returns the exit status.
 int RunCommandLine(const std::vector<Command>& commands, int argc, const char* const* argv);

@@ -1,8 +1,4 @@
 // The one file that includes CLI11.
-#include <spdlog/sinks/stdout_color_sinks.h>
-#include <spdlog/spdlog.h>
-#include <unistd.h>
-
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <exception>
@@ -69,7 +65,7 @@ struct Store {
   const Flag& flag;
   std::string text;
 
-  void operator()(bool* value) const { *value = true; }
+  void operator()(bool* /*set by the parser*/) const {}
   void operator()(int* value) const { *value = ParseNumber<int>(flag, text); }
   template <typename Number>
   void operator()(std::optional<Number>* value) const {
@@ -83,7 +79,7 @@ struct Store {
 
 void AddFlag(const Flag& flag, CLI::App& app) {
   if (const auto* value = std::get_if<bool*>(&flag.value)) {
-    app.add_flag_callback(flag.name, [value] { **value = true; }, flag.help);
+    app.add_flag(flag.name, **value, flag.help);
     return;
   }
   const auto store_all = [&flag](const CLI::results_t& texts) {
@@ -118,11 +114,6 @@ void AddCommands(const std::vector<Command>& commands, CLI::App& parent, std::st
   }
 }
 
-void StartLog() {
-  spdlog::set_default_logger(spdlog::stderr_color_mt("parley"));
-  spdlog::set_pattern(isatty(STDERR_FILENO) != 0 ? "%^%l%$: %v" : "%Y-%m-%dT%H:%M:%S.%e%z %l: %v");
-}
-
 absl::Status RunCatching(const Command& command) {
   try {
     return command.run();
@@ -131,21 +122,9 @@ absl::Status RunCatching(const Command& command) {
   }
 }
 
-// File names and the like must not break a log line or drive the terminal.
-std::string OneLine(std::string_view message) {
-  std::string line(message);
-  std::ranges::replace_if(line, absl::ascii_iscntrl, ' ');
-  return line;
-}
-
 }  // namespace
 
-void LogInfo(std::string_view message) { spdlog::info(OneLine(message)); }
-void LogWarning(std::string_view message) { spdlog::warn(OneLine(message)); }
-void LogError(std::string_view message) { spdlog::error(OneLine(message)); }
-
 int RunCommandLine(const std::vector<Command>& commands, int argc, const char* const* argv) {
-  StartLog();
   CLI::App app("Parley: live speech recognition on your own machine", "parley");
   app.set_version_flag("--version", "parley " PARLEY_VERSION);
   std::string log_level = "info";
@@ -160,7 +139,9 @@ int RunCommandLine(const std::vector<Command>& commands, int argc, const char* c
     std::cerr << app.help();
     return kWrongUse;
   }
-  spdlog::set_level(spdlog::level::from_str(log_level));
+  SetLogSettings({.info = log_level == "debug" || log_level == "info",
+                  .warning = log_level != "error",
+                  .verbose_level = log_level == "debug" ? 1U : 0U});
   const absl::Status status = RunCatching(*chosen);
   if (status.ok()) return 0;
   LogError(status.message());

@@ -1,12 +1,19 @@
 // Each command is defined in the file of its name, and listed in main.cc.
 #pragma once
 
+#include <vector>
+
 #include "cli/command.h"
+
+namespace parley::serving {
+struct Backend;
+}  // namespace parley::serving
 
 namespace parley::cli {
 
 Command TranscribeCommand();
 Command ServeCommand();
+Command ServeCommandWith(std::vector<serving::Backend> more_backends);
 Command PullCommand();
 Command ModelsCommand();
 Command BenchCommand();

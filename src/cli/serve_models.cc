@@ -1,114 +1,82 @@
 #include "cli/serve_models.h"
 
+#include <chrono>
 #include <filesystem>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
-#include "cli/command.h"
 #include "cli/fetch.h"
-#include "serving/config/model_store.h"
-#include "serving/models/speech/kaldi_config.h"
+#include "serving/models/onnx/onnx_backend.h"
+#include "serving/models/speech/kaldi_backend.h"
 
 namespace parley::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using serving::SpeechModel;
+using namespace std::chrono_literals;
 
-struct Plan {
-  serving::KaldiConfig config;
-  fs::path folder;  // for a config that names no files
-};
-
-absl::Status Load(Plan plan, serving::SpeechModelOptions options, serving::Repository& models) {
-  const std::string name = plan.config.spec.name;
-  // The command line wins over config.pbtxt.
-  options.recognizer.kaldi_options.merge(plan.config.kaldi_options);
-  const auto loader = [&](const RecognizerOptions& recognizer) {
-    return plan.config.files ? Recognizer::LoadKaldiFiles(*plan.config.files, recognizer)
-                             : Recognizer::Load(plan.folder, recognizer);
-  };
-  auto model = SpeechModel::Load(std::move(plan.config.spec), loader, std::move(options),
-                                 WorkerPool::Shared());
-  if (!model.ok()) {
-    return {model.status().code(), absl::StrCat("model ", name, ": ", model.status().message())};
+// `flag` is [NAME=]SOURCE. The default name is the last part of the source.
+absl::StatusOr<serving::StoredModel> FindNamedModel(const std::string& flag) {
+  std::error_code ignored;
+  const size_t equals = flag.find('=');
+  const bool has_name = equals < flag.find('/') && !fs::exists(flag, ignored);
+  const std::string source = has_name ? flag.substr(equals + 1) : flag;
+  fs::path path = fs::absolute(source, ignored).lexically_normal();
+  if (!path.has_filename()) path = path.parent_path();
+  const bool is_file = path.extension() == ".onnx" && fs::is_regular_file(path, ignored);
+  serving::StoredModel model{.name = is_file ? path.stem() : path.filename(), .versions = {1}};
+  if (has_name) model.name = flag.substr(0, equals);
+  if (model.name.empty() || source.empty()) {
+    return WrongUse(absl::StrCat("--model takes SOURCE or NAME=SOURCE, not \"", flag, "\""));
   }
-  for (const std::string& note : (*model)->recognizer().info().notes) {
-    LogInfo(absl::StrCat("model ", name, ": ", note));
+  if (is_file) {
+    model.folder = path.parent_path();
+    model.model_file = path.filename();
+  } else {
+    PARLEY_ASSIGN_OR_RETURN(model.folder, FetchModel(source));
   }
-  return models.Add(*std::move(model));
+  return model;
 }
 
-absl::Status Report(const serving::StoredModel& model, const serving::Findings& findings) {
-  if (!findings.faults.empty()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        (model.folder / "config.pbtxt").string(), ":\n  ", absl::StrJoin(findings.faults, "\n  ")));
+void AddBackends(const ServeFlags& flags, std::vector<serving::Backend>& backends) {
+  serving::BatchedModelOptions batched{
+      .limits = {.max_requests = static_cast<size_t>(flags.max_model_queue),
+                 .max_bytes = static_cast<size_t>(flags.max_model_queue_bytes)},
+      .executor = &WorkerPool::Shared()};
+  serving::SpeechModelOptions speech{
+      .recognizer = flags.engine.recognizer_options(),
+      .max_file_bytes = static_cast<size_t>(flags.grpc.max_request_bytes)};
+  if (flags.idle_timeout_secs) {
+    batched.idle_limit = speech.idle_limit =
+        std::chrono::round<Clock::Duration>(*flags.idle_timeout_secs * 1s);
   }
-  for (const std::string& warning : findings.warnings) {
-    LogWarning(absl::StrCat("model ", model.name, ": ", warning));
-  }
-  if (!findings.unused.empty()) {
-    LogInfo(absl::StrCat("model ", model.name, ": these settings of config.pbtxt do not apply: ",
-                         absl::StrJoin(findings.unused, ", ")));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status PlanVersions(const serving::StoredModel& model, std::vector<Plan>& plans) {
-  if (model.versions.empty()) return Report(model, model.findings);
-  for (const int64_t version : model.versions) {
-    const std::vector<fs::path> folders = model.FoldersOf(version);
-    serving::Findings findings = model.findings;
-    Plan plan{.config = serving::ReadKaldiConfig(
-                  model.spec.value_or(SpeechModel::DefaultSpec(model.name)), folders, findings),
-              .folder = folders.front()};
-    // The versions share their config, so only their files can differ.
-    if (version == model.versions.front() || !findings.faults.empty()) {
-      PARLEY_RETURN_IF_ERROR(Report(model, findings));
-    }
-    plan.config.spec.version = version;
-    plans.push_back(std::move(plan));
-  }
-  return absl::OkStatus();
+  backends.push_back(serving::OnnxBackend(batched));
+  backends.push_back(serving::KaldiBackend(speech, WorkerPool::Shared()));
 }
 
 }  // namespace
 
-absl::Status LoadModelFlag(const std::string& flag, const serving::SpeechModelOptions& options,
-                           serving::Repository& models) {
-  std::string name;
-  std::string source = flag;
-  std::error_code ignored;
-  const size_t equals = flag.find('=');
-  if (equals < flag.find('/') && !fs::is_directory(flag, ignored)) {
-    name = flag.substr(0, equals);
-    source = flag.substr(equals + 1);
-  } else {
-    const fs::path path = fs::absolute(flag, ignored).lexically_normal();
-    name = (path.has_filename() ? path : path.parent_path()).filename();
+absl::StatusOr<serving::ControlOptions> ControlOptionsOf(const ServeFlags& flags,
+                                                         std::vector<serving::Backend> backends) {
+  AddBackends(flags, backends);
+  serving::ControlOptions options{
+      .repositories = {flags.repositories.begin(), flags.repositories.end()},
+      .first_models = flags.first_models,
+      .allow_uploads = flags.allow_uploads,
+      .exit_on_error = flags.exit_on_error,
+      .strict_readiness = flags.strict_readiness,
+      .backends = std::move(backends)};
+  if (flags.control_mode == "poll") options.mode = serving::ControlMode::kPoll;
+  if (flags.control_mode == "explicit") options.mode = serving::ControlMode::kExplicit;
+  if (flags.poll_secs) {
+    options.poll_interval = std::chrono::round<std::chrono::milliseconds>(*flags.poll_secs * 1s);
   }
-  if (name.empty() || source.empty()) {
-    return WrongUse(absl::StrCat("--model takes SOURCE or NAME=SOURCE, not \"", flag, "\""));
+  for (const std::string& flag : flags.models) {
+    PARLEY_ASSIGN_OR_RETURN(options.named.emplace_back(), FindNamedModel(flag));
   }
-  PARLEY_ASSIGN_OR_RETURN(fs::path folder, FetchModel(source));
-  return Load({.config = {.spec = SpeechModel::DefaultSpec(name)}, .folder = std::move(folder)},
-              options, models);
-}
-
-absl::Status LoadModelRepository(const std::string& folder,
-                                 const serving::SpeechModelOptions& options,
-                                 serving::Repository& models) {
-  PARLEY_ASSIGN_OR_RETURN(const auto stored, serving::ReadModelStore(folder));
-  std::vector<Plan> plans;
-  for (const serving::StoredModel& model : stored) {
-    PARLEY_RETURN_IF_ERROR(PlanVersions(model, plans));
-  }
-  for (Plan& plan : plans) PARLEY_RETURN_IF_ERROR(Load(std::move(plan), options, models));
-  return absl::OkStatus();
+  return options;
 }
 
 }  // namespace parley::cli

@@ -1,21 +1,16 @@
-// Loading the models that `parley serve` was given.
+// What `parley serve` is to load, and with which back ends.
 #pragma once
 
-#include <string>
+#include <vector>
 
-#include "absl/status/status.h"
-#include "serving/models/speech/speech_model.h"
-#include "serving/repository.h"
+#include "absl/status/statusor.h"
+#include "cli/serve_flags.h"
+#include "serving/config/model_control.h"
 
 namespace parley::cli {
 
-// `flag` is [NAME=]SOURCE. The default name is the last part of the source.
-absl::Status LoadModelFlag(const std::string& flag, const serving::SpeechModelOptions& options,
-                           serving::Repository& models);
-
-// Checks every config in the folder before it loads any model.
-absl::Status LoadModelRepository(const std::string& folder,
-                                 const serving::SpeechModelOptions& options,
-                                 serving::Repository& models);
+// Downloads the models that --model names.
+absl::StatusOr<serving::ControlOptions> ControlOptionsOf(const ServeFlags& flags,
+                                                         std::vector<serving::Backend> backends);
 
 }  // namespace parley::cli

@@ -1,14 +1,17 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "base/clock.h"
+#include "serving/batching_policy.h"
 #include "serving/request.h"
 #include "serving/statistics.h"
 
@@ -21,21 +24,44 @@ struct TensorSpec {
   bool optional = false;
   // False for a tensor that works when named, but that the model's config.pbtxt does not declare.
   bool listed = true;
+  // The dims as the back end sees them, where those differ.
+  std::optional<Shape> reshape;
+  std::string label_file;
+  std::vector<std::string> labels;  // by index, for classification
 };
+
+inline const TensorSpec* FindTensor(const std::vector<TensorSpec>& tensors, std::string_view name) {
+  const auto found = std::ranges::find(tensors, name, &TensorSpec::name);
+  return found == tensors.end() ? nullptr : &*found;
+}
 
 // What a model takes and gives: the parts of a config.pbtxt that serving acts on.
 struct ModelSpec {
   std::string name;
   int64_t version = 1;
   std::string backend;
+  std::string platform;  // may be empty
   int max_batch_size = 0;  // above 0, tensors have a leading batch dimension
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
+  // Otherwise each request stands alone, takes no slot, and its sequence id is ignored.
+  bool has_sequences = true;
+  // Otherwise each request has exactly one response.
+  bool decoupled = true;
   // How long a sequence may have nothing queued or running.
   std::optional<Clock::Duration> idle_limit;
   // The model's own limit on open sequences, within the server's.
   std::optional<int> max_sequences;
   std::map<std::string, std::string> parameters;
+
+  // For ordinary models.
+  std::string model_file;
+  int graph_level = 0;
+  std::optional<BatchingPolicy> batching;
+  int instances = 0;  // how many batches may run at once; 0 is one for each worker
+  std::vector<ControlInput> controls;
+  std::vector<StateTensor> states;
+
   // The whole config.pbtxt as a serialized ModelConfig, if the model has one.
   std::string config_message;
 };
@@ -61,7 +87,8 @@ class Model {
   const ModelSpec& spec() const { return spec_; }
   Statistics& statistics() const { return *statistics_; }
 
-  // Called under a lock, so it only allocates; the first request does the work of starting.
+  // Called under a lock, so it only allocates; the first request does the work of starting. A
+  // model without sequences gets this call for each request, and no Cancel: it watches the carrier.
   virtual std::shared_ptr<Sequence> NewSequence() = 0;
 
  protected:

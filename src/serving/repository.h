@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <set>
 #include <shared_mutex>
 #include <string>
 #include <string_view>
@@ -13,11 +14,19 @@
 
 namespace parley::serving {
 
-// The models being served, by name and version. Thread-safe.
+// The models in memory, by name and version. Thread-safe.
+//
+// A model that is replaced or unloaded retires: it takes no new work, but is kept for its open
+// sequences and for the requests that it has accepted.
 class Repository {
  public:
-  // ALREADY_EXISTS if its name and version are taken.
-  absl::Status Add(const ModelHandle& model);
+  enum class State { kReady, kRetiring, kUnloaded };
+
+  // Serves these versions of a model and no others. None unloads it.
+  void Replace(const std::string& name, const std::vector<ModelHandle>& versions);
+
+  // Destroys the retired models that nothing uses any more. True if others are left.
+  bool Sweep();
 
   // An empty version means the highest.
   absl::StatusOr<ModelHandle> Find(std::string_view name, std::string_view version) const;
@@ -26,16 +35,26 @@ class Repository {
   absl::StatusOr<std::vector<ModelHandle>> FindVersions(std::string_view name,
                                                         std::string_view version) const;
 
+  // The models, other than Find's, on which a sequence with this name and version may have begun.
+  std::vector<ModelHandle> FindFormer(std::string_view name, std::string_view version) const;
+
   // By name, then by version.
   std::vector<ModelHandle> All() const;
 
- private:
-  using Versions = std::map<int64_t, ModelHandle>;
+  // Of each version that is or was served.
+  std::map<int64_t, State> StatesOf(std::string_view name) const;
 
-  absl::StatusOr<const Versions*> VersionsOf(std::string_view name) const;  // needs mutex_
+ private:
+  struct Entry {
+    std::map<int64_t, ModelHandle> served;
+    std::vector<ModelHandle> retired;  // newest first
+    std::set<int64_t> unloaded;
+  };
+
+  absl::StatusOr<const Entry*> EntryOf(std::string_view name, bool unloaded_too) const;  // locked
 
   mutable std::shared_mutex mutex_;
-  std::map<std::string, Versions, std::less<>> models_;  // guarded by mutex_
+  std::map<std::string, Entry, std::less<>> models_;  // guarded by mutex_
 };
 
 }  // namespace parley::serving

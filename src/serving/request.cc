@@ -10,7 +10,7 @@ const Tensor* Request::FindInput(std::string_view name) const {
 }
 
 size_t Request::ByteSize() const {
-  size_t size = 0;
+  size_t size = id.size();
   for (const Tensor& input : inputs) {
     size += sizeof(input) + input.name.size() + input.shape.size() * 8 + input.data.size();
   }

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,6 +14,8 @@
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
+#include "base/clock.h"
+#include "serving/shared_memory.h"
 #include "serving/tensor.h"
 
 namespace parley::serving {
@@ -39,7 +42,15 @@ class Carrier {
   std::atomic<bool> lost_ = false;
 };
 
+// An output that is wanted in another form than the tensor itself.
+struct Delivery {
+  std::string output;
+  int64_t classes = 0;  // see Classify
+  std::optional<SharedSpan> shared;
+};
+
 struct Request {
+  std::string id;  // the client's own, for traces and the log
   // Without an id, the request is a whole sequence by itself.
   SequenceId sequence_id;
   bool start = false;
@@ -51,6 +62,10 @@ struct Request {
   std::vector<Tensor> inputs;
   std::vector<std::string> outputs;  // none means all that the model lists
   std::vector<std::pair<std::string, Parameter>> parameters;
+  std::vector<Delivery> deliveries;
+  // These two act on the queue of an ordinary model. 0 leaves each to its config.
+  uint64_t priority = 0;
+  Clock::Duration timeout{0};
   // The caller can take only one response, so the model joins what it has into one.
   bool joined = false;
 
@@ -63,10 +78,21 @@ struct Request {
   size_t ByteSize() const;
 };
 
+// When a request or a batch left its queue, and how the time after that was spent.
+struct Timing {
+  Clock::Time began;
+  Clock::Duration input{0};
+  Clock::Duration infer{0};
+  Clock::Duration output{0};
+  int items = 1;  // its batch size
+};
+
 struct Response {
   absl::Status status;  // an error is always final
   std::vector<Tensor> outputs;
   bool final = true;
+  std::optional<Timing> timing;  // of a final response
+  std::vector<Delivery> shared;  // the outputs whose data went into shared memory
 };
 
 // Takes a request's responses, one at a time, on any thread, and must not block. Exactly one

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "serving/errors.h"
 #include "serving/quote.h"
 #include "serving/validate.h"
 
@@ -25,7 +26,6 @@ struct SequenceTable::Turn {
   Request request;
   Reply reply;
   size_t bytes = 0;
-  Clock::Time arrived;
   Clock::Time began;
   bool start = false;
   bool end = false;
@@ -37,6 +37,7 @@ struct SequenceTable::Entry {
   bool abandoned() const { return !busy && (end_refused || (carrier && carrier->closed())); }
 
   SequenceKey key;
+  std::weak_ptr<Model> model;  // of the latest START, since a reload keeps the key
   std::shared_ptr<Sequence> sequence;  // set exactly while the entry holds a slot
   std::shared_ptr<Carrier> carrier;    // of the latest request to have had its turn
   std::deque<Turn> queue;
@@ -60,10 +61,7 @@ void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
   SequenceKey key{spec.name, spec.version, request.owner, request.sequence_id};
   const bool has_id = !std::holds_alternative<std::monostate>(key.id);
   if (!has_id) request.start = request.end = true;
-  Turn turn{.bytes = request.ByteSize(),
-            .arrived = clock_.Now(),
-            .start = request.start,
-            .end = request.end};
+  Turn turn{.bytes = request.ByteSize(), .start = request.start, .end = request.end};
 
   std::unique_lock lock(mutex_);
   if (!has_id) key.serial = ++serial_;
@@ -78,10 +76,10 @@ void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
   const EntryPtr entry = listed;
   if (absl::Status full = RefuseIfQueueIsFull(*entry, request); !full.ok()) {
     lock.unlock();
-    model->statistics().AddRequest(false, {}, {});
     reply({.status = std::move(full)});
     return;
   }
+  if (request.start) entry->model = model;
   turn.model = std::move(model);
   turn.request = std::move(request);
   turn.reply = std::move(reply);
@@ -137,7 +135,7 @@ void SequenceTable::Pump(const EntryPtr& entry) {
 }
 
 absl::Status SequenceTable::Admit(Entry& entry, const Request& request, Dropped& dropped) {
-  if (entry.lost()) return absl::CancelledError("the call was cancelled");
+  if (entry.lost()) return CallCancelled();
   PARLEY_RETURN_IF_ERROR(request.defect);
   if (!request.start) return entry.sequence ? absl::OkStatus() : fates_.NotOpen(entry.key);
 
@@ -192,8 +190,7 @@ void SequenceTable::OnResponse(const EntryPtr& entry, Response response) {
   }
   {
     Turn turn = std::move(entry->current);
-    turn.model->statistics().AddRequest(response.status.ok(), turn.began - turn.arrived,
-                                        clock_.Now() - turn.began);
+    if (!response.timing) response.timing = {.began = turn.began, .infer = clock_.Now() - turn.began};
     turn.reply(std::move(response));
   }
   if (entry->half_done.exchange(true)) Pump(entry);
@@ -273,6 +270,15 @@ void SequenceTable::Lose(Carrier& carrier) {
     }
   }
   for (const auto& sequence : running) sequence->Cancel();
+}
+
+bool SequenceTable::IsOpenOn(const Model& model, const Request& request) const {
+  const SequenceKey key{model.spec().name, model.spec().version, request.owner, request.sequence_id};
+  ModelHandle begun_on;  // released after the lock
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(key);
+  if (found != entries_.end()) begun_on = found->second->model.lock();
+  return begun_on.get() == &model;
 }
 
 void SequenceTable::Drain() {

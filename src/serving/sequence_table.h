@@ -46,6 +46,9 @@ class SequenceTable : public std::enable_shared_from_this<SequenceTable> {
   // Cancels the carrier's requests, now and from now on, and ends their sequences.
   void Lose(Carrier& carrier);
 
+  // Whether the sequence that the request names is open, and began on this very model.
+  bool IsOpenOn(const Model& model, const Request& request) const;
+
   // From now on, new sequences are refused.
   void Drain();
 

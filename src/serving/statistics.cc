@@ -1,25 +1,45 @@
 #include "serving/statistics.h"
 
+#include <algorithm>
+
 namespace parley::serving {
 
-void Statistics::AddRequest(bool succeeded, Clock::Duration queued, Clock::Duration running) {
+void Statistics::Compute::Add(const Timing& timing) {
+  input.Add(timing.input);
+  infer.Add(timing.infer);
+  output.Add(timing.output);
+}
+
+void Statistics::AddRequest(const Response& last, Clock::Time arrived, Clock::Time answered) {
+  const Timing timing = last.timing.value_or(Timing{.began = arrived, .infer = answered - arrived});
   const auto now = std::chrono::system_clock::now();
   const std::lock_guard lock(mutex_);
   totals_.last_request = now;
-  if (!succeeded) {
-    totals_.failure.Add(queued + running);
+  if (!last.status.ok()) {
+    totals_.failure.Add(answered - arrived);
     return;
   }
-  totals_.success.Add(queued + running);
-  totals_.queue.Add(queued);
-  totals_.compute.Add(running);
+  totals_.success.Add(answered - arrived);
+  totals_.items += timing.items;
+  totals_.queue.Add(timing.began - arrived);
+  totals_.compute.Add(timing);
 }
 
-void Statistics::AddBatch(int size, Clock::Duration input, Clock::Duration infer) {
+void Statistics::AddResponse(const Response& response, size_t place, Clock::Duration took) {
+  place = std::min(place, kMaxResponseRows - 1);
   const std::lock_guard lock(mutex_);
-  Batches& batches = totals_.batches[size];
-  batches.input.Add(input);
-  batches.infer.Add(infer);
+  if (place >= totals_.responses.size()) totals_.responses.resize(place + 1);
+  Responses& row = totals_.responses[place];
+  if (response.status.ok()) {
+    (response.outputs.empty() ? row.empty : row.success).Add(took);
+  } else {
+    (absl::IsCancelled(response.status) ? row.cancelled : row.failure).Add(took);
+  }
+}
+
+void Statistics::AddBatch(const Timing& batch) {
+  const std::lock_guard lock(mutex_);
+  totals_.batches[batch.items].Add(batch);
 }
 
 Statistics::Totals Statistics::Read() const {

@@ -1,17 +1,23 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "base/clock.h"
+#include "serving/request.h"
 
 namespace parley::serving {
 
 // A model's totals since it was loaded. Thread-safe.
 class Statistics {
  public:
+  // Later responses of a request count as the last of these.
+  static constexpr size_t kMaxResponseRows = 100;
+
   struct Total {
     uint64_t count = 0;
     Clock::Duration time{0};
@@ -22,22 +28,36 @@ class Statistics {
     }
   };
 
-  struct Batches {
-    Total input;  // preparing the network's input
+  struct Compute {
+    Total input;
     Total infer;
+    Total output;
+
+    void Add(const Timing& timing);
+  };
+
+  // Each from the response before it, or from the request's arrival.
+  struct Responses {
+    Total success;
+    Total empty;
+    Total failure;
+    Total cancelled;
   };
 
   struct Totals {
     std::chrono::system_clock::time_point last_request;
     Total success;  // from arrival to the final response
     Total failure;
-    Total queue;                     // of the successes: behind their sequence's earlier requests
-    Total compute;                   // of the successes: the rest
-    std::map<int, Batches> batches;  // by size
+    uint64_t items = 0;  // this and the next two are of the successes
+    Total queue;
+    Compute compute;
+    std::map<int, Compute> batches;    // by size
+    std::vector<Responses> responses;  // by their place among their request's
   };
 
-  void AddRequest(bool succeeded, Clock::Duration queued, Clock::Duration running);
-  void AddBatch(int size, Clock::Duration input, Clock::Duration infer);
+  void AddRequest(const Response& last, Clock::Time arrived, Clock::Time answered);
+  void AddResponse(const Response& response, size_t place, Clock::Duration took);
+  void AddBatch(const Timing& batch);
   Totals Read() const;
 
  private:

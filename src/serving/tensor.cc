@@ -61,6 +61,12 @@ absl::Status CheckBytesElements(const Tensor& tensor, uint64_t expected) {
 
 std::string_view DataTypeName(DataType type) { return FactsOf(type).name; }
 
+std::string ConfigName(DataType type) {
+  return absl::StrCat("TYPE_", type == DataType::kBytes ? "STRING" : DataTypeName(type));
+}
+
+size_t ElementBytes(DataType type) { return FactsOf(type).width; }
+
 DataType DataTypeNamed(std::string_view name) {
   for (size_t i = 0; i < kTypes.size(); ++i) {
     if (kTypes[i].name == name) return static_cast<DataType>(i);

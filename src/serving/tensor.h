@@ -35,6 +35,31 @@ enum class DataType {
 // The protocol's names, such as "FP32". An unknown name gives kInvalid.
 std::string_view DataTypeName(DataType type);
 DataType DataTypeNamed(std::string_view name);
+// As in config.pbtxt, such as "TYPE_FP32".
+std::string ConfigName(DataType type);
+
+// 0 for BYTES.
+size_t ElementBytes(DataType type);
+
+// Calls `visit` with a zero of the type's C++ number. False if it has none.
+template <typename Visit>
+bool VisitNumberType(DataType type, const Visit& visit) {
+  const auto is = [&](DataType candidate, auto zero) {
+    if (type == candidate) visit(zero);
+    return type == candidate;
+  };
+  return is(DataType::kUint8, uint8_t{}) || is(DataType::kUint16, uint16_t{}) ||
+         is(DataType::kUint32, uint32_t{}) || is(DataType::kUint64, uint64_t{}) ||
+         is(DataType::kInt8, int8_t{}) || is(DataType::kInt16, int16_t{}) ||
+         is(DataType::kInt32, int32_t{}) || is(DataType::kInt64, int64_t{}) ||
+         is(DataType::kFp32, float{}) || is(DataType::kFp64, double{});
+}
+
+// The bytes of one element.
+template <typename Number>
+std::string BytesOf(Number number) {
+  return {reinterpret_cast<const char*>(&number), sizeof(number)};
+}
 
 using Shape = absl::InlinedVector<int64_t, 4>;
 

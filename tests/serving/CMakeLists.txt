@@ -1,1 +1,3 @@
-parley_test(serving SOURCES sequence_table_test.cc speech_model_test.cc LINK parley_serving_speech)
+parley_test(serving
+  SOURCES batching_test.cc repository_test.cc sequence_table_test.cc speech_model_test.cc
+  LINK parley_serving_batching parley_serving_speech)

@@ -1,4 +1,4 @@
-// The sequence table and the speech adapter, on a fake engine, clock and executor.
+// The serving layer and the speech adapter, on a fake engine, clock and executor.
 #pragma once
 
 #include <memory>
@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "serving/dispatcher.h"
 #include "serving/fake_recognizer.h"
 #include "serving/models/speech/speech_model.h"
 #include "serving/sequence_table.h"
@@ -61,7 +62,7 @@ struct Harness {
   // The list fills as the executor runs.
   Responses Send(serving::Request request) const {
     auto responses = std::make_shared<std::vector<serving::Response>>();
-    table->Submit(model, std::move(request), [responses](serving::Response response) {
+    dispatcher.Submit(model, std::move(request), [responses](serving::Response response) {
       responses->push_back(std::move(response));
     });
     return responses;
@@ -79,6 +80,9 @@ struct Harness {
   ManualExecutor executor;
   serving::ModelHandle model = Load(serving::SpeechModel::DefaultSpec("fake"));
   std::shared_ptr<serving::SequenceTable> table;
+  serving::Repository models;
+  serving::Tracer tracer{{}};
+  serving::Dispatcher dispatcher{models, *table, tracer, clock};
 };
 
 }  // namespace parley::test

@@ -191,21 +191,6 @@ TEST(SequenceTable, TimesRequestsAndKeepsTheirModelAlive) {
   EXPECT_TRUE(model.expired());
 }
 
-TEST(Repository, FindsModelsByNameAndVersion) {
-  Harness h;
-  serving::Repository models;
-  serving::ModelSpec spec = h.model->spec();
-  spec.version = 10;
-  ASSERT_TRUE(models.Add(h.model).ok());
-  ASSERT_TRUE(models.Add(h.Load(spec)).ok());
-  EXPECT_THAT(models.Add(h.model), Fails(StatusCode::kAlreadyExists, "fake"));
-  EXPECT_EQ(Must(models.Find("fake", ""))->spec().version, 10);
-  EXPECT_EQ(Must(models.Find("fake", "1")), h.model);
-  EXPECT_THAT(models.Find("fake", "2"), Fails(StatusCode::kNotFound, "1, 10"));
-  EXPECT_THAT(models.Find("fake", "-1"), Fails(StatusCode::kInvalidArgument, "-1"));
-  EXPECT_THAT(models.Find("a\nb", ""), Fails(StatusCode::kNotFound, R"("a\nb")"));
-}
-
 // Clients that do anything at any time. Each sample is a new number, so a transcript shows exactly
 // which chunks its sequence was given.
 class RandomClients {

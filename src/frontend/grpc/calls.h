@@ -11,13 +11,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
-#include "frontend/grpc/messages.h"
-#include "serving/repository.h"
-#include "serving/sequence_table.h"
-
-namespace google::protobuf {
-class MessageLite;
-}  // namespace google::protobuf
+#include "frontend/grpc/requests.h"
+#include "frontend/grpc/server.h"
+#include "serving/config/service.h"
 
 namespace parley::frontend {
 
@@ -30,11 +26,13 @@ class Call : public grpc::ServerGenericBidiReactor {
 // Owns the open calls, and holds what they share. Thread-safe.
 class CallHost {
  public:
-  CallHost(const serving::Repository& models, serving::SequenceTable& sequences, int max_calls)
-      : models_(models), sequences_(sequences), max_calls_(max_calls) {}
+  CallHost(const serving::Service& service, const GrpcOptions& options)
+      : service_(service),
+        max_calls_(options.max_calls),
+        max_request_bytes_(options.max_request_bytes) {}
 
-  const serving::Repository& models() const { return models_; }
-  serving::SequenceTable& sequences() const { return sequences_; }
+  const serving::Service& service() const { return service_; }
+  serving::SequenceTable& sequences() const { return service_.sequences; }
 
   // The call is held until Remove, even if the answer is that there are too many.
   absl::Status Add(std::shared_ptr<Call> call);
@@ -47,17 +45,14 @@ class CallHost {
   void Submit(serving::ModelHandle model, serving::Request request, serving::Reply reply) const;
 
  private:
-  const serving::Repository& models_;
-  serving::SequenceTable& sequences_;
+  const serving::Service& service_;
   const size_t max_calls_;
+  const size_t max_request_bytes_;
 
   std::mutex mutex_;
   std::condition_variable emptied_;
   absl::flat_hash_map<const Call*, std::shared_ptr<Call>> calls_;  // guarded by mutex_
 };
-
-grpc::ByteBuffer Serialize(const google::protobuf::MessageLite& message);
-grpc::Status ToGrpc(const absl::Status& status);
 
 // `errors_end_stream` is the header triton_grpc_error.
 Call* StartStreamCall(CallHost& host, bool errors_end_stream);

@@ -1,11 +1,15 @@
 #include "frontend/grpc/queries.h"
 
+#include <algorithm>
 #include <chrono>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "frontend/grpc/management.h"
+#include "frontend/grpc/typed_query.h"
 #include "grpc_service.pb.h"
+#include "serving/config/effective_config.h"
 #include "serving/quote.h"
 
 namespace parley::frontend {
@@ -14,37 +18,35 @@ namespace {
 namespace pb = inference;
 using serving::ModelHandle;
 using serving::ModelSpec;
+using serving::Service;
+using serving::Statistics;
 using serving::TensorSpec;
 
-struct Server {
-  const serving::Repository& models;
-  const serving::SequenceTable& sequences;
-};
-
-absl::Status ServerLive(const Server&, const pb::ServerLiveRequest&, pb::ServerLiveResponse& out) {
+absl::Status ServerLive(const Service&, const pb::ServerLiveRequest&, pb::ServerLiveResponse& out) {
   out.set_live(true);
   return absl::OkStatus();
 }
 
-absl::Status ServerReady(const Server& server, const pb::ServerReadyRequest&,
+absl::Status ServerReady(const Service& server, const pb::ServerReadyRequest&,
                          pb::ServerReadyResponse& out) {
-  out.set_ready(!server.sequences.draining());
+  out.set_ready(server.ready());
   return absl::OkStatus();
 }
 
-absl::Status ModelReady(const Server& server, const pb::ModelReadyRequest& in,
+absl::Status ModelReady(const Service& server, const pb::ModelReadyRequest& in,
                         pb::ModelReadyResponse& out) {
   out.set_ready(server.models.Find(in.name(), in.version()).ok() && !server.sequences.draining());
   return absl::OkStatus();
 }
 
-absl::Status ServerMetadata(const Server&, const pb::ServerMetadataRequest&,
+absl::Status ServerMetadata(const Service& server, const pb::ServerMetadataRequest&,
                             pb::ServerMetadataResponse& out) {
-  out.set_name("parley");
+  out.set_name(server.name);
   out.set_version(PARLEY_VERSION);
-  for (const char* extension : {"sequence", "model_configuration", "parameters", "statistics"}) {
+  for (const char* extension : {"classification", "sequence", "model_repository", "model_repository(unload_dependents)", "schedule_policy", "model_configuration", "parameters", "statistics", "trace", "logging"}) {
     out.add_extensions(extension);
   }
+  if (server.shared_memory.CheckAllowed().ok()) out.add_extensions("system_shared_memory");
   return absl::OkStatus();
 }
 
@@ -61,88 +63,71 @@ void DescribeTensors(const ModelSpec& model, const std::vector<TensorSpec>& tens
   }
 }
 
-absl::Status ModelMetadata(const Server& server, const pb::ModelMetadataRequest& in,
+absl::Status ModelMetadata(const Service& server, const pb::ModelMetadataRequest& in,
                            pb::ModelMetadataResponse& out) {
   PARLEY_ASSIGN_OR_RETURN(const auto versions, server.models.FindVersions(in.name(), in.version()));
   for (const ModelHandle& model : versions) out.add_versions(absl::StrCat(model->spec().version));
   const ModelSpec& spec = versions.back()->spec();
   out.set_name(spec.name);
-  out.set_platform(spec.backend);
+  out.set_platform(spec.platform.empty() ? spec.backend : spec.platform);
   DescribeTensors(spec, spec.inputs, *out.mutable_inputs());
   DescribeTensors(spec, spec.outputs, *out.mutable_outputs());
   return absl::OkStatus();
 }
 
-template <typename Message>
-Message& Declare(const TensorSpec& tensor, Message& message) {
-  message.set_name(tensor.name);
-  message.set_data_type(static_cast<pb::DataType>(tensor.type));
-  for (const int64_t size : tensor.dims) message.add_dims(size);
-  return message;
-}
-
-// The model's config.pbtxt, if it has one, completed with what is in effect.
-absl::Status ModelConfig(const Server& server, const pb::ModelConfigRequest& in,
+absl::Status ModelConfig(const Service& server, const pb::ModelConfigRequest& in,
                          pb::ModelConfigResponse& out) {
   PARLEY_ASSIGN_OR_RETURN(const ModelHandle model, server.models.Find(in.name(), in.version()));
-  const ModelSpec& spec = model->spec();
-  pb::ModelConfig& config = *out.mutable_config();
-  if (!config.ParseFromString(spec.config_message)) return absl::InternalError("unreadable config");
-  config.set_name(spec.name);
-  config.set_backend(spec.backend);
-  config.set_max_batch_size(spec.max_batch_size);
-  config.mutable_model_transaction_policy()->set_decoupled(true);
-  if (!config.has_version_policy()) {
-    config.mutable_version_policy()->mutable_latest()->set_num_versions(1);
-  }
-  if (config.input().empty()) {
-    for (const TensorSpec& input : spec.inputs) {
-      Declare(input, *config.add_input()).set_optional(input.optional);
-    }
-  }
-  if (config.output().empty()) {
-    for (const TensorSpec& output : spec.outputs) Declare(output, *config.add_output());
-  }
-  pb::ModelSequenceBatching& batching = *config.mutable_sequence_batching();
-  if (spec.idle_limit) {
-    batching.set_max_sequence_idle_microseconds(*spec.idle_limit / std::chrono::microseconds(1));
-  }
-  if (!batching.has_direct() && batching.oldest().max_candidate_sequences() == 0) {
-    batching.mutable_oldest()->set_max_candidate_sequences(
-        spec.max_sequences.value_or(server.sequences.limits().max_sequences));
-  }
+  DescribeConfig(model->spec(), server.sequences.limits().max_sequences, *out.mutable_config());
   return absl::OkStatus();
 }
 
-void Report(const serving::Statistics::Total& total, pb::StatisticDuration& message) {
+void Report(const Statistics::Total& total, pb::StatisticDuration& message) {
   message.set_count(total.count);
   message.set_ns(total.time.count());
 }
 
+template <typename Message>
+void ReportCompute(const Statistics::Compute& compute, Message& message) {
+  Report(compute.input, *message.mutable_compute_input());
+  Report(compute.infer, *message.mutable_compute_infer());
+  Report(compute.output, *message.mutable_compute_output());
+}
+
+void Report(const Statistics::Responses& row, pb::InferResponseStatistics& message) {
+  Report(row.success, *message.mutable_success());
+  Report(row.empty, *message.mutable_empty_response());
+  Report(row.failure, *message.mutable_fail());
+  Report(row.cancelled, *message.mutable_cancel());
+  Report({row.success.count + row.empty.count + row.failure.count,
+          row.success.time + row.empty.time + row.failure.time},
+         *message.mutable_compute_infer());
+  Report({.count = row.success.count + row.failure.count}, *message.mutable_compute_output());
+}
+
 void Report(const serving::Model& model, pb::ModelStatistics& message) {
-  const serving::Statistics::Totals totals = model.statistics().Read();
+  const Statistics::Totals totals = model.statistics().Read();
   message.set_name(model.spec().name);
   message.set_version(absl::StrCat(model.spec().version));
   message.set_last_inference(totals.last_request.time_since_epoch() / std::chrono::milliseconds(1));
-  message.set_inference_count(totals.success.count);
+  message.set_inference_count(totals.items);
   pb::InferStatistics& requests = *message.mutable_inference_stats();
   Report(totals.success, *requests.mutable_success());
   Report(totals.failure, *requests.mutable_fail());
   Report(totals.queue, *requests.mutable_queue());
-  Report({.count = totals.compute.count}, *requests.mutable_compute_input());
-  Report(totals.compute, *requests.mutable_compute_infer());
-  Report({.count = totals.compute.count}, *requests.mutable_compute_output());
+  ReportCompute(totals.compute, requests);
   for (const auto& [size, batches] : totals.batches) {
     pb::InferBatchStatistics& row = *message.add_batch_stats();
     row.set_batch_size(size);
-    Report(batches.input, *row.mutable_compute_input());
-    Report(batches.infer, *row.mutable_compute_infer());
-    Report({.count = batches.infer.count}, *row.mutable_compute_output());
+    ReportCompute(batches, row);
     message.set_execution_count(message.execution_count() + batches.infer.count);
+  }
+  for (size_t place = 0; place < totals.responses.size(); ++place) {
+    Report(totals.responses[place], (*message.mutable_response_stats())[absl::StrCat(place)]);
   }
 }
 
-absl::Status ModelStatistics(const Server& server, const pb::ModelStatisticsRequest& in,
+absl::Status ModelStatistics(const Service& server, const pb::ModelStatisticsRequest& in,
                              pb::ModelStatisticsResponse& out) {
   std::vector<ModelHandle> models = server.models.All();
   if (!in.name().empty()) {
@@ -152,33 +137,34 @@ absl::Status ModelStatistics(const Server& server, const pb::ModelStatisticsRequ
   return absl::OkStatus();
 }
 
-template <typename In, typename Out>
-absl::StatusOr<std::string> Answer(absl::Status (*query)(const Server&, const In&, Out&),
-                                   const Server& server, std::string_view request) {
-  In in;
-  if (!in.ParseFromString(request)) {
-    return absl::InvalidArgumentError(absl::StrCat("the request is no valid ", in.GetTypeName()));
-  }
-  Out out;
-  PARLEY_RETURN_IF_ERROR(query(server, in, out));
-  return out.SerializeAsString();
+// A HealthCheckResponse, whose one field is SERVING or NOT_SERVING. The service's name is ignored.
+void HealthCheck(const Service& server, std::string_view /*request*/, Answer answer) {
+  std::move(answer)(std::string(server.ready() ? "\x08\x01" : "\x08\x02"));
 }
+
+constexpr NamedQuery kQueries[] = {
+    {kHealthCheck, HealthCheck},
+    {"ServerLive", Typed<ServerLive>},
+    {"ServerReady", Typed<ServerReady>},
+    {"ModelReady", Typed<ModelReady>},
+    {"ServerMetadata", Typed<ServerMetadata>},
+    {"ModelMetadata", Typed<ModelMetadata>},
+    {"ModelConfig", Typed<ModelConfig>},
+    {"ModelStatistics", Typed<ModelStatistics>},
+};
 
 }  // namespace
 
-absl::StatusOr<std::string> AnswerQuery(std::string_view method, std::string_view request,
-                                        const serving::Repository& models,
-                                        const serving::SequenceTable& sequences) {
-  const Server server{models, sequences};
-  if (method == "ServerLive") return Answer(ServerLive, server, request);
-  if (method == "ServerReady") return Answer(ServerReady, server, request);
-  if (method == "ModelReady") return Answer(ModelReady, server, request);
-  if (method == "ServerMetadata") return Answer(ServerMetadata, server, request);
-  if (method == "ModelMetadata") return Answer(ModelMetadata, server, request);
-  if (method == "ModelConfig") return Answer(ModelConfig, server, request);
-  if (method == "ModelStatistics") return Answer(ModelStatistics, server, request);
-  return absl::UnimplementedError(
-      absl::StrCat("this server does not offer the method ", serving::Quote(method)));
+void AnswerQuery(std::string_view method, std::string_view request, const Service& service,
+                 Answer answer) {
+  for (const auto queries : {std::span<const NamedQuery>(kQueries), ManagementQueries()}) {
+    const auto found = std::ranges::find(queries, method, &NamedQuery::method);
+    if (found == queries.end()) continue;
+    found->run(service, request, std::move(answer));
+    return;
+  }
+  std::move(answer)(absl::UnimplementedError(
+      absl::StrCat("this server does not offer the method ", serving::Quote(method))));
 }
 
 }  // namespace parley::frontend

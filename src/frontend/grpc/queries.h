@@ -1,18 +1,27 @@
-// The unary calls that are answered at once: health, metadata, config and statistics.
+// The unary calls other than inference. They take and give serialized messages.
 #pragma once
 
 #include <string>
 #include <string_view>
 
+#include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
-#include "serving/repository.h"
-#include "serving/sequence_table.h"
+#include "serving/config/service.h"
 
 namespace parley::frontend {
 
-// Takes and gives serialized messages. UNIMPLEMENTED for any other method.
-absl::StatusOr<std::string> AnswerQuery(std::string_view method, std::string_view request,
-                                        const serving::Repository& models,
-                                        const serving::SequenceTable& sequences);
+inline constexpr std::string_view kHealthCheck = "/grpc.health.v1.Health/Check";
+
+// Called once, on any thread.
+using Answer = absl::AnyInvocable<void(absl::StatusOr<std::string>) &&>;
+
+struct NamedQuery {
+  std::string_view method;
+  void (*run)(const serving::Service& service, std::string_view request, Answer answer);
+};
+
+// UNIMPLEMENTED for an unknown method.
+void AnswerQuery(std::string_view method, std::string_view request,
+                 const serving::Service& service, Answer answer);
 
 }  // namespace parley::frontend

@@ -1,14 +1,14 @@
 #include "frontend/grpc/server.h"
 
-#include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/status_macros.h"
 #include "frontend/grpc/calls.h"
+#include "frontend/grpc/credentials.h"
 
 namespace parley::frontend {
 namespace {
@@ -24,20 +24,37 @@ bool ErrorsEndStream(const grpc::GenericCallbackServerContext& context) {
          absl::EqualsIgnoreCase({header->second.data(), header->second.size()}, "true");
 }
 
+grpc_compression_level CompressionLevel(std::string_view name) {
+  if (name == "low") return GRPC_COMPRESS_LEVEL_LOW;
+  if (name == "medium") return GRPC_COMPRESS_LEVEL_MED;
+  return name == "high" ? GRPC_COMPRESS_LEVEL_HIGH : GRPC_COMPRESS_LEVEL_NONE;
+}
+
+void SetKeepalive(const KeepaliveOptions& options, grpc::ServerBuilder& builder) {
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, options.time_ms);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, options.timeout_ms);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS,
+                             options.permit_without_calls ? 1 : 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, options.max_pings_without_data);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             options.min_recv_ping_interval_without_data_ms);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, options.max_ping_strikes);
+}
+
 class Server final : public GrpcServer, private grpc::CallbackGenericService {
  public:
-  Server(const GrpcOptions& options, const serving::Repository& models,
-         serving::SequenceTable& sequences)
-      : host_(models, sequences, options.max_calls) {
-    grpc::EnableDefaultHealthCheckService(true);
+  Server(const GrpcOptions& options, std::shared_ptr<grpc::ServerCredentials> credentials,
+         const serving::Service& service)
+      : host_(service, options), compression_(CompressionLevel(options.response_compression)) {
     grpc::ServerBuilder builder;
+    SetKeepalive(options.keepalive, builder);
     // Otherwise a second server on the same port would silently take some of the connections.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.SetMaxReceiveMessageSize(options.max_request_bytes);
     builder.RegisterCallbackGenericService(this);
     int port = 0;
     builder.AddListeningPort(HostAndPort(options.host, options.port),
-                             grpc::InsecureServerCredentials(), &port);
+                             std::move(credentials), &port);
     server_ = builder.BuildAndStart();
     address_ = HostAndPort(options.host, port);
   }
@@ -48,8 +65,6 @@ class Server final : public GrpcServer, private grpc::CallbackGenericService {
 
   bool listening() const { return server_ != nullptr; }
   std::string address() const override { return address_; }
-
-  void ReportNotReady() override { server_->GetHealthCheckService()->SetServingStatus(false); }
 
   void Stop(std::chrono::milliseconds grace) override {
     const auto deadline = std::chrono::system_clock::now() + grace;
@@ -62,6 +77,7 @@ class Server final : public GrpcServer, private grpc::CallbackGenericService {
  private:
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override {
+    if (compression_ != GRPC_COMPRESS_LEVEL_NONE) context->set_compression_level(compression_);
     const std::string_view method =
         absl::StripPrefix(context->method(), "/inference.GRPCInferenceService/");
     if (method == "ModelStreamInfer") return StartStreamCall(host_, ErrorsEndStream(*context));
@@ -69,6 +85,7 @@ class Server final : public GrpcServer, private grpc::CallbackGenericService {
   }
 
   CallHost host_;
+  const grpc_compression_level compression_;
   std::unique_ptr<grpc::Server> server_;
   std::string address_;
 };
@@ -76,9 +93,9 @@ class Server final : public GrpcServer, private grpc::CallbackGenericService {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const GrpcOptions& options,
-                                                              const serving::Repository& models,
-                                                              serving::SequenceTable& sequences) {
-  auto server = std::make_unique<Server>(options, models, sequences);
+const serving::Service& service) {
+  PARLEY_ASSIGN_OR_RETURN(auto credentials, MakeCredentials(options.tls));
+  auto server = std::make_unique<Server>(options, std::move(credentials), service);
   if (server->listening()) return server;
   return absl::UnavailableError(
       absl::StrCat("cannot listen on ", HostAndPort(options.host, options.port),

@@ -7,34 +7,51 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "serving/repository.h"
-#include "serving/sequence_table.h"
+#include "serving/config/service.h"
 
 namespace parley::frontend {
+
+// The names of PEM files.
+struct TlsOptions {
+  bool enabled = false;
+  bool mutual = false;  // clients must show a certificate that `root_certificates` vouch for
+  std::string certificate_chain;
+  std::string private_key;
+  std::string root_certificates;
+};
+
+// Named as gRPC's channel arguments. Clients may ping often, so that theirs work with any setting.
+struct KeepaliveOptions {
+  int time_ms = 7'200'000;
+  int timeout_ms = 20'000;
+  bool permit_without_calls = true;
+  int max_pings_without_data = 2;
+  int min_recv_ping_interval_without_data_ms = 500;
+  int max_ping_strikes = 2;
+};
 
 struct GrpcOptions {
   std::string host = "127.0.0.1";
   int port = 8001;  // 0 picks a free one
   int max_request_bytes = 256 << 20;
   int max_calls = 10'000;  // streams and unary inference calls, open at once
+  std::string response_compression = "none";  // or "low", "medium" or "high"
+  TlsOptions tls;
+  KeepaliveOptions keepalive;
 };
 
 // Thread-safe.
 class GrpcServer {
  public:
-  // The repository and the table must outlive the server. A port in use is an error.
+  // The service must outlive the server. A port in use is an error.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const GrpcOptions& options,
-                                                           const serving::Repository& models,
-                                                           serving::SequenceTable& sequences);
+                                                           const serving::Service& service);
 
   // Destroying the server is Stop with no grace.
   virtual ~GrpcServer() = default;
 
   // Such as "127.0.0.1:8001", with the port that was picked.
   virtual std::string address() const = 0;
-
-  // Makes the standard gRPC health service say that the server is not serving.
-  virtual void ReportNotReady() = 0;
 
   // Ends each stream once it has sent its responses, and cancels the calls that outlast `grace`.
   virtual void Stop(std::chrono::milliseconds grace) = 0;

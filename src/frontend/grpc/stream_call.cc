@@ -1,10 +1,12 @@
 // ModelStreamInfer: any number of requests, of any models and sequences, on one call.
 #include <deque>
+#include <map>
 #include <optional>
 #include <utility>
 
 #include "frontend/grpc/calls.h"
-#include "grpc_service.pb.h"
+#include "frontend/grpc/responses.h"
+#include "serving/errors.h"
 
 namespace parley::frontend {
 namespace {
@@ -12,6 +14,8 @@ namespace {
 // It stops reading while it holds too much, unanswered or unsent. HTTP/2's flow control then holds
 // back the client, and no one else. Since it counts all that its requests hold, and more, against
 // the limits of one sequence's queue, a client that streams never finds that queue full.
+//
+// The responses of models that are not decoupled leave in the order of their requests.
 class StreamCall final : public Call, public std::enable_shared_from_this<StreamCall> {
  public:
   StreamCall(CallHost& host, bool errors_end_stream)
@@ -31,6 +35,15 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
   }
 
  private:
+  struct Ticket {
+    size_t bytes = 0;
+    std::optional<uint64_t> turn;  // for a response that keeps its order
+  };
+  struct Outgoing {
+    grpc::ByteBuffer buffer;
+    absl::Status fatal;  // ends the call instead
+  };
+
   void OnReadDone(bool ok) override {
     if (ok) Submit();
     std::unique_lock lock(mutex_);
@@ -43,49 +56,63 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
     Echo echo;
     serving::Request request = host_.Decode(incoming_, echo);
     request.carrier = carrier_;
-    const size_t bytes = request.ByteSize() + echo.id.size();
+    Ticket ticket{.bytes = request.ByteSize() + echo.id.size()};
     {
       const std::lock_guard lock(mutex_);
       if (ending_) return;
       ++unanswered_;
-      held_bytes_ += bytes;
+      held_bytes_ += ticket.bytes;
+      if (echo.model == nullptr || !echo.model->spec().decoupled) ticket.turn = turns_given_++;
     }
     serving::ModelHandle model = echo.model;
     host_.Submit(
         std::move(model), std::move(request),
-        [self = shared_from_this(), echo = std::move(echo), bytes](serving::Response response) {
-          self->OnResponse(echo, bytes, std::move(response));
+        [self = shared_from_this(), echo = std::move(echo), ticket](serving::Response response) {
+          self->OnResponse(echo, ticket, std::move(response));
         });
   }
 
-  void OnResponse(const Echo& echo, size_t request_bytes, serving::Response response) {
+  void OnResponse(const Echo& echo, const Ticket& ticket, serving::Response response) {
     const bool final = response.final;
-    const absl::Status status = response.status;
-    const bool fatal = errors_end_stream_ && !status.ok();
-    const bool flag_only = status.ok() && final && response.outputs.empty();
-    grpc::ByteBuffer buffer;
-    if (!fatal && (!flag_only || echo.empty_final)) {
-      inference::ModelStreamInferResponse message;
-      EncodeStreamResponse(echo, std::move(response), message);
-      buffer = Serialize(message);
+    const bool flag_only = response.status.ok() && final && response.outputs.empty();
+    Outgoing outgoing;
+    if (errors_end_stream_ && !response.status.ok()) {
+      outgoing.fatal = response.status;
+    } else if (!flag_only || echo.empty_final || ticket.turn) {
+      outgoing.buffer = EncodeStreamResponse(echo, std::move(response));
     }
 
     std::unique_lock lock(mutex_);
-    if (buffer.Valid() && !muted_) {
-      held_bytes_ += buffer.Length();
-      unsent_.emplace_back().Swap(&buffer);
+    const bool was_muted = muted_;
+    held_bytes_ += outgoing.buffer.Length();
+    if (ticket.turn) {
+      early_.emplace(*ticket.turn, std::move(outgoing));
+      for (; !early_.empty() && early_.begin()->first == turns_taken_; ++turns_taken_) {
+        Send(early_.begin()->second);
+        early_.erase(early_.begin());
+      }
+    } else {
+      Send(outgoing);
     }
-    if (fatal && !std::exchange(muted_, true)) {
-      ending_ = status;
+    if (muted_ && !was_muted) {
       lock.unlock();
       host_.sequences().Lose(*carrier_);
       lock.lock();
     }
     if (final) {
       --unanswered_;
-      held_bytes_ -= request_bytes;
+      held_bytes_ -= ticket.bytes;
     }
     Advance(std::move(lock));
+  }
+
+  // Needs the lock.
+  void Send(Outgoing& outgoing) {
+    if (muted_) return;
+    if (outgoing.buffer.Valid()) unsent_.emplace_back().Swap(&outgoing.buffer);
+    if (outgoing.fatal.ok()) return;
+    muted_ = true;
+    ending_ = outgoing.fatal;
   }
 
   void OnWriteDone(bool ok) override {
@@ -101,7 +128,7 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
     {
       const std::lock_guard lock(mutex_);
       muted_ = true;
-      ending_ = absl::CancelledError("the call was cancelled");
+      ending_ = serving::CallCancelled();
       unsent_.clear();
     }
     host_.sequences().Lose(*carrier_);
@@ -142,7 +169,7 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
 
   bool HasRoom() const {
     const serving::SequenceLimits& limits = host_.sequences().limits();
-    return unanswered_ + unsent_.size() < limits.max_queued_requests &&
+    return unanswered_ + early_.size() + unsent_.size() < limits.max_queued_requests &&
            held_bytes_ < limits.max_queued_bytes;
   }
 
@@ -154,6 +181,9 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
 
   std::mutex mutex_;  // guards what follows
   std::deque<grpc::ByteBuffer> unsent_;
+  std::map<uint64_t, Outgoing> early_;  // by turn
+  uint64_t turns_given_ = 0;
+  uint64_t turns_taken_ = 0;
   size_t unanswered_ = 0;
   size_t held_bytes_ = 0;  // of unanswered requests and unsent responses
   size_t outgoing_bytes_ = 0;

@@ -4,7 +4,7 @@
 
 #include "frontend/grpc/calls.h"
 #include "frontend/grpc/queries.h"
-#include "grpc_service.pb.h"
+#include "frontend/grpc/responses.h"
 
 namespace parley::frontend {
 namespace {
@@ -15,7 +15,7 @@ class UnaryCall final : public Call {
 
   void Start(const absl::Status& admitted) {
     // A probe must not take a busy server for a dead one.
-    if (admitted.ok() || method_ == "ServerLive" || method_ == "ServerReady") {
+    if (admitted.ok() || method_ == "ServerLive" || method_ == "ServerReady" || method_ == kHealthCheck) {
       StartRead(&buffer_);
     } else {
       Fail(admitted);
@@ -39,13 +39,13 @@ class UnaryCall final : public Call {
     request.joined = true;
     // The call lives until it is finished, which only this reply does.
     host_.Submit(echo_.model, std::move(request), [this](serving::Response response) {
-      if (!response.status.ok()) {
+      // A call that lingers must not keep its model from unloading.
+      const Echo echo = std::move(echo_);
+      if (response.status.ok()) {
+        Succeed(EncodeResponse(echo, std::move(response)));
+      } else {
         Fail(response.status);
-        return;
       }
-      inference::ModelInferResponse message;
-      EncodeResponse(echo_, std::move(response), message);
-      Succeed(Serialize(message));
     });
   }
 
@@ -55,15 +55,16 @@ class UnaryCall final : public Call {
       Fail(absl::InvalidArgumentError("the request cannot be read"));
       return;
     }
-    const auto answer =
-        AnswerQuery(method_, {reinterpret_cast<const char*>(request.begin()), request.size()},
-                    host_.models(), host_.sequences());
-    if (!answer.ok()) {
-      Fail(answer.status());
-      return;
-    }
-    const grpc::Slice slice(*answer);
-    Succeed(grpc::ByteBuffer(&slice, 1));
+    buffer_.Clear();
+    AnswerQuery(method_, {reinterpret_cast<const char*>(request.begin()), request.size()},
+                host_.service(), [this](const absl::StatusOr<std::string>& answer) {
+                  if (!answer.ok()) {
+                    Fail(answer.status());
+                    return;
+                  }
+                  const grpc::Slice slice(*answer);
+                  Succeed(grpc::ByteBuffer(&slice, 1));
+                });
   }
 
   void Succeed(grpc::ByteBuffer response) {

@@ -1,24 +1,26 @@
+// The syntax of a model's config: config.pbtxt, or the same as JSON.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "serving/findings.h"
-#include "serving/model.h"
+
+namespace inference {
+class ModelConfig;
+}  // namespace inference
 
 namespace parley::serving {
 
-// A config.pbtxt, checked as far as that is possible without knowing its back end.
-struct ConfigFile {
-  ModelSpec spec;
-  std::vector<int64_t> versions;  // those that its version policy serves
-  Findings findings;
-};
+using ConfigPtr = std::shared_ptr<const inference::ModelConfig>;
 
-// An error only if the file cannot be read or parsed. `versions` are those present, lowest first.
-absl::StatusOr<ConfigFile> ReadConfigFile(const std::filesystem::path& path,
-                                          std::vector<int64_t> versions);
+absl::StatusOr<ConfigPtr> ReadConfigFile(const std::filesystem::path& path);
+absl::StatusOr<ConfigPtr> ParseConfigJson(std::string_view json);
+
+// Every value and empty message that is set, by a path such as "input.reshape.shape". Sorted, and each once.
+std::vector<std::string> ListSettings(const inference::ModelConfig& config);
 
 }  // namespace parley::serving

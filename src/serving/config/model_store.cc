@@ -1,18 +1,29 @@
 #include "serving/config/model_store.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <functional>
 #include <utility>
 
+#include "absl/hash/hash.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "serving/config/config_file.h"
+#include "serving/errors.h"
+#include "serving/quote.h"
 
 namespace parley::serving {
 namespace {
 
 namespace fs = std::filesystem;
+
+// Of what a fingerprint covers. Links may form circles.
+constexpr int kMaxDepth = 6;
+constexpr int kMaxFiles = 10'000;
+constexpr size_t kMaxNameBytes = 255;
 
 // Sorted, and without what version control and file managers leave behind.
 absl::StatusOr<std::vector<fs::path>> List(const fs::path& folder) {
@@ -38,30 +49,17 @@ bool IsFolder(const fs::path& path) {
   return fs::is_directory(path, ignored);
 }
 
-absl::StatusOr<StoredModel> ReadModel(const fs::path& folder) {
-  StoredModel model{.name = folder.filename(), .folder = folder};
-  fs::path config;
-  PARLEY_ASSIGN_OR_RETURN(const std::vector<fs::path> paths, List(folder));
-  for (const fs::path& path : paths) {
-    const std::string name = path.filename();
-    int64_t version = 0;
-    if (absl::SimpleAtoi(name, &version) && version >= 0 && absl::StrCat(version) == name &&
-        IsFolder(path)) {
-      model.versions.push_back(version);
+void AddToFingerprint(const fs::path& path, int depth, int& files_left, size_t& hash) {
+  struct stat facts{};
+  if (--files_left < 0 || stat(path.c_str(), &facts) != 0) return;
+  hash = absl::HashOf(hash, path.native(), facts.st_ino);
+  if (!S_ISDIR(facts.st_mode)) {
+    hash = absl::HashOf(hash, facts.st_size, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec);
+  } else if (depth < kMaxDepth) {
+    for (const fs::path& inner : List(path).value_or(std::vector<fs::path>())) {
+      AddToFingerprint(inner, depth + 1, files_left, hash);
     }
-    if (absl::EqualsIgnoreCase(name, "config.pbtxt")) config = path;
   }
-  if (model.versions.empty()) model.versions.push_back(1);
-  std::ranges::sort(model.versions);
-  if (config.empty()) {
-    model.versions = {model.versions.back()};
-    return model;
-  }
-  PARLEY_ASSIGN_OR_RETURN(ConfigFile file, ReadConfigFile(config, std::move(model.versions)));
-  model.versions = std::move(file.versions);
-  model.spec = std::move(file.spec);
-  model.findings = std::move(file.findings);
-  return model;
 }
 
 }  // namespace
@@ -73,22 +71,59 @@ std::vector<fs::path> StoredModel::FoldersOf(int64_t version) const {
   return {folder};
 }
 
-absl::StatusOr<std::vector<StoredModel>> ReadModelStore(const fs::path& root) {
-  PARLEY_ASSIGN_OR_RETURN(const std::vector<fs::path> paths, List(root));
-  for (const char* mark : {"config.pbtxt", "am/final.mdl", "final.mdl"}) {
-    if (std::error_code ignored; fs::exists(root / mark, ignored)) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          root.string(), " is a model, not a model repository; name the folder that holds it"));
+absl::StatusOr<StoredModel> ReadStoredModel(std::string name, const fs::path& folder) {
+  StoredModel model{.name = std::move(name), .folder = folder};
+  PARLEY_ASSIGN_OR_RETURN(const std::vector<fs::path> paths, List(folder));
+  for (const fs::path& path : paths) {
+    const std::string part = path.filename();
+    int64_t version = 0;
+    if (absl::SimpleAtoi(part, &version) && version >= 0 && absl::StrCat(version) == part &&
+        IsFolder(path)) {
+      model.versions.push_back(version);
+    }
+    if (absl::EqualsIgnoreCase(part, "config.pbtxt")) model.config_file = path;
+  }
+  if (model.versions.empty()) model.versions.push_back(1);
+  std::ranges::sort(model.versions);
+  return model;
+}
+
+absl::StatusOr<std::vector<fs::path>> ListModelFolders(const fs::path& root) {
+  PARLEY_ASSIGN_OR_RETURN(std::vector<fs::path> paths, List(root));
+  for (const char* mark : {"config.pbtxt", "am/final.mdl", "final.mdl", "model.onnx"}) {
+    if (std::error_code ignored; fs::is_regular_file(root / mark, ignored)) {
+      return Invalid(root.string(),
+                     " is a model, not a model repository; name the folder that holds it");
     }
   }
-  std::vector<StoredModel> models;
-  for (const fs::path& path : paths) {
-    if (!IsFolder(path)) continue;
-    PARLEY_ASSIGN_OR_RETURN(models.emplace_back(), ReadModel(path));
+  std::erase_if(paths, std::not_fn(IsFolder));
+  return paths;
+}
+
+size_t Fingerprint(const fs::path& folder) {
+  size_t hash = 0;
+  int files_left = kMaxFiles;
+  AddToFingerprint(folder, 0, files_left, hash);
+  return hash;
+}
+
+bool StaysInside(std::string_view path) {
+  const fs::path parts(path);
+  return parts.is_relative() && std::ranges::count(parts, "..") == 0 &&
+         std::ranges::none_of(path, absl::ascii_iscntrl);
+}
+
+void CheckFileName(std::string_view field, std::string_view path, Findings& findings) {
+  if (!StaysInside(path)) findings.Fault(field, Quote(path), "a path within the model's folder");
+}
+
+absl::Status CheckModelName(std::string_view name) {
+  if (!absl::StripAsciiWhitespace(name).empty() && name.size() <= kMaxNameBytes &&
+      !name.starts_with('.') && !absl::StrContains(name, '/') && StaysInside(name)) {
+    return absl::OkStatus();
   }
-  if (!models.empty()) return models;
-  return absl::NotFoundError(absl::StrCat("the model repository ", root.string(),
-                                          " is empty; it needs a folder for each model"));
+  return Invalid("the model name ", Quote(name),
+                 " is no folder's name: it must not be blank, start with a dot or contain a slash");
 }
 
 }  // namespace parley::serving

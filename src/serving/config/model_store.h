@@ -4,31 +4,43 @@
 //   ROOT/NAME/1/             optional version folders; without any, the model is version 1
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "serving/findings.h"
-#include "serving/model.h"
 
 namespace parley::serving {
 
 struct StoredModel {
   std::string name;
   std::filesystem::path folder;
-  std::vector<int64_t> versions;  // to serve
-  // From config.pbtxt, if there is one.
-  std::optional<ModelSpec> spec;
-  Findings findings;
+  std::vector<int64_t> versions;      // lowest first
+  std::filesystem::path config_file;  // empty if there is none
+  std::string model_file;             // if the model is one file of the folder
 
-  // Where a version's files may lie: its own folder, unless that is empty, and then the model's.
+  // See ModelSource::folders.
   std::vector<std::filesystem::path> FoldersOf(int64_t version) const;
 };
 
-// Sorted by name. An error if there are none.
-absl::StatusOr<std::vector<StoredModel>> ReadModelStore(const std::filesystem::path& root);
+// Sorted by name.
+absl::StatusOr<std::vector<std::filesystem::path>> ListModelFolders(
+    const std::filesystem::path& root);
+
+absl::StatusOr<StoredModel> ReadStoredModel(std::string name, const std::filesystem::path& folder);
+
+// Changes when a file in the folder is added, removed or written.
+size_t Fingerprint(const std::filesystem::path& folder);
+
+// Whether the path is relative, and cannot lead out of the folder that it starts from.
+bool StaysInside(std::string_view path);
+void CheckFileName(std::string_view field, std::string_view path, Findings& findings);
+
+// For a name that comes from a client.
+absl::Status CheckModelName(std::string_view name);
 
 }  // namespace parley::serving

@@ -162,9 +162,9 @@ def test_bytes_that_are_no_request_do_not_end_the_stream(channel):
     assert not good.error_message and good.infer_response.outputs
 
 
-def test_a_method_that_is_not_offered_says_so(server):
-    with pytest.raises(InferenceServerException, match=r"UNIMPLEMENTED.*LogSettings"):
-        server.client().get_log_settings()
+def test_a_method_that_is_not_offered_says_so(channel):
+    with pytest.raises(grpc.RpcError, match=r"(?s)UNIMPLEMENTED.*ModelTrain"):
+        channel.unary_unary("/inference.GRPCInferenceService/ModelTrain")(b"")
 
 
 def test_half_close_answers_everything_and_ends_with_ok(stub, speech, sample):

@@ -20,10 +20,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string ConfigName(DataType type) {
-  return absl::StrCat("TYPE_", type == DataType::kBytes ? "STRING" : DataTypeName(type));
-}
-
 // The declared tensors in their order, and then the others, which work but are not listed.
 std::vector<TensorSpec> MergeTensors(std::string_view kind, const std::vector<TensorSpec>& declared,
                                      const std::vector<TensorSpec>& known, Findings& findings) {

@@ -23,8 +23,9 @@ absl::StatusOr<std::shared_ptr<SpeechModel>> SpeechModel::Load(ModelSpec spec, c
   if (!spec.idle_limit) spec.idle_limit = options.idle_limit;
   auto statistics = std::make_shared<Statistics>();
   options.recognizer.on_batch = [statistics](const BatchReport& batch) {
-    statistics->AddBatch(batch.streams, batch.features + batch.ivectors,
-                         batch.network + batch.search);
+    statistics->AddBatch({.input = batch.features + batch.ivectors,
+                          .infer = batch.network + batch.search,
+                          .items = batch.streams});
   };
   PARLEY_ASSIGN_OR_RETURN(std::unique_ptr<Recognizer> recognizer, loader(options.recognizer));
   return std::make_shared<SpeechModel>(std::move(spec), std::move(statistics),

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+
+#include "frontend/grpc/queries.h"
+
+namespace parley::frontend {
+
+// The calls about the repository, shared memory, traces and the log.
+std::span<const NamedQuery> ManagementQueries();
+
+}  // namespace parley::frontend

@@ -1,0 +1,151 @@
+#include "serving/batching/batch_runner.h"
+
+#include <algorithm>
+#include <exception>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "serving/quote.h"
+#include "serving/validate.h"
+
+namespace parley::serving {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+// Gives a tensor of dims `from` the dims `to`. Their variable sizes correspond in order.
+void Reshape(const Shape& from, const Shape& to, bool batched, Tensor& tensor) {
+  if (batched && tensor.shape.empty()) return;
+  const Shape item(tensor.shape.begin() + (batched ? 1 : 0), tensor.shape.end());
+  if (!ShapeFits(item, from)) return;
+  tensor.shape.resize(batched ? 1 : 0);
+  auto variable = from.begin();
+  for (int64_t size : to) {
+    if (size == -1) {
+      variable = std::find(variable, from.end(), -1);
+      size = item[variable++ - from.begin()];
+    }
+    tensor.shape.push_back(size);
+  }
+}
+
+// A lone job gives up its inputs. Several keep theirs, in case they have to run again.
+Tensors JoinInputs(std::span<Job> jobs) {
+  if (jobs.size() == 1) return std::move(jobs[0].request.inputs);
+  Tensors joined;
+  for (const Tensor& first : jobs[0].request.inputs) {
+    Tensor& all = joined.emplace_back(Tensor{first.name, first.type, first.shape});
+    all.shape[0] = 0;
+    all.data.reserve(first.data.size() * jobs.size());
+    for (const Job& job : jobs) {
+      all.shape[0] += job.items;
+      all.data += job.request.FindInput(first.name)->data;
+    }
+  }
+  return joined;
+}
+
+// Removes the next `items` rows of `all` from `rest`.
+std::string_view TakeRows(const Tensor& all, int items, std::string_view& rest) {
+  const std::string_view start = rest;
+  if (all.type == DataType::kBytes) {
+    int64_t elements = items;
+    for (const int64_t size : std::span(all.shape).subspan(1)) elements *= size;
+    for (int64_t i = 0; i < elements; ++i) TakeBytesElement(rest);
+  } else {
+    rest.remove_prefix(all.data.size() / all.shape[0] * items);
+  }
+  return start.substr(0, start.size() - rest.size());
+}
+
+// Each job's outputs, in the order of its names.
+absl::StatusOr<std::vector<Tensors>> SplitOutputs(Tensors outputs, std::span<const Job> jobs,
+                                                  int items) {
+  std::vector<Tensors> parts(jobs.size());
+  if (jobs.size() == 1) {
+    parts[0] = std::move(outputs);
+    return parts;
+  }
+  for (size_t i = 0; i < jobs.size(); ++i) parts[i].resize(jobs[i].request.outputs.size());
+  for (const Tensor& all : outputs) {
+    if (all.shape.empty() || all.shape[0] != items) return absl::InternalError("cannot be split");
+    std::string_view rest = all.data;
+    for (size_t i = 0; i < jobs.size(); ++i) {
+      const std::string_view rows = TakeRows(all, jobs[i].items, rest);
+      const std::vector<std::string>& names = jobs[i].request.outputs;
+      const auto name = std::ranges::find(names, all.name);
+      if (name == names.end()) continue;
+      Tensor& part = parts[i][name - names.begin()];
+      part = {all.name, all.type, all.shape, std::string(rows)};
+      part.shape[0] = jobs[i].items;
+    }
+  }
+  return parts;
+}
+
+void AddOnce(const std::string& name, std::vector<std::string>& names) {
+  if (std::ranges::count(names, name) == 0) names.push_back(name);
+}
+
+absl::StatusOr<std::vector<Tensors>> Run(const BatchRunner& runner, std::span<Job> jobs,
+                                         Timing& timing) try {
+  const ModelSpec& spec = runner.spec;
+  const bool batched = spec.max_batch_size > 0;
+  std::vector<std::string> names;
+  for (Job& job : jobs) {
+    job.request.outputs = WantedOutputs(spec, job.request);
+    for (const std::string& name : job.request.outputs) AddOnce(name, names);
+    timing.items += job.items;
+  }
+  Tensors inputs = JoinInputs(jobs);
+  for (Tensor& input : inputs) {
+    const TensorSpec* declared = FindTensor(spec.inputs, input.name);
+    if (declared && declared->reshape) Reshape(declared->dims, *declared->reshape, batched, input);
+  }
+  timing.input = runner.clock->Now() - timing.began;
+
+  PARLEY_ASSIGN_OR_RETURN(Tensors outputs, runner.compute(inputs, names));
+  timing.infer = runner.clock->Now() - timing.began - timing.input;
+  for (Tensor& output : outputs) {
+    const TensorSpec* declared = FindTensor(spec.outputs, output.name);
+    if (declared && declared->reshape) Reshape(*declared->reshape, declared->dims, batched, output);
+  }
+  return SplitOutputs(std::move(outputs), jobs, timing.items);
+} catch (const std::exception& error) {
+  return absl::InternalError(
+      absl::StrCat("model ", Quote(runner.spec.name), " failed: ", error.what()));
+}
+
+}  // namespace
+
+std::vector<std::string> WantedOutputs(const ModelSpec& model, const Request& request) {
+  std::vector<std::string> names;
+  for (const std::string& name : request.outputs) AddOnce(name, names);
+  if (!names.empty()) return names;
+  for (const TensorSpec& output : model.outputs) {
+    if (output.listed) names.push_back(output.name);
+  }
+  return names;
+}
+
+void BatchRunner::operator()(std::span<Job> jobs) const {
+  Timing timing{.began = clock->Now(), .items = 0};
+  absl::StatusOr<std::vector<Tensors>> parts = Run(*this, jobs, timing);
+  if (!parts.ok()) {
+    if (jobs.size() == 1) {
+      jobs[0].reply({.status = parts.status()});
+    } else {
+      for (Job& job : jobs) (*this)({&job, 1});
+    }
+    return;
+  }
+  timing.output = clock->Now() - timing.began - timing.input - timing.infer;
+  statistics->AddBatch(timing);
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    timing.items = jobs[i].items;
+    jobs[i].reply({.outputs = std::move((*parts)[i]), .timing = timing});
+  }
+}
+
+}  // namespace parley::serving

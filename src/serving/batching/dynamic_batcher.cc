@@ -1,0 +1,202 @@
+#include "serving/batching/dynamic_batcher.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "serving/errors.h"
+#include "serving/quote.h"
+
+namespace parley::serving {
+namespace {
+
+// How many requests of other shapes a batch may pass over.
+constexpr int kMaxPassedOver = 64;
+
+bool CanJoin(const Request& a, const Request& b) {
+  return a.inputs.size() == b.inputs.size() && std::ranges::all_of(a.inputs, [&](const Tensor& own) {
+           const Tensor* other = b.FindInput(own.name);
+           return other != nullptr && std::ranges::equal(std::span(own.shape).subspan(1),
+                                                         std::span(other->shape).subspan(1));
+         });
+}
+
+Clock::Duration TimeoutOf(const Request& request, const QueuePolicy& policy) {
+  if (!policy.allow_timeout_override || request.timeout.count() <= 0) return policy.timeout;
+  return policy.timeout.count() > 0 ? std::min(policy.timeout, request.timeout) : request.timeout;
+}
+
+int InstancesOf(const ModelSpec& model, const Executor& executor) {
+  if (model.batching && model.batching->preserve_ordering) return 1;
+  return model.instances > 0 ? model.instances : executor.concurrency();
+}
+
+}  // namespace
+
+DynamicBatcher::DynamicBatcher(const ModelSpec& model, QueueLimits limits, RunBatch run,
+                               Executor& executor, Clock& clock)
+    : model_name_(model.name),
+      policy_(model.batching.value_or(BatchingPolicy())),
+      has_batch_dimension_(model.max_batch_size > 0),
+      max_items_(model.batching ? model.max_batch_size : 0),
+      limits_(limits),
+      run_(std::move(run)),
+      executor_(executor),
+      clock_(clock),
+      free_instances_(InstancesOf(model, executor)) {}
+
+const QueuePolicy& DynamicBatcher::PolicyOf(uint64_t level) const {
+  const auto own = policy_.queues.find(level);
+  return own == policy_.queues.end() ? policy_.default_queue : own->second;
+}
+
+void DynamicBatcher::Submit(Request request, Reply reply) {
+  const bool has_level = request.priority >= 1 && request.priority <= policy_.priority_levels;
+  const uint64_t level = has_level ? request.priority : policy_.default_priority;
+  const Clock::Duration timeout = TimeoutOf(request, PolicyOf(level));
+  const bool batched = has_batch_dimension_ && !request.inputs.empty();
+  const int items = batched ? static_cast<int>(request.inputs[0].shape[0]) : 1;
+  Waiting waiting{.bytes = request.ByteSize(), .arrived = clock_.Now()};
+
+  std::unique_lock lock(mutex_);
+  if (absl::Status full = CheckRoom(level, waiting.bytes); !full.ok()) {
+    lock.unlock();
+    reply({.status = std::move(full)});
+    return;
+  }
+  const Place place{.level = level, .serial = ++serial_};
+  if (timeout.count() > 0) {
+    waiting.timeout =
+        clock_.RunAt(waiting.arrived + timeout, [weak = weak_from_this(), place, timeout] {
+          if (const auto self = weak.lock()) self->OnTimeout(place, timeout);
+        });
+  }
+  waiting.job = {.request = std::move(request), .reply = std::move(reply), .items = items};
+  bytes_ += waiting.bytes;
+  ++waiting_by_level_[level];
+  queue_.emplace(place, std::move(waiting));
+  Schedule();
+}
+
+absl::Status DynamicBatcher::CheckRoom(uint64_t level, size_t bytes) {
+  const auto full = [&](const auto&... limit) {
+    return absl::UnavailableError(absl::StrCat("the queue of model ", Quote(model_name_),
+                                               " is full: ", limit..., "; try again later"));
+  };
+  const size_t own_limit = PolicyOf(level).max_size;
+  const auto at_level = waiting_by_level_.find(level);
+  if (own_limit > 0 && at_level != waiting_by_level_.end() && at_level->second >= own_limit) {
+    return full("its max_queue_size is ", own_limit);
+  }
+  if (queue_.size() >= limits_.max_requests) {
+    return full(queue_.size(), " requests wait (--max-model-queue)");
+  }
+  if (!queue_.empty() && bytes_ + bytes > limits_.max_bytes) {
+    return full(bytes_, " bytes wait (--max-model-queue-bytes)");
+  }
+  return absl::OkStatus();
+}
+
+DynamicBatcher::Choice DynamicBatcher::Choose() {
+  Choice choice{.batch = {queue_.begin()}};
+  const Request& first = queue_.begin()->second.job.request;
+  Clock::Time oldest = queue_.begin()->second.arrived;
+  int items = queue_.begin()->second.job.items;
+  size_t preferred = 0;  // the longest start of the batch that has a preferred size
+  int passed_over = 0;
+  bool can_grow = true;
+  for (auto next = std::next(queue_.begin());; ++next) {
+    if (std::ranges::count(policy_.preferred_sizes, items) > 0) preferred = choice.batch.size();
+    can_grow = items < max_items_;
+    if (!can_grow || next == queue_.end()) break;
+    const Job& job = next->second.job;
+    const bool joins = CanJoin(first, job.request);
+    can_grow = joins ? job.items <= max_items_ - items
+                     : !policy_.preserve_ordering && ++passed_over <= kMaxPassedOver;
+    if (!can_grow) break;
+    if (!joins) continue;
+    choice.batch.push_back(next);
+    items += job.items;
+    oldest = std::min(oldest, next->second.arrived);
+  }
+  const bool may_delay = policy_.max_delay.count() > 0;
+  if (may_delay && clock_.Now() >= oldest + policy_.max_delay) return choice;
+  if (preferred > 0) {
+    choice.batch.resize(preferred);
+  } else if (may_delay && can_grow) {
+    choice.wait_until = oldest + policy_.max_delay;
+  }
+  return choice;
+}
+
+void DynamicBatcher::Schedule() {
+  if (posted_ || free_instances_ == 0) return;
+  std::optional<Clock::Time> wait_until;
+  if (!queue_.empty() && policy_.max_delay.count() > 0) wait_until = Choose().wait_until;
+  if (delay_timer_ && delay_timer_->time == wait_until) return;
+  if (delay_timer_) clock_.Cancel(*std::exchange(delay_timer_, std::nullopt));
+  if (wait_until) {
+    delay_timer_ = clock_.RunAt(*wait_until, [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->OnDelayOver();
+    });
+  } else if (!queue_.empty()) {
+    posted_ = true;
+    --free_instances_;
+    executor_.Post(WorkClass::kInteractive, [self = shared_from_this()] { self->Work(); });
+  }
+}
+
+void DynamicBatcher::OnDelayOver() {
+  const std::lock_guard lock(mutex_);
+  Schedule();
+}
+
+Job DynamicBatcher::Remove(Queue::iterator waiting) {
+  auto node = queue_.extract(waiting);
+  if (node.mapped().timeout) clock_.Cancel(*node.mapped().timeout);
+  bytes_ -= node.mapped().bytes;
+  if (--waiting_by_level_[node.key().level] == 0) waiting_by_level_.erase(node.key().level);
+  return std::move(node.mapped().job);
+}
+
+void DynamicBatcher::Work() {
+  std::vector<Job> batch;
+  std::vector<Job> cancelled;
+  {
+    const std::lock_guard lock(mutex_);
+    const Choice choice = queue_.empty() ? Choice() : Choose();
+    for (const auto waiting : choice.wait_until ? std::span<const Queue::iterator>() : choice.batch) {
+      Job job = Remove(waiting);
+      const bool lost = job.request.carrier != nullptr && job.request.carrier->lost();
+      (lost ? cancelled : batch).push_back(std::move(job));
+    }
+    posted_ = false;
+    Schedule();
+  }
+  for (Job& job : cancelled) job.reply({.status = CallCancelled()});
+  if (!batch.empty()) run_(batch);
+  const std::lock_guard lock(mutex_);
+  ++free_instances_;
+  Schedule();
+}
+
+void DynamicBatcher::OnTimeout(Place place, Clock::Duration timeout) {
+  std::unique_lock lock(mutex_);
+  const auto waiting = queue_.find(place);
+  if (waiting == queue_.end()) return;
+  if (PolicyOf(place.level).delay) {
+    auto node = queue_.extract(waiting);
+    node.key().late = true;
+    queue_.insert(std::move(node));
+    Schedule();
+    return;
+  }
+  Job job = Remove(waiting);
+  Schedule();
+  lock.unlock();
+  job.reply({.status = absl::UnavailableError(absl::StrCat(
+                 "the request's timeout of ", timeout / std::chrono::microseconds(1),
+                 " us passed in the queue of model ", Quote(model_name_), "; try again later"))});
+}
+
+}  // namespace parley::serving

@@ -1,0 +1,164 @@
+#include "serving/config/config_spec.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "model_config.pb.h"
+#include "serving/config/config_file.h"
+#include "serving/config/model_store.h"
+#include "serving/config/scheduling_config.h"
+#include "serving/quote.h"
+
+namespace parley::serving {
+namespace {
+
+using inference::ModelConfig;
+
+constexpr int kMaxInstances = 1024;
+
+// By every back end. Each reports the parameters that it does not know by itself.
+constexpr std::string_view kAlwaysHonoured[] = {
+    "name", "backend", "platform", "version_policy", "max_batch_size", "parameters",
+    "model_transaction_policy", "input.name", "input.data_type", "input.dims", "input.optional",
+    "input.allow_ragged_batch", "output.name", "output.data_type", "output.dims",
+    "instance_group.name", "instance_group.kind", "sequence_batching.control_input",
+    "sequence_batching.max_sequence_idle_microseconds",
+    "sequence_batching.oldest.max_candidate_sequences"};
+
+// Sizes are multiplied without a sign, where overflow is harmless.
+bool HoldSameElements(const Shape& a, const Shape& b) {
+  const auto product = [](const Shape& dims) {
+    return std::accumulate(dims.begin(), dims.end(), uint64_t{1}, std::multiplies<uint64_t>());
+  };
+  return std::ranges::count(a, -1) == std::ranges::count(b, -1) && product(a) == product(b);
+}
+
+template <typename Message>
+TensorSpec ReadTensor(const Message& message, const std::string& field, Findings& findings) {
+  TensorSpec tensor{.name = message.name(),
+                    .type = static_cast<DataType>(message.data_type()),
+                    .dims = ReadDims(message.dims(), field + ": dims", findings)};
+  if (message.has_reshape()) {
+    tensor.reshape = ReadDims(message.reshape().shape(), field + ": reshape", findings);
+    if (tensor.dims.empty() || !HoldSameElements(tensor.dims, *tensor.reshape)) {
+      findings.Fault(field + ": reshape", ShapeText(*tensor.reshape),
+                     "of the same size as its dims, " + ShapeText(tensor.dims));
+    }
+  }
+  if constexpr (requires { message.optional(); }) {
+    tensor.optional = message.optional();
+  } else {
+    tensor.label_file = message.label_filename();
+    CheckFileName(field + ": label_filename", tensor.label_file, findings);
+  }
+  return tensor;
+}
+
+template <typename Messages>
+std::vector<TensorSpec> ReadTensors(std::string_view kind, const Messages& messages,
+                                    Findings& findings) {
+  std::vector<TensorSpec> tensors;
+  for (const auto& message : messages) {
+    const std::string field = absl::StrCat(kind, " ", Shorten(message.name(), 100));
+    if (FindTensor(tensors, message.name())) findings.Fault(field, "declared twice", "declared once");
+    tensors.push_back(ReadTensor(message, field, findings));
+  }
+  return tensors;
+}
+
+int ReadInstances(const ModelConfig& config, Findings& findings) {
+  bool wants_gpu = false;
+  int instances = 0;
+  for (const inference::ModelInstanceGroup& group : config.instance_group()) {
+    wants_gpu |= group.kind() == inference::ModelInstanceGroup::KIND_GPU;
+    if (group.count() < 0) findings.Fault("instance_group: count", group.count(), "0 or more");
+    instances += std::clamp(group.count(), 0, kMaxInstances);
+  }
+  if (wants_gpu) {
+    findings.warnings.emplace_back(
+        "instance_group asks for KIND_GPU, but the model runs on the CPU");
+  }
+  return instances;
+}
+
+}  // namespace
+
+ModelSpec ReadSpec(const ModelConfig& config, const std::string& name, Findings& findings) {
+  ModelSpec spec{.name = name,
+                 .backend = config.backend(),
+                 .platform = config.platform(),
+                 .max_batch_size = config.max_batch_size(),
+                 .inputs = ReadTensors("input", config.input(), findings),
+                 .outputs = ReadTensors("output", config.output(), findings),
+                 .has_sequences = config.has_sequence_batching(),
+                 .decoupled = config.model_transaction_policy().decoupled(),
+                 .model_file = config.default_model_filename(),
+                 .graph_level = config.optimization().graph().level(),
+                 .instances = ReadInstances(config, findings),
+                 .config_message = config.SerializeAsString()};
+  if (!config.name().empty() && config.name() != name) {
+    findings.Fault("name", Quote(config.name()), "the folder's name, " + Quote(name));
+  }
+  if (spec.max_batch_size < 0) findings.Fault("max_batch_size", spec.max_batch_size, "0 or more");
+  for (const auto& [key, value] : config.parameters()) spec.parameters[key] = value.string_value();
+  CheckFileName("default_model_filename", spec.model_file, findings);
+  ReadScheduling(config, spec, findings);
+  return spec;
+}
+
+void AssignBackend(const ModelConfig& config, const Backend& backend, ModelSpec& spec,
+                   Findings& findings) {
+  spec.backend = backend.name;
+  spec.platform = backend.platform;
+  if (backend.streams) {
+    if (config.has_model_transaction_policy() && !spec.decoupled) {
+      findings.warnings.emplace_back("decoupled is false, but the model is always decoupled");
+    }
+    spec.has_sequences = spec.decoupled = true;
+  }
+  if (config.response_cache().enable() && (spec.has_sequences || spec.decoupled)) {
+    findings.Fault("response_cache: enable", "true",
+                   "false for a model that has sequences or is decoupled");
+  }
+  for (std::string& setting : ListSettings(config)) {
+    const auto covers = [&](std::string_view path) {
+      return setting == path || absl::StartsWith(setting, absl::StrCat(path, ".")) ||
+             absl::StartsWith(path, setting + ".");
+    };
+    // One instance is what a back end without instances has.
+    const bool one_instance = setting == "instance_group.count" &&
+                              config.instance_group_size() == 1 &&
+                              config.instance_group(0).count() == 1;
+    if (!one_instance && std::ranges::none_of(kAlwaysHonoured, covers) &&
+        std::ranges::none_of(backend.honours, covers)) {
+      findings.unused.push_back(std::move(setting));
+    }
+  }
+}
+
+std::vector<int64_t> ChooseVersions(const ModelConfig& config,
+                                    std::vector<int64_t> present, Findings& findings) {
+  const inference::ModelVersionPolicy& policy = config.version_policy();
+  if (policy.has_all()) return present;
+  if (!policy.has_specific()) {
+    const size_t count = std::clamp<size_t>(policy.latest().num_versions(), 1, present.size());
+    present.erase(present.begin(), present.end() - static_cast<ptrdiff_t>(count));
+    return present;
+  }
+  const auto& wanted = policy.specific().versions();
+  const auto is_present = [&](int64_t version) { return std::ranges::count(present, version) > 0; };
+  if (wanted.empty() || !std::ranges::all_of(wanted, is_present)) {
+    findings.Fault("version_policy", absl::StrCat("[", absl::StrJoin(wanted, ", "), "]"),
+                   absl::StrCat("among the version folders: ", absl::StrJoin(present, ", ")));
+  }
+  std::erase_if(present, [&](int64_t version) { return std::ranges::count(wanted, version) == 0; });
+  return present;
+}
+
+}  // namespace parley::serving

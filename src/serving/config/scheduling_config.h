@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "serving/config/config_file.h"
+#include "serving/findings.h"
+#include "serving/model.h"
+
+namespace parley::serving {
+
+// Reads dynamic_batching and sequence_batching into the spec.
+void ReadScheduling(const inference::ModelConfig& config, ModelSpec& spec, Findings& findings);
+
+Shape ReadDims(std::span<const int64_t> sizes, std::string_view field, Findings& findings);
+
+}  // namespace parley::serving

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "serving/batching/batch_runner.h"
+#include "serving/model.h"
+
+namespace parley::serving {
+
+// A model in ONNX Runtime. It computes on the thread that calls it.
+struct OnnxSession {
+  // `graph_level` is optimization.graph.level of config.pbtxt.
+  static absl::StatusOr<OnnxSession> Open(const std::filesystem::path& file, int graph_level);
+
+  // With whole shapes. An empty one is a scalar, or a shape that the file leaves open. A tensor
+  // that the protocol cannot carry has the type kInvalid.
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+  Compute compute;
+};
+
+}  // namespace parley::serving

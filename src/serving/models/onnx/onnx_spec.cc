@@ -1,0 +1,130 @@
+#include "serving/models/onnx/onnx_spec.h"
+
+#include <algorithm>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "serving/quote.h"
+#include "serving/validate.h"
+
+namespace parley::serving {
+namespace {
+
+using Specs = std::vector<TensorSpec>;
+
+bool CanBatch(const Specs& tensors) {
+  return std::ranges::all_of(tensors, [](const TensorSpec& tensor) {
+    return tensor.optional || tensor.type == DataType::kInvalid ||
+           (!tensor.dims.empty() && tensor.dims[0] == -1);
+  });
+}
+
+// Whether no declared tensor has the rank that it has in the model.
+bool LeavesOutBatch(const Specs& declared, const Specs& real) {
+  return std::ranges::all_of(declared, [&](const TensorSpec& tensor) {
+    const TensorSpec* own = FindTensor(real, tensor.name);
+    return own == nullptr || tensor.dims.empty() ||
+           tensor.reshape.value_or(tensor.dims).size() < own->dims.size();
+  });
+}
+
+class Completer {
+ public:
+  Completer(std::string_view kind, const Specs& real, bool batched, Findings& findings)
+      : kind_(kind), real_(real), batched_(batched), findings_(findings) {}
+
+  // The tensor is fed or kept by the server.
+  void Claim(TensorSpec tensor) {
+    claimed_.push_back(tensor.name);
+    Check(tensor);
+  }
+
+  // `add_rest` also adds the model's tensors that are neither declared nor claimed.
+  void Complete(Specs& declared, bool add_rest) {
+    for (TensorSpec& tensor : declared) Check(tensor);
+    for (const TensorSpec& own : real_) {
+      const bool known = FindTensor(declared, own.name) || std::ranges::count(claimed_, own.name);
+      if (known || own.optional || !add_rest) continue;
+      if (own.type == DataType::kInvalid && kind_ == "output") {
+        findings_.warnings.push_back(absl::StrCat("the output ", Quote(own.name),
+                                                  " is no tensor of the protocol, and is left out"));
+      } else {
+        Check(declared.emplace_back(TensorSpec{.name = own.name}));
+      }
+    }
+  }
+
+ private:
+  void Check(TensorSpec& tensor) {
+    const std::string field = absl::StrCat(kind_, " ", Quote(tensor.name));
+    const TensorSpec* own = FindTensor(real_, tensor.name);
+    if (own == nullptr) {
+      findings_.Fault(absl::StrCat(kind_, ": name"), Quote(tensor.name), "one of " + NamesOf(real_));
+      return;
+    }
+    if (own->type == DataType::kInvalid) {
+      findings_.Fault(field, "a list, a map or of a rare type", "a tensor of a Triton datatype");
+      return;
+    }
+    if (tensor.type == DataType::kInvalid) tensor.type = own->type;
+    if (tensor.type != own->type) {
+      findings_.Fault(field + ": data_type", ConfigName(tensor.type), ConfigName(own->type));
+    }
+    if (tensor.optional && !own->optional) {
+      findings_.Fault(field + ": optional", "true", "false, since the model has no default for it");
+    }
+    CheckDims(field, own->dims, tensor);
+  }
+
+  void CheckDims(const std::string& field, Shape real, TensorSpec& tensor) {
+    const bool open = real.empty();
+    if (batched_ && !open && real[0] != -1) {
+      findings_.Fault("max_batch_size", "above 0",
+                      absl::StrCat("0, since the ", field, " has the shape ", ShapeText(real)));
+      return;
+    }
+    if (batched_ && !open) real.erase(real.begin());
+    if (tensor.dims.empty()) {
+      // The protocol's tensors have at least one dimension.
+      if (real.empty()) tensor.reshape.emplace();
+      tensor.dims = real.empty() ? Shape{1} : real;
+    } else if (const Shape dims = tensor.reshape.value_or(tensor.dims);
+               !open && !ShapeFits(dims, real)) {
+      findings_.Fault(field + (tensor.reshape ? ": reshape" : ": dims"), ShapeText(dims),
+                      absl::StrCat("like the model's, ", ShapeText(real),
+                                   batched_ ? " after its batch dimension" : ""));
+    }
+  }
+
+  const std::string_view kind_;
+  const Specs& real_;
+  const bool batched_;
+  Findings& findings_;
+  std::vector<std::string> claimed_;
+};
+
+}  // namespace
+
+void CompleteOnnxSpec(const OnnxSession& model, ModelSpec& spec, Findings& findings) {
+  if (spec.max_batch_size == 0 && CanBatch(model.inputs) && CanBatch(model.outputs) &&
+      LeavesOutBatch(spec.inputs, model.inputs) && LeavesOutBatch(spec.outputs, model.outputs)) {
+    spec.max_batch_size = kDefaultMaxBatchSize;
+  }
+  if (spec.max_batch_size > 1 && !spec.batching) spec.batching.emplace();
+
+  Completer inputs("input", model.inputs, spec.max_batch_size > 0, findings);
+  Completer outputs("output", model.outputs, spec.max_batch_size > 0, findings);
+  for (const ControlInput& control : spec.controls) {
+    inputs.Claim({.name = control.name, .type = control.type, .dims = {1}});
+  }
+  for (const StateTensor& state : spec.states) {
+    inputs.Claim({.name = state.input, .type = state.type, .dims = state.dims});
+    outputs.Claim({.name = state.output, .type = state.type, .dims = state.dims});
+  }
+  inputs.Complete(spec.inputs, true);
+  outputs.Complete(spec.outputs, spec.outputs.empty());
+  if (spec.outputs.empty()) findings.Fault("the number of outputs", 0, "1 or more");
+}
+
+}  // namespace parley::serving

@@ -1,0 +1,79 @@
+// System shared memory that clients have registered.
+//
+// It is read and written through its descriptor and never mapped. So a client that shrinks its
+// object causes an error and not a SIGBUS, and one that rewrites it cannot undo a check.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace parley::serving {
+
+struct SharedRegion {
+  std::string name;
+  std::string key;  // the POSIX name
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+// A part of a region. It keeps the region open, also once that is unregistered. Thread-safe.
+class SharedSpan {
+ public:
+  const std::string& region_name() const;
+  uint64_t offset() const { return offset_; }
+  uint64_t size() const { return size_; }
+
+  absl::StatusOr<std::string> Read() const;
+  // Writes at its start.
+  absl::Status Write(std::string_view bytes) const;
+
+ private:
+  friend class SharedMemory;
+  struct OpenRegion;
+
+  SharedSpan(std::shared_ptr<const OpenRegion> region, uint64_t offset, uint64_t size)
+      : region_(std::move(region)), offset_(offset), size_(size) {}
+
+  std::shared_ptr<const OpenRegion> region_;
+  uint64_t offset_;
+  uint64_t size_;
+};
+
+// Thread-safe.
+class SharedMemory {
+ public:
+  struct Options {
+    bool allowed = false;
+    int max_regions = 256;
+  };
+
+  explicit SharedMemory(Options options) : options_(options) {}
+
+  absl::Status CheckAllowed() const;
+
+  absl::Status Register(SharedRegion region);
+  // An empty name means all regions. An unknown one is no error.
+  absl::Status Unregister(std::string_view name);
+  // An empty name means all regions.
+  absl::StatusOr<std::vector<SharedRegion>> List(std::string_view name) const;
+
+  absl::StatusOr<SharedSpan> Find(std::string_view name, int64_t offset, int64_t size) const;
+
+ private:
+  const Options options_;
+  mutable std::mutex mutex_;
+  // Guarded by mutex_.
+  std::map<std::string, std::shared_ptr<const SharedSpan::OpenRegion>, std::less<>> regions_;
+};
+
+}  // namespace parley::serving
