@@ -223,11 +223,6 @@ class Bench {
   LoadReport report_;
 };
 
-template <typename Number>
-Flag NumberFlag(const char* name, const char* help, Number* value, double least, double most) {
-  return {.name = name, .help = help, .value = value, .value_name = "N", .range = {{least, most}}};
-}
-
 }  // namespace
 
 Command BenchCommand() {
