@@ -97,7 +97,8 @@ absl::Status Serve(const ServeFlags& flags, const std::vector<serving::Backend>&
   serving::SharedMemory shared_memory(flags.shared_memory);
   serving::Tracer tracer(*std::move(trace_options));
   const serving::Dispatcher dispatcher(models, *sequences, tracer, Clock::System());
-  const serving::Service service{flags.id, models, dispatcher, *sequences, control, shared_memory, tracer};
+  const serving::Service service{flags.id, models,        dispatcher, *sequences,
+                                 control,  shared_memory, tracer};
 
   StopSignals signals;
   PARLEY_ASSIGN_OR_RETURN(const auto server, frontend::GrpcServer::Start(flags.grpc, service));

@@ -58,8 +58,9 @@ std::vector<Flag> NetworkFlags(ServeFlags& flags) {
                  &keepalive.timeout_ms, 1),
       {"--grpc-keepalive-permit-without-calls", "Allow pings with no call open (default: true)",
        &keepalive.permit_without_calls},
-      NumberFlag("--grpc-http2-max-pings-without-data", "Pings to send with no data between; 0 is any",
-                 &keepalive.max_pings_without_data, 0),
+      NumberFlag("--grpc-http2-max-pings-without-data",
+                 "Pings to send with no data between; 0 is any", &keepalive.max_pings_without_data,
+                 0),
       NumberFlag("--grpc-http2-min-recv-ping-interval-without-data",
                  "Milliseconds that a client must leave between pings",
                  &keepalive.min_recv_ping_interval_without_data_ms, 0),
@@ -70,7 +71,8 @@ std::vector<Flag> NetworkFlags(ServeFlags& flags) {
 
 std::vector<Flag> LimitFlags(ServeFlags& flags) {
   return {
-      NumberFlag("--max-streams", "The most sequences at once, over all models", &flags.max_streams, 1),
+      NumberFlag("--max-streams", "The most sequences at once, over all models", &flags.max_streams,
+                 1),
       NumberFlag("--max-calls", "The most gRPC calls open at once", &flags.grpc.max_calls, 1),
       NumberFlag("--max-request-bytes", "The largest request, and the largest encoded file",
                  &flags.grpc.max_request_bytes, 1024),

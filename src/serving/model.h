@@ -40,7 +40,7 @@ struct ModelSpec {
   std::string name;
   int64_t version = 1;
   std::string backend;
-  std::string platform;  // may be empty
+  std::string platform;    // may be empty
   int max_batch_size = 0;  // above 0, tensors have a leading batch dimension
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;

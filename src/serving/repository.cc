@@ -52,9 +52,9 @@ absl::StatusOr<const Repository::Entry*> Repository::EntryOf(std::string_view na
   for (const auto& [key, entry] : models_) {
     if (!entry.served.empty()) names.emplace_back(key);
   }
-  return absl::NotFoundError(
-      absl::StrCat("unknown model ", Quote(name), "; this server has",
-                   names.empty() ? " none loaded" : ": ", absl::StrJoin(names, ", ")));
+  return absl::NotFoundError(absl::StrCat("unknown model ", Quote(name), "; this server has",
+                                          names.empty() ? " none loaded" : ": ",
+                                          absl::StrJoin(names, ", ")));
 }
 
 absl::StatusOr<ModelHandle> Repository::Find(std::string_view name,

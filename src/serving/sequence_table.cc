@@ -37,7 +37,7 @@ struct SequenceTable::Entry {
   bool abandoned() const { return !busy && (end_refused || (carrier && carrier->closed())); }
 
   SequenceKey key;
-  std::weak_ptr<Model> model;  // of the latest START, since a reload keeps the key
+  std::weak_ptr<Model> model;          // of the latest START, since a reload keeps the key
   std::shared_ptr<Sequence> sequence;  // set exactly while the entry holds a slot
   std::shared_ptr<Carrier> carrier;    // of the latest request to have had its turn
   std::deque<Turn> queue;
@@ -190,7 +190,8 @@ void SequenceTable::OnResponse(const EntryPtr& entry, Response response) {
   }
   {
     Turn turn = std::move(entry->current);
-    if (!response.timing) response.timing = {.began = turn.began, .infer = clock_.Now() - turn.began};
+    if (!response.timing)
+      response.timing = {.began = turn.began, .infer = clock_.Now() - turn.began};
     turn.reply(std::move(response));
   }
   if (entry->half_done.exchange(true)) Pump(entry);
@@ -273,7 +274,8 @@ void SequenceTable::Lose(Carrier& carrier) {
 }
 
 bool SequenceTable::IsOpenOn(const Model& model, const Request& request) const {
-  const SequenceKey key{model.spec().name, model.spec().version, request.owner, request.sequence_id};
+  const SequenceKey key{model.spec().name, model.spec().version, request.owner,
+                        request.sequence_id};
   ModelHandle begun_on;  // released after the lock
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(key);

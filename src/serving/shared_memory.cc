@@ -129,8 +129,8 @@ absl::Status SharedMemory::Register(SharedRegion region) {
                                                  " is registered already; unregister it first"));
   }
   if (std::ssize(regions_) >= options_.max_regions) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat(regions_.size(), " regions are registered (--max-shm-regions); unregister one"));
+    return absl::ResourceExhaustedError(absl::StrCat(
+        regions_.size(), " regions are registered (--max-shm-regions); unregister one"));
   }
   regions_.emplace(opened->name, opened);
   return absl::OkStatus();

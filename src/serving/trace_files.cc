@@ -19,8 +19,8 @@ void TraceFiles::Append(std::string_view objects, int64_t portion) {
 absl::Status TraceFiles::Write(std::string_view objects, int64_t portion) {
   bytes_ += objects.size();
   if (bytes_ > max_bytes_) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "they have reached ", max_bytes_, " bytes (--trace-config triton,max-bytes=N)"));
+    return absl::ResourceExhaustedError(absl::StrCat("they have reached ", max_bytes_,
+                                                     " bytes (--trace-config triton,max-bytes=N)"));
   }
   if (path_.empty()) {
     LogInfo(absl::StrCat("trace: [", objects, "]"));
@@ -29,7 +29,8 @@ absl::Status TraceFiles::Write(std::string_view objects, int64_t portion) {
   List& list = portion > 0 ? numbered_ : whole_;
   if (portion > 0 && list.traces >= portion) list = {};
   if (list.traces++ == 0) {
-    list.file.open(portion > 0 ? absl::StrCat(path_.string(), ".", next_number_++) : path_.string());
+    list.file.open(portion > 0 ? absl::StrCat(path_.string(), ".", next_number_++)
+                               : path_.string());
     list.file << "[{\"parley_trace_version\":" << kFormatVersion << "}";
   } else {
     list.file.seekp(-1, std::ios::cur);  // over the closing bracket

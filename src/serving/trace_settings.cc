@@ -34,7 +34,8 @@ absl::Status ReadNumber(const std::string& key, const Texts& texts, int64_t leas
   if (texts.size() == 1 && absl::SimpleAtoi(texts[0], &number.emplace()) && *number >= least) {
     return absl::OkStatus();
   }
-  return Invalid(key, " is ", Quote(texts[0]), ", but must be one whole number from ", least, " up");
+  return Invalid(key, " is ", Quote(texts[0]), ", but must be one whole number from ", least,
+                 " up");
 }
 
 absl::Status Apply(const std::string& key, const Texts& texts, TraceSettings& settings) {

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.certificates import write_certificates
+
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -91,3 +93,8 @@ def sample():
 def transcribe(parley, model_dir):
     """Runs `parley transcribe` with that model."""
     return functools.partial(parley, "transcribe", "--model", model_dir)
+
+
+@pytest.fixture(scope="session")
+def keys(tmp_path_factory):
+    return write_certificates(tmp_path_factory.mktemp("keys"))

@@ -45,21 +45,22 @@ Request With(Request request, uint64_t priority, Clock::Duration timeout = {}) {
 // A model that copies its input, takes a millisecond over it, and fails on kPoison.
 struct Copier {
   explicit Copier(std::optional<BatchingPolicy> policy, serving::QueueLimits limits = {}) {
-    const auto compute = [this](std::span<const Tensor> inputs, std::span<const std::string>)
-        -> absl::StatusOr<std::vector<Tensor>> {
+    const auto compute = [this](
+                             std::span<const Tensor> inputs,
+                             std::span<const std::string>) -> absl::StatusOr<std::vector<Tensor>> {
       batches.push_back(ValuesOf(inputs[0]));
       h.clock.Advance(1ms);
       if (std::ranges::count(batches.back(), kPoison) > 0) return absl::OutOfRangeError("poison");
       return std::vector<Tensor>{{"OUT", DataType::kInt32, inputs[0].shape, inputs[0].data}};
     };
-    h.model = serving::MakeBatchedModel({.name = "copier",
-                                         .max_batch_size = 4,
-                                         .inputs = {{"IN", DataType::kInt32, {-1}}},
-                                         .outputs = {{"OUT", DataType::kInt32, {-1}}},
-                                         .has_sequences = false,
-                                         .batching = std::move(policy)},
-                                        compute, {},
-                                        {.limits = limits, .executor = &h.executor, .clock = &h.clock});
+    h.model = serving::MakeBatchedModel(
+        {.name = "copier",
+         .max_batch_size = 4,
+         .inputs = {{"IN", DataType::kInt32, {-1}}},
+         .outputs = {{"OUT", DataType::kInt32, {-1}}},
+         .has_sequences = false,
+         .batching = std::move(policy)},
+        compute, {}, {.limits = limits, .executor = &h.executor, .clock = &h.clock});
   }
 
   void SendEach(std::initializer_list<int32_t> values) const {
@@ -130,7 +131,8 @@ TEST(DynamicBatcher, ServesUrgentRequestsFirst) {
 
 TEST(DynamicBatcher, RefusesWhatTimesOutInTheQueue) {
   for (const bool may_override : {false, true}) {
-    Copier model(BatchingPolicy{.default_queue = {.timeout = 5s, .allow_timeout_override = may_override}});
+    Copier model(
+        BatchingPolicy{.default_queue = {.timeout = 5s, .allow_timeout_override = may_override}});
     const auto hasty = model.h.Send(With(Rows(1), 0, 1s));
     const auto patient = model.h.Send(With(Rows(2), 0, 9s));
     model.h.clock.Advance(1s);
@@ -144,8 +146,8 @@ TEST(DynamicBatcher, RefusesWhatTimesOutInTheQueue) {
 
 TEST(DynamicBatcher, DelaysWhatTimesOutIfTheLevelSaysSo) {
   Copier model(BatchingPolicy{.priority_levels = 2,
-                .default_priority = 1,
-                .queues = {{1, {.timeout = 1s, .delay = true}}}});
+                              .default_priority = 1,
+                              .queues = {{1, {.timeout = 1s, .delay = true}}}});
   model.SendEach({1});
   model.h.Send(With(Rows(2), 2));
   model.h.clock.Advance(1s);
@@ -172,11 +174,12 @@ TEST(DynamicBatcher, HasLimits) {
 void RunRandomRequests(unsigned seed) {
   std::mt19937 random(seed);
   const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
-  Copier model(BatchingPolicy{.preferred_sizes = {1 + below(4)},
-                .max_delay = below(3) * 2ms,
-                .priority_levels = 3,
-                .default_priority = 2,
-                .default_queue = {.allow_timeout_override = true, .delay = below(2) == 0}});
+  Copier model(
+      BatchingPolicy{.preferred_sizes = {1 + below(4)},
+                     .max_delay = below(3) * 2ms,
+                     .priority_levels = 3,
+                     .default_priority = 2,
+                     .default_queue = {.allow_timeout_override = true, .delay = below(2) == 0}});
   std::vector<std::pair<Request, Harness::Responses>> sent;
   for (int32_t step = 0; step < 300; ++step) {
     Request request = With(Rows(below(10) == 0 ? kPoison : step, 1 + below(3), 1 + below(2)),

@@ -36,7 +36,8 @@ absl::StatusOr<Owned<X509>> ReadCertificate(const std::string& file, std::string
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> MakeCredentials(const TlsOptions& options) {
+absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> MakeCredentials(
+    const TlsOptions& options) {
   if (!options.enabled && !options.mutual) return grpc::InsecureServerCredentials();
   grpc::SslServerCredentialsOptions tls(
       options.mutual ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY

@@ -93,9 +93,10 @@ void Order(const Service& server, std::string_view request, Answer answer) {
     std::move(answer)(order.status());
     return;
   }
-  (server.control.*kOrder)(*std::move(order), [answer = std::move(answer)](absl::Status status) mutable {
-    std::move(answer)(status.ok() ? absl::StatusOr<std::string>("") : status);
-  });
+  (server.control.*kOrder)(
+      *std::move(order), [answer = std::move(answer)](absl::Status status) mutable {
+        std::move(answer)(status.ok() ? absl::StatusOr<std::string>("") : status);
+      });
 }
 
 absl::Status SystemStatus(const Service& server, const pb::SystemSharedMemoryStatusRequest& in,

@@ -43,7 +43,9 @@ absl::Status ServerMetadata(const Service& server, const pb::ServerMetadataReque
                             pb::ServerMetadataResponse& out) {
   out.set_name(server.name);
   out.set_version(PARLEY_VERSION);
-  for (const char* extension : {"classification", "sequence", "model_repository", "model_repository(unload_dependents)", "schedule_policy", "model_configuration", "parameters", "statistics", "trace", "logging"}) {
+  for (const char* extension :
+       {"classification", "sequence", "model_repository", "model_repository(unload_dependents)",
+        "schedule_policy", "model_configuration", "parameters", "statistics", "trace", "logging"}) {
     out.add_extensions(extension);
   }
   if (server.shared_memory.CheckAllowed().ok()) out.add_extensions("system_shared_memory");

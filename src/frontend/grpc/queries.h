@@ -21,7 +21,7 @@ struct NamedQuery {
 };
 
 // UNIMPLEMENTED for an unknown method.
-void AnswerQuery(std::string_view method, std::string_view request,
-                 const serving::Service& service, Answer answer);
+void AnswerQuery(std::string_view method, std::string_view request, const serving::Service& service,
+                 Answer answer);
 
 }  // namespace parley::frontend

@@ -29,7 +29,8 @@ absl::StatusOr<std::string> Pack(const Values& values) {
     const auto element = static_cast<Element>(value);
     if constexpr (sizeof(element) < sizeof(value)) {
       if (!std::in_range<Element>(value)) {
-        return Invalid("the typed contents have the value ", value, ", which the datatype cannot hold");
+        return Invalid("the typed contents have the value ", value,
+                       ", which the datatype cannot hold");
       }
     }
     std::memcpy(next, &element, sizeof(element));
@@ -39,7 +40,8 @@ absl::StatusOr<std::string> Pack(const Values& values) {
 }
 
 // FP16 and BF16 have no typed form, so they come out empty and fail the check of their size.
-absl::StatusOr<std::string> PackContents(DataType type, const inference::InferTensorContents& contents) {
+absl::StatusOr<std::string> PackContents(DataType type,
+                                         const inference::InferTensorContents& contents) {
   if (type == DataType::kBool) return Pack<uint8_t>(contents.bool_contents());
   if (type == DataType::kUint8) return Pack<uint8_t>(contents.uint_contents());
   if (type == DataType::kUint16) return Pack<uint16_t>(contents.uint_contents());
@@ -103,7 +105,8 @@ class InputReader {
   absl::StatusOr<std::string> DataOf(const ModelInferRequest::InferInputTensor& input,
                                      DataType type) {
     PARLEY_ASSIGN_OR_RETURN(const auto shared, SharedSpanOf(input, memory_));
-    if (!shared && message_.raw_input_contents().empty()) return PackContents(type, input.contents());
+    if (!shared && message_.raw_input_contents().empty())
+      return PackContents(type, input.contents());
     if (input.has_contents()) {
       return Invalid("input ", Quote(input.name()), " has typed contents beside ",
                      shared ? "shared memory" : "raw_input_contents",

@@ -127,8 +127,8 @@ bool HasTooManyFields(grpc::ByteBuffer& buffer) {
   return count > kMaxFields;
 }
 
-Request DecodeMessage(ModelInferRequest& message, const serving::Service& service,
-                      size_t max_bytes, Echo& echo) {
+Request DecodeMessage(ModelInferRequest& message, const serving::Service& service, size_t max_bytes,
+                      Echo& echo) {
   Request request{.id = message.id()};
   echo.id = std::move(*message.mutable_id());
   // All are read even after a fault, so that the sequence still learns of its START or END.

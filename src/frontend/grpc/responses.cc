@@ -67,7 +67,8 @@ void AddResponse(const Echo& echo, serving::Response& response, bool with_flag, 
   google::protobuf::Arena arena(scratch.data(), scratch.size());
   auto& message = *google::protobuf::Arena::Create<ModelInferResponse>(&arena);
   message.set_id(echo.id);
-  if (with_flag) (*message.mutable_parameters())["triton_final_response"].set_bool_param(response.final);
+  if (with_flag)
+    (*message.mutable_parameters())["triton_final_response"].set_bool_param(response.final);
   if (echo.model != nullptr) {
     message.set_model_name(echo.model->spec().name);
     message.set_model_version(absl::StrCat(echo.model->spec().version));
@@ -82,7 +83,8 @@ void AddResponse(const Echo& echo, serving::Response& response, bool with_flag, 
   slices.push_back(Serialize(message));
   if (!large) return;
   for (serving::Tensor& tensor : response.outputs) {
-    slices.push_back(FieldHead(ModelInferResponse::kRawOutputContentsFieldNumber, tensor.data.size()));
+    slices.push_back(
+        FieldHead(ModelInferResponse::kRawOutputContentsFieldNumber, tensor.data.size()));
     slices.push_back(Adopt(std::move(tensor.data)));
   }
 }

@@ -53,8 +53,8 @@ class Server final : public GrpcServer, private grpc::CallbackGenericService {
     builder.SetMaxReceiveMessageSize(options.max_request_bytes);
     builder.RegisterCallbackGenericService(this);
     int port = 0;
-    builder.AddListeningPort(HostAndPort(options.host, options.port),
-                             std::move(credentials), &port);
+    builder.AddListeningPort(HostAndPort(options.host, options.port), std::move(credentials),
+                             &port);
     server_ = builder.BuildAndStart();
     address_ = HostAndPort(options.host, port);
   }
@@ -93,7 +93,7 @@ class Server final : public GrpcServer, private grpc::CallbackGenericService {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const GrpcOptions& options,
-const serving::Service& service) {
+                                                              const serving::Service& service) {
   PARLEY_ASSIGN_OR_RETURN(auto credentials, MakeCredentials(options.tls));
   auto server = std::make_unique<Server>(options, std::move(credentials), service);
   if (server->listening()) return server;

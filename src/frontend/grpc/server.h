@@ -34,7 +34,7 @@ struct GrpcOptions {
   std::string host = "127.0.0.1";
   int port = 8001;  // 0 picks a free one
   int max_request_bytes = 256 << 20;
-  int max_calls = 10'000;  // streams and unary inference calls, open at once
+  int max_calls = 10'000;                     // streams and unary inference calls, open at once
   std::string response_compression = "none";  // or "low", "medium" or "high"
   TlsOptions tls;
   KeepaliveOptions keepalive;

@@ -21,7 +21,8 @@ absl::Status ParseQuery(std::string_view request, Message& message) {
 }
 
 template <typename In, typename Out>
-absl::StatusOr<std::string> RunTyped(absl::Status (*query)(const serving::Service&, const In&, Out&),
+absl::StatusOr<std::string> RunTyped(absl::Status (*query)(const serving::Service&, const In&,
+                                                           Out&),
                                      const serving::Service& service, std::string_view request) {
   if (request.size() > kMaxQueryBytes) {
     return serving::Invalid("the request has more than ", kMaxQueryBytes, " bytes");

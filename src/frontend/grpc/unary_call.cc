@@ -15,7 +15,8 @@ class UnaryCall final : public Call {
 
   void Start(const absl::Status& admitted) {
     // A probe must not take a busy server for a dead one.
-    if (admitted.ok() || method_ == "ServerLive" || method_ == "ServerReady" || method_ == kHealthCheck) {
+    if (admitted.ok() || method_ == "ServerLive" || method_ == "ServerReady" ||
+        method_ == kHealthCheck) {
       StartRead(&buffer_);
     } else {
       Fail(admitted);

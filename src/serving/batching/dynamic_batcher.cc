@@ -14,7 +14,8 @@ namespace {
 constexpr int kMaxPassedOver = 64;
 
 bool CanJoin(const Request& a, const Request& b) {
-  return a.inputs.size() == b.inputs.size() && std::ranges::all_of(a.inputs, [&](const Tensor& own) {
+  return a.inputs.size() == b.inputs.size() &&
+         std::ranges::all_of(a.inputs, [&](const Tensor& own) {
            const Tensor* other = b.FindInput(own.name);
            return other != nullptr && std::ranges::equal(std::span(own.shape).subspan(1),
                                                          std::span(other->shape).subspan(1));
@@ -165,7 +166,8 @@ void DynamicBatcher::Work() {
   {
     const std::lock_guard lock(mutex_);
     const Choice choice = queue_.empty() ? Choice() : Choose();
-    for (const auto waiting : choice.wait_until ? std::span<const Queue::iterator>() : choice.batch) {
+    for (const auto waiting :
+         choice.wait_until ? std::span<const Queue::iterator>() : choice.batch) {
       Job job = Remove(waiting);
       const bool lost = job.request.carrier != nullptr && job.request.carrier->lost();
       (lost ? cancelled : batch).push_back(std::move(job));

@@ -20,7 +20,8 @@ using ConfigPtr = std::shared_ptr<const inference::ModelConfig>;
 absl::StatusOr<ConfigPtr> ReadConfigFile(const std::filesystem::path& path);
 absl::StatusOr<ConfigPtr> ParseConfigJson(std::string_view json);
 
-// Every value and empty message that is set, by a path such as "input.reshape.shape". Sorted, and each once.
+// Every value and empty message that is set, by a path such as "input.reshape.shape". Sorted, and
+// each once.
 std::vector<std::string> ListSettings(const inference::ModelConfig& config);
 
 }  // namespace parley::serving

@@ -23,13 +23,26 @@ using inference::ModelConfig;
 constexpr int kMaxInstances = 1024;
 
 // By every back end. Each reports the parameters that it does not know by itself.
-constexpr std::string_view kAlwaysHonoured[] = {
-    "name", "backend", "platform", "version_policy", "max_batch_size", "parameters",
-    "model_transaction_policy", "input.name", "input.data_type", "input.dims", "input.optional",
-    "input.allow_ragged_batch", "output.name", "output.data_type", "output.dims",
-    "instance_group.name", "instance_group.kind", "sequence_batching.control_input",
-    "sequence_batching.max_sequence_idle_microseconds",
-    "sequence_batching.oldest.max_candidate_sequences"};
+constexpr std::string_view kAlwaysHonoured[] = {"name",
+                                                "backend",
+                                                "platform",
+                                                "version_policy",
+                                                "max_batch_size",
+                                                "parameters",
+                                                "model_transaction_policy",
+                                                "input.name",
+                                                "input.data_type",
+                                                "input.dims",
+                                                "input.optional",
+                                                "input.allow_ragged_batch",
+                                                "output.name",
+                                                "output.data_type",
+                                                "output.dims",
+                                                "instance_group.name",
+                                                "instance_group.kind",
+                                                "sequence_batching.control_input",
+                                                "sequence_batching.max_sequence_idle_microseconds",
+                                                "sequence_batching.oldest.max_candidate_sequences"};
 
 // Sizes are multiplied without a sign, where overflow is harmless.
 bool HoldSameElements(const Shape& a, const Shape& b) {
@@ -66,7 +79,8 @@ std::vector<TensorSpec> ReadTensors(std::string_view kind, const Messages& messa
   std::vector<TensorSpec> tensors;
   for (const auto& message : messages) {
     const std::string field = absl::StrCat(kind, " ", Shorten(message.name(), 100));
-    if (FindTensor(tensors, message.name())) findings.Fault(field, "declared twice", "declared once");
+    if (FindTensor(tensors, message.name()))
+      findings.Fault(field, "declared twice", "declared once");
     tensors.push_back(ReadTensor(message, field, findings));
   }
   return tensors;
@@ -142,8 +156,8 @@ void AssignBackend(const ModelConfig& config, const Backend& backend, ModelSpec&
   }
 }
 
-std::vector<int64_t> ChooseVersions(const ModelConfig& config,
-                                    std::vector<int64_t> present, Findings& findings) {
+std::vector<int64_t> ChooseVersions(const ModelConfig& config, std::vector<int64_t> present,
+                                    Findings& findings) {
   const inference::ModelVersionPolicy& policy = config.version_policy();
   if (policy.has_all()) return present;
   if (!policy.has_specific()) {

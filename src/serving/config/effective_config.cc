@@ -14,8 +14,9 @@ template <typename Messages>
 void DescribeTensors(const std::vector<TensorSpec>& tensors, Messages& messages) {
   for (const TensorSpec& tensor : tensors) {
     if (!tensor.listed) continue;
-    const auto declared = std::ranges::find_if(
-        messages, [&](const auto& message) { return absl::EqualsIgnoreCase(message.name(), tensor.name); });
+    const auto declared = std::ranges::find_if(messages, [&](const auto& message) {
+      return absl::EqualsIgnoreCase(message.name(), tensor.name);
+    });
     // Only a back end that ignores letter case has changed a name.
     const bool is_new = declared == messages.end() ||
                         (declared->name() != tensor.name && FindTensor(tensors, declared->name()));

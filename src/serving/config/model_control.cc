@@ -100,7 +100,8 @@ absl::Status ModelControl::Start() {
 
 absl::StatusOr<ModelPlan> ModelControl::Plan(const std::string& name, const Folders& folders) {
   // Taken before the files are read, so that a change during the load is seen by the next poll.
-  if (const auto found = folders.find(name); options_.mode == ControlMode::kPoll && found != folders.end()) {
+  if (const auto found = folders.find(name);
+      options_.mode == ControlMode::kPoll && found != folders.end()) {
     const size_t fingerprint = Fingerprint(found->second[0]);
     const std::lock_guard lock(mutex_);
     records_[name].fingerprint = fingerprint;
@@ -215,7 +216,8 @@ void ModelControl::Queue(const std::string& name, Order order) {
   absl::Status refusal;
   if (options_.mode != ControlMode::kExplicit) {
     refusal = absl::UnavailableError(
-        "loading and unloading are turned off; start the server with --model-control-mode explicit");
+        "loading and unloading are turned off; start the server with --model-control-mode "
+        "explicit");
   }
   refusal.Update(CheckModelName(name));
   std::unique_lock lock(mutex_);

@@ -82,7 +82,8 @@ void ReadLabels(const fs::path& folder, ModelSpec& spec, Findings& findings) {
 
 const Backend* ChooseBackend(const ModelSource& source, std::span<const Backend> backends,
                              Findings& findings) {
-  const std::string& named = source.spec.backend.empty() ? source.spec.platform : source.spec.backend;
+  const std::string& named =
+      source.spec.backend.empty() ? source.spec.platform : source.spec.backend;
   const auto found = std::ranges::find_if(backends, [&](const Backend& backend) {
     if (named.empty()) return backend.recognizes && backend.recognizes(source);
     return absl::EqualsIgnoreCase(named, backend.name) || named == backend.platform;

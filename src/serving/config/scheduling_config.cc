@@ -43,7 +43,8 @@ BatchingPolicy ReadDynamic(const inference::ModelConfig& config, Findings& findi
   policy.default_queue = ReadQueue(message.default_queue_policy());
   const auto check_level = [&](std::string_view field, uint64_t level) {
     if (level >= 1 && level <= policy.priority_levels) return;
-    findings.Fault(field, level, absl::StrCat("from 1 to priority_levels (", policy.priority_levels, ")"));
+    findings.Fault(field, level,
+                   absl::StrCat("from 1 to priority_levels (", policy.priority_levels, ")"));
   };
   if (policy.priority_levels > 0) {
     policy.default_priority = message.default_priority_level();

@@ -5,6 +5,7 @@ import pytest
 import soundfile
 
 from tests.e2e.server.harness import MODEL, Server
+from tests.fixtures import models
 
 
 @pytest.fixture(scope="session")
@@ -44,3 +45,34 @@ def built_models():
     folder = os.environ.get("PARLEY_TEST_MODELS", "")
     assert folder and Path(folder).is_dir(), "PARLEY_TEST_MODELS names no folder; use ./dev test"
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def fixture_program(parley):
+    """`parley serve`, with the back ends that the example models need."""
+    return parley.path.with_name("parley_fixture_server")
+
+
+@pytest.fixture(scope="session")
+def example_repository(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("examples")
+    models.write_all(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def serve_examples(fixture_program, example_repository):
+    """Starts a server of the example models with more flags. Use it in a `with`."""
+    return lambda *flags: Server(fixture_program, "--model-repository", example_repository, *flags)
+
+
+@pytest.fixture(scope="session")
+def shared_examples(serve_examples):
+    with serve_examples("--allow-client-shm", "--exit-timeout-secs", 1) as running:
+        yield running
+
+
+@pytest.fixture
+def examples(shared_examples):
+    yield shared_examples
+    shared_examples.close_clients()

@@ -24,7 +24,8 @@ std::string FileName(const ModelSpec& spec) {
 std::optional<fs::path> FindFile(const ModelSource& source) {
   const std::string name = FileName(source.spec);
   for (const fs::path& folder : source.folders) {
-    for (const fs::path& file : {folder / name, folder / name / kUsualName, folder / "onnx" / name}) {
+    for (const fs::path& file :
+         {folder / name, folder / name / kUsualName, folder / "onnx" / name}) {
       if (std::error_code ignored; fs::is_regular_file(file, ignored)) return file;
     }
   }
@@ -44,34 +45,35 @@ absl::StatusOr<ModelHandle> Load(ModelSource source, const fs::path& file,
 }  // namespace
 
 Backend OnnxBackend(const BatchedModelOptions& options) {
-  return {
-      .name = "onnxruntime",
-      .platform = "onnxruntime_onnx",
-      .honours = {"input.reshape", "input.format", "output.reshape", "output.label_filename",
-                  "default_model_filename", "dynamic_batching", "instance_group.count",
-                  "optimization.graph", "sequence_batching.oldest",
-                  "sequence_batching.direct.max_queue_delay_microseconds",
-                  "sequence_batching.state.input_name", "sequence_batching.state.output_name",
-                  "sequence_batching.state.data_type", "sequence_batching.state.dims",
-                  "sequence_batching.state.initial_state"},
-      .recognizes =
-          [](const ModelSource& source) {
-            return FileName(source.spec).ends_with(".onnx") && FindFile(source);
-          },
-      .plan = [options](ModelSource source, Findings& findings) -> Backend::Load {
-        const std::optional<fs::path> file = FindFile(source);
-        if (!file) {
-          findings.Fault("the model's file", "missing",
-                         absl::StrCat(Quote(FileName(source.spec)), " in ", source.folders[0].string()));
-        }
-        if (source.spec.decoupled) findings.Fault("decoupled", "true", "false for an ONNX model");
-        for (const auto& [key, value] : source.spec.parameters) {
-          findings.unused.push_back("parameter " + Quote(key));
-        }
-        return [source = std::move(source), file, options](Findings& more) {
-          return Load(source, *file, options, more);
-        };
-      }};
+  return {.name = "onnxruntime",
+          .platform = "onnxruntime_onnx",
+          .honours = {"input.reshape", "input.format", "output.reshape", "output.label_filename",
+                      "default_model_filename", "dynamic_batching", "instance_group.count",
+                      "optimization.graph", "sequence_batching.oldest",
+                      "sequence_batching.direct.max_queue_delay_microseconds",
+                      "sequence_batching.state.input_name", "sequence_batching.state.output_name",
+                      "sequence_batching.state.data_type", "sequence_batching.state.dims",
+                      "sequence_batching.state.initial_state"},
+          .recognizes =
+              [](const ModelSource& source) {
+                return FileName(source.spec).ends_with(".onnx") && FindFile(source);
+              },
+          .plan = [options](ModelSource source, Findings& findings) -> Backend::Load {
+            const std::optional<fs::path> file = FindFile(source);
+            if (!file) {
+              findings.Fault(
+                  "the model's file", "missing",
+                  absl::StrCat(Quote(FileName(source.spec)), " in ", source.folders[0].string()));
+            }
+            if (source.spec.decoupled)
+              findings.Fault("decoupled", "true", "false for an ONNX model");
+            for (const auto& [key, value] : source.spec.parameters) {
+              findings.unused.push_back("parameter " + Quote(key));
+            }
+            return [source = std::move(source), file, options](Findings& more) {
+              return Load(source, *file, options, more);
+            };
+          }};
 }
 
 }  // namespace parley::serving

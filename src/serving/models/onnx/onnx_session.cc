@@ -124,14 +124,15 @@ absl::StatusOr<OnnxSession> OnnxSession::Open(const std::filesystem::path& file,
   options.SetGraphOptimizationLevel(OptimizationOf(graph_level));
   const auto session = std::make_shared<Ort::Session>(Environment(), file.c_str(), options);
   OnnxSession opened;
-  for (size_t i = 0; std::string & name : session->GetInputNames()) {
+  for (size_t i = 0; std::string& name : session->GetInputNames()) {
     opened.inputs.push_back(Describe(std::move(name), session->GetInputTypeInfo(i++)));
   }
-  for (size_t i = 0; std::string & name : session->GetOverridableInitializerNames()) {
-    opened.inputs.push_back(Describe(std::move(name), session->GetOverridableInitializerTypeInfo(i++)));
+  for (size_t i = 0; std::string& name : session->GetOverridableInitializerNames()) {
+    opened.inputs.push_back(
+        Describe(std::move(name), session->GetOverridableInitializerTypeInfo(i++)));
     opened.inputs.back().optional = true;
   }
-  for (size_t i = 0; std::string & name : session->GetOutputNames()) {
+  for (size_t i = 0; std::string& name : session->GetOutputNames()) {
     opened.outputs.push_back(Describe(std::move(name), session->GetOutputTypeInfo(i++)));
   }
   opened.compute = [session](std::span<const Tensor> inputs, std::span<const std::string> outputs) {

@@ -47,8 +47,8 @@ class Completer {
       const bool known = FindTensor(declared, own.name) || std::ranges::count(claimed_, own.name);
       if (known || own.optional || !add_rest) continue;
       if (own.type == DataType::kInvalid && kind_ == "output") {
-        findings_.warnings.push_back(absl::StrCat("the output ", Quote(own.name),
-                                                  " is no tensor of the protocol, and is left out"));
+        findings_.warnings.push_back(absl::StrCat(
+            "the output ", Quote(own.name), " is no tensor of the protocol, and is left out"));
       } else {
         Check(declared.emplace_back(TensorSpec{.name = own.name}));
       }
@@ -60,7 +60,8 @@ class Completer {
     const std::string field = absl::StrCat(kind_, " ", Quote(tensor.name));
     const TensorSpec* own = FindTensor(real_, tensor.name);
     if (own == nullptr) {
-      findings_.Fault(absl::StrCat(kind_, ": name"), Quote(tensor.name), "one of " + NamesOf(real_));
+      findings_.Fault(absl::StrCat(kind_, ": name"), Quote(tensor.name),
+                      "one of " + NamesOf(real_));
       return;
     }
     if (own->type == DataType::kInvalid) {
