@@ -36,3 +36,5 @@ dependencies:
   # Tests
   - gtest=1.17  # rapidcheck holds it at this version
   - rapidcheck=2023.4.13
+  - pkgconf=2.5  # pkg-config stalls on gRPC's dependencies
+  - zlib=1.3  # gRPC's pkg-config file requires it
