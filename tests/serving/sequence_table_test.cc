@@ -237,7 +237,7 @@ class RandomClients {
     Request request = Chunk(id == 0 ? serving::SequenceId() : id, flags,
                             {Below(12) == 0 ? NAN : static_cast<float>(index)}, std::move(carrier));
     if (Below(12) == 0) request.outputs = {"NO_SUCH_OUTPUT"};
-    h_.table->Submit(h_.model, std::move(request), [=, this](const Response& response) {
+    h_.dispatcher.Submit(h_.model, std::move(request), [=, this](const Response& response) {
       finals_[index] += response.final ? 1 : 0;
       if (!response.status.ok()) return;
       std::string& heard = heard_[id];
