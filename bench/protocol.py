@@ -15,9 +15,8 @@ import numpy as np
 import onnx
 import tritonclient.grpc as triton
 
-from bench import perf_analyzer
 from bench.options import above_zero, describe_machine, positive
-from bench.process import BenchError, pinned, two_cores
+from bench.process import BenchError, capture, check, pinned, two_cores
 from bench.report import Findings, table, verdict
 from bench.server import cpu_seconds, start_parley
 from tests.models import tools
@@ -118,7 +117,7 @@ def _servers(program: Path, scratch: Path, core: int) -> Iterator[dict[str, Endp
 
 
 def _check_copy(name: str, server: Endpoint, floats: int) -> None:
-    """perf_analyzer does not look at the answers."""
+    """The load generator looks only at the size of an answer."""
     values = np.random.default_rng(0).random(floats, dtype=np.float32)
     tensor = triton.InferInput("INPUT0", [floats], "FP32").set_data_from_numpy(values)
     with triton.InferenceServerClient(server.address) as client:
@@ -135,28 +134,28 @@ def _totals(server: Endpoint) -> Totals:
     return Totals(stats.success.count, cpu_us, stats.success.ns / 1e3, stats.compute_infer.ns / 1e3)
 
 
-def figures(profile: perf_analyzer.Profile, before: Totals, after: Totals) -> Figures:
+def figures(load: Mapping[str, float], before: Totals, after: Totals) -> Figures:
     requests = after.requests - before.requests
     if requests <= 0:
         raise BenchError("the server's statistics count no request")
     model_us = (after.model_us - before.model_us) / requests
     return Figures(
-        profile.requests_per_second,
-        profile.p50_us,
-        profile.p99_us,
+        **load,
         cpu_us=(after.cpu_us - before.cpu_us) / requests,
         model_us=model_us,
         scheduling_us=(after.request_us - before.request_us) / requests - model_us,
     )
 
 
-def _measure(server: Endpoint, case: Case, seconds: float, core: int) -> Figures:
-    flags = [f"--shape=INPUT0:{case.floats}", f"--concurrency-range={case.in_flight}"]
-    flags += ["--async", "--max-threads=1"] if case.in_flight > 1 else []
-    flags += ["--streaming"] if case.streaming else []
+def measure(
+    program: Path, server: Endpoint, case: Case, seconds: float, core: int | None
+) -> Figures:
+    generator = program.with_name("protocol_load")
+    settings = [case.floats, case.in_flight, seconds, "stream" if case.streaming else "unary"]
     before = _totals(server)
-    profile = perf_analyzer.profile(server.address, MODEL, seconds, flags, core)
-    return figures(profile, before, _totals(server))
+    done = capture(pinned([generator, server.address, *map(str, settings)], core))
+    check(done, generator)
+    return figures(json.loads(done.stdout), before, _totals(server))
 
 
 def medians(runs: Sequence[Figures]) -> Figures:
@@ -201,11 +200,12 @@ def report(results: Mapping[str, Mapping[str, Figures]]) -> Findings:
 def run(arguments: argparse.Namespace) -> bool:
     core, load_core = two_cores()
     machine = f"{describe_machine()}; Triton 2.51.0; one core for each server."
+    program = arguments.program.resolve()
     results = {}
     try:
         with (
             tempfile.TemporaryDirectory(prefix="parley-bench-") as scratch,
-            _servers(arguments.program.resolve(), Path(scratch), core) as servers,
+            _servers(program, Path(scratch), core) as servers,
         ):
             for key in arguments.cases:
                 runs: dict[str, list[Figures]] = {name: [] for name in servers}
@@ -216,7 +216,7 @@ def run(arguments: argparse.Namespace) -> bool:
                     for name, server in servers.items():
                         print(f"{CASES[key].title}: {name}", file=sys.stderr, flush=True)
                         runs[name].append(
-                            _measure(server, CASES[key], arguments.seconds, load_core)
+                            measure(program, server, CASES[key], arguments.seconds, load_core)
                         )
                 results[key] = {name: medians(series) for name, series in runs.items()}
     except TritonError as error:
@@ -232,7 +232,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
     add = parser.add_argument
     add("--cases", nargs="+", choices=list(CASES), default=list(CASES))
-    add("--seconds", type=above_zero, default=6, metavar="S", help="the length of each run")
+    add("--seconds", type=above_zero, default=5, metavar="S", help="the length of each run")
     add("--repeats", type=positive, default=3, metavar="N", help="report the median of N runs")
     for flag, default, meaning in [
         ("--json", ROOT / "build/bench/protocol.json", "the file that receives the results"),

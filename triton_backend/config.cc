@@ -60,10 +60,9 @@ std::vector<TensorSpec> ReadTensors(const Json& list) {
 Json WriteTensors(const std::vector<TensorSpec>& tensors) {
   Json list = Json::array();
   for (const TensorSpec& tensor : tensors) {
-    const bool bytes = tensor.type == serving::DataType::kBytes;
     Json& item = list.emplace_back();
     item["name"] = tensor.name;
-    item["data_type"] = absl::StrCat("TYPE_", bytes ? "STRING" : DataTypeName(tensor.type));
+    item["data_type"] = ConfigName(tensor.type);
     item["dims"] = tensor.dims;
     if (tensor.optional) item["optional"] = true;
     // Otherwise Triton batches only chunks of one size.

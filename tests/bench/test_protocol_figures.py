@@ -1,18 +1,17 @@
 import pytest
 
-from bench.perf_analyzer import Profile
 from bench.process import BenchError
 from bench.protocol import OURS, PEER, Figures, Totals, figures, medians, report
 
-PROFILE = Profile(5000, 150, 400, 0, "")
+LOAD = {"requests_per_second": 5000, "p50_us": 150, "p99_us": 400}
 
 
 def test_a_run_counts_only_its_own_requests():
-    row = figures(PROFILE, Totals(10, 9000, 800, 100), Totals(110, 29000, 5800, 1100))
+    row = figures(LOAD, Totals(10, 9000, 800, 100), Totals(110, 29000, 5800, 1100))
     assert row == Figures(5000, 150, 400, cpu_us=200, model_us=10, scheduling_us=40)
     assert row.overhead_us == 190
     with pytest.raises(BenchError, match="no request"):
-        figures(PROFILE, Totals(10, 0, 0, 0), Totals(10, 5, 0, 0))
+        figures(LOAD, Totals(10, 0, 0, 0), Totals(10, 5, 0, 0))
 
 
 def test_each_figure_has_its_own_median():

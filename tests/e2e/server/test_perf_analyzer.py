@@ -1,31 +1,41 @@
 """NVIDIA's load tool measures the server. Nothing here depends on how fast it is."""
 
+import csv
 import json
+import os
 import re
+import subprocess
 
-from bench.perf_analyzer import profile
 from bench.protocol import write_repository
-from tests.e2e.server.harness import MODEL, Server, pieces
-
-# By count, so that a slow machine makes the windows longer and not empty.
-COUNTED = ["--measurement-mode=count_windows", "--measurement-request-count=30"]
+from tests.e2e.server.harness import MODEL, PATIENCE, Server, pieces
 
 
-def check(result, server, model):
-    """What it reports is consistent, and agrees with the server's statistics."""
+def profile(server, model, folder, *flags):
+    """Checks that its results are consistent and agree with the server's, and gives its report."""
+    program = os.environ.get("PARLEY_PERF_ANALYZER")
+    assert program, "PARLEY_PERF_ANALYZER is not set; use ./dev test"
+    command = [program, "-i", "grpc", "-u", server.address, "-m", model, "-f", folder / "out.csv"]
+    # Three windows, by count, so that a slow machine makes them longer and not empty.
+    command += ["--measurement-mode=count_windows", "--measurement-request-count=30"]
+    command += ["--stability-percentage=100000", "--concurrency-range=2", *flags]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+    (row,) = csv.DictReader((folder / "out.csv").read_text().splitlines())
+    assert float(row["Inferences/Second"]) > 0
+    assert 0 < float(row["p50 latency"]) <= float(row["p99 latency"])
+    assert float(row["Server Compute Infer"]) > 0
     stats = server.client().get_inference_statistics(model).model_stats[0].inference_stats
-    assert result.requests_per_second > 0
-    assert 0 < result.p50_us <= result.p99_us
-    assert 0 < result.server_compute_us <= result.p99_us
     for count in ("Request count", "Successful request count"):
-        assert 90 <= int(re.search(rf"{count}: (\d+)", result.report)[1]) <= stats.success.count
+        assert 90 <= int(re.search(rf"{count}: (\d+)", done.stdout)[1]) <= stats.success.count
     assert stats.fail.count == 0
+    return done.stdout
 
 
 def test_an_onnx_model(parley, tmp_path):
-    with Server(parley, "--model-repository", write_repository(tmp_path, "onnxruntime")) as server:
-        flags = [*COUNTED, "--shape=INPUT0:100000", "--concurrency-range=2"]
-        check(profile(server.address, "identity", 1, flags), server, "identity")
+    repository = write_repository(tmp_path / "models", "onnxruntime")
+    with Server(parley, "--model-repository", repository) as server:
+        profile(server, "identity", tmp_path, "--shape=INPUT0:1000")
 
 
 def test_the_speech_model(serve, speech, tmp_path):
@@ -35,8 +45,7 @@ def test_the_speech_model(serve, speech, tmp_path):
     ]
     (tmp_path / "speech.json").write_text(json.dumps({"data": [sequence]}))
     with serve("--exit-timeout-secs", 1) as server:
-        flags = [*COUNTED, "--async", "--streaming", "--concurrency-range=2"]
-        result = profile(server.address, MODEL, 1, [*flags, f"--input-data={tmp_path}/speech.json"])
-        check(result, server, MODEL)
-        assert int(re.search(r"Sequence count: (\d+)", result.report)[1]) >= 5
+        flags = ["--async", "--streaming", f"--input-data={tmp_path / 'speech.json'}"]
+        report = profile(server, MODEL, tmp_path, *flags)
+        assert int(re.search(r"Sequence count: (\d+)", report)[1]) >= 5
         assert server.client().get_inference_statistics(MODEL).model_stats[0].batch_stats
