@@ -10,7 +10,7 @@ sanitize_client() {
   for test in "$@"; do
     say "running $test with -fsanitize=$sanitizers"
     # The sanitizers cannot map their memory where addresses are randomized widely.
-    setarch -R "$folder/tests/$test" --gtest_brief=1 || return
+    setarch -R "$(find "$folder" -type f -name "$test")" --gtest_brief=1 || return
   done
 }
 
@@ -23,8 +23,8 @@ build_sanitized() {
 # Prebuilt gRPC is not instrumented, so the thread sanitizer gets only the fake transport.
 run_sanitizers() {
   local status=0
-  sanitize_client "$1" address address client_threads_test client_codec_test client_grpc_test ||
-    status=1
+  sanitize_client "$1" address address client_threads_test client_codec_test client_grpc_test \
+    client_compat_test || status=1
   sanitize_client "$1" thread thread client_threads_test || status=1
   return $status
 }
