@@ -200,7 +200,7 @@ void Core::Probe() {
 }
 
 Status Core::Reserve(size_t requests) {
-  if ((pending_requests_ += requests) <= options_.max_pending_requests) return {};
+  if (pending_requests_.fetch_add(requests) + requests <= options_.max_pending_requests) return {};
   Release(requests);
   return {StatusCode::kResourceExhausted,
           "more than " + std::to_string(options_.max_pending_requests) +

@@ -62,7 +62,7 @@ class Header {
   const pb::ModelInferRequest& message() const { return message_; }
 
  private:
-  const std::string& Text(std::string_view what, const std::string& text) {
+  std::string Text(std::string_view what, const std::string& text) {
     if (status_.ok()) status_ = CheckUtf8(what, text);
     return text;
   }
@@ -125,9 +125,8 @@ StatusOr<Message> Encode(const InferRequest& request, const Header& header) {
                           (input.shared_memory ? " has both data and shared memory; give one"
                                                : " has a null pointer for its data"));
       }
-      if (buffer.size() > kMaxMessageBytes || (total += buffer.size()) > kMaxMessageBytes) {
-        return TooLarge();
-      }
+      total += buffer.size();
+      if (buffer.size() > kMaxMessageBytes || total > kMaxMessageBytes) return TooLarge();
       if (!IsShared(buffer)) copied += buffer.size();
     }
   }

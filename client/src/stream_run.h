@@ -49,6 +49,7 @@ class StreamRun final : public Operation,
   // It holds at least one message, however large.
   template <typename T>
   struct Queue {
+    // NOLINTNEXTLINE(performance-unnecessary-value-param): a Message is moved
     void Push(T item, size_t size) {
       items.emplace_back(std::move(item), size);
       bytes += size;

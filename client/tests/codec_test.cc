@@ -71,7 +71,7 @@ TEST_F(CodecTest, EveryPartOfARequestReachesTheWire) {
 }
 
 TEST_F(CodecTest, TensorsOfAnyPiecesComeBackWhole) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable
   std::string source(20000, 0);
   for (char& byte : source) byte = static_cast<char>(random());
   const Buffer owned = Buffer::Own(source);
@@ -188,7 +188,7 @@ TEST_F(CodecTest, ADamagedReplyIsReadWithinItsBoundsOrRefused) {
   InferRequest request = Number(5);
   request.inputs.push_back(Input::Of("S", {2}, std::vector<std::string>{"one", "three"}));
   const std::string good = Echo(OnWire(request)).SerializeAsString();
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): repeatable
   int read = 0;
   for (int round = 0; round < 2000; ++round) {
     std::string bytes = good;

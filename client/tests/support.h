@@ -41,9 +41,9 @@ MATCHER_P2(Fails, code, text, "") {
 template <typename T>
 class Mailbox {
  public:
-  void Put(T value) {
+  void Put(const T& value) {
     const std::scoped_lock lock(mutex_);
-    values_.push_back(std::move(value));
+    values_.push_back(value);
     changed_.notify_all();
   }
 
@@ -63,7 +63,7 @@ class Mailbox {
   }
 
   auto Callback() {
-    return [this](T value) { Put(std::move(value)); };
+    return [this](const T& value) { Put(value); };
   }
 
  private:
