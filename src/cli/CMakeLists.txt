@@ -1,5 +1,4 @@
 find_package(CLI11 CONFIG REQUIRED)
-find_package(gRPC CONFIG REQUIRED)
 find_package(indicators CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
@@ -43,14 +42,12 @@ parley_layer(cli
   PRIVATE
     parley_frontend_grpc
     parley_hub
-    parley_proto
     parley_serving_config
     parley_serving_onnx
     parley_serving_speech
     parley_speech
     absl::cord
     CLI11::CLI11
-    gRPC::grpc++
     icuuc
     indicators::indicators
     nlohmann_json::nlohmann_json)
