@@ -5,7 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -28,18 +30,31 @@ using Parameter = std::variant<bool, int64_t, double, std::string>;
 // The call or connection on which requests arrive. Thread-safe.
 class Carrier {
  public:
+  class Watcher {
+   public:
+    virtual ~Watcher() = default;
+    virtual void OnCarrierLost() = 0;
+  };
+
   // The client has ended it in good order. Its sequences may go on elsewhere.
   void Close() { closed_ = true; }
   bool closed() const { return closed_; }
 
   // It was cancelled or cut off; see SequenceTable::Lose.
   bool lost() const { return lost_; }
+  // Tells the watcher once of a loss that is still to come, however often it asks.
+  void Watch(std::weak_ptr<Watcher> watcher);
 
  private:
   friend class SequenceTable;
 
+  // False if it was lost already.
+  bool Lose();
+
   std::atomic<bool> closed_ = false;
   std::atomic<bool> lost_ = false;
+  std::mutex mutex_;
+  std::set<std::weak_ptr<Watcher>, std::owner_less<>> watchers_;  // guarded by mutex_
 };
 
 // An output that is wanted in another form than the tensor itself.

@@ -251,7 +251,7 @@ void SequenceTable::Free(Entry& entry, std::string fate, Dropped& dropped) {
 }
 
 void SequenceTable::Lose(Carrier& carrier) {
-  if (carrier.lost_.exchange(true)) return;
+  if (!carrier.Lose()) return;
   Dropped dropped;
   std::vector<std::shared_ptr<Sequence>> running;
   {

@@ -1,25 +1,11 @@
 """The TLS flags of `transcribe --server` and `bench`, against `parley serve`."""
 
 import json
-import subprocess
 
 import pytest
 
 from tests.e2e.server.harness import PATIENCE, Server
-
-NAME = "speech.test"
-
-
-@pytest.fixture(scope="module")
-def keys(tmp_path_factory):
-    """A self-signed certificate and its key for each side."""
-    folder = tmp_path_factory.mktemp("keys")
-    for side in ("server", "client"):
-        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-        command += f" -subj /CN={side} -addext subjectAltName=DNS:{NAME}"
-        command += f" -keyout {side}.key -out {side}.pem"
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    return folder
+from tests.support.certificates import NAME
 
 
 @pytest.fixture(scope="module")

@@ -155,6 +155,17 @@ TEST(DynamicBatcher, DelaysWhatTimesOutIfTheLevelSaysSo) {
   EXPECT_EQ(model.Run(), (Batches{{3, 1, 2}}));
 }
 
+TEST(DynamicBatcher, DropsACancelledRequestAtOnce) {
+  Copier model(BatchingPolicy{.max_delay = 1h});
+  Request request = Rows(1);
+  request.carrier = std::make_shared<serving::Carrier>();
+  const auto waiting = model.h.Send(request);
+  model.h.table->Lose(*request.carrier);
+  EXPECT_EQ(waiting->at(0).status.code(), StatusCode::kCancelled);
+  EXPECT_EQ(model.h.Send(request)->at(0).status.code(), StatusCode::kCancelled);
+  EXPECT_EQ(model.h.clock.timers(), 0);
+}
+
 TEST(DynamicBatcher, HasLimits) {
   const auto third = [](const Copier& model) {
     model.SendEach({1, 2});

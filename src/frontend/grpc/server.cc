@@ -33,6 +33,8 @@ grpc_compression_level CompressionLevel(std::string_view name) {
 void SetKeepalive(const KeepaliveOptions& options, grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, options.time_ms);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, options.timeout_ms);
+  // Otherwise gRPC gives each ping a minute, whatever the keepalive timeout.
+  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", options.timeout_ms);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS,
                              options.permit_without_calls ? 1 : 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, options.max_pings_without_data);

@@ -22,6 +22,8 @@ bool CanJoin(const Request& a, const Request& b) {
          });
 }
 
+bool IsLost(const Request& request) { return request.carrier && request.carrier->lost(); }
+
 Clock::Duration TimeoutOf(const Request& request, const QueuePolicy& policy) {
   if (!policy.allow_timeout_override || request.timeout.count() <= 0) return policy.timeout;
   return policy.timeout.count() > 0 ? std::min(policy.timeout, request.timeout) : request.timeout;
@@ -58,11 +60,13 @@ void DynamicBatcher::Submit(Request request, Reply reply) {
   const bool batched = has_batch_dimension_ && !request.inputs.empty();
   const int items = batched ? static_cast<int>(request.inputs[0].shape[0]) : 1;
   Waiting waiting{.bytes = request.ByteSize(), .arrived = clock_.Now()};
+  if (request.carrier != nullptr) request.carrier->Watch(weak_from_this());
 
   std::unique_lock lock(mutex_);
-  if (absl::Status full = CheckRoom(level, waiting.bytes); !full.ok()) {
+  absl::Status refusal = IsLost(request) ? CallCancelled() : CheckRoom(level, waiting.bytes);
+  if (!refusal.ok()) {
     lock.unlock();
-    reply({.status = std::move(full)});
+    reply({.status = std::move(refusal)});
     return;
   }
   const Place place{.level = level, .serial = ++serial_};
@@ -162,24 +166,30 @@ Job DynamicBatcher::Remove(Queue::iterator waiting) {
 
 void DynamicBatcher::Work() {
   std::vector<Job> batch;
-  std::vector<Job> cancelled;
   {
     const std::lock_guard lock(mutex_);
-    const Choice choice = queue_.empty() ? Choice() : Choose();
-    for (const auto waiting :
-         choice.wait_until ? std::span<const Queue::iterator>() : choice.batch) {
-      Job job = Remove(waiting);
-      const bool lost = job.request.carrier != nullptr && job.request.carrier->lost();
-      (lost ? cancelled : batch).push_back(std::move(job));
+    if (const Choice choice = queue_.empty() ? Choice() : Choose(); !choice.wait_until) {
+      for (const auto waiting : choice.batch) batch.push_back(Remove(waiting));
     }
     posted_ = false;
     Schedule();
   }
-  for (Job& job : cancelled) job.reply({.status = CallCancelled()});
   if (!batch.empty()) run_(batch);
   const std::lock_guard lock(mutex_);
   ++free_instances_;
   Schedule();
+}
+
+void DynamicBatcher::OnCarrierLost() {
+  std::vector<Job> cancelled;
+  std::unique_lock lock(mutex_);
+  for (auto next = queue_.begin(); next != queue_.end();) {
+    const auto waiting = next++;
+    if (IsLost(waiting->second.job.request)) cancelled.push_back(Remove(waiting));
+  }
+  Schedule();
+  lock.unlock();
+  for (Job& job : cancelled) job.reply({.status = CallCancelled()});
 }
 
 void DynamicBatcher::OnTimeout(Place place, Clock::Duration timeout) {

@@ -33,7 +33,8 @@ struct Job {
 };
 
 // Thread-safe. It must be owned by a shared_ptr, which its tasks share.
-class DynamicBatcher : public std::enable_shared_from_this<DynamicBatcher> {
+class DynamicBatcher final : public Carrier::Watcher,
+                             public std::enable_shared_from_this<DynamicBatcher> {
  public:
   // Answers each job before it returns. The jobs have the same inputs, of the same shapes but for
   // the batch dimension.
@@ -66,6 +67,7 @@ class DynamicBatcher : public std::enable_shared_from_this<DynamicBatcher> {
   };
 
   void Work();
+  void OnCarrierLost() override;
   void OnTimeout(Place place, Clock::Duration timeout);
   void OnDelayOver();
   const QueuePolicy& PolicyOf(uint64_t level) const;

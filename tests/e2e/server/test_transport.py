@@ -70,7 +70,7 @@ def test_faults_in_the_tls_flags_are_named(parley, example_repository, keys, fla
 
 def connect(address):
     host, port = address.rsplit(":", 1)
-    return socket.create_connection((host, int(port)), PATIENCE)
+    return socket.create_connection((host, int(port)), PATIENCE / 4)
 
 
 def bytes_on_the_wire(server, call):
