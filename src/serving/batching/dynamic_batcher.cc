@@ -80,7 +80,7 @@ void DynamicBatcher::Submit(Request request, Reply reply) {
   bytes_ += waiting.bytes;
   ++waiting_by_level_[level];
   queue_.emplace(place, std::move(waiting));
-  Schedule();
+  Schedule(std::move(lock));
 }
 
 absl::Status DynamicBatcher::CheckRoom(uint64_t level, size_t bytes) {
@@ -134,7 +134,7 @@ DynamicBatcher::Choice DynamicBatcher::Choose() {
   return choice;
 }
 
-void DynamicBatcher::Schedule() {
+void DynamicBatcher::Schedule(std::unique_lock<std::mutex> lock) {
   if (posted_ || free_instances_ == 0) return;
   std::optional<Clock::Time> wait_until;
   if (!queue_.empty() && policy_.max_delay.count() > 0) wait_until = Choose().wait_until;
@@ -142,18 +142,14 @@ void DynamicBatcher::Schedule() {
   if (delay_timer_) clock_.Cancel(*std::exchange(delay_timer_, std::nullopt));
   if (wait_until) {
     delay_timer_ = clock_.RunAt(*wait_until, [weak = weak_from_this()] {
-      if (const auto self = weak.lock()) self->OnDelayOver();
+      if (const auto self = weak.lock()) self->Schedule(std::unique_lock(self->mutex_));
     });
   } else if (!queue_.empty()) {
     posted_ = true;
     --free_instances_;
+    lock.unlock();  // or the worker would wake only to wait for it
     executor_.Post(WorkClass::kInteractive, [self = shared_from_this()] { self->Work(); });
   }
-}
-
-void DynamicBatcher::OnDelayOver() {
-  const std::lock_guard lock(mutex_);
-  Schedule();
 }
 
 Job DynamicBatcher::Remove(Queue::iterator waiting) {
@@ -167,17 +163,17 @@ Job DynamicBatcher::Remove(Queue::iterator waiting) {
 void DynamicBatcher::Work() {
   std::vector<Job> batch;
   {
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
     if (const Choice choice = queue_.empty() ? Choice() : Choose(); !choice.wait_until) {
       for (const auto waiting : choice.batch) batch.push_back(Remove(waiting));
     }
     posted_ = false;
-    Schedule();
+    Schedule(std::move(lock));
   }
   if (!batch.empty()) run_(batch);
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   ++free_instances_;
-  Schedule();
+  Schedule(std::move(lock));
 }
 
 void DynamicBatcher::OnCarrierLost() {
@@ -187,8 +183,7 @@ void DynamicBatcher::OnCarrierLost() {
     const auto waiting = next++;
     if (IsLost(waiting->second.job.request)) cancelled.push_back(Remove(waiting));
   }
-  Schedule();
-  lock.unlock();
+  Schedule(std::move(lock));
   for (Job& job : cancelled) job.reply({.status = CallCancelled()});
 }
 
@@ -200,12 +195,11 @@ void DynamicBatcher::OnTimeout(Place place, Clock::Duration timeout) {
     auto node = queue_.extract(waiting);
     node.key().late = true;
     queue_.insert(std::move(node));
-    Schedule();
+    Schedule(std::move(lock));
     return;
   }
   Job job = Remove(waiting);
-  Schedule();
-  lock.unlock();
+  Schedule(std::move(lock));
   job.reply({.status = absl::UnavailableError(absl::StrCat(
                  "the request's timeout of ", timeout / std::chrono::microseconds(1),
                  " us passed in the queue of model ", Quote(model_name_), "; try again later"))});

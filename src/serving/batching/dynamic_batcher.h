@@ -69,13 +69,13 @@ class DynamicBatcher final : public Carrier::Watcher,
   void Work();
   void OnCarrierLost() override;
   void OnTimeout(Place place, Clock::Duration timeout);
-  void OnDelayOver();
+  // Posts a task or sets the timer, as the queue calls for, and releases the lock.
+  void Schedule(std::unique_lock<std::mutex> lock);
   const QueuePolicy& PolicyOf(uint64_t level) const;
 
   // These need mutex_.
   absl::Status CheckRoom(uint64_t level, size_t bytes);
   Choice Choose();
-  void Schedule();
   Job Remove(Queue::iterator waiting);
 
   const std::string model_name_;
