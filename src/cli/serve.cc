@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "base/status_macros.h"
+#include "base/worker_pool.h"
 #include "cli/commands.h"
 #include "cli/serve_flags.h"
 #include "cli/serve_models.h"
@@ -19,6 +20,8 @@ namespace parley::cli {
 namespace {
 
 using namespace std::chrono_literals;
+
+constexpr int kWorkersForEachCallThread = 4;
 
 // Counts SIGTERM and SIGINT. A handler can do no more than post to a semaphore.
 class StopSignals {
@@ -78,6 +81,7 @@ void WarnOfLimits(const ServeFlags& flags, const serving::Repository& models) {
 absl::Status Serve(const ServeFlags& flags, const std::vector<serving::Backend>& more_backends) {
   PARLEY_RETURN_IF_ERROR(flags.Check());
   flags.ApplyLogSettings();
+  frontend::PrepareGrpc();
   auto trace_options = serving::TraceOptions::Parse(flags.trace_config);
   if (!trace_options.ok()) return WrongUse(trace_options.status().message());
   PARLEY_RETURN_IF_ERROR(flags.engine.ApplyThreads());
@@ -100,8 +104,10 @@ absl::Status Serve(const ServeFlags& flags, const std::vector<serving::Backend>&
   const serving::Service service{flags.id, models,        dispatcher, *sequences,
                                  control,  shared_memory, tracer};
 
+  frontend::GrpcOptions grpc = flags.grpc;
+  grpc.threads = 1 + WorkerPool::Shared().concurrency() / kWorkersForEachCallThread;
   StopSignals signals;
-  PARLEY_ASSIGN_OR_RETURN(const auto server, frontend::GrpcServer::Start(flags.grpc, service));
+  PARLEY_ASSIGN_OR_RETURN(const auto server, frontend::GrpcServer::Start(grpc, service));
   LogInfo(absl::StrCat("serving gRPC on ", server->address()));
   signals.Wait();
   control.Close();

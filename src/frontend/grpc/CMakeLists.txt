@@ -2,7 +2,7 @@ find_package(gRPC CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
 
 parley_layer(frontend_grpc
-  SOURCES calls.cc credentials.cc management.cc queries.cc request_tensors.cc requests.cc
+  SOURCES call_loop.cc calls.cc credentials.cc management.cc queries.cc request_tensors.cc requests.cc
           responses.cc server.cc stream_call.cc unary_call.cc
   PUBLIC parley_serving_config
   PRIVATE parley_proto gRPC::grpc++ OpenSSL::Crypto)

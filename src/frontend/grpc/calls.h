@@ -1,7 +1,5 @@
-// The two kinds of call, on gRPC's generic callback API. Private to this folder.
+// The two kinds of call. Private to this folder.
 #pragma once
-
-#include <grpcpp/generic/callback_generic_service.h>
 
 #include <chrono>
 #include <condition_variable>
@@ -11,17 +9,12 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
+#include "frontend/grpc/call_loop.h"
 #include "frontend/grpc/requests.h"
 #include "frontend/grpc/server.h"
 #include "serving/config/service.h"
 
 namespace parley::frontend {
-
-class Call : public grpc::ServerGenericBidiReactor {
- public:
-  // Ends the call once the requests that it has read are answered.
-  virtual void StopReading() {}
-};
 
 // Owns the open calls, and holds what they share. Thread-safe.
 class CallHost {
@@ -55,8 +48,8 @@ class CallHost {
 };
 
 // `errors_end_stream` is the header triton_grpc_error.
-Call* StartStreamCall(CallHost& host, bool errors_end_stream);
+Call* StartStreamCall(Wire& wire, CallHost& host, bool errors_end_stream);
 // `method` lives as long as the call.
-Call* StartUnaryCall(CallHost& host, std::string_view method);
+Call* StartUnaryCall(Wire& wire, CallHost& host, std::string_view method);
 
 }  // namespace parley::frontend

@@ -3,6 +3,11 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+#include <list>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -13,12 +18,14 @@
 namespace parley::frontend {
 namespace {
 
+constexpr int kMinPendingCalls = 10'000;
+
 std::string HostAndPort(const std::string& host, int port) {
   const bool bare_ipv6 = absl::StrContains(host, ':') && !host.starts_with('[');
   return absl::StrCat(bare_ipv6 ? "[" : "", host, bare_ipv6 ? "]:" : ":", port);
 }
 
-bool ErrorsEndStream(const grpc::GenericCallbackServerContext& context) {
+bool ErrorsEndStream(const grpc::GenericServerContext& context) {
   const auto header = context.client_metadata().find("triton_grpc_error");
   return header != context.client_metadata().end() &&
          absl::EqualsIgnoreCase({header->second.data(), header->second.size()}, "true");
@@ -43,7 +50,7 @@ void SetKeepalive(const KeepaliveOptions& options, grpc::ServerBuilder& builder)
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, options.max_ping_strikes);
 }
 
-class Server final : public GrpcServer, private grpc::CallbackGenericService {
+class Server final : public GrpcServer {
  public:
   Server(const GrpcOptions& options, std::shared_ptr<grpc::ServerCredentials> credentials,
          const serving::Service& service)
@@ -53,16 +60,29 @@ class Server final : public GrpcServer, private grpc::CallbackGenericService {
     // Otherwise a second server on the same port would silently take some of the connections.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.SetMaxReceiveMessageSize(options.max_request_bytes);
-    builder.RegisterCallbackGenericService(this);
+    // Calls that a loop has yet to take up. Past these, gRPC would cancel some without a word.
+    builder.AddChannelArgument(GRPC_ARG_SERVER_MAX_PENDING_REQUESTS,
+                               std::max(options.max_calls, kMinPendingCalls));
+    builder.AddChannelArgument(GRPC_ARG_SERVER_MAX_PENDING_REQUESTS_HARD_LIMIT,
+                               std::max(options.max_calls, kMinPendingCalls));
+    builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    builder.RegisterAsyncGenericService(&generic_);
+    for (int i = 0; i < options.threads; ++i) {
+      loops_.emplace_back(generic_, builder.AddCompletionQueue(),
+                          std::bind_front(&Server::StartCall, this));
+    }
     int port = 0;
     builder.AddListeningPort(HostAndPort(options.host, options.port), std::move(credentials),
                              &port);
     server_ = builder.BuildAndStart();
     address_ = HostAndPort(options.host, port);
+    if (!listening()) return;
+    for (CallLoop& loop : loops_) loop.Start();
   }
 
   ~Server() override {
     if (listening()) Stop({});
+    server_.reset();
   }
 
   bool listening() const { return server_ != nullptr; }
@@ -74,25 +94,32 @@ class Server final : public GrpcServer, private grpc::CallbackGenericService {
     host_.WaitUntilNoCalls(std::min(grace / 2, std::chrono::milliseconds(1000)));
     host_.StopReading();
     server_->Shutdown(deadline);
+    // They are cancelled by now, but a model may be finishing a run for them.
+    host_.WaitUntilNoCalls(std::chrono::hours(24));
   }
 
  private:
-  grpc::ServerGenericBidiReactor* CreateReactor(
-      grpc::GenericCallbackServerContext* context) override {
-    if (compression_ != GRPC_COMPRESS_LEVEL_NONE) context->set_compression_level(compression_);
+  Call* StartCall(Wire& wire, grpc::GenericServerContext& context) {
+    if (compression_ != GRPC_COMPRESS_LEVEL_NONE) context.set_compression_level(compression_);
     const std::string_view method =
-        absl::StripPrefix(context->method(), "/inference.GRPCInferenceService/");
-    if (method == "ModelStreamInfer") return StartStreamCall(host_, ErrorsEndStream(*context));
-    return StartUnaryCall(host_, method);
+        absl::StripPrefix(context.method(), "/inference.GRPCInferenceService/");
+    if (method == "ModelStreamInfer") return StartStreamCall(wire, host_, ErrorsEndStream(context));
+    return StartUnaryCall(wire, host_, method);
   }
 
   CallHost host_;
   const grpc_compression_level compression_;
+  grpc::AsyncGenericService generic_;
+  std::list<CallLoop> loops_;
   std::unique_ptr<grpc::Server> server_;
   std::string address_;
 };
 
 }  // namespace
+
+// With this, the call loops read the sockets themselves, which saves a quarter of a small request's
+// cost. A user's own setting wins.
+void PrepareGrpc() { setenv("GRPC_EXPERIMENTS", "-event_engine_listener", 0); }
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const GrpcOptions& options,
                                                               const serving::Service& service) {

@@ -35,10 +35,14 @@ struct GrpcOptions {
   int port = 8001;  // 0 picks a free one
   int max_request_bytes = 256 << 20;
   int max_calls = 10'000;                     // streams and unary inference calls, open at once
+  int threads = 1;                            // that take up calls and decode their requests
   std::string response_compression = "none";  // or "low", "medium" or "high"
   TlsOptions tls;
   KeepaliveOptions keepalive;
 };
+
+// Sets the process's environment, so call it before gRPC is used and before any thread starts.
+void PrepareGrpc();
 
 // Thread-safe.
 class GrpcServer {

@@ -18,8 +18,8 @@ namespace {
 // The responses of models that are not decoupled leave in the order of their requests.
 class StreamCall final : public Call, public std::enable_shared_from_this<StreamCall> {
  public:
-  StreamCall(CallHost& host, bool errors_end_stream)
-      : host_(host), errors_end_stream_(errors_end_stream) {}
+  StreamCall(Wire& wire, CallHost& host, bool errors_end_stream)
+      : Call(wire), host_(host), errors_end_stream_(errors_end_stream) {}
 
   void Start(const absl::Status& admitted) {
     std::unique_lock lock(mutex_);
@@ -148,11 +148,11 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
         unsent_.pop_front();
         outgoing_bytes_ = outgoing_.Length();
         lock.unlock();
-        StartWrite(&outgoing_);
+        StartWrite(outgoing_);
       } else if (!reading_ && !ending_ && HasRoom()) {
         reading_ = true;
         lock.unlock();
-        StartRead(&incoming_);
+        StartRead(incoming_);
       } else if (ending_ && !writing_ && unanswered_ == 0) {
         const grpc::Status status = ToGrpc(*ending_);
         lock.unlock();
@@ -197,8 +197,8 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
 
 }  // namespace
 
-Call* StartStreamCall(CallHost& host, bool errors_end_stream) {
-  const auto call = std::make_shared<StreamCall>(host, errors_end_stream);
+Call* StartStreamCall(Wire& wire, CallHost& host, bool errors_end_stream) {
+  const auto call = std::make_shared<StreamCall>(wire, host, errors_end_stream);
   call->Start(host.Add(call));
   return call.get();
 }

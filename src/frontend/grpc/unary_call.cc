@@ -11,13 +11,14 @@ namespace {
 
 class UnaryCall final : public Call {
  public:
-  UnaryCall(CallHost& host, std::string_view method) : host_(host), method_(method) {}
+  UnaryCall(Wire& wire, CallHost& host, std::string_view method)
+      : Call(wire), host_(host), method_(method) {}
 
   void Start(const absl::Status& admitted) {
     // A probe must not take a busy server for a dead one.
     if (admitted.ok() || method_ == "ServerLive" || method_ == "ServerReady" ||
         method_ == kHealthCheck) {
-      StartRead(&buffer_);
+      StartRead(buffer_);
     } else {
       Fail(admitted);
     }
@@ -68,10 +69,9 @@ class UnaryCall final : public Call {
                 });
   }
 
-  void Succeed(grpc::ByteBuffer response) {
+  void Succeed(const grpc::ByteBuffer& response) {
     answered_ = true;
-    buffer_.Swap(&response);
-    StartWriteAndFinish(&buffer_, grpc::WriteOptions(), grpc::Status::OK);
+    FinishWith(response);
   }
 
   void Fail(const absl::Status& status) {
@@ -96,8 +96,8 @@ class UnaryCall final : public Call {
 
 }  // namespace
 
-Call* StartUnaryCall(CallHost& host, std::string_view method) {
-  const auto call = std::make_shared<UnaryCall>(host, method);
+Call* StartUnaryCall(Wire& wire, CallHost& host, std::string_view method) {
+  const auto call = std::make_shared<UnaryCall>(wire, host, method);
   call->Start(host.Add(call));
   return call.get();
 }

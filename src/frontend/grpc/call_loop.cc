@@ -1,0 +1,130 @@
+#include "frontend/grpc/call_loop.h"
+
+#include <grpc/event_engine/event_engine.h>
+#include <pthread.h>
+
+#include <atomic>
+#include <utility>
+
+namespace parley::frontend {
+namespace {
+
+// How many calls a loop is ready to accept at once.
+constexpr int kWaitingWires = 32;
+// A larger message is parsed on one of gRPC's threads, so that it holds up no other call.
+constexpr size_t kMaxBytesOnLoop = 1 << 20;
+
+}  // namespace
+
+// gRPC's side of a call. It deletes itself after its last event.
+class Wire {
+ public:
+  struct Tag {
+    Wire* wire;
+    void (Wire::*handle)(bool ok);
+  };
+
+  static void Await(CallLoop& loop) {
+    auto* wire = new Wire(loop);
+    wire->context_.AsyncNotifyWhenDone(&wire->closed_);
+    loop.service_.RequestCall(&wire->context_, &wire->stream_, loop.queue_.get(), loop.queue_.get(),
+                              &wire->accepted_);
+  }
+
+ private:
+  friend class Call;
+
+  explicit Wire(CallLoop& loop) : loop_(loop) {}
+
+  void OnAccepted(bool ok) {
+    if (!ok) {
+      delete this;
+      return;
+    }
+    Await(loop_);
+    call_ = loop_.start_(*this, context_);
+  }
+
+  void OnRead(bool ok) {
+    const auto deliver = [this, ok] {
+      call_->OnReadDone(ok);
+      Release();
+    };
+    if (ok && incoming_->Length() > kMaxBytesOnLoop) {
+      grpc_event_engine::experimental::GetDefaultEventEngine()->Run(deliver);
+    } else {
+      deliver();
+    }
+  }
+
+  void OnWritten(bool ok) {
+    call_->OnWriteDone(ok);
+    Release();
+  }
+
+  void OnFinished(bool /*ok*/) { Release(); }
+
+  void OnClosed(bool /*ok*/) {
+    if (context_.IsCancelled()) call_->OnCancel();
+    Release();
+  }
+
+  void Release() {
+    if (--events_ > 0) return;
+    call_->OnDone();
+    delete this;
+  }
+
+  CallLoop& loop_;
+  grpc::GenericServerContext context_;
+  grpc::GenericServerAsyncReaderWriter stream_{&context_};
+  Call* call_ = nullptr;
+  grpc::ByteBuffer* incoming_ = nullptr;
+  std::atomic<int> events_ = 2;  // still to come: finished, closed, and each read and write
+  Tag accepted_{this, &Wire::OnAccepted};
+  Tag read_{this, &Wire::OnRead};
+  Tag written_{this, &Wire::OnWritten};
+  Tag finished_{this, &Wire::OnFinished};
+  Tag closed_{this, &Wire::OnClosed};
+};
+
+void Call::StartRead(grpc::ByteBuffer& buffer) {
+  ++wire_.events_;
+  wire_.incoming_ = &buffer;
+  wire_.stream_.Read(&buffer, &wire_.read_);
+}
+
+void Call::StartWrite(const grpc::ByteBuffer& buffer) {
+  ++wire_.events_;
+  wire_.stream_.Write(buffer, &wire_.written_);
+}
+
+void Call::FinishWith(const grpc::ByteBuffer& buffer) {
+  wire_.stream_.WriteAndFinish(buffer, grpc::WriteOptions(), grpc::Status::OK, &wire_.finished_);
+}
+
+void Call::Finish(const grpc::Status& status) { wire_.stream_.Finish(status, &wire_.finished_); }
+
+CallLoop::CallLoop(grpc::AsyncGenericService& service,
+                   std::unique_ptr<grpc::ServerCompletionQueue> queue, StartCall start)
+    : service_(service), queue_(std::move(queue)), start_(std::move(start)) {
+  thread_ = std::thread([this] {
+    pthread_setname_np(pthread_self(), "parley-calls");
+    void* event = nullptr;
+    for (bool ok = false; queue_->Next(&event, &ok);) {
+      const auto [wire, handle] = *static_cast<Wire::Tag*>(event);
+      (wire->*handle)(ok);
+    }
+  });
+}
+
+CallLoop::~CallLoop() {
+  queue_->Shutdown();
+  thread_.join();
+}
+
+void CallLoop::Start() {
+  for (int i = 0; i < kWaitingWires; ++i) Wire::Await(*this);
+}
+
+}  // namespace parley::frontend

@@ -1,0 +1,66 @@
+// Calls on gRPC's completion queues. The callback API would hand each event of a call to another
+// thread, which costs more than a small request does.
+#pragma once
+
+#include <grpcpp/generic/async_generic_service.h>
+
+#include <functional>
+#include <memory>
+#include <thread>
+
+namespace parley::frontend {
+
+class Wire;
+
+// One read and one write may be outstanding, and each call is finished exactly once, from any
+// thread. Events must not block, and may overlap.
+class Call {
+ public:
+  explicit Call(Wire& wire) : wire_(wire) {}
+  virtual ~Call() = default;
+
+  // Ends the call once the requests that it has read are answered.
+  virtual void StopReading() {}
+
+ protected:
+  void StartRead(grpc::ByteBuffer& buffer);
+  void StartWrite(const grpc::ByteBuffer& buffer);
+  void FinishWith(const grpc::ByteBuffer& buffer);
+  void Finish(const grpc::Status& status);
+
+ private:
+  friend class Wire;
+
+  virtual void OnReadDone(bool ok) = 0;
+  virtual void OnWriteDone(bool /*ok*/) {}
+  virtual void OnCancel() = 0;
+  // The last event.
+  virtual void OnDone() = 0;
+
+  Wire& wire_;
+};
+
+// A thread that accepts calls and delivers their events.
+class CallLoop {
+ public:
+  // The call must live until its OnDone, and the context does too.
+  using StartCall = std::function<Call*(Wire&, grpc::GenericServerContext&)>;
+
+  CallLoop(grpc::AsyncGenericService& service, std::unique_ptr<grpc::ServerCompletionQueue> queue,
+           StartCall start);
+  // The server must have shut down, and all calls must be done.
+  ~CallLoop();
+
+  // Call it once the server runs.
+  void Start();
+
+ private:
+  friend class Wire;
+
+  grpc::AsyncGenericService& service_;
+  const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  const StartCall start_;
+  std::thread thread_;
+};
+
+}  // namespace parley::frontend
