@@ -118,7 +118,7 @@ CallLoop::CallLoop(grpc::AsyncGenericService& service,
   });
 }
 
-CallLoop::~CallLoop() {
+void CallLoop::Stop() {
   queue_->Shutdown();
   thread_.join();
 }

@@ -48,11 +48,11 @@ class CallLoop {
 
   CallLoop(grpc::AsyncGenericService& service, std::unique_ptr<grpc::ServerCompletionQueue> queue,
            StartCall start);
-  // The server must have shut down, and all calls must be done.
-  ~CallLoop();
 
   // Call it once the server runs.
   void Start();
+  // Must be called once: after the server has shut down, and before it is destroyed.
+  void Stop();
 
  private:
   friend class Wire;

@@ -82,7 +82,7 @@ class Server final : public GrpcServer {
 
   ~Server() override {
     if (listening()) Stop({});
-    server_.reset();
+    for (CallLoop& loop : loops_) loop.Stop();
   }
 
   bool listening() const { return server_ != nullptr; }
