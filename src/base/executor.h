@@ -18,6 +18,10 @@ class Executor {
 
   // How many tasks can run at once.
   virtual int concurrency() const = 0;
+
+  // How many more tasks could start now; negative while tasks wait. It is cheap, so that a long
+  // task can ask often and make way.
+  virtual int spare() const = 0;
 };
 
 }  // namespace parley

@@ -46,7 +46,7 @@ absl::Status SetWorkerThreads(int count) {
 
 WorkerPool& WorkerPool::Shared() { return SharedPool(UsableCpus()); }
 
-WorkerPool::WorkerPool(int threads) {
+WorkerPool::WorkerPool(int threads) : spare_(threads) {
   // Workers inherit this mask, which leaves the process's signals to the program's own threads.
   sigset_t blocked;
   sigset_t before;
@@ -75,6 +75,7 @@ void WorkerPool::Post(WorkClass work_class, Task task) {
   {
     const std::scoped_lock lock(mutex_);
     queues_[static_cast<size_t>(work_class)].push_back(std::move(task));
+    --spare_;
   }
   wake_.notify_one();
 }
@@ -84,6 +85,7 @@ void WorkerPool::Halt() {
       std::ranges::count(threads_, std::this_thread::get_id(), &std::thread::get_id) > 0;
   std::unique_lock lock(mutex_);
   halted_ = true;
+  spare_ -= 2 * kMaxWorkerThreads;  // so that long tasks make way
   wake_.wait(lock, [&] { return running_ == (on_worker ? 1 : 0); });
 }
 
@@ -103,6 +105,7 @@ void WorkerPool::Work() {
     std::exchange(task, nullptr)();
     lock.lock();
     --running_;
+    ++spare_;
     if (halted_) wake_.notify_all();
   }
 }

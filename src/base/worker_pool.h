@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -22,6 +23,7 @@ class WorkerPool final : public Executor {
 
   void Post(WorkClass work_class, Task task) override;
   int concurrency() const override { return static_cast<int>(threads_.size()); }
+  int spare() const override { return spare_.load(std::memory_order_relaxed); }
 
   // Waits for the running tasks, and starts no others.
   void Halt();
@@ -29,6 +31,7 @@ class WorkerPool final : public Executor {
  private:
   void Work();
 
+  std::atomic<int> spare_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::array<std::deque<Task>, 3> queues_;  // by WorkClass; guarded by mutex_

@@ -14,6 +14,8 @@ class ManualExecutor final : public Executor {
     tasks_.emplace(work_class, std::move(task));
   }
   int concurrency() const override { return 1; }
+  // Always busy, so that long work comes in its smallest steps.
+  int spare() const override { return -1; }
 
   bool RunOne() {
     if (tasks_.empty()) return false;
