@@ -1,0 +1,113 @@
+// Each family's logits against those of `transformers`. See make_references.py.
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <filesystem>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "base/files.h"
+#include "llm/runtime/runtime.h"
+#include "support/manual_executor.h"
+#include "support/status.h"
+#include "support/temp_dir.h"
+
+namespace parley::llm {
+namespace {
+
+using test::Must;
+
+template <typename T>
+std::vector<T> ReadArray(const std::filesystem::path& path) {
+  const std::string bytes = Must(ReadFile(path, 1 << 20));
+  std::vector<T> values(bytes.size() / sizeof(T));
+  std::memcpy(values.data(), bytes.data(), values.size() * sizeof(T));
+  return values;
+}
+
+// The parameters are a folder of tests/llm/references, and which of its files is config.json.
+class FamilyReference : public testing::TestWithParam<std::tuple<std::string, std::string>> {
+ protected:
+  void SetUp() override {
+    const auto& [name, config] = GetParam();
+    const std::filesystem::path source = "tests/llm/references/" + name;
+    std::filesystem::copy(source, folder_.path());
+    folder_.Write("config.json", Must(ReadFile(source / (config + ".json"), 1 << 20)));
+    tokens_ = ReadArray<TokenId>(source / "tokens.i32");
+    expected_ = ReadArray<float>(source / "logits.f32");
+    ASSERT_FALSE(tokens_.empty());
+  }
+
+  // The logits after every token, computed `step` tokens at a time.
+  std::vector<float> Logits(Precision precision, size_t step) {
+    RuntimeOptions options;
+    options.precision = precision;
+    options.cache_dir = cache_.path();
+    const auto runtime = Must(LoadRuntime(folder_.path(), options, executor_));
+    std::vector<float> all;
+    for (size_t done = 0; done < tokens_.size(); done += step) {
+      const size_t end = std::min(done + step, tokens_.size());
+      Job job;
+      job.tokens.assign(tokens_.begin(), tokens_.begin() + end);
+      job.outputs = end - done;
+      job.on_logits = [&](int, std::span<float> row) {
+        all.insert(all.end(), row.begin(), row.end());
+      };
+      job.done = [](const absl::StatusOr<JobReport>& report) {
+        EXPECT_TRUE(report.ok()) << report.status();
+      };
+      runtime->Submit(std::move(job));
+      executor_.RunAll();
+    }
+    return all;
+  }
+
+  void ExpectClose(const std::vector<float>& logits) const {
+    ASSERT_EQ(logits.size(), expected_.size());
+    const size_t vocabulary = logits.size() / tokens_.size();
+    for (size_t i = 0; i < logits.size(); ++i) {
+      ASSERT_NEAR(logits[i], expected_[i], 2e-4) << "at position " << i / vocabulary;
+    }
+  }
+
+  double RelativeError(const std::vector<float>& logits) const {
+    double error = 0;
+    double signal = 0;
+    for (size_t i = 0; i < expected_.size(); ++i) {
+      error += std::pow(logits.at(i) - expected_[i], 2);
+      signal += std::pow(expected_[i], 2);
+    }
+    return std::sqrt(error / signal);
+  }
+
+  test::TempDir folder_;
+  test::TempDir cache_;
+  test::ManualExecutor executor_;
+  std::vector<TokenId> tokens_;
+  std::vector<float> expected_;
+};
+
+TEST_P(FamilyReference, Fp32MatchesInOnePrefill) {
+  ExpectClose(Logits(Precision::kFp32, tokens_.size()));
+}
+
+TEST_P(FamilyReference, Fp32MatchesTokenByToken) { ExpectClose(Logits(Precision::kFp32, 1)); }
+
+TEST_P(FamilyReference, Int8IsNear) {
+  EXPECT_LT(RelativeError(Logits(Precision::kInt8, tokens_.size())), 0.06);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Transformers, FamilyReference,
+    testing::Combine(testing::Values("llama-scaled", "llama-biased", "qwen2-window", "qwen2-yarn",
+                                     "qwen3", "gemma3-text", "gemma3-multimodal"),
+                     testing::Values("config", "older_config")),
+    [](const auto& info) {
+      std::string name = std::get<0>(info.param) + "_" + std::get<1>(info.param);
+      std::ranges::replace(name, '-', '_');
+      return name;
+    });
+
+}  // namespace
+}  // namespace parley::llm
