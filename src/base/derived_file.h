@@ -43,6 +43,10 @@ class DerivedFile {
     std::vector<std::filesystem::path> sources;
   };
 
+  DerivedFile() = default;
+  // Arrays that are not worth storing.
+  explicit DerivedFile(Sections sections) : sections_(std::move(sections)) {}
+
   static absl::StatusOr<DerivedFile> OpenOrBuild(
       const Recipe& recipe, absl::FunctionRef<absl::StatusOr<Sections>()> build);
 

@@ -7,6 +7,10 @@
 #include <memory>
 #include <span>
 
+#include "nn/parallel.h"
+#include "nn/tiled_matrix.h"
+#include "nn/transformer_ops.h"
+
 namespace parley::nn {
 
 // Floats in a device's memory.
@@ -80,6 +84,17 @@ class Queue {
   // In place, row by row.
   virtual void NormalizeRms(const Matrix& rows, float target_rms) = 0;
   virtual void LogSoftmax(const Matrix& rows) = 0;
+
+  // These take weights from Device::Adopt.
+  virtual void Embed(const Weights& table, std::span<const int32_t> ids, float scale,
+                     const Matrix& out) = 0;
+  virtual void Project(const Matrix& in, const Projection& op, const Matrix& out) = 0;
+  // out += norm(in). It overwrites `in`.
+  virtual void AddNormalized(const Matrix& in, const RmsNorm& norm, const Matrix& out) = 0;
+  // A row of `in` has all queries, keys and values, in that order, and is overwritten. All segments
+  // store their keys and values before any attends.
+  virtual void Attend(const Matrix& in, const Attention& op, const Matrix& out) = 0;
+  virtual void CopyPage(KvPages& pages, int from, int to) = 0;
 };
 
 // Thread-safe.
@@ -93,7 +108,15 @@ class Device {
   // input gets a scale of its own.
   virtual std::unique_ptr<Weights> Pack(std::span<const float> matrix, int outputs,
                                         WeightType type) const = 0;
-  virtual std::unique_ptr<Queue> NewQueue() const = 0;
+  // The matrix's data must outlive the weights, which may use it where it lies.
+  virtual std::unique_ptr<Weights> Adopt(const TiledMatrix& matrix) const = 0;
+
+  virtual size_t PageBytes(const KvShape& shape) const = 0;
+  virtual std::unique_ptr<KvPages> AllocatePages(const KvShape& shape, int pages) const = 0;
+
+  // The ops for transformers are shared among `threads`, if given, which must outlive the queue.
+  virtual std::unique_ptr<Queue> NewSharedQueue(Parallel* threads) const = 0;
+  std::unique_ptr<Queue> NewQueue() const { return NewSharedQueue(nullptr); }
 
   std::unique_ptr<Buffer> Store(std::span<const float> values) const {
     std::unique_ptr<Buffer> buffer = Allocate(values.size());

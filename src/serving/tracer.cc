@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -42,7 +41,7 @@ std::string DataText(const Tensor& tensor) {
   const size_t width = std::max<size_t>(ElementBytes(tensor.type), 1);
   for (; data.size() >= width; data.remove_prefix(width)) {
     const bool is_number = VisitNumberType(tensor.type, [&](auto number) {
-      std::memcpy(&number, data.data(), sizeof(number));
+      data.copy(reinterpret_cast<char*>(&number), sizeof(number));
       texts.push_back(absl::StrCat(+number));
     });
     if (!is_number) texts.push_back(absl::BytesToHexString(data.substr(0, width)));

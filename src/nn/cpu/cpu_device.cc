@@ -7,30 +7,22 @@
 #include <cmath>
 #include <vector>
 
+#include "nn/cpu/attention.h"
+#include "nn/cpu/cpu_buffer.h"
+#include "nn/cpu/kv_pages.h"
 #include "nn/cpu/matmul.h"
+#include "nn/cpu/projection.h"
 #include "nn/cpu/row_kernels.h"
 
 namespace parley::nn {
 namespace {
 
-struct CpuBuffer final : Buffer {
-  explicit CpuBuffer(size_t size) : values(size) {}
-  size_t size() const override { return values.size(); }
-
-  hwy::AlignedVector<float> values;
-};
-
-const float* Data(const Buffer* buffer) {
-  return buffer == nullptr ? nullptr : static_cast<const CpuBuffer*>(buffer)->values.data();
-}
-float* Data(Buffer* buffer) { return static_cast<CpuBuffer*>(buffer)->values.data(); }
+using cpu::CpuBuffer;
+using cpu::Data;
+using cpu::Row;
 
 std::span<const float> Row(const Rows& rows, int index) {
   return {Data(rows.buffer) + rows.starts[index], static_cast<size_t>(rows.width)};
-}
-std::span<float> Row(const Matrix& matrix, int index) {
-  const auto width = static_cast<size_t>(matrix.width);
-  return {Data(matrix.buffer) + matrix.start + index * width, width};
 }
 
 cpu::RowEpilogue ForRow(const Epilogue& epilogue, int index) {
@@ -77,6 +69,11 @@ struct CpuWeights final : Weights {
   std::unique_ptr<cpu::MatMul> product;
 };
 
+struct TiledWeights final : Weights {
+  explicit TiledWeights(const TiledMatrix& tiled) : matrix(tiled) {}
+  TiledMatrix matrix;
+};
+
 template <typename T>
 T* Tile(hwy::AlignedVector<T>& storage, size_t width) {
   if (storage.size() < cpu::kTileRows * width) storage.resize(cpu::kTileRows * width);
@@ -85,6 +82,8 @@ T* Tile(hwy::AlignedVector<T>& storage, size_t width) {
 
 class CpuQueue final : public Queue {
  public:
+  explicit CpuQueue(Parallel* threads) : threads_(threads != nullptr ? *threads : alone_) {}
+
   void Upload(std::span<const float> from, Buffer& to, size_t start) override {
     std::ranges::copy(from, Data(&to) + start);
   }
@@ -131,6 +130,31 @@ class CpuQueue final : public Queue {
     for (int i = 0; i < rows.rows; ++i) cpu::LogSoftmax(Row(rows, i));
   }
 
+  void Embed(const Weights& table, std::span<const int32_t> ids, float scale,
+             const Matrix& out) override {
+    for (int i = 0; i < out.rows; ++i) {
+      static_cast<const TiledWeights&>(table).matrix.UnpackRow(ids[i], Row(out, i));
+      for (float& value : Row(out, i)) value *= scale;
+    }
+  }
+
+  void Project(const Matrix& in, const Projection& op, const Matrix& out) override {
+    const TiledMatrix& weights = static_cast<const TiledWeights*>(op.weights)->matrix;
+    cpu::Project({in, op, weights, out, threads_, projection_inputs_});
+  }
+
+  void AddNormalized(const Matrix& in, const RmsNorm& norm, const Matrix& out) override {
+    cpu::AddNormalized(in, norm, out);
+  }
+
+  void Attend(const Matrix& in, const Attention& op, const Matrix& out) override {
+    cpu::Attend(in, op, out, threads_);
+  }
+
+  void CopyPage(KvPages& pages, int from, int to) override {
+    static_cast<cpu::CpuKvPages&>(pages).Copy(from, to);
+  }
+
  private:
   // Summing in place keeps a tile within the cache, but needs rows that the kernel does not
   // overrun.
@@ -170,6 +194,9 @@ class CpuQueue final : public Queue {
     }
   }
 
+  Parallel alone_;
+  Parallel& threads_;
+  hwy::AlignedVector<std::byte> projection_inputs_;
   cpu::MatMulContext context_;
   hwy::AlignedVector<float> floats_in_;
   hwy::AlignedVector<float> sums_;
@@ -186,7 +213,18 @@ class Cpu final : public Device {
                                 WeightType type) const override {
     return std::make_unique<CpuWeights>(matrix, outputs, type);
   }
-  std::unique_ptr<Queue> NewQueue() const override { return std::make_unique<CpuQueue>(); }
+  std::unique_ptr<Weights> Adopt(const TiledMatrix& matrix) const override {
+    return std::make_unique<TiledWeights>(matrix);
+  }
+  size_t PageBytes(const KvShape& shape) const override {
+    return cpu::CpuKvPages::PageBytes(shape);
+  }
+  std::unique_ptr<KvPages> AllocatePages(const KvShape& shape, int pages) const override {
+    return std::make_unique<cpu::CpuKvPages>(shape, pages);
+  }
+  std::unique_ptr<Queue> NewSharedQueue(Parallel* threads) const override {
+    return std::make_unique<CpuQueue>(threads);
+  }
 };
 
 }  // namespace

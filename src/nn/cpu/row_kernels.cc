@@ -9,48 +9,12 @@
 #include <hwy/foreach_target.h>
 // foreach_target.h must come first.
 #include <hwy/contrib/math/math-inl.h>
-#include <hwy/highway.h>
+
+#include "nn/cpu/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace parley::nn::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
-
-// A whole vector of a row, or what is left at its end.
-template <bool kWhole>
-struct Piece {
-  size_t start;
-  size_t count;
-
-  template <typename T>
-  HWY_INLINE auto Load(const T* row) const {
-    const hn::Rebind<T, Floats> d;
-    return kWhole ? hn::LoadU(d, row + start) : hn::LoadN(d, row + start, count);
-  }
-  HWY_INLINE Vector LoadOr(const float* row, Vector filler) const {
-    return kWhole ? Load(row) : hn::LoadNOr(filler, Floats(), row + start, count);
-  }
-  template <typename V, typename T>
-  HWY_INLINE void Store(V values, T* row) const {
-    const hn::Rebind<T, Floats> d;
-    if constexpr (kWhole) {
-      hn::StoreU(values, d, row + start);
-    } else {
-      hn::StoreN(values, d, row + start, count);
-    }
-  }
-};
-
-template <typename Body>
-HWY_INLINE void ForEachPiece(size_t size, Body body) {
-  const size_t lanes = hn::Lanes(Floats());
-  size_t i = 0;
-  for (; i + lanes <= size; i += lanes) body(Piece<true>{i, lanes});
-  if (i < size) body(Piece<false>{i, size - i});
-}
 
 template <typename Source>
 HWY_INLINE void Finish(Source source, const RowEpilogue epilogue, std::span<float> out) {
@@ -117,13 +81,7 @@ void AddScaled(const float* in, float scale, std::span<float> out) {
 
 void NormalizeRms(std::span<float> row, float target_rms) {
   const Floats d;
-  Vector squares = hn::Zero(d);
-  ForEachPiece(row.size(), [&](auto piece) HWY_ATTR {
-    const Vector x = piece.Load(row.data());
-    squares = hn::MulAdd(x, x, squares);
-  });
-  const float mean_square = hn::ReduceSum(d, squares) / static_cast<float>(row.size());
-  const Vector factor = hn::Set(d, target_rms / std::sqrt(std::max(mean_square, 0x1p-66F)));
+  const Vector factor = hn::Set(d, target_rms / std::sqrt(std::max(MeanSquare(row), 0x1p-66F)));
   ForEachPiece(row.size(), [&](auto piece) HWY_ATTR {
     piece.Store(hn::Mul(piece.Load(row.data()), factor), row.data());
   });

@@ -203,7 +203,7 @@ void ModelControl::Load(LoadRequest request, Done done) {
                .done = std::move(done)});
 }
 
-void ModelControl::Unload(std::string name, Done done) {
+void ModelControl::Unload(const std::string& name, Done done) {
   Queue(name, {.run =
                    [this, name] {
                      Retire(name);

@@ -76,7 +76,7 @@ class ModelControl {
   // `done` may be called before these return.
   void Load(LoadRequest request, Done done);
   // Done once the model takes no new work. Its open sequences go on.
-  void Unload(std::string name, Done done);
+  void Unload(const std::string& name, Done done);
 
   // Reads the repositories' folders.
   absl::StatusOr<std::vector<IndexRow>> Index() const;

@@ -1,0 +1,51 @@
+// A model's safetensors files, mapped. Every error names the file.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/files.h"
+
+namespace parley::hub {
+
+struct StoredTensor {
+  // Converts elements from `first` on. One that is not finite is an error. Thread-safe.
+  absl::Status Read(size_t first, std::span<float> out) const;
+
+  std::string name;
+  std::string file;
+  std::string type;
+  std::vector<int64_t> shape;
+  int64_t elements = 0;
+  std::string_view bytes;
+};
+
+// Immutable.
+class Checkpoint {
+ public:
+  // Of model.safetensors, or of the shards that model.safetensors.index.json names.
+  static absl::StatusOr<Checkpoint> Open(const std::filesystem::path& folder);
+
+  const std::vector<std::filesystem::path>& files() const { return files_; }
+
+  bool Has(const std::string& name) const { return tensors_.contains(name); }
+  // An error unless it holds floats of this shape.
+  absl::StatusOr<const StoredTensor*> Find(const std::string& name,
+                                           const std::vector<int64_t>& shape) const;
+
+ private:
+  absl::Status Add(const std::filesystem::path& file);
+
+  std::string name_;  // of the single file or the index
+  std::vector<std::filesystem::path> files_;
+  std::vector<MappedFile> mappings_;
+  std::map<std::string, StoredTensor> tensors_;
+};
+
+}  // namespace parley::hub

@@ -1,0 +1,101 @@
+#include "llm/runtime/architecture.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/status_macros.h"
+#include "llm/runtime/families/families.h"
+
+namespace parley::llm {
+namespace {
+
+constexpr int kMaxLayers = 1024;
+constexpr int kMaxHeads = 1024;
+constexpr int kMaxHeadSize = 1024;
+constexpr int kMaxWidth = 1 << 18;
+constexpr int kMaxVocabulary = 1 << 20;
+
+struct Family {
+  std::string_view model_type;
+  Architecture (*read)(const ModelConfig&);
+};
+
+constexpr Family kFamilies[] = {
+    {"llama", Llama},        {"qwen2", Qwen2},   {"qwen3", Qwen3},
+    {"gemma3_text", Gemma3}, {"gemma3", Gemma3},
+};
+
+}  // namespace
+
+Architecture ReadCommon(const ModelConfig& config, const Defaults& defaults) {
+  constexpr int kRequired = ModelConfig::kRequired;
+  Architecture model{
+      .vocabulary_size = config.Count("vocab_size", defaults.vocabulary_size, kMaxVocabulary),
+      .context_length = config.Count("max_position_embeddings", defaults.context_length),
+      .hidden_size = config.Count("hidden_size", kRequired, kMaxWidth),
+      .inner_size = config.Count("intermediate_size", kRequired, kMaxWidth),
+      .heads = config.Count("num_attention_heads", defaults.heads, kMaxHeads),
+      .norm_epsilon = static_cast<float>(config.Number("rms_norm_eps", 1e-6)),
+      .tied = config.Flag("tie_word_embeddings", defaults.tied)};
+  model.layers.resize(config.Count("num_hidden_layers", kRequired, kMaxLayers));
+  model.kv_heads =
+      config.Count("num_key_value_heads", defaults.kv_heads > 0 ? defaults.kv_heads : model.heads);
+  const int divided = std::clamp(model.hidden_size / model.heads, 1, kMaxHeadSize);
+  model.head_size =
+      config.Count("head_dim", defaults.head_size > 0 ? defaults.head_size : divided, kMaxHeadSize);
+  model.attention_scale = 1 / std::sqrt(static_cast<float>(model.head_size));
+  if (model.heads % model.kv_heads != 0) {
+    config.Refuse("num_key_value_heads", "must divide num_attention_heads");
+  }
+  if (model.head_size % 2 != 0) config.Refuse("head_dim", "must be even");
+  return model;
+}
+
+std::vector<bool> SlidingLayers(const ModelConfig& config, const Architecture& model,
+                                const std::function<bool(int layer)>& slides) {
+  const std::vector<std::string> types = config.Texts("layer_types");
+  const bool listed = types.size() == model.layers.size();
+  const auto known = [](const std::string& type) {
+    return type == "sliding_attention" || type == "full_attention";
+  };
+  if ((!listed && !types.empty()) || !std::ranges::all_of(types, known)) {
+    config.Refuse("layer_types", "must have sliding_attention or full_attention for each layer");
+  }
+  std::vector<bool> sliding(model.layers.size());
+  for (int i = 0; i < std::ssize(sliding); ++i) {
+    sliding[i] = listed ? types[i] == "sliding_attention" : slides(i);
+  }
+  return sliding;
+}
+
+Rotary ReadRotary(const ModelConfig& config, const Architecture& model) {
+  return Rotary::Read(
+      config.Object(config.Has("rope_scaling") ? "rope_scaling" : "rope_parameters"),
+      config.Number("rope_theta", 10'000), model.head_size, model.context_length);
+}
+
+absl::StatusOr<Architecture> ReadArchitecture(const std::filesystem::path& config_file) {
+  PARLEY_ASSIGN_OR_RETURN(const ModelConfig config, ModelConfig::Read(config_file));
+  const std::string type = config.Text("model_type", "");
+  const Family* family = std::ranges::find(kFamilies, type, &Family::model_type);
+  if (family == std::end(kFamilies)) {
+    const auto name_of = [](std::string* text, const Family& each) {
+      text->append(each.model_type);
+    };
+    config.Refuse("model_type", "must be one of " + absl::StrJoin(kFamilies, ", ", name_of));
+    return config.status();
+  }
+  if (config.Has("quantization_config")) {
+    config.Refuse("quantization_config",
+                  "must be absent: use the original, unquantized checkpoint");
+  }
+  Architecture model = family->read(config);
+  model.name = type;
+  PARLEY_RETURN_IF_ERROR(config.status());
+  return model;
+}
+
+}  // namespace parley::llm

@@ -1,0 +1,124 @@
+#include "llm/runtime/forward_pass.h"
+
+#include <algorithm>
+
+namespace parley::llm {
+
+ForwardPass::ForwardPass(const Architecture& model, const ModelWeights& weights,
+                         const nn::Device& device, nn::KvPages& pages, nn::Parallel& threads)
+    : model_(model), weights_(weights), pages_(pages), queue_(device.NewSharedQueue(&threads)) {
+  const auto rows_of = [&](size_t width) { return device.Allocate(Batch::kMaxRows * width); };
+  stream_ = rows_of(model.hidden_size);
+  wide_ = rows_of(std::max(model.query_size() + 2 * model.kv_size(), model.inner_size));
+  attended_ = rows_of(model.query_size());
+  added_ = rows_of(model.hidden_size);
+  logits_ = device.Allocate(size_t{Batch::kMaxOutputs} * model.vocabulary_size);
+  rotations_.resize(model.rotaries.size());
+  for (auto& rotations : rotations_) rotations = rows_of(model.head_size);
+  host_.resize(std::max(model.vocabulary_size, Batch::kMaxRows * model.head_size));
+}
+
+nn::Matrix ForwardPass::RowsOf(const std::unique_ptr<nn::Buffer>& buffer, int width) const {
+  return {.buffer = buffer.get(), .rows = static_cast<int>(batch_->tokens.size()), .width = width};
+}
+
+nn::RmsNorm ForwardPass::Norm(const ModelWeights::Norm& weights) const {
+  return {weights.get(), model_.norm_epsilon};
+}
+
+void ForwardPass::Begin(const Batch& batch) {
+  batch_ = &batch;
+  next_layer_ = 0;
+  for (const PageCopy& copy : batch.copies) queue_->CopyPage(pages_, copy.from, copy.to);
+  queue_->Embed(*weights_.embeddings.matrix, batch.tokens, model_.embedding_scale,
+                RowsOf(stream_, model_.hidden_size));
+  const size_t size = model_.head_size;
+  for (size_t kind = 0; kind < rotations_.size(); ++kind) {
+    for (const nn::Segment& segment : batch.segments) {
+      for (int i = 0; i < segment.rows; ++i) {
+        model_.rotaries[kind].At(segment.position + i,
+                                 std::span(host_).subspan((segment.first_row + i) * size, size));
+      }
+    }
+    queue_->Upload(std::span(host_).first(batch.tokens.size() * size), *rotations_[kind], 0);
+  }
+}
+
+bool ForwardPass::Advance() {
+  if (next_layer_ == std::ssize(model_.layers)) {
+    RunHead();
+    return true;
+  }
+  RunLayer(next_layer_++);
+  return false;
+}
+
+void ForwardPass::RunLayer(int index) {
+  const ModelWeights::Layer& layer = weights_.layers[index];
+  const nn::Matrix stream = RowsOf(stream_, model_.hidden_size);
+  const nn::Matrix heads = RowsOf(wide_, model_.query_size() + 2 * model_.kv_size());
+  const nn::Matrix attended = RowsOf(attended_, model_.query_size());
+  queue_->Project(stream,
+                  {Norm(layer.attention_norm), layer.query_key_value.matrix.get(),
+                   layer.query_key_value.bias.get()},
+                  heads);
+  queue_->Attend(heads,
+                 {.pages = &pages_,
+                  .layer = index,
+                  .query_heads = model_.heads,
+                  .scale = model_.attention_scale,
+                  .window = model_.layers[index].window,
+                  .query_norm = Norm(layer.query_norm),
+                  .key_norm = Norm(layer.key_norm),
+                  .rotations = rotations_[model_.layers[index].rotary].get(),
+                  .segments = batch_->segments},
+                 attended);
+  // Of the last layer, a prefill needs only the keys and values.
+  if (index + 1 == std::ssize(model_.layers) && batch_->outputs.empty()) return;
+  AddToStream(attended, layer.attended, layer.attended_norm);
+
+  const nn::Matrix gated = RowsOf(wide_, model_.inner_size);
+  queue_->Project(
+      stream,
+      {Norm(layer.feed_norm), layer.gate_and_up.matrix.get(), layer.gate_and_up.bias.get(),
+       model_.gelu ? nn::Finish::kGeluGate : nn::Finish::kSiluGate},
+      gated);
+  AddToStream(gated, layer.down, layer.fed_norm);
+}
+
+void ForwardPass::AddToStream(const nn::Matrix& in, const ModelWeights::Linear& linear,
+                              const ModelWeights::Norm& norm) {
+  const nn::Matrix stream = RowsOf(stream_, model_.hidden_size);
+  nn::Projection projection{.weights = linear.matrix.get(), .bias = linear.bias.get()};
+  if (norm == nullptr) {
+    projection.finish = nn::Finish::kAdd;
+    queue_->Project(in, projection, stream);
+    return;
+  }
+  const nn::Matrix added = RowsOf(added_, model_.hidden_size);
+  queue_->Project(in, projection, added);
+  queue_->AddNormalized(added, Norm(norm), stream);
+}
+
+void ForwardPass::RunHead() {
+  if (batch_->outputs.empty()) return;
+  const size_t width = model_.hidden_size;
+  std::vector<nn::Copy> copies;
+  copies.reserve(batch_->outputs.size());
+  for (const int row : batch_->outputs) {
+    copies.push_back({stream_.get(), row * width, added_.get(), copies.size() * width, width});
+  }
+  queue_->CopyAll(copies);
+  const int rows = static_cast<int>(copies.size());
+  queue_->Project({added_.get(), 0, rows, model_.hidden_size},
+                  {Norm(weights_.final_norm), &weights_.head()},
+                  {logits_.get(), 0, rows, model_.vocabulary_size});
+}
+
+std::span<float> ForwardPass::Logits(int index) {
+  const std::span<float> logits = std::span(host_).first(model_.vocabulary_size);
+  queue_->Download(*logits_, index * logits.size(), logits);
+  return logits;
+}
+
+}  // namespace parley::llm

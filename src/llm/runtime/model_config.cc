@@ -1,0 +1,105 @@
+#include "llm/runtime/model_config.h"
+
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/text_lines.h"
+
+namespace parley::llm {
+namespace {
+
+constexpr size_t kMaxConfigBytes = 4 << 20;
+constexpr double kLargestNumber = 1e30;
+
+}  // namespace
+
+struct ModelConfig::File {
+  std::string name;
+  nlohmann::json root;
+  absl::Status status;
+};
+
+absl::StatusOr<ModelConfig> ModelConfig::Read(const std::filesystem::path& file) {
+  PARLEY_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(file, kMaxConfigBytes));
+  auto read = std::make_shared<File>();
+  read->name = file;
+  read->root = nlohmann::json::parse(text, nullptr, false, true);
+  if (read->root.is_object()) return ModelConfig(read, &read->root);
+  return absl::InvalidArgumentError(
+      absl::StrCat(read->name, " is no JSON object; repair it, or download the model again"));
+}
+
+const nlohmann::json* ModelConfig::Find(const std::string& key) const {
+  if (object_ == nullptr) return nullptr;
+  const auto found = object_->find(key);
+  return found == object_->end() || found->is_null() ? nullptr : &*found;
+}
+
+int ModelConfig::Count(const std::string& key, int fallback, int most) const {
+  const nlohmann::json* value = Find(key);
+  if (value == nullptr && fallback != kRequired) return fallback;
+  const int least = fallback == 0 ? 0 : 1;
+  if (value != nullptr && value->is_number_integer() && *value >= least && *value <= most) {
+    return value->get<int>();
+  }
+  Refuse(key, absl::StrCat("must be a whole number from ", least, " to ", most));
+  return 1;
+}
+
+double ModelConfig::Number(const std::string& key, double fallback) const {
+  const nlohmann::json* value = Find(key);
+  if (value == nullptr && fallback != kRequired) return fallback;
+  if (value != nullptr && value->is_number() && *value > 0 && *value < kLargestNumber) {
+    return value->get<double>();
+  }
+  Refuse(key, "must be a number above 0");
+  return 1;
+}
+
+bool ModelConfig::Flag(const std::string& key, bool fallback) const {
+  const nlohmann::json* value = Find(key);
+  if (value != nullptr && value->is_boolean()) return value->get<bool>();
+  if (value != nullptr) Refuse(key, "must be true or false");
+  return fallback;
+}
+
+std::string ModelConfig::Text(const std::string& key, const std::string& fallback) const {
+  const nlohmann::json* value = Find(key);
+  if (value != nullptr && value->is_string()) return value->get<std::string>();
+  if (value != nullptr) Refuse(key, "must be a string");
+  return fallback;
+}
+
+std::vector<std::string> ModelConfig::Texts(const std::string& key) const {
+  std::vector<std::string> texts;
+  const nlohmann::json* value = Find(key);
+  if (value == nullptr) return texts;
+  for (const nlohmann::json& item : *value) {
+    if (item.is_string()) texts.push_back(item.get<std::string>());
+  }
+  if (!value->is_array() || texts.size() != value->size()) Refuse(key, "must be a list of strings");
+  return texts;
+}
+
+ModelConfig ModelConfig::Object(const std::string& key) const {
+  const nlohmann::json* value = Find(key);
+  if (value == nullptr || value->is_object()) return {file_, value};
+  Refuse(key, "must be an object");
+  return {file_, nullptr};
+}
+
+void ModelConfig::Refuse(const std::string& key, const std::string& rule) const {
+  constexpr size_t kMaxShown = 80;
+  const nlohmann::json* value = Find(key);
+  const std::string found = value == nullptr ? "missing"
+                            : value->is_primitive()
+                                ? value->dump(-1, ' ', true).substr(0, kMaxShown)
+                                : absl::StrCat("an ", value->type_name());
+  file_->status.Update(absl::InvalidArgumentError(
+      absl::StrCat(file_->name, ": ", key, " is ", found, ", but ", rule)));
+}
+
+absl::Status ModelConfig::status() const { return file_->status; }
+
+}  // namespace parley::llm

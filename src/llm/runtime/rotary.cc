@@ -1,0 +1,80 @@
+#include "llm/runtime/rotary.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numbers>
+
+namespace parley::llm {
+namespace {
+
+constexpr double kTurn = 2 * std::numbers::pi;
+
+// How much of a frequency is divided by the scaling factor, from 0 to 1, given its index.
+using Stretch = std::function<double(int index, double frequency)>;
+
+Stretch Llama3(const ModelConfig& parameters) {
+  const double trained = parameters.Number("original_max_position_embeddings");
+  const double low = parameters.Number("low_freq_factor");
+  const double high = parameters.Number("high_freq_factor");
+  if (high <= low) parameters.Refuse("high_freq_factor", "must be above low_freq_factor");
+  return [=](int, double frequency) {
+    return 1 - std::clamp((trained * frequency / kTurn - low) / (high - low), 0.0, 1.0);
+  };
+}
+
+Stretch Yarn(const ModelConfig& parameters, double theta, int head_size, int context_length) {
+  const double trained = parameters.Number("original_max_position_embeddings", context_length);
+  const auto index_of = [&](double turns) {
+    return head_size * std::log(trained / (turns * kTurn)) / (2 * std::log(theta));
+  };
+  double low = index_of(parameters.Number("beta_fast", 32));
+  double high = index_of(parameters.Number("beta_slow", 1));
+  if (parameters.Flag("truncate", true)) {
+    low = std::floor(low);
+    high = std::ceil(high);
+  }
+  low = std::max(low, 0.0);
+  high = std::max(std::min(high, head_size - 1.0), low + 0.001);
+  if (parameters.Has("mscale_all_dim")) parameters.Refuse("mscale_all_dim", "is not supported");
+  return [=](int index, double) { return std::clamp((index - low) / (high - low), 0.0, 1.0); };
+}
+
+}  // namespace
+
+Rotary Rotary::Read(const ModelConfig& parameters, double theta, int head_size,
+                    int context_length) {
+  theta = parameters.Number("rope_theta", theta);
+  const char* type_key = parameters.Has("rope_type") ? "rope_type" : "type";
+  const std::string type = parameters.Text(type_key, "default");
+  const double factor = parameters.Number("factor", 1);
+  Rotary rotary;
+  // Dynamic scaling starts only past the context length.
+  Stretch stretch = [](int, double) { return 0.0; };
+  if (type == "linear") {
+    stretch = [](int, double) { return 1.0; };
+  } else if (type == "llama3") {
+    stretch = Llama3(parameters);
+  } else if (type == "yarn") {
+    stretch = Yarn(parameters, theta, head_size, context_length);
+    rotary.magnitude =
+        parameters.Number("attention_factor", 1 + 0.1 * std::log(std::max(factor, 1.0)));
+  } else if (type != "default" && type != "dynamic") {
+    parameters.Refuse(type_key, "must be default, linear, dynamic, llama3 or yarn");
+  }
+  for (int i = 0; i < head_size / 2; ++i) {
+    const double frequency = std::pow(theta, -2.0 * i / head_size);
+    rotary.frequencies.push_back(std::lerp(frequency, frequency / factor, stretch(i, frequency)));
+  }
+  return rotary;
+}
+
+void Rotary::At(int position, std::span<float> out) const {
+  for (size_t i = 0; i < frequencies.size(); ++i) {
+    const float angle = static_cast<float>(position) * frequencies[i];
+    out[i] = magnitude * std::cos(angle);
+    out[i + frequencies.size()] = magnitude * std::sin(angle);
+  }
+}
+
+}  // namespace parley::llm

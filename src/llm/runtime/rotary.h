@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "llm/runtime/model_config.h"
+
+namespace parley::llm {
+
+// Rotary position embeddings.
+struct Rotary {
+  // `parameters` is rope_scaling or rope_parameters; `theta` holds unless it names its own.
+  static Rotary Read(const ModelConfig& parameters, double theta, int head_size,
+                     int context_length);
+
+  // The cosines and then the sines, as nn::Attention takes them.
+  void At(int position, std::span<float> out) const;
+
+  std::vector<float> frequencies;
+  float magnitude = 1;
+};
+
+}  // namespace parley::llm

@@ -1,0 +1,80 @@
+#include "llm/runtime/slice_planner.h"
+
+#include <algorithm>
+
+namespace parley::llm {
+namespace {
+
+constexpr int kRowsOfOldest = Batch::kMaxRows / 4;
+
+struct Candidate {
+  std::list<WaitingJob>::iterator job;
+  int arrival = 0;
+  int rows = 0;  // that it has left
+};
+
+int FirmTokens(const WaitingJob& waiting) { return waiting.length() - waiting.job.tentative; }
+
+std::vector<Candidate> Admit(std::list<WaitingJob>& jobs, PageCache& cache) {
+  std::vector<Candidate> admitted;
+  for (auto job = jobs.begin(); job != jobs.end(); ++job) {
+    admitted.push_back({job, static_cast<int>(admitted.size())});
+  }
+  std::ranges::stable_sort(admitted, {}, [](const Candidate& c) { return c.job->job.ticket; });
+  int free = cache.capacity();
+  for (auto candidate = admitted.begin(); candidate != admitted.end(); ++candidate) {
+    const WaitingJob& waiting = *candidate->job;
+    const PageCache::Match match = cache.Find(waiting.job.owner, waiting.job.tokens);
+    free -= cache.PagesToClaim(match, waiting.length());
+    if (free < 0) return {admitted.begin(), candidate};
+    cache.Claim(match, FirmTokens(waiting));
+    candidate->rows = waiting.length() - std::min(match.tokens, waiting.next_output());
+  }
+  return admitted;
+}
+
+// The job is looked up again, since it can share what others have just added to this batch.
+void AddShare(std::list<WaitingJob>::iterator job, int rows, PageCache& cache, Slice& slice) {
+  Batch& batch = slice.batch;
+  const std::span<const TokenId> tokens = job->job.tokens;
+  PageCache::Match match = cache.Find(job->job.owner, tokens);
+  cache.Claim(match, FirmTokens(*job));
+  const int cached = match.tokens;
+  const int begin = std::min(cached, job->next_output());
+  const int room_for_outputs = Batch::kMaxOutputs - static_cast<int>(batch.outputs.size());
+  int end = std::min({job->length(), begin + rows, job->next_output() + room_for_outputs});
+  cache.Extend(job->job.owner, tokens.first(end), FirmTokens(*job), match, batch.copies);
+  end = std::min(end, match.tokens);
+  job->report.computed_tokens += match.tokens - cached;
+
+  const Slice::Share& share =
+      slice.shares.emplace_back(job, PageCache::IndicesOf(match),
+                                std::max(0, end - job->next_output()), end == job->length());
+  if (end == begin) return;
+  const int first_row = static_cast<int>(batch.tokens.size());
+  batch.segments.push_back({first_row, end - begin, begin, cached, share.pages});
+  batch.tokens.insert(batch.tokens.end(), tokens.begin() + begin, tokens.begin() + end);
+  for (int position = end - share.outputs; position < end; ++position) {
+    batch.outputs.push_back(first_row + position - begin);
+  }
+}
+
+}  // namespace
+
+Slice PlanSlice(std::list<WaitingJob>& jobs, PageCache& cache) {
+  cache.NextRound();
+  std::vector<Candidate> admitted = Admit(jobs, cache);
+  const auto oldest = std::ranges::min(admitted, {}, &Candidate::arrival);
+  std::ranges::sort(admitted, {}, [](const Candidate& c) { return std::pair(c.rows, c.arrival); });
+  Slice slice;
+  slice.shares.reserve(admitted.size());  // segments point into them
+  int reserved = std::min(oldest.rows, kRowsOfOldest);
+  for (const Candidate& candidate : admitted) {
+    if (candidate.job == oldest.job) reserved = 0;
+    const int rows = Batch::kMaxRows - reserved - static_cast<int>(slice.batch.tokens.size());
+    if (rows > 0) AddShare(candidate.job, rows, cache, slice);
+  }
+  return slice;
+}
+
+}  // namespace parley::llm

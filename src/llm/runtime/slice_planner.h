@@ -1,0 +1,40 @@
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "llm/runtime/forward_pass.h"
+#include "llm/runtime/page_cache.h"
+#include "llm/runtime/runtime.h"
+
+namespace parley::llm {
+
+struct WaitingJob {
+  int length() const { return static_cast<int>(job.tokens.size()); }
+  // The position of the next row whose logits are due.
+  int next_output() const { return length() - job.outputs + delivered; }
+
+  Job job;
+  int delivered = 0;
+  JobReport report;
+};
+
+// The next batch, and what each job gets from it.
+struct Slice {
+  struct Share {
+    std::list<WaitingJob>::iterator job;
+    std::vector<int32_t> pages;
+    int outputs = 0;
+    bool last = false;
+  };
+
+  Batch batch;
+  std::vector<Share> shares;  // in the order of the batch's outputs
+};
+
+// Admits jobs by ticket for as long as the cache can hold them whole, so that they cannot evict
+// each other. Those with the fewest rows left go first, but the oldest always gets a part of the
+// batch. `jobs` are in order of arrival, and at least one makes progress.
+Slice PlanSlice(std::list<WaitingJob>& jobs, PageCache& cache);
+
+}  // namespace parley::llm

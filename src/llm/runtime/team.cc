@@ -1,0 +1,67 @@
+#include "llm/runtime/team.h"
+
+#include <new>
+#include <thread>
+
+namespace parley::llm {
+namespace {
+
+// Now and then it lets the system run another thread, which may be the one that it waits for.
+void Spin(int& spins) {
+  constexpr int kSpinsBeforeYield = 256;
+  if (++spins % kSpinsBeforeYield == 0) {
+    spins = 0;
+    std::this_thread::yield();
+  }
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
+}
+
+}  // namespace
+
+bool Team::Board::TakePart() {
+  int left = unclaimed.load(std::memory_order_relaxed);
+  while (left > 0 && !unclaimed.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) {
+  }
+  if (left <= 0) return false;
+  try {
+    part(body, count - left);
+  } catch (const std::bad_alloc&) {
+    failed = true;
+  }
+  unfinished.fetch_sub(1, std::memory_order_release);
+  return true;
+}
+
+void Team::Recruit() {
+  if (!board_->open) board_->open = true;
+  for (int idle = executor_.spare(); idle > 0; --idle) {
+    executor_.Post(work_class_, [board = board_, &executor = executor_] {
+      ++board->present;
+      for (int spins = 0; board->open && executor.spare() >= 0;) {
+        if (!board->TakePart()) Spin(spins);
+      }
+      --board->present;
+    });
+  }
+}
+
+void Team::Run(int count, Part part, const void* body) {
+  if (count == 1 || width() == 1) {
+    Parallel::Run(count, part, body);
+    return;
+  }
+  Board& board = *board_;
+  board.count = count;
+  board.part = part;
+  board.body = body;
+  board.unfinished.store(count, std::memory_order_relaxed);
+  board.unclaimed.store(count, std::memory_order_release);
+  while (board.TakePart()) {
+  }
+  for (int spins = 0; board.unfinished.load(std::memory_order_acquire) > 0;) Spin(spins);
+  if (board.failed && board.failed.exchange(false)) throw std::bad_alloc();
+}
+
+}  // namespace parley::llm

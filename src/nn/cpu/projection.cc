@@ -1,0 +1,171 @@
+#include "nn/cpu/projection.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include "nn/cpu/cpu_buffer.h"
+#include "nn/cpu/matmul.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "nn/cpu/projection.cc"
+#include <hwy/foreach_target.h>
+// foreach_target.h must come first.
+#include "nn/cpu/tile_kernels-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace parley::nn::cpu::HWY_NAMESPACE {
+namespace {
+
+// Below this, handing a part to another thread costs more than it saves.
+constexpr size_t kMinPartBytes = 16 << 10;
+
+HWY_INLINE Vector Gate(Finish finish, Vector x) {
+  const Floats d;
+  Vector slope = hn::Set(d, -1);
+  if (finish == Finish::kGeluGate) {  // the tanh form, as a sigmoid
+    slope = hn::MulAdd(hn::Mul(x, x), hn::Set(d, -0.0713548163F), hn::Set(d, -1.59576912F));
+  }
+  return hn::Div(x, hn::Add(hn::Set(d, 1), QuickExp(hn::Mul(x, slope))));
+}
+
+HWY_INLINE void FinishTile(const ProjectionTask& task, int tile, int first_row, int rows,
+                           const float* sums) {
+  const Finish finish = task.op.finish;
+  const bool gated = finish == Finish::kSiluGate || finish == Finish::kGeluGate;
+  const int width = gated ? kTileOutputs / 2 : kTileOutputs;
+  const float* bias = task.op.bias == nullptr ? nullptr : Data(task.op.bias) + tile * kTileOutputs;
+  const size_t stride = task.out.width;
+  float* const out = &Row(task.out, first_row)[tile * width];
+  ForEachPiece(std::min(width, task.out.width - tile * width), [&](auto piece) HWY_ATTR {
+    const auto sum_at = [&](int row, int shift) HWY_ATTR {
+      const Vector sum = piece.Load(sums + row * kTileOutputs + shift);
+      return bias == nullptr ? sum : hn::Add(sum, piece.Load(bias + shift));
+    };
+    for (int row = 0; row < rows; ++row) {
+      Vector x = sum_at(row, 0);
+      if (gated) x = hn::Mul(Gate(finish, x), sum_at(row, width));
+      if (finish == Finish::kAdd) x = hn::Add(x, piece.Load(out + row * stride));
+      piece.Store(x, out + row * stride);
+    }
+  });
+}
+
+// Normalizes and quantizes one band of rows.
+template <typename Kernel>
+void PrepareBand(const ProjectionTask& task, int band, typename Kernel::Input* inputs) {
+  static thread_local std::vector<float> padded;
+  const int groups = task.weights.groups();
+  padded.resize(std::max<size_t>(padded.size(), groups * Kernel::kGroup));
+  std::fill(padded.begin() + task.in.width, padded.begin() + groups * Kernel::kGroup, 0.0F);
+  const int rows = std::min(kBandRows, task.in.rows - band * kBandRows);
+  for (int row = 0; row < rows; ++row) {
+    const std::span<const float> in = Row(task.in, band * kBandRows + row);
+    const float* values = padded.data();
+    if (const RmsNorm& norm = task.op.norm; norm.weights != nullptr) {
+      ApplyRmsNorm(in, Data(norm.weights), norm.epsilon, padded.data());
+    } else if (in.size() % Kernel::kGroup != 0) {
+      std::ranges::copy(in, padded.begin());
+    } else {
+      values = in.data();
+    }
+    for (int group = 0; group < groups; ++group) {
+      Kernel::Prepare(values + group * Kernel::kGroup, inputs[group * rows + row]);
+    }
+  }
+}
+
+// A tile is read from memory once, and stays in the cache for all bands.
+template <typename Kernel>
+void RunTile(const ProjectionTask& task, int tile, const typename Kernel::Input* inputs) {
+  const int groups = task.weights.groups();
+  const int bands = (task.in.rows + kBandRows - 1) / kBandRows;
+  const std::byte* weights = task.weights.data + tile * task.weights.tile_bytes();
+  // With several bands, each fetches its share of the next tile.
+  Prefetch ahead{.next = weights + task.weights.tile_bytes(),
+                 .lines = (static_cast<int>(Kernel::kBlockBytes / kLineBytes) + bands - 1) / bands};
+  HWY_ALIGN std::array<float, kBandRows * kTileOutputs> sums;  // NOLINT(*-member-init)
+  for (int row = 0; row < task.in.rows; row += kBandRows, inputs += kBandRows * groups) {
+    const int rows = std::min(kBandRows, task.in.rows - row);
+    WithCount<kBandRows>(rows, [&](auto count) HWY_ATTR {
+      if (bands == 1) {
+        Kernel::template Run<count, true>(weights, inputs, groups, ahead, sums.data());
+      } else {
+        Kernel::template Run<count, false>(weights, inputs, groups, ahead, sums.data());
+      }
+    });
+    ahead.next += static_cast<size_t>(ahead.lines) * groups * kLineBytes;
+    FinishTile(task, tile, row, rows, sums.data());
+  }
+}
+
+template <typename Kernel>
+void ProjectWith(const ProjectionTask& task) {
+  using Input = Kernel::Input;
+  const size_t band_inputs = size_t{kBandRows} * task.weights.groups();
+  const int bands = (task.in.rows + kBandRows - 1) / kBandRows;
+  task.scratch.resize(std::max(task.scratch.size(), bands * band_inputs * sizeof(Input)));
+  auto* const inputs = reinterpret_cast<Input*>(task.scratch.data());
+  task.parallel.For(
+      bands, [&](int band) { PrepareBand<Kernel>(task, band, inputs + band * band_inputs); });
+
+  // Few rows are bound by memory, which favours long runs; many rows, an even finish.
+  const int tiles = task.weights.tiles();
+  const int wanted = task.parallel.width() * (bands == 1 ? 1 : 6);
+  const int most = static_cast<int>(task.weights.bytes() * bands / kMinPartBytes) + 1;
+  const int parts = std::min({tiles, most, std::max(wanted, tiles / 48)});
+  task.parallel.For(parts, [&](int part) {
+    for (int tile = tiles * part / parts; tile < tiles * (part + 1) / parts; ++tile) {
+      RunTile<Kernel>(task, tile, inputs);
+    }
+  });
+}
+
+template <TileFormat kFormat>
+void ProjectQuantized(const ProjectionTask& task) {
+  if constexpr (kMayHaveVnni) {
+    static const bool has_vnni = HasExactInt8Sums() && HasVnni();
+    if (has_vnni) {
+      ProjectWith<QuantizedKernel<kFormat, VnniDot>>(task);
+      return;
+    }
+  }
+  ProjectWith<QuantizedKernel<kFormat, WideDot>>(task);
+}
+
+void Project(const ProjectionTask& task) {
+  if (task.weights.format == TileFormat::kFp32) ProjectWith<FloatKernel>(task);
+  if (task.weights.format == TileFormat::kInt8) ProjectQuantized<TileFormat::kInt8>(task);
+  if (task.weights.format == TileFormat::kInt4) ProjectQuantized<TileFormat::kInt4>(task);
+}
+
+void AddNormalized(const Matrix& in, const RmsNorm& norm, const Matrix& out) {
+  for (int i = 0; i < in.rows; ++i) {
+    const std::span<float> row = Row(in, i);
+    float* const sum = Row(out, i).data();
+    ApplyRmsNorm(row, Data(norm.weights), norm.epsilon, row.data());
+    ForEachPiece(row.size(), [&](auto piece) HWY_ATTR {
+      piece.Store(hn::Add(piece.Load(sum), piece.Load(row.data())), sum);
+    });
+  }
+}
+
+}  // namespace
+}  // namespace parley::nn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace parley::nn::cpu {
+
+HWY_EXPORT(Project);
+HWY_EXPORT(AddNormalized);
+
+void Project(const ProjectionTask& task) { HWY_DYNAMIC_DISPATCH(Project)(task); }
+
+void AddNormalized(const Matrix& in, const RmsNorm& norm, const Matrix& out) {
+  HWY_DYNAMIC_DISPATCH(AddNormalized)(in, norm, out);
+}
+
+}  // namespace parley::nn::cpu
+#endif

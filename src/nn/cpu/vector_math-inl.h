@@ -1,0 +1,107 @@
+// Vector helpers of the kernels, compiled once for each of Highway's targets.
+#if defined(PARLEY_NN_CPU_VECTOR_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef PARLEY_NN_CPU_VECTOR_MATH_INL_H
+#undef PARLEY_NN_CPU_VECTOR_MATH_INL_H
+#else
+#define PARLEY_NN_CPU_VECTOR_MATH_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cmath>
+#include <span>
+#include <utility>
+
+HWY_BEFORE_NAMESPACE();
+namespace parley::nn::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+inline constexpr int kLanes = hn::MaxLanes(Floats());
+
+// A whole vector of a row, or what is left at its end.
+template <bool kWhole>
+struct Piece {
+  size_t start;
+  size_t count;
+
+  template <typename T>
+  HWY_INLINE auto Load(const T* row) const {
+    const hn::Rebind<T, Floats> d;
+    return kWhole ? hn::LoadU(d, row + start) : hn::LoadN(d, row + start, count);
+  }
+  HWY_INLINE Vector LoadOr(const float* row, Vector filler) const {
+    return kWhole ? Load(row) : hn::LoadNOr(filler, Floats(), row + start, count);
+  }
+  template <typename V, typename T>
+  HWY_INLINE void Store(V values, T* row) const {
+    const hn::Rebind<T, Floats> d;
+    if constexpr (kWhole) {
+      hn::StoreU(values, d, row + start);
+    } else {
+      hn::StoreN(values, d, row + start, count);
+    }
+  }
+};
+
+template <typename Body>
+HWY_INLINE void ForEachPiece(size_t size, Body body) {
+  size_t i = 0;
+  for (; i + kLanes <= size; i += kLanes) body(Piece<true>{i, kLanes});
+  if (i < size) body(Piece<false>{i, size - i});
+}
+
+HWY_INLINE float MeanSquare(std::span<const float> row) {
+  Vector squares = hn::Zero(Floats());
+  ForEachPiece(row.size(), [&](auto piece) HWY_ATTR {
+    const Vector x = piece.Load(row.data());
+    squares = hn::MulAdd(x, x, squares);
+  });
+  return hn::ReduceSum(Floats(), squares) / static_cast<float>(row.size());
+}
+
+// See RmsNorm. `out` may be the row itself.
+HWY_INLINE void ApplyRmsNorm(std::span<const float> row, const float* weights, float epsilon,
+                             float* out) {
+  const Vector factor = hn::Set(Floats(), 1 / std::sqrt(MeanSquare(row) + epsilon));
+  ForEachPiece(row.size(), [&](auto piece) HWY_ATTR {
+    piece.Store(hn::Mul(hn::Mul(piece.Load(row.data()), factor), piece.Load(weights)), out);
+  });
+}
+
+// e^x to 3e-6 of its value, for x clamped to ±60, which keeps clear of infinities and denormals.
+HWY_INLINE Vector QuickExp(Vector x) {
+  const Floats d;
+  const hn::RebindToSigned<Floats> di;
+  const Vector twos =
+      hn::Mul(hn::Clamp(x, hn::Set(d, -60), hn::Set(d, 60)), hn::Set(d, 1.44269504F));
+  const auto whole = hn::NearestInt(twos);
+  const Vector rest = hn::Sub(twos, hn::ConvertTo(d, whole));
+  // The Taylor series of 2^rest.
+  Vector sum = hn::Set(d, 1.54035304e-4F);
+  sum = hn::MulAdd(sum, rest, hn::Set(d, 1.33335581e-3F));
+  sum = hn::MulAdd(sum, rest, hn::Set(d, 9.61812911e-3F));
+  sum = hn::MulAdd(sum, rest, hn::Set(d, 5.55041087e-2F));
+  sum = hn::MulAdd(sum, rest, hn::Set(d, 0.240226507F));
+  sum = hn::MulAdd(sum, rest, hn::Set(d, 0.693147181F));
+  sum = hn::MulAdd(sum, rest, hn::Set(d, 1));
+  return hn::BitCast(d, hn::Add(hn::BitCast(di, sum), hn::ShiftLeft<23>(whole)));
+}
+
+// Calls body(std::integral_constant<int, count>()), for a count from 1 to kMost.
+template <int kMost, typename Body>
+HWY_INLINE void WithCount(int count, const Body& body) {
+  if constexpr (kMost > 1) {
+    if (count < kMost) {
+      WithCount<kMost - 1>(count, body);
+      return;
+    }
+  }
+  body(std::integral_constant<int, kMost>());
+}
+
+}  // namespace parley::nn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,128 @@
+#include "nn/tiled_matrix.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+namespace parley::nn {
+namespace {
+
+constexpr int kQuad = 4;
+constexpr int kQuadBytes = kQuad * kTileOutputs;
+constexpr float kTiny = 1e-20F;
+
+uint16_t ToBfloat16(float value, bool away_from_zero) {
+  return (std::bit_cast<uint32_t>(value) + (away_from_zero ? 0xFFFF : 0x8000)) >> 16;
+}
+
+// Where input `i` of a group has its byte.
+size_t LevelAt(TileFormat format, int output, int i) {
+  const int row = i / (format == TileFormat::kInt4 ? 2 * kQuad : kQuad);
+  return row * kQuadBytes + output * kQuad + i % kQuad;
+}
+int NibbleShift(int i) { return i / kQuad % 2 * 4; }
+
+float Extreme(std::span<const float> weights) {
+  return *std::ranges::max_element(weights, {}, [](float w) { return std::abs(w); });
+}
+
+uint16_t PackInt8(std::span<const float> weights, int output, uint8_t* levels) {
+  const uint16_t scale = ToBfloat16(std::max(std::abs(Extreme(weights)), kTiny) / 127, true);
+  const float factor = 1 / FromBfloat16(scale);
+  for (int i = 0; i < std::ssize(weights); ++i) {
+    levels[LevelAt(TileFormat::kInt8, output, i)] =
+        static_cast<uint8_t>(std::floor(weights[i] * factor + 128.5F));
+  }
+  return scale;
+}
+
+// The index of the level that is nearest to a value.
+int NearestLevel(float value) {
+  // Midpoints between levels are multiples of a half.
+  static constexpr auto kByHalves = [] {
+    std::array<uint8_t, 512> table{};
+    for (int half = 0, index = 0; half < 512; ++half) {
+      if (index < 15 && half - 256 >= kInt4Levels[index] + kInt4Levels[index + 1]) ++index;
+      table[half] = index;
+    }
+    return table;
+  }();
+  return kByHalves[static_cast<int>(std::clamp(value * 2 + 256, 0.0F, 511.0F))];
+}
+
+// Tries a few places for the largest weight, each with its least-squares scale.
+float BestInt4Scale(std::span<const float> weights) {
+  const float extreme = Extreme(weights);
+  if (std::abs(extreme) < kTiny) return kTiny;
+  float best_scale = extreme / kInt4Levels[0];
+  float best_gain = 0;
+  for (const float place : {-145, -136, -127, -118, -109, -100, -80, 88, 97, 106}) {
+    const float factor = place / extreme;
+    float cross = 0;
+    float squares = 0;
+    for (const float weight : weights) {
+      const float level = kInt4Levels[NearestLevel(weight * factor)];
+      cross += level * weight;
+      squares += level * level;
+    }
+    if (cross * cross > best_gain * squares) {
+      best_scale = cross / squares;
+      best_gain = cross * best_scale;
+    }
+  }
+  return best_scale;
+}
+
+uint16_t PackInt4(std::span<const float> weights, int output, uint8_t* levels) {
+  const uint16_t scale = ToBfloat16(BestInt4Scale(weights), false);
+  const float factor = 1 / FromBfloat16(scale);
+  for (int i = 0; i < std::ssize(weights); ++i) {
+    levels[LevelAt(TileFormat::kInt4, output, i)] |= NearestLevel(weights[i] * factor)
+                                                     << NibbleShift(i);
+  }
+  return scale;
+}
+
+}  // namespace
+
+void TiledMatrix::PackTile(std::span<const float> rows, std::byte* tile) const {
+  const int size = GroupSize(format);
+  std::memset(tile, 0, tile_bytes());
+  for (int first = 0; first < inputs; first += size, tile += BlockBytes(format)) {
+    for (int output = 0; output < kTileOutputs; ++output) {
+      std::array<float, GroupSize(TileFormat::kInt8)> padded{};
+      std::copy_n(&rows[size_t{1} * output * inputs + first], std::min(size, inputs - first),
+                  padded.begin());
+      if (format == TileFormat::kFp32) {
+        auto* floats = reinterpret_cast<float*>(tile);
+        for (int i = 0; i < size; ++i) floats[i * kTileOutputs + output] = padded[i];
+        continue;
+      }
+      const auto pack = format == TileFormat::kInt8 ? PackInt8 : PackInt4;
+      reinterpret_cast<uint16_t*>(tile + LevelBytes(format))[output] =
+          pack(std::span(padded).first(size), output, reinterpret_cast<uint8_t*>(tile));
+    }
+  }
+}
+
+void TiledMatrix::UnpackRow(int output, std::span<float> row) const {
+  const int size = GroupSize(format);
+  const std::byte* block = data + output / kTileOutputs * tile_bytes();
+  output %= kTileOutputs;
+  for (int first = 0; first < inputs; first += size, block += BlockBytes(format)) {
+    const auto* levels = reinterpret_cast<const uint8_t*>(block);
+    const auto* scales = reinterpret_cast<const uint16_t*>(block + LevelBytes(format));
+    for (int i = 0; i < std::min(size, inputs - first); ++i) {
+      if (format == TileFormat::kFp32) {
+        row[first + i] = reinterpret_cast<const float*>(block)[i * kTileOutputs + output];
+        continue;
+      }
+      const int byte = levels[LevelAt(format, output, i)];
+      const int level =
+          format == TileFormat::kInt8 ? byte - 128 : kInt4Levels[byte >> NibbleShift(i) & 15];
+      row[first + i] = static_cast<float>(level) * FromBfloat16(scales[output]);
+    }
+  }
+}
+
+}  // namespace parley::nn

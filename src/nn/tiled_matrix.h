@@ -1,0 +1,58 @@
+// A weight matrix laid out for streaming through vector registers. The layout is the same on every
+// processor, so it can be stored and mapped.
+//
+// A tile holds 32 outputs, as one block for each group of inputs:
+//
+//   fp32   16 inputs:  [input][output] floats
+//   int8   64 inputs:  [input / 4][output][input % 4] levels plus 128, then 32 scales in bfloat16
+//   int4   32 inputs:  [input / 8][output][input % 4] pairs of indices into kInt4Levels, the later
+//                      four inputs in the high halves of the bytes; then the scales
+//
+// Outputs and inputs are padded with zeros.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace parley::nn {
+
+enum class TileFormat { kFp32, kInt8, kInt4 };
+
+inline constexpr int kTileOutputs = 32;
+
+// Lloyd's algorithm on bell-shaped groups, each scaled so that its largest weight is near the first
+// level. The error is a sixth below that of evenly spaced levels.
+inline constexpr std::array<int8_t, 16> kInt4Levels = {-127, -104, -75, -56, -41, -29, -19, -9,
+                                                       0,    9,    18,  28,  40,  54,  71,  97};
+
+constexpr int GroupSize(TileFormat format) {
+  return format == TileFormat::kInt8 ? 64 : format == TileFormat::kInt4 ? 32 : 16;
+}
+// Of a block, without and with its scales.
+constexpr size_t LevelBytes(TileFormat format) { return format == TileFormat::kInt4 ? 512 : 2048; }
+constexpr size_t BlockBytes(TileFormat format) {
+  return LevelBytes(format) + (format == TileFormat::kFp32 ? 0 : kTileOutputs * sizeof(uint16_t));
+}
+
+inline float FromBfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+
+struct TiledMatrix {
+  int groups() const { return (inputs + GroupSize(format) - 1) / GroupSize(format); }
+  int tiles() const { return (outputs + kTileOutputs - 1) / kTileOutputs; }
+  size_t tile_bytes() const { return groups() * BlockBytes(format); }
+  size_t bytes() const { return tiles() * tile_bytes(); }
+
+  // `rows` has kTileOutputs rows of `inputs` finite weights.
+  void PackTile(std::span<const float> rows, std::byte* tile) const;
+  void UnpackRow(int output, std::span<float> row) const;
+
+  TileFormat format = TileFormat::kFp32;
+  int outputs = 0;
+  int inputs = 0;
+  const std::byte* data = nullptr;
+};
+
+}  // namespace parley::nn

@@ -1,0 +1,117 @@
+// Products with tiled weights, against plain sums in double precision.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <numbers>
+#include <vector>
+
+#include "nn/cpu/cpu_device.h"
+#include "support/random.h"
+
+namespace parley::nn {
+namespace {
+
+struct Packed {
+  // `values` is padded to whole tiles.
+  Packed(TileFormat format, int outputs, int inputs, const std::vector<float>& values)
+      : matrix{format, outputs, inputs}, bytes(matrix.bytes()) {
+    const size_t tile_size = size_t{kTileOutputs} * inputs;
+    for (int tile = 0; tile < matrix.tiles(); ++tile) {
+      matrix.PackTile(std::span(values).subspan(tile * tile_size, tile_size),
+                      &bytes[tile * matrix.tile_bytes()]);
+    }
+    matrix.data = bytes.data();
+  }
+
+  std::vector<float> Row(int output) const {
+    std::vector<float> row(matrix.inputs);
+    matrix.UnpackRow(output, row);
+    return row;
+  }
+
+  TiledMatrix matrix;
+  std::vector<std::byte> bytes;
+};
+
+TEST(TiledMatrix, KeepsBellShapedWeightsClosely) {
+  test::Random random(1);
+  constexpr int kInputs = 1000;
+  std::vector<float> values(kTileOutputs * kInputs);
+  for (float& value : values) {
+    for (const float part : random.Reals(8, -1e-4, 1e-4)) value += part;
+  }
+  std::fill_n(values.begin(), 100, 0.0F);
+  // Evenly spaced 4-bit levels give 0.085.
+  for (const auto& [format, limit] : {std::pair(TileFormat::kFp32, 0.0),
+                                      {TileFormat::kInt8, 0.0065},
+                                      {TileFormat::kInt4, 0.076}}) {
+    const Packed packed(format, kTileOutputs, kInputs, values);
+    double error = 0;
+    double size = 0;
+    for (size_t i = 0; i < values.size();) {
+      for (const float value : packed.Row(i / kInputs)) {
+        error += std::pow(value - values[i], 2);
+        size += std::pow(values[i++], 2);
+      }
+    }
+    EXPECT_LE(std::sqrt(error / size), limit);
+  }
+}
+
+double Activate(Finish finish, double x) {
+  if (finish == Finish::kSiluGate) return x / (1 + std::exp(-x));
+  return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+}
+
+void CheckRandomProjection(test::Random& random, TileFormat format, Finish finish) {
+  const bool gated = finish == Finish::kSiluGate || finish == Finish::kGeluGate;
+  const int rows = random.Int(1, 20);
+  const int inputs = random.Int(1, 200);
+  const int width = random.Int(1, 70);
+  const int padded = ((gated ? 2 : 1) * width + kTileOutputs - 1) / kTileOutputs * kTileOutputs;
+  const Packed packed(format, gated ? padded : width, inputs,
+                      random.Reals(padded * inputs, -0.3, 0.3));
+  // Each group reaches 127, and whole numbers lose nothing to the inputs' quantization. Weights and
+  // inputs at the ends of their ranges would also show a sum that saturates.
+  std::vector<float> in(rows * inputs);
+  for (size_t i = 0; i < in.size(); ++i)
+    in[i] = (i % inputs % 32 < 2 ? 127 : random.Int(-127, 127)) / 64.0F;
+  const std::vector<float> bias = random.Reals(padded, -1, 1);
+  const std::vector<float> before = random.Reals(rows * width + 1, -1, 1);
+
+  const Device& device = CpuDevice();
+  const auto queue = device.NewQueue();
+  const auto weights = device.Adopt(packed.matrix);
+  const auto out = device.Store(before);
+  queue->Project({device.Store(in).get(), 0, rows, inputs},
+                 {.weights = weights.get(), .bias = device.Store(bias).get(), .finish = finish},
+                 {out.get(), 0, rows, width});
+  std::vector<float> got(before.size());
+  queue->Download(*out, 0, got);
+
+  EXPECT_EQ(got.back(), before.back());
+  for (int i = 0; i < rows * width; ++i) {
+    const auto sum_of = [&](int output) {
+      double sum = bias[output];
+      for (int k = 0; const float weight : packed.Row(output))
+        sum += weight * in[i / width * inputs + k++];
+      return sum;
+    };
+    const int column = i % width;
+    const int gate = column / 16 * kTileOutputs + column % 16;
+    const double expected = gated ? Activate(finish, sum_of(gate)) * sum_of(gate + 16)
+                                  : sum_of(column) + (finish == Finish::kAdd ? before[i] : 0);
+    ASSERT_NEAR(got[i], expected, 1e-4 * (1 + std::abs(expected)));
+  }
+}
+
+TEST(Projection, MatchesPlainSums) {
+  for (int seed = 0; seed < 120 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    test::Random random(seed);
+    CheckRandomProjection(random, static_cast<TileFormat>(seed % 3), static_cast<Finish>(seed % 4));
+  }
+}
+
+}  // namespace
+}  // namespace parley::nn
