@@ -8,6 +8,7 @@ dependencies:
   - ninja=1.13
   - ccache=4.14
   - mold=2.40
+  - rust=1.96
   - python=3.12
   - pip
   - clang-tools=22.1
@@ -22,6 +23,7 @@ dependencies:
   - libgrpc=1.83
   - libprotobuf=7.35
   - libcurl=8
+  - openssl=3
   # Media
   - ffmpeg=9.0.*=lgpl*
   - libsndfile=1.2

@@ -31,10 +31,10 @@ class ChatTemplate {
  public:
   // The model's own template, or NOT_FOUND if it has none.
   static absl::StatusOr<std::shared_ptr<const ChatTemplate>> Load(
-      std::shared_ptr<const Tokenizer> tokenizer);
+      const std::shared_ptr<const Tokenizer>& tokenizer);
   // From Jinja source. A syntax error is INVALID_ARGUMENT.
   static absl::StatusOr<std::shared_ptr<const ChatTemplate>> Compile(
-      std::shared_ptr<const Tokenizer> tokenizer, std::string_view source);
+      const std::shared_ptr<const Tokenizer>& tokenizer, std::string_view source);
 
   ~ChatTemplate();
 

@@ -18,7 +18,7 @@ namespace parley::text {
 using TokenId = int32_t;
 
 // The longest text that is encoded or rendered at once.
-inline constexpr size_t kMaxTextBytes = size_t{8} << 20;
+inline constexpr size_t kMaxTextBytes = size_t{4} << 20;
 
 // Bytes [begin, end) of a Prompt's text, which stand for one control token.
 struct ControlRange {

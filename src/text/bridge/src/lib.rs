@@ -1,0 +1,10 @@
+//! Tokenizers, chat templates and grammars behind the C interface of src/text/bridge.h.
+
+mod error;
+mod ffi;
+mod folder;
+mod grammar;
+mod python;
+mod template;
+mod tokenizer;
+mod vocabulary;
