@@ -1,0 +1,155 @@
+#include "llm/answer_text.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace parley::llm {
+namespace {
+
+constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
+
+struct Character {
+  enum class Kind { kValid, kInvalid, kUnfinished };
+  Kind kind;
+  size_t size;
+};
+
+Character FirstCharacter(std::string_view bytes) {
+  const auto lead = static_cast<unsigned char>(bytes[0]);
+  if (lead < 0x80) return {Character::Kind::kValid, 1};
+  if (lead < 0xC2 || lead > 0xF4) return {Character::Kind::kInvalid, 1};
+  const size_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  // The second byte's range rules out long forms, surrogates and code points past U+10FFFF.
+  unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  for (size_t i = 1; i < size; ++i) {
+    if (i == bytes.size()) return {Character::Kind::kUnfinished, i};
+    const auto byte = static_cast<unsigned char>(bytes[i]);
+    if (byte < low || byte > high) return {Character::Kind::kInvalid, i};
+    low = 0x80;
+    high = 0xBF;
+  }
+  return {Character::Kind::kValid, size};
+}
+
+// Moves all but an unfinished last character to `text`.
+void MoveCharacters(std::string& bytes, std::string& text) {
+  std::string_view rest = bytes;
+  while (!rest.empty()) {
+    const auto [kind, size] = FirstCharacter(rest);
+    if (kind == Character::Kind::kUnfinished) break;
+    text += kind == Character::Kind::kValid ? rest.substr(0, size) : kReplacement;
+    rest.remove_prefix(size);
+  }
+  bytes.erase(0, bytes.size() - rest.size());
+}
+
+}  // namespace
+
+bool IsUtf8(std::string_view text) {
+  while (!text.empty()) {
+    const auto [kind, size] = FirstCharacter(text);
+    if (kind != Character::Kind::kValid) return false;
+    text.remove_prefix(size);
+  }
+  return true;
+}
+
+AnswerText::Finder::Finder(std::vector<int> pattern)
+    : pattern_(std::move(pattern)), fallback_(pattern_.size()) {
+  for (size_t i = 1; i < pattern_.size(); ++i)
+    fallback_[i] = Advance(fallback_[i - 1], pattern_[i]);
+}
+
+size_t AnswerText::Finder::Advance(size_t matched, int symbol) const {
+  while (matched > 0 && pattern_[matched] != symbol) matched = fallback_[matched - 1];
+  return pattern_[matched] == symbol ? matched + 1 : 0;
+}
+
+bool AnswerText::Finder::Feed(int symbol) {
+  matched_ = Advance(matched_, symbol);
+  return matched_ == pattern_.size();
+}
+
+AnswerText::AnswerText(std::span<const std::string> stop_strings,
+                       std::span<const std::vector<TokenId>> stop_sequences) {
+  for (const std::string& stop : stop_strings) {
+    string_finders_.emplace_back(std::vector<int>(stop.begin(), stop.end()));
+  }
+  for (const std::vector<TokenId>& stop : stop_sequences) sequence_finders_.emplace_back(stop);
+}
+
+size_t AnswerText::Feed(std::vector<Finder>& finders, int symbol) {
+  size_t longest = 0;
+  for (Finder& finder : finders) {
+    if (finder.Feed(symbol)) longest = std::max(longest, finder.matched());
+  }
+  return longest;
+}
+
+size_t AnswerText::Held(const std::vector<Finder>& finders) {
+  size_t held = 0;
+  for (const Finder& finder : finders) held = std::max(held, finder.matched());
+  return held;
+}
+
+bool AnswerText::Add(TokenId token, std::string_view bytes) {
+  const size_t start = text_.size();
+  unfinished_ += bytes;
+  MoveCharacters(unfinished_, text_);
+  tokens_.push_back(token);
+  ends_.push_back({text_.size(), unfinished_.empty()});
+
+  if (const size_t length = Feed(sequence_finders_, token); length > 0) {
+    CloseAt(tokens_.size() - length, BytesOf(tokens_.size() - length));
+  }
+  for (size_t i = start; i < text_.size() && !closed_; ++i) {
+    if (const size_t length = Feed(string_finders_, text_[i]); length > 0) {
+      CloseAt(TokensThatBeginBefore(i + 1 - length), i + 1 - length);
+    }
+  }
+  return closed_;
+}
+
+void AnswerText::Close(bool replace_unfinished) {
+  if (!closed_ && replace_unfinished && !unfinished_.empty()) {
+    text_ += kReplacement;
+    ends_.back() = {text_.size(), true};
+  }
+  closed_ = true;
+}
+
+void AnswerText::CloseAt(size_t tokens, size_t bytes) {
+  tokens_.resize(tokens);
+  ends_.resize(tokens);
+  text_.resize(bytes);
+  closed_ = true;
+}
+
+size_t AnswerText::TokensThatBeginBefore(size_t bytes) const {
+  if (bytes == 0) return 0;
+  return std::ranges::lower_bound(ends_, bytes, {}, &TokenEnd::bytes) - ends_.begin() + 1;
+}
+
+std::string_view AnswerText::settled_text() const {
+  if (closed_) return text_;
+  return std::string_view(text_).substr(
+      0, std::min(text_.size() - Held(string_finders_),
+                  BytesOf(tokens_.size() - Held(sequence_finders_))));
+}
+
+std::span<const TokenId> AnswerText::settled_tokens() const {
+  if (closed_) return tokens_;
+  return std::span(tokens_).first(TokensThatBeginBefore(settled_text().size()));
+}
+
+AnswerRecord AnswerText::Record() const {
+  AnswerRecord record{.text = text_, .tokens = tokens_};
+  for (size_t i = 0; i < ends_.size() && ends_[i].bytes <= text_.size(); ++i) {
+    if (ends_[i].between_characters) record.seams.push_back({i + 1, ends_[i].bytes});
+  }
+  record.tokens.resize(record.seams.empty() ? 0 : record.seams.back().tokens);
+  return record;
+}
+
+}  // namespace parley::llm

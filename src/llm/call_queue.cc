@@ -1,0 +1,102 @@
+#include "llm/call_queue.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace parley::llm {
+namespace {
+
+absl::Status Cancelled() { return absl::CancelledError("the call was cancelled"); }
+
+}  // namespace
+
+CallQueue::CallQueue(std::shared_ptr<const Setting> setting, History history)
+    : setting_(std::move(setting)), history_(std::move(history)), step_(history_.step()) {}
+
+std::shared_ptr<CallControl> CallQueue::NewControl(bool interruptible) {
+  return std::make_shared<CallControl>(interruptible,
+                                       [weak = weak_from_this()](const CallControl& control) {
+                                         if (const auto self = weak.lock()) self->Withdraw(control);
+                                       });
+}
+
+void CallQueue::Add(std::shared_ptr<CallControl> control, Start start) {
+  Waiting call{std::move(control), std::move(start), CallScope::Now()};
+  std::unique_lock lock(mutex_);
+  if (!running_) {
+    running_ = call.control;
+    lock.unlock();
+    Launch(std::move(call));
+  } else if (waiting_.size() < Session::kMaxWaitingCalls) {
+    waiting_.push_back(std::move(call));
+  } else {
+    lock.unlock();
+    std::move(call.start)(absl::ResourceExhaustedError(absl::StrCat(
+        Session::kMaxWaitingCalls, " calls already wait in this session; let some finish first")));
+  }
+}
+
+void CallQueue::Launch(Waiting call) {
+  // The task may end the session, and with it this, before Post returns.
+  Executor& executor = *setting_->model->executor;
+  executor.Post(WorkClass::kInteractive,
+                [self = shared_from_this(), call = std::move(call)]() mutable {
+                  if (call.control->cancelled()) {
+                    std::move(call.start)(Cancelled());
+                    self->Advance();
+                    return;
+                  }
+                  std::move(call.start)(std::make_shared<CallScope>(
+                      CallScope{.setting = self->setting_,
+                                .control = call.control,
+                                .history = self->history_,
+                                .ticket = self->setting_->model->runtime->NewTicket(),
+                                .made = call.made,
+                                .started = CallScope::Now()}));
+                });
+}
+
+absl::Status CallQueue::Settle(CallScope& scope, absl::Status status) {
+  if (scope.control->cancelled()) return Cancelled();
+  if (status.ok()) {
+    history_ = std::move(scope.history);
+    step_ = history_.step();
+  }
+  return status;
+}
+
+void CallQueue::Advance() {
+  std::unique_lock lock(mutex_);
+  if (waiting_.empty()) {
+    running_ = nullptr;
+    return;
+  }
+  Waiting call = std::move(waiting_.front());
+  waiting_.pop_front();
+  running_ = call.control;
+  lock.unlock();
+  Launch(std::move(call));
+}
+
+void CallQueue::ForEachCall(void (CallControl::*action)()) {
+  const std::scoped_lock lock(mutex_);
+  if (running_) std::invoke(action, running_);
+  for (const Waiting& call : waiting_) std::invoke(action, call.control);
+}
+
+void CallQueue::Withdraw(const CallControl& control) {
+  std::unique_lock lock(mutex_);
+  const auto call =
+      std::ranges::find_if(waiting_, [&](const Waiting& w) { return w.control.get() == &control; });
+  if (call == waiting_.end()) return;
+  Start start = std::move(call->start);
+  waiting_.erase(call);
+  lock.unlock();
+  setting_->model->executor->Post(WorkClass::kInteractive, [start = std::move(start)]() mutable {
+    std::move(start)(Cancelled());
+  });
+}
+
+}  // namespace parley::llm

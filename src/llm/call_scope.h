@@ -1,0 +1,70 @@
+// What a running call works with.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "llm/call_control.h"
+#include "llm/conversation.h"
+
+namespace parley::llm {
+
+struct Candidates {
+  Conversation question;
+  std::vector<AnswerRecord> answers;
+};
+
+struct Point {
+  std::shared_ptr<const Conversation> conversation;
+  std::shared_ptr<const Candidates> candidates;  // null unless it ends with an answer
+};
+
+struct NamedPoint {
+  std::string label;
+  Point point;
+};
+
+// All that can change in a session. Cheap to copy.
+struct History {
+  Point now;
+  std::vector<NamedPoint> checkpoints;  // oldest first
+
+  int step() const { return static_cast<int>(now.conversation->tokens().size()); }
+};
+
+struct CallScope {
+  using Time = std::chrono::steady_clock::time_point;
+  static Time Now() { return std::chrono::steady_clock::now(); }
+
+  const Model& model() const { return *setting->model; }
+
+  Job NewJob(std::vector<TokenId> tokens) const {
+    return {.owner = setting->owner,
+            .tokens = std::move(tokens),
+            .ticket = ticket,
+            .cancelled = control->halt_flag()};
+  }
+  // For work that must not hold up the batch.
+  void Post(Executor::Task task) const {
+    model().executor->Post(WorkClass::kInteractive, std::move(task));
+  }
+
+  std::shared_ptr<const Setting> setting;
+  std::shared_ptr<CallControl> control;
+  History history;  // a copy, which becomes the session's if the call succeeds
+  uint64_t ticket = 0;
+  Time made;
+  Time started;
+};
+
+using Scope = std::shared_ptr<CallScope>;
+
+// Ends a call. It is called once, on a worker but not from a callback of the runtime.
+template <typename T>
+using Reply = Session::Done<T>;
+
+}  // namespace parley::llm

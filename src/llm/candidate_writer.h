@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "llm/answer_text.h"
+#include "llm/guide.h"
+#include "llm/model.h"
+#include "llm/sampler.h"
+
+namespace parley::llm {
+
+// Writes one candidate, given the logits of each position in turn. It knows nothing of jobs or
+// guesses, which therefore cannot change what it writes.
+class CandidateWriter {
+ public:
+  // The model and the options outlive it. The guide may be null.
+  CandidateWriter(const Model& model, const DecodeOptions& options, int index, uint64_t seed,
+                  int max_tokens, std::vector<TokenId> context, std::unique_ptr<Guide> guide);
+
+  // Appends what the constraint forces at the start.
+  absl::Status Begin() { return AppendForced(); }
+  // Appends a token for the logits that follow sequence(), and then any that are forced.
+  absl::Status Write(std::span<float> logits);
+  void Finish(FinishReason reason);
+
+  // The context, and every token written so far.
+  const std::vector<TokenId>& sequence() const { return sequence_; }
+  // Forced tokens that wait for logits, because their log-probabilities are wanted.
+  const std::deque<TokenId>& forced() const { return forced_; }
+  int written() const { return written_; }
+  int room() const { return max_tokens_ - written_; }
+  bool finished() const { return finish_reason_ != FinishReason::kNone; }
+
+  // What has settled since the last piece.
+  Candidate TakePiece();
+  Candidate Whole() const { return From(0, 0); }
+  AnswerRecord Record() const { return text_.Record(); }
+
+ private:
+  absl::StatusOr<TokenId> Choose(std::span<float> logits);
+  absl::Status Append(TokenId token);
+  absl::Status AppendForced();
+  Candidate From(size_t token, size_t byte) const;
+
+  const Model& model_;
+  const DecodeOptions& options_;
+  const int index_;
+  const int max_tokens_;
+  std::vector<TokenId> sequence_;
+  Sampler sampler_;
+  AnswerText text_;
+  std::unique_ptr<Guide> guide_;
+  std::vector<uint32_t> mask_;
+  std::deque<TokenId> forced_;
+  std::vector<TokenScores> scores_;
+  int written_ = 0;
+  Seam taken_;
+  FinishReason finish_reason_ = FinishReason::kNone;
+};
+
+}  // namespace parley::llm

@@ -1,0 +1,194 @@
+#include "llm/conversation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+
+namespace parley::llm {
+namespace {
+
+absl::Status TooLong(const Setting& setting, std::string_view what, std::string_view count) {
+  return absl::OutOfRangeError(
+      absl::StrCat(what, " needs ", count, " tokens, but the context holds ",
+                   setting.context_length, "; send less, rewind, or start a new session"));
+}
+
+// Refuses text that cannot possibly fit, which could keep a worker tokenizing for seconds.
+absl::Status CheckTextSize(const Setting& setting, std::string_view text) {
+  const size_t fewest = text.size() / setting.model->longest_token_bytes;
+  if (std::cmp_less_equal(fewest, setting.context_length)) return absl::OkStatus();
+  return TooLong(setting, "the text", absl::StrCat("at least ", fewest));
+}
+
+absl::StatusOr<std::vector<TokenId>> EncodeText(const Setting& setting, const std::string& text,
+                                                bool at_start) {
+  PARLEY_RETURN_IF_ERROR(CheckTextSize(setting, text));
+  const text::Tokenizer& tokenizer = *setting.model->tokenizer;
+  if (!setting.parse_special_tokens) return tokenizer.Encode(text, at_start);
+  PARLEY_ASSIGN_OR_RETURN(const text::Prompt prompt, tokenizer.ParseControls(text));
+  if (prompt.controls.empty()) return tokenizer.Encode(text, at_start);
+  PARLEY_ASSIGN_OR_RETURN(text::Encoding encoding, tokenizer.Encode(prompt));
+  const std::span<const TokenId> start = tokenizer.start_ids();
+  if (at_start && std::ranges::mismatch(start, encoding.ids).in1 != start.end()) {
+    encoding.ids.insert(encoding.ids.begin(), start.begin(), start.end());
+  }
+  return std::move(encoding.ids);
+}
+
+absl::Status AppendText(const Content& content, std::string& text) {
+  for (const Part& part : content.parts) {
+    if (part.kind == Part::Kind::kTokens) {
+      return absl::InvalidArgumentError(
+          "a chat takes text, not token ids; open a session without the chat template for those");
+    }
+    text += part.bytes;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckContent(const Setting& setting, const Content& content, size_t& total) {
+  for (const Part& part : content.parts) {
+    total += part.bytes.size() + part.tokens.size() * sizeof(TokenId);
+    if (total > Session::kMaxContentBytes) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the content has more than ", Session::kMaxContentBytes, " bytes; send less"));
+    }
+    if (part.kind == Part::Kind::kImage || part.kind == Part::Kind::kAudio) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("this model is text-only; leave out the ",
+                       part.kind == Part::Kind::kImage ? "image" : "audio"));
+    }
+    if (!IsUtf8(part.bytes)) return absl::InvalidArgumentError("the text is not valid UTF-8");
+    PARLEY_RETURN_IF_ERROR(setting.model->CheckTokens(part.tokens, "the content"));
+  }
+  return absl::OkStatus();
+}
+
+bool IsEmpty(const Content& content) {
+  return std::ranges::all_of(content.parts, [](const Part& part) {
+    return (part.kind == Part::Kind::kText && part.bytes.empty()) ||
+           (part.kind == Part::Kind::kTokens && part.tokens.empty());
+  });
+}
+
+absl::StatusOr<std::vector<TokenId>> EncodeContent(const Setting& setting, const Content& content,
+                                                   bool at_start) {
+  std::vector<TokenId> tokens;
+  for (auto part = content.parts.begin(); part != content.parts.end();) {
+    if (part->kind == Part::Kind::kTokens) {
+      tokens.insert(tokens.end(), part->tokens.begin(), part->tokens.end());
+      ++part;
+      continue;
+    }
+    std::string text;
+    for (; part != content.parts.end() && part->kind != Part::Kind::kTokens; ++part) {
+      text += part->bytes;
+    }
+    if (text.empty()) continue;
+    PARLEY_ASSIGN_OR_RETURN(const auto ids, EncodeText(setting, text, at_start && tokens.empty()));
+    tokens.insert(tokens.end(), ids.begin(), ids.end());
+    PARLEY_RETURN_IF_ERROR(CheckRoom(setting, tokens.size(), "the text"));
+  }
+  PARLEY_RETURN_IF_ERROR(setting.model->CheckTokens(tokens, "the tokenized text"));
+  return tokens;
+}
+
+absl::Status CheckRoom(const Setting& setting, size_t tokens, std::string_view what) {
+  if (std::cmp_less_equal(tokens, setting.context_length)) return absl::OkStatus();
+  return TooLong(setting, what, absl::StrCat(tokens));
+}
+
+absl::StatusOr<Conversation> Conversation::From(const Setting& setting,
+                                                const std::vector<Message>& messages) {
+  Conversation conversation;
+  if (messages.empty()) return conversation;
+  if (!setting.chat) {
+    return absl::InvalidArgumentError(
+        "messages, such as a system prompt, need the chat template; without it, prefill text");
+  }
+  PARLEY_RETURN_IF_ERROR(CheckRoom(setting, messages.size(), "with one token a message, the chat"));
+  size_t total = 0;
+  for (const auto& [role, content] : messages) {
+    if (role != "system" && role != "user" && role != "assistant" && role != "tool") {
+      return absl::InvalidArgumentError(absl::StrCat("a message has the role \"",
+                                                     absl::CHexEscape(role.substr(0, 40)),
+                                                     "\"; use system, user, assistant or tool"));
+    }
+    PARLEY_RETURN_IF_ERROR(CheckContent(setting, content, total));
+    conversation.messages_.push_back({.role = role});
+    PARLEY_RETURN_IF_ERROR(AppendText(content, conversation.messages_.back().content));
+  }
+  conversation.turn_open_ = messages.back().role == "user" || messages.back().role == "tool";
+  return conversation;
+}
+
+absl::StatusOr<Conversation> Conversation::WithContent(const Setting& setting,
+                                                       const Content& content) const {
+  size_t total = 0;
+  for (const text::ChatMessage& message : messages_) total += message.content.size();
+  PARLEY_RETURN_IF_ERROR(CheckContent(setting, content, total));
+  Conversation next = *this;
+  next.turn_open_ = true;
+  if (setting.chat) {
+    if (!IsEmpty(content)) {
+      if (!turn_open_ || messages_.back().role != "user")
+        next.messages_.push_back({.role = "user"});
+      PARLEY_RETURN_IF_ERROR(AppendText(content, next.messages_.back().content));
+    }
+    if (!IsEmpty(content) || tokens_.empty()) PARLEY_RETURN_IF_ERROR(next.Render(setting));
+  } else {
+    PARLEY_ASSIGN_OR_RETURN(const auto tokens, EncodeContent(setting, content, tokens_.empty()));
+    next.tokens_.insert(next.tokens_.end(), tokens.begin(), tokens.end());
+  }
+  if (next.tokens_.empty()) return absl::InvalidArgumentError("the input has no tokens; send text");
+  PARLEY_RETURN_IF_ERROR(
+      CheckRoom(setting, next.tokens_.size() + 1, "with one token of answer, this turn"));
+  return next;
+}
+
+absl::Status Conversation::Render(const Setting& setting) {
+  const Model& model = *setting.model;
+  PARLEY_ASSIGN_OR_RETURN(text::Prompt prompt, (*model.chat_template)->Render(messages_));
+  PARLEY_RETURN_IF_ERROR(CheckTextSize(setting, prompt.text));
+  const size_t same = text::CommonPrefix(prompt_, prompt);
+  seams_.erase(std::ranges::upper_bound(seams_, same, {}, &Seam::bytes), seams_.end());
+  const Seam kept = seams_.empty() ? Seam() : seams_.back();
+  PARLEY_ASSIGN_OR_RETURN(const text::Encoding rest, model.tokenizer->Encode(prompt, kept.bytes));
+  PARLEY_RETURN_IF_ERROR(model.CheckTokens(rest.ids, "the rendered chat"));
+  tokens_.resize(kept.tokens);
+  for (size_t i = 0; i < rest.ids.size(); ++i) {
+    tokens_.push_back(rest.ids[i]);
+    if (model.tokenizer->IsControl(rest.ids[i])) seams_.push_back({tokens_.size(), rest.ends[i]});
+  }
+  prompt_ = std::move(prompt);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Conversation> Conversation::WithAnswer(const Setting& setting,
+                                                      const AnswerRecord& answer) const {
+  Conversation next = *this;
+  next.turn_open_ = false;
+  next.tokens_.insert(next.tokens_.end(), answer.tokens.begin(), answer.tokens.end());
+  // A stop string can begin inside a token.
+  const size_t spelled = answer.seams.empty() ? 0 : answer.seams.back().bytes;
+  if (spelled < answer.text.size()) {
+    PARLEY_ASSIGN_OR_RETURN(const auto rest, setting.model->tokenizer->Encode(
+                                                 answer.text.substr(spelled), /*at_start=*/false));
+    next.tokens_.insert(next.tokens_.end(), rest.begin(), rest.end());
+  }
+  if (setting.chat) {
+    next.messages_.push_back({.role = "assistant", .content = answer.text});
+    next.prompt_.text += answer.text;
+    for (const Seam& seam : answer.seams) {
+      next.seams_.push_back({tokens_.size() + seam.tokens, prompt_.text.size() + seam.bytes});
+    }
+  }
+  return next;
+}
+
+}  // namespace parley::llm

@@ -1,0 +1,142 @@
+#include "parley/engine.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/worker_pool.h"
+#include "llm/model.h"
+#include "llm/sampler.h"
+#include "llm/session.h"
+
+namespace parley {
+namespace llm {
+namespace {
+
+class LoadedEngine final : public Engine {
+ public:
+  explicit LoadedEngine(ModelParts parts) : model_(std::make_shared<Model>(std::move(parts))) {}
+
+  const EngineInfo& info() const override { return model_->info; }
+
+  absl::StatusOr<std::unique_ptr<Session>> OpenSession(SessionOptions options) override {
+    return NewSession(model_, std::move(options));
+  }
+
+  absl::StatusOr<std::vector<TokenId>> Tokenize(std::string_view text) const override {
+    return model_->tokenizer->Encode(text, /*at_start=*/false);
+  }
+
+  std::string_view TokenBytes(TokenId token) const override {
+    return model_->tokenizer->Bytes(token);
+  }
+
+ private:
+  std::shared_ptr<const Model> model_;
+};
+
+Sampling SuggestedSampling(const text::SamplerDefaults& defaults) {
+  const Sampling sampling{
+      .temperature = defaults.do_sample.value_or(true) ? defaults.temperature.value_or(1) : 0,
+      .top_k = defaults.top_k.value_or(0),
+      .top_p = defaults.top_p.value_or(1),
+      .min_p = defaults.min_p.value_or(0),
+      .repetition_penalty = defaults.repetition_penalty.value_or(1)};
+  return CheckSampling(sampling, 0).ok() ? sampling : Sampling();
+}
+
+absl::Status CheckDraftVocabulary(const text::Tokenizer& tokenizer,
+                                  const std::filesystem::path& folder) {
+  PARLEY_ASSIGN_OR_RETURN(const auto draft, text::Tokenizer::Load(folder));
+  // Models of one family may differ in the control tokens that follow their shared vocabulary.
+  for (TokenId id = 0; id < std::max(tokenizer.size(), draft->size()); ++id) {
+    const auto is_text = [id](const text::Tokenizer& t) {
+      return id < t.size() && !t.IsControl(id);
+    };
+    if ((is_text(tokenizer) || is_text(*draft)) && tokenizer.Bytes(id) != draft->Bytes(id)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the draft model ", folder.string(), " has another vocabulary (token ", id,
+                       " differs); use a smaller model of the same family"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Model::Model(ModelParts parts) : ModelParts(std::move(parts)) {
+  const RuntimeInfo& facts = runtime->info();
+  info = {.architecture = facts.architecture,
+          .precision = facts.precision,
+          .parameters = facts.parameters,
+          .weight_bytes = facts.weight_bytes,
+          .vocabulary_size = facts.vocabulary_size,
+          .context_length = facts.context_length,
+          .cache_tokens = facts.cache_tokens,
+          .cache_bytes_per_token = facts.cache_bytes_per_token,
+          .has_chat_template = chat_template.ok(),
+          .has_draft_model = draft != nullptr,
+          .end_tokens = {tokenizer->end_ids().begin(), tokenizer->end_ids().end()},
+          .suggested_sampling = SuggestedSampling(tokenizer->sampler_defaults()),
+          .load_time = load_time,
+          .notes = facts.notes};
+  if (!chat_template.ok() && !absl::IsNotFound(chat_template.status())) {
+    info.notes.push_back(
+        absl::StrCat("only plain completions work, since the chat template fails: ",
+                     chat_template.status().message()));
+  }
+  sampled_tokens = std::min(facts.vocabulary_size, tokenizer->size());
+  for (TokenId id = 0; id < tokenizer->size(); ++id) {
+    longest_token_bytes = std::max(longest_token_bytes, tokenizer->Bytes(id).size());
+  }
+}
+
+absl::Status Model::CheckTokens(std::span<const TokenId> tokens, std::string_view what) const {
+  for (const TokenId token : tokens) {
+    if (token < 0 || token >= info.vocabulary_size) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          what, " has token ", token, ", but the model's are 0 to ", info.vocabulary_size - 1));
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::unique_ptr<Engine> MakeEngine(ModelParts parts) {
+  return std::make_unique<LoadedEngine>(std::move(parts));
+}
+
+}  // namespace llm
+
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Load(const std::filesystem::path& folder,
+                                                     const EngineOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  if (options.max_context < 0) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "max_context is ", options.max_context, "; use a count of tokens, or 0 for the model's"));
+  }
+  llm::RuntimeOptions runtime_options{.precision = options.precision,
+                                      .cache_dir = options.cache_dir,
+                                      .cache_bytes = options.cache_bytes,
+                                      .max_context = options.max_context};
+  if (options.on_step) {
+    runtime_options.on_slice = [on_step = options.on_step](const llm::SliceReport& slice) {
+      on_step({slice.jobs, slice.rows, slice.cached_tokens, slice.time});
+    };
+  }
+  llm::ModelParts parts{.executor = &WorkerPool::Shared()};
+  PARLEY_ASSIGN_OR_RETURN(parts.runtime,
+                          llm::LoadRuntime(folder, runtime_options, *parts.executor));
+  PARLEY_ASSIGN_OR_RETURN(parts.tokenizer, text::Tokenizer::Load(folder));
+  parts.chat_template = text::ChatTemplate::Load(parts.tokenizer);
+  if (!options.draft_model.empty()) {
+    PARLEY_RETURN_IF_ERROR(llm::CheckDraftVocabulary(*parts.tokenizer, options.draft_model));
+    runtime_options.on_slice = nullptr;
+    PARLEY_ASSIGN_OR_RETURN(
+        parts.draft, llm::LoadRuntime(options.draft_model, runtime_options, *parts.executor));
+  }
+  parts.load_time = std::chrono::steady_clock::now() - start;
+  return llm::MakeEngine(std::move(parts));
+}
+
+}  // namespace parley

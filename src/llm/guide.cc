@@ -1,0 +1,90 @@
+#include "llm/guide.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/status_macros.h"
+#include "llm/call_control.h"
+#include "text/grammar.h"
+
+namespace parley::llm {
+namespace {
+
+constexpr std::string_view kCallersConstraint = "the constraint";
+
+class GrammarGuide final : public Guide {
+ public:
+  explicit GrammarGuide(text::Matcher matcher) : matcher_(std::move(matcher)) {}
+
+  absl::Status FillMask(std::span<uint32_t> mask) override { return matcher_.FillMask(mask); }
+  absl::Status Accept(TokenId token) override { return matcher_.Consume(token); }
+  absl::StatusOr<std::vector<TokenId>> Forced() override { return matcher_.ForcedTokens(); }
+  bool Complete() override { return matcher_.MustStop(); }
+
+ private:
+  text::Matcher matcher_;
+};
+
+class CallersGuide final : public Guide {
+ public:
+  explicit CallersGuide(std::unique_ptr<TokenConstraint> constraint)
+      : constraint_(std::move(constraint)) {}
+
+  absl::Status FillMask(std::span<uint32_t> mask) override {
+    std::ranges::fill(mask, 0);
+    return RunCallback(kCallersConstraint, [&] { return constraint_->Allow(mask); });
+  }
+  absl::Status Accept(TokenId token) override {
+    return RunCallback(kCallersConstraint, [&] { return constraint_->Accept(token); });
+  }
+  absl::StatusOr<std::vector<TokenId>> Forced() override {
+    std::vector<TokenId> forced;
+    PARLEY_RETURN_IF_ERROR(RunCallback(kCallersConstraint, [&] {
+      forced = constraint_->Forced();
+      return absl::OkStatus();
+    }));
+    return forced;
+  }
+  bool Complete() override { return false; }
+
+ private:
+  std::unique_ptr<TokenConstraint> constraint_;
+};
+
+absl::StatusOr<text::Grammar> Compile(const text::Tokenizer& tokenizer,
+                                      const Constraint& constraint) {
+  if (const auto* schema = std::get_if<JsonSchema>(&constraint)) {
+    return text::Grammar::FromJsonSchema(tokenizer, schema->text);
+  }
+  if (const auto* regex = std::get_if<Regex>(&constraint)) {
+    return text::Grammar::FromRegex(tokenizer, regex->text);
+  }
+  if (const auto* choice = std::get_if<Choice>(&constraint)) {
+    return text::Grammar::FromChoices(tokenizer, choice->texts);
+  }
+  return text::Grammar::FromLark(tokenizer, std::get<LarkGrammar>(constraint).text);
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::unique_ptr<Guide>>> MakeGuides(const Model& model,
+                                                               const Constraint& constraint,
+                                                               int count) {
+  std::vector<std::unique_ptr<Guide>> guides(count);
+  if (const auto* factory = std::get_if<ConstraintFactory>(&constraint)) {
+    for (auto& guide : guides) {
+      PARLEY_RETURN_IF_ERROR(RunCallback("the constraint's factory", [&] {
+        std::unique_ptr<TokenConstraint> made = *factory ? (*factory)() : nullptr;
+        if (!made) return absl::InvalidArgumentError("the factory gave no constraint");
+        guide = std::make_unique<CallersGuide>(std::move(made));
+        return absl::OkStatus();
+      }));
+    }
+  } else if (!std::holds_alternative<std::monostate>(constraint)) {
+    PARLEY_ASSIGN_OR_RETURN(const text::Grammar grammar, Compile(*model.tokenizer, constraint));
+    for (auto& guide : guides) guide = std::make_unique<GrammarGuide>(grammar.Start());
+  }
+  return guides;
+}
+
+}  // namespace parley::llm

@@ -1,0 +1,116 @@
+#include "llm/operations.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+
+namespace parley::llm {
+namespace {
+
+absl::Status CheckLabel(const std::string& label) {
+  if (!label.empty() && label.size() <= Session::kMaxLabelBytes && IsUtf8(label)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("a label must be 1 to ", Session::kMaxLabelBytes, " bytes of UTF-8"));
+}
+
+}  // namespace
+
+absl::StatusOr<Conversation> Question(const CallScope& scope, const Content* content) {
+  const Conversation& conversation = *scope.history.now.conversation;
+  if (content != nullptr) {
+    if (IsEmpty(*content)) return absl::InvalidArgumentError("the input is empty; send some text");
+    return conversation.WithContent(*scope.setting, *content);
+  }
+  if (!conversation.turn_open()) {
+    return absl::FailedPreconditionError("there is nothing to answer; prefill first");
+  }
+  return conversation.WithContent(*scope.setting, {});
+}
+
+double PerSecond(int count, std::chrono::nanoseconds time) {
+  return count > 0 && time.count() > 0 ? count / std::chrono::duration<double>(time).count() : 0;
+}
+
+void CompleteUsage(const CallScope& scope, CallScope::Time prefilled, Usage& usage) {
+  usage.step = scope.history.step();
+  usage.queue_time = scope.started - scope.made;
+  usage.prefill_time = prefilled - scope.started;
+  usage.prefill_rate = PerSecond(usage.prompt_tokens - usage.cached_tokens, usage.prefill_time);
+}
+
+void RunPrefill(const Scope& scope, const Content& content, Reply<Usage> reply) {
+  absl::StatusOr<Conversation> question = Question(*scope, &content);
+  if (!question.ok()) return std::move(reply)(question.status());
+  Job job = scope->NewJob(question->tokens());
+  scope->history.now = {std::make_shared<Conversation>(*std::move(question))};
+  job.done = [scope, reply = std::move(reply)](absl::StatusOr<JobReport> report) mutable {
+    absl::StatusOr<Usage> usage = Usage{.prompt_tokens = scope->history.step()};
+    if (report.ok()) {
+      usage->cached_tokens = std::max(0, usage->prompt_tokens - report->computed_tokens);
+      CompleteUsage(*scope, CallScope::Now(), *usage);
+    } else {
+      usage = report.status();
+    }
+    scope->Post([reply = std::move(reply), usage]() mutable { std::move(reply)(usage); });
+  };
+  scope->model().runtime->Submit(std::move(job));
+}
+
+absl::Status UseCandidate(CallScope& scope, int index) {
+  Point& now = scope.history.now;
+  if (!now.candidates) {
+    return absl::FailedPreconditionError(
+        "there is no candidate to select; select one right after an answer");
+  }
+  const auto& [question, answers] = *now.candidates;
+  if (index < 0 || index >= std::ssize(answers)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "there is no candidate ", index, "; the last answer has 0 to ", answers.size() - 1));
+  }
+  PARLEY_ASSIGN_OR_RETURN(Conversation next, question.WithAnswer(*scope.setting, answers[index]));
+  now.conversation = std::make_shared<Conversation>(std::move(next));
+  return absl::OkStatus();
+}
+
+absl::Status AddCheckpoint(History& history, const std::string& label) {
+  PARLEY_RETURN_IF_ERROR(CheckLabel(label));
+  std::erase_if(history.checkpoints, [&](const NamedPoint& old) { return old.label == label; });
+  if (history.checkpoints.size() == Session::kMaxCheckpoints) {
+    return absl::ResourceExhaustedError(absl::StrCat("the session has ", Session::kMaxCheckpoints,
+                                                     " checkpoints; reuse a label or rewind"));
+  }
+  history.checkpoints.push_back({label, history.now});
+  return absl::OkStatus();
+}
+
+absl::Status RewindTo(History& history, const std::string& label) {
+  PARLEY_RETURN_IF_ERROR(CheckLabel(label));
+  const auto found = std::ranges::find(history.checkpoints, label, &NamedPoint::label);
+  if (found == history.checkpoints.end()) {
+    return absl::NotFoundError(
+        absl::StrCat("there is no checkpoint \"", absl::Utf8SafeCHexEscape(label),
+                     "\"; it was never saved, or a rewind to an earlier one dropped it"));
+  }
+  history.now = found->point;
+  history.checkpoints.erase(found + 1, history.checkpoints.end());
+  return absl::OkStatus();
+}
+
+SessionState Describe(const History& history) {
+  const Conversation& conversation = *history.now.conversation;
+  SessionState state{.step = history.step(),
+                     .turn_open = conversation.turn_open(),
+                     .tokens = conversation.tokens()};
+  for (const NamedPoint& point : history.checkpoints) state.checkpoints.push_back(point.label);
+  for (const text::ChatMessage& message : conversation.messages()) {
+    state.messages.push_back({message.role, message.content});
+  }
+  return state;
+}
+
+}  // namespace parley::llm

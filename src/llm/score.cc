@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "llm/operations.h"
+#include "llm/sampler.h"
+
+namespace parley::llm {
+namespace {
+
+// Enough to fill a batch. Each job holds a copy of the context.
+constexpr size_t kTargetsAtOnce = 32;
+
+class Scoring : public std::enable_shared_from_this<Scoring> {
+ public:
+  Scoring(Scope scope, Reply<Scores> reply) : scope_(std::move(scope)), reply_(std::move(reply)) {}
+
+  void Start(const Content& prompt, const std::vector<Content>& targets) {
+    if (absl::Status status = Prepare(prompt, targets); !status.ok()) {
+      return std::move(reply_)(status);
+    }
+    const size_t first = std::min(kTargetsAtOnce, targets_.size());
+    next_ = first;
+    running_ = first;
+    for (size_t i = 0; i < first; ++i) Submit(i);
+  }
+
+ private:
+  absl::Status Prepare(const Content& prompt, const std::vector<Content>& targets) {
+    const Setting& setting = *scope_->setting;
+    if (targets.empty() || targets.size() > Session::kMaxTargets) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("there are ", targets.size(), " targets; give 1 to ", Session::kMaxTargets));
+    }
+    context_ = scope_->history.now.conversation->tokens();
+    // Plain text can be continued anywhere, but a chat only by an answer.
+    if (setting.chat || context_.empty() || !IsEmpty(prompt)) {
+      PARLEY_ASSIGN_OR_RETURN(const Conversation question,
+                              Question(*scope_, IsEmpty(prompt) ? nullptr : &prompt));
+      context_ = question.tokens();
+    }
+    scores_.usage.prompt_tokens = scores_.usage.cached_tokens = static_cast<int>(context_.size());
+    size_t bytes = 0;
+    for (const Content& target : targets) {
+      const std::string name = absl::StrCat("target ", targets_.size());
+      PARLEY_RETURN_IF_ERROR(CheckContent(setting, target, bytes));
+      PARLEY_ASSIGN_OR_RETURN(auto tokens, EncodeContent(setting, target, /*at_start=*/false));
+      if (tokens.empty()) return absl::InvalidArgumentError(name + " is empty; give it some text");
+      PARLEY_RETURN_IF_ERROR(CheckRoom(setting, context_.size() + tokens.size(),
+                                       "with what comes before it, " + name));
+      scores_.usage.output_tokens += static_cast<int>(tokens.size());
+      targets_.push_back(std::move(tokens));
+    }
+    scores_.targets.resize(targets_.size());
+    return absl::OkStatus();
+  }
+
+  void Submit(size_t index) {
+    const std::vector<TokenId>& target = targets_[index];
+    Job job = scope_->NewJob(context_);
+    job.tokens.insert(job.tokens.end(), target.begin(), target.end() - 1);
+    job.outputs = static_cast<int>(target.size());
+    job.on_logits = [&target, &score = scores_.targets[index]](int i, std::span<float> logits) {
+      score.tokens.push_back(LogProbabilities(logits).Of(target[i]));
+      score.log_probability += score.tokens.back().log_probability;
+    };
+    job.done = [self = shared_from_this(), size = static_cast<int>(job.tokens.size())](
+                   const absl::StatusOr<JobReport>& report) { self->OnDone(size, report); };
+    scope_->model().runtime->Submit(std::move(job));
+  }
+
+  void OnDone(int size, const absl::StatusOr<JobReport>& report) {
+    if (report.ok()) {
+      int& cached = scores_.usage.cached_tokens;
+      cached = std::clamp(size - report->computed_tokens, 0, cached);
+    } else {
+      status_.Update(report.status());
+      scope_->control->Halt();
+    }
+    if (status_.ok() && next_ < targets_.size()) return Submit(next_++);
+    if (--running_ > 0) return;
+    CompleteUsage(*scope_, CallScope::Now(), scores_.usage);
+    Usage& usage = scores_.usage;
+    usage.prefill_rate = PerSecond(usage.prompt_tokens - usage.cached_tokens + usage.output_tokens,
+                                   usage.prefill_time);
+    scope_->Post([self = shared_from_this()] {
+      if (!self->status_.ok()) return std::move(self->reply_)(self->status_);
+      std::move(self->reply_)(std::move(self->scores_));
+    });
+  }
+
+  const Scope scope_;
+  Reply<Scores> reply_;
+  std::vector<TokenId> context_;
+  std::vector<std::vector<TokenId>> targets_;
+  // Once the first job is submitted, only the runtime's callbacks use these, one at a time.
+  Scores scores_;
+  absl::Status status_;
+  size_t next_ = 0;
+  size_t running_ = 0;
+};
+
+}  // namespace
+
+void RunScore(const Scope& scope, const Content& prompt, const std::vector<Content>& targets,
+              Reply<Scores> reply) {
+  std::make_shared<Scoring>(scope, std::move(reply))->Start(prompt, targets);
+}
+
+}  // namespace parley::llm
