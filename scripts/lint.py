@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 CACHE_VERSION = "v1"
 SHELL_SCRIPTS = ("dev", ".ci/run")
+RUSTFMT = ["rustfmt", "--edition=2024"]
 
 
 def output_of(*command: str | Path) -> str:
@@ -93,6 +94,14 @@ def run_tidy(sources: list[str], cache: Path, jobs: int) -> bool:
     return all(results)
 
 
+def run_clippy(rust: list[str]) -> bool:
+    """Cargo keeps the results for as long as the contents stay the same."""
+    if not rust:
+        return True
+    print("lint: clippy", flush=True)
+    return subprocess.run([ROOT / "scripts/cargo.sh", "clippy"], check=False).returncode == 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="files or folders (default: all)")
@@ -106,11 +115,13 @@ def main() -> int:
     if not files:
         parser.error("no file of the project matches")
     cpp = [name for name in files if name.endswith((".cc", ".h"))]
+    rust = [name for name in files if name.endswith(".rs")]
     python = [name for name in files if name.endswith(".py")]
     shell = [name for name in files if name.endswith(".sh") or name in SHELL_SCRIPTS]
     if args.format:
         results = {
             "clang-format": run_tool(["clang-format", "-i"], cpp),
+            "rustfmt": run_tool(RUSTFMT, rust),
             "import order": run_tool(["ruff", "check", "--quiet", "--select=I", "--fix"], python),
             "ruff format": run_tool(["ruff", "format", "--quiet"], python),
         }
@@ -119,6 +130,8 @@ def main() -> int:
         sources = [name for name in cpp if name.endswith(".cc")]
         results = {
             "clang-format": run_tool(["clang-format", "--dry-run", "--Werror"], cpp),
+            "rustfmt": run_tool([*RUSTFMT, "--check"], rust),
+            "clippy": run_clippy(rust),
             "ruff format": run_tool(["ruff", "format", "--check", "--quiet"], python),
             "ruff": run_tool(["ruff", "check", "--quiet"], python),
             "mypy": run_tool(["mypy", "--no-error-summary"], typed),

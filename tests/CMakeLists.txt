@@ -21,6 +21,7 @@ endfunction()
 
 add_subdirectory(base)
 add_subdirectory(media)
+add_subdirectory(text)
 add_subdirectory(cli)
 add_subdirectory(serving)
 add_subdirectory(nn)
