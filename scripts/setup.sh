@@ -169,6 +169,17 @@ set_up_test_models() {
   locked "$cache/test-models.lock" make_test_models >&2 </dev/null
 }
 
+fetch_test_llm() {
+  [[ -d $1 ]] || HF_HOME=$cache/test-llms/home run_module scripts.fetch_test_llm "$1"
+}
+
+# set_up_test_llm VARIABLE MODEL: a variable that is already set is kept.
+set_up_test_llm() {
+  [[ -z ${!1:-} ]] || return 0
+  export "$1=$cache/test-llms/v1/$2"
+  locked "$cache/test-llms.lock" fetch_test_llm "${!1}" >&2 </dev/null
+}
+
 fetch_perf_analyzer() {
   [[ ! -e $PARLEY_PERF_ANALYZER ]] || return 0
   find_conda

@@ -22,7 +22,8 @@ Command PullCommand() {
   return {.name = "pull",
           .summary = "Download models into the cache, and print their folders",
           .flags = {{.name = "SOURCE",
-                     .help = "A published name, such as vosk-model-small-en-us-0.15",
+                     .help = "A Vosk name such as vosk-model-small-en-us-0.15, or "
+                             "OWNER/NAME[@REVISION] on the Hugging Face hub",
                      .value = sources.get(),
                      .required = true}},
           .run = [sources] { return Pull(*sources); }};

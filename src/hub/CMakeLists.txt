@@ -1,6 +1,7 @@
 parley_layer(hub
-  SOURCES download.cc hub.cc unpack.cc
+  SOURCES cache_files.cc download.cc hub.cc repository.cc repository_cache.cc repository_client.cc
+          repository_fetch.cc request.cc unpack.cc
   PUBLIC parley_base
-  PRIVATE archive curl)
+  PRIVATE archive crypto curl)
 
 add_subdirectory(safetensors)

@@ -1,7 +1,6 @@
 #include "hub/hub.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,12 +9,15 @@
 #include <map>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/cache_dir.h"
+#include "base/files.h"
 #include "base/status_macros.h"
+#include "hub/cache_files.h"
 #include "hub/download.h"
+#include "hub/repository_cache.h"
+#include "hub/repository_fetch.h"
 #include "hub/unpack.h"
 
 namespace parley::hub {
@@ -26,6 +28,18 @@ namespace fs = std::filesystem;
 constexpr const char* kPublisherUrl = "https://alphacephei.com/vosk/models";
 constexpr size_t kMaxNameLength = 128;
 constexpr uint64_t kMaxArchiveBytes = uint64_t{16} << 30;
+constexpr size_t kMaxTokenBytes = 16384;
+
+std::string Variable(const char* name, const std::string& otherwise = "") {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
+// huggingface_hub expands a leading tilde in its variables.
+fs::path Folder(const char* variable, const fs::path& otherwise) {
+  const std::string path = Variable(variable, otherwise);
+  return path.starts_with("~/") ? Variable("HOME", "~") + path.substr(1) : path;
+}
 
 // Such a name is safe as a file name and in a URL.
 bool IsVoskName(std::string_view name) {
@@ -33,44 +47,6 @@ bool IsVoskName(std::string_view name) {
          std::ranges::all_of(name, [](char c) {
            return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
          });
-}
-
-bool IsFolder(const fs::path& path) {
-  std::error_code unreadable;
-  return fs::is_directory(path, unreadable);
-}
-
-uint64_t BytesIn(const fs::path& folder) {
-  uint64_t total = 0;
-  std::error_code error;  // another process may be changing the folder
-  for (fs::recursive_directory_iterator it(folder, error), end; it != end; it.increment(error)) {
-    const uint64_t size = it->file_size(error);
-    if (!error) total += size;
-  }
-  return total;
-}
-
-// Runs `change` while no other thread or process changes this model. Lock files are never removed,
-// because a process that waits on a removed one would exclude nobody.
-absl::Status WithLock(const fs::path& downloads, const std::string& name,
-                      absl::FunctionRef<absl::Status()> when_busy,
-                      absl::FunctionRef<absl::Status()> change) try {
-  fs::create_directories(downloads / "locks");
-  const fs::path lock = downloads / "locks" / name;
-  const int fd = open(lock.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (fd < 0) return absl::ErrnoToStatus(errno, "cannot write " + lock.string());
-  const absl::Cleanup unlock = [fd] { close(fd); };
-  if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
-    if (errno == EWOULDBLOCK) PARLEY_RETURN_IF_ERROR(when_busy());
-    while (flock(fd, LOCK_EX) != 0) {
-      if (errno != EINTR) return absl::ErrnoToStatus(errno, "cannot lock " + lock.string());
-    }
-  }
-  return change();
-} catch (const fs::filesystem_error& error) {
-  return absl::ErrnoToStatus(
-      error.code().value(),
-      absl::StrCat("cannot write ", error.path1().string(), " (PARLEY_CACHE moves the cache)"));
 }
 
 // Published archives wrap the model in one folder; those made on a Mac add another.
@@ -94,15 +70,32 @@ absl::Status FlushToDisk(const fs::path& folder) {
 
 }  // namespace
 
-Hub Hub::FromEnvironment() {
-  const char* mirror = std::getenv("PARLEY_VOSK_URL");
-  return {CacheDir(), mirror != nullptr && *mirror != '\0' ? mirror : kPublisherUrl};
+HuggingFace HuggingFace::FromEnvironment() {
+  const fs::path caches = Folder("XDG_CACHE_HOME", Folder("HOME", ".") / ".cache");
+  const fs::path home = Folder("HF_HOME", caches / "huggingface");
+  const std::string offline = absl::AsciiStrToLower(Variable("HF_HUB_OFFLINE"));
+  HuggingFace hub = {
+      .cache = Folder("HF_HUB_CACHE", Folder("HUGGINGFACE_HUB_CACHE", home / "hub")),
+      .endpoint = Variable("HF_ENDPOINT", "https://huggingface.co"),
+      .token = Variable("HF_TOKEN", Variable("HUGGING_FACE_HUB_TOKEN")),
+      .offline = offline == "1" || offline == "on" || offline == "yes" || offline == "true"};
+  if (hub.token.empty()) {
+    hub.token = ReadFile(Folder("HF_TOKEN_PATH", home / "token"), kMaxTokenBytes).value_or("");
+  }
+  absl::StripAsciiWhitespace(&hub.token);
+  while (hub.endpoint.ends_with('/')) hub.endpoint.pop_back();
+  return hub;
 }
 
-Hub::Hub(const fs::path& cache_dir, std::string vosk_url)
+Hub Hub::FromEnvironment() {
+  return {CacheDir(), Variable("PARLEY_VOSK_URL", kPublisherUrl), HuggingFace::FromEnvironment()};
+}
+
+Hub::Hub(const fs::path& cache_dir, std::string vosk_url, HuggingFace hugging_face)
     : models_(cache_dir / "models" / "v1"),
       downloads_(cache_dir / "downloads" / "v1"),
-      vosk_url_(std::move(vosk_url)) {
+      vosk_url_(std::move(vosk_url)),
+      hugging_face_(std::move(hugging_face)) {
   if (!vosk_url_.ends_with('/')) vosk_url_ += '/';
 }
 
@@ -112,16 +105,20 @@ absl::StatusOr<fs::path> Hub::Resolve(std::string_view source, const Observer& o
     return absl::InvalidArgumentError(
         absl::StrCat(source, " is a file, but a model is a folder; unpack it if it is an archive"));
   }
+  if (const auto repository = RepositoryName::Parse(source)) {
+    return FetchRepository(hugging_face_, *repository, observer);
+  }
   if (!IsVoskName(source)) {
-    return absl::NotFoundError(absl::StrCat(
-        "the model \"", source,
-        "\" is neither a folder nor a published name such as vosk-model-small-en-us-0.15"));
+    return absl::NotFoundError(
+        absl::StrCat("the model \"", source,
+                     "\" is neither a folder nor a published name such as "
+                     "vosk-model-small-en-us-0.15 or HuggingFaceTB/SmolLM2-135M-Instruct"));
   }
   const std::string name(source);
   fs::path folder = models_ / name;
   if (IsFolder(folder)) return folder;
   PARLEY_RETURN_IF_ERROR(WithLock(
-      downloads_, name,
+      downloads_ / "locks" / name, "PARLEY_CACHE",
       [&] {
         observer.on_step("waiting for another process that is downloading " + name);
         return absl::OkStatus();
@@ -139,7 +136,10 @@ absl::Status Hub::Install(const std::string& name, const Observer& observer) con
   fs::remove_all(unpacked);
 
   observer.on_step("downloading " + name);
-  absl::Status status = Download(vosk_url_ + name + ".zip", archive, kMaxArchiveBytes, observer);
+  absl::Status status = Download({.url = vosk_url_ + name + ".zip",
+                                  .max_bytes = kMaxArchiveBytes,
+                                  .mirror_variable = "PARLEY_VOSK_URL"},
+                                 archive, observer);
   if (!status.ok()) {
     if (!fs::exists(archive) || fs::is_empty(archive)) fs::remove_all(work);
     return {status.code(), absl::StrCat("cannot download ", name, ": ", status.message())};
@@ -174,6 +174,9 @@ absl::StatusOr<std::vector<CachedModel>> Hub::List() const {
       return absl::ErrnoToStatus(error.value(), "cannot read " + parent.string());
     }
   }
+  for (const CachedModel& model : RepositoryCache::List(hugging_face_.cache)) {
+    by_name.emplace(model.name, model);
+  }
   std::vector<CachedModel> models;
   models.reserve(by_name.size());
   for (auto& [name, model] : by_name) models.push_back(std::move(model));
@@ -181,6 +184,10 @@ absl::StatusOr<std::vector<CachedModel>> Hub::List() const {
 }
 
 absl::Status Hub::Remove(std::string_view name) const {
+  if (const auto repository = RepositoryName::Parse(name)) {
+    const RepositoryCache cache(hugging_face_.cache, repository->id);
+    if (cache.Has(repository->revision)) return cache.Remove(repository->revision);
+  }
   const fs::path folder = models_ / name;
   const fs::path work = downloads_ / name;
   if (!IsVoskName(name) || (!IsFolder(folder) && !IsFolder(work))) {
@@ -188,7 +195,7 @@ absl::Status Hub::Remove(std::string_view name) const {
         absl::StrCat("the cache has no model \"", name, "\"; `parley models` lists what it has"));
   }
   return WithLock(
-      downloads_, std::string(name),
+      downloads_ / "locks" / name, "PARLEY_CACHE",
       [&] {
         return absl::FailedPreconditionError(
             absl::StrCat("another process is downloading ", name, "; stop it first"));

@@ -28,16 +28,28 @@ struct CachedModel {
   bool complete = true;
 };
 
-// The models in a cache folder. Any number of threads and processes may use one folder at once.
+// How to reach the Hugging Face hub.
+struct HuggingFace {
+  // From the variables and the stored token that huggingface_hub reads.
+  static HuggingFace FromEnvironment();
+
+  std::filesystem::path cache;  // shared with huggingface_hub
+  std::string endpoint;         // without a slash at its end
+  std::string token;            // may be empty
+  bool offline = false;
+};
+
+// The models in the cache folders. Any number of threads and processes may use them at once.
 class Hub {
  public:
-  // The user's cache folder, and $PARLEY_VOSK_URL or else the site of Vosk's publisher.
+  // The user's cache folders, and $PARLEY_VOSK_URL or else the site of Vosk's publisher.
   static Hub FromEnvironment();
 
   // The Vosk model NAME is downloaded from `vosk_url`/NAME.zip.
-  Hub(const std::filesystem::path& cache_dir, std::string vosk_url);
+  Hub(const std::filesystem::path& cache_dir, std::string vosk_url, HuggingFace hugging_face);
 
-  // A SOURCE is a folder, or else a published Vosk name, which is downloaded unless it is cached.
+  // A SOURCE is a folder, or else a published Vosk name or the hub's OWNER/NAME[@REVISION], which
+  // is downloaded unless it is cached.
   absl::StatusOr<std::filesystem::path> Resolve(std::string_view source,
                                                 const Observer& observer = {}) const;
 
@@ -52,6 +64,7 @@ class Hub {
   std::filesystem::path models_;     // finished models only
   std::filesystem::path downloads_;  // a lock file and a work folder for each name
   std::string vosk_url_;
+  HuggingFace hugging_face_;
 };
 
 }  // namespace parley::hub

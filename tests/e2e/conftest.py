@@ -51,10 +51,14 @@ class Recording:
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Keeps every test out of the user's cache folder, and away from the models' publisher."""
+    """Keeps every test out of the user's caches and token, and away from the models' publishers."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PARLEY_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PARLEY_VOSK_URL", "unreachable://in-tests")
+        for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
+            patch.delenv(name)
+        patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("huggingface")))
+        patch.setenv("HF_ENDPOINT", "unreachable://in-tests")
         yield
 
 

@@ -1,0 +1,78 @@
+#include "hub/cache_files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+
+namespace parley::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <typename Iterator>
+std::vector<fs::path> Walk(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code error;  // another process may be changing the folder
+  for (Iterator it(folder, error), end; it != end; it.increment(error)) paths.push_back(it->path());
+  std::ranges::sort(paths);
+  return paths;
+}
+
+}  // namespace
+
+bool IsFolder(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::is_directory(path, unreadable);
+}
+
+bool IsFile(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::is_regular_file(path, unreadable);
+}
+
+std::vector<fs::path> Children(const fs::path& folder) {
+  return Walk<fs::directory_iterator>(folder);
+}
+
+std::vector<fs::path> Descendants(const fs::path& folder) {
+  return Walk<fs::recursive_directory_iterator>(folder);
+}
+
+uint64_t BytesIn(const fs::path& folder) {
+  uint64_t total = 0;
+  for (const fs::path& path : Descendants(folder)) {
+    std::error_code error;
+    const uint64_t size = fs::file_size(path, error);
+    if (!error) total += size;
+  }
+  return total;
+}
+
+absl::Status WithLock(const fs::path& lock, std::string_view cache_variable,
+                      absl::FunctionRef<absl::Status()> when_busy,
+                      absl::FunctionRef<absl::Status()> change) try {
+  fs::create_directories(lock.parent_path());
+  const int fd = open(lock.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (fd < 0) return absl::ErrnoToStatus(errno, "cannot write " + lock.string());
+  const absl::Cleanup unlock = [fd] { close(fd); };
+  if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
+    if (errno == EWOULDBLOCK) PARLEY_RETURN_IF_ERROR(when_busy());
+    while (flock(fd, LOCK_EX) != 0) {
+      if (errno != EINTR) return absl::ErrnoToStatus(errno, "cannot lock " + lock.string());
+    }
+  }
+  return change();
+} catch (const fs::filesystem_error& error) {
+  return absl::ErrnoToStatus(error.code().value(),
+                             absl::StrCat("cannot write ", error.path1().string(), " (",
+                                          cache_variable, " moves the cache)"));
+}
+
+}  // namespace parley::hub

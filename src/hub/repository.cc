@@ -1,0 +1,97 @@
+#include "hub/repository.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "base/files.h"
+#include "base/status_macros.h"
+
+namespace parley::hub {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr size_t kMaxIdPartLength = 96;
+constexpr size_t kMaxNameLength = 200;
+constexpr size_t kMaxIndexBytes = size_t{32} << 20;
+constexpr size_t kMaxShards = 1000;
+
+bool IsPlainName(std::string_view name) {
+  return !name.empty() && name.size() <= kMaxNameLength && name[0] != '.' && name[0] != '-' &&
+         std::ranges::all_of(name, [](char c) {
+           return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
+         });
+}
+
+// In the cache, two hyphens stand for the slash.
+bool IsIdPart(std::string_view part) {
+  return IsPlainName(part) && part.size() <= kMaxIdPartLength && !part.ends_with('-') &&
+         !absl::StrContains(part, "--");
+}
+
+bool IsHex(std::string_view text, size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == text.npos;
+}
+
+std::string_view Text(const Json& value) {
+  return value.is_string() ? value.get_ref<const std::string&>() : std::string_view();
+}
+
+const Json& Field(const Json& object, const char* name) {
+  static const Json none;
+  const auto found = object.find(name);
+  return found == object.end() ? none : *found;
+}
+
+}  // namespace
+
+std::optional<RepositoryName> RepositoryName::Parse(std::string_view source) {
+  const size_t at = source.find('@');
+  RepositoryName name = {.id = std::string(source.substr(0, at))};
+  const std::vector<std::string_view> parts = absl::StrSplit(name.id, '/');
+  if (parts.size() != 2 || !std::ranges::all_of(parts, IsIdPart)) return std::nullopt;
+  if (at == source.npos) return name;
+  name.revision = source.substr(at + 1);
+  const std::vector<std::string_view> steps = absl::StrSplit(name.revision, '/');
+  if (name.revision.size() > kMaxNameLength || !std::ranges::all_of(steps, IsPlainName)) {
+    return std::nullopt;
+  }
+  return name;
+}
+
+bool IsSha1(std::string_view hex) { return IsHex(hex, 40); }
+
+bool IsSha256(std::string_view hex) { return IsHex(hex, 64); }
+
+std::optional<Listing> ParseListing(std::string_view json) {
+  const Json answer = Json::parse(json, nullptr, /*allow_exceptions=*/false);
+  Listing listing = {.commit = std::string(Text(Field(answer, "sha")))};
+  if (!IsSha1(listing.commit)) return std::nullopt;
+  for (const Json& sibling : Field(answer, "siblings")) {
+    const std::string_view name = Text(Field(sibling, "rfilename"));
+    if (IsPlainName(name)) listing.files.emplace_back(name);
+  }
+  return listing;
+}
+
+absl::StatusOr<std::vector<std::string>> ReadShardNames(const std::filesystem::path& index) {
+  PARLEY_ASSIGN_OR_RETURN(const std::string text, ReadFile(index, kMaxIndexBytes));
+  const Json parsed = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  std::set<std::string_view> names;
+  for (const Json& shard : Field(parsed, "weight_map")) names.insert(Text(shard));
+  const auto is_shard = [](std::string_view name) {
+    return IsPlainName(name) && name.ends_with(".safetensors");
+  };
+  if (names.empty() || names.size() > kMaxShards || !std::ranges::all_of(names, is_shard)) {
+    return absl::InvalidArgumentError(absl::StrCat(kShardIndex, " must name 1 to ", kMaxShards,
+                                                   " safetensors files that lie beside it"));
+  }
+  return std::vector<std::string>(names.begin(), names.end());
+}
+
+}  // namespace parley::hub

@@ -1,0 +1,45 @@
+// Names and files of a model repository on the Hugging Face hub. What these functions accept or
+// return is safe in a path and in an address.
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace parley::hub {
+
+inline constexpr std::string_view kWeights = "model.safetensors";
+inline constexpr std::string_view kShardIndex = "model.safetensors.index.json";
+inline constexpr std::array<std::string_view, 2> kRequiredFiles = {"config.json", "tokenizer.json"};
+inline constexpr std::array<std::string_view, 7> kOptionalFiles = {
+    "chat_template.jinja",      "chat_template.json",    "generation_config.json",
+    "preprocessor_config.json", "processor_config.json", "special_tokens_map.json",
+    "tokenizer_config.json"};
+
+struct RepositoryName {
+  // From OWNER/NAME or OWNER/NAME@REVISION.
+  static std::optional<RepositoryName> Parse(std::string_view source);
+
+  std::string id;        // OWNER/NAME
+  std::string revision;  // a branch, tag or commit; empty if none was given
+};
+
+bool IsSha1(std::string_view hex);
+bool IsSha256(std::string_view hex);
+
+// What the hub says that a revision holds.
+struct Listing {
+  std::string commit;
+  std::vector<std::string> files;  // those with plain names, outside any folder
+};
+
+std::optional<Listing> ParseListing(std::string_view json);
+
+absl::StatusOr<std::vector<std::string>> ReadShardNames(const std::filesystem::path& index);
+
+}  // namespace parley::hub

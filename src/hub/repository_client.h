@@ -1,0 +1,44 @@
+// The requests to the Hugging Face hub for one repository.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "hub/hub.h"
+#include "hub/repository.h"
+
+namespace parley::hub {
+
+class Request;
+
+struct RemoteFile {
+  std::string name;
+  std::string url;
+  std::string checksum;  // the SHA-256 of a large file, or git's SHA-1 of a small one
+  uint64_t size = 0;
+};
+
+class RepositoryClient {
+ public:
+  RepositoryClient(const HuggingFace& hub, const std::string& id) : hub_(hub), id_(id) {}
+
+  // An impatient caller has a copy to fall back on.
+  absl::StatusOr<Listing> List(std::string_view revision, bool impatient) const;
+
+  absl::StatusOr<RemoteFile> Describe(std::string_view commit, std::string_view name) const;
+
+  // Continues what `part` holds. On success its contents have the checksum, and are on the disk.
+  absl::Status Fetch(const RemoteFile& file, const std::filesystem::path& part,
+                     const Observer& observer) const;
+
+ private:
+  absl::Status Explain(const Request& request, bool answered) const;
+
+  const HuggingFace& hub_;
+  const std::string& id_;
+};
+
+}  // namespace parley::hub

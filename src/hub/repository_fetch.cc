@@ -1,0 +1,136 @@
+#include "hub/repository_fetch.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "hub/cache_files.h"
+#include "hub/repository_cache.h"
+#include "hub/repository_client.h"
+
+namespace parley::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Smaller files arrive too soon for a progress bar.
+constexpr uint64_t kShownBytes = 1'000'000;
+
+class Fetcher {
+ public:
+  Fetcher(const HuggingFace& hub, const std::string& id, const Observer& observer)
+      : id_(id), observer_(observer), cache_(hub.cache, id), client_(hub, id) {}
+
+  const RepositoryCache& cache() const { return cache_; }
+
+  absl::StatusOr<fs::path> Update(const std::string& revision, bool cached) {
+    PARLEY_ASSIGN_OR_RETURN(listing_, client_.List(revision, cached));
+    PARLEY_ASSIGN_OR_RETURN(const std::vector<std::string> files, WantedFiles());
+    const fs::path snapshot = cache_.Snapshot(listing_.commit);
+    // Without the lock, so that a cache may be read-only.
+    if (cache_.Find(revision) == snapshot &&
+        std::ranges::all_of(files, [&](const std::string& file) { return Has(file); })) {
+      return snapshot;
+    }
+    PARLEY_RETURN_IF_ERROR(cache_.Lock(
+        [&] {
+          observer_.on_step("waiting for another process that is downloading " + id_);
+          return absl::OkStatus();
+        },
+        [&] { return Install(revision, files); }));
+    return snapshot;
+  }
+
+ private:
+  bool Listed(std::string_view file) const { return std::ranges::count(listing_.files, file) > 0; }
+  bool Has(std::string_view file) const { return IsFile(cache_.Snapshot(listing_.commit) / file); }
+
+  static absl::Status Lacks(std::string_view file) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "it has no ", file, "; choose a repository for transformers, with safetensors weights"));
+  }
+
+  // All but the shards. The weights come last, so that a snapshot that has them is complete.
+  absl::StatusOr<std::vector<std::string>> WantedFiles() const {
+    if (!Listed(kWeights) && !Listed(kShardIndex)) return Lacks(kWeights);
+    std::vector<std::string> files;
+    for (const std::string_view file : kRequiredFiles) {
+      if (!Listed(file)) return Lacks(file);
+      files.emplace_back(file);
+    }
+    for (const std::string_view file : kOptionalFiles) {
+      if (Listed(file)) files.emplace_back(file);
+    }
+    files.emplace_back(Listed(kWeights) ? kWeights : kShardIndex);
+    return files;
+  }
+
+  absl::Status Install(const std::string& revision, const std::vector<std::string>& files) const {
+    for (const std::string& file : files) PARLEY_RETURN_IF_ERROR(Add(file));
+    if (files.back() == kShardIndex) {
+      PARLEY_ASSIGN_OR_RETURN(const std::vector<std::string> shards,
+                              ReadShardNames(cache_.Snapshot(listing_.commit) / kShardIndex));
+      for (const std::string& shard : shards) {
+        PARLEY_RETURN_IF_ERROR(Listed(shard) ? Add(shard) : Lacks(shard));
+      }
+    }
+    PARLEY_RETURN_IF_ERROR(cache_.SetCommit(revision, listing_.commit));
+    fs::remove_all(cache_.Work());
+    return absl::OkStatus();
+  }
+
+  absl::Status Add(const std::string& name) const {
+    if (Has(name)) return absl::OkStatus();
+    PARLEY_ASSIGN_OR_RETURN(const RemoteFile file, client_.Describe(listing_.commit, name));
+    const fs::path blob = cache_.Blob(file.checksum);
+    fs::create_directories(cache_.Work());
+    if (!IsFile(blob) || fs::file_size(blob) != file.size) {
+      const bool shown = file.size >= kShownBytes;
+      if (shown) observer_.on_step(absl::StrCat("downloading ", name, " of ", id_));
+      const fs::path part = cache_.Work() / file.checksum;
+      PARLEY_RETURN_IF_ERROR(client_.Fetch(file, part, shown ? observer_ : Observer()));
+      fs::create_directories(blob.parent_path());
+      fs::rename(part, blob);
+    }
+    cache_.Link(listing_.commit, name, file.checksum);
+    return absl::OkStatus();
+  }
+
+  const std::string& id_;
+  const Observer& observer_;
+  const RepositoryCache cache_;
+  const RepositoryClient client_;
+  Listing listing_;
+};
+
+}  // namespace
+
+absl::StatusOr<fs::path> FetchRepository(const HuggingFace& hub, const RepositoryName& name,
+                                         const Observer& observer) {
+  const std::string revision = name.revision.empty() ? "main" : name.revision;
+  const std::string shown = name.revision.empty() ? name.id : name.id + "@" + revision;
+  Fetcher fetcher(hub, name.id, observer);
+  const std::optional<fs::path> cached = fetcher.cache().Find(revision);
+  if (hub.offline) {
+    if (cached) return *cached;
+    return absl::NotFoundError(absl::StrCat(shown, " is neither a folder nor complete in ",
+                                            hub.cache.string(),
+                                            "; unset HF_HUB_OFFLINE to download it"));
+  }
+  if (!std::ranges::all_of(hub.token, absl::ascii_isgraph)) {
+    return absl::InvalidArgumentError(
+        "the hub token has a space or a special character; correct HF_TOKEN or the stored token");
+  }
+  const absl::StatusOr<fs::path> updated = fetcher.Update(revision, cached.has_value());
+  if (updated.ok()) return *updated;
+  const std::string_view why = updated.status().message();
+  if (!cached) {
+    return absl::Status(updated.status().code(),
+                        absl::StrCat("cannot download ", shown, ": ", why));
+  }
+  observer.on_step(absl::StrCat("using the cached ", shown, ", which cannot be updated: ", why));
+  return *cached;
+}
+
+}  // namespace parley::hub

@@ -1,0 +1,50 @@
+// One HTTP or HTTPS request on libcurl.
+#pragma once
+
+#include <curl/curl.h>
+
+#include <array>
+#include <memory>
+#include <string>
+
+namespace parley::hub {
+
+// The address without a user name and password, for messages.
+std::string Printable(std::string url);
+
+class Request {
+ public:
+  // It follows redirects, but not from HTTPS to HTTP. A `token` that is not empty goes only to the
+  // scheme, host and port of `url`.
+  Request(const std::string& url, const std::string& token);
+  Request(const Request&) = delete;
+  Request& operator=(const Request&) = delete;
+
+  template <typename Value>
+  void Set(CURLoption option, Value value) {
+    curl_easy_setopt(curl_.get(), option, value);
+  }
+  void AddHeader(const std::string& line);
+
+  CURLcode Perform();
+
+  // Of the last answer so far.
+  long HttpStatus() const;
+  std::string Header(const char* name) const;
+  curl_off_t ContentLength() const;  // or -1
+  std::string RedirectUrl() const;
+
+  const char* error() const { return error_.data(); }
+
+ private:
+  struct Closer {
+    void operator()(curl_slist* list) const { curl_slist_free_all(list); }
+    void operator()(CURL* curl) const { curl_easy_cleanup(curl); }
+  };
+
+  std::array<char, CURL_ERROR_SIZE> error_{};
+  std::unique_ptr<curl_slist, Closer> headers_;
+  std::unique_ptr<CURL, Closer> curl_{curl_easy_init()};
+};
+
+}  // namespace parley::hub

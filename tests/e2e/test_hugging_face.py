@@ -1,0 +1,221 @@
+"""Downloads from a Hugging Face hub on loopback, into a cache shared with huggingface_hub."""
+
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.mock_hub import MockHub, Storage
+
+NAME = "acme/tiny-chat"
+INDEX = "model.safetensors.index.json"
+SETTINGS = {"config.json": b"{}", "tokenizer.json": b"[1]", "chat_template.jinja": b""}
+UNNEEDED = {"README.md": b"#", "pytorch_model.bin": b"x", "onnx/model.safetensors": b"y"}
+
+
+def model(seed=0):
+    return SETTINGS | {"model.safetensors": random.Random(seed).randbytes(1_200_000)}
+
+
+def sharded(*shards):
+    index = json.dumps({"weight_map": {f"t{i}": name for i, name in enumerate(shards)}})
+    return SETTINGS | {INDEX: index.encode()} | {name: name.encode() for name in shards}
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in Path(str(folder).strip()).iterdir()}
+
+
+def listed(parley):
+    return [line.split()[0] for line in parley("models").stdout.splitlines()]
+
+
+def huggingface_hub(code):
+    """Runs in a process of its own, because the library reads its variables once."""
+    command = [sys.executable, "-c", f"from huggingface_hub import *\n{code}"]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return tmp_path / "home/hub"
+
+
+@pytest.fixture
+def hub(cache, tmp_path, monkeypatch):
+    with Storage() as storage, MockHub(storage) as server:
+        server.commit = server.publish(NAME, model() | UNNEEDED)
+        monkeypatch.setenv("HF_ENDPOINT", server.url + "/")
+        monkeypatch.setenv("HF_HOME", str(cache.parent))
+        monkeypatch.setenv("PARLEY_CACHE", str(tmp_path / "parley"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield server
+
+
+def test_pull_list_and_remove(parley, hub, cache):
+    first = parley("pull", NAME)
+    assert first.stdout == f"{cache}/models--acme--tiny-chat/snapshots/{hub.commit}\n"
+    assert files_in(first.stdout) == model()
+    assert "(100%)" in first.stderr
+    hub.requests.clear()
+    again = parley("pull", NAME)
+    assert (again.stdout, again.stderr, len(hub.requests)) == (first.stdout, "", 1)
+    assert parley("models").stdout.split() == [NAME, "1.2", "MB", first.stdout.strip()]
+    parley("models", "remove", NAME)
+    assert list(cache.glob("models--*")) == []
+    assert "has no model" in parley("models", "remove", NAME, status=1).stderr
+
+
+def test_huggingface_hub_reads_our_cache(parley, hub):
+    folder = parley("pull", NAME).stdout.strip()
+    seen = huggingface_hub(f"""
+print(hf_hub_download("{NAME}", "model.safetensors", local_files_only=True))
+scan = scan_cache_dir()
+print(scan.warnings, [(repo.repo_id, repo.nb_files, *repo.refs) for repo in scan.repos])""")
+    assert seen.splitlines() == [f"{folder}/model.safetensors", f"[] [('{NAME}', 4, 'main')]"]
+
+
+def test_we_read_the_cache_of_huggingface_hub(parley, hub):
+    huggingface_hub(f"""
+for name in {list(model())}:
+    hf_hub_download("{NAME}", name, revision="{hub.commit}")""")
+    hub.requests.clear()
+    assert listed(parley) == [f"{NAME}@{hub.commit}"]
+    assert files_in(parley("pull", NAME).stdout) == model()
+    assert [path for _, path, _ in hub.requests] == [f"/api/models/{NAME}/revision/main"]
+
+
+def test_revisions_share_their_blobs(parley, hub, cache):
+    changed = model() | {"config.json": b"{ }"}
+    commit = hub.publish(NAME, changed, "refs/pr/1")
+    main, other, pinned = parley(
+        "pull", NAME, f"{NAME}@refs/pr/1", f"{NAME}@{commit}"
+    ).stdout.split()
+    assert (files_in(other), pinned, hub.storage.starts) == (changed, other, [0])
+    assert listed(parley) == [NAME, f"{NAME}@refs/pr/1"]
+    parley("models", "remove", f"{NAME}@refs/pr/1")
+    assert (listed(parley), files_in(main)) == ([NAME], model())
+    assert len(list(cache.glob("*/blobs/*"))) == len(model())
+
+
+def test_follows_a_branch_and_survives_a_failed_update(parley, hub):
+    parley("pull", NAME)
+    hub.publish(NAME, model(1))
+    hub.storage.drop_at = 1000
+    assert files_in(parley("pull", NAME).stdout) == model()
+    hub.storage.drop_at = None
+    assert files_in(parley("pull", NAME).stdout) == model(1)
+
+
+def test_shards(parley, hub):
+    files = sharded("a.safetensors", "b.safetensors")
+    hub.publish(NAME, files | {"consolidated.safetensors": b"z"})
+    folder = Path(parley("pull", NAME).stdout.strip())
+    assert files_in(folder) == files
+    (folder / "b.safetensors").unlink()
+    parley("pull", NAME, env={"HF_HUB_OFFLINE": 1}, status=1)
+    assert files_in(parley("pull", NAME).stdout) == files
+
+
+def test_resumes(parley, hub):
+    hub.storage.drop_at = 700_000
+    assert "run the command again" in parley("pull", NAME, status=1).stderr
+    assert "unfinished" in parley("models").stdout
+    parley("pull", f"{NAME}@{hub.commit}", env={"HF_HUB_OFFLINE": 1}, status=1)
+    hub.storage.drop_at = None
+    assert files_in(parley("pull", NAME).stdout) == model()
+    assert hub.storage.starts[-1] == 700_000
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_a_wrong_checksum_is_not_kept(parley, hub, large):
+    files = hub.storage.files if large else hub.files
+    intact = dict(files)
+    files.update({path: b"?" * len(data) for path, data in intact.items()})
+    assert "wrong checksum" in parley("pull", NAME, status=1).stderr
+    files.update(intact)
+    assert files_in(parley("pull", NAME).stdout) == model()
+
+
+def test_two_processes_download_once(parley, hub):
+    def start():
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen([parley, "pull", NAME], text=True, **pipes)
+
+    hub.storage.hold_at = 1000
+    with start() as first:
+        try:
+            assert hub.storage.held.wait(60)
+            assert "stop it first" in parley("models", "remove", NAME, status=1).stderr
+            second = start()
+            assert "waiting for another process" in second.stderr.readline()
+        finally:
+            hub.storage.release.set()
+        assert files_in(first.communicate()[0]) == files_in(second.communicate()[0]) == model()
+    assert hub.storage.starts == [0]
+
+
+def test_works_without_the_hub(parley, hub):
+    assert "HF_HUB_OFFLINE" in parley("pull", NAME, env={"HF_HUB_OFFLINE": "1"}, status=1).stderr
+    assert hub.requests == []
+    folder = parley("pull", NAME).stdout
+    hub.requests.clear()
+    assert parley("pull", NAME, env={"HF_HUB_OFFLINE": "True"}).stdout == folder
+    assert hub.requests == []
+    hub.failure = 503
+    assert parley("pull", NAME).stdout == folder
+    assert "HTTP 503" in parley("pull", "acme/other", status=1).stderr
+    unreachable = parley("pull", NAME, env={"HF_ENDPOINT": "unreachable://in-tests"})
+    assert unreachable.stdout == folder
+    assert "using the cached" in unreachable.stderr
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_the_token_goes_to_the_hub_alone(parley, hub, cache, stored):
+    hub.token = "hf_secret"
+    assert "is gated" in parley("pull", NAME, status=1).stderr
+    for wrong in ("hf_secret2", "hf_secret\nX: 1"):
+        error = parley("pull", NAME, env={"HF_TOKEN": wrong}, status=1).stderr
+        assert "HF_TOKEN" in error
+        assert "hf_secret" not in error
+    if stored:
+        (cache.parent / "token").write_text("hf_secret\n")
+    done = parley("pull", NAME, env={} if stored else {"HF_TOKEN": "hf_secret"})
+    assert files_in(done.stdout) == model()
+    assert "hf_secret" not in done.stderr
+    assert [token for _, _, token in hub.storage.requests] == [None]
+
+
+def test_hf_hub_cache_moves_the_cache(parley, hub, tmp_path):
+    folder = parley("pull", NAME, env={"HF_HUB_CACHE": "~/x", "HOME": tmp_path}).stdout
+    assert folder.startswith(f"{tmp_path}/x/models--")
+
+
+def test_says_what_is_missing(parley, hub, cache):
+    hub.publish("acme/pickled", SETTINGS | UNNEEDED)
+    assert "check the spelling" in parley("pull", "acme/other", status=1).stderr
+    assert "no such branch" in parley("pull", f"{NAME}@v9", status=1).stderr
+    assert "no model.safetensors" in parley("pull", "acme/pickled", status=1).stderr
+    assert not cache.exists()
+
+
+@pytest.mark.parametrize("name", ["../x", "a/b/c", "a--b/c", "a/b@", "a/b@../c", "a/b?c", "/b"])
+def test_a_bad_name_is_not_sent(parley, hub, name):
+    assert "neither a folder nor" in parley("pull", name, status=1).stderr
+    assert hub.requests == []
+
+
+def test_the_servers_names_are_not_taken_for_paths(parley, hub, tmp_path):
+    outside = "../../../outside.safetensors"
+    hub.publish(NAME, sharded(outside))
+    assert INDEX in parley("pull", NAME, status=1).stderr
+    commit = hub.publish(NAME, model(2))
+    hub.described[f"/{NAME}/resolve/{commit}/model.safetensors"]["X-Linked-Etag"] = outside
+    assert "no checksum" in parley("pull", NAME, status=1).stderr
+    for listing in ({"sha": outside}, {"sha": 3, "siblings": 3}, b"<html>", b"[" * 1_000_000):
+        hub.listings[NAME]["main"] = listing
+        assert "does not answer as a hub" in parley("pull", NAME, status=1).stderr
+    assert list(tmp_path.rglob("outside*")) == []
