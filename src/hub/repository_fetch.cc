@@ -27,7 +27,7 @@ class Fetcher {
   absl::StatusOr<fs::path> Update(const std::string& revision, bool cached) {
     PARLEY_ASSIGN_OR_RETURN(listing_, client_.List(revision, cached));
     PARLEY_ASSIGN_OR_RETURN(const std::vector<std::string> files, WantedFiles());
-    const fs::path snapshot = cache_.Snapshot(listing_.commit);
+    fs::path snapshot = cache_.Snapshot(listing_.commit);
     // Without the lock, so that a cache may be read-only.
     if (cache_.Find(revision) == snapshot &&
         std::ranges::all_of(files, [&](const std::string& file) { return Has(file); })) {

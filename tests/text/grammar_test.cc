@@ -122,6 +122,14 @@ TEST(Grammar, RefusesWhatItCannotEnforce) {
   EXPECT_THAT(Grammar::FromChoices(tokenizer, {}), Fails(kInvalid, "no choices"));
 }
 
+TEST(Grammar, LimitsTheTextThatItDictates) {
+  const auto tokenizer = test::PieceTokenizer();
+  EXPECT_THAT(Grammar::FromRegex(*tokenizer, "a{9000}"), Fails(kInvalid, "in a row"));
+  Matcher later = Must(Grammar::FromRegex(*tokenizer, "[as]a{9000}")).Start();
+  EXPECT_THAT(later.Consume(*tokenizer->Find("s")),
+              Fails(absl::StatusCode::kResourceExhausted, "in a row"));
+}
+
 TEST(Grammar, ALongChainOfRulesDoesNotOverflowTheStack) {
   const auto tokenizer = test::PieceTokenizer();
   constexpr int kRules = 30000;

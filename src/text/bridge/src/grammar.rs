@@ -10,6 +10,16 @@ use serde_json::{Value, json};
 use crate::error::{Code, Error, Result, with_deep_stack};
 use crate::tokenizer::Tokenizer;
 
+/// Every step tokenizes all the text that is forced, and `a{100000000}` forces a lot.
+const MAX_FORCED_BYTES: usize = 8192;
+
+fn limit_forced(matcher: &mut llguidance::Matcher) -> std::result::Result<(), String> {
+    if matcher.is_stopped() || matcher.compute_ff_bytes().len() <= MAX_FORCED_BYTES {
+        return Ok(());
+    }
+    Err(format!("it dictates more than {MAX_FORCED_BYTES} bytes in a row"))
+}
+
 struct Tokens {
     trie: TokTrie,
     tokenizer: Arc<Tokenizer>,
@@ -78,6 +88,7 @@ impl Compiler {
             let parser =
                 self.0.create_parser(grammar).map_err(|why| invalid(format!("{why:#}")))?;
             let mut inner = llguidance::Matcher::new(Ok(parser));
+            limit_forced(&mut inner).map_err(invalid)?;
             // Finds a grammar that allows nothing, and warms the automaton that clones start from.
             inner.compute_mask_or_eos().map_err(|why| invalid(why.to_string()))?;
             Ok(Matcher { inner, tokens: Some(self.0.tok_env().clone()) })
@@ -162,7 +173,8 @@ impl Matcher {
             *self = Self::failed();
             return Err(Error::invalid(format!("the constraint does not allow token {id} here")));
         }
-        self.inner.consume_token(id).map_err(exhausted)
+        self.inner.consume_token(id).map_err(exhausted)?;
+        limit_forced(&mut self.inner).map_err(exhausted).inspect_err(|_| *self = Self::failed())
     }
 
     pub fn forced(&mut self) -> Result<Vec<u32>> {
