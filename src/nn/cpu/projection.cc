@@ -21,36 +21,46 @@ namespace {
 // Below this, handing a part to another thread costs more than it saves.
 constexpr size_t kMinPartBytes = 16 << 10;
 
-HWY_INLINE Vector Gate(Finish finish, Vector x) {
+// Up to this many rows wait for memory rather than for arithmetic.
+constexpr int kFewRows = 3;
+
+template <Finish kFinish>
+HWY_INLINE Vector Gate(Vector x) {
   const Floats d;
   Vector slope = hn::Set(d, -1);
-  if (finish == Finish::kGeluGate) {  // the tanh form, as a sigmoid
+  if constexpr (kFinish == Finish::kGeluGate) {  // the tanh form, as a sigmoid
     slope = hn::MulAdd(hn::Mul(x, x), hn::Set(d, -0.0713548163F), hn::Set(d, -1.59576912F));
   }
   return hn::Div(x, hn::Add(hn::Set(d, 1), QuickExp(hn::Mul(x, slope))));
 }
 
-HWY_INLINE void FinishTile(const ProjectionTask& task, int tile, int first_row, int rows,
-                           const float* sums) {
-  const Finish finish = task.op.finish;
-  const bool gated = finish == Finish::kSiluGate || finish == Finish::kGeluGate;
-  const int width = gated ? kTileOutputs / 2 : kTileOutputs;
-  const float* bias = task.op.bias == nullptr ? nullptr : Data(task.op.bias) + tile * kTileOutputs;
+template <Finish kFinish>
+HWY_FLATTEN void FinishTile(const ProjectionTask& task, int tile, int first_row, int rows,
+                            const float* sums) {
+  constexpr bool kGated = kFinish == Finish::kSiluGate || kFinish == Finish::kGeluGate;
+  constexpr int kWidth = kGated ? kTileOutputs / 2 : kTileOutputs;
+  static constexpr std::array<float, kTileOutputs> kNoBias{};
+  const float* bias =
+      task.op.bias == nullptr ? kNoBias.data() : Data(task.op.bias) + tile * kTileOutputs;
   const size_t stride = task.out.width;
-  float* const out = &Row(task.out, first_row)[tile * width];
-  ForEachPiece(std::min(width, task.out.width - tile * width), [&](auto piece) HWY_ATTR {
-    const auto sum_at = [&](int row, int shift) HWY_ATTR {
-      const Vector sum = piece.Load(sums + row * kTileOutputs + shift);
-      return bias == nullptr ? sum : hn::Add(sum, piece.Load(bias + shift));
-    };
+  float* const out = &Row(task.out, first_row)[tile * kWidth];
+  ForEachPiece(std::min(kWidth, task.out.width - tile * kWidth), [=](auto piece) HWY_ATTR {
     for (int row = 0; row < rows; ++row) {
-      Vector x = sum_at(row, 0);
-      if (gated) x = hn::Mul(Gate(finish, x), sum_at(row, width));
-      if (finish == Finish::kAdd) x = hn::Add(x, piece.Load(out + row * stride));
+      const float* own = sums + row * kTileOutputs;
+      Vector x = hn::Add(piece.Load(own), piece.Load(bias));
+      if constexpr (kGated) {
+        x = hn::Mul(Gate<kFinish>(x), hn::Add(piece.Load(own + kWidth), piece.Load(bias + kWidth)));
+      } else if constexpr (kFinish == Finish::kAdd) {
+        x = hn::Add(x, piece.Load(out + row * stride));
+      }
       piece.Store(x, out + row * stride);
     }
   });
 }
+
+// In the order of Finish.
+constexpr std::array kFinishers = {FinishTile<Finish::kStore>, FinishTile<Finish::kAdd>,
+                                   FinishTile<Finish::kSiluGate>, FinishTile<Finish::kGeluGate>};
 
 // Normalizes and quantizes one band of rows.
 template <typename Kernel>
@@ -76,28 +86,47 @@ void PrepareBand(const ProjectionTask& task, int band, typename Kernel::Input* i
   }
 }
 
-// A tile is read from memory once, and stays in the cache for all bands.
+// A tile is read from memory once, and stays in the cache for all bands. Each band fetches its
+// share of the next tile meanwhile.
 template <typename Kernel>
 void RunTile(const ProjectionTask& task, int tile, const typename Kernel::Input* inputs) {
   const int groups = task.weights.groups();
   const int bands = (task.in.rows + kBandRows - 1) / kBandRows;
-  const std::byte* weights = task.weights.data + tile * task.weights.tile_bytes();
-  // With several bands, each fetches its share of the next tile.
-  Prefetch ahead{.next = weights + task.weights.tile_bytes(),
+  const size_t bytes = groups * Kernel::kBlockBytes;
+  const std::byte* weights = task.weights.data + tile * bytes;
+  Prefetch ahead{.next = weights + bytes,
                  .lines = (static_cast<int>(Kernel::kBlockBytes / kLineBytes) + bands - 1) / bands};
+  const auto finish = kFinishers[static_cast<int>(task.op.finish)];
   HWY_ALIGN std::array<float, kBandRows * kTileOutputs> sums;  // NOLINT(*-member-init)
   for (int row = 0; row < task.in.rows; row += kBandRows, inputs += kBandRows * groups) {
     const int rows = std::min(kBandRows, task.in.rows - row);
     WithCount<kBandRows>(rows, [&](auto count) HWY_ATTR {
-      if (bands == 1) {
-        Kernel::template Run<count, true>(weights, inputs, groups, ahead, sums.data());
-      } else {
-        Kernel::template Run<count, false>(weights, inputs, groups, ahead, sums.data());
-      }
+      MultiplyBand<Kernel, count, 1>(weights, 0, inputs, groups, ahead, sums.data());
     });
     ahead.next += static_cast<size_t>(ahead.lines) * groups * kLineBytes;
-    FinishTile(task, tile, row, rows, sums.data());
+    finish(task, tile, row, rows, sums.data());
   }
+}
+
+// Few rows read two places at once. The processor's own prefetcher stops at each page, and the
+// second stream keeps the memory busy meanwhile.
+template <typename Kernel>
+void RunTiles(const ProjectionTask& task, int first, int end,
+              const typename Kernel::Input* inputs) {
+  const int rows = task.in.rows;
+  const int pairs = rows <= kFewRows ? (end - first) / 2 : 0;
+  const size_t bytes = task.weights.tile_bytes();
+  const auto finish = kFinishers[static_cast<int>(task.op.finish)];
+  HWY_ALIGN std::array<float, 2 * kFewRows * kTileOutputs> sums;  // NOLINT(*-member-init)
+  for (int tile = first; tile < first + pairs; ++tile) {
+    WithCount<kFewRows>(rows, [&](auto count) HWY_ATTR {
+      MultiplyBand<Kernel, count, 2>(task.weights.data + tile * bytes, pairs * bytes, inputs,
+                                     task.weights.groups(), {}, sums.data());
+    });
+    finish(task, tile, 0, rows, sums.data());
+    finish(task, tile + pairs, 0, rows, &sums[rows * kTileOutputs]);
+  }
+  for (int tile = first + 2 * pairs; tile < end; ++tile) RunTile<Kernel>(task, tile, inputs);
 }
 
 template <typename Kernel>
@@ -116,9 +145,7 @@ void ProjectWith(const ProjectionTask& task) {
   const int most = static_cast<int>(task.weights.bytes() * bands / kMinPartBytes) + 1;
   const int parts = std::min({tiles, most, std::max(wanted, tiles / 48)});
   task.parallel.For(parts, [&](int part) {
-    for (int tile = tiles * part / parts; tile < tiles * (part + 1) / parts; ++tile) {
-      RunTile<Kernel>(task, tile, inputs);
-    }
+    RunTiles<Kernel>(task, tiles * part / parts, tiles * (part + 1) / parts, inputs);
   });
 }
 

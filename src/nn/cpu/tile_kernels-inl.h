@@ -27,13 +27,11 @@ using ByteVector = hn::Vec<Bytes>;
 
 inline constexpr int kBandRows = 6;
 inline constexpr size_t kLineBytes = 64;
-// How far a lone band fetches ahead of what it reads.
-inline constexpr size_t kStreamAheadBytes = 4096;
 
 // What a band fetches of the next tile with each group.
 struct Prefetch {
-  const std::byte* next;
-  int lines;
+  const std::byte* next = nullptr;
+  int lines = 0;
 
   HWY_INLINE void Step() {
     for (int i = 0; i < lines; ++i, next += kLineBytes) __builtin_prefetch(next, 0, 2);
@@ -156,65 +154,41 @@ struct QuantizedKernel {
     return hn::TableLookupBytes(hn::LoadDup128(Bytes(), kTable.data()), indices);
   }
 
-  template <int kRows, bool kStreams>
-  static HWY_NOINLINE void Run(const std::byte* tile, const Input* band, int groups, Prefetch ahead,
-                               float* sums) {
-    constexpr int kVectors = VectorsFor(kRows);
+  // Adds one group's products for `kVectors` vectors of outputs, from output `first` on.
+  template <int kRows, int kVectors>
+  static HWY_INLINE void AddBlock(const std::byte* block, int first, const Input* in,
+                                  Vector (&totals)[kRows][kVectors]) {
     const Floats d;
-    for (int first = 0; first < kTileOutputs; first += kVectors * kLanes, ahead.lines = 0) {
-      Vector totals[kRows][kVectors];
+    IntVector dots[kRows][kVectors];
 #pragma GCC unroll 16
-      for (auto& row : totals) {
+    for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 16
-        for (Vector& total : row) total = hn::Zero(d);
-      }
-      const std::byte* block = tile;
-      for (const Input* in = band; in < band + groups * kRows; in += kRows, block += kBlockBytes) {
-        if constexpr (!kStreams) ahead.Step();
-        IntVector dots[kRows][kVectors];
+      for (IntVector& dot : dots[r]) dot = hn::Set(Ints(), in[r].offset);
+    }
 #pragma GCC unroll 16
-        for (int r = 0; r < kRows; ++r) {
+    for (int quad = 0; quad < kGroup / 4; ++quad) {
+      const std::byte* line = block + quad / kQuadsInByte * kQuadBytes;
+      typename Dot::Weights weights[kVectors];
 #pragma GCC unroll 16
-          for (IntVector& dot : dots[r]) dot = hn::Set(Ints(), in[r].offset);
-        }
-#pragma GCC unroll 16
-        for (int quad = 0; quad < kGroup / 4; ++quad) {
-          const std::byte* line = block + quad / kQuadsInByte * kQuadBytes;
-          if (kStreams && quad % kQuadsInByte == 0) {
-            __builtin_prefetch(line + kStreamAheadBytes);
-            __builtin_prefetch(line + kStreamAheadBytes + kLineBytes);
-          }
-          typename Dot::Weights weights[kVectors];
-#pragma GCC unroll 16
-          for (int v = 0; v < kVectors; ++v) {
-            weights[v] = Dot::Take(Levels(line + 4 * (first + v * kLanes), quad % kQuadsInByte));
-          }
-#pragma GCC unroll 16
-          for (int r = 0; r < kRows; ++r) {
-            const auto four = Dot::Spread(&in[r].levels[4 * quad]);
-#pragma GCC unroll 16
-            for (int v = 0; v < kVectors; ++v) Dot::Add(weights[v], four, dots[r][v]);
-          }
-        }
-        const auto* scales = reinterpret_cast<const hwy::bfloat16_t*>(block + LevelBytes(kFormat));
-        if constexpr (kStreams) __builtin_prefetch(block + LevelBytes(kFormat) + kStreamAheadBytes);
-#pragma GCC unroll 16
-        for (int v = 0; v < kVectors; ++v) {
-          const Vector scale = hn::PromoteTo(
-              d, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), scales + first + v * kLanes));
-#pragma GCC unroll 16
-          for (int r = 0; r < kRows; ++r) {
-            totals[r][v] = hn::MulAdd(hn::ConvertTo(d, dots[r][v]),
-                                      hn::Mul(scale, hn::Set(d, in[r].scale)), totals[r][v]);
-          }
-        }
+      for (int v = 0; v < kVectors; ++v) {
+        weights[v] = Dot::Take(Levels(line + 4 * (first + v * kLanes), quad % kQuadsInByte));
       }
 #pragma GCC unroll 16
       for (int r = 0; r < kRows; ++r) {
+        const auto four = Dot::Spread(&in[r].levels[4 * quad]);
 #pragma GCC unroll 16
-        for (int v = 0; v < kVectors; ++v) {
-          hn::Store(totals[r][v], d, sums + r * kTileOutputs + first + v * kLanes);
-        }
+        for (int v = 0; v < kVectors; ++v) Dot::Add(weights[v], four, dots[r][v]);
+      }
+    }
+    const auto* scales = reinterpret_cast<const hwy::bfloat16_t*>(block + LevelBytes(kFormat));
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v) {
+      const Vector scale = hn::PromoteTo(
+          d, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), scales + first + v * kLanes));
+#pragma GCC unroll 16
+      for (int r = 0; r < kRows; ++r) {
+        totals[r][v] = hn::MulAdd(hn::ConvertTo(d, dots[r][v]),
+                                  hn::Mul(scale, hn::Set(d, in[r].scale)), totals[r][v]);
       }
     }
   }
@@ -229,42 +203,51 @@ struct FloatKernel {
     std::copy_n(values, kGroup, input.begin());
   }
 
-  template <int kRows, bool kStreams>
-  static HWY_NOINLINE void Run(const std::byte* tile, const Input* band, int groups, Prefetch ahead,
-                               float* sums) {
-    constexpr int kVectors = std::max(VectorsFor(kRows), 2);
+  template <int kRows, int kVectors>
+  static HWY_INLINE void AddBlock(const std::byte* block, int first, const Input* in,
+                                  Vector (&totals)[kRows][kVectors]) {
     const Floats d;
-    for (int first = 0; first < kTileOutputs; first += kVectors * kLanes, ahead.lines = 0) {
-      Vector totals[kRows][kVectors];
-#pragma GCC unroll 16
-      for (auto& row : totals) {
-#pragma GCC unroll 16
-        for (Vector& total : row) total = hn::Zero(d);
-      }
-      const float* weights = reinterpret_cast<const float*>(tile) + first;
-      for (const Input* in = band; in < band + groups * kRows; in += kRows) {
-        if constexpr (!kStreams) ahead.Step();
-        for (int i = 0; i < kGroup; ++i, weights += kTileOutputs) {
-#pragma GCC unroll 16
-          for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 16
-            for (int v = 0; v < kVectors; ++v) {
-              totals[r][v] = hn::MulAdd(hn::LoadU(d, weights + v * kLanes), hn::Set(d, in[r][i]),
-                                        totals[r][v]);
-            }
-          }
-        }
-      }
+    const float* weights = reinterpret_cast<const float*>(block) + first;
+    for (int i = 0; i < kGroup; ++i, weights += kTileOutputs) {
 #pragma GCC unroll 16
       for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 16
         for (int v = 0; v < kVectors; ++v) {
-          hn::Store(totals[r][v], d, sums + r * kTileOutputs + first + v * kLanes);
+          totals[r][v] =
+              hn::MulAdd(hn::LoadU(d, weights + v * kLanes), hn::Set(d, in[r][i]), totals[r][v]);
         }
       }
     }
   }
 };
+
+// Multiplies a band by `kTiles` tiles that lie `gap` bytes apart. `sums` is [tile][row][output].
+template <typename Kernel, int kRows, int kTiles>
+HWY_NOINLINE void MultiplyBand(const std::byte* tile, size_t gap,
+                               const typename Kernel::Input* band, int groups, Prefetch ahead,
+                               float* sums) {
+  constexpr int kVectors = VectorsFor(kRows);
+  for (int first = 0; first < kTileOutputs; first += kVectors * kLanes, ahead.lines = 0) {
+    Vector totals[kTiles][kRows][kVectors];
+#pragma GCC unroll 32
+    for (int i = 0; i < kTiles * kRows * kVectors; ++i) {
+      totals[i / kVectors / kRows][i / kVectors % kRows][i % kVectors] = hn::Zero(Floats());
+    }
+    for (int group = 0; group < groups; ++group) {
+      ahead.Step();
+#pragma GCC unroll 16
+      for (int t = 0; t < kTiles; ++t) {
+        Kernel::AddBlock(tile + t * gap + group * Kernel::kBlockBytes, first, band + group * kRows,
+                         totals[t]);
+      }
+    }
+#pragma GCC unroll 32
+    for (int i = 0; i < kTiles * kRows * kVectors; ++i) {
+      hn::Store(totals[i / kVectors / kRows][i / kVectors % kRows][i % kVectors], Floats(),
+                sums + i / kVectors * kTileOutputs + first + i % kVectors * kLanes);
+    }
+  }
+}
 
 }  // namespace parley::nn::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
