@@ -102,7 +102,7 @@ using Constraint =
 
 // Where guesses of the next tokens come from. They change the speed, and never the answer.
 enum class Speculation {
-  kAuto,  // the draft model if the engine has one, and otherwise lookup
+  kAuto,  // lookup; and the draft model, if there is one, where lookup finds little
   kOff,
   kLookup,  // what followed the latest tokens earlier in the session
   kDraft,
@@ -170,7 +170,7 @@ struct Usage {
   std::chrono::nanoseconds decode_time{0};   // from the first token to the last
 
   std::chrono::nanoseconds time_to_first_token() const { return queue_time + prefill_time; }
-  // Tokens a second. The first token of each candidate comes with the prefill.
+  // Computed tokens a second. The first step of each candidate counts as prefill.
   double prefill_rate = 0;
   double decode_rate = 0;
 };

@@ -12,7 +12,7 @@ namespace parley::llm {
 void RunPrefill(const Scope& scope, const Content& content, Reply<Usage> reply);
 void RunDecode(const Scope& scope, const std::optional<Content>& content, DecodeOptions options,
                Session::OnPiece on_piece, Reply<Answer> reply);
-void RunScore(const Scope& scope, const Content& prompt, const std::vector<Content>& targets,
+void RunScore(const Scope& scope, const Content& prompt, std::vector<Content> targets,
               Reply<Scores> reply);
 
 absl::Status UseCandidate(CallScope& scope, int index);

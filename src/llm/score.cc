@@ -11,27 +11,25 @@ namespace {
 
 // Enough to fill a batch. Each job holds a copy of the context.
 constexpr size_t kTargetsAtOnce = 32;
+// Tokenizing this much takes a few milliseconds, after which more urgent work gets its turn.
+constexpr size_t kBytesPerTask = 8 << 10;
 
 class Scoring : public std::enable_shared_from_this<Scoring> {
  public:
-  Scoring(Scope scope, Reply<Scores> reply) : scope_(std::move(scope)), reply_(std::move(reply)) {}
+  Scoring(Scope scope, std::vector<Content> contents, Reply<Scores> reply)
+      : scope_(std::move(scope)), contents_(std::move(contents)), reply_(std::move(reply)) {}
 
-  void Start(const Content& prompt, const std::vector<Content>& targets) {
-    if (absl::Status status = Prepare(prompt, targets); !status.ok()) {
-      return std::move(reply_)(status);
-    }
-    const size_t first = std::min(kTargetsAtOnce, targets_.size());
-    next_ = first;
-    running_ = first;
-    for (size_t i = 0; i < first; ++i) Submit(i);
+  void Start(const Content& prompt) {
+    if (absl::Status status = Prepare(prompt); !status.ok()) return std::move(reply_)(status);
+    Continue();
   }
 
  private:
-  absl::Status Prepare(const Content& prompt, const std::vector<Content>& targets) {
+  absl::Status Prepare(const Content& prompt) {
     const Setting& setting = *scope_->setting;
-    if (targets.empty() || targets.size() > Session::kMaxTargets) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("there are ", targets.size(), " targets; give 1 to ", Session::kMaxTargets));
+    if (contents_.empty() || contents_.size() > Session::kMaxTargets) {
+      return absl::InvalidArgumentError(absl::StrCat("there are ", contents_.size(),
+                                                     " targets; give 1 to ", Session::kMaxTargets));
     }
     context_ = scope_->history.now.conversation->tokens();
     // Plain text can be continued anywhere, but a chat only by an answer.
@@ -41,18 +39,35 @@ class Scoring : public std::enable_shared_from_this<Scoring> {
       context_ = question.tokens();
     }
     scores_.usage.prompt_tokens = scores_.usage.cached_tokens = static_cast<int>(context_.size());
-    size_t bytes = 0;
-    for (const Content& target : targets) {
-      const std::string name = absl::StrCat("target ", targets_.size());
-      PARLEY_RETURN_IF_ERROR(CheckContent(setting, target, bytes));
-      PARLEY_ASSIGN_OR_RETURN(auto tokens, EncodeContent(setting, target, /*at_start=*/false));
-      if (tokens.empty()) return absl::InvalidArgumentError(name + " is empty; give it some text");
-      PARLEY_RETURN_IF_ERROR(CheckRoom(setting, context_.size() + tokens.size(),
-                                       "with what comes before it, " + name));
-      scores_.usage.output_tokens += static_cast<int>(tokens.size());
-      targets_.push_back(std::move(tokens));
+    scores_.targets.resize(contents_.size());
+    return absl::OkStatus();
+  }
+
+  // Tokenizes some more targets, and submits the first jobs once it has them all.
+  void Continue() {
+    if (scope_->control->cancelled()) return std::move(reply_)(absl::CancelledError());
+    for (const size_t end = bytes_ + kBytesPerTask; targets_.size() < contents_.size();) {
+      if (bytes_ >= end) return scope_->Post([self = shared_from_this()] { self->Continue(); });
+      if (absl::Status status = AddTarget(contents_[targets_.size()]); !status.ok()) {
+        return std::move(reply_)(status);
+      }
     }
-    scores_.targets.resize(targets_.size());
+    const size_t first = std::min(kTargetsAtOnce, targets_.size());
+    next_ = first;
+    running_ = first;
+    for (size_t i = 0; i < first; ++i) Submit(i);
+  }
+
+  absl::Status AddTarget(const Content& content) {
+    const Setting& setting = *scope_->setting;
+    const std::string name = absl::StrCat("target ", targets_.size());
+    PARLEY_RETURN_IF_ERROR(CheckContent(setting, content, bytes_));
+    PARLEY_ASSIGN_OR_RETURN(auto tokens, EncodeContent(setting, content, /*at_start=*/false));
+    if (tokens.empty()) return absl::InvalidArgumentError(name + " is empty; give it some text");
+    PARLEY_RETURN_IF_ERROR(
+        CheckRoom(setting, context_.size() + tokens.size(), "with what comes before it, " + name));
+    scores_.usage.output_tokens += static_cast<int>(tokens.size());
+    targets_.push_back(std::move(tokens));
     return absl::OkStatus();
   }
 
@@ -91,7 +106,9 @@ class Scoring : public std::enable_shared_from_this<Scoring> {
   }
 
   const Scope scope_;
+  const std::vector<Content> contents_;
   Reply<Scores> reply_;
+  size_t bytes_ = 0;  // of the contents that are tokenized
   std::vector<TokenId> context_;
   std::vector<std::vector<TokenId>> targets_;
   // Once the first job is submitted, only the runtime's callbacks use these, one at a time.
@@ -103,9 +120,9 @@ class Scoring : public std::enable_shared_from_this<Scoring> {
 
 }  // namespace
 
-void RunScore(const Scope& scope, const Content& prompt, const std::vector<Content>& targets,
+void RunScore(const Scope& scope, const Content& prompt, std::vector<Content> targets,
               Reply<Scores> reply) {
-  std::make_shared<Scoring>(scope, std::move(reply))->Start(prompt, targets);
+  std::make_shared<Scoring>(scope, std::move(targets), std::move(reply))->Start(prompt);
 }
 
 }  // namespace parley::llm

@@ -50,8 +50,8 @@ class QueuedSession final : public Session {
 
   Call ScoreAsync(Content prompt, std::vector<Content> targets, Done<Scores> done) override {
     return Enqueue(std::move(done), [prompt = std::move(prompt), targets = std::move(targets)](
-                                        const Scope& scope, Reply<Scores> reply) {
-      RunScore(scope, prompt, targets, std::move(reply));
+                                        const Scope& scope, Reply<Scores> reply) mutable {
+      RunScore(scope, prompt, std::move(targets), std::move(reply));
     });
   }
 

@@ -131,6 +131,8 @@ TEST_F(Answers, ScoresAreTheModelsOwnAndLeaveTheSessionAlone) {
   EXPECT_NEAR(scores.targets[39].log_probability, std::log(0.75 * 0.75 * 0.25), 1e-5);
   EXPECT_EQ(scores.targets[39].tokens.size(), 3);
   EXPECT_NEAR(scores.targets[40].log_probability, std::log(0.25), 1e-5);
+  targets.assign(3, std::string(5000, '-'));  // more than one task tokenizes
+  EXPECT_LT(Must(Score(*session, "Hi", targets)).targets[2].log_probability, -100);
   EXPECT_EQ(session->step(), 0);
   EXPECT_THAT(Score(*session, {}, {"a"}), Fails(Code::kFailedPrecondition, "prefill"));
   EXPECT_THAT(Score(*session, "Hi", {"a", ""}), Fails(Code::kInvalidArgument, "target 1"));
