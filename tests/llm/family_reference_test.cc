@@ -98,16 +98,17 @@ TEST_P(FamilyReference, Int8IsNear) {
   EXPECT_LT(RelativeError(Logits(Precision::kInt8, tokens_.size())), 0.06);
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    Transformers, FamilyReference,
-    testing::Combine(testing::Values("llama-scaled", "llama-biased", "qwen2-window", "qwen2-yarn",
-                                     "qwen3", "gemma3-text", "gemma3-multimodal"),
-                     testing::Values("config", "older_config")),
-    [](const auto& info) {
-      std::string name = std::get<0>(info.param) + "_" + std::get<1>(info.param);
-      std::ranges::replace(name, '-', '_');
-      return name;
-    });
+INSTANTIATE_TEST_SUITE_P(Transformers, FamilyReference,
+                         testing::Combine(testing::Values("llama-scaled", "llama-biased",
+                                                          "qwen2-window", "qwen2-yarn", "qwen3",
+                                                          "gemma3-text", "gemma3-multimodal"),
+                                          testing::Values("config", "older_config")),
+                         [](const auto& info) {
+                           std::string name =
+                               std::get<0>(info.param) + "_" + std::get<1>(info.param);
+                           std::ranges::replace(name, '-', '_');
+                           return name;
+                         });
 
 }  // namespace
 }  // namespace parley::llm

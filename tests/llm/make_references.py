@@ -146,7 +146,9 @@ def greedy_turns(name: str, tokenizer: Any) -> list[dict[str, object]]:
 
 
 def make_chat(name: str) -> None:
-    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
+    # This class follows tokenizer.json. AutoTokenizer puts GPT-2's pre-tokenizer in the place of
+    # the file's, and so loses the step that splits digits.
+    tokenizer: Any = transformers.PreTrainedTokenizerFast.from_pretrained(name)
     texts = []
     for text in TEXTS:
         ids = tokenizer.encode(text, add_special_tokens=False)
