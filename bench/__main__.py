@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from bench import protocol, speech
+from bench.llm import command as llm
 from bench.process import BenchError
 from tests.models.tools import ToolError
 
@@ -14,6 +15,7 @@ def main() -> int:
     speech.add_arguments(
         benchmarks.add_parser("speech", help="CPU time, accuracy, latency and memory")
     )
+    llm.add_arguments(benchmarks.add_parser("llm", help="language models, beside llama.cpp"))
     protocol.add_arguments(
         benchmarks.add_parser("protocol", help="the cost of a request, beside a real Triton")
     )

@@ -1,7 +1,6 @@
 """The speech benchmark: Parley, Vosk and Kaldi on the same recordings, in one run."""
 
 import argparse
-import json
 import os
 import sys
 import tempfile
@@ -10,7 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from bench import blas, boost, corpus, derived_models, live, memory, stages
 from bench.engines import Engine, Kaldi
@@ -18,6 +16,7 @@ from bench.measurement import measure_engine
 from bench.options import above_zero, describe_machine, positive
 from bench.process import BenchError
 from bench.report import Findings, Section, Target
+from bench.results import ResultFile
 from bench.settings import Settings
 from tests.models import tools
 
@@ -128,33 +127,11 @@ def _settings(arguments: argparse.Namespace) -> Settings:
     )
 
 
-def _read_results(path: Path) -> dict[str, Any]:
-    """The parts of earlier runs, by name. A file of another version is started afresh."""
-    try:
-        document = json.loads(path.read_text(encoding="utf-8"))
-        return dict(document["parts"]) if document["version"] == JSON_VERSION else {}
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return {}
-
-
-def _print_results(path: Path, names: Sequence[str]) -> None:
-    parts = [part for name, part in _read_results(path).items() if name in names]
-    if not parts:
-        raise BenchError(f"{path} has no results for these parts; run them first")
-    print(*dict.fromkeys(part["machine"] for part in parts), sep="\n\n")
-    print("", *(part["markdown"] for part in parts), sep="\n\n")
-
-
-def _store_result(path: Path, name: str, result: dict[str, object]) -> None:
-    parts = _read_results(path) | {name: result}
-    ordered = {name: parts[name] for name in PARTS if name in parts}
-    tools.write(path, json.dumps({"version": JSON_VERSION, "parts": ordered}, indent=2) + "\n")
-
-
 def run(arguments: argparse.Namespace) -> bool:
     """Returns whether every engine ran. A missed target is a result, not a failure."""
+    file = ResultFile(arguments.json, JSON_VERSION, list(PARTS))
     if arguments.report:
-        _print_results(arguments.json, arguments.parts)
+        file.print(arguments.parts)
         return True
     settings = _settings(arguments)
     machine = f"{describe_machine()}; Vosk {metadata.version('vosk')}; one thread for each engine."
@@ -169,7 +146,7 @@ def run(arguments: argparse.Namespace) -> bool:
         markdown = section.to_markdown()
         print(f"\n{markdown}", flush=True)
         result = section.to_json() | {"machine": machine, "markdown": markdown}
-        _store_result(arguments.json, name, result)
+        file.store(name, result)
         complete &= not section.failures
     print(f"Wrote {arguments.json}", file=sys.stderr)
     return complete

@@ -197,3 +197,25 @@ set_up_triton() {
   export PARLEY_TRITON=$cache/peers/v1/triton-2.51.0
   locked "$cache/peers.lock" fetch_triton >&2 </dev/null
 }
+
+# pip builds llama.cpp for this CPU, so the stamp covers the CPU too.
+install_llama_peer() {
+  local peer=${PARLEY_LLAMA_PYTHON%/bin/python} requirements=$root/bench/llm/requirements.txt wanted
+  wanted=$(grep --max-count 1 ^flags /proc/cpuinfo | cat - "$requirements" | digest)
+  stamped "$peer/.parley-python" "$wanted" && return
+  say "installing llama.cpp, the benchmark's peer; this takes several minutes, once"
+  python -m venv --clear "$peer"
+  (
+    has g++ || export CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++
+    export CMAKE_ARGS="-DGGML_NATIVE=ON -DCMAKE_BUILD_TYPE=Release -DLLAVA_BUILD=OFF"
+    export CMAKE_BUILD_PARALLEL_LEVEL=$PARLEY_JOBS
+    "$PARLEY_LLAMA_PYTHON" -m pip install --disable-pip-version-check --no-cache-dir \
+      --no-binary llama-cpp-python --requirement "$requirements"
+  )
+  echo "$wanted" >"$peer/.parley-python"
+}
+
+set_up_llama_peer() {
+  export PARLEY_LLAMA_PYTHON=$cache/llama-peer/bin/python
+  locked "$cache/llama-peer.lock" install_llama_peer >&2 </dev/null
+}

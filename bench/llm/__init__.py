@@ -1,0 +1,1 @@
+"""The language-model benchmark: Parley beside llama.cpp."""

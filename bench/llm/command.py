@@ -1,0 +1,100 @@
+"""./dev bench llm"""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from bench import derived_models, results
+from bench.llm import own_speed, quality, speed
+from bench.llm.workers import ROOT, Setup
+from bench.options import describe_machine, positive
+from bench.process import BenchError, warm
+from bench.report import Findings
+
+JSON_VERSION = 1
+PARTS = {
+    "decode": speed.decode,
+    "prefill": speed.prefill,
+    "sessions": speed.sessions,
+    "prefix": speed.prefix,
+    "perplexity": quality.perplexity,
+    "idle": own_speed.idle,
+    "lookup": own_speed.lookup,
+    "draft": own_speed.draft,
+    "load": speed.load,
+}
+
+
+def _setup(arguments: argparse.Namespace, scratch: Path) -> Setup:
+    cores = len(os.sched_getaffinity(0))
+    threads = sorted(set(arguments.threads or [1, cores]))
+    if threads[-1] > cores:
+        raise BenchError(f"--threads can be at most {cores}, the number of cores")
+    if arguments.model is None or not (arguments.model / "config.json").is_file():
+        raise BenchError("--model must name a checkpoint's folder, with a config.json")
+    if arguments.text and not arguments.text.is_file():
+        raise BenchError(f"there is no file {arguments.text}")
+    if arguments.peer_python is None:
+        raise BenchError("name llama.cpp's Python with --peer-python, or run ./dev bench llm")
+    return Setup(
+        programs=arguments.programs.absolute(),
+        peer_python=arguments.peer_python.absolute(),
+        model=arguments.model.absolute(),
+        large_model=arguments.large_model and arguments.large_model.absolute(),
+        text=arguments.text,
+        cache=arguments.cache.absolute(),
+        scratch=scratch,
+        threads=threads,
+        repeats=arguments.repeats,
+        perplexity_tokens=arguments.perplexity_tokens,
+    )
+
+
+def run(arguments: argparse.Namespace) -> bool:
+    """Returns whether every part ran. A missed target is a result, not a failure."""
+    file = results.ResultFile(arguments.json, JSON_VERSION, list(PARTS))
+    if arguments.report:
+        file.print(arguments.parts)
+        return True
+    complete = True
+    with tempfile.TemporaryDirectory(prefix="parley-bench-") as scratch:
+        setup = _setup(arguments, Path(scratch))
+        machine = f"{describe_machine()}; {setup.describe_peer()}."
+        print(machine, flush=True)
+        warm(setup.model)
+        for name in arguments.parts:
+            start = time.monotonic()
+            try:
+                findings = PARTS[name](setup)
+            except BenchError as error:
+                findings = Findings(name, [], {}, {"This part": str(error)})
+            markdown = findings.to_markdown()
+            print(f"\n{markdown}", flush=True)
+            print(f"({name} took {time.monotonic() - start:.0f} s)", file=sys.stderr)
+            file.store(name, findings.to_json() | {"machine": machine, "markdown": markdown})
+            complete &= not findings.failures
+    print(f"Wrote {arguments.json}", file=sys.stderr)
+    return complete
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=run)
+    add, env = parser.add_argument, os.environ.get
+    add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
+    add("--threads", nargs="+", type=positive, metavar="N", help="default: 1, and all cores")
+    add("--repeats", type=positive, default=3, metavar="N", help="report the median of N runs")
+    add("--perplexity-tokens", type=positive, default=4096, metavar="N")
+    add("--report", action="store_true", help="run nothing; print the results that --json holds")
+    for flag, default, meaning in [
+        ("--json", ROOT / "build/bench/llm.json", "the file that receives the results"),
+        ("--model", env("PARLEY_TEST_LLM"), "the folder of a Llama checkpoint"),
+        ("--large-model", env("PARLEY_TEST_LLM_LARGE"), "the one that it drafts for"),
+        ("--text", None, "UTF-8 text for the perplexity, instead of Python's reference"),
+        ("--programs", ROOT / "build/bin", "the folder of llm_driver and machine_limits"),
+        ("--peer-python", env("PARLEY_LLAMA_PYTHON"), "a Python that has llama-cpp-python"),
+        ("--cache", derived_models.default_cache() / "gguf", "where llama.cpp's files are kept"),
+    ]:
+        add(flag, type=Path, default=default, metavar="PATH", help=f"{meaning} (%(default)s)")
