@@ -21,6 +21,8 @@ namespace {
 constexpr size_t kMaxForcedAtOnce = 64;
 // With this many guesses from lookup, which are free, the draft model rests.
 constexpr size_t kConfidentLookup = 4;
+// Besides reading its weights for each guess, a draft model must catch up with the sequence.
+constexpr float kDraftOverhead = 1.25F;
 
 uint64_t RandomSeed() {
   thread_local std::mt19937_64 seeds{uint64_t{std::random_device()()} << 32 |
@@ -132,7 +134,8 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
     }
     if ((mode == Speculation::kAuto || mode == Speculation::kDraft) && model_.draft &&
         !chain.draft_failed && chain.guesses.size() < kConfidentLookup) {
-      const float draft_cost = static_cast<float>(model_.draft->info().weight_bytes) /
+      const float draft_cost = kDraftOverhead *
+                               static_cast<float>(model_.draft->info().weight_bytes) /
                                static_cast<float>(model_.info.weight_bytes);
       int count = chain.pacer.Count(most, row_cost + draft_cost);
       if (mode == Speculation::kDraft) count = std::max(count, std::min(most, 1));

@@ -11,7 +11,7 @@ void Observe(float& hit_rate, bool hit) { hit_rate += 0.1F * ((hit ? 1.0F : 0.0F
 template <typename HitRate>
 int BestCount(int most, float guess_cost, HitRate hit_rate) {
   int best = 0;
-  float best_speed = 1.05F;  // a doubtful gain is not worth it
+  float best_speed = 1.15F;  // a doubtful gain is not worth it
   float all_right = 1;
   float tokens = 1;
   for (int count = 1; count <= std::min(most, kMaxGuesses); ++count) {
