@@ -86,7 +86,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
     add("--threads", nargs="+", type=positive, metavar="N", help="default: 1, and all cores")
     add("--repeats", type=positive, default=3, metavar="N", help="report the median of N runs")
-    add("--perplexity-tokens", type=positive, default=4096, metavar="N")
+    add("--perplexity-tokens", type=positive, default=3072, metavar="N")
     add("--report", action="store_true", help="run nothing; print the results that --json holds")
     for flag, default, meaning in [
         ("--json", ROOT / "build/bench/llm.json", "the file that receives the results"),

@@ -33,6 +33,12 @@ def test_engines_take_turns_and_the_peer_gets_its_best_median():
     assert " ".join(log) == "ours lucky steady slow lucky steady ours ours lucky steady"
 
 
+def test_long_runs_are_repeated_less():
+    log = []
+    results = race({"peer": {"": scripted(log, "run", 5, 7, 100)}}, 3, clock=lambda: 4 * len(log))
+    assert results["peer"].rates == [5, 7]
+
+
 def test_a_peer_without_avx2_is_refused():
     assert vector_extensions("CPU : SSE3 = 1 | AVX2 = 1 | AVX512_VNNI = 1 |") == [
         "AVX2",
