@@ -13,6 +13,8 @@
 namespace parley {
 namespace {
 
+thread_local bool on_worker = false;
+
 int UsableCpus() {
   cpu_set_t cpus;
   if (sched_getaffinity(0, sizeof(cpus), &cpus) == 0) return std::max(1, CPU_COUNT(&cpus));
@@ -46,6 +48,8 @@ absl::Status SetWorkerThreads(int count) {
 
 WorkerPool& WorkerPool::Shared() { return SharedPool(UsableCpus()); }
 
+bool WorkerPool::OnWorker() { return on_worker; }
+
 WorkerPool::WorkerPool(int threads) : spare_(threads) {
   // Workers inherit this mask, which leaves the process's signals to the program's own threads.
   sigset_t blocked;
@@ -56,6 +60,7 @@ WorkerPool::WorkerPool(int threads) : spare_(threads) {
   for (int i = 0; i < threads; ++i) {
     threads_.emplace_back([this] {
       pthread_setname_np(pthread_self(), "parley-worker");
+      on_worker = true;
       Work();
     });
   }
@@ -81,12 +86,12 @@ void WorkerPool::Post(WorkClass work_class, Task task) {
 }
 
 void WorkerPool::Halt() {
-  const bool on_worker =
+  const bool on_own_worker =
       std::ranges::count(threads_, std::this_thread::get_id(), &std::thread::get_id) > 0;
   std::unique_lock lock(mutex_);
   halted_ = true;
   spare_ -= 2 * kMaxWorkerThreads;  // so that long tasks make way
-  wake_.wait(lock, [&] { return running_ == (on_worker ? 1 : 0); });
+  wake_.wait(lock, [&] { return running_ == (on_own_worker ? 1 : 0); });
 }
 
 void WorkerPool::Work() {

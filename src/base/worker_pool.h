@@ -18,6 +18,9 @@ class WorkerPool final : public Executor {
   // The process's pool, started on first use and never destroyed. See SetWorkerThreads.
   static WorkerPool& Shared();
 
+  // Whether the calling thread is a worker, of any pool.
+  static bool OnWorker();
+
   explicit WorkerPool(int threads);
   ~WorkerPool() override;
 

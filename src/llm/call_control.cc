@@ -1,12 +1,10 @@
 #include "llm/call_control.h"
 
-#include <pthread.h>
-
-#include <array>
 #include <exception>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/worker_pool.h"
 #include "parley/engine.h"
 
 namespace parley {
@@ -14,13 +12,6 @@ namespace llm {
 namespace {
 
 thread_local bool in_callback = false;
-
-// Other engines' callbacks run on the workers too.
-bool OnWorkerThread() {
-  std::array<char, 16> name{};
-  pthread_getname_np(pthread_self(), name.data(), name.size());
-  return std::string_view(name.data()) == "parley-worker";
-}
 
 }  // namespace
 
@@ -39,7 +30,7 @@ absl::Status RunCallback(std::string_view what, absl::FunctionRef<absl::Status()
 }
 
 absl::Status CheckMayWait() {
-  if (!in_callback && !OnWorkerThread()) return absl::OkStatus();
+  if (!in_callback && !WorkerPool::OnWorker()) return absl::OkStatus();
   return absl::FailedPreconditionError(
       "waiting in a callback or on a worker thread could deadlock; use the async form there");
 }

@@ -21,9 +21,6 @@ namespace {
 // Below this, handing a part to another thread costs more than it saves.
 constexpr size_t kMinPartBytes = 16 << 10;
 
-// Up to this many rows wait for memory rather than for arithmetic.
-constexpr int kFewRows = 3;
-
 template <Finish kFinish>
 HWY_INLINE Vector Gate(Vector x) {
   const Floats d;
@@ -101,32 +98,15 @@ void RunTile(const ProjectionTask& task, int tile, const typename Kernel::Input*
   for (int row = 0; row < task.in.rows; row += kBandRows, inputs += kBandRows * groups) {
     const int rows = std::min(kBandRows, task.in.rows - row);
     WithCount<kBandRows>(rows, [&](auto count) HWY_ATTR {
-      MultiplyBand<Kernel, count, 1>(weights, 0, inputs, groups, ahead, sums.data());
+      if (bands == 1) {
+        MultiplyBand<Kernel, count, true>(weights, inputs, groups, ahead, sums.data());
+      } else {
+        MultiplyBand<Kernel, count, false>(weights, inputs, groups, ahead, sums.data());
+      }
     });
     ahead.next += static_cast<size_t>(ahead.lines) * groups * kLineBytes;
     finish(task, tile, row, rows, sums.data());
   }
-}
-
-// Few rows read two places at once. The processor's own prefetcher stops at each page, and the
-// second stream keeps the memory busy meanwhile.
-template <typename Kernel>
-void RunTiles(const ProjectionTask& task, int first, int end,
-              const typename Kernel::Input* inputs) {
-  const int rows = task.in.rows;
-  const int pairs = rows <= kFewRows ? (end - first) / 2 : 0;
-  const size_t bytes = task.weights.tile_bytes();
-  const auto finish = kFinishers[static_cast<int>(task.op.finish)];
-  HWY_ALIGN std::array<float, 2 * kFewRows * kTileOutputs> sums;  // NOLINT(*-member-init)
-  for (int tile = first; tile < first + pairs; ++tile) {
-    WithCount<kFewRows>(rows, [&](auto count) HWY_ATTR {
-      MultiplyBand<Kernel, count, 2>(task.weights.data + tile * bytes, pairs * bytes, inputs,
-                                     task.weights.groups(), {}, sums.data());
-    });
-    finish(task, tile, 0, rows, sums.data());
-    finish(task, tile + pairs, 0, rows, &sums[rows * kTileOutputs]);
-  }
-  for (int tile = first + 2 * pairs; tile < end; ++tile) RunTile<Kernel>(task, tile, inputs);
 }
 
 template <typename Kernel>
@@ -145,7 +125,9 @@ void ProjectWith(const ProjectionTask& task) {
   const int most = static_cast<int>(task.weights.bytes() * bands / kMinPartBytes) + 1;
   const int parts = std::min({tiles, most, std::max(wanted, tiles / 48)});
   task.parallel.For(parts, [&](int part) {
-    RunTiles<Kernel>(task, tiles * part / parts, tiles * (part + 1) / parts, inputs);
+    for (int tile = tiles * part / parts; tile < tiles * (part + 1) / parts; ++tile) {
+      RunTile<Kernel>(task, tile, inputs);
+    }
   });
 }
 

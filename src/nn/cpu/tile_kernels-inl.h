@@ -27,6 +27,15 @@ using ByteVector = hn::Vec<Bytes>;
 
 inline constexpr int kBandRows = 6;
 inline constexpr size_t kLineBytes = 64;
+// How far a lone band fetches ahead of what it reads. The processor's own prefetcher stops at each
+// page, and while the next op is prepared.
+inline constexpr size_t kStreamAheadBytes = 8192;
+
+HWY_INLINE void StreamAhead(const void* read, int lines) {
+  for (int i = 0; i < lines; ++i) {
+    __builtin_prefetch(static_cast<const std::byte*>(read) + kStreamAheadBytes + i * kLineBytes);
+  }
+}
 
 // What a band fetches of the next tile with each group.
 struct Prefetch {
@@ -155,7 +164,7 @@ struct QuantizedKernel {
   }
 
   // Adds one group's products for `kVectors` vectors of outputs, from output `first` on.
-  template <int kRows, int kVectors>
+  template <bool kStreams, int kRows, int kVectors>
   static HWY_INLINE void AddBlock(const std::byte* block, int first, const Input* in,
                                   Vector (&totals)[kRows][kVectors]) {
     const Floats d;
@@ -168,6 +177,7 @@ struct QuantizedKernel {
 #pragma GCC unroll 16
     for (int quad = 0; quad < kGroup / 4; ++quad) {
       const std::byte* line = block + quad / kQuadsInByte * kQuadBytes;
+      if (kStreams && quad % kQuadsInByte == 0) StreamAhead(line, 2);
       typename Dot::Weights weights[kVectors];
 #pragma GCC unroll 16
       for (int v = 0; v < kVectors; ++v) {
@@ -181,6 +191,7 @@ struct QuantizedKernel {
       }
     }
     const auto* scales = reinterpret_cast<const hwy::bfloat16_t*>(block + LevelBytes(kFormat));
+    if constexpr (kStreams) StreamAhead(scales, 1);
 #pragma GCC unroll 16
     for (int v = 0; v < kVectors; ++v) {
       const Vector scale = hn::PromoteTo(
@@ -203,12 +214,13 @@ struct FloatKernel {
     std::copy_n(values, kGroup, input.begin());
   }
 
-  template <int kRows, int kVectors>
+  template <bool kStreams, int kRows, int kVectors>
   static HWY_INLINE void AddBlock(const std::byte* block, int first, const Input* in,
                                   Vector (&totals)[kRows][kVectors]) {
     const Floats d;
     const float* weights = reinterpret_cast<const float*>(block) + first;
     for (int i = 0; i < kGroup; ++i, weights += kTileOutputs) {
+      if constexpr (kStreams) StreamAhead(weights, 2);
 #pragma GCC unroll 16
       for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 16
@@ -221,29 +233,24 @@ struct FloatKernel {
   }
 };
 
-// Multiplies a band by `kTiles` tiles that lie `gap` bytes apart. `sums` is [tile][row][output].
-template <typename Kernel, int kRows, int kTiles>
-HWY_NOINLINE void MultiplyBand(const std::byte* tile, size_t gap,
-                               const typename Kernel::Input* band, int groups, Prefetch ahead,
-                               float* sums) {
+// `sums` is [row][output]. A band that streams is the tile's only one.
+template <typename Kernel, int kRows, bool kStreams>
+HWY_NOINLINE void MultiplyBand(const std::byte* tile, const typename Kernel::Input* band,
+                               int groups, Prefetch ahead, float* sums) {
   constexpr int kVectors = VectorsFor(kRows);
   for (int first = 0; first < kTileOutputs; first += kVectors * kLanes, ahead.lines = 0) {
-    Vector totals[kTiles][kRows][kVectors];
-#pragma GCC unroll 32
-    for (int i = 0; i < kTiles * kRows * kVectors; ++i) {
-      totals[i / kVectors / kRows][i / kVectors % kRows][i % kVectors] = hn::Zero(Floats());
-    }
-    for (int group = 0; group < groups; ++group) {
-      ahead.Step();
+    Vector totals[kRows][kVectors];
 #pragma GCC unroll 16
-      for (int t = 0; t < kTiles; ++t) {
-        Kernel::AddBlock(tile + t * gap + group * Kernel::kBlockBytes, first, band + group * kRows,
-                         totals[t]);
-      }
+    for (int i = 0; i < kRows * kVectors; ++i)
+      totals[i / kVectors][i % kVectors] = hn::Zero(Floats());
+    for (int group = 0; group < groups; ++group) {
+      if constexpr (!kStreams) ahead.Step();
+      Kernel::template AddBlock<kStreams>(tile + group * Kernel::kBlockBytes, first,
+                                          band + group * kRows, totals);
     }
-#pragma GCC unroll 32
-    for (int i = 0; i < kTiles * kRows * kVectors; ++i) {
-      hn::Store(totals[i / kVectors / kRows][i / kVectors % kRows][i % kVectors], Floats(),
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      hn::Store(totals[i / kVectors][i % kVectors], Floats(),
                 sums + i / kVectors * kTileOutputs + first + i % kVectors * kLanes);
     }
   }
