@@ -126,22 +126,30 @@ struct QuantizedKernel {
   static constexpr int kQuadBytes = 4 * kTileOutputs;
   static constexpr int kQuadsInByte = kFormat == TileFormat::kInt4 ? 2 : 1;
 
-  struct Input {
-    std::array<typename Dot::Level, kGroup> levels;
+  // Inputs have outliers, so they get a scale more often than 8-bit weights do.
+  static constexpr int kRun = 32;
+
+  struct Run {
+    std::array<typename Dot::Level, kRun> levels;
     float scale;
     int32_t offset;  // undoes the 128 that each weight carries
   };
+  using Input = std::array<Run, kGroup / kRun>;
 
   static HWY_INLINE void Prepare(const float* values, Input& input) {
+    for (size_t i = 0; i < input.size(); ++i) Quantize(values + i * kRun, input[i]);
+  }
+
+  static HWY_INLINE void Quantize(const float* values, Run& input) {
     const Floats d;
     Vector largest = hn::Set(d, 1e-20F);
-    for (int i = 0; i < kGroup; i += kLanes) {
+    for (int i = 0; i < kRun; i += kLanes) {
       largest = hn::Max(largest, hn::Abs(hn::LoadU(d, values + i)));
     }
     const float top = hn::ReduceMax(d, largest);
     const Vector factor = hn::Set(d, 127 / top);
     IntVector sum = hn::Zero(Ints());
-    for (int i = 0; i < kGroup; i += kLanes) {
+    for (int i = 0; i < kRun; i += kLanes) {
       const IntVector levels = hn::NearestInt(hn::Mul(hn::LoadU(d, values + i), factor));
       sum = hn::Add(sum, levels);
       Dot::Store(levels, &input.levels[i]);
@@ -167,16 +175,24 @@ struct QuantizedKernel {
   template <bool kStreams, int kRows, int kVectors>
   static HWY_INLINE void AddBlock(const std::byte* block, int first, const Input* in,
                                   Vector (&totals)[kRows][kVectors]) {
+    if constexpr (kStreams) StreamAhead(block + LevelBytes(kFormat), 1);
+#pragma GCC unroll 16
+    for (int run = 0; run < kGroup / kRun; ++run) AddRun<kStreams>(block, first, in, run, totals);
+  }
+
+  template <bool kStreams, int kRows, int kVectors>
+  static HWY_INLINE void AddRun(const std::byte* block, int first, const Input* in, int run,
+                                Vector (&totals)[kRows][kVectors]) {
     const Floats d;
     IntVector dots[kRows][kVectors];
 #pragma GCC unroll 16
     for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 16
-      for (IntVector& dot : dots[r]) dot = hn::Set(Ints(), in[r].offset);
+      for (IntVector& dot : dots[r]) dot = hn::Set(Ints(), in[r][run].offset);
     }
 #pragma GCC unroll 16
-    for (int quad = 0; quad < kGroup / 4; ++quad) {
-      const std::byte* line = block + quad / kQuadsInByte * kQuadBytes;
+    for (int quad = 0; quad < kRun / 4; ++quad) {
+      const std::byte* line = block + (run * kRun / 4 + quad) / kQuadsInByte * kQuadBytes;
       if (kStreams && quad % kQuadsInByte == 0) StreamAhead(line, 2);
       typename Dot::Weights weights[kVectors];
 #pragma GCC unroll 16
@@ -185,13 +201,12 @@ struct QuantizedKernel {
       }
 #pragma GCC unroll 16
       for (int r = 0; r < kRows; ++r) {
-        const auto four = Dot::Spread(&in[r].levels[4 * quad]);
+        const auto four = Dot::Spread(&in[r][run].levels[4 * quad]);
 #pragma GCC unroll 16
         for (int v = 0; v < kVectors; ++v) Dot::Add(weights[v], four, dots[r][v]);
       }
     }
     const auto* scales = reinterpret_cast<const hwy::bfloat16_t*>(block + LevelBytes(kFormat));
-    if constexpr (kStreams) StreamAhead(scales, 1);
 #pragma GCC unroll 16
     for (int v = 0; v < kVectors; ++v) {
       const Vector scale = hn::PromoteTo(
@@ -199,7 +214,7 @@ struct QuantizedKernel {
 #pragma GCC unroll 16
       for (int r = 0; r < kRows; ++r) {
         totals[r][v] = hn::MulAdd(hn::ConvertTo(d, dots[r][v]),
-                                  hn::Mul(scale, hn::Set(d, in[r].scale)), totals[r][v]);
+                                  hn::Mul(scale, hn::Set(d, in[r][run].scale)), totals[r][v]);
       }
     }
   }
