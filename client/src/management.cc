@@ -1,10 +1,12 @@
 // The calls that are not inference.
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "codec.h"
 #include "parley/client/client.h"
 #include "parley/client/messages.h"
+#include "parley/client/session.h"
 #include "parley/client/speech.h"
 
 namespace parley::client {
@@ -260,6 +262,37 @@ StatusOr<SpeechModel> FindSpeechModel(const Client& client, const std::string& n
   return Status(StatusCode::kInvalidArgument, "the server at " + client.address() +
                                                   " has no usable input WAV_DATA in its model " +
                                                   model.name + "; name a speech model");
+}
+
+StatusOr<LanguageModel> FindLanguageModel(const Client& client, const std::string& name,
+                                          const CallOptions& options) {
+  std::set<std::string> names = {name};
+  if (name.empty()) {
+    const auto ready = client.ModelStatistics("", "", options);
+    if (!ready.ok()) return ready.status();
+    names.clear();
+    for (const auto& model : ready->model_stats()) names.insert(model.name());
+  }
+  std::vector<std::string> found;
+  for (const std::string& each : names) {
+    const auto metadata = client.ModelMetadata(each, "", options);
+    if (!metadata.ok()) return metadata.status();
+    const auto is_text = [](const auto& input) { return input.name() == "text_input"; };
+    if (std::any_of(metadata->inputs().begin(), metadata->inputs().end(), is_text)) {
+      found.push_back(each);
+    }
+  }
+  if (found.size() == 1) return LanguageModel{found.front()};
+  std::string fault = "the server at " + client.address();
+  if (!name.empty()) {
+    fault += " has no input text_input in its model " + name + "; name a language model";
+  } else if (found.empty()) {
+    fault += " has no language model";
+  } else {
+    fault += " has several language models; name one of";
+    for (const std::string& each : found) fault += (each == found.front() ? " " : ", ") + each;
+  }
+  return Status(StatusCode::kInvalidArgument, fault);
 }
 
 }  // namespace parley::client

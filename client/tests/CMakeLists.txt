@@ -9,7 +9,7 @@ endfunction()
 
 # On a fake transport, so that the thread sanitizer sees every thread.
 parley_client_test_program(client_threads_test
-  call_test.cc speech_test.cc stream_test.cc without_grpc.cc)
+  call_test.cc session_test.cc speech_test.cc stream_test.cc without_grpc.cc)
 parley_client_test_program(client_codec_test allocation_count.cc codec_test.cc)
 parley_client_test_program(client_grpc_test grpc_test.cc)
 target_link_libraries(client_grpc_test PRIVATE gRPC::grpc++)

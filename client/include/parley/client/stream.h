@@ -93,6 +93,7 @@ class Stream {
   std::optional<Status> end_status() const;
 
  private:
+  friend class Session;
   friend class SpeechStream;
 
   std::shared_ptr<internal::StreamState> state_;
