@@ -35,6 +35,7 @@ dependencies:
   - libarchive=3.8.*=lgpl*
   - indicators=2.3
   - icu=78
+  - libedit=3.1
   # Tests
   - gtest=1.17  # rapidcheck holds it at this version
   - rapidcheck=2023.4.13

@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "serving/models/speech/catch.h"
+#include "serving/catch.h"
 #include "triton_backend/errors.h"
 
 namespace parley::triton {

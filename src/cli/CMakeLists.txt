@@ -6,14 +6,20 @@ parley_layer(cli
   SOURCES
     audio_feed.cc
     bench.cc
+    chat.cc
+    chat_loop.cc
     command.cc
     command_line.cc
+    conversation.cc
     engine_flags.cc
     fetch.cc
     file_batch.cc
     inputs.cc
     json_document.cc
+    language_flags.cc
+    language_load.cc
     latencies.cc
+    line_reader.cc
     list_file.cc
     load_report.cc
     load_run.cc
@@ -34,6 +40,7 @@ parley_layer(cli
     server_flags.cc
     spool.cc
     subtitles.cc
+    terminal_text.cc
     timings.cc
     transcribe.cc
     transcribe_flags.cc
@@ -42,12 +49,15 @@ parley_layer(cli
   PRIVATE
     parley_frontend_grpc
     parley_hub
+    parley_llm
     parley_serving_config
+    parley_serving_llm
     parley_serving_onnx
     parley_serving_speech
     parley_speech
     absl::cord
     CLI11::CLI11
+    edit
     icuuc
     indicators::indicators
     nlohmann_json::nlohmann_json)

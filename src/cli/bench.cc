@@ -43,6 +43,7 @@ struct Settings {
   std::optional<double> duration_secs;
   std::optional<double> timeout_secs;
   std::optional<double> latency_bound_ms;
+  LanguageLoadOptions language;
 };
 
 absl::StatusOr<Recording> ReadRecording(const std::string& file, int rate, size_t max_samples) {
@@ -99,7 +100,6 @@ class Bench {
     if (settings_.latency_bound_ms && settings_.pace != "real-time") {
       return WrongUse("--latency-bound-ms is about live streams, so it needs --pace real-time");
     }
-    PARLEY_RETURN_IF_ERROR(settings_.server.CheckUse());
     PARLEY_RETURN_IF_ERROR(Connect(1));
     report_.model = connections_.front().model.name;
     PARLEY_ASSIGN_OR_RETURN(report_.options, OptionsFor(settings_, connections_.front().model));
@@ -223,6 +223,47 @@ class Bench {
   LoadReport report_;
 };
 
+absl::Status BenchLanguage(const Settings& settings, LanguageServer first) {
+  if (!settings.files.empty() || settings.latency_bound_ms || !settings.reference.empty()) {
+    return WrongUse(absl::StrCat(first.model.name,
+                                 " is a language model, which takes no FILE, --reference or "
+                                 "--latency-bound-ms"));
+  }
+  LanguageLoadReport report{.model = first.model.name, .options = settings.language};
+  const auto duration = [](std::optional<double> seconds, Clock::Duration usual) {
+    return seconds ? std::chrono::round<Clock::Duration>(*seconds * 1s) : usual;
+  };
+  report.options.sessions = settings.streams;
+  report.options.warmup = duration(settings.warmup_secs, LoadOptions().warmup);
+  report.options.duration = duration(settings.duration_secs, LoadOptions().duration);
+  std::vector<LanguageServer> connections;
+  connections.push_back(std::move(first));
+  while (std::ssize(connections) < std::min(settings.streams, settings.connections)) {
+    PARLEY_ASSIGN_OR_RETURN(auto connection, settings.server.ConnectLanguage(report.model));
+    connections.push_back(std::move(connection));
+  }
+  PARLEY_ASSIGN_OR_RETURN(report.result, RunLanguageLoad(connections, report.options));
+  PARLEY_RETURN_IF_ERROR(
+      Print(settings.format == "json" ? FormatLoadJson(report) : FormatLoadText(report)));
+  if (report.result.errors > 0) {
+    return absl::UnknownError(absl::StrCat("sessions that failed: ", report.result.errors,
+                                           "; the first: ", report.result.first_error));
+  }
+  if (report.result.meter.tokens > 0) return absl::OkStatus();
+  return absl::DeadlineExceededError("nothing was answered in time; raise --duration-secs");
+}
+
+// A named model's metadata tells its kind. Without a name, recordings mean speech.
+absl::Status RunBench(const Settings& settings) {
+  PARLEY_RETURN_IF_ERROR(settings.server.CheckUse());
+  if (!settings.files.empty() && settings.model.empty()) return Bench(settings).Run();
+  absl::StatusOr<LanguageServer> server = settings.server.ConnectLanguage(settings.model);
+  if (server.ok()) return BenchLanguage(settings, *std::move(server));
+  if (!absl::IsInvalidArgument(server.status())) return server.status();
+  if (!settings.files.empty()) return Bench(settings).Run();
+  return WrongUse(absl::StrCat(server.status().message(), "; for a speech model, name a FILE"));
+}
+
 }  // namespace
 
 Command BenchCommand() {
@@ -230,14 +271,14 @@ Command BenchCommand() {
   constexpr int kDay = 24 * 3600;
   std::vector<Flag> flags = {
       {.name = "FILE",
-       .help = "Recordings, which each stream plays in turn",
-       .value = &settings->files,
-       .required = true},
+       .help = "For a speech model: recordings, which each stream plays in turn",
+       .value = &settings->files},
       {.name = "--model",
-       .help = "A speech model of the server (default: its only one)",
+       .help = "A speech or language model of the server (default: its only one)",
        .value = &settings->model,
        .value_name = "NAME"},
-      NumberFlag("--streams", "How many streams run at once; where a search starts",
+      NumberFlag("--streams,--sessions",
+                 "How many streams or sessions run at once; where a search starts",
                  &settings->streams, 1, kMaxStreams),
       {.name = "--pace",
        .help = "Send audio as it is spoken, or as fast as the server takes it",
@@ -265,15 +306,20 @@ Command BenchCommand() {
        .help = "Also report the word error rate, against lines of a key and words",
        .value = &settings->reference,
        .value_name = "FILE"},
+      NumberFlag("--prompt-words", "For a language model: the words of its own in each prompt",
+                 &settings->language.prompt_words, 1, 1'000'000),
+      NumberFlag("--shared-words", "The words before those, which all prompts share",
+                 &settings->language.shared_words, 0, 1'000'000),
+      NumberFlag("--max-tokens", "The tokens in each answer", &settings->language.max_tokens, 1),
       {.name = "--format",
        .help = "What to print",
        .value = &settings->format,
        .choices = {"text", "json"}}};
   settings->server.AddTo(flags, "Parley, or another server of Triton's gRPC protocol");
   return {.name = "bench",
-          .summary = "Measure a speech server's throughput and latency",
+          .summary = "Measure a server's throughput and latency",
           .flags = std::move(flags),
-          .run = [settings] { return Bench(*settings).Run(); }};
+          .run = [settings] { return RunBench(*settings); }};
 }
 
 }  // namespace parley::cli

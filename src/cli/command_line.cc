@@ -125,7 +125,7 @@ absl::Status RunCatching(const Command& command) {
 }  // namespace
 
 int RunCommandLine(const std::vector<Command>& commands, int argc, const char* const* argv) {
-  CLI::App app("Parley: live speech recognition on your own machine", "parley");
+  CLI::App app("Parley: live speech recognition and language models on your own machine", "parley");
   app.set_version_flag("--version", "parley " PARLEY_VERSION);
   std::string log_level = "info";
   const Command* chosen = nullptr;

@@ -14,6 +14,7 @@ namespace parley::cli {
 Command TranscribeCommand();
 Command ServeCommand();
 Command ServeCommandWith(std::vector<serving::Backend> more_backends);
+Command ChatCommand();
 Command PullCommand();
 Command ModelsCommand();
 Command BenchCommand();

@@ -7,7 +7,7 @@
 
 namespace parley::cli {
 
-void EngineFlags::AddTo(std::vector<Flag>& flags) {
+void EngineFlags::AddCommonTo(std::vector<Flag>& flags) {
   flags.push_back({.name = "--threads",
                    .help = "Worker threads (default: one for each CPU)",
                    .value = &threads_,
@@ -17,6 +17,10 @@ void EngineFlags::AddTo(std::vector<Flag>& flags) {
                    .help = "The number format of the network's weights",
                    .value = &precision_,
                    .choices = {"auto", "fp32", "int8", "int4"}});
+}
+
+void EngineFlags::AddTo(std::vector<Flag>& flags) {
+  AddCommonTo(flags);
   flags.push_back({.name = "--beam",
                    .help = "The search beam (default: the model's)",
                    .value = &beam_,
@@ -38,11 +42,15 @@ absl::Status EngineFlags::ApplyThreads() const {
   return threads_ ? SetWorkerThreads(*threads_) : absl::OkStatus();
 }
 
+Precision EngineFlags::precision() const {
+  if (precision_ == "fp32") return Precision::kFp32;
+  if (precision_ == "int8") return Precision::kInt8;
+  return precision_ == "int4" ? Precision::kInt4 : Precision::kAuto;
+}
+
 RecognizerOptions EngineFlags::recognizer_options() const {
   RecognizerOptions options;
-  if (precision_ == "fp32") options.precision = Precision::kFp32;
-  if (precision_ == "int8") options.precision = Precision::kInt8;
-  if (precision_ == "int4") options.precision = Precision::kInt4;
+  options.precision = precision();
   if (beam_) options.kaldi_options["beam"] = absl::StrCat(*beam_);
   if (lattice_beam_) options.kaldi_options["lattice-beam"] = absl::StrCat(*lattice_beam_);
   if (max_active_) options.kaldi_options["max-active"] = absl::StrCat(*max_active_);

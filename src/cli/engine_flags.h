@@ -13,16 +13,19 @@
 
 namespace parley::cli {
 
-// The flags of every command that runs a model: --threads, --precision, --beam, --lattice-beam and
-// --max-active.
+// The flags of every command that runs a model: --threads and --precision, and for speech --beam,
+// --lattice-beam and --max-active.
 class EngineFlags {
  public:
   // The new flags point into this object.
   void AddTo(std::vector<Flag>& flags);
+  // Only those that are not for speech.
+  void AddCommonTo(std::vector<Flag>& flags);
 
   // Sizes the worker pool, so call it before anything uses the pool.
   absl::Status ApplyThreads() const;
 
+  Precision precision() const;
   RecognizerOptions recognizer_options() const;
 
  private:

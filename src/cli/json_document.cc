@@ -7,7 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
-#include "serving/models/speech/json.h"
+#include "serving/json.h"
 
 namespace parley::cli {
 namespace {

@@ -16,6 +16,10 @@ double Throughput(const LoadResult& result) {
   return result.seconds > 0 ? result.audio_seconds / result.seconds : 0;
 }
 
+double Throughput(const TokenMeter& meter) {
+  return meter.tokens / std::chrono::duration<double>(meter.until - meter.from).count();
+}
+
 double ChunkMs(const LoadOptions& options) {
   return 1000.0 * options.chunk_samples / options.sample_rate;
 }
@@ -86,6 +90,39 @@ std::string FormatLoadJson(const LoadReport& report) {
     json["latency_bound_ms"] = report.search->bound_ms;
     json["most_streams"] = report.search->most_streams;
   }
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string FormatLoadText(const LanguageLoadReport& report) {
+  constexpr char kColumns[] = "%8s %9s %28s %28s %8s %7s\n";
+  const LanguageLoadOptions& options = report.options;
+  const TokenMeter& meter = report.result.meter;
+  return absl::StrFormat("Prompts of %d words, %d of them shared; answers of %d tokens\n",
+                         options.shared_words + options.prompt_words, options.shared_words,
+                         options.max_tokens) +
+         absl::StrFormat(kColumns, "sessions", "tokens/s", "first token p50/p95/p99, ms",
+                         "next token p50/p95/p99, ms", "answers", "errors") +
+         absl::StrFormat(kColumns, std::to_string(options.sessions),
+                         absl::StrFormat("%.1f", Throughput(meter)), Cell(meter.first_token),
+                         Cell(meter.between_tokens), std::to_string(meter.answers),
+                         std::to_string(report.result.errors));
+}
+
+std::string FormatLoadJson(const LanguageLoadReport& report) {
+  const TokenMeter& meter = report.result.meter;
+  Json run = {{"sessions", report.options.sessions},
+              {"seconds", std::chrono::duration<double>(report.options.duration).count()},
+              {"tokens_per_second", Throughput(meter)},
+              {"first_token_ms", ToJson(meter.first_token)},
+              {"inter_token_ms", ToJson(meter.between_tokens)},
+              {"answers", meter.answers},
+              {"errors", report.result.errors}};
+  if (report.result.errors > 0) run["first_error"] = report.result.first_error;
+  const Json json = {{"model", report.model},
+                     {"prompt_words", report.options.prompt_words},
+                     {"shared_words", report.options.shared_words},
+                     {"max_tokens", report.options.max_tokens},
+                     {"runs", Json::array({run})}};
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/language_load.h"
 #include "cli/load_run.h"
 
 namespace parley::cli {
@@ -35,5 +36,14 @@ std::string FormatLoadHeading(const LoadReport& report);
 std::string FormatLoadRow(const LoadReport::Run& run);
 
 std::string FormatLoadJson(const LoadReport& report);
+
+struct LanguageLoadReport {
+  std::string model;
+  LanguageLoadOptions options;
+  LanguageLoadResult result;
+};
+
+std::string FormatLoadText(const LanguageLoadReport& report);
+std::string FormatLoadJson(const LanguageLoadReport& report);
 
 }  // namespace parley::cli

@@ -11,7 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/status_macros.h"
 #include "cli/list_file.h"
-#include "serving/models/speech/json.h"
+#include "serving/json.h"
 
 namespace parley::cli {
 namespace {

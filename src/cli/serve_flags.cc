@@ -87,7 +87,8 @@ std::vector<Flag> LimitFlags(ServeFlags& flags) {
       NumberFlag("--max-shm-regions", "The most shared memory regions at once",
                  &flags.shared_memory.max_regions, 1),
       NumberFlag("--idle-timeout-secs",
-                 "How long a stream may be idle, unless config.pbtxt says (default: 60)",
+                 "How long a sequence may be idle, unless config.pbtxt says (default: 60; for a "
+                 "language model, 1800)",
                  &flags.idle_timeout_secs, 0.001, kYear),
       NumberFlag("--exit-timeout-secs", "How long open streams may go on after SIGTERM",
                  &flags.exit_timeout_secs, 0, kYear),
@@ -111,6 +112,7 @@ std::vector<Flag> ReportFlags(ServeFlags& flags) {
 std::vector<Flag> ServeFlags::Table() {
   std::vector<Flag> table = ModelFlags(*this);
   engine.AddTo(table);
+  language.AddTo(table);
   for (const auto& more : {NetworkFlags(*this), LimitFlags(*this), ReportFlags(*this)}) {
     table.insert(table.end(), more.begin(), more.end());
   }

@@ -7,6 +7,7 @@
 #include "absl/status/status.h"
 #include "cli/command.h"
 #include "cli/engine_flags.h"
+#include "cli/language_flags.h"
 #include "frontend/grpc/server.h"
 #include "serving/batching/dynamic_batcher.h"
 #include "serving/sequence_table.h"
@@ -31,6 +32,7 @@ struct ServeFlags {
   bool exit_on_error = true;
   bool strict_readiness = true;
   EngineFlags engine;
+  LanguageFlags language;
 
   std::string id = "parley";
   frontend::GrpcOptions grpc;

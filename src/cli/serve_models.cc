@@ -8,6 +8,7 @@
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
 #include "cli/fetch.h"
+#include "serving/models/llm/llm_backend.h"
 #include "serving/models/onnx/onnx_backend.h"
 #include "serving/models/speech/kaldi_backend.h"
 
@@ -16,6 +17,9 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
+
+// How many times --max-queued-bytes may wait for a client that has stopped reading.
+constexpr size_t kUnsentQueues = 4;
 
 // `flag` is [NAME=]SOURCE. The default name is the last part of the source.
 absl::StatusOr<serving::StoredModel> FindNamedModel(const std::string& flag) {
@@ -40,7 +44,7 @@ absl::StatusOr<serving::StoredModel> FindNamedModel(const std::string& flag) {
   return model;
 }
 
-void AddBackends(const ServeFlags& flags, std::vector<serving::Backend>& backends) {
+absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>& backends) {
   serving::BatchedModelOptions batched{
       .limits = {.max_requests = static_cast<size_t>(flags.max_model_queue),
                  .max_bytes = static_cast<size_t>(flags.max_model_queue_bytes)},
@@ -48,19 +52,29 @@ void AddBackends(const ServeFlags& flags, std::vector<serving::Backend>& backend
   serving::SpeechModelOptions speech{
       .recognizer = flags.engine.recognizer_options(),
       .max_file_bytes = static_cast<size_t>(flags.grpc.max_request_bytes)};
+  // The flag is for all of a server's models, and int8 is the nearest that speech has.
+  if (speech.recognizer.precision == Precision::kInt4) {
+    speech.recognizer.precision = Precision::kInt8;
+  }
+  serving::LlmBackendOptions llm{
+      .model = {.max_unsent_bytes = kUnsentQueues * static_cast<size_t>(flags.max_queued_bytes)}};
+  PARLEY_ASSIGN_OR_RETURN(llm.settings, flags.language.Settings(flags.engine.precision()));
+  if (!flags.allow_uploads) llm.fetch = FetchModel;
   if (flags.idle_timeout_secs) {
-    batched.idle_limit = speech.idle_limit =
+    llm.model.idle_limit = batched.idle_limit = speech.idle_limit =
         std::chrono::round<Clock::Duration>(*flags.idle_timeout_secs * 1s);
   }
+  backends.push_back(serving::LlmBackend(llm, WorkerPool::Shared()));
   backends.push_back(serving::OnnxBackend(batched));
   backends.push_back(serving::KaldiBackend(speech, WorkerPool::Shared()));
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::StatusOr<serving::ControlOptions> ControlOptionsOf(const ServeFlags& flags,
                                                          std::vector<serving::Backend> backends) {
-  AddBackends(flags, backends);
+  PARLEY_RETURN_IF_ERROR(AddBackends(flags, backends));
   serving::ControlOptions options{
       .repositories = {flags.repositories.begin(), flags.repositories.end()},
       .first_models = flags.first_models,

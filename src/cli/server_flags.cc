@@ -78,8 +78,19 @@ absl::StatusOr<SpeechServer> ServerFlags::ConnectSpeech(const std::string& model
   PARLEY_ASSIGN_OR_RETURN(client::Client made, NewClient());
   auto found = client::FindSpeechModel(made, model, {.timeout = kAnswerLimit});
   if (found.ok()) return SpeechServer{std::move(made), *std::move(found)};
-  if (found.status().code() != client::StatusCode::kInvalidArgument) return Explain(found.status());
-  return absl::InvalidArgumentError(absl::StrCat(found.status().message(), " (--model NAME)"));
+  return ExplainSearch(found.status());
+}
+
+absl::StatusOr<LanguageServer> ServerFlags::ConnectLanguage(const std::string& model) const {
+  PARLEY_ASSIGN_OR_RETURN(client::Client made, NewClient());
+  auto found = client::FindLanguageModel(made, model, {.timeout = kAnswerLimit});
+  if (found.ok()) return LanguageServer{std::move(made), *std::move(found)};
+  return ExplainSearch(found.status());
+}
+
+absl::Status ServerFlags::ExplainSearch(const client::Status& failure) const {
+  if (failure.code() != client::StatusCode::kInvalidArgument) return Explain(failure);
+  return absl::InvalidArgumentError(absl::StrCat(failure.message(), " (--model NAME)"));
 }
 
 absl::Status ServerFlags::Explain(const client::Status& failure) const {

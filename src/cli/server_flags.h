@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "cli/command.h"
 #include "parley/client/client.h"
+#include "parley/client/session.h"
 #include "parley/client/speech.h"
 
 namespace parley::cli {
@@ -14,6 +15,11 @@ namespace parley::cli {
 struct SpeechServer {
   client::Client client;
   client::SpeechModel model;
+};
+
+struct LanguageServer {
+  client::Client client;
+  client::LanguageModel model;
 };
 
 // The flags of every command that talks to a server: --server, --tls, --tls-root-cert, --tls-cert,
@@ -35,12 +41,14 @@ class ServerFlags {
 
   // NewClient, and asks for the model. An empty `model` means the server's only one.
   absl::StatusOr<SpeechServer> ConnectSpeech(const std::string& model) const;
+  absl::StatusOr<LanguageServer> ConnectLanguage(const std::string& model) const;
 
   // For the failure of a first call: names the server, and what to check.
   absl::Status Explain(const client::Status& failure) const;
 
  private:
   bool tls() const;
+  absl::Status ExplainSearch(const client::Status& failure) const;
 
   std::string address_;
   bool tls_ = false;

@@ -27,6 +27,7 @@ struct Backend {
 
   std::string name;
   std::string platform;  // another way for a config to name it; may be empty
+  std::string alias;     // another server's back end that it stands in for; may be empty
   // Its models have sequences and are decoupled, whatever their configs say.
   bool streams = false;
   // The settings that it acts on, such as "input.dims". One also stands for those within it.

@@ -79,6 +79,14 @@ class Sequence {
   virtual void Cancel() = 0;
 };
 
+// What a request needs from beyond its own turn.
+struct Intent {
+  // As it arrives, it stops the `interruption` of its sequence's running and waiting requests.
+  bool interrupts = false;
+  // Another sequence of the same model and owner, which a START gets as its `source`.
+  SequenceId source;
+};
+
 // Thread-safe.
 class Model {
  public:
@@ -90,6 +98,9 @@ class Model {
   // Called under a lock, so it only allocates; the first request does the work of starting. A
   // model without sequences gets this call for each request, and no Cancel: it watches the carrier.
   virtual std::shared_ptr<Sequence> NewSequence() = 0;
+
+  // Of a request that has passed Validate, when it arrives.
+  virtual Intent IntentOf(const Request& /*request*/) const { return {}; }
 
  protected:
   Model(ModelSpec spec, std::shared_ptr<Statistics> statistics)

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 #include <set>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -21,6 +22,8 @@
 #include "serving/tensor.h"
 
 namespace parley::serving {
+
+class Sequence;
 
 // The integer 7 and the string "7" are different ids.
 using SequenceId = std::variant<std::monostate, uint64_t, std::string>;
@@ -45,6 +48,11 @@ class Carrier {
   // Tells the watcher once of a loss that is still to come, however often it asks.
   void Watch(std::weak_ptr<Watcher> watcher);
 
+  // The size of the responses that wait for the client to read them. A model that gives many
+  // responses to one request holds back while this is large.
+  size_t unsent_bytes() const { return unsent_bytes_; }
+  void set_unsent_bytes(size_t bytes) { unsent_bytes_ = bytes; }
+
  private:
   friend class SequenceTable;
 
@@ -53,6 +61,7 @@ class Carrier {
 
   std::atomic<bool> closed_ = false;
   std::atomic<bool> lost_ = false;
+  std::atomic<size_t> unsent_bytes_ = 0;
   std::mutex mutex_;
   std::set<std::weak_ptr<Watcher>, std::owner_less<>> watchers_;  // guarded by mutex_
 };
@@ -83,6 +92,10 @@ struct Request {
   Clock::Duration timeout{0};
   // The caller can take only one response, so the model joins what it has into one.
   bool joined = false;
+
+  // SequenceTable sets these two; see Intent.
+  std::stop_token interruption;
+  std::shared_ptr<Sequence> source;
 
   // Why the request is malformed, if it is. It is still submitted, so that it is answered in its
   // turn and its sequence learns that a START or an END has failed.

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <deque>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -26,6 +27,8 @@ struct SequenceTable::Turn {
   Request request;
   Reply reply;
   size_t bytes = 0;
+  Intent intent;
+  std::stop_source interruption{std::nostopstate};
   Clock::Time began;
   bool start = false;
   bool end = false;
@@ -42,6 +45,7 @@ struct SequenceTable::Entry {
   std::shared_ptr<Carrier> carrier;    // of the latest request to have had its turn
   std::deque<Turn> queue;
   size_t queued_bytes = 0;
+  std::stop_source interruption{std::nostopstate};  // of the latest request to have had its turn
   bool end_refused = false;
   std::optional<Clock::Duration> idle_limit;
   Clock::Time idle_since;
@@ -61,7 +65,12 @@ void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
   SequenceKey key{spec.name, spec.version, request.owner, request.sequence_id};
   const bool has_id = !std::holds_alternative<std::monostate>(key.id);
   if (!has_id) request.start = request.end = true;
-  Turn turn{.bytes = request.ByteSize(), .start = request.start, .end = request.end};
+  Turn turn{.bytes = request.ByteSize(),
+            .intent = request.defect.ok() ? model->IntentOf(request) : Intent(),
+            .interruption = std::stop_source(),
+            .start = request.start,
+            .end = request.end};
+  request.interruption = turn.interruption.get_token();
 
   std::unique_lock lock(mutex_);
   if (!has_id) key.serial = ++serial_;
@@ -74,30 +83,42 @@ void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
     listed->key = std::move(key);
   }
   const EntryPtr entry = listed;
-  if (absl::Status full = RefuseIfQueueIsFull(*entry, request); !full.ok()) {
-    lock.unlock();
-    reply({.status = std::move(full)});
-    return;
+  std::vector<std::stop_source> interrupted;
+  if (turn.intent.interrupts) interrupted = InterruptionsOf(*entry);
+  const absl::Status room = RefuseIfQueueIsFull(*entry, turn);
+  const bool was_busy = std::exchange(entry->busy, true);  // as it is with a full queue
+  if (room.ok()) {
+    if (request.start) entry->model = model;
+    turn.model = std::move(model);
+    turn.request = std::move(request);
+    turn.reply = std::exchange(reply, nullptr);
+    entry->queued_bytes += turn.bytes;
+    entry->queue.push_back(std::move(turn));
+    entry->end_refused = false;
   }
-  if (request.start) entry->model = model;
-  turn.model = std::move(model);
-  turn.request = std::move(request);
-  turn.reply = std::move(reply);
-  entry->queued_bytes += turn.bytes;
-  entry->queue.push_back(std::move(turn));
-  entry->end_refused = false;
-  if (std::exchange(entry->busy, true)) return;
   lock.unlock();
-  Pump(entry);
+  for (std::stop_source& each : interrupted) each.request_stop();
+  if (!room.ok()) reply({.status = room});
+  if (!was_busy) Pump(entry);
 }
 
-absl::Status SequenceTable::RefuseIfQueueIsFull(Entry& entry, const Request& request) {
+// The running request comes last, so that its end starts none that has yet to be stopped.
+std::vector<std::stop_source> SequenceTable::InterruptionsOf(const Entry& entry) {
+  std::vector<std::stop_source> sources;
+  for (const Turn& turn : entry.queue | std::views::reverse) sources.push_back(turn.interruption);
+  sources.push_back(entry.interruption);
+  return sources;
+}
+
+absl::Status SequenceTable::RefuseIfQueueIsFull(Entry& entry, const Turn& turn) {
   if (entry.queue.empty() || (entry.queue.size() < limits_.max_queued_requests &&
                               entry.queued_bytes < limits_.max_queued_bytes)) {
     return absl::OkStatus();
   }
-  entry.queue.back().before_refused_start |= request.start;
-  entry.end_refused |= request.end;
+  // A full queue is when an interruption is most needed, so there is room for one more of those.
+  if (turn.intent.interrupts && !entry.queue.back().intent.interrupts) return absl::OkStatus();
+  entry.queue.back().before_refused_start |= turn.start;
+  entry.end_refused |= turn.end;
   return absl::ResourceExhaustedError(absl::StrCat(
       Describe(entry.key), " already has ", entry.queue.size(), " requests of ", entry.queued_bytes,
       " bytes waiting (--max-queued-requests, --max-queued-bytes); wait for their responses and "
@@ -120,6 +141,7 @@ void SequenceTable::Pump(const EntryPtr& entry) {
     entry->half_done = false;
     Request request = std::move(entry->current.request);
     entry->carrier = request.carrier;
+    entry->interruption = entry->current.interruption;
     absl::Status admitted = Admit(*entry, request, dropped);
     const std::shared_ptr<Sequence> sequence = admitted.ok() ? entry->sequence : nullptr;
     lock.unlock();
@@ -134,11 +156,12 @@ void SequenceTable::Pump(const EntryPtr& entry) {
   } while (entry->half_done.exchange(true));
 }
 
-absl::Status SequenceTable::Admit(Entry& entry, const Request& request, Dropped& dropped) {
+absl::Status SequenceTable::Admit(Entry& entry, Request& request, Dropped& dropped) {
   if (entry.lost()) return CallCancelled();
   PARLEY_RETURN_IF_ERROR(request.defect);
   if (!request.start) return entry.sequence ? absl::OkStatus() : fates_.NotOpen(entry.key);
 
+  PARLEY_RETURN_IF_ERROR(FindSource(entry, request));
   Model& model = *entry.current.model;
   Free(entry, "", dropped);
   PARLEY_RETURN_IF_ERROR(MakeRoom(model.spec(), dropped));
@@ -148,6 +171,17 @@ absl::Status SequenceTable::Admit(Entry& entry, const Request& request, Dropped&
   ++open_by_model_[entry.key.model];
   fates_.Forget(entry.key);
   return absl::OkStatus();
+}
+
+absl::Status SequenceTable::FindSource(const Entry& entry, Request& request) const {
+  const SequenceId& id = entry.current.intent.source;
+  if (std::holds_alternative<std::monostate>(id)) return absl::OkStatus();
+  const SequenceKey key{entry.key.model, entry.key.version, entry.key.owner, id};
+  if (const auto found = entries_.find(key); found != entries_.end()) {
+    request.source = found->second->sequence;
+  }
+  if (request.source != nullptr) return absl::OkStatus();
+  return absl::NotFoundError(absl::StrCat(Describe(key), " is not open, so it cannot be copied"));
 }
 
 absl::Status SequenceTable::MakeRoom(const ModelSpec& model, Dropped& dropped) {
@@ -199,9 +233,10 @@ void SequenceTable::OnResponse(const EntryPtr& entry, Response response) {
 
 void SequenceTable::Settle(Entry& entry, const absl::Status& status, Dropped& dropped) {
   const Turn& turn = entry.current;
+  const bool interrupted = absl::IsCancelled(status) && turn.interruption.stop_requested();
   if (entry.lost()) {
     Free(entry, kLostFate, dropped);
-  } else if ((turn.start && !status.ok()) || turn.before_refused_start) {
+  } else if ((turn.start && !status.ok() && !interrupted) || turn.before_refused_start) {
     Free(entry, "", dropped);
     fates_.Remember(entry.key, kRefusedFate);
   } else if (turn.end && status.ok()) {

@@ -7,6 +7,9 @@
 //   refused START   leaves no sequence with that id
 //   other refusals  leave the sequence as it was
 //
+// Only an interruption (see Intent) acts ahead of its turn. The requests before it still reach the
+// model in order, which ends them at once with CANCELLED; a START that ends so keeps its sequence.
+//
 // The slot is also freed when the sequence has had nothing queued or running for its model's idle
 // limit, and when the carrier of its latest request is lost. A sequence is abandoned once its END
 // has been refused or its carrier has closed. It can still be continued, but it gives its slot to
@@ -17,6 +20,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -71,8 +75,10 @@ class SequenceTable : public std::enable_shared_from_this<SequenceTable> {
   void OnIdleTimer(const EntryPtr& entry);
 
   // These need mutex_.
-  absl::Status RefuseIfQueueIsFull(Entry& entry, const Request& request);
-  absl::Status Admit(Entry& entry, const Request& request, Dropped& dropped);
+  static std::vector<std::stop_source> InterruptionsOf(const Entry& entry);
+  absl::Status RefuseIfQueueIsFull(Entry& entry, const Turn& turn);
+  absl::Status Admit(Entry& entry, Request& request, Dropped& dropped);
+  absl::Status FindSource(const Entry& entry, Request& request) const;
   absl::Status MakeRoom(const ModelSpec& model, Dropped& dropped);
   bool EvictAbandoned(const ModelSpec* only_of, Dropped& dropped);
   void Settle(Entry& entry, const absl::Status& status, Dropped& dropped);

@@ -1,3 +1,4 @@
 parley_test(serving
-  SOURCES batching_test.cc repository_test.cc sequence_table_test.cc speech_model_test.cc
-  LINK parley_serving_batching parley_serving_speech)
+  SOURCES batching_test.cc llm_model_test.cc repository_test.cc sequence_table_test.cc
+          speech_model_test.cc
+  LINK parley_serving_batching parley_serving_llm parley_serving_speech)

@@ -1,4 +1,6 @@
 #include <cmath>
+#include <functional>
+#include <list>
 #include <map>
 #include <random>
 
@@ -189,6 +191,62 @@ TEST(SequenceTable, TimesRequestsAndKeepsTheirModelAlive) {
   EXPECT_FALSE(model.expired());
   h.clock.Advance(60s);
   EXPECT_TRUE(model.expired());
+}
+
+// Its requests run until they are interrupted. The id "stop" interrupts; "copy" has source 1.
+class WaitingModel final : public serving::Model {
+ public:
+  WaitingModel() : Model({.name = "waiting"}, std::make_shared<serving::Statistics>()) {}
+
+  std::shared_ptr<serving::Sequence> NewSequence() override { return std::make_shared<Waiting>(); }
+  serving::Intent IntentOf(const Request& request) const override {
+    return {.interrupts = request.id == "stop",
+            .source = request.id == "copy" ? serving::SequenceId(1U) : serving::SequenceId()};
+  }
+
+ private:
+  struct Waiting final : serving::Sequence {
+    void Run(Request request, serving::Reply reply) override {
+      EXPECT_EQ(request.source != nullptr, request.id == "copy");
+      if (request.id != "wait") return reply({});
+      const auto shared = std::make_shared<serving::Reply>(std::move(reply));
+      waits.emplace_back(request.interruption, [shared] {
+        std::exchange(*shared, nullptr)({.status = absl::CancelledError()});
+      });
+    }
+    void Cancel() override {}
+
+    std::list<std::stop_callback<std::function<void()>>> waits;
+  };
+};
+
+TEST(SequenceTable, AnInterruptionEndsWhatCameBeforeItEvenInAFullQueue) {
+  Harness h({.max_queued_requests = 1});
+  h.model = std::make_shared<WaitingModel>();
+  const auto other = h.Send({.id = "wait", .sequence_id = 1U, .start = true, .owner = "other"});
+  const auto first = h.Send({.id = "wait", .sequence_id = 1U, .start = true});
+  const auto second = h.Send({.id = "wait", .sequence_id = 1U});
+  EXPECT_EQ(h.Ask({.sequence_id = 1U}).status.code(), StatusCode::kResourceExhausted);
+  EXPECT_TRUE(h.Ask({.id = "stop", .sequence_id = 1U}).status.ok());
+  EXPECT_EQ(first->at(0).status.code(), StatusCode::kCancelled);
+  EXPECT_EQ(second->at(0).status.code(), StatusCode::kCancelled);
+
+  const auto later = h.Send({.id = "wait", .sequence_id = 1U});
+  EXPECT_THAT(*later, testing::IsEmpty());
+  EXPECT_THAT(*other, testing::IsEmpty());
+  h.Ask({.id = "stop", .sequence_id = 1U, .end = true});
+  h.Ask({.id = "stop", .sequence_id = 1U, .end = true, .owner = "other"});
+  EXPECT_EQ(h.table->open_sequences(), 0);
+}
+
+TEST(SequenceTable, ASourceMustBeOpenAndOfTheSameOwner) {
+  Harness h;
+  h.model = std::make_shared<WaitingModel>();
+  h.Ask({.sequence_id = 1U, .start = true});
+  EXPECT_THAT(h.Ask({.id = "copy", .sequence_id = 2U, .start = true, .owner = "other"}).status,
+              Fails(StatusCode::kNotFound, "sequence 1"));
+  EXPECT_TRUE(h.Ask({.id = "copy", .sequence_id = 2U, .start = true}).status.ok());
+  EXPECT_EQ(h.table->open_sequences(), 2);
 }
 
 // Clients that do anything at any time. Each sample is a new number, so a transcript shows exactly

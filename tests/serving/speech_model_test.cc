@@ -1,5 +1,5 @@
 #include "serving/harness.h"
-#include "serving/models/speech/json.h"
+#include "serving/json.h"
 
 namespace parley::test {
 namespace {

@@ -109,7 +109,10 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
   // Needs the lock.
   void Send(Outgoing& outgoing) {
     if (muted_) return;
-    if (outgoing.buffer.Valid()) unsent_.emplace_back().Swap(&outgoing.buffer);
+    if (outgoing.buffer.Valid()) {
+      carrier_->set_unsent_bytes(carrier_->unsent_bytes() + outgoing.buffer.Length());
+      unsent_.emplace_back().Swap(&outgoing.buffer);
+    }
     if (outgoing.fatal.ok()) return;
     muted_ = true;
     ending_ = outgoing.fatal;
@@ -147,6 +150,7 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
         outgoing_.Swap(&unsent_.front());
         unsent_.pop_front();
         outgoing_bytes_ = outgoing_.Length();
+        carrier_->set_unsent_bytes(carrier_->unsent_bytes() - outgoing_bytes_);
         lock.unlock();
         StartWrite(outgoing_);
       } else if (!reading_ && !ending_ && HasRoom()) {

@@ -86,7 +86,8 @@ const Backend* ChooseBackend(const ModelSource& source, std::span<const Backend>
       source.spec.backend.empty() ? source.spec.platform : source.spec.backend;
   const auto found = std::ranges::find_if(backends, [&](const Backend& backend) {
     if (named.empty()) return backend.recognizes && backend.recognizes(source);
-    return absl::EqualsIgnoreCase(named, backend.name) || named == backend.platform;
+    return absl::EqualsIgnoreCase(named, backend.name) || named == backend.platform ||
+           absl::EqualsIgnoreCase(named, backend.alias);
   });
   if (found != backends.end()) return &*found;
   const auto name_of = [](std::string* text, const Backend& each) { *text += Quote(each.name); };

@@ -90,7 +90,8 @@ absl::StatusOr<StoredModel> ReadStoredModel(std::string name, const fs::path& fo
 
 absl::StatusOr<std::vector<fs::path>> ListModelFolders(const fs::path& root) {
   PARLEY_ASSIGN_OR_RETURN(std::vector<fs::path> paths, List(root));
-  for (const char* mark : {"config.pbtxt", "am/final.mdl", "final.mdl", "model.onnx"}) {
+  for (const char* mark :
+       {"config.pbtxt", "am/final.mdl", "final.mdl", "model.onnx", "model.safetensors"}) {
     if (std::error_code ignored; fs::is_regular_file(root / mark, ignored)) {
       return Invalid(root.string(),
                      " is a model, not a model repository; name the folder that holds it");

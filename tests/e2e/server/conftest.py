@@ -5,6 +5,7 @@ import pytest
 import soundfile
 
 from tests.e2e.server.harness import MODEL, Server
+from tests.e2e.server.language import CHAT
 from tests.fixtures import models
 
 
@@ -76,3 +77,26 @@ def shared_examples(serve_examples):
 def examples(shared_examples):
     yield shared_examples
     shared_examples.close_clients()
+
+
+@pytest.fixture(scope="session")
+def chat_dir():
+    """The folder of SmolLM2-135M-Instruct."""
+    folder = os.environ.get("PARLEY_TEST_LLM", "")
+    assert folder and Path(folder).is_dir(), "PARLEY_TEST_LLM names no folder; use ./dev test"
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def shared_chat_server(serve, chat_dir):
+    """Both kinds of model, on one thread."""
+    with serve(
+        "--model", f"{CHAT}={chat_dir}", "--threads", 1, "--exit-timeout-secs", 0
+    ) as running:
+        yield running
+
+
+@pytest.fixture
+def chat_server(shared_chat_server):
+    yield shared_chat_server
+    shared_chat_server.close_clients()

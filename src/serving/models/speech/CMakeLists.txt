@@ -1,8 +1,5 @@
-find_package(nlohmann_json CONFIG REQUIRED)
-
 # It sees the engine only through include/parley, and is handed the function that loads a model.
 parley_layer(serving_speech
-  SOURCES audio_input.cc json.cc kaldi_backend.cc kaldi_config.cc outputs.cc parameters.cc
+  SOURCES audio_input.cc kaldi_backend.cc kaldi_config.cc outputs.cc parameters.cc
           speech_model.cc speech_sequence.cc
-  PUBLIC parley_serving parley_media
-  PRIVATE nlohmann_json::nlohmann_json)
+  PUBLIC parley_serving parley_media)

@@ -1,16 +1,13 @@
 #include "serving/models/speech/kaldi_config.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 #include <string_view>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "serving/config_parameters.h"
 #include "serving/models/speech/speech_model.h"
 #include "serving/quote.h"
 #include "serving/validate.h"
@@ -56,55 +53,6 @@ std::vector<TensorSpec> MergeTensors(std::string_view kind, const std::vector<Te
   return merged;
 }
 
-// Hands out each parameter once, so that what is left at the end was not understood.
-class Parameters {
- public:
-  Parameters(const ModelSpec& spec, Findings& findings) : findings_(findings) {
-    for (const auto& [key, value] : spec.parameters) {
-      const std::string name =
-          absl::StrReplaceAll(absl::AsciiStrToLower(absl::StripAsciiWhitespace(key)), {{"-", "_"}});
-      if (!values_.emplace(name, absl::StripAsciiWhitespace(value)).second) {
-        findings_.Fault("parameter " + name, "given in two spellings", "given once");
-      }
-    }
-  }
-
-  std::optional<std::string> Take(const std::string& name) {
-    auto node = values_.extract(name);
-    return node ? std::optional(std::move(node.mapped())) : std::nullopt;
-  }
-
-  std::optional<float> TakePositive(const std::string& name) {
-    const std::optional<std::string> text = Take(name);
-    if (!text) return std::nullopt;
-    float value = 0;
-    if (absl::SimpleAtof(*text, &value) && std::isfinite(value) && value > 0) return value;
-    findings_.Fault("parameter " + name, Quote(*text), "a number above 0, such as 7 or 1.5");
-    return std::nullopt;
-  }
-
-  std::optional<int> TakeInteger(const std::string& name, int least) {
-    const std::optional<std::string> text = Take(name);
-    if (!text) return std::nullopt;
-    if (int value = 0; absl::SimpleAtoi(*text, &value) && value >= least) return value;
-    findings_.Fault(
-        "parameter " + name, Quote(*text),
-        absl::StrCat("a whole number from ", least, " to ", std::numeric_limits<int>::max()));
-    return std::nullopt;
-  }
-
-  void ReportRest() {
-    for (const auto& [name, value] : values_) {
-      findings_.warnings.push_back(
-          absl::StrCat("the parameter ", Quote(name), " is unknown and has no effect"));
-    }
-  }
-
- private:
-  std::map<std::string, std::string> values_;
-  Findings& findings_;
-};
-
 fs::path FindFile(const std::string& name, const std::string& value,
                   std::span<const fs::path> folders, Findings& findings) {
   const std::string field = "parameter " + name;
@@ -121,7 +69,7 @@ fs::path FindFile(const std::string& name, const std::string& value,
   return {};
 }
 
-std::optional<KaldiFiles> TakeFiles(Parameters& parameters, std::span<const fs::path> folders,
+std::optional<KaldiFiles> TakeFiles(ConfigParameters& parameters, std::span<const fs::path> folders,
                                     Findings& findings) {
   struct Part {
     std::string name;
@@ -143,7 +91,7 @@ std::optional<KaldiFiles> TakeFiles(Parameters& parameters, std::span<const fs::
   return files;
 }
 
-std::map<std::string, std::string> TakeSearchOptions(Parameters& parameters) {
+std::map<std::string, std::string> TakeSearchOptions(ConfigParameters& parameters) {
   std::map<std::string, std::string> options;
   const auto set = [&](const std::string& name, auto value) {
     if (value) options[absl::StrReplaceAll(name, {{"_", "-"}})] = absl::StrCat(*value);
@@ -175,7 +123,7 @@ KaldiConfig ReadKaldiConfig(ModelSpec declared, std::span<const fs::path> folder
   spec.inputs = MergeTensors("input", spec.inputs, usual.inputs, findings);
   spec.outputs = MergeTensors("output", spec.outputs, usual.outputs, findings);
 
-  Parameters parameters(spec, findings);
+  ConfigParameters parameters(spec, findings);
   config.files = TakeFiles(parameters, folders, findings);
   config.kaldi_options = TakeSearchOptions(parameters);
   if (const std::optional<int> channels = parameters.TakeInteger("num_channels", -1);

@@ -8,7 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "serving/models/speech/json.h"
+#include "serving/json.h"
 
 namespace parley::serving {
 namespace {

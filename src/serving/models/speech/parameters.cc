@@ -1,15 +1,14 @@
 #include "serving/models/speech/parameters.h"
 
-#include <cmath>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "media/resampler.h"
-#include "serving/models/speech/json.h"
+#include "serving/json.h"
+#include "serving/parameter_value.h"
 #include "serving/quote.h"
 
 namespace parley::serving {
@@ -19,58 +18,7 @@ constexpr int kMaxAlternatives = 100;
 constexpr int kMaxEndpointSilenceMs = 60'000;
 constexpr size_t kMaxUnknownReported = 8;
 
-// A parameter's value, read as the type that its name calls for. Clients differ in which types they
-// can send, so 8000, 8000.0 and "8000" are the same.
-class Value {
- public:
-  Value(std::string_view name, const Parameter& value) : name_(name), value_(value) {}
-
-  absl::StatusOr<int> Integer(int least, int most) const {
-    double number = NAN;
-    if (const auto* integer = std::get_if<int64_t>(&value_)) number = static_cast<double>(*integer);
-    if (const auto* real = std::get_if<double>(&value_)) number = *real;
-    const auto* text = std::get_if<std::string>(&value_);
-    if ((text == nullptr || absl::SimpleAtod(*text, &number)) && number >= least &&
-        number <= most && number == std::floor(number)) {
-      return static_cast<int>(number);
-    }
-    return Refuse(absl::StrCat("a whole number from ", least, " to ", most));
-  }
-
-  absl::StatusOr<bool> Bool() const {
-    if (bool truth = false; absl::SimpleAtob(Text(), &truth)) return truth;
-    return Refuse("true or false");
-  }
-
-  template <typename T>
-  absl::StatusOr<T> Json(std::optional<T> (*parse)(std::string_view),
-                         std::string_view expected) const {
-    const std::string text = Text();
-    if (text.size() > kMaxJsonParameterBytes) {
-      return Refuse(absl::StrCat("at most ", kMaxJsonParameterBytes, " bytes long"));
-    }
-    if (std::optional<T> parsed = parse(text)) return *std::move(parsed);
-    return Refuse(expected);
-  }
-
-  std::string Text() const {
-    if (const auto* truth = std::get_if<bool>(&value_)) return *truth ? "true" : "false";
-    if (const auto* integer = std::get_if<int64_t>(&value_)) return absl::StrCat(*integer);
-    if (const auto* real = std::get_if<double>(&value_)) return absl::StrCat(*real);
-    return std::get<std::string>(value_);
-  }
-
-  absl::Status Refuse(std::string_view expected) const {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the parameter ", name_, " is ", Quote(Text()), ", but must be ", expected));
-  }
-
- private:
-  std::string_view name_;
-  const Parameter& value_;
-};
-
-absl::Status ReadEncoding(const Value& value, StreamParameters& parameters) {
+absl::Status ReadEncoding(const ParameterValue& value, StreamParameters& parameters) {
   const std::string name = absl::AsciiStrToLower(value.Text());
   if (name == "pcm_s16le") parameters.pcm_encoding = media::PcmEncoding::kS16;
   if (name == "pcm_f32le") parameters.pcm_encoding = media::PcmEncoding::kF32;
@@ -81,7 +29,8 @@ absl::Status ReadEncoding(const Value& value, StreamParameters& parameters) {
   return value.Refuse("pcm_s16le, pcm_f32le, mulaw, alaw or file");
 }
 
-absl::Status ReadOne(std::string_view name, const Value& value, StreamParameters& parameters) {
+absl::Status ReadOne(std::string_view name, const ParameterValue& value,
+                     StreamParameters& parameters) {
   StreamOptions& options = parameters.options;
   if (name == "encoding") return ReadEncoding(value, parameters);
   if (name == "sample_rate") {
@@ -114,7 +63,7 @@ absl::Status ReadOne(std::string_view name, const Value& value, StreamParameters
 absl::StatusOr<StreamParameters> ReadStreamParameters(const Request& request) {
   StreamParameters parameters;
   for (const auto& [name, value] : request.parameters) {
-    PARLEY_RETURN_IF_ERROR(ReadOne(name, Value(name, value), parameters));
+    PARLEY_RETURN_IF_ERROR(ReadOne(name, ParameterValue(name, value), parameters));
   }
   if (parameters.file_encoding || std::holds_alternative<std::monostate>(request.sequence_id)) {
     parameters.options.work_class = WorkClass::kFiles;
@@ -124,7 +73,7 @@ absl::StatusOr<StreamParameters> ReadStreamParameters(const Request& request) {
 
 absl::StatusOr<bool> ReadFinalize(const Request& request) {
   for (const auto& [name, value] : request.parameters) {
-    if (name == "finalize") return Value(name, value).Bool();
+    if (name == "finalize") return ParameterValue(name, value).Bool();
   }
   return false;
 }

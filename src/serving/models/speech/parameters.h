@@ -1,7 +1,6 @@
 // The request parameters of a speech model.
 #pragma once
 
-#include <cstddef>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,8 +11,6 @@
 #include "serving/request.h"
 
 namespace parley::serving {
-
-inline constexpr size_t kMaxJsonParameterBytes = 1 << 20;
 
 // What a sequence's first request says.
 struct StreamParameters {

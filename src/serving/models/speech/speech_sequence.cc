@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "serving/models/speech/catch.h"
+#include "serving/catch.h"
 #include "serving/models/speech/parameters.h"
 
 namespace parley::serving {

@@ -1,4 +1,4 @@
-#include "serving/models/speech/json.h"
+#include "serving/json.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

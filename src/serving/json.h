@@ -1,4 +1,4 @@
-// The little JSON that speech requests and results hold.
+// The little JSON that needs no parser's header.
 #pragma once
 
 #include <map>

@@ -1,0 +1,39 @@
+#include "cli/language_flags.h"
+
+#include "base/status_macros.h"
+#include "cli/fetch.h"
+
+namespace parley::cli {
+
+void LanguageFlags::AddTo(std::vector<Flag>& flags) {
+  flags.push_back(NumberFlag("--kv-cache-mb",
+                             "The most MiB of a language model's KV cache (default: 1024)",
+                             &kv_cache_mb_, 1));
+  flags.push_back(NumberFlag("--max-context", "The most tokens in a session (default: the model's)",
+                             &max_context_, 1));
+  flags.push_back({.name = "--speculation",
+                   .help = "Where guesses of the next tokens come from (default: auto)",
+                   .value = &speculation_,
+                   .choices = {"auto", "off", "lookup", "draft"}});
+  flags.push_back({.name = "--draft-model",
+                   .help = "A smaller language model with the same vocabulary, for the guesses",
+                   .value = &draft_model_,
+                   .value_name = "SOURCE"});
+}
+
+bool LanguageFlags::any_given() const {
+  return kv_cache_mb_ || max_context_ || !speculation_.empty() || !draft_model_.empty();
+}
+
+absl::StatusOr<serving::LlmSettings> LanguageFlags::Settings(Precision precision) const {
+  serving::LlmSettings settings{.kv_cache_mb = kv_cache_mb_,
+                                .max_context = max_context_,
+                                .speculation = serving::SpeculationNamed(speculation_)};
+  if (precision != Precision::kAuto) settings.precision = precision;
+  if (!draft_model_.empty()) {
+    PARLEY_ASSIGN_OR_RETURN(settings.draft_model, FetchModel(draft_model_));
+  }
+  return settings;
+}
+
+}  // namespace parley::cli

@@ -1,0 +1,70 @@
+#include "serving/models/llm/llm_backend.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "base/status_macros.h"
+#include "base/text_lines.h"
+#include "serving/errors.h"
+#include "serving/parameter_value.h"
+
+namespace parley::serving {
+namespace {
+
+namespace fs = std::filesystem;
+
+// An encoder's folder may have an ONNX file beside its safetensors, and is then an ONNX model.
+bool Recognizes(const ModelSource& source) {
+  const fs::path folder = FindCheckpoint(source);
+  if (folder.empty() || !source.spec.model_file.empty()) return false;
+  std::error_code ignored;
+  if (!fs::exists(folder / "model.onnx", ignored) && !fs::exists(folder / "onnx", ignored)) {
+    return true;
+  }
+  return absl::StrContains(
+      ReadTextFile(folder / "config.json", kMaxJsonParameterBytes).value_or(""), "ForCausalLM");
+}
+
+absl::StatusOr<ModelHandle> Load(LlmConfig config, const LlmBackendOptions& backend,
+                                 Executor& executor) {
+  LlmModelOptions options = backend.model;
+  config.settings.ApplyTo(options.engine, options.speculation);
+  backend.settings.ApplyTo(options.engine, options.speculation);
+  if (options.speculation == Speculation::kDraft && options.engine.draft_model.empty()) {
+    return Invalid("speculation is draft, but neither --draft-model nor draft_model names one");
+  }
+  if (config.folder.empty()) {
+    if (!backend.fetch) {
+      return Invalid("model.json names ", Quote(config.source),
+                     ", but while clients may upload files, it must be in the model's folder");
+    }
+    PARLEY_ASSIGN_OR_RETURN(config.folder, backend.fetch(config.source));
+  }
+  const auto loader = [&](const EngineOptions& engine) {
+    return Engine::Load(config.folder, engine);
+  };
+  PARLEY_ASSIGN_OR_RETURN(
+      auto model, LlmModel::Load(std::move(config.spec), loader, std::move(options), executor));
+  for (const std::string& note : model->engine().info().notes) {
+    LogInfo(absl::StrCat("model ", model->spec().name, ": ", note));
+  }
+  return model;
+}
+
+}  // namespace
+
+Backend LlmBackend(const LlmBackendOptions& options, Executor& executor) {
+  return {.name = "llm",
+          .alias = "vllm",
+          .streams = true,
+          .recognizes = Recognizes,
+          .plan = [options, &executor](const ModelSource& source, Findings& findings) {
+            return Backend::Load([config = ReadLlmConfig(source, findings), options, &executor](
+                                     Findings&) { return Load(config, options, executor); });
+          }};
+}
+
+}  // namespace parley::serving

@@ -1,0 +1,148 @@
+#include "serving/models/llm/llm_config.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text_lines.h"
+#include "serving/config_parameters.h"
+#include "serving/models/llm/llm_model.h"
+#include "serving/models/llm/parse_json.h"
+#include "serving/parameter_value.h"
+#include "serving/validate.h"
+
+namespace parley::serving {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool IsCheckpoint(const fs::path& folder) {
+  std::error_code error;
+  if (!fs::is_regular_file(folder / "config.json", error)) return false;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->path().extension() == ".safetensors") return true;
+  }
+  return false;
+}
+
+// A client may send a config, so a path in one cannot leave the model's folder.
+fs::path FindInside(const ModelSource& source, const fs::path& path) {
+  if (path.is_absolute() || std::ranges::count(path, "..") > 0) return {};
+  for (const fs::path& folder : source.folders) {
+    if (IsCheckpoint(folder / path)) return folder / path;
+  }
+  return {};
+}
+
+void CheckTensors(std::string_view kind, const std::vector<TensorSpec>& declared,
+                  const std::vector<TensorSpec>& known, Findings& findings) {
+  for (const TensorSpec& tensor : declared) {
+    const TensorSpec* usual = FindTensor(known, tensor.name);
+    if (usual == nullptr) {
+      findings.Fault(absl::StrCat(kind, ": name"), Quote(tensor.name), "one of " + NamesOf(known));
+    } else if (tensor.type != usual->type) {
+      findings.Fault(absl::StrCat(kind, " ", tensor.name, ": data_type"), ConfigName(tensor.type),
+                     ConfigName(usual->type));
+    }
+  }
+}
+
+void ReadModelJson(const ModelSource& source, LlmConfig& config, Findings& findings) {
+  const auto folder = std::ranges::find_if(source.folders, [](const fs::path& each) {
+    std::error_code ignored;
+    return fs::is_regular_file(each / "model.json", ignored);
+  });
+  if (folder == source.folders.end()) return;
+  const auto text = ReadTextFile(*folder / "model.json", kMaxJsonParameterBytes);
+  const auto members = text.ok() ? ReadJsonMembers("model.json", *text) : text.status();
+  if (!members.ok()) {
+    findings.faults.emplace_back(members.status().message());
+    return;
+  }
+  for (const auto& [key, value] : *members) {
+    if (key == "model" && config.folder.empty()) {
+      config.folder = FindInside(source, value);
+      config.source = value;
+    } else if (int length = 0;
+               key == "max_model_len" && absl::SimpleAtoi(value, &length) && length > 0) {
+      config.settings.max_context = length;
+    } else {
+      findings.unused.push_back(absl::StrCat(Quote(key), " in model.json"));
+    }
+  }
+}
+
+void ReadParameters(const ModelSource& source, LlmSettings& settings, Findings& findings) {
+  ConfigParameters parameters(source.spec, findings);
+  settings.kv_cache_mb = parameters.TakeInteger("kv_cache_mb", 1);
+  if (const auto tokens = parameters.TakeInteger("max_context", 1)) settings.max_context = tokens;
+  if (const auto name = parameters.Take("speculation")) {
+    settings.speculation = SpeculationNamed(*name);
+    if (!settings.speculation) {
+      findings.Fault("parameter speculation", Quote(*name), "auto, off, lookup or draft");
+    }
+  }
+  if (const auto name = parameters.Take("precision")) {
+    if (name == "auto") settings.precision = Precision::kAuto;
+    if (name == "fp32") settings.precision = Precision::kFp32;
+    if (name == "int8") settings.precision = Precision::kInt8;
+    if (name == "int4") settings.precision = Precision::kInt4;
+    if (!settings.precision) {
+      findings.Fault("parameter precision", Quote(*name), "auto, fp32, int8 or int4");
+    }
+  }
+  if (const auto path = parameters.Take("draft_model")) {
+    settings.draft_model = FindInside(source, *path);
+    if (settings.draft_model.empty()) {
+      findings.Fault("parameter draft_model", Quote(*path),
+                     "a checkpoint's folder, or a link to one, within the model's folder");
+    }
+  }
+  parameters.ReportRest();
+}
+
+}  // namespace
+
+void LlmSettings::ApplyTo(EngineOptions& engine, Speculation& speculation_in_use) const {
+  engine.precision = precision.value_or(engine.precision);
+  if (kv_cache_mb) engine.cache_bytes = static_cast<size_t>(*kv_cache_mb) << 20;
+  engine.max_context = max_context.value_or(engine.max_context);
+  if (!draft_model.empty()) engine.draft_model = draft_model;
+  speculation_in_use = speculation.value_or(speculation_in_use);
+}
+
+std::optional<Speculation> SpeculationNamed(std::string_view name) {
+  if (name == "auto") return Speculation::kAuto;
+  if (name == "off") return Speculation::kOff;
+  if (name == "lookup") return Speculation::kLookup;
+  if (name == "draft") return Speculation::kDraft;
+  return std::nullopt;
+}
+
+fs::path FindCheckpoint(const ModelSource& source) {
+  const auto found = std::ranges::find_if(source.folders, IsCheckpoint);
+  return found == source.folders.end() ? fs::path() : *found;
+}
+
+LlmConfig ReadLlmConfig(const ModelSource& source, Findings& findings) {
+  LlmConfig config{.spec = source.spec, .folder = FindCheckpoint(source)};
+  ModelSpec& spec = config.spec;
+  ModelSpec usual = LlmModel::DefaultSpec(spec.name);
+  if (spec.max_batch_size > 0) {
+    findings.Fault("max_batch_size", spec.max_batch_size, "0; the engine batches by itself");
+  }
+  CheckTensors("input", spec.inputs, usual.inputs, findings);
+  CheckTensors("output", spec.outputs, usual.outputs, findings);
+  spec.inputs = std::move(usual.inputs);
+  spec.outputs = std::move(usual.outputs);
+  ReadModelJson(source, config, findings);
+  ReadParameters(source, config.settings, findings);
+  if (config.folder.empty() && config.source.empty()) {
+    findings.Fault("the checkpoint", "missing",
+                   absl::StrCat("config.json and safetensors files in ", source.folders[0].string(),
+                                ", or named by a model.json there"));
+  }
+  return config;
+}
+
+}  // namespace parley::serving

@@ -1,0 +1,45 @@
+#include "serving/models/llm/llm_model.h"
+
+#include <utility>
+
+#include "base/status_macros.h"
+#include "serving/models/llm/llm_outputs.h"
+#include "serving/models/llm/llm_request.h"
+#include "serving/models/llm/llm_sequence.h"
+
+namespace parley::serving {
+
+ModelSpec LlmModel::DefaultSpec(std::string name) {
+  return {.name = std::move(name),
+          .backend = "llm",
+          .inputs = LlmRequest::Specs(),
+          .outputs = LlmOutputs::Specs()};
+}
+
+absl::StatusOr<std::shared_ptr<LlmModel>> LlmModel::Load(ModelSpec spec, const Loader& loader,
+                                                         LlmModelOptions options,
+                                                         Executor& executor) {
+  if (!spec.idle_limit) spec.idle_limit = options.idle_limit;
+  auto statistics = std::make_shared<Statistics>();
+  options.engine.on_step = [statistics](const StepReport& step) {
+    statistics->AddBatch({.infer = step.time, .items = step.sequences});
+  };
+  PARLEY_ASSIGN_OR_RETURN(std::unique_ptr<Engine> engine, loader(options.engine));
+  return std::make_shared<LlmModel>(std::move(spec), std::move(statistics), std::move(engine),
+                                    std::move(options), executor);
+}
+
+LlmModel::LlmModel(ModelSpec spec, std::shared_ptr<Statistics> statistics,
+                   std::unique_ptr<Engine> engine, LlmModelOptions options, Executor& executor)
+    : Model(std::move(spec), std::move(statistics)),
+      engine_(std::move(engine)),
+      options_(std::move(options)),
+      executor_(executor) {}
+
+std::shared_ptr<Sequence> LlmModel::NewSequence() {
+  return std::make_shared<LlmSequence>(shared_from_this());
+}
+
+Intent LlmModel::IntentOf(const Request& request) const { return ReadIntent(request); }
+
+}  // namespace parley::serving

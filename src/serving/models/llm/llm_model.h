@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "base/executor.h"
+#include "parley/engine.h"
+#include "serving/model.h"
+
+namespace parley::serving {
+
+struct LlmModelOptions {
+  EngineOptions engine;
+  Speculation speculation = Speculation::kAuto;
+  // For a model whose spec sets none.
+  Clock::Duration idle_limit = std::chrono::minutes(30);
+  // A carrier with more than this waiting to be read gets no new work done.
+  size_t max_unsent_bytes = size_t{64} << 20;
+};
+
+// An Engine behind the tensors of Triton's vLLM back end. A sequence is a Session.
+class LlmModel final : public Model, public std::enable_shared_from_this<LlmModel> {
+ public:
+  using Loader = std::function<absl::StatusOr<std::unique_ptr<Engine>>(const EngineOptions&)>;
+
+  static ModelSpec DefaultSpec(std::string name);
+
+  // The spec's tensors are those of DefaultSpec.
+  static absl::StatusOr<std::shared_ptr<LlmModel>> Load(ModelSpec spec, const Loader& loader,
+                                                        LlmModelOptions options,
+                                                        Executor& executor);
+
+  LlmModel(ModelSpec spec, std::shared_ptr<Statistics> statistics, std::unique_ptr<Engine> engine,
+           LlmModelOptions options, Executor& executor);
+
+  std::shared_ptr<Sequence> NewSequence() override;
+  Intent IntentOf(const Request& request) const override;
+
+  Engine& engine() const { return *engine_; }
+  const LlmModelOptions& options() const { return options_; }
+  Executor& executor() const { return executor_; }
+
+ private:
+  const std::unique_ptr<Engine> engine_;
+  const LlmModelOptions options_;
+  Executor& executor_;
+};
+
+}  // namespace parley::serving

@@ -1,0 +1,244 @@
+#include "serving/models/llm/llm_request.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "base/status_macros.h"
+#include "serving/errors.h"
+#include "serving/models/llm/parse_json.h"
+#include "serving/parameter_value.h"
+
+namespace parley::serving {
+namespace {
+
+// In the order of LlmOp.
+constexpr std::array<std::string_view, 9> kOpNames = {
+    "generate", "prefill", "decode", "score", "checkpoint", "rewind", "clone", "cancel", "status"};
+constexpr std::array<std::string_view, 7> kOwnParameters = {
+    "op", "label", "from", "candidate", "system", "template", "special_tokens"};
+constexpr std::array kReturns = {"finish_reason", "cumulative_logprob", "logprobs",
+                                 "num_input_tokens", "num_output_tokens"};
+constexpr int64_t kMaxMedia = 256;
+constexpr size_t kMaxUnknownReported = 8;
+// vLLM's default. With no template, a model may never end its text.
+constexpr int kCompletionTokens = 16;
+
+bool HasId(const Request& request) {
+  return !std::holds_alternative<std::monostate>(request.sequence_id);
+}
+
+const Parameter* Find(const Request& request, std::string_view name) {
+  for (const auto& [key, value] : request.parameters) {
+    if (key == name) return &value;
+  }
+  return nullptr;
+}
+
+absl::StatusOr<std::vector<std::string_view>> Strings(const Request& request, std::string_view name,
+                                                      int64_t most) {
+  std::vector<std::string_view> strings;
+  const Tensor* input = request.FindInput(name);
+  if (input == nullptr) return strings;
+  if (input->shape[0] > most) {
+    return Invalid("input ", name, " has ", input->shape[0], " elements; the limit is ", most);
+  }
+  for (std::string_view data = input->data; const auto element = TakeBytesElement(data);) {
+    strings.push_back(*element);
+  }
+  return strings;
+}
+
+std::optional<std::string_view> OneString(const Request& request, std::string_view name) {
+  const Tensor* input = request.FindInput(name);
+  std::string_view data = input == nullptr ? std::string_view() : input->data;
+  return TakeBytesElement(data);
+}
+
+std::optional<bool> OneBool(const Request& request, std::string_view name) {
+  const Tensor* input = request.FindInput(name);
+  return input == nullptr ? std::nullopt : std::optional(input->data[0] != 0);
+}
+
+absl::StatusOr<LlmOp> ReadOp(const Request& request) {
+  const Parameter* parameter = Find(request, "op");
+  if (parameter == nullptr) {
+    const bool opens_or_ends = HasId(request) && (request.start || request.end);
+    return opens_or_ends && request.inputs.empty() ? LlmOp::kStatus : LlmOp::kGenerate;
+  }
+  const ParameterValue value("op", *parameter);
+  const auto* name = std::ranges::find(kOpNames, value.Text());
+  if (name == kOpNames.end()) return value.Refuse("one of " + absl::StrJoin(kOpNames, ", "));
+  const auto op = static_cast<LlmOp>(name - kOpNames.begin());
+  if (!HasId(request) && op != LlmOp::kGenerate && op != LlmOp::kPrefill && op != LlmOp::kScore &&
+      op != LlmOp::kStatus) {
+    return Invalid("the op ", *name, " acts on a session, so it needs a sequence_id");
+  }
+  return op;
+}
+
+absl::StatusOr<SequenceId> ReadSource(const Request& request) {
+  if (!request.start) return Invalid("the op clone must be a session's first request");
+  const Parameter* from = Find(request, "from");
+  if (const auto* number = std::get_if<int64_t>(from)) return static_cast<uint64_t>(*number);
+  if (const auto* text = std::get_if<std::string>(from)) return *text;
+  return Invalid("the op clone needs the parameter from: a sequence id, as an int64 or a string");
+}
+
+absl::Status ReadSession(const Request& request, const EngineInfo& engine,
+                         SessionOptions& session) {
+  session.owner = request.owner;
+  session.chat_template = HasId(request) && engine.has_chat_template;
+  if (const Parameter* value = Find(request, "template")) {
+    PARLEY_ASSIGN_OR_RETURN(session.chat_template, ParameterValue("template", *value).Bool());
+  }
+  if (const Parameter* value = Find(request, "special_tokens")) {
+    PARLEY_ASSIGN_OR_RETURN(session.parse_special_tokens,
+                            ParameterValue("special_tokens", *value).Bool());
+  }
+  if (const Parameter* value = Find(request, "system")) {
+    session.messages.push_back({"system", ParameterValue("system", *value).Text()});
+  }
+  return absl::OkStatus();
+}
+
+// The files of one kind, and the marker that places one in the text.
+struct Media {
+  std::string_view marker;
+  Part::Kind kind;
+  std::span<const std::string_view> files;
+
+  Part Take() {
+    Part part{.kind = kind, .bytes = std::string(files.front())};
+    files = files.subspan(1);
+    return part;
+  }
+};
+
+absl::StatusOr<Content> ReadContent(const Request& request) {
+  PARLEY_ASSIGN_OR_RETURN(const auto images, Strings(request, "image", kMaxMedia));
+  PARLEY_ASSIGN_OR_RETURN(const auto audio, Strings(request, "audio", kMaxMedia));
+  std::string_view text = OneString(request, "text_input").value_or("");
+  std::vector<Media> media = {{"<image>", Part::Kind::kImage, images},
+                              {"<audio>", Part::Kind::kAudio, audio}};
+  // With no file of its kind, a marker is only text.
+  std::erase_if(media, [](const Media& each) { return each.files.empty(); });
+
+  std::vector<Part> parts;
+  std::vector<std::pair<size_t, Media*>> marks;
+  for (Media& each : media) {
+    size_t count = 0;
+    for (size_t at = 0; (at = text.find(each.marker, at)) != std::string_view::npos; ++at) {
+      if (++count > each.files.size()) {
+        return Invalid("text_input has more ", each.marker, " markers than the ", each.files.size(),
+                       " files that came with it");
+      }
+      marks.emplace_back(at, &each);
+    }
+    while (each.files.size() > count) parts.push_back(each.Take());
+  }
+  std::ranges::sort(marks);
+  size_t taken = 0;
+  for (const auto& [at, each] : marks) {
+    if (at > taken) parts.push_back(Part::Text(std::string(text.substr(taken, at - taken))));
+    parts.push_back(each->Take());
+    taken = at + each->marker.size();
+  }
+  if (taken < text.size()) parts.push_back(Part::Text(std::string(text.substr(taken))));
+  return Content(std::move(parts));
+}
+
+absl::Status ReadDecoding(const Request& request, LlmRequest& read) {
+  const bool stream = OneBool(request, "stream").value_or(false);
+  const bool exclude = OneBool(request, "exclude_input_in_output").value_or(stream);
+  if (stream && !exclude) {
+    return Invalid("exclude_input_in_output is false, but a stream never repeats the input");
+  }
+  read.stream = stream && !request.joined;
+  if (!exclude && read.op == LlmOp::kGenerate) {
+    read.echo = OneString(request, "text_input").value_or("");
+  }
+  for (const char* name : kReturns) {
+    if (OneBool(request, absl::StrCat("return_", name)) == true) read.returns.emplace_back(name);
+  }
+  if (!HasId(request) && !read.session.chat_template) read.decode.max_tokens = kCompletionTokens;
+  const auto json = OneString(request, "sampling_parameters");
+  return json ? ReadSamplingJson(*json, read.decode)
+              : ReadSamplingParameters(request.parameters, read.decode);
+}
+
+void WarnOfUnused(const Request& request, LlmRequest& read) {
+  const bool has_json = request.FindInput("sampling_parameters") != nullptr;
+  for (const auto& [name, value] : request.parameters) {
+    if (std::ranges::count(kOwnParameters, name) > 0) continue;
+    if (IsSamplingKey(name) && !has_json) continue;
+    if (read.warnings.size() == kMaxUnknownReported) break;
+    read.warnings.push_back(absl::StrCat(
+        "the parameter ", Quote(name),
+        IsSamplingKey(name) ? " yields to sampling_parameters" : " is unknown and had no effect"));
+  }
+}
+
+}  // namespace
+
+std::vector<TensorSpec> LlmRequest::Specs() {
+  std::vector<TensorSpec> specs;
+  const auto add = [&](std::string name, DataType type, int64_t size) {
+    specs.push_back({.name = std::move(name), .type = type, .dims = {size}, .optional = true});
+  };
+  for (const char* name : {"text_input", "sampling_parameters"}) add(name, DataType::kBytes, 1);
+  for (const char* name : {"image", "audio", "targets"}) add(name, DataType::kBytes, -1);
+  for (const char* name : {"stream", "exclude_input_in_output"}) add(name, DataType::kBool, 1);
+  for (const char* name : kReturns) add(absl::StrCat("return_", name), DataType::kBool, 1);
+  return specs;
+}
+
+absl::StatusOr<LlmRequest> ReadLlmRequest(const Request& request, const EngineInfo& engine,
+                                          Speculation speculation) {
+  LlmRequest read{.decode = {.sampling = engine.suggested_sampling, .speculation = speculation}};
+  PARLEY_ASSIGN_OR_RETURN(read.op, ReadOp(request));
+  const LlmOp op = read.op;
+  const std::string_view op_name = kOpNames[static_cast<int>(op)];
+  WarnOfUnused(request, read);
+  if (request.start) PARLEY_RETURN_IF_ERROR(ReadSession(request, engine, read.session));
+  if (const Parameter* value = Find(request, "candidate")) {
+    PARLEY_ASSIGN_OR_RETURN(
+        read.candidate,
+        ParameterValue("candidate", *value).Integer(0, DecodeOptions::kMaxCandidates - 1));
+  }
+
+  PARLEY_ASSIGN_OR_RETURN(read.content, ReadContent(request));
+  const bool needs_content = op == LlmOp::kGenerate || op == LlmOp::kPrefill;
+  if (needs_content && read.content.parts.empty()) {
+    return Invalid("text_input is missing or empty, but the op ", op_name, " needs content");
+  }
+  if (!needs_content && op != LlmOp::kScore && !read.content.parts.empty()) {
+    read.warnings.push_back(absl::StrCat("the op ", op_name, " takes no content, and ignored it"));
+  }
+
+  if (op == LlmOp::kGenerate || op == LlmOp::kDecode) {
+    PARLEY_RETURN_IF_ERROR(ReadDecoding(request, read));
+  } else if (op == LlmOp::kScore) {
+    PARLEY_ASSIGN_OR_RETURN(const auto targets, Strings(request, "targets", Session::kMaxTargets));
+    if (targets.empty()) return Invalid("the op score needs the input targets");
+    for (const std::string_view target : targets) read.targets.emplace_back(std::string(target));
+  } else if (op == LlmOp::kCheckpoint || op == LlmOp::kRewind) {
+    const Parameter* label = Find(request, "label");
+    if (label == nullptr) return Invalid("the op ", op_name, " needs the parameter label");
+    read.label = ParameterValue("label", *label).Text();
+  } else if (op == LlmOp::kClone) {
+    PARLEY_RETURN_IF_ERROR(ReadSource(request).status());
+  }
+  return read;
+}
+
+Intent ReadIntent(const Request& request) {
+  const LlmOp op = ReadOp(request).value_or(LlmOp::kStatus);
+  if (op == LlmOp::kClone) return {.source = ReadSource(request).value_or(SequenceId())};
+  return {.interrupts = op == LlmOp::kCancel};
+}
+
+}  // namespace parley::serving
