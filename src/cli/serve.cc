@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <memory>
 #include <thread>
 #include <utility>
@@ -45,16 +46,26 @@ class StopSignals {
   static inline sem_t received_;
 };
 
+// A load, or a run of an ONNX model, cannot be interrupted, and would hold up the exit.
+void ExitAtLatestAfter(std::chrono::seconds wait) {
+  Clock::System().RunAt(Clock::System().Now() + wait + 3s, [] {
+    LogWarning("stopped, with work still running");
+    std::_Exit(0);
+  });
+}
+
 // Lets the open streams finish, until the deadline or a second signal.
 void Drain(serving::SequenceTable& sequences, frontend::GrpcServer& server, StopSignals& signals,
            std::chrono::seconds limit) {
   sequences.Drain();
+  ExitAtLatestAfter(limit);
   LogInfo(absl::StrCat("stopping; waiting up to ", limit.count(), " s for ",
                        sequences.active_sequences(), " open streams"));
   const auto deadline = std::chrono::steady_clock::now() + limit;
   while (sequences.active_sequences() > 0) {
     if (std::chrono::steady_clock::now() >= deadline || signals.Take()) {
       LogWarning(absl::StrCat("cutting off ", sequences.active_sequences(), " open streams"));
+      ExitAtLatestAfter(0s);
       server.Stop(100ms);
       return;
     }

@@ -92,8 +92,20 @@ constexpr int64_t kMaxFields = 1 << 20;
 
 enum class Part { kRequest, kTensor, kContents };
 
+struct Survey {
+  int64_t fields = 0;
+  size_t integer_bytes = 0;  // of packed lists, where each byte can become eight
+};
+
+bool HoldsIntegers(int field) {
+  using Contents = inference::InferTensorContents;
+  return field >= Contents::kIntContentsFieldNumber &&
+         field <= Contents::kUint64ContentsFieldNumber;
+}
+
 // Counts a field of a list of sizes as one for each byte. Malformed input is left to the parser.
-void CountFields(google::protobuf::io::CodedInputStream& in, Part part, int64_t& count) {
+void CountFields(google::protobuf::io::CodedInputStream& in, Part part, Survey& survey) {
+  int64_t& count = survey.fields;
   using Message = inference::ModelInferRequest;
   using Wire = google::protobuf::internal::WireFormatLite;
   for (uint32_t tag = 0; count <= kMaxFields && (tag = in.ReadTag()) != 0; ++count) {
@@ -107,24 +119,33 @@ void CountFields(google::protobuf::io::CodedInputStream& in, Part part, int64_t&
     const auto outer = in.PushLimit(length);
     if (part == Part::kRequest &&
         (field == Message::kInputsFieldNumber || field == Message::kOutputsFieldNumber)) {
-      CountFields(in, Part::kTensor, count);
+      CountFields(in, Part::kTensor, survey);
     } else if (part == Part::kTensor && field == Message::InferInputTensor::kContentsFieldNumber) {
-      CountFields(in, Part::kContents, count);
+      CountFields(in, Part::kContents, survey);
     } else if (part == Part::kTensor && field == Message::InferInputTensor::kShapeFieldNumber) {
       count += length;
+    } else if (part == Part::kContents && HoldsIntegers(field)) {
+      survey.integer_bytes += length;
     }
     if (!in.Skip(in.BytesUntilLimit())) return;
     in.PopLimit(outer);
   }
 }
 
-bool HasTooManyFields(grpc::ByteBuffer& buffer) {
+absl::Status CheckSizeInMemory(grpc::ByteBuffer& buffer, size_t max_bytes) {
+  if (buffer.Length() <= kMaxUncheckedBytes) return absl::OkStatus();
   grpc::ByteBuffer shared = buffer;  // a reader may consume what it reads
   grpc::ProtoBufferReader reader(&shared);
   google::protobuf::io::CodedInputStream in(&reader);
-  int64_t count = 0;
-  CountFields(in, Part::kRequest, count);
-  return count > kMaxFields;
+  Survey survey;
+  CountFields(in, Part::kRequest, survey);
+  if (survey.fields > kMaxFields) {
+    return Invalid("the request has more than ", kMaxFields, " fields; use raw_input_contents");
+  }
+  if (survey.integer_bytes <= max_bytes / sizeof(int64_t)) return absl::OkStatus();
+  return Invalid(
+      "the request's typed integers take more than an eighth of --max-request-bytes; use "
+      "raw_input_contents");
 }
 
 Request DecodeMessage(ModelInferRequest& message, const serving::Service& service, size_t max_bytes,
@@ -153,10 +174,9 @@ Request DecodeMessage(ModelInferRequest& message, const serving::Service& servic
 
 Request DecodeRequest(grpc::ByteBuffer& buffer, const serving::Service& service, size_t max_bytes,
                       Echo& echo) {
-  if (buffer.Length() > kMaxUncheckedBytes && HasTooManyFields(buffer)) {
+  if (absl::Status status = CheckSizeInMemory(buffer, max_bytes); !status.ok()) {
     buffer.Clear();
-    return {.defect = absl::InvalidArgumentError(absl::StrCat(
-                "the request has more than ", kMaxFields, " fields; use raw_input_contents"))};
+    return {.defect = std::move(status)};
   }
   // All of a usual request but its tensors' bytes fits here, which saves dozens of allocations.
   alignas(8) std::array<char, 4096> scratch;  // NOLINT(*-member-init)

@@ -63,7 +63,8 @@ absl::StatusOr<StoredModel> ModelControl::Locate(const std::string& name,
         absl::StrCat("two models are named ", Quote(name), "; give one of them another name"));
   }
   if (!found->second[0].empty()) return ReadStoredModel(name, found->second[0]);
-  return *std::ranges::find(options_.named, name, &StoredModel::name);
+  const StoredModel& named = *std::ranges::find(options_.named, name, &StoredModel::name);
+  return named.model_file.empty() ? ReadStoredModel(name, named.folder) : named;
 }
 
 std::vector<std::string> ModelControl::FirstModels(const Folders& folders) const {

@@ -43,9 +43,7 @@ absl::Status Report(const ModelPlan& plan, const Findings& findings, bool with_w
 
 absl::StatusOr<ConfigPtr> ReadOwnConfig(const StoredModel& stored) {
   if (!stored.config_file.empty()) return ReadConfigFile(stored.config_file);
-  auto config = std::make_shared<ModelConfig>();
-  config->set_default_model_filename(stored.model_file);
-  return config;
+  return std::make_shared<ModelConfig>();
 }
 
 // A client may name the files in the model's folder, and those that its config.pbtxt names.
@@ -114,6 +112,7 @@ absl::StatusOr<ModelPlan> PlanModel(const StoredModel& stored,
   if (config_json || plan.config_name.empty()) plan.config_name = "model " + Quote(stored.name);
   Findings common;
   ModelSpec spec = ReadSpec(*config, stored.name, common);
+  if (spec.model_file.empty()) spec.model_file = stored.model_file;
   const std::vector<int64_t> versions = ChooseVersions(*config, stored.versions, common);
   if (config_json) CheckFileParameters(spec, stored, common);
   // No file is touched for a client whose config is at fault.

@@ -108,12 +108,6 @@ size_t Fingerprint(const fs::path& folder) {
   return hash;
 }
 
-bool StaysInside(std::string_view path) {
-  const fs::path parts(path);
-  return parts.is_relative() && std::ranges::count(parts, "..") == 0 &&
-         std::ranges::none_of(path, absl::ascii_iscntrl);
-}
-
 void CheckFileName(std::string_view field, std::string_view path, Findings& findings) {
   if (!StaysInside(path)) findings.Fault(field, Quote(path), "a path within the model's folder");
 }

@@ -13,6 +13,7 @@
 
 #include "absl/status/statusor.h"
 #include "serving/findings.h"
+#include "serving/inner_path.h"
 
 namespace parley::serving {
 
@@ -36,8 +37,7 @@ absl::StatusOr<StoredModel> ReadStoredModel(std::string name, const std::filesys
 // Changes when a file in the folder is added, removed or written.
 size_t Fingerprint(const std::filesystem::path& folder);
 
-// Whether the path is relative, and cannot lead out of the folder that it starts from.
-bool StaysInside(std::string_view path);
+// A fault unless the path stays inside.
 void CheckFileName(std::string_view field, std::string_view path, Findings& findings);
 
 // For a name that comes from a client.

@@ -20,7 +20,8 @@ BatchingPolicy ReadJoining(const Message& message, int max_batch_size, Findings&
   BatchingPolicy policy{.max_delay = FromMicroseconds(message.max_queue_delay_microseconds()),
                         .preserve_ordering = message.preserve_ordering()};
   for (const int size : message.preferred_batch_size()) {
-    if (size < 1 || size > max_batch_size) {
+    // A back end may yet complete a max_batch_size of 0.
+    if (size < 1 || (max_batch_size > 0 && size > max_batch_size)) {
       findings.Fault("preferred_batch_size", size,
                      absl::StrCat("from 1 to max_batch_size (", max_batch_size, ")"));
     }

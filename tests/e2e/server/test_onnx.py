@@ -11,7 +11,7 @@ from tritonclient.utils import triton_to_np_dtype
 
 from tests.e2e.server.harness import Server
 from tests.e2e.server.tensors import SIXTEEN, Results, add_sub_inputs, refused, tensors
-from tests.fixtures.models import IDENTITY, PLUS_START, add_sub, onnx_bytes, write_model
+from tests.fixtures.models import HEADER, IDENTITY, PLUS_START, add_sub, onnx_bytes, write_model
 
 TYPES = {"BOOL": "bool", "FP16": "float16", "FP32": "float", "FP64": "double", "BYTES": "string"}
 TYPES |= {f"{u}INT{n}": f"{u}int{n}".lower() for u in ("", "U") for n in (8, 16, 32, 64)}
@@ -231,6 +231,53 @@ def test_a_file_or_folder_is_served_by_a_flag(parley, tmp_path):
         for name in ("sums", "more"):
             result = server.client().infer(name, add_sub_inputs())
             assert np.array_equal(result.as_numpy("OUTPUT0"), SIXTEEN + 1)
+
+
+def test_rows_that_do_not_correspond_are_not_batched(parley, tmp_path):
+    positive = """positive (float[N] IN) => (float[K] OUT) <float zero = {0.0}> {
+        keep = Greater(IN, zero)
+        OUT = Compress(IN, keep)
+    }"""
+    write_model(tmp_path, "alone", "dynamic_batching {}", [positive])
+    write_model(tmp_path, "told", "max_batch_size: 4", [positive])
+    write_model(tmp_path, "preferring", "dynamic_batching { preferred_batch_size: 2 }", [add_sub()])
+    with Server(parley, "--model-repository", tmp_path) as server:
+        names = ("alone", "told", "preferring")
+        assert [server.client().get_model_config(n).config.max_batch_size for n in names] == [
+            0,
+            4,
+            32,
+        ]
+        assert server.log.count("does not say") == server.log.count("told: the model does not") == 1
+
+
+def test_a_folder_given_by_a_flag_keeps_its_config_and_versions(parley, tmp_path):
+    folder = write_model(tmp_path, "sums", "max_batch_size: 4", [add_sub(), add_sub()])
+    with Server(parley, "--model", folder) as server:
+        assert server.client().get_model_config("sums", "2").config.max_batch_size == 4
+
+
+def test_weight_files_may_be_overwritten_while_they_are_served(parley, tmp_path):
+    model = onnx.parser.parse_model(
+        HEADER + "pick (int64[N] IN) => (float[N] OUT) { OUT = Gather(table, IN) }"
+    )
+    table = np.arange(100_000, dtype=np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+    onnx.save(model, tmp_path / "pick.onnx", save_as_external_data=True, location="weights.bin")
+    flags = ["--model", tmp_path / "pick.onnx", "--model-control-mode", "explicit"]
+    with Server(parley, *flags) as server:
+        server.client().load_model("pick", config='{"max_batch_size": 2}')
+        (tmp_path / "weights.bin").write_bytes(b"")
+        assert server.client().infer("pick", tensors(IN=[[99_999]])).as_numpy("OUT") == 99_999
+
+
+def test_work_that_cannot_be_interrupted_does_not_hold_up_the_exit(fixture_program, tmp_path):
+    delay = 'parameters { key: "execute_delay_ms" value { string_value: "1000000" } }'
+    write_model(tmp_path, "stuck", IDENTITY + delay)
+    flags = ["--model-repository", tmp_path, "--exit-timeout-secs", 0]
+    with Server(fixture_program, *flags) as server, refused("DEADLINE_EXCEEDED"):
+        server.client().infer("stuck", tensors(INPUT0=SIXTEEN), client_timeout=1)
+    server.wait_for_log("with work still running")
 
 
 def test_settings_that_do_not_apply_are_reported(parley, tmp_path):

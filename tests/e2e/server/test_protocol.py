@@ -143,6 +143,7 @@ def test_typed_contents_work(stub, speech, sample):
         (lambda r: setattr(r.parameters["sequence_end"], "int64_param", 1), "a bool"),
         (lambda r: setattr(r.parameters["triton_x"], "bool_param", True), "reserved"),
         (lambda r: r.inputs[0].shape.extend([1] * 2_000_000), "fields"),
+        (lambda r: r.inputs[0].contents.int64_contents.extend([-1] * 4_000_000), "an eighth"),
     ],
 )
 def test_a_malformed_message_is_refused(stub, damage, cause):

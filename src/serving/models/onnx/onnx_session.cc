@@ -5,11 +5,14 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/files.h"
 #include "serving/errors.h"
+#include "serving/inner_path.h"
 
 namespace parley::serving {
 namespace {
@@ -54,6 +57,52 @@ TensorSpec Describe(std::string name, const Ort::TypeInfo& type) {
   spec.type = FromOnnx(tensor.GetElementType());
   for (const int64_t size : tensor.GetShape()) spec.dims.push_back(std::max<int64_t>(size, -1));
   return spec;
+}
+
+// Empty if it has none.
+std::string FirstDimensionName(const Ort::TypeInfo& type) {
+  const std::vector<const char*> names = type.GetTensorTypeAndShapeInfo().GetSymbolicDimensions();
+  return names.empty() || names[0] == nullptr ? "" : names[0];
+}
+
+bool RowsCorrespond(const Ort::Session& session) {
+  std::set<std::string> names;
+  const auto add = [&](const Ort::TypeInfo& type) {
+    if (type.GetONNXType() == ONNX_TYPE_TENSOR) names.insert(FirstDimensionName(type));
+  };
+  for (size_t i = 0; i < session.GetInputCount(); ++i) add(session.GetInputTypeInfo(i));
+  for (size_t i = 0; i < session.GetOutputCount(); ++i) add(session.GetOutputTypeInfo(i));
+  return names.size() == 1 && !names.contains("");
+}
+
+// Left to itself, ONNX Runtime keeps separate weight files mapped, and copying a new version over
+// one would kill the process. Given their bytes, it copies them. They are found by how the model
+// spells an entry {key: "location", value: NAME}.
+std::vector<MappedFile> OfferWeightFiles(const std::filesystem::path& file,
+                                         Ort::SessionOptions& options) {
+  constexpr std::string_view kEntry = "\x0a\x08location\x12";
+  const absl::StatusOr<MappedFile> model = MappedFile::Open(file);
+  std::set<std::string> named;
+  std::string_view rest = model.ok() ? model->bytes() : "";
+  for (size_t at = 0; (at = rest.find(kEntry)) != rest.npos && at + kEntry.size() < rest.size();) {
+    rest.remove_prefix(at + kEntry.size());
+    named.emplace(rest.substr(1, static_cast<uint8_t>(rest[0])));
+  }
+  std::vector<MappedFile> files;
+  std::vector<std::string> names;
+  std::vector<char*> starts;
+  std::vector<size_t> sizes;
+  for (const std::string& name : named) {
+    if (!StaysInside(name)) continue;
+    absl::StatusOr<MappedFile> weights = MappedFile::Open(file.parent_path() / name);
+    if (!weights.ok()) continue;
+    names.push_back(name);
+    starts.push_back(const_cast<char*>(weights->bytes().data()));
+    sizes.push_back(weights->bytes().size());
+    files.push_back(*std::move(weights));
+  }
+  if (!names.empty()) options.AddExternalInitializersFromFilesInMemory(names, starts, sizes);
+  return files;
 }
 
 // Numbers are used where they lie.
@@ -122,8 +171,9 @@ absl::StatusOr<OnnxSession> OnnxSession::Open(const std::filesystem::path& file,
   Ort::SessionOptions options;
   options.SetIntraOpNumThreads(1).SetInterOpNumThreads(1);
   options.SetGraphOptimizationLevel(OptimizationOf(graph_level));
+  const std::vector<MappedFile> weight_files = OfferWeightFiles(file, options);
   const auto session = std::make_shared<Ort::Session>(Environment(), file.c_str(), options);
-  OnnxSession opened;
+  OnnxSession opened{.rows_correspond = RowsCorrespond(*session)};
   for (size_t i = 0; std::string& name : session->GetInputNames()) {
     opened.inputs.push_back(Describe(std::move(name), session->GetInputTypeInfo(i++)));
   }

@@ -18,6 +18,9 @@ struct OnnxSession {
   // that the protocol cannot carry has the type kInvalid.
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
+  // The first dimensions of all tensors have one name, so each row of an output is of one input
+  // row.
+  bool rows_correspond = false;
   Compute compute;
 };
 

@@ -29,6 +29,33 @@ bool LeavesOutBatch(const Specs& declared, const Specs& real) {
   });
 }
 
+void CompleteBatching(const OnnxSession& model, ModelSpec& spec, Findings& findings) {
+  Specs inputs = spec.inputs;
+  for (const StateTensor& state : spec.states)
+    inputs.push_back({.name = state.input, .dims = state.dims});
+  const auto has_dims = [](const TensorSpec& tensor) { return !tensor.dims.empty(); };
+  const bool declares_dims =
+      std::ranges::any_of(inputs, has_dims) || std::ranges::any_of(spec.outputs, has_dims);
+  if (spec.max_batch_size == 0 && (model.rows_correspond || declares_dims) &&
+      CanBatch(model.inputs) && CanBatch(model.outputs) && LeavesOutBatch(inputs, model.inputs) &&
+      LeavesOutBatch(spec.outputs, model.outputs)) {
+    spec.max_batch_size = kDefaultMaxBatchSize;
+  }
+  if (spec.max_batch_size > 1 && !spec.batching) spec.batching.emplace();
+  if (spec.max_batch_size > 1 && !model.rows_correspond) {
+    findings.warnings.emplace_back(
+        "the model does not say that its first dimensions are one batch; unless each row of an "
+        "output belongs to that row of the inputs, set max_batch_size to 0 and declare whole "
+        "shapes");
+  }
+  if (!spec.batching) return;
+  for (const int size : spec.batching->preferred_sizes) {
+    if (size <= spec.max_batch_size) continue;
+    findings.Fault("preferred_batch_size", size,
+                   absl::StrCat("at most max_batch_size (", spec.max_batch_size, ")"));
+  }
+}
+
 class Completer {
  public:
   Completer(std::string_view kind, const Specs& real, bool batched, Findings& findings)
@@ -108,12 +135,7 @@ class Completer {
 }  // namespace
 
 void CompleteOnnxSpec(const OnnxSession& model, ModelSpec& spec, Findings& findings) {
-  if (spec.max_batch_size == 0 && CanBatch(model.inputs) && CanBatch(model.outputs) &&
-      LeavesOutBatch(spec.inputs, model.inputs) && LeavesOutBatch(spec.outputs, model.outputs)) {
-    spec.max_batch_size = kDefaultMaxBatchSize;
-  }
-  if (spec.max_batch_size > 1 && !spec.batching) spec.batching.emplace();
-
+  CompleteBatching(model, spec, findings);
   Completer inputs("input", model.inputs, spec.max_batch_size > 0, findings);
   Completer outputs("output", model.outputs, spec.max_batch_size > 0, findings);
   for (const ControlInput& control : spec.controls) {
