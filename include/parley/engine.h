@@ -79,6 +79,8 @@ struct SessionOptions {
   bool parse_special_tokens = false;
   int max_context = 0;        // in tokens; 0 is the engine's
   int max_answer_tokens = 0;  // of each candidate, whatever a call asks for; 0 is no limit
+  // A JSON object of more variables for the chat template, such as {"enable_thinking": false}.
+  std::string template_variables;
 };
 
 namespace llm {

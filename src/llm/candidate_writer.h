@@ -34,6 +34,7 @@ class CandidateWriter {
   const std::deque<TokenId>& forced() const { return forced_; }
   int written() const { return written_; }
   int room() const { return max_tokens_ - written_; }
+  int index() const { return index_; }
   bool finished() const { return finish_reason_ != FinishReason::kNone; }
 
   // What has settled since the last piece.

@@ -153,7 +153,9 @@ absl::StatusOr<Conversation> Conversation::WithContent(const Setting& setting,
 
 absl::Status Conversation::Render(const Setting& setting) {
   const Model& model = *setting.model;
-  PARLEY_ASSIGN_OR_RETURN(text::Prompt prompt, (*model.chat_template)->Render(messages_));
+  PARLEY_ASSIGN_OR_RETURN(
+      text::Prompt prompt,
+      (*model.chat_template)->Render(messages_, {.variables_json = setting.template_variables}));
   PARLEY_RETURN_IF_ERROR(CheckTextSize(setting, prompt.text));
   const size_t same = text::CommonPrefix(prompt_, prompt);
   seams_.erase(std::ranges::upper_bound(seams_, same, {}, &Seam::bytes), seams_.end());

@@ -20,6 +20,7 @@ struct Setting {
   bool parse_special_tokens = false;
   int context_length = 0;
   int max_answer_tokens = 0;
+  std::string template_variables;
 };
 
 // INVALID_ARGUMENT for content that is too large, is not UTF-8, or is not text or tokens. `total`

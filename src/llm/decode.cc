@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <deque>
 #include <mutex>
+#include <new>
 #include <random>
 #include <utility>
 
@@ -38,6 +39,8 @@ struct Chain {
   LookupGuesser lookup;
   DraftPacer pacer;
   bool draft_failed = false;
+  // While it drafts, a candidate has no job to keep its pages, so it must not in a full cache.
+  bool crowded = false;
   bool prefilled = false;
   absl::Status status;
   // Of the present job.
@@ -89,7 +92,13 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
   void Continue(Chain& chain) {
     CallControl& control = *scope_->control;
     if (!chain.writer.finished() && !control.halted()) Stream(chain);
-    if (chain.status.ok() && !chain.writer.finished() && !control.halted()) return Step(chain);
+    if (chain.status.ok() && !chain.writer.finished() && !control.halted()) {
+      try {
+        return Step(chain);
+      } catch (const std::bad_alloc&) {
+        chain.status = absl::ResourceExhaustedError("out of memory; try again later");
+      }
+    }
 
     if (!chain.writer.finished()) chain.writer.Finish(FinishReason::kInterrupted);
     Stream(chain);
@@ -133,7 +142,7 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
       chain.guesses = chain.lookup.Guess(writer.sequence(), most, row_cost);
     }
     if ((mode == Speculation::kAuto || mode == Speculation::kDraft) && model_.draft &&
-        !chain.draft_failed && chain.guesses.size() < kConfidentLookup) {
+        !chain.draft_failed && !chain.crowded && chain.guesses.size() < kConfidentLookup) {
       const float draft_cost = kDraftOverhead *
                                static_cast<float>(model_.draft->info().weight_bytes) /
                                static_cast<float>(model_.info.weight_bytes);
@@ -154,6 +163,7 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
     tokens.assign(chain.writer.sequence().begin(), chain.writer.sequence().end());
     tokens.insert(tokens.end(), chain.guesses.begin(), chain.guesses.end());
     Job job = scope_->NewJob(std::move(tokens));
+    job.rank = chain.writer.index();
     if (chain.source != Chain::Source::kForced) job.tentative = std::ssize(chain.guesses);
     return job;
   }
@@ -197,6 +207,7 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
   }
 
   void Count(Chain& chain, const JobReport& report) {
+    chain.crowded = report.crowded;
     const auto written = std::span(chain.writer.sequence()).subspan(chain.known);
     const int guessed = static_cast<int>(chain.guesses.size());
     const auto accepted =

@@ -172,7 +172,8 @@ absl::StatusOr<std::unique_ptr<Session>> NewSession(std::shared_ptr<const Model>
       .chat = options.chat_template,
       .parse_special_tokens = options.parse_special_tokens,
       .context_length = options.max_context == 0 ? most : std::min(options.max_context, most),
-      .max_answer_tokens = options.max_answer_tokens});
+      .max_answer_tokens = options.max_answer_tokens,
+      .template_variables = std::move(options.template_variables)});
   PARLEY_ASSIGN_OR_RETURN(Conversation first, Conversation::From(*setting, options.messages));
   return std::make_unique<QueuedSession>(
       setting, History{.now = {std::make_shared<Conversation>(std::move(first))}});

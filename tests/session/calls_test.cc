@@ -268,6 +268,12 @@ TEST_F(Calls, AUsersSpecialTokenStaysText) {
   }
 }
 
+TEST_F(Calls, TheTemplateGetsTheSessionsVariables) {
+  Load("{{ greeting }} {{ messages[0].content }}");
+  Must(Prefill(*Open({.template_variables = R"({"greeting": "Hello"})"}), "you"));
+  EXPECT_EQ(Spell(runtime->jobs.back()), "Hello you");
+}
+
 TEST_F(Calls, SampledTokensStayUnlessTheTemplateRewritesThem) {
   const Tokens odd = {TokenOf("t"), TokenOf("h"), TokenOf("e"),
                       TokenOf("|"), TokenOf("o"), TokenOf("k")};

@@ -159,6 +159,19 @@ struct Tally final : nn::Device {
     }
     void NormalizeRms(const nn::Matrix&, float) override { ++tally.others; }
     void LogSoftmax(const nn::Matrix&) override { ++tally.others; }
+    void Embed(const nn::Weights&, std::span<const int32_t>, float, const nn::Matrix&) override {
+      ++tally.others;
+    }
+    void Project(const nn::Matrix&, const nn::Projection&, const nn::Matrix&) override {
+      ++tally.others;
+    }
+    void AddNormalized(const nn::Matrix&, const nn::RmsNorm&, const nn::Matrix&) override {
+      ++tally.others;
+    }
+    void Attend(const nn::Matrix&, const nn::Attention&, const nn::Matrix&) override {
+      ++tally.others;
+    }
+    void CopyPage(nn::KvPages&, int, int) override { ++tally.others; }
     const Tally& tally;
   };
 
@@ -169,7 +182,14 @@ struct Tally final : nn::Device {
     ++matrices;
     return std::make_unique<nn::Weights>();
   }
-  std::unique_ptr<nn::Queue> NewQueue() const override { return std::make_unique<Queue>(*this); }
+  std::unique_ptr<nn::Weights> Adopt(const nn::TiledMatrix&) const override { return nullptr; }
+  size_t PageBytes(const nn::KvShape&) const override { return 0; }
+  std::unique_ptr<nn::KvPages> AllocatePages(const nn::KvShape&, int) const override {
+    return nullptr;
+  }
+  std::unique_ptr<nn::Queue> NewSharedQueue(nn::Parallel*) const override {
+    return std::make_unique<Queue>(*this);
+  }
 
   mutable int matrices = 0;
   mutable int others = 0;

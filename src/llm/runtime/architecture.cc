@@ -94,6 +94,7 @@ absl::StatusOr<Architecture> ReadArchitecture(const std::filesystem::path& confi
   }
   Architecture model = family->read(config);
   model.name = type;
+  model.context_length = std::max(model.context_length, model.rotaries[0].context_length);
   PARLEY_RETURN_IF_ERROR(config.status());
   return model;
 }

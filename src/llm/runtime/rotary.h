@@ -18,6 +18,7 @@ struct Rotary {
 
   std::vector<float> frequencies;
   float magnitude = 1;
+  int context_length = 0;  // to which YaRN stretches the model; otherwise 0
 };
 
 }  // namespace parley::llm

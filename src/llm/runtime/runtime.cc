@@ -125,9 +125,14 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
     if (!slice_) {
       began_ = SteadyClock::now();
       slice_ = PlanSlice(jobs_, *cache_);
-      if (!slice_->batch.tokens.empty()) pass_.Begin(slice_->batch);
+      computed_ = slice_->batch.tokens.empty();
+      if (!computed_) pass_.Begin(slice_->batch);
     }
-    if (slice_->batch.tokens.empty() || pass_.Advance()) Deliver();
+    if (computed_) {
+      Deliver();
+    } else {
+      computed_ = pass_.Advance();
+    }
   }
 
   void Deliver() {
@@ -174,6 +179,7 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
   ForwardPass pass_;
   std::list<WaitingJob> jobs_;
   std::optional<Slice> slice_;
+  bool computed_ = false;  // the slice has only to be delivered
   SteadyClock::time_point began_;
 };
 

@@ -29,6 +29,7 @@ using TokenId = int32_t;
 
 struct JobReport {
   int computed_tokens = 0;  // the rest came from the cache
+  bool crowded = false;     // other jobs had to wait for room in the cache
 };
 
 struct Job {
@@ -43,6 +44,7 @@ struct Job {
   // From NewTicket, and the same for all jobs of one call. When the cache cannot hold all waiting
   // jobs, the lowest tickets run and the others wait.
   uint64_t ticket = 0;
+  int rank = 0;  // orders the jobs of one ticket in the same way
   // May be null. Once it is true, the job ends with CANCELLED after the slice that is running.
   std::shared_ptr<const std::atomic<bool>> cancelled;
 

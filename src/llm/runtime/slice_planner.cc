@@ -6,6 +6,7 @@ namespace parley::llm {
 namespace {
 
 constexpr int kRowsOfOldest = Batch::kMaxRows / 4;
+constexpr int kOutputsOfOldest = Batch::kMaxOutputs / 4;
 
 struct Candidate {
   std::list<WaitingJob>::iterator job;
@@ -20,7 +21,9 @@ std::vector<Candidate> Admit(std::list<WaitingJob>& jobs, PageCache& cache) {
   for (auto job = jobs.begin(); job != jobs.end(); ++job) {
     admitted.push_back({job, static_cast<int>(admitted.size())});
   }
-  std::ranges::stable_sort(admitted, {}, [](const Candidate& c) { return c.job->job.ticket; });
+  std::ranges::stable_sort(admitted, {}, [](const Candidate& c) {
+    return std::pair(c.job->job.ticket, c.job->job.rank);
+  });
   int free = cache.capacity();
   for (auto candidate = admitted.begin(); candidate != admitted.end(); ++candidate) {
     const WaitingJob& waiting = *candidate->job;
@@ -34,15 +37,15 @@ std::vector<Candidate> Admit(std::list<WaitingJob>& jobs, PageCache& cache) {
 }
 
 // The job is looked up again, since it can share what others have just added to this batch.
-void AddShare(std::list<WaitingJob>::iterator job, int rows, PageCache& cache, Slice& slice) {
+void AddShare(std::list<WaitingJob>::iterator job, int rows, int outputs, PageCache& cache,
+              Slice& slice) {
   Batch& batch = slice.batch;
   const std::span<const TokenId> tokens = job->job.tokens;
   PageCache::Match match = cache.Find(job->job.owner, tokens);
   cache.Claim(match, FirmTokens(*job));
   const int cached = match.tokens;
   const int begin = std::min(cached, job->next_output());
-  const int room_for_outputs = Batch::kMaxOutputs - static_cast<int>(batch.outputs.size());
-  int end = std::min({job->length(), begin + rows, job->next_output() + room_for_outputs});
+  int end = std::min({job->length(), begin + rows, job->next_output() + outputs});
   cache.Extend(job->job.owner, tokens.first(end), FirmTokens(*job), match, batch.copies);
   end = std::min(end, match.tokens);
   job->report.computed_tokens += match.tokens - cached;
@@ -68,11 +71,15 @@ Slice PlanSlice(std::list<WaitingJob>& jobs, PageCache& cache) {
   std::ranges::sort(admitted, {}, [](const Candidate& c) { return std::pair(c.rows, c.arrival); });
   Slice slice;
   slice.shares.reserve(admitted.size());  // segments point into them
-  int reserved = std::min(oldest.rows, kRowsOfOldest);
+  int reserved_rows = std::min(oldest.rows, kRowsOfOldest);
+  int reserved_outputs =
+      std::min(oldest.job->job.outputs - oldest.job->delivered, kOutputsOfOldest);
   for (const Candidate& candidate : admitted) {
-    if (candidate.job == oldest.job) reserved = 0;
-    const int rows = Batch::kMaxRows - reserved - static_cast<int>(slice.batch.tokens.size());
-    if (rows > 0) AddShare(candidate.job, rows, cache, slice);
+    if (candidate.job == oldest.job) reserved_rows = reserved_outputs = 0;
+    const int rows = Batch::kMaxRows - reserved_rows - std::ssize(slice.batch.tokens);
+    const int outputs = Batch::kMaxOutputs - reserved_outputs - std::ssize(slice.batch.outputs);
+    candidate.job->report.crowded |= admitted.size() < jobs.size();
+    if (rows > 0) AddShare(candidate.job, rows, outputs, cache, slice);
   }
   return slice;
 }

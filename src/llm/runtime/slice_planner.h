@@ -32,9 +32,9 @@ struct Slice {
   std::vector<Share> shares;  // in the order of the batch's outputs
 };
 
-// Admits jobs by ticket for as long as the cache can hold them whole, so that they cannot evict
-// each other. Those with the fewest rows left go first, but the oldest always gets a part of the
-// batch. `jobs` are in order of arrival, and at least one makes progress.
+// Admits jobs by ticket and rank for as long as the cache can hold them whole, so that they cannot
+// evict each other. Those with the fewest rows left go first, but the oldest always gets a part of
+// the batch. `jobs` are in order of arrival, and at least one makes progress.
 Slice PlanSlice(std::list<WaitingJob>& jobs, PageCache& cache);
 
 }  // namespace parley::llm

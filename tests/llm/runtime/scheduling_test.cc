@@ -154,26 +154,42 @@ TEST(Scheduling, LiveAudioRunsBetweenLayers) {
   EXPECT_EQ(rig.slices.size(), 1);
 }
 
-TEST(Scheduling, CallsThatOverflowTheCacheTogetherTakeTurns) {
-  Rig rig(6);
-  std::vector<int> finished;
-  std::function<void(Tokens, int)> step = [&](Tokens tokens, int ticket) {
-    rig.Submit({.tokens = tokens,
-                .outputs = 1,
-                .ticket = static_cast<uint64_t>(ticket),
-                .done = [&, tokens, ticket](const absl::StatusOr<JobReport>& report) {
-                  ASSERT_TRUE(report.ok());
-                  if (tokens.size() < 80) step(tokens + Tokens{ticket}, ticket);
-                  if (tokens.size() == 80) finished.push_back(ticket);
-                }});
-  };
-  step({2}, 2);
-  step({1}, 1);
+// Submits a job for each length up to `end`, each once the one before is done.
+void Decode(Rig& rig, Tokens tokens, size_t end, uint64_t ticket, int rank = 0) {
+  rig.Submit({.tokens = tokens,
+              .outputs = 1,
+              .ticket = ticket,
+              .rank = rank,
+              .done = [=, &rig](const absl::StatusOr<JobReport>&) {
+                if (tokens.size() < end) Decode(rig, tokens + Tokens{tokens[0]}, end, ticket, rank);
+              }});
+}
+
+TEST(Scheduling, AnswersThatOverflowTheCacheTogetherTakeTurns) {
+  for (const bool one_call : {false, true}) {
+    Rig rig(6);
+    Decode(rig, {2}, 80, one_call ? 1 : 2, 1);
+    Decode(rig, {1}, 80, 1);
+    rig.executor.RunAll();
+    ASSERT_EQ(rig.outcomes.size(), 2 * 80);
+    int computed = 0;
+    int crowded = 0;
+    for (const Outcome& outcome : rig.outcomes) {
+      computed += outcome.computed();
+      crowded += outcome.report->value().crowded ? 1 : 0;
+    }
+    EXPECT_LE(computed, 3 * 80);  // the later one is recomputed once, not at every step
+    EXPECT_GT(crowded, 0);
+  }
+}
+
+TEST(Scheduling, AJobOfManyOutputsGetsThemAmongManyDecoders) {
+  Rig rig;
+  for (int i = 0; i < 60; ++i) Decode(rig, {i % 30, i / 30}, 50, i);
+  const Outcome& scored = rig.Submit({.tokens = Tokens(20, 3), .outputs = 20, .ticket = 99});
+  while (!scored.report) rig.executor.RunOne();
+  EXPECT_LT(rig.slices.size(), 10);
   rig.executor.RunAll();
-  EXPECT_EQ(finished, (std::vector{1, 2}));
-  int computed = 0;
-  for (const Outcome& outcome : rig.outcomes) computed += outcome.computed();
-  EXPECT_LE(computed, 3 * 80);  // the later one is recomputed once, not at every step
 }
 
 TEST(Scheduling, RefusesWhatCannotRun) {
