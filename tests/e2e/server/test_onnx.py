@@ -309,7 +309,8 @@ def test_settings_that_do_not_apply_are_reported(parley, tmp_path):
         ("dynamic_batching { priority_levels: 2 }", "default_priority_level is 0"),
         ('platform: "ensemble" ensemble_scheduling {}', 'backend is "ensemble"'),
         (
-            "dynamic_batching { preserve_ordering: true default_queue_policy { timeout_action: 1 } }",
+            "dynamic_batching { preserve_ordering: true\n"
+            "default_queue_policy { timeout_action: DELAY } }",
             "preserve_ordering is true",
         ),
     ],
