@@ -49,6 +49,14 @@ struct EngineOptions {
   std::filesystem::path draft_model;
   // Called on a worker thread after each step. It must neither block nor throw.
   std::function<void(const StepReport&)> on_step;
+
+  // An image or a clip past these is refused before it is decoded.
+  int64_t max_image_pixels = int64_t{1} << 25;
+  int max_audio_seconds = 300;
+  // The most memory for the embeddings of images and clips that no running call needs.
+  size_t media_cache_bytes = size_t{256} << 20;
+  // The longer side of an image is scaled to this many of the encoder's tiles; 0 is the model's.
+  int image_tiles = 0;
 };
 
 struct EngineInfo {
@@ -66,6 +74,8 @@ struct EngineInfo {
   Sampling suggested_sampling;  // from the checkpoint's generation_config.json
   std::chrono::nanoseconds load_time{0};
   std::vector<std::string> notes;  // what an operator should know about the loaded model
+  bool takes_images = false;
+  bool takes_audio = false;
 };
 
 struct SessionOptions {
@@ -122,6 +132,8 @@ class Session {
 
   static constexpr size_t kMaxWaitingCalls = 256;
   static constexpr size_t kMaxContentBytes = size_t{16} << 20;  // of a call, or of `messages`
+  static constexpr size_t kMaxMedia = 64;                       // of a call, or of `messages`
+  static constexpr size_t kMaxMediaBytes = size_t{256} << 20;   // that a session holds
   static constexpr size_t kMaxTargets = 1024;
   static constexpr size_t kMaxCheckpoints = 256;
   static constexpr size_t kMaxLabelBytes = 256;

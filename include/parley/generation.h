@@ -20,6 +20,16 @@ namespace parley {
 
 using TokenId = int32_t;
 
+// What a model's processor in `transformers` makes of a file, without a batch dimension.
+struct MediaTensor {
+  // Of an image, [tiles, 3, size, size]. Of a clip, [bins, frames], with its valid frames only.
+  std::vector<int64_t> shape;
+  std::vector<float> values;
+  // How an image's tiles lie, but for the last, which shows the whole. Both are 0 for one tile.
+  int tile_rows = 0;
+  int tile_columns = 0;
+};
+
 struct Part {
   enum class Kind { kText, kTokens, kImage, kAudio };
 
@@ -30,10 +40,17 @@ struct Part {
   // Encoded files. A text-only model refuses them.
   static Part Image(std::string file) { return {Kind::kImage, std::move(file), {}}; }
   static Part Audio(std::string file) { return {Kind::kAudio, std::move(file), {}}; }
+  static Part ImageTensor(MediaTensor tensor) {
+    return {Kind::kImage, {}, {}, std::make_shared<const MediaTensor>(std::move(tensor))};
+  }
+  static Part AudioTensor(MediaTensor tensor) {
+    return {Kind::kAudio, {}, {}, std::make_shared<const MediaTensor>(std::move(tensor))};
+  }
 
   Kind kind = Kind::kText;
   std::string bytes;
   std::vector<TokenId> tokens;
+  std::shared_ptr<const MediaTensor> tensor;  // in the place of a file
 };
 
 struct Content {
@@ -173,6 +190,10 @@ struct Usage {
   // Computed tokens a second. The first step of each candidate counts as prefill.
   double prefill_rate = 0;
   double decode_rate = 0;
+
+  int encoded_media = 0;  // the images and clips that went through an encoder, and not a cache
+  // To decode, prepare and encode them. It is a part of prefill_time.
+  std::chrono::nanoseconds encoder_time{0};
 };
 
 struct Answer {

@@ -10,8 +10,8 @@
 //   }
 //   auto result = (*stream)->Push({.last = true});
 //
-// Chunks of different streams are batched. The words depend neither on the sizes of the chunks nor
-// on which streams share a batch.
+// Chunks of different streams are batched. The final words depend neither on the sizes of the
+// chunks nor on which streams share a batch.
 #pragma once
 
 #include <chrono>
@@ -34,7 +34,8 @@
 
 namespace parley {
 
-// One step of the engine over several streams.
+// One step of the engine over several streams. Whisper's encoder counts as the network, and its
+// decoder as the search.
 struct BatchReport {
   int streams = 0;
   std::chrono::nanoseconds features{0};
@@ -53,6 +54,9 @@ struct RecognizerOptions {
   size_t graph_cache_bytes = size_t{128} << 20;
   // Called on a worker thread after each batch, from several threads at once.
   std::function<void(const BatchReport&)> on_batch;
+  // For a Kaldi model: the folder of a Whisper model, which hears each utterance again and gives
+  // its final result.
+  std::filesystem::path second_pass;
 };
 
 // A Kaldi model named file by file, for one that has none of the usual folder layouts.
@@ -69,9 +73,16 @@ struct RecognizerInfo {
   Precision precision = Precision::kFp32;
   // What an operator should know about the loaded model, such as that it runs on a slower path.
   std::vector<std::string> notes;
+  // Why AudioChunk::lattice is refused; empty if it is not.
+  std::string why_no_lattices;
+  // The codes that StreamOptions::language may name. Empty for a Kaldi model, which ignores it.
+  std::vector<std::string> languages;
 };
 
 struct StreamOptions {
+  static constexpr int kMaxBeamSize = 8;
+  static constexpr size_t kMaxPromptBytes = 16 << 10;
+
   // Of the samples that will be pushed. 0 means the model's own rate.
   int sample_rate = 0;
   WorkClass work_class = WorkClass::kLiveAudio;
@@ -85,6 +96,14 @@ struct StreamOptions {
   std::vector<std::string> phrases;
   // Favour these phrases. A weight is a bonus for each word, in log-probability; try 3 to 5.
   std::map<std::string, float> boost;
+
+  // The rest is for Whisper. The spoken language, such as "de"; empty means that it is detected.
+  std::string language;
+  // Write English, whatever is spoken.
+  bool translate = false;
+  // Text that Whisper takes as said before, to guide its spelling and style. Its end counts.
+  std::string prompt;
+  int beam_size = 1;
 };
 
 // How much of a partial result a chunk asks for.
@@ -132,7 +151,7 @@ class SpeechStream {
 // A loaded model. Thread-safe.
 class Recognizer {
  public:
-  // Loads a Vosk (v1 or v2) or Kaldi online model folder.
+  // Loads a Vosk (v1 or v2) or Kaldi online model folder, or that of a Whisper checkpoint.
   static absl::StatusOr<std::unique_ptr<Recognizer>> Load(const std::filesystem::path& folder,
                                                           const RecognizerOptions& options = {});
   static absl::StatusOr<std::unique_ptr<Recognizer>> LoadKaldiFiles(

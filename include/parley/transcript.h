@@ -14,6 +14,8 @@ struct Word {
   float confidence = 1;
   // No later partial result will change this word. True for all words of a final result.
   bool settled = true;
+  // It follows the word before with no space, as in Chinese.
+  bool attached = false;
 };
 
 struct Alternative {
@@ -40,6 +42,8 @@ struct Transcript {
   // A binary Kaldi CompactLattice. Final results only, and only if the chunk asks for it.
   std::string lattice;
   std::vector<std::string> warnings;
+  // The code of the spoken language, if the model tells it.
+  std::string language;
 };
 
 }  // namespace parley

@@ -1,13 +1,12 @@
 #include "cli/references.h"
 
-#include <unicode/ustring.h>
-
 #include <algorithm>
 #include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "base/utf8.h"
 #include "cli/command.h"
 #include "cli/list_file.h"
 
@@ -17,12 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxBytes = 256 << 20;
-
-bool IsUtf8(const std::string& text) {
-  UErrorCode error = U_ZERO_ERROR;
-  u_strFromUTF8(nullptr, 0, nullptr, text.data(), static_cast<int32_t>(text.size()), &error);
-  return error != U_INVALID_CHAR_FOUND;
-}
 
 // Finds the input that a key means. Spellings that several inputs share mean none of them.
 class KeyMatcher {

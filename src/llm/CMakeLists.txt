@@ -3,7 +3,6 @@ add_subdirectory(runtime)
 parley_layer(llm
   SOURCES
     answer_text.cc call_control.cc call_queue.cc candidate_writer.cc conversation.cc decode.cc
-    decode_options.cc engine.cc guesser.cc guide.cc logit_kernels.cc operations.cc sampler.cc
-    score.cc session.cc
+    decode_options.cc engine.cc guesser.cc guide.cc operations.cc sampler.cc score.cc session.cc
   PUBLIC parley_base parley_llm_runtime parley_text
-  PRIVATE parley_highway)
+  PRIVATE parley_transformer)

@@ -11,8 +11,6 @@
 
 namespace parley::llm {
 
-bool IsUtf8(std::string_view text);
-
 // A place where the first `tokens` tokens stand for exactly the first `bytes` bytes of a text.
 struct Seam {
   size_t tokens = 0;

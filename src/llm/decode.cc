@@ -13,8 +13,8 @@
 #include "llm/candidate_writer.h"
 #include "llm/decode_options.h"
 #include "llm/guesser.h"
-#include "llm/logit_kernels.h"
 #include "llm/operations.h"
+#include "transformer/logit_kernels.h"
 
 namespace parley::llm {
 namespace {
@@ -174,7 +174,8 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
     job.outputs = 1;
     job.on_logits = [&chain, size = model_.sampled_tokens](int, std::span<float> logits) {
       logits = logits.first(std::min(size, logits.size()));
-      chain.guesses.push_back(static_cast<TokenId>(IndexOf(logits, CleanAndMax(logits))));
+      chain.guesses.push_back(
+          static_cast<TokenId>(transformer::IndexOf(logits, transformer::CleanAndMax(logits))));
     };
     job.done = [self = shared_from_this(), &chain, count](const absl::StatusOr<JobReport>& report) {
       // The answer goes on without a draft model whose context is too short.

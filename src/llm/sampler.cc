@@ -7,10 +7,17 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
-#include "llm/logit_kernels.h"
+#include "transformer/logit_kernels.h"
 
 namespace parley::llm {
 namespace {
+
+using transformer::ApplyMask;
+using transformer::CleanAndMax;
+using transformer::CollectFrom;
+using transformer::Exponentiate;
+using transformer::IndexOf;
+using transformer::Weighted;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kGreedyBelow = 1e-5F;

@@ -45,6 +45,17 @@ struct Matrix {
   size_t start = 0;
   int rows = 0;
   int width = 0;
+  // From a row to the next, if that is not the width. Only for the inputs of Project, Memorize and
+  // AttendMemory, whose rows may then overlap or be some columns of a wider matrix.
+  int stride = 0;
+
+  Matrix SomeRows(int first, int count) const {
+    return {buffer, start + size_t{1} * first * step(), count, width, stride};
+  }
+  Matrix SomeColumns(int first, int count) const {
+    return {buffer, start + first, rows, count, step()};
+  }
+  int step() const { return stride == 0 ? width : stride; }
 };
 
 // Applied to an op's result in the order of the fields. Vectors have one value a column.
@@ -90,11 +101,16 @@ class Queue {
                      const Matrix& out) = 0;
   virtual void Project(const Matrix& in, const Projection& op, const Matrix& out) = 0;
   // out += norm(in). It overwrites `in`.
-  virtual void AddNormalized(const Matrix& in, const RmsNorm& norm, const Matrix& out) = 0;
+  virtual void AddNormalized(const Matrix& in, const Norm& norm, const Matrix& out) = 0;
+  virtual void Normalize(const Matrix& rows, const Norm& norm) = 0;
   // A row of `in` has all queries, keys and values, in that order, and is overwritten. All segments
   // store their keys and values before any attends.
   virtual void Attend(const Matrix& in, const Attention& op, const Matrix& out) = 0;
   virtual void CopyPage(KvPages& pages, int from, int to) = 0;
+  // Replaces what the memory holds. Both matrices have a row for each of its positions.
+  virtual void Memorize(const Matrix& keys, const Matrix& values, Memory& memory) = 0;
+  virtual void AttendMemory(const Matrix& queries, const MemoryAttention& op,
+                            const Matrix& out) = 0;
 };
 
 // Thread-safe.
@@ -113,6 +129,7 @@ class Device {
 
   virtual size_t PageBytes(const KvShape& shape) const = 0;
   virtual std::unique_ptr<KvPages> AllocatePages(const KvShape& shape, int pages) const = 0;
+  virtual std::unique_ptr<Memory> AllocateMemory(const MemoryShape& shape) const = 0;
 
   // The ops for transformers are shared among `threads`, if given, which must outlive the queue.
   virtual std::unique_ptr<Queue> NewSharedQueue(Parallel* threads) const = 0;

@@ -3,6 +3,7 @@
 #include <regex>
 #include <set>
 
+#include "base/utf8.h"
 #include "llm/answer_text.h"
 #include "session/rig.h"
 #include "support/random.h"
@@ -28,7 +29,7 @@ class Answers : public FakeModel {
     std::vector<Candidate> joined(options.candidates);
     Answer answer = Must(Generate(*session, "Hi", options, [&](const Candidate& piece) {
       Candidate& whole = joined.at(piece.index);
-      EXPECT_TRUE(llm::IsUtf8(piece.text));
+      EXPECT_TRUE(IsUtf8(piece.text));
       EXPECT_EQ(whole.finish_reason, FinishReason::kNone);
       EXPECT_EQ(piece.scores.size(), options.log_probabilities ? piece.tokens.size() : 0);
       whole.text += piece.text;

@@ -165,13 +165,18 @@ struct Tally final : nn::Device {
     void Project(const nn::Matrix&, const nn::Projection&, const nn::Matrix&) override {
       ++tally.others;
     }
-    void AddNormalized(const nn::Matrix&, const nn::RmsNorm&, const nn::Matrix&) override {
+    void AddNormalized(const nn::Matrix&, const nn::Norm&, const nn::Matrix&) override {
       ++tally.others;
     }
     void Attend(const nn::Matrix&, const nn::Attention&, const nn::Matrix&) override {
       ++tally.others;
     }
     void CopyPage(nn::KvPages&, int, int) override { ++tally.others; }
+    void Normalize(const nn::Matrix&, const nn::Norm&) override { ++tally.others; }
+    void Memorize(const nn::Matrix&, const nn::Matrix&, nn::Memory&) override { ++tally.others; }
+    void AttendMemory(const nn::Matrix&, const nn::MemoryAttention&, const nn::Matrix&) override {
+      ++tally.others;
+    }
     const Tally& tally;
   };
 
@@ -185,6 +190,9 @@ struct Tally final : nn::Device {
   std::unique_ptr<nn::Weights> Adopt(const nn::TiledMatrix&) const override { return nullptr; }
   size_t PageBytes(const nn::KvShape&) const override { return 0; }
   std::unique_ptr<nn::KvPages> AllocatePages(const nn::KvShape&, int) const override {
+    return nullptr;
+  }
+  std::unique_ptr<nn::Memory> AllocateMemory(const nn::MemoryShape&) const override {
     return nullptr;
   }
   std::unique_ptr<nn::Queue> NewSharedQueue(nn::Parallel*) const override {

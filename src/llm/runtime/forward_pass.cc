@@ -22,10 +22,6 @@ nn::Matrix ForwardPass::RowsOf(const std::unique_ptr<nn::Buffer>& buffer, int wi
   return {.buffer = buffer.get(), .rows = static_cast<int>(batch_->tokens.size()), .width = width};
 }
 
-nn::RmsNorm ForwardPass::Norm(const ModelWeights::Norm& weights) const {
-  return {weights.get(), model_.norm_epsilon};
-}
-
 void ForwardPass::Begin(const Batch& batch) {
   batch_ = &batch;
   next_layer_ = 0;
@@ -58,18 +54,15 @@ void ForwardPass::RunLayer(int index) {
   const nn::Matrix stream = RowsOf(stream_, model_.hidden_size);
   const nn::Matrix heads = RowsOf(wide_, model_.query_size() + 2 * model_.kv_size());
   const nn::Matrix attended = RowsOf(attended_, model_.query_size());
-  queue_->Project(stream,
-                  {Norm(layer.attention_norm), layer.query_key_value.matrix.get(),
-                   layer.query_key_value.bias.get()},
-                  heads);
+  queue_->Project(stream, layer.query_key_value.After(layer.attention_norm), heads);
   queue_->Attend(heads,
                  {.pages = &pages_,
                   .layer = index,
                   .query_heads = model_.heads,
                   .scale = model_.attention_scale,
                   .window = model_.layers[index].window,
-                  .query_norm = Norm(layer.query_norm),
-                  .key_norm = Norm(layer.key_norm),
+                  .query_norm = layer.query_norm.op(),
+                  .key_norm = layer.key_norm.op(),
                   .rotations = rotations_[model_.layers[index].rotary].get(),
                   .segments = batch_->segments},
                  attended);
@@ -78,26 +71,21 @@ void ForwardPass::RunLayer(int index) {
   AddToStream(attended, layer.attended, layer.attended_norm);
 
   const nn::Matrix gated = RowsOf(wide_, model_.inner_size);
-  queue_->Project(
-      stream,
-      {Norm(layer.feed_norm), layer.gate_and_up.matrix.get(), layer.gate_and_up.bias.get(),
-       model_.gelu ? nn::Finish::kGeluGate : nn::Finish::kSiluGate},
-      gated);
+  const nn::Finish gate = model_.gelu ? nn::Finish::kGeluGate : nn::Finish::kSiluGate;
+  queue_->Project(stream, layer.gate_and_up.After(layer.feed_norm, gate), gated);
   AddToStream(gated, layer.down, layer.fed_norm);
 }
 
 void ForwardPass::AddToStream(const nn::Matrix& in, const ModelWeights::Linear& linear,
                               const ModelWeights::Norm& norm) {
   const nn::Matrix stream = RowsOf(stream_, model_.hidden_size);
-  nn::Projection projection{.weights = linear.matrix.get(), .bias = linear.bias.get()};
-  if (norm == nullptr) {
-    projection.finish = nn::Finish::kAdd;
-    queue_->Project(in, projection, stream);
+  if (norm.weights == nullptr) {
+    queue_->Project(in, linear.With(nn::Finish::kAdd), stream);
     return;
   }
   const nn::Matrix added = RowsOf(added_, model_.hidden_size);
-  queue_->Project(in, projection, added);
-  queue_->AddNormalized(added, Norm(norm), stream);
+  queue_->Project(in, linear.With(nn::Finish::kStore), added);
+  queue_->AddNormalized(added, norm.op(), stream);
 }
 
 void ForwardPass::RunHead() {
@@ -111,7 +99,7 @@ void ForwardPass::RunHead() {
   queue_->CopyAll(copies);
   const int rows = static_cast<int>(copies.size());
   queue_->Project({added_.get(), 0, rows, model_.hidden_size},
-                  {Norm(weights_.final_norm), &weights_.head()},
+                  {weights_.final_norm.op(), &weights_.head()},
                   {logits_.get(), 0, rows, model_.vocabulary_size});
 }
 

@@ -42,7 +42,6 @@ class ForwardPass {
                    const ModelWeights::Norm& norm);
   void RunHead();
   nn::Matrix RowsOf(const std::unique_ptr<nn::Buffer>& buffer, int width) const;
-  nn::RmsNorm Norm(const ModelWeights::Norm& weights) const;
 
   const Architecture& model_;
   const ModelWeights& weights_;

@@ -3,9 +3,11 @@
 #include <span>
 #include <vector>
 
-#include "llm/runtime/model_config.h"
+#include "transformer/model_config.h"
 
 namespace parley::llm {
+
+using transformer::ModelConfig;
 
 // Rotary position embeddings.
 struct Rotary {

@@ -11,8 +11,8 @@
 #include "base/status_macros.h"
 #include "llm/runtime/forward_pass.h"
 #include "llm/runtime/slice_planner.h"
-#include "llm/runtime/team.h"
 #include "nn/cpu/cpu_device.h"
+#include "transformer/team.h"
 
 namespace parley::llm {
 namespace {
@@ -174,7 +174,7 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
   bool running_ = false;           // guarded by mutex_
 
   // These belong to the running task.
-  Team team_;
+  transformer::Team team_;
   std::optional<PageCache> cache_;
   ForwardPass pass_;
   std::list<WaitingJob> jobs_;
@@ -209,11 +209,6 @@ absl::Status AllocateCache(const RuntimeOptions& options, const nn::Device& devi
   return absl::OkStatus();
 }
 
-nn::TileFormat FormatOf(Precision precision) {
-  if (precision == Precision::kFp32) return nn::TileFormat::kFp32;
-  return precision == Precision::kInt4 ? nn::TileFormat::kInt4 : nn::TileFormat::kInt8;
-}
-
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Runtime>> LoadRuntime(const std::filesystem::path& folder,
@@ -223,19 +218,14 @@ absl::StatusOr<std::shared_ptr<Runtime>> LoadRuntime(const std::filesystem::path
   LoadedModel model;
   PARLEY_ASSIGN_OR_RETURN(model.architecture, ReadArchitecture(folder / "config.json"));
   PARLEY_ASSIGN_OR_RETURN(
-      model.weights,
-      ModelWeights::Load(folder, model.architecture,
-                         {FormatOf(options.precision), options.cache_dir}, device, executor));
-  model.info = {
-      .architecture = model.architecture.name,
-      .precision = options.precision == Precision::kAuto ? Precision::kInt8 : options.precision,
-      .vocabulary_size = model.architecture.vocabulary_size,
-      .parameters = model.weights->parameters,
-      .weight_bytes = model.weights->step_bytes};
-  if (const absl::Status& stored = model.weights->storage.stored(); !stored.ok()) {
-    model.info.notes.push_back(
-        absl::StrCat("the weights will be quantized again at each load: ", stored.message()));
-  }
+      model.weights, ModelWeights::Load(folder, model.architecture,
+                                        {options.precision, options.cache_dir}, device, executor));
+  model.info = {.architecture = model.architecture.name,
+                .precision = model.weights->storage.precision,
+                .vocabulary_size = model.architecture.vocabulary_size,
+                .parameters = model.weights->storage.parameters,
+                .weight_bytes = model.weights->step_bytes,
+                .notes = model.weights->storage.Notes()};
   PARLEY_RETURN_IF_ERROR(AllocateCache(options, device, model));
   return std::make_shared<Scheduler>(std::move(model), device, options, executor);
 } catch (const std::bad_alloc&) {

@@ -64,11 +64,17 @@ HWY_INLINE void StoreFloats(std::span<const float> from, Element* to) {
   });
 }
 
-HWY_INLINE void NormalizeAndRotate(std::span<float> head, const RmsNorm& norm, const float* cosines,
+HWY_INLINE void NormalizeAndRotate(std::span<float> head, const Norm& norm, const float* cosines,
                                    float scale) {
-  if (norm.weights != nullptr) ApplyRmsNorm(head, Data(norm.weights), norm.epsilon, head.data());
-  const size_t half = head.size() / 2;
+  if (norm.weights != nullptr) ApplyNorm(head, norm, head.data());
   const Vector factor = hn::Set(Floats(), scale);
+  if (cosines == nullptr) {
+    ForEachPiece(head.size(), [&](auto piece) HWY_ATTR {
+      piece.Store(hn::Mul(piece.Load(head.data()), factor), head.data());
+    });
+    return;
+  }
+  const size_t half = head.size() / 2;
   ForEachPiece(half, [&](auto piece) HWY_ATTR {
     const Vector cosine = hn::Mul(piece.Load(cosines), factor);
     const Vector sine = hn::Mul(piece.Load(cosines + half), factor);
@@ -90,7 +96,7 @@ void PrepareRows(const Task& task, const Part& part) {
   for (int i = part.first; i < part.first + part.count; ++i) {
     const int row = part.segment->first_row + i;
     const int position = part.segment->position + i;
-    const float* cosines = Data(op.rotations) + row * size;
+    const float* cosines = op.rotations == nullptr ? nullptr : Data(op.rotations) + row * size;
     const auto head = [&](int index) { return Row(task.in, row).subspan(index * size, size); };
     for (int h = 0; h < op.query_heads; ++h) {
       NormalizeAndRotate(head(h), op.query_norm, cosines, op.scale);

@@ -21,8 +21,8 @@ inline const float* Data(const Buffer* buffer) {
 inline float* Data(Buffer* buffer) { return static_cast<CpuBuffer*>(buffer)->values.data(); }
 
 inline std::span<float> Row(const Matrix& matrix, int index) {
-  const auto width = static_cast<size_t>(matrix.width);
-  return {Data(matrix.buffer) + matrix.start + index * width, width};
+  return {Data(matrix.buffer) + matrix.start + size_t{1} * index * matrix.step(),
+          static_cast<size_t>(matrix.width)};
 }
 
 }  // namespace parley::nn::cpu

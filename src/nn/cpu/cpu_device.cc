@@ -11,6 +11,7 @@
 #include "nn/cpu/cpu_buffer.h"
 #include "nn/cpu/kv_pages.h"
 #include "nn/cpu/matmul.h"
+#include "nn/cpu/memory.h"
 #include "nn/cpu/projection.h"
 #include "nn/cpu/row_kernels.h"
 
@@ -143,9 +144,11 @@ class CpuQueue final : public Queue {
     cpu::Project({in, op, weights, out, threads_, projection_inputs_});
   }
 
-  void AddNormalized(const Matrix& in, const RmsNorm& norm, const Matrix& out) override {
+  void AddNormalized(const Matrix& in, const Norm& norm, const Matrix& out) override {
     cpu::AddNormalized(in, norm, out);
   }
+
+  void Normalize(const Matrix& rows, const Norm& norm) override { cpu::Normalize(rows, norm); }
 
   void Attend(const Matrix& in, const Attention& op, const Matrix& out) override {
     cpu::Attend(in, op, out, threads_);
@@ -153,6 +156,14 @@ class CpuQueue final : public Queue {
 
   void CopyPage(KvPages& pages, int from, int to) override {
     static_cast<cpu::CpuKvPages&>(pages).Copy(from, to);
+  }
+
+  void Memorize(const Matrix& keys, const Matrix& values, Memory& memory) override {
+    cpu::Memorize(keys, values, static_cast<cpu::CpuMemory&>(memory), threads_);
+  }
+
+  void AttendMemory(const Matrix& queries, const MemoryAttention& op, const Matrix& out) override {
+    cpu::AttendMemory(queries, op, out, threads_);
   }
 
  private:
@@ -221,6 +232,9 @@ class Cpu final : public Device {
   }
   std::unique_ptr<KvPages> AllocatePages(const KvShape& shape, int pages) const override {
     return std::make_unique<cpu::CpuKvPages>(shape, pages);
+  }
+  std::unique_ptr<Memory> AllocateMemory(const MemoryShape& shape) const override {
+    return std::make_unique<cpu::CpuMemory>(shape);
   }
   std::unique_ptr<Queue> NewSharedQueue(Parallel* threads) const override {
     return std::make_unique<CpuQueue>(threads);

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "nn/cpu/cpu_buffer.h"
-#include "nn/cpu/matmul.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "nn/cpu/projection.cc"
@@ -21,11 +20,26 @@ namespace {
 // Below this, handing a part to another thread costs more than it saves.
 constexpr size_t kMinPartBytes = 16 << 10;
 
+// x times the normal distribution at x, whose tail is Abramowitz and Stegun's 7.1.26.
+HWY_INLINE Vector ExactGelu(Vector x) {
+  const Floats d;
+  const Vector size = hn::Abs(x);
+  const Vector t =
+      hn::Div(hn::Set(d, 1), hn::MulAdd(size, hn::Set(d, 0.231641888F), hn::Set(d, 1)));
+  Vector tail = hn::MulAdd(t, hn::Set(d, 0.530702714F), hn::Set(d, -0.726576013F));
+  tail = hn::MulAdd(tail, t, hn::Set(d, 0.710706871F));
+  tail = hn::MulAdd(tail, t, hn::Set(d, -0.142248368F));
+  tail = hn::MulAdd(tail, t, hn::Set(d, 0.127414796F));
+  tail = hn::Mul(hn::Mul(tail, t), QuickExp(hn::Mul(hn::Mul(x, x), hn::Set(d, -0.5F))));
+  return hn::NegMulAdd(size, tail, hn::ZeroIfNegative(x));
+}
+
 template <Finish kFinish>
-HWY_INLINE Vector Gate(Vector x) {
+HWY_INLINE Vector Activate(Vector x) {
+  if constexpr (kFinish == Finish::kGelu) return ExactGelu(x);
   const Floats d;
   Vector slope = hn::Set(d, -1);
-  if constexpr (kFinish == Finish::kGeluGate) {  // the tanh form, as a sigmoid
+  if constexpr (kFinish != Finish::kSiluGate) {  // GELU's tanh form, as a sigmoid
     slope = hn::MulAdd(hn::Mul(x, x), hn::Set(d, -0.0713548163F), hn::Set(d, -1.59576912F));
   }
   return hn::Div(x, hn::Add(hn::Set(d, 1), QuickExp(hn::Mul(x, slope))));
@@ -46,9 +60,12 @@ HWY_FLATTEN void FinishTile(const ProjectionTask& task, int tile, int first_row,
       const float* own = sums + row * kTileOutputs;
       Vector x = hn::Add(piece.Load(own), piece.Load(bias));
       if constexpr (kGated) {
-        x = hn::Mul(Gate<kFinish>(x), hn::Add(piece.Load(own + kWidth), piece.Load(bias + kWidth)));
+        x = hn::Mul(Activate<kFinish>(x),
+                    hn::Add(piece.Load(own + kWidth), piece.Load(bias + kWidth)));
       } else if constexpr (kFinish == Finish::kAdd) {
         x = hn::Add(x, piece.Load(out + row * stride));
+      } else if constexpr (kFinish != Finish::kStore) {
+        x = Activate<kFinish>(x);
       }
       piece.Store(x, out + row * stride);
     }
@@ -56,8 +73,9 @@ HWY_FLATTEN void FinishTile(const ProjectionTask& task, int tile, int first_row,
 }
 
 // In the order of Finish.
-constexpr std::array kFinishers = {FinishTile<Finish::kStore>, FinishTile<Finish::kAdd>,
-                                   FinishTile<Finish::kSiluGate>, FinishTile<Finish::kGeluGate>};
+constexpr std::array kFinishers = {FinishTile<Finish::kStore>,    FinishTile<Finish::kAdd>,
+                                   FinishTile<Finish::kSiluGate>, FinishTile<Finish::kGeluGate>,
+                                   FinishTile<Finish::kGelu>,     FinishTile<Finish::kGeluTanh>};
 
 // Normalizes and quantizes one band of rows.
 template <typename Kernel>
@@ -70,8 +88,8 @@ void PrepareBand(const ProjectionTask& task, int band, typename Kernel::Input* i
   for (int row = 0; row < rows; ++row) {
     const std::span<const float> in = Row(task.in, band * kBandRows + row);
     const float* values = padded.data();
-    if (const RmsNorm& norm = task.op.norm; norm.weights != nullptr) {
-      ApplyRmsNorm(in, Data(norm.weights), norm.epsilon, padded.data());
+    if (const Norm& norm = task.op.norm; norm.weights != nullptr) {
+      ApplyNorm(in, norm, padded.data());
     } else if (in.size() % Kernel::kGroup != 0) {
       std::ranges::copy(in, padded.begin());
     } else {
@@ -131,29 +149,22 @@ void ProjectWith(const ProjectionTask& task) {
   });
 }
 
-template <TileFormat kFormat>
-void ProjectQuantized(const ProjectionTask& task) {
-  if constexpr (kMayHaveVnni) {
-    static const bool has_vnni = HasExactInt8Sums() && HasVnni();
-    if (has_vnni) {
-      ProjectWith<QuantizedKernel<kFormat, VnniDot>>(task);
-      return;
-    }
-  }
-  ProjectWith<QuantizedKernel<kFormat, WideDot>>(task);
-}
-
 void Project(const ProjectionTask& task) {
-  if (task.weights.format == TileFormat::kFp32) ProjectWith<FloatKernel>(task);
-  if (task.weights.format == TileFormat::kInt8) ProjectQuantized<TileFormat::kInt8>(task);
-  if (task.weights.format == TileFormat::kInt4) ProjectQuantized<TileFormat::kInt4>(task);
+  const auto run = [&]<typename Kernel>(Kernel) { ProjectWith<Kernel>(task); };
+  if (task.weights.format == TileFormat::kFp32) run(FloatKernel());
+  if (task.weights.format == TileFormat::kInt8) WithQuantizedKernel<TileFormat::kInt8>(run);
+  if (task.weights.format == TileFormat::kInt4) WithQuantizedKernel<TileFormat::kInt4>(run);
 }
 
-void AddNormalized(const Matrix& in, const RmsNorm& norm, const Matrix& out) {
+void Normalize(const Matrix& rows, const Norm& norm) {
+  for (int i = 0; i < rows.rows; ++i) ApplyNorm(Row(rows, i), norm, Row(rows, i).data());
+}
+
+void AddNormalized(const Matrix& in, const Norm& norm, const Matrix& out) {
   for (int i = 0; i < in.rows; ++i) {
     const std::span<float> row = Row(in, i);
     float* const sum = Row(out, i).data();
-    ApplyRmsNorm(row, Data(norm.weights), norm.epsilon, row.data());
+    ApplyNorm(row, norm, row.data());
     ForEachPiece(row.size(), [&](auto piece) HWY_ATTR {
       piece.Store(hn::Add(piece.Load(sum), piece.Load(row.data())), sum);
     });
@@ -168,11 +179,16 @@ HWY_AFTER_NAMESPACE();
 namespace parley::nn::cpu {
 
 HWY_EXPORT(Project);
+HWY_EXPORT(Normalize);
 HWY_EXPORT(AddNormalized);
 
 void Project(const ProjectionTask& task) { HWY_DYNAMIC_DISPATCH(Project)(task); }
 
-void AddNormalized(const Matrix& in, const RmsNorm& norm, const Matrix& out) {
+void Normalize(const Matrix& rows, const Norm& norm) {
+  HWY_DYNAMIC_DISPATCH(Normalize)(rows, norm);
+}
+
+void AddNormalized(const Matrix& in, const Norm& norm, const Matrix& out) {
   HWY_DYNAMIC_DISPATCH(AddNormalized)(in, norm, out);
 }
 

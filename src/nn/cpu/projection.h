@@ -23,7 +23,9 @@ struct ProjectionTask {
 
 void Project(const ProjectionTask& task);
 
+void Normalize(const Matrix& rows, const Norm& norm);
+
 // Adds the normalized rows to `out`, and overwrites `in`.
-void AddNormalized(const Matrix& in, const RmsNorm& norm, const Matrix& out);
+void AddNormalized(const Matrix& in, const Norm& norm, const Matrix& out);
 
 }  // namespace parley::nn::cpu

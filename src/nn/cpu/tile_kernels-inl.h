@@ -13,6 +13,7 @@
 #include <array>
 #include <cstring>
 
+#include "nn/cpu/matmul.h"
 #include "nn/cpu/vector_math-inl.h"
 #include "nn/tiled_matrix.h"
 
@@ -248,10 +249,24 @@ struct FloatKernel {
   }
 };
 
-// `sums` is [row][output]. A band that streams is the tile's only one.
+// Calls body(kernel) with the fastest kernel that this processor has for the format.
+template <TileFormat kFormat, typename Body>
+void WithQuantizedKernel(const Body& body) {
+  if constexpr (kMayHaveVnni) {
+    static const bool has_vnni = HasExactInt8Sums() && HasVnni();
+    if (has_vnni) {
+      body(QuantizedKernel<kFormat, VnniDot>());
+      return;
+    }
+  }
+  body(QuantizedKernel<kFormat, WideDot>());
+}
+
+// `sums` is [row][output], with rows `stride` apart. A band that streams is the tile's only one.
 template <typename Kernel, int kRows, bool kStreams>
 HWY_NOINLINE void MultiplyBand(const std::byte* tile, const typename Kernel::Input* band,
-                               int groups, Prefetch ahead, float* sums) {
+                               int groups, Prefetch ahead, float* sums,
+                               size_t stride = kTileOutputs) {
   constexpr int kVectors = VectorsFor(kRows);
   for (int first = 0; first < kTileOutputs; first += kVectors * kLanes, ahead.lines = 0) {
     Vector totals[kRows][kVectors];
@@ -266,7 +281,7 @@ HWY_NOINLINE void MultiplyBand(const std::byte* tile, const typename Kernel::Inp
 #pragma GCC unroll 16
     for (int i = 0; i < kRows * kVectors; ++i) {
       hn::Store(totals[i / kVectors][i % kVectors], Floats(),
-                sums + i / kVectors * kTileOutputs + first + i % kVectors * kLanes);
+                sums + i / kVectors * stride + first + i % kVectors * kLanes);
     }
   }
 }

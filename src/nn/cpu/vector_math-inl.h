@@ -12,6 +12,8 @@
 #include <span>
 #include <utility>
 
+#include "nn/cpu/cpu_buffer.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace parley::nn::cpu::HWY_NAMESPACE {
 
@@ -52,21 +54,34 @@ HWY_INLINE void ForEachPiece(size_t size, Body body) {
   if (i < size) body(Piece<false>{i, size - i});
 }
 
-HWY_INLINE float MeanSquare(std::span<const float> row) {
+HWY_INLINE float Mean(std::span<const float> row) {
+  Vector sum = hn::Zero(Floats());
+  ForEachPiece(row.size(),
+               [&](auto piece) HWY_ATTR { sum = hn::Add(sum, piece.Load(row.data())); });
+  return hn::ReduceSum(Floats(), sum) / static_cast<float>(row.size());
+}
+
+HWY_INLINE float MeanSquare(std::span<const float> row, float centre = 0) {
+  const Vector middle = hn::Set(Floats(), centre);
   Vector squares = hn::Zero(Floats());
   ForEachPiece(row.size(), [&](auto piece) HWY_ATTR {
-    const Vector x = piece.Load(row.data());
+    const Vector x = hn::Sub(piece.LoadOr(row.data(), middle), middle);
     squares = hn::MulAdd(x, x, squares);
   });
   return hn::ReduceSum(Floats(), squares) / static_cast<float>(row.size());
 }
 
-// See RmsNorm. `out` may be the row itself.
-HWY_INLINE void ApplyRmsNorm(std::span<const float> row, const float* weights, float epsilon,
-                             float* out) {
-  const Vector factor = hn::Set(Floats(), 1 / std::sqrt(MeanSquare(row) + epsilon));
+// `out` may be the row itself.
+HWY_INLINE void ApplyNorm(std::span<const float> row, const Norm& norm, float* out) {
+  const float* const weights = Data(norm.weights);
+  const float* const bias = Data(norm.bias);
+  const float centre = bias == nullptr ? 0 : Mean(row);
+  const Vector middle = hn::Set(Floats(), centre);
+  const Vector factor = hn::Set(Floats(), 1 / std::sqrt(MeanSquare(row, centre) + norm.epsilon));
   ForEachPiece(row.size(), [&](auto piece) HWY_ATTR {
-    piece.Store(hn::Mul(hn::Mul(piece.Load(row.data()), factor), piece.Load(weights)), out);
+    const Vector x =
+        hn::Mul(hn::Mul(hn::Sub(piece.Load(row.data()), middle), factor), piece.Load(weights));
+    piece.Store(bias == nullptr ? x : hn::Add(x, piece.Load(bias)), out);
   });
 }
 

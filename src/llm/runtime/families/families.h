@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "llm/runtime/architecture.h"
-#include "llm/runtime/model_config.h"
+#include "transformer/model_config.h"
 
 namespace parley::llm {
 

@@ -6,7 +6,7 @@
 #include "base/executor.h"
 #include "nn/parallel.h"
 
-namespace parley::llm {
+namespace parley::transformer {
 
 // Lends the pool's idle workers to one task. An op takes microseconds, so between ops they spin
 // instead of sleeping. Each leaves as soon as any other task waits, and no op waits for a worker
@@ -45,4 +45,4 @@ class Team final : public nn::Parallel {
   const std::shared_ptr<Board> board_ = std::make_shared<Board>();
 };
 
-}  // namespace parley::llm
+}  // namespace parley::transformer

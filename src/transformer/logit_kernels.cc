@@ -1,16 +1,16 @@
-#include "llm/logit_kernels.h"
+#include "transformer/logit_kernels.h"
 
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "llm/logit_kernels.cc"
+#define HWY_TARGET_INCLUDE "transformer/logit_kernels.cc"
 #include <hwy/foreach_target.h>
 // foreach_target.h must come first.
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace parley::llm::HWY_NAMESPACE {
+namespace parley::transformer::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -91,17 +91,17 @@ void CollectFrom(std::span<const float> values, float threshold, std::vector<Wei
       continue;
     }
     for (size_t i = start; i < end; ++i) {
-      if (values[i] >= threshold) out.push_back({values[i], static_cast<TokenId>(i)});
+      if (values[i] >= threshold) out.push_back({values[i], static_cast<int32_t>(i)});
     }
   }
 }
 
 }  // namespace
-}  // namespace parley::llm::HWY_NAMESPACE
+}  // namespace parley::transformer::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace parley::llm {
+namespace parley::transformer {
 
 HWY_EXPORT(CleanAndMax);
 HWY_EXPORT(IndexOf);
@@ -127,5 +127,5 @@ void CollectFrom(std::span<const float> values, float threshold, std::vector<Wei
   HWY_DYNAMIC_DISPATCH(CollectFrom)(values, threshold, out);
 }
 
-}  // namespace parley::llm
+}  // namespace parley::transformer
 #endif

@@ -1,9 +1,9 @@
-#include "llm/runtime/team.h"
+#include "transformer/team.h"
 
 #include <new>
 #include <thread>
 
-namespace parley::llm {
+namespace parley::transformer {
 namespace {
 
 // Now and then it lets the system run another thread, which may be the one that it waits for.
@@ -64,4 +64,4 @@ void Team::Run(int count, Part part, const void* body) {
   if (board.failed && board.failed.exchange(false)) throw std::bad_alloc();
 }
 
-}  // namespace parley::llm
+}  // namespace parley::transformer

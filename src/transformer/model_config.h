@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace parley::llm {
+namespace parley::transformer {
 
 // An object of config.json. A key that is null counts as absent. A fault is kept for status(), and
 // reading goes on with a harmless value, so that a family reads like a list of facts.
@@ -27,6 +27,10 @@ class ModelConfig {
   bool Flag(const std::string& key, bool fallback) const;
   std::string Text(const std::string& key, const std::string& fallback) const;
   std::vector<std::string> Texts(const std::string& key) const;
+  // A list of whole numbers from 0 to `most`, or of such lists, which are joined.
+  std::vector<int> Integers(const std::string& key, int most) const;
+  std::vector<double> Numbers(const std::string& key) const;
+  std::vector<std::string> Keys() const;
   // Empty if absent.
   ModelConfig Object(const std::string& key) const;
 
@@ -47,4 +51,4 @@ class ModelConfig {
   const nlohmann::json* object_;  // may be null
 };
 
-}  // namespace parley::llm
+}  // namespace parley::transformer

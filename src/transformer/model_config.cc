@@ -1,4 +1,4 @@
-#include "llm/runtime/model_config.h"
+#include "transformer/model_config.h"
 
 #include <nlohmann/json.hpp>
 
@@ -6,7 +6,7 @@
 #include "base/status_macros.h"
 #include "base/text_lines.h"
 
-namespace parley::llm {
+namespace parley::transformer {
 namespace {
 
 constexpr size_t kMaxConfigBytes = 4 << 20;
@@ -82,6 +82,43 @@ std::vector<std::string> ModelConfig::Texts(const std::string& key) const {
   return texts;
 }
 
+std::vector<int> ModelConfig::Integers(const std::string& key, int most) const {
+  std::vector<int> numbers;
+  const nlohmann::json* value = Find(key);
+  if (value == nullptr) return numbers;
+  bool valid = value->is_array();
+  for (const nlohmann::json& inner : *value) {
+    // To iterate over a number gives that number.
+    for (const nlohmann::json& item : inner) {
+      valid = valid && item.is_number_integer() && item >= 0 && item <= most;
+      if (valid) numbers.push_back(item.get<int>());
+    }
+  }
+  if (valid) return numbers;
+  Refuse(key, absl::StrCat("must be a list of whole numbers from 0 to ", most));
+  return {};
+}
+
+std::vector<double> ModelConfig::Numbers(const std::string& key) const {
+  std::vector<double> numbers;
+  const nlohmann::json* value = Find(key);
+  if (value == nullptr) return numbers;
+  for (const nlohmann::json& item : *value) {
+    if (item.is_number()) numbers.push_back(item.get<double>());
+  }
+  if (!value->is_array() || numbers.size() != value->size()) {
+    Refuse(key, "must be a list of numbers");
+  }
+  return numbers;
+}
+
+std::vector<std::string> ModelConfig::Keys() const {
+  std::vector<std::string> keys;
+  if (object_ == nullptr) return keys;
+  for (const auto& item : object_->items()) keys.push_back(item.key());
+  return keys;
+}
+
 ModelConfig ModelConfig::Object(const std::string& key) const {
   const nlohmann::json* value = Find(key);
   if (value == nullptr || value->is_object()) return {file_, value};
@@ -102,4 +139,4 @@ void ModelConfig::Refuse(const std::string& key, const std::string& rule) const 
 
 absl::Status ModelConfig::status() const { return file_->status; }
 
-}  // namespace parley::llm
+}  // namespace parley::transformer

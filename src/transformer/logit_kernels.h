@@ -6,9 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "parley/generation.h"
-
-namespace parley::llm {
+namespace parley::transformer {
 
 // Turns NaN into minus infinity and plus infinity into a finite number, and returns the greatest.
 float CleanAndMax(std::span<float> values);
@@ -24,10 +22,10 @@ float Exponentiate(std::span<const float> values, float max, float scale, float*
 
 struct Weighted {
   float value;
-  TokenId id;
+  int32_t id;
 };
 
 // Replaces `out` with the values that reach `threshold`, in the order of their ids.
 void CollectFrom(std::span<const float> values, float threshold, std::vector<Weighted>& out);
 
-}  // namespace parley::llm
+}  // namespace parley::transformer

@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include "nn/cpu/cpu_buffer.h"
+#include "nn/cpu/memory.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "nn/cpu/memorize.cc"
+#include <hwy/foreach_target.h>
+// foreach_target.h must come first.
+#include "nn/cpu/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace parley::nn::cpu::HWY_NAMESPACE {
+namespace {
+
+using Words = hn::RebindToUnsigned<Floats>;
+constexpr int kInt8Group = GroupSize(TileFormat::kInt8);
+
+// The weights of one block, as [input][output].
+using Block = std::array<float, kInt8Group * kTileOutputs>;
+
+// TiledMatrix::PackTile for one block, a vector of outputs at a time.
+void PackInt8(const Block& block, std::byte* out) {
+  const Floats d;
+  const Words words;
+  for (int first = 0; first < kTileOutputs; first += kLanes) {
+    const auto weights = [&](int input) HWY_ATTR {
+      return hn::LoadU(d, &block[input * kTileOutputs + first]);
+    };
+    Vector largest = hn::Set(d, 1e-20F);
+    for (int input = 0; input < kInt8Group; ++input) {
+      largest = hn::Max(largest, hn::Abs(weights(input)));
+    }
+    const auto scale = hn::ShiftRight<16>(hn::Add(
+        hn::BitCast(words, hn::Mul(largest, hn::Set(d, 1.0F / 127))), hn::Set(words, 0xFFFF)));
+    const hn::Rebind<uint16_t, Floats> halves;
+    hn::StoreU(hn::TruncateTo(halves, scale), halves,
+               reinterpret_cast<uint16_t*>(out + LevelBytes(TileFormat::kInt8)) + first);
+    const Vector factor = hn::Div(hn::Set(d, 1), hn::BitCast(d, hn::ShiftLeft<16>(scale)));
+    for (int quad = 0; quad < kInt8Group / 4; ++quad) {
+      auto four = hn::Zero(words);
+      for (int i = 3; i >= 0; --i) {
+        const auto level =
+            hn::NearestInt(hn::MulAdd(weights(4 * quad + i), factor, hn::Set(d, 128)));
+        four = hn::Or(hn::ShiftLeft<8>(four), hn::BitCast(words, level));
+      }
+      hn::StoreU(four, words, reinterpret_cast<uint32_t*>(out) + quad * kTileOutputs + first);
+    }
+  }
+}
+
+void ColumnMeans(const Matrix& matrix, float* means) {
+  std::fill_n(means, matrix.width, 0.0F);
+  const Vector share = hn::Set(Floats(), 1.0F / static_cast<float>(matrix.rows));
+  for (int i = 0; i < matrix.rows; ++i) {
+    const float* row = Row(matrix, i).data();
+    ForEachPiece(matrix.width, [&](auto piece) HWY_ATTR {
+      piece.Store(hn::MulAdd(piece.Load(row), share, piece.Load(means)), means);
+    });
+  }
+}
+
+// fill(block, first output, outputs, first input, inputs) writes a block's weights.
+template <typename Fill>
+void PackBlock(const TiledMatrix& layout, int tile, int group, std::byte* out, const Fill& fill) {
+  const int size = GroupSize(layout.format);
+  const int outputs = std::min(kTileOutputs, layout.outputs - tile * kTileOutputs);
+  const int inputs = std::min(size, layout.inputs - group * size);
+  HWY_ALIGN Block block;  // NOLINT(*-member-init)
+  if (outputs < kTileOutputs || inputs < size) block.fill(0);
+  fill(block, tile * kTileOutputs, outputs, group * size, inputs);
+  out += tile * layout.tile_bytes() + group * BlockBytes(layout.format);
+  if (layout.format == TileFormat::kInt8) {
+    PackInt8(block, out);
+  } else {
+    std::memcpy(out, block.data(), LevelBytes(TileFormat::kFp32));
+  }
+}
+
+void PackKeys(const Matrix& keys, const float* means, int tile, CpuMemory& memory) {
+  for (int head = 0; head < memory.shape.heads; ++head) {
+    const auto fill = [&](Block& block, int position, int positions, int first, int count) {
+      const int column = head * memory.shape.head_size + first;
+      for (int p = 0; p < positions; ++p) {
+        const float* key = &Row(keys, position + p)[column];
+        for (int i = 0; i < count; ++i) block[i * kTileOutputs + p] = key[i] - means[column + i];
+      }
+    };
+    for (int group = 0; group < memory.keys.groups(); ++group) {
+      PackBlock(memory.keys, tile, group, memory.Keys(head), fill);
+    }
+  }
+}
+
+void PackValues(const Matrix& values, int group, CpuMemory& memory) {
+  for (int head = 0; head < memory.shape.heads; ++head) {
+    const auto fill = [&](Block& block, int first, int count, int position,
+                          int positions) HWY_ATTR {
+      const int column = head * memory.shape.head_size + first;
+      const float* means = &memory.value_means[column];
+      for (int p = 0; p < positions; ++p) {
+        const float* value = &Row(values, position + p)[column];
+        ForEachPiece(count, [&](auto piece) HWY_ATTR {
+          piece.Store(hn::Sub(piece.Load(value), piece.Load(means)), &block[p * kTileOutputs]);
+        });
+      }
+    };
+    for (int tile = 0; tile < memory.values.tiles(); ++tile) {
+      PackBlock(memory.values, tile, group, memory.Values(head), fill);
+    }
+  }
+}
+
+void Memorize(const Matrix& keys, const Matrix& values, CpuMemory& memory, Parallel& parallel) {
+  std::vector<float> key_means(keys.width);
+  parallel.For(2, [&](int part) {
+    ColumnMeans(part == 0 ? keys : values, (part == 0 ? key_means : memory.value_means).data());
+  });
+  const int tiles = memory.keys.tiles();
+  parallel.For(tiles + memory.values.groups(), [&](int part) {
+    if (part < tiles) {
+      PackKeys(keys, key_means.data(), part, memory);
+    } else {
+      PackValues(values, part - tiles, memory);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace parley::nn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace parley::nn::cpu {
+
+HWY_EXPORT(Memorize);
+
+void Memorize(const Matrix& keys, const Matrix& values, CpuMemory& memory, Parallel& parallel) {
+  HWY_DYNAMIC_DISPATCH(Memorize)(keys, values, memory, parallel);
+}
+
+}  // namespace parley::nn::cpu
+#endif

@@ -1,0 +1,195 @@
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "nn/cpu/cpu_buffer.h"
+#include "nn/cpu/memory.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "nn/cpu/memory_attention.cc"
+#include <hwy/foreach_target.h>
+// foreach_target.h must come first.
+#include "nn/cpu/tile_kernels-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace parley::nn::cpu::HWY_NAMESPACE {
+namespace {
+
+// A thread takes this many queries of one head, whose keys and values stay in its cache meanwhile.
+constexpr int kRowsInPart = 21 * kBandRows;
+// A row of scores is padded to whole tiles and groups.
+constexpr int kScoreStep = 64;
+
+// Some rows of a reader, for one head.
+struct Part {
+  const MemoryReader* reader;
+  int head;
+  int first;
+  int rows;
+};
+
+// Turns `count` scores into weights, with zeros up to `padded`, and gives their sum.
+HWY_INLINE float Exponentiate(float* scores, int count, int padded) {
+  const Floats d;
+  std::fill(scores + count, scores + padded, scores[0]);
+  Vector high = hn::Load(d, scores);
+  Vector other_high = high;
+  for (int i = 0; i < padded; i += 2 * kLanes) {
+    high = hn::Max(high, hn::Load(d, scores + i));
+    other_high = hn::Max(other_high, hn::Load(d, scores + i + kLanes));
+  }
+  high = hn::MaxOfLanes(d, hn::Max(high, other_high));
+  Vector sum = hn::Zero(d);
+  ForEachPiece(count, [&](auto piece) HWY_ATTR {
+    piece.Store(QuickExp(hn::Sub(piece.Load(scores), high)), scores);
+    sum = hn::Add(sum, piece.Load(scores));
+  });
+  std::fill(scores + count, scores + padded, 0.0F);
+  return hn::ReduceSum(d, sum);
+}
+
+HWY_INLINE void Scale(const float* from, int count, float factor, float* to) {
+  ForEachPiece(count, [&](auto piece) HWY_ATTR {
+    piece.Store(hn::Mul(piece.Load(from), hn::Set(Floats(), factor)), to);
+  });
+}
+
+// The queries of a part, a band at a time.
+template <typename Kernel>
+class Attender {
+ public:
+  Attender(const Matrix& queries, float scale, const Matrix& out, const Part& part)
+      : memory_(*static_cast<const CpuMemory*>(part.reader->memory)),
+        size_(memory_.shape.head_size),
+        queries_(queries.SomeRows(part.reader->first_row, part.reader->rows)
+                     .SomeColumns(part.head * size_, size_)),
+        out_(out.SomeRows(part.reader->first_row, part.reader->rows)
+                 .SomeColumns(part.head * size_, size_)),
+        scale_(scale),
+        part_(part),
+        stride_((std::max(memory_.shape.positions, size_) + kScoreStep - 1) / kScoreStep *
+                kScoreStep) {
+    static thread_local hwy::AlignedVector<float> scores;
+    static thread_local hwy::AlignedVector<Input> inputs;
+    scores.resize(std::max<size_t>(scores.size(), kBandRows * stride_));
+    inputs.resize(std::max<size_t>(inputs.size(), kBandRows * stride_ / Kernel::kGroup));
+    scores_ = scores.data();
+    inputs_ = inputs.data();
+  }
+
+  void Run() {
+    for (int first = part_.first; first < part_.first + part_.rows; first += kBandRows) {
+      const int rows = std::min(kBandRows, part_.first + part_.rows - first);
+      PrepareQueries(first, rows);
+      Multiply(memory_.keys, memory_.Keys(part_.head), rows);
+      std::array<float, kBandRows> factors{};
+      for (int row = 0; row < rows; ++row) {
+        factors[row] = 1 / Exponentiate(Scores(row), memory_.shape.positions, stride_);
+        Watch(first + row, Scores(row), factors[row]);
+        Prepare(row, rows, memory_.values.groups());
+      }
+      Multiply(memory_.values, memory_.Values(part_.head), rows);
+      for (int row = 0; row < rows; ++row) Finish(Scores(row), factors[row], first + row);
+    }
+  }
+
+ private:
+  using Input = Kernel::Input;
+
+  // Holds a query, then its scores and weights, and at last its result.
+  float* Scores(int row) const { return scores_ + row * stride_; }
+
+  void Prepare(int row, int rows, int groups) const {
+    for (int group = 0; group < groups; ++group) {
+      Kernel::Prepare(Scores(row) + group * Kernel::kGroup, inputs_[group * rows + row]);
+    }
+  }
+
+  void PrepareQueries(int first, int rows) const {
+    const int groups = memory_.keys.groups();
+    for (int row = 0; row < rows; ++row) {
+      Scale(Row(queries_, first + row).data(), size_, scale_, Scores(row));
+      std::fill(Scores(row) + size_, Scores(row) + groups * Kernel::kGroup, 0.0F);
+      Prepare(row, rows, groups);
+    }
+  }
+
+  void Multiply(const TiledMatrix& layout, const std::byte* data, int rows) const {
+    // A lone band is a decoder's, which finds nothing in the cache.
+    const bool streams = part_.rows <= kBandRows;
+    const int groups = layout.groups();
+    WithCount<kBandRows>(rows, [&](auto count) HWY_ATTR {
+      const auto multiply =
+          streams ? MultiplyBand<Kernel, count, true> : MultiplyBand<Kernel, count, false>;
+      for (int tile = 0, tiles = layout.tiles(); tile < tiles; ++tile) {
+        multiply(data + tile * groups * Kernel::kBlockBytes, inputs_, groups, {},
+                 scores_ + tile * kTileOutputs, stride_);
+      }
+    });
+  }
+
+  void Watch(int row, const float* weights, float factor) const {
+    const int positions = memory_.shape.positions;
+    for (const WatchedHead& watched : part_.reader->watched) {
+      if (watched.head != part_.head) continue;
+      Scale(weights, positions, factor, Data(watched.to) + watched.start + row * positions);
+    }
+  }
+
+  void Finish(const float* sums, float factor, int row) const {
+    const float* means = &memory_.value_means[part_.head * size_];
+    float* out = Row(out_, row).data();
+    ForEachPiece(size_, [&](auto piece) HWY_ATTR {
+      piece.Store(hn::MulAdd(piece.Load(sums), hn::Set(Floats(), factor), piece.Load(means)), out);
+    });
+  }
+
+  const CpuMemory& memory_;
+  const int size_;
+  const Matrix queries_, out_;
+  const float scale_;
+  const Part& part_;
+  const int stride_;
+  float* scores_;
+  Input* inputs_;
+};
+
+void AttendMemory(const Matrix& queries, const MemoryAttention& op, const Matrix& out,
+                  Parallel& parallel) {
+  if (op.readers.empty()) return;
+  const MemoryShape& shape = static_cast<const CpuMemory*>(op.readers[0].memory)->shape;
+  std::vector<Part> parts;
+  for (const MemoryReader& reader : op.readers) {
+    for (int head = 0; head < shape.heads; ++head) {
+      for (int first = 0; first < reader.rows; first += kRowsInPart) {
+        parts.push_back({&reader, head, first, std::min(kRowsInPart, reader.rows - first)});
+      }
+    }
+  }
+  const auto run = [&]<typename Kernel>(Kernel) {
+    parallel.For(std::ssize(parts),
+                 [&](int i) { Attender<Kernel>(queries, op.scale, out, parts[i]).Run(); });
+  };
+  if (shape.quantized) {
+    WithQuantizedKernel<TileFormat::kInt8>(run);
+  } else {
+    run(FloatKernel());
+  }
+}
+
+}  // namespace
+}  // namespace parley::nn::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace parley::nn::cpu {
+
+HWY_EXPORT(AttendMemory);
+
+void AttendMemory(const Matrix& queries, const MemoryAttention& op, const Matrix& out,
+                  Parallel& parallel) {
+  HWY_DYNAMIC_DISPATCH(AttendMemory)(queries, op, out, parallel);
+}
+
+}  // namespace parley::nn::cpu
+#endif

@@ -1,0 +1,84 @@
+#include "transformer/audio_encoder.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace parley::transformer {
+namespace {
+
+constexpr int kTaps = 3;
+
+}  // namespace
+
+AudioEncoderShape AudioEncoderShape::Read(const ModelConfig& config) {
+  const AudioEncoderShape shape{
+      .bins = config.Count("num_mel_bins", 80, 512),
+      .positions = config.Count("max_source_positions", 1500, 1 << 13),
+      .layers = {.layers = config.Count("encoder_layers", ModelConfig::kRequired, 1024),
+                 .width = config.Count("d_model", ModelConfig::kRequired, 1 << 14),
+                 .heads = config.Count("encoder_attention_heads"),
+                 .inner_size = config.Count("encoder_ffn_dim", ModelConfig::kRequired, 1 << 18)}};
+  if (shape.layers.width % shape.layers.heads != 0) {
+    config.Refuse("encoder_attention_heads", "must divide d_model");
+  }
+  if (config.Text("activation_function", "gelu") != "gelu") {
+    config.Refuse("activation_function", "must be gelu");
+  }
+  return shape;
+}
+
+AudioEncoder::AudioEncoder(WeightReader& reader, const std::string& prefix,
+                           const AudioEncoderShape& shape)
+    : device_(reader.device()),
+      shape_(shape),
+      layers_(reader, prefix + "layers.", shape.layers,
+              {"self_attn_layer_norm", "final_layer_norm", "fc1", "fc2"}) {
+  const int width = shape.layers.width;
+  // Features lie far from zero, and would lose their detail in 8 bits.
+  reader.Join(first_convolution_, {{prefix + "conv1", width}}, shape.bins,
+              {.narrowest = nn::TileFormat::kFp32, .kernel = {kTaps}});
+  reader.Join(second_convolution_, {{prefix + "conv2", width}}, width,
+              {.narrowest = nn::TileFormat::kInt8, .kernel = {kTaps}});
+  positions_ =
+      device_.Store(reader.Values(prefix + "embed_positions.weight", {shape.positions, width}));
+  final_norm_ = reader.LayerNorm(prefix + "layer_norm", width, shape.layers.norm_epsilon);
+}
+
+Steps AudioEncoder::Run(nn::Queue& queue, std::span<const float> features, nn::Matrix out) const {
+  const int bins = shape_.bins;
+  const int width = shape_.layers.width;
+  {
+    // A convolution is a product with overlapping rows. Both pad their input with a row of zeros.
+    const std::vector<float> zeros(std::max(bins, width));
+    const auto padded = device_.Allocate(features.size() + 2 * bins);
+    queue.Upload(std::span(zeros).first(bins), *padded, 0);
+    queue.Upload(features, *padded, bins);
+    queue.Upload(std::span(zeros).first(bins), *padded, bins + features.size());
+    const nn::Matrix frames{padded.get(), 0, shape_.frames(), kTaps * bins, bins};
+    const auto between = device_.Allocate(size_t{2 * kBlockRows + 1} * width);
+    queue.Upload(std::span(zeros).first(width), *between, 0);
+    const auto convolved = device_.Allocate(size_t{kBlockRows} * width);
+    std::vector<uint32_t> starts(kBlockRows);
+    for (int row = 0; row < kBlockRows; ++row) starts[row] = row * width;
+    std::vector<uint32_t> position_starts = starts;
+    for (int first = 0; first < out.rows; first += kBlockRows) {
+      const int rows = std::min(kBlockRows, out.rows - first);
+      queue.Project(frames.SomeRows(2 * first, 2 * rows),
+                    first_convolution_.With(nn::Finish::kGelu),
+                    {between.get(), static_cast<size_t>(width), 2 * rows, width});
+      queue.Project({between.get(), 0, rows, kTaps * width, 2 * width},
+                    second_convolution_.With(nn::Finish::kGelu), {convolved.get(), 0, rows, width});
+      const std::vector<nn::Rows> parts{{convolved.get(), starts, width},
+                                        {positions_.get(), position_starts, width}};
+      queue.Sum(parts, {}, out.SomeRows(first, rows));
+      for (uint32_t& start : position_starts) start += kBlockRows * width;
+      const nn::Copy last_row{between.get(), size_t{2} * rows * width, between.get(), 0,
+                              static_cast<size_t>(width)};
+      queue.CopyAll({&last_row, 1});
+      co_yield kPause;
+    }
+  }
+  for (Steps steps = layers_.Run(queue, out); steps.Advance();) co_yield kPause;
+}
+
+}  // namespace parley::transformer

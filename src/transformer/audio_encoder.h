@@ -1,0 +1,49 @@
+// Whisper's encoder, which audio language models use too.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "transformer/encoder.h"
+#include "transformer/model_config.h"
+
+namespace parley::transformer {
+
+struct AudioEncoderShape {
+  static AudioEncoderShape Read(const ModelConfig& config);
+
+  // Of the features that it takes at once: two for each position.
+  int frames() const { return 2 * positions; }
+
+  int bins = 0;
+  int positions = 0;
+  EncoderShape layers;
+};
+
+// Immutable once the reader has finished.
+class AudioEncoder {
+ public:
+  // `prefix` is followed by "conv1" and the like.
+  AudioEncoder(WeightReader& reader, const std::string& prefix, const AudioEncoderShape& shape);
+  AudioEncoder(const AudioEncoder&) = delete;
+  AudioEncoder& operator=(const AudioEncoder&) = delete;
+
+  const AudioEncoderShape& shape() const { return shape_; }
+  // Run leaves it to the caller, who may pool first, or fuse it with a product.
+  const Norm& final_norm() const { return final_norm_; }
+
+  // `features` is [frame][bin], for all of shape().frames(). Only the first out.rows positions are
+  // computed and seen, as if the others were masked.
+  Steps Run(nn::Queue& queue, std::span<const float> features, nn::Matrix out) const;
+
+ private:
+  const nn::Device& device_;
+  AudioEncoderShape shape_;
+  Linear first_convolution_, second_convolution_;
+  std::unique_ptr<nn::Buffer> positions_;
+  Encoder layers_;
+  Norm final_norm_;
+};
+
+}  // namespace parley::transformer

@@ -1,0 +1,61 @@
+#include "transformer/steps.h"
+
+#include <new>
+#include <optional>
+
+#include "transformer/team.h"
+
+namespace parley::transformer {
+namespace {
+
+class Run {
+ public:
+  Run(Executor& executor, const nn::Device& device, StepsTask task)
+      : executor_(executor),
+        task_(std::move(task)),
+        team_(executor, task_.work_class),
+        queue_(device.NewSharedQueue(&team_)) {}
+
+  static void Post(std::unique_ptr<Run> run) {
+    const Run& self = *run;
+    self.executor_.Post(self.task_.work_class, [run = std::move(run)]() mutable {
+      const std::optional<absl::Status> end = run->Work();
+      run->team_.Dismiss();
+      if (!end) {
+        Post(std::move(run));
+        return;
+      }
+      run->steps_.reset();
+      std::move(run->task_.done)(*end);
+    });
+  }
+
+ private:
+  // Empty if there is more to do.
+  std::optional<absl::Status> Work() try {
+    do {
+      if (task_.cancelled && *task_.cancelled)
+        return absl::CancelledError("the work was cancelled");
+      team_.Recruit();
+      if (!steps_) steps_.emplace(task_.start(*queue_));
+      if (!steps_->Advance()) return absl::OkStatus();
+    } while (executor_.spare() >= 0);
+    return std::nullopt;
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("out of memory; try again later, or use a smaller model");
+  }
+
+  Executor& executor_;
+  StepsTask task_;
+  Team team_;
+  const std::unique_ptr<nn::Queue> queue_;
+  std::optional<Steps> steps_;
+};
+
+}  // namespace
+
+void RunSteps(Executor& executor, const nn::Device& device, StepsTask task) {
+  Run::Post(std::make_unique<Run>(executor, device, std::move(task)));
+}
+
+}  // namespace parley::transformer

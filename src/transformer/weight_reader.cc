@@ -1,0 +1,228 @@
+#include "transformer/weight_reader.h"
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/cache_dir.h"
+#include "base/status_macros.h"
+#include "hub/safetensors/checkpoint.h"
+#include "transformer/team.h"
+
+namespace parley::transformer {
+namespace {
+
+using hub::StoredTensor;
+using nn::kTileOutputs;
+using nn::TileFormat;
+
+// Of nn::TiledMatrix, and of the order in which any model names its matrices.
+constexpr uint32_t kCacheVersion = 1;
+constexpr std::align_val_t kAlignment{64};
+
+struct Joined {
+  // Which row of which part an output is. Past the end, the part is null.
+  std::pair<const StoredTensor*, int> RowAt(const std::vector<const StoredTensor*>& of,
+                                            int output) const {
+    if (gated) {
+      constexpr int kHalf = kTileOutputs / 2;
+      const int row = output / kTileOutputs * kHalf + output % kHalf;
+      return {row < sizes[0] ? of[output / kHalf % 2] : nullptr, row};
+    }
+    for (size_t i = 0; i < sizes.size(); output -= sizes[i++]) {
+      if (output < sizes[i]) return {of[i], output};
+    }
+    return {nullptr, 0};
+  }
+
+  Linear* target = nullptr;
+  nn::TiledMatrix tiled;
+  bool gated = false;
+  int taps = 1;  // of a convolution
+  std::vector<int> sizes;
+  std::vector<const StoredTensor*> weights;
+  std::vector<const StoredTensor*> biases;  // each may be null
+};
+
+// `out` is zeros, in rows of `width`.
+absl::Status ReadRows(const Joined& joined, const std::vector<const StoredTensor*>& parts,
+                      int first, size_t width, std::span<float> out) {
+  for (size_t i = 0; i < out.size() / width; ++i) {
+    const auto [tensor, row] = joined.RowAt(parts, first + i);
+    if (tensor == nullptr) continue;
+    PARLEY_RETURN_IF_ERROR(tensor->Read(row * width, out.subspan(i * width, width)));
+  }
+  return absl::OkStatus();
+}
+
+std::vector<float> WithTapsFirst(const std::vector<float>& rows, size_t width, size_t taps) {
+  std::vector<float> turned(rows.size());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const size_t column = i % width;
+    turned[i - column + column % taps * (width / taps) + column / taps] = rows[i];
+  }
+  return turned;
+}
+
+absl::Status PackTile(const Joined& joined, int tile, std::byte* bytes) {
+  const nn::TiledMatrix& tiled = joined.tiled;
+  std::vector<float> rows(size_t{kTileOutputs} * tiled.inputs);
+  PARLEY_RETURN_IF_ERROR(ReadRows(joined, joined.weights, tile * kTileOutputs, tiled.inputs, rows));
+  if (joined.taps > 1) rows = WithTapsFirst(rows, tiled.inputs, joined.taps);
+  tiled.PackTile(rows, bytes + tile * tiled.tile_bytes());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<DerivedFile::Sections> Pack(const std::vector<Joined>& matrices,
+                                           Executor& executor) {
+  DerivedFile::Sections sections;
+  Team team(executor, WorkClass::kFiles);
+  for (const Joined& joined : matrices) {
+    const nn::TiledMatrix& tiled = joined.tiled;
+    const std::shared_ptr<std::byte> bytes(
+        static_cast<std::byte*>(operator new(tiled.bytes(), kAlignment)),
+        [](std::byte* memory) { operator delete(memory, kAlignment); });
+    std::vector<absl::Status> statuses(tiled.tiles());
+    team.Recruit();
+    team.For(tiled.tiles(),
+             [&](int tile) { statuses[tile] = PackTile(joined, tile, bytes.get()); });
+    for (const absl::Status& status : statuses) PARLEY_RETURN_IF_ERROR(status);
+    sections.emplace_back(std::span<const std::byte>(bytes.get(), tiled.bytes()), bytes);
+  }
+  return sections;
+}
+
+absl::Status Install(const Joined& joined, std::span<const std::byte> bytes,
+                     const nn::Device& device) {
+  nn::TiledMatrix tiled = joined.tiled;
+  if (bytes.size() != tiled.bytes()) {
+    return absl::DataLossError("the model's files changed during the load; load it again");
+  }
+  tiled.data = bytes.data();
+  joined.target->matrix = device.Adopt(tiled);
+  joined.target->bytes = bytes.size();
+  if (std::ranges::count(joined.biases, nullptr) == std::ssize(joined.biases)) {
+    return absl::OkStatus();
+  }
+  std::vector<float> bias(size_t{kTileOutputs} * tiled.tiles());
+  PARLEY_RETURN_IF_ERROR(ReadRows(joined, joined.biases, 0, 1, bias));
+  joined.target->bias = device.Store(bias);
+  return absl::OkStatus();
+}
+
+TileFormat FormatOf(Precision precision) {
+  if (precision == Precision::kFp32) return TileFormat::kFp32;
+  return precision == Precision::kInt4 ? TileFormat::kInt4 : TileFormat::kInt8;
+}
+
+}  // namespace
+
+std::vector<std::string> WeightStorage::Notes() const {
+  if (file.stored().ok()) return {};
+  return {
+      absl::StrCat("the weights will be quantized again at each load: ", file.stored().message())};
+}
+
+struct WeightReader::State {
+  const StoredTensor* Find(const std::string& name, const std::vector<int64_t>& shape) {
+    const absl::StatusOr<const StoredTensor*> tensor = checkpoint.Find(name, shape);
+    status.Update(tensor.status());
+    if (tensor.ok()) parameters += (*tensor)->elements;
+    return tensor.value_or(nullptr);
+  }
+
+  std::filesystem::path folder;
+  hub::Checkpoint checkpoint;
+  WeightOptions options;
+  const nn::Device& device;
+  std::vector<Joined> matrices;
+  int64_t parameters = 0;
+  absl::Status status;
+};
+
+WeightReader::WeightReader(std::unique_ptr<State> state) : state_(std::move(state)) {}
+WeightReader::WeightReader(WeightReader&&) noexcept = default;
+WeightReader::~WeightReader() = default;
+
+absl::StatusOr<WeightReader> WeightReader::Open(const std::filesystem::path& folder,
+                                                const WeightOptions& options,
+                                                const nn::Device& device) {
+  PARLEY_ASSIGN_OR_RETURN(hub::Checkpoint checkpoint, hub::Checkpoint::Open(folder));
+  return WeightReader(
+      std::make_unique<State>(State{folder, std::move(checkpoint), options, device}));
+}
+
+bool WeightReader::ok() const { return state_->status.ok(); }
+bool WeightReader::Has(const std::string& tensor) const { return state_->checkpoint.Has(tensor); }
+const nn::Device& WeightReader::device() const { return state_->device; }
+bool WeightReader::quantized() const { return state_->options.precision != Precision::kFp32; }
+
+std::vector<float> WeightReader::Values(const std::string& tensor,
+                                        const std::vector<int64_t>& shape) {
+  const StoredTensor* stored = state_->Find(tensor, shape);
+  if (stored == nullptr) return {};
+  std::vector<float> values(stored->elements);
+  state_->status.Update(stored->Read(0, values));
+  return values;
+}
+
+Norm WeightReader::RmsNorm(const std::string& name, int size, float epsilon, float offset) {
+  std::vector<float> weights = Values(name + ".weight", {size});
+  for (float& weight : weights) weight += offset;
+  return {.weights = device().Store(weights), .epsilon = epsilon};
+}
+
+Norm WeightReader::LayerNorm(const std::string& name, int size, float epsilon) {
+  Norm norm = RmsNorm(name, size, epsilon);
+  norm.bias = device().Store(Values(name + ".bias", {size}));
+  return norm;
+}
+
+void WeightReader::Join(Linear& target, const std::vector<Source>& sources, int inputs,
+                        const MatrixOptions& options) {
+  // The formats are listed from the widest.
+  const TileFormat format = std::min(FormatOf(state_->options.precision), options.narrowest);
+  Joined joined{.target = &target, .tiled = {.format = format}, .gated = options.gated};
+  for (const int64_t size : options.kernel) joined.taps *= static_cast<int>(size);
+  joined.tiled.inputs = inputs * joined.taps;
+  for (const auto& [name, outputs] : sources) {
+    std::vector<int64_t> shape = options.kernel;
+    shape.insert(shape.begin(), {outputs, inputs});
+    joined.tiled.outputs += outputs;
+    joined.sizes.push_back(outputs);
+    joined.weights.push_back(state_->Find(name + ".weight", shape));
+    joined.biases.push_back(Has(name + ".bias") ? state_->Find(name + ".bias", {outputs})
+                                                : nullptr);
+  }
+  if (options.gated) joined.tiled.outputs = joined.tiled.tiles() * kTileOutputs;
+  state_->matrices.push_back(std::move(joined));
+}
+
+absl::StatusOr<WeightStorage> WeightReader::Finish(const std::string& kind, Executor& executor) {
+  PARLEY_RETURN_IF_ERROR(state_->status);
+  const auto& [precision, cache_dir] = state_->options;
+  WeightStorage storage{.precision = precision == Precision::kAuto ? Precision::kInt8 : precision,
+                        .parameters = state_->parameters};
+  const auto pack = [&] { return Pack(state_->matrices, executor); };
+  if (quantized()) {
+    DerivedFile::Recipe recipe{.folder = (cache_dir.empty() ? CacheDir() : cache_dir) / "derived",
+                               .kind = kind + (precision == Precision::kInt4 ? "-int4" : "-int8"),
+                               .version = kCacheVersion,
+                               .sources = state_->checkpoint.files()};
+    recipe.sources.push_back(state_->folder / "config.json");
+    PARLEY_ASSIGN_OR_RETURN(storage.file, DerivedFile::OpenOrBuild(recipe, pack));
+  } else {
+    // A copy on disk would be larger than the checkpoint, and save little time.
+    PARLEY_ASSIGN_OR_RETURN(DerivedFile::Sections sections, pack());
+    storage.file = DerivedFile(std::move(sections));
+  }
+  for (size_t i = 0; i < state_->matrices.size(); ++i) {
+    const Joined& joined = state_->matrices[i];
+    PARLEY_RETURN_IF_ERROR(Install(joined, storage.file.section<std::byte>(i), device()));
+    storage.bytes += joined.tiled.bytes();
+  }
+  return storage;
+}
+
+}  // namespace parley::transformer

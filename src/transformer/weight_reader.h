@@ -1,0 +1,103 @@
+// Turns the tensors of a hub checkpoint into weights on a device.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/derived_file.h"
+#include "base/executor.h"
+#include "nn/device.h"
+#include "parley/precision.h"
+
+namespace parley::transformer {
+
+struct Norm {
+  nn::Norm op() const { return {weights.get(), epsilon, bias.get()}; }
+
+  std::unique_ptr<nn::Buffer> weights;
+  std::unique_ptr<nn::Buffer> bias;
+  float epsilon = 0;
+};
+
+struct Linear {
+  nn::Projection With(nn::Finish finish) const { return {{}, matrix.get(), bias.get(), finish}; }
+  nn::Projection After(const Norm& norm, nn::Finish finish = nn::Finish::kStore) const {
+    return {norm.op(), matrix.get(), bias.get(), finish};
+  }
+
+  std::unique_ptr<nn::Weights> matrix;
+  std::unique_ptr<nn::Buffer> bias;
+  size_t bytes = 0;
+};
+
+struct WeightOptions {
+  Precision precision = Precision::kAuto;  // which is int8
+  std::filesystem::path cache_dir;         // empty means the user's cache folder
+};
+
+struct MatrixOptions {
+  // The two sources are a gate and what it gates, as nn::Finish describes.
+  bool gated = false;
+  // The fewest bits that the matrix may have, whatever the precision.
+  nn::TileFormat narrowest = nn::TileFormat::kInt4;
+  // Of a convolution, whose weights are [output][input][kernel...]. The matrix's inputs are then
+  // [kernel...][input], so that neighbouring rows of a signal can be read as one.
+  std::vector<int64_t> kernel;
+};
+
+// Holds the data of the matrices, and so must outlive them.
+struct WeightStorage {
+  // For the log.
+  std::vector<std::string> Notes() const;
+
+  DerivedFile file;
+  Precision precision = Precision::kAuto;  // the one in use
+  int64_t parameters = 0;
+  size_t bytes = 0;  // of all matrices
+};
+
+// A missing or wrong tensor is kept as the error of Finish, and reading goes on with null or empty
+// values, so that a model reads like a list of its parts.
+class WeightReader {
+ public:
+  struct Source {
+    std::string name;  // without ".weight" and ".bias"
+    int outputs;
+  };
+
+  static absl::StatusOr<WeightReader> Open(const std::filesystem::path& folder,
+                                           const WeightOptions& options, const nn::Device& device);
+  WeightReader(WeightReader&&) noexcept;
+  ~WeightReader();
+
+  bool ok() const;
+  bool Has(const std::string& tensor) const;
+  const nn::Device& device() const;
+  // Whether the precision is below fp32.
+  bool quantized() const;
+
+  std::vector<float> Values(const std::string& tensor, const std::vector<int64_t>& shape);
+  // `offset` is added to the weights.
+  Norm RmsNorm(const std::string& name, int size, float epsilon, float offset = 0);
+  Norm LayerNorm(const std::string& name, int size, float epsilon);
+  // Matrices that share their input become one. Finish fills `target`, which must not move.
+  void Join(Linear& target, const std::vector<Source>& sources, int inputs,
+            const MatrixOptions& options = {});
+
+  // Quantized matrices are mapped from the cache, which the first load fills. `kind` tells the
+  // entry from others of the same checkpoint.
+  absl::StatusOr<WeightStorage> Finish(const std::string& kind, Executor& executor);
+
+ private:
+  struct State;
+
+  explicit WeightReader(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace parley::transformer
