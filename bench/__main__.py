@@ -6,6 +6,7 @@ import sys
 from bench import protocol, speech
 from bench.llm import command as llm
 from bench.process import BenchError
+from bench.whisper import command as whisper
 from tests.models.tools import ToolError
 
 
@@ -15,6 +16,7 @@ def main() -> int:
     speech.add_arguments(
         benchmarks.add_parser("speech", help="CPU time, accuracy, latency and memory")
     )
+    whisper.add_arguments(benchmarks.add_parser("whisper", help="Whisper, beside faster-whisper"))
     llm.add_arguments(benchmarks.add_parser("llm", help="language models, beside llama.cpp"))
     protocol.add_arguments(
         benchmarks.add_parser("protocol", help="the cost of a request, beside a real Triton")

@@ -219,3 +219,17 @@ set_up_llama_peer() {
   export PARLEY_LLAMA_PYTHON=$cache/llama-peer/bin/python
   locked "$cache/llama-peer.lock" install_llama_peer >&2 </dev/null
 }
+
+install_whisper_peer() {
+  local peer=${PARLEY_WHISPER_PYTHON%/bin/python} requirements=$root/bench/whisper/requirements.txt
+  stamped "$peer/.parley-python" "$(digest <"$requirements")" && return
+  say "installing faster-whisper, the benchmark's peer"
+  python -m venv --clear "$peer"
+  "$PARLEY_WHISPER_PYTHON" -m pip install --disable-pip-version-check --requirement "$requirements"
+  digest <"$requirements" >"$peer/.parley-python"
+}
+
+set_up_whisper_peer() {
+  export PARLEY_WHISPER_PYTHON=$cache/whisper-peer/bin/python
+  locked "$cache/whisper-peer.lock" install_whisper_peer >&2 </dev/null
+}

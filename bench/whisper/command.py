@@ -1,0 +1,148 @@
+"""./dev bench whisper"""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import soundfile
+
+from bench import corpus
+from bench.corpus import Clip
+from bench.options import describe_machine, positive
+from bench.process import BenchError, warm
+from bench.report import Findings
+from bench.results import ResultFile
+from bench.whisper import timing
+from bench.whisper.comparison import Row, compare, tabulate
+from bench.whisper.engines import Engine, Setup
+
+ROOT = Path(__file__).resolve().parents[2]
+JSON_VERSION = 1
+PARTS = ("files", "joined", "models")
+MODELS = ("openai/whisper-tiny", "openai/whisper-base", "openai/whisper-small")
+# Two of the peer's largest batches: of files, and of windows cut from the joined recording.
+TRIAL_CLIPS = {"files": 32, "joined": 64}
+
+
+class Benchmark:
+    def __init__(self, arguments: argparse.Namespace, setup: Setup) -> None:
+        self._arguments, self._setup = arguments, setup
+        self._clips = corpus.prepare(arguments.data / "librispeech", setup.scratch, arguments.first)
+        if any(soundfile.info(clip.path).samplerate != timing.RATE for clip in self._clips):
+            raise BenchError(f"the recordings must have {timing.RATE} samples a second")
+
+    def measure(self, part: str) -> Findings:
+        arguments, setup = self._arguments, self._setup
+        seconds = sum(clip.seconds for clip in self._clips)
+        work = (
+            f"{len(self._clips)} utterances of librispeech, {seconds:.0f} s; beam {setup.beam}; "
+            f"threads: {setup.threads}."
+        )
+        if part == "models":
+            engines = [setup.parley(name, self._fetch(name)) for name in arguments.models]
+            rows = [self._row(engine, self._clips) for engine in engines]
+            return tabulate("Models", f"Parley in {setup.precision}. {work}", rows)
+
+        joined = part == "joined"
+        clips, trial = self._clips, self._clips[: TRIAL_CLIPS[part]]
+        if joined:
+            clips = [timing.join(clips, setup.scratch / "joined.wav")]
+            trial = [timing.join(trial, setup.scratch / "trial.wav")]
+        title = "One long recording" if joined else "Separate files"
+        description = f"{arguments.model}. {work}"
+        rows = []
+        if "parley" in arguments.engines:
+            parley = setup.parley(f"Parley {setup.precision}", self._checkpoint)
+            rows.append(self._row(parley, clips))
+        if "faster-whisper" in arguments.engines:
+            groups = setup.peers(self._converted, joined)
+            rows += [self._row(timing.fastest(group, trial), clips) for group in groups]
+        if len(set(arguments.engines)) == 1:
+            return tabulate(title, description, rows)
+        return compare(title, description, rows[0], rows[1:])
+
+    def _row(self, engine: Engine, clips: Sequence[Clip]) -> Row:
+        return timing.measure_row(self._setup, engine, clips, self._arguments.repeats)
+
+    def _fetch(self, source: str) -> Path:
+        folder = self._setup.fetch(source)
+        warm(folder)
+        return folder
+
+    @cached_property
+    def _checkpoint(self) -> Path:
+        return self._fetch(self._arguments.model)
+
+    @cached_property
+    def _converted(self) -> Path:
+        return self._setup.convert(self._checkpoint)
+
+
+def _setup(arguments: argparse.Namespace, scratch: Path) -> Setup:
+    cores = len(os.sched_getaffinity(0))
+    if (arguments.threads or cores) > cores:
+        raise BenchError(f"--threads can be at most {cores}, the number of cores")
+    if not arguments.program.is_file():
+        raise BenchError(f"{arguments.program} is missing; run ./dev build")
+    if arguments.peer_python is None:
+        raise BenchError("name the peer's Python with --peer-python, or run ./dev bench whisper")
+    return Setup(
+        program=arguments.program.absolute(),
+        peer_python=arguments.peer_python.absolute(),
+        scratch=scratch,
+        threads=arguments.threads or cores,
+        beam=arguments.beam,
+        precision=arguments.precision,
+    )
+
+
+def run(arguments: argparse.Namespace) -> bool:
+    """Returns whether every part ran. A missed target is a result, not a failure."""
+    file = ResultFile(arguments.json, JSON_VERSION, PARTS)
+    if arguments.report:
+        file.print(arguments.parts or PARTS)
+        return True
+    complete = True
+    with tempfile.TemporaryDirectory(prefix="parley-bench-") as scratch:
+        setup = _setup(arguments, Path(scratch))
+        machine = f"{describe_machine()}; {setup.describe_peer()}, in int8."
+        print(machine, flush=True)
+        benchmark = Benchmark(arguments, setup)
+        for name in arguments.parts or ("files", "joined"):
+            try:
+                findings = benchmark.measure(name)
+            except BenchError as error:
+                findings = Findings(name, [], {}, {"This part": str(error)})
+            markdown = findings.to_markdown()
+            print(f"\n{markdown}", flush=True)
+            file.store(name, findings.to_json() | {"machine": machine, "markdown": markdown})
+            complete &= not findings.failures
+    print(f"Wrote {arguments.json}", file=sys.stderr)
+    return complete
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=run)
+    add, env = parser.add_argument, os.environ.get
+    engines = ("parley", "faster-whisper")
+    add("--parts", nargs="+", choices=PARTS, help="default: files joined")
+    add("--model", default=MODELS[1], metavar="SOURCE", help="default: %(default)s")
+    add("--models", nargs="+", default=MODELS, metavar="SOURCE", help="for the part models")
+    add("--engines", nargs="+", choices=engines, default=engines)
+    add("--precision", choices=("fp32", "int8", "int4"), default="int8", help="Parley's")
+    add("--beam", type=positive, default=1, metavar="N", help="default: %(default)s")
+    add("--threads", type=positive, metavar="N", help="default: all cores")
+    add("--first", type=positive, metavar="N", help="use only the first N utterances")
+    add("--repeats", type=positive, default=1, metavar="N", help="report the median of N passes")
+    add("--report", action="store_true", help="run nothing; print the results that --json holds")
+    for flag, default, meaning in [
+        ("--json", ROOT / "build/bench/whisper.json", "the file that receives the results"),
+        ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
+        ("--data", env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings"),
+        ("--peer-python", env("PARLEY_WHISPER_PYTHON"), "a Python that has faster-whisper"),
+    ]:
+        add(flag, type=Path, default=default, metavar="PATH", help=f"{meaning} (%(default)s)")
