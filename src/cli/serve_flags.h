@@ -24,6 +24,7 @@ struct ServeFlags {
   void ApplyLogSettings() const;
 
   std::vector<std::string> models;
+  std::vector<std::string> voices;
   std::vector<std::string> repositories;
   std::string control_mode = "none";
   std::vector<std::string> first_models;

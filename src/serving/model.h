@@ -71,8 +71,8 @@ class Sequence {
  public:
   virtual ~Sequence() = default;
 
-  // The request has passed Validate. The next one comes only once this one's final response has
-  // been given. Must not block. A refused request should leave the sequence as it was.
+  // The request has passed Validate. The next one comes only after a final or a releasing response
+  // to this one. Must not block. A refused request should leave the sequence as it was.
   virtual void Run(Request request, Reply reply) = 0;
 
   // Makes a running request end soon. May come from any thread, also just before or after Run.

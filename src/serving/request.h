@@ -119,6 +119,9 @@ struct Response {
   absl::Status status;  // an error is always final
   std::vector<Tensor> outputs;
   bool final = true;
+  // The sequence's next request may begin, while this one goes on to its final response. Not for an
+  // END. With no outputs, such a response is only for SequenceTable, and goes no further.
+  bool releases = false;
   std::optional<Timing> timing;  // of a final response
   std::vector<Delivery> shared;  // the outputs whose data went into shared memory
 };

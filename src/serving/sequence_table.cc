@@ -37,7 +37,8 @@ struct SequenceTable::Turn {
 
 struct SequenceTable::Entry {
   bool lost() const { return carrier != nullptr && carrier->lost(); }
-  bool abandoned() const { return !busy && (end_refused || (carrier && carrier->closed())); }
+  bool working() const { return busy || released > 0; }
+  bool abandoned() const { return !working() && (end_refused || (carrier && carrier->closed())); }
 
   SequenceKey key;
   std::weak_ptr<Model> model;          // of the latest START, since a reload keeps the key
@@ -47,6 +48,7 @@ struct SequenceTable::Entry {
   size_t queued_bytes = 0;
   std::stop_source interruption{std::nostopstate};  // of the latest request to have had its turn
   bool end_refused = false;
+  int released = 0;  // requests that have given up their turn, and still run
   std::optional<Clock::Duration> idle_limit;
   Clock::Time idle_since;
   std::optional<Clock::Timer> timer;
@@ -149,9 +151,18 @@ void SequenceTable::Pump(const EntryPtr& entry) {
     if (sequence == nullptr) {
       OnResponse(entry, {.status = std::move(admitted)});
     } else {
-      sequence->Run(std::move(request), [self = shared_from_this(), entry](Response response) {
-        self->OnResponse(entry, std::move(response));
-      });
+      sequence->Run(std::move(request),
+                    [self = shared_from_this(), entry,
+                     released = std::unique_ptr<Turn>()](Response response) mutable {
+                      response.final |= !response.status.ok();
+                      if (released != nullptr) {
+                        self->OnReleasedResponse(entry, *released, std::move(response));
+                      } else if (response.releases && !response.final) {
+                        self->Release(entry, std::move(response), released);
+                      } else {
+                        self->OnResponse(entry, std::move(response));
+                      }
+                    });
     }
   } while (entry->half_done.exchange(true));
 }
@@ -212,23 +223,51 @@ bool SequenceTable::EvictAbandoned(const ModelSpec* only_of, Dropped& dropped) {
 }
 
 void SequenceTable::OnResponse(const EntryPtr& entry, Response response) {
-  if (response.status.ok() && !response.final) {
+  if (!response.final) {
     entry->current.reply(std::move(response));
     return;
   }
-  response.final = true;
   {
     Dropped dropped;
     const std::lock_guard lock(mutex_);
     Settle(*entry, response.status, dropped);
   }
+  Conclude(std::move(entry->current), std::move(response));
+  if (entry->half_done.exchange(true)) Pump(entry);
+}
+
+void SequenceTable::Release(const EntryPtr& entry, Response response,
+                            std::unique_ptr<Turn>& released) {
+  if (!response.outputs.empty()) entry->current.reply(std::move(response));
   {
-    Turn turn = std::move(entry->current);
-    if (!response.timing)
-      response.timing = {.began = turn.began, .infer = clock_.Now() - turn.began};
-    turn.reply(std::move(response));
+    Dropped dropped;
+    const std::lock_guard lock(mutex_);
+    ++entry->released;
+    Settle(*entry, absl::OkStatus(), dropped);
+    released = std::make_unique<Turn>(std::move(entry->current));
   }
   if (entry->half_done.exchange(true)) Pump(entry);
+}
+
+void SequenceTable::OnReleasedResponse(const EntryPtr& entry, Turn& turn, Response response) {
+  if (!response.final) {
+    turn.reply(std::move(response));
+    return;
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    --entry->released;
+    if (!entry->busy && entry->sequence != nullptr) {
+      entry->idle_since = clock_.Now();
+      Rest(entry);
+    }
+  }
+  Conclude(std::move(turn), std::move(response));
+}
+
+void SequenceTable::Conclude(Turn turn, Response response) const {
+  if (!response.timing) response.timing = {.began = turn.began, .infer = clock_.Now() - turn.began};
+  turn.reply(std::move(response));
 }
 
 void SequenceTable::Settle(Entry& entry, const absl::Status& status, Dropped& dropped) {
@@ -268,7 +307,7 @@ void SequenceTable::OnIdleTimer(const EntryPtr& entry) {
   const std::lock_guard lock(mutex_);
   if (!entry->timer) return;
   clock_.Cancel(*std::exchange(entry->timer, std::nullopt));  // in case this is a stale one
-  if (entry->busy || !entry->idle_limit) return;
+  if (entry->working() || !entry->idle_limit) return;
   if (clock_.Now() - entry->idle_since >= *entry->idle_limit) {
     const double seconds = std::chrono::duration<double>(*entry->idle_limit).count();
     Free(*entry, absl::StrCat("expired after ", seconds, " s without a request"), dropped);
@@ -278,6 +317,10 @@ void SequenceTable::OnIdleTimer(const EntryPtr& entry) {
 
 void SequenceTable::Free(Entry& entry, std::string fate, Dropped& dropped) {
   if (entry.sequence == nullptr) return;
+  if (entry.released > 0) {
+    // Cancel may answer there and then, so it too must wait until the lock is released.
+    dropped.emplace_back(nullptr, [held = entry.sequence](Sequence*) { held->Cancel(); });
+  }
   dropped.push_back(std::move(entry.sequence));
   --open_;
   --open_by_model_[entry.key.model];

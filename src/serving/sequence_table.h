@@ -10,6 +10,9 @@
 // Only an interruption (see Intent) acts ahead of its turn. The requests before it still reach the
 // model in order, which ends them at once with CANCELLED; a START that ends so keeps its sequence.
 //
+// A request that releases its turn (see Response) runs on beside the later ones. It keeps its
+// sequence from being idle, and is cancelled if the sequence ends first.
+//
 // The slot is also freed when the sequence has had nothing queued or running for its model's idle
 // limit, and when the carrier of its latest request is lost. A sequence is abandoned once its END
 // has been refused or its carrier has closed. It can still be continued, but it gives its slot to
@@ -72,6 +75,9 @@ class SequenceTable : public std::enable_shared_from_this<SequenceTable> {
   // Runs the entry's requests until one is left running or none is left.
   void Pump(const EntryPtr& entry);
   void OnResponse(const EntryPtr& entry, Response response);
+  void Release(const EntryPtr& entry, Response response, std::unique_ptr<Turn>& released);
+  void OnReleasedResponse(const EntryPtr& entry, Turn& turn, Response response);
+  void Conclude(Turn turn, Response response) const;
   void OnIdleTimer(const EntryPtr& entry);
 
   // These need mutex_.

@@ -43,6 +43,7 @@ ModelControl::~ModelControl() {
 absl::StatusOr<ModelControl::Folders> ModelControl::ListFolders() const {
   Folders folders;
   for (const StoredModel& model : options_.named) folders[model.name].emplace_back();
+  for (const ComposedModel& model : options_.composed) folders[model.name].emplace_back();
   for (const std::filesystem::path& root : options_.repositories) {
     PARLEY_ASSIGN_OR_RETURN(const auto paths, ListModelFolders(root));
     for (const std::filesystem::path& path : paths) folders[path.filename()].push_back(path);
@@ -63,8 +64,16 @@ absl::StatusOr<StoredModel> ModelControl::Locate(const std::string& name,
         absl::StrCat("two models are named ", Quote(name), "; give one of them another name"));
   }
   if (!found->second[0].empty()) return ReadStoredModel(name, found->second[0]);
+  if (FindComposed(name) != nullptr) {
+    return Invalid("model ", Quote(name), " is made of other models, so it takes no config");
+  }
   const StoredModel& named = *std::ranges::find(options_.named, name, &StoredModel::name);
   return named.model_file.empty() ? ReadStoredModel(name, named.folder) : named;
+}
+
+const ComposedModel* ModelControl::FindComposed(const std::string& name) const {
+  const auto found = std::ranges::find(options_.composed, name, &ComposedModel::name);
+  return found == options_.composed.end() ? nullptr : &*found;
 }
 
 std::vector<std::string> ModelControl::FirstModels(const Folders& folders) const {
@@ -73,7 +82,9 @@ std::vector<std::string> ModelControl::FirstModels(const Folders& folders) const
   for (const auto& [name, paths] : folders) {
     if (all || paths[0].empty()) names.insert(name);
   }
-  return {names.begin(), names.end()};
+  std::vector<std::string> ordered(names.begin(), names.end());
+  std::ranges::stable_partition(ordered, [this](const auto& name) { return !FindComposed(name); });
+  return ordered;
 }
 
 absl::Status ModelControl::Start() {
@@ -85,10 +96,10 @@ absl::Status ModelControl::Start() {
                                               " is empty; it needs a folder for each model"));
     }
   }
-  std::map<std::string, absl::StatusOr<ModelPlan>> plans;
+  std::vector<std::pair<std::string, absl::StatusOr<ModelPlan>>> plans;
   for (const std::string& name : FirstModels(folders)) {
-    plans[name] = Plan(name, folders);
-    if (options_.exit_on_error) PARLEY_RETURN_IF_ERROR(plans[name].status());
+    plans.emplace_back(name, Plan(name, folders));
+    if (options_.exit_on_error) PARLEY_RETURN_IF_ERROR(plans.back().second.status());
   }
   for (const auto& [name, plan] : plans) {
     absl::Status status = Install(name, plan, false);
@@ -100,6 +111,11 @@ absl::Status ModelControl::Start() {
 }
 
 absl::StatusOr<ModelPlan> ModelControl::Plan(const std::string& name, const Folders& folders) {
+  if (const ComposedModel* composed = FindComposed(name);
+      composed != nullptr && folders.at(name).size() == 1) {
+    const auto load = [this, composed](Findings&) { return composed->load(models_); };
+    return ModelPlan{.name = name, .versions = {load}};
+  }
   // Taken before the files are read, so that a change during the load is seen by the next poll.
   if (const auto found = folders.find(name);
       options_.mode == ControlMode::kPoll && found != folders.end()) {
@@ -141,6 +157,9 @@ absl::Status ModelControl::RunLoad(const LoadRequest& request) {
   StoredModel stored;
   if (request.files.empty()) {
     PARLEY_ASSIGN_OR_RETURN(const Folders folders, ListFolders());
+    if (FindComposed(request.name) != nullptr && !request.config_json) {
+      return Install(request.name, Plan(request.name, folders), false);
+    }
     PARLEY_ASSIGN_OR_RETURN(stored, Locate(request.name, folders));
   } else {
     PARLEY_ASSIGN_OR_RETURN(upload, UploadedModel::Write(request.files));

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <deque>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -28,11 +29,19 @@ namespace parley::serving {
 
 enum class ControlMode { kNone, kPoll, kExplicit };
 
+// A model that has no files, since it is made of others.
+struct ComposedModel {
+  std::string name;
+  std::function<absl::StatusOr<ModelHandle>(const Repository&)> load;
+};
+
 struct ControlOptions {
   ControlMode mode = ControlMode::kNone;
   std::vector<std::filesystem::path> repositories;
   // Models outside any repository. They load at the start in every mode.
   std::vector<StoredModel> named;
+  // They load at the start too, after all others.
+  std::vector<ComposedModel> composed;
   // What loads at the start in explicit mode; "*" is everything.
   std::vector<std::string> first_models;
   std::chrono::milliseconds poll_interval = std::chrono::seconds(15);
@@ -97,6 +106,7 @@ class ModelControl {
 
   absl::StatusOr<Folders> ListFolders() const;
   absl::StatusOr<StoredModel> Locate(const std::string& name, const Folders& folders) const;
+  const ComposedModel* FindComposed(const std::string& name) const;
   std::vector<std::string> FirstModels(const Folders& folders) const;
   absl::StatusOr<ModelPlan> Plan(const std::string& name, const Folders& folders);
   absl::Status Install(const std::string& name, const absl::StatusOr<ModelPlan>& plan,
