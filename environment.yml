@@ -28,6 +28,9 @@ dependencies:
   - ffmpeg=9.0.*=lgpl*
   - libsndfile=1.2
   - soxr=0.1.3
+  - libjpeg-turbo=3
+  - libpng=1.6
+  - libwebp-base=1
   # Utilities
   - nlohmann_json=3.12
   - cli11=2.7
