@@ -169,15 +169,15 @@ set_up_test_models() {
   locked "$cache/test-models.lock" make_test_models >&2 </dev/null
 }
 
-fetch_test_llm() {
-  [[ -d $1 ]] || HF_HOME=$cache/test-llms/home run_module scripts.fetch_test_llm "$1"
+fetch_test_checkpoint() {
+  [[ -d $1 ]] || HF_HOME=$cache/test-checkpoints/home run_module scripts.fetch_test_checkpoint "$1"
 }
 
-# set_up_test_llm VARIABLE MODEL: a variable that is already set is kept.
-set_up_test_llm() {
+# set_up_test_checkpoint VARIABLE MODEL: a variable that is already set is kept.
+set_up_test_checkpoint() {
   [[ -z ${!1:-} ]] || return 0
-  export "$1=$cache/test-llms/v1/$2"
-  locked "$cache/test-llms.lock" fetch_test_llm "${!1}" >&2 </dev/null
+  export "$1=$cache/test-checkpoints/v1/$2"
+  locked "$cache/test-checkpoints.lock" fetch_test_checkpoint "${!1}" >&2 </dev/null
 }
 
 fetch_perf_analyzer() {

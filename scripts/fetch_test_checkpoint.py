@@ -1,0 +1,44 @@
+"""Puts a checkpoint from the hub into a folder, for tests and benchmarks alone.
+
+It uses huggingface_hub, so that a fault in Parley's own downloads fails only their tests.
+"""
+
+import sys
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+
+COMMON_FILES = [
+    "config.json",
+    "generation_config.json",
+    "model.safetensors",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+]
+# The commit of each, and its further files. All are under the Apache License 2.0.
+CHECKPOINTS: dict[str, tuple[str, list[str]]] = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": ("12fd25f77366fa6b3b4b768ec3050bf629380bac", []),
+    "HuggingFaceTB/SmolLM2-360M-Instruct": ("a10cc1512eabd3dde888204e902eca88bddb4951", []),
+    "openai/whisper-tiny": (
+        "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+        ["preprocessor_config.json"],
+    ),
+}
+
+
+def fetch(folder: Path) -> None:
+    """The folder's name says which model."""
+    (name,) = (name for name in CHECKPOINTS if name.endswith(f"/{folder.name}"))
+    commit, further_files = CHECKPOINTS[name]
+    files = COMMON_FILES + further_files
+    work = folder.with_name(folder.name + ".part")
+    snapshot_download(name, revision=commit, allow_patterns=files, local_dir=work, token=False)
+    # Without a network, the call above is content with whatever the folder holds.
+    if missing := [file for file in files if not (work / file).is_file()]:
+        sys.exit(f"cannot download {', '.join(missing)}; check the network and run this again")
+    work.rename(folder)
+
+
+if __name__ == "__main__":
+    fetch(Path(sys.argv[1]))
