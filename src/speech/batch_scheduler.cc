@@ -68,7 +68,7 @@ void BatchScheduler::Step(const Channels& batch, std::unique_ptr<BatchWorker>& w
   } catch (const std::exception& error) {
     // Input is checked before it gets here, so memory has run out, and the step is half done.
     worker.reset();
-    for (const std::shared_ptr<Channel>& channel : batch) channel->Fail(Channel::Failure(error));
+    for (const std::shared_ptr<Channel>& channel : batch) channel->Fail(ChunkQueue::Failure(error));
   }
 }
 
@@ -84,7 +84,7 @@ bool BatchScheduler::NeedsStep(const std::shared_ptr<Channel>& driven) {
     try {
       finished = channel->pipeline().FinishLattice();
     } catch (const std::exception& error) {
-      finished = Channel::Failure(error);
+      finished = ChunkQueue::Failure(error);
     }
     if (!finished.ok()) channel->Fail(finished);
     if (self->NeedsStep(channel)) self->Drive(channel);

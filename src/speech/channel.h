@@ -1,12 +1,9 @@
 #pragma once
 
-#include <atomic>
-#include <deque>
-#include <exception>
 #include <memory>
-#include <mutex>
+#include <utility>
 
-#include "parley/recognizer.h"
+#include "speech/chunk_queue.h"
 #include "speech/stream_pipeline.h"
 
 namespace parley::speech {
@@ -20,38 +17,27 @@ class Channel {
   Channel(std::unique_ptr<StreamPipeline> pipeline, WorkClass work_class)
       : work_class_(work_class), pipeline_(std::move(pipeline)) {}
 
-  // Queues the chunk, or refuses it through `done`. True if the caller must find it a driver.
-  bool Offer(AudioChunk chunk, SpeechStream::Callback done);
-  void Cancel() { cancelled_ = true; }
+  // As ChunkQueue's.
+  bool Offer(AudioChunk chunk, SpeechStream::Callback done) {
+    return chunks_.Offer(std::move(chunk), std::move(done));
+  }
+  void Cancel() { chunks_.Cancel(); }
 
   // Answers the chunks that are complete, and tells what the next one needs.
   StreamPipeline::Need Advance();
   // Ends the stream: this chunk and all later ones get the status.
   void Fail(absl::Status status);
-  static absl::Status Failure(const std::exception& error);
 
   StreamPipeline& pipeline() { return *pipeline_; }
   WorkClass work_class() const { return work_class_; }
 
  private:
-  struct Waiting {
-    AudioChunk chunk;
-    float peak = 0;
-    SpeechStream::Callback done;
-  };
-
-  absl::Status Admit(const AudioChunk& chunk) const;
   bool BeginNext();
 
   const WorkClass work_class_;
-  std::atomic<bool> cancelled_ = false;
+  ChunkQueue chunks_;
 
-  std::mutex mutex_;  // guards these four
-  std::deque<Waiting> waiting_;
-  size_t waiting_samples_ = 0;
-  bool ended_ = false;
-  bool driven_ = false;
-
+  bool took_last_ = false;
   std::unique_ptr<StreamPipeline> pipeline_;
   SpeechStream::Callback done_;  // of the chunk in the pipeline
   absl::Status failure_;

@@ -31,12 +31,6 @@ class KaldiStream final : public SpeechStream {
   std::shared_ptr<Channel> channel_;
 };
 
-absl::Status CheckRange(std::string_view name, int value, int low, int high) {
-  if (value >= low && value <= high) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("'", name, "' is ", value, "; use ", low, " to ", high));
-}
-
 class KaldiRecognizer final : public Recognizer {
  public:
   explicit KaldiRecognizer(std::shared_ptr<BatchScheduler> scheduler)
@@ -56,11 +50,13 @@ class KaldiRecognizer final : public Recognizer {
 
  private:
   absl::StatusOr<StreamSetup> Compile(const StreamOptions& options) {
-    PARLEY_RETURN_IF_ERROR(CheckRange("alternatives", options.alternatives, 0, kMaxAlternatives));
+    PARLEY_RETURN_IF_ERROR(CheckRanges(options));
+    if (options.translate) {
+      return absl::InvalidArgumentError("a Kaldi model cannot translate; use a Whisper model");
+    }
     StreamSetup setup{options.sample_rate == 0 ? info().sample_rate : options.sample_rate,
                       options.segments, options.alternatives, model_.spec.endpoints};
     if (const std::optional<int> silence = options.endpoint_silence_ms) {
-      PARLEY_RETURN_IF_ERROR(CheckRange("endpoint_silence_ms", *silence, 1, kMaxEndpointSilenceMs));
       setup.endpoints = setup.endpoints.WithSilence(static_cast<float>(*silence) / 1000);
     }
     if (!options.phrases.empty()) {
@@ -77,8 +73,10 @@ class KaldiRecognizer final : public Recognizer {
   PhraseCache phrases_;
 };
 
-absl::StatusOr<std::unique_ptr<Recognizer>> LoadSpec(absl::StatusOr<ModelSpec> spec,
-                                                     const RecognizerOptions& options) {
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Recognizer>> LoadKaldi(absl::StatusOr<ModelSpec> spec,
+                                                      const RecognizerOptions& options) {
   if (!spec.ok()) return spec.status();
   try {
     PARLEY_ASSIGN_OR_RETURN(auto model, SpeechModel::Load(*spec, options));
@@ -89,8 +87,6 @@ absl::StatusOr<std::unique_ptr<Recognizer>> LoadSpec(absl::StatusOr<ModelSpec> s
   }
 }
 
-}  // namespace
-
 std::unique_ptr<Recognizer> MakeKaldiRecognizer(std::shared_ptr<const SpeechModel> model,
                                                 Executor& executor,
                                                 std::function<void(const BatchReport&)> on_batch) {
@@ -99,17 +95,3 @@ std::unique_ptr<Recognizer> MakeKaldiRecognizer(std::shared_ptr<const SpeechMode
 }
 
 }  // namespace parley::speech
-
-namespace parley {
-
-absl::StatusOr<std::unique_ptr<Recognizer>> Recognizer::Load(const std::filesystem::path& folder,
-                                                             const RecognizerOptions& options) {
-  return speech::LoadSpec(speech::DescribeFolder(folder, options.kaldi_options), options);
-}
-
-absl::StatusOr<std::unique_ptr<Recognizer>> Recognizer::LoadKaldiFiles(
-    const KaldiFiles& files, const RecognizerOptions& options) {
-  return speech::LoadSpec(speech::DescribeFiles(files, options.kaldi_options), options);
-}
-
-}  // namespace parley

@@ -5,11 +5,13 @@
 #include "base/executor.h"
 #include "parley/recognizer.h"
 #include "speech/speech_model.h"
+#include "speech/stream_options.h"
 
 namespace parley::speech {
 
-inline constexpr int kMaxAlternatives = 100;
-inline constexpr int kMaxEndpointSilenceMs = 60'000;
+// On the process's pool.
+absl::StatusOr<std::unique_ptr<Recognizer>> LoadKaldi(absl::StatusOr<ModelSpec> spec,
+                                                      const RecognizerOptions& options);
 
 // The executor must outlive the recognizer and its streams.
 std::unique_ptr<Recognizer> MakeKaldiRecognizer(std::shared_ptr<const SpeechModel> model,

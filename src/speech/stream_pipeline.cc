@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/status_macros.h"
+#include "speech/chunk_queue.h"
 
 namespace parley::speech {
 namespace {
@@ -163,11 +164,7 @@ void StreamPipeline::Report(Transcript transcript, double end) {
   transcript.segment = segment_;
   transcript.start = segment_start_;
   transcript.end = end;
-  if (transcript.final && peak_ > 0 && peak_ <= 1) {
-    transcript.warnings.emplace_back(
-        "the audio is nearly silent: on the 16-bit scale, all samples lie within -1 and 1; if they "
-        "are floats in that range, multiply them by 32768");
-  }
+  WarnOfScale(peak_, transcript);
   if (transcript.final && !transcript.words.empty() && model_.spec.word_boundaries.empty()) {
     transcript.warnings.emplace_back(
         "word times are rough, because the model has no word_boundary.int");

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+namespace parley::speech::whisper {
+
+// The attention of the alignment heads, as [head][row][tick].
+struct AttentionMap {
+  std::span<float> weights;
+  int heads = 0;
+  int rows = 0;
+  int ticks = 0;
+};
+
+// The tick at which each row from `first_row` on begins, on the best path through the first
+// `heard_ticks` that never goes back. It changes the weights.
+std::vector<int> Align(const AttentionMap& map, int first_row, int heard_ticks);
+
+}  // namespace parley::speech::whisper

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "speech/whisper/loudness.h"
+
+namespace parley::speech::whisper {
+
+// Audio that fits the model's window.
+struct Clip {
+  double start() const;
+  double end() const;
+
+  int64_t first_sample = 0;  // in the stream
+  std::vector<float> samples;
+  std::vector<float> powers;  // of each frame, also of a last one that is not whole
+};
+
+// Cuts a stream at 16 kHz into clips, at places that do not depend on how it arrives.
+class Cutter {
+ public:
+  // A clip that would grow past `max_frames` ends at the quietest place of its last third. With
+  // `pause_frames`, one also ends at such a pause after speech.
+  Cutter(int max_frames, std::optional<int> pause_frames)
+      : max_frames_(max_frames), pause_frames_(pause_frames) {}
+
+  // Returns the clips that these samples end.
+  std::vector<Clip> Add(std::span<const float> samples);
+  // Ends the open clip, which may be empty.
+  Clip Flush();
+
+  const Clip& open_clip() const { return open_; }
+  // Whether anything like speech has come since this sample of the stream.
+  bool SpokeSince(int64_t sample) const { return last_speech_ > sample; }
+
+ private:
+  bool IsSpeech(float power);
+  Clip Cut(int frames);
+
+  const int max_frames_;
+  const std::optional<int> pause_frames_;
+  PowerMeter meter_;
+  Clip open_;
+
+  float smooth_power_ = 0;
+  std::deque<float> recent_levels_;
+  int speech_frames_ = 0;  // since the last pause
+  int quiet_frames_ = 0;   // since the last speech
+  int64_t last_speech_ = 0;
+};
+
+}  // namespace parley::speech::whisper

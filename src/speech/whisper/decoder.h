@@ -1,0 +1,80 @@
+// Whisper's decoder, over the token sequences of many windows at once.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "speech/whisper/model.h"
+
+namespace parley::speech::whisper {
+
+// Tokens, and the keys and values of those that are computed. A copy shares its pages with the
+// original until either grows. It must not outlive its decoder.
+struct Sequence {
+  bool caught_up() const { return computed == std::ssize(tokens); }
+
+  std::vector<TokenId> tokens;
+  int computed = 0;
+  std::vector<std::shared_ptr<const int32_t>> pages;
+};
+
+// For one thread at a time. A sequence's results depend on no other sequence.
+class Decoder {
+ public:
+  static constexpr int kMaxSequences = 48;  // that exist, and so in a batch
+
+  explicit Decoder(const Model& model);
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+
+  // Adds the next token of the sequence to the batch, and further ones as there is room. If that
+  // catches up, it returns the index of the logits that follow, and otherwise -1.
+  int Add(Sequence& sequence, const EncodedAudio& audio);
+  // The same, but in the place of logits it fills `attention` as [alignment head][token][tick].
+  void AddWatched(Sequence& sequence, const EncodedAudio& audio, nn::Buffer& attention);
+
+  // Computes the batch, and begins the next.
+  Steps Run(nn::Queue& queue);
+  // They last until the next call.
+  std::span<float> Logits(nn::Queue& queue, int index);
+
+ private:
+  // Consecutive rows that hear one window.
+  struct Listener {
+    int first_row = 0;
+    int rows = 0;
+    const EncodedAudio* audio = nullptr;
+    nn::Buffer* attention = nullptr;
+    int position = 0;  // of the first row
+    int length = 0;    // of the sequence
+  };
+  struct Batch {
+    std::vector<std::pair<int, int>> page_copies;
+    std::vector<TokenId> tokens;
+    std::vector<uint32_t> position_starts;
+    std::vector<std::vector<int32_t>> page_lists;
+    std::vector<nn::Segment> segments;
+    std::vector<Listener> listeners;
+    std::vector<int> outputs;
+  };
+
+  std::shared_ptr<const int32_t> TakePage();
+  Listener AddRows(Sequence& sequence, const EncodedAudio& audio);
+  void Embed(nn::Queue& queue, const Batch& batch);
+  void RunLayer(nn::Queue& queue, const Batch& batch, int index);
+  void AttendAudio(nn::Queue& queue, const Batch& batch, int layer, const nn::Matrix& queries,
+                   const nn::Matrix& out) const;
+  void RunHead(nn::Queue& queue, const Batch& batch);
+
+  const Model& model_;
+  const float scale_;
+  std::vector<int32_t> page_ids_;
+  std::vector<const int32_t*> free_pages_;
+  std::unique_ptr<nn::KvPages> pages_;
+  std::unique_ptr<nn::Buffer> stream_, wide_, attended_, logits_;
+  std::vector<float> host_logits_;
+  Batch next_;
+};
+
+}  // namespace parley::speech::whisper

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "speech/whisper/tokens.h"
+#include "transformer/audio_encoder.h"
+#include "transformer/log_mel.h"
+
+namespace parley::speech::whisper {
+
+using transformer::kPause;
+using transformer::Steps;
+
+struct DecoderShape {
+  int head_size() const { return width / heads; }
+
+  int layers = 0;
+  int width = 0;
+  int heads = 0;
+  int inner_size = 0;
+  int positions = 0;
+  int vocabulary_size = 0;
+};
+
+// A head whose attention follows the speech in time.
+struct AlignmentHead {
+  int layer = 0;
+  int head = 0;
+};
+
+// What each layer of the decoder sees of a window.
+using EncodedAudio = std::vector<std::unique_ptr<nn::Memory>>;
+
+// A checkpoint on a device. Immutable.
+struct Model {
+  struct Layer {
+    transformer::Norm own_norm, audio_norm, feed_norm;
+    transformer::Linear query_key_value, attended;
+    transformer::Linear audio_query, audio_key_value, audio_attended;
+    transformer::Linear up, down;
+  };
+
+  static absl::StatusOr<std::shared_ptr<const Model>> Load(
+      const std::filesystem::path& folder, const transformer::WeightOptions& options,
+      const nn::Device& device, Executor& executor);
+
+  Model(transformer::WeightReader& reader, const transformer::AudioEncoderShape& audio,
+        const DecoderShape& text);
+
+  int window_frames() const { return encoder.shape().frames(); }
+  int window_ticks() const { return encoder.shape().positions; }
+  // About what an EncodedAudio takes.
+  size_t encoded_bytes() const;
+
+  Steps Encode(nn::Queue& queue, std::span<const float> features, EncodedAudio& encoded) const;
+
+  const nn::Device& device;
+  const DecoderShape shape;
+  const bool quantized;
+  transformer::WeightStorage storage;
+  transformer::LogMel log_mel;
+  transformer::AudioEncoder encoder;
+  transformer::Linear embeddings;  // which are the head too
+  std::unique_ptr<nn::Buffer> positions;
+  std::vector<Layer> layers;
+  transformer::Norm final_norm;
+  Tokens tokens;
+  std::vector<AlignmentHead> alignment_heads;
+};
+
+}  // namespace parley::speech::whisper

@@ -1,0 +1,51 @@
+// The tokens with which Whisper is steered, as a checkpoint's generation_config.json names them.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "text/tokenizer.h"
+#include "transformer/model_config.h"
+
+namespace parley::speech::whisper {
+
+using text::TokenId;
+
+// Of a position of the encoder, and from a timestamp to the next.
+inline constexpr double kTickSeconds = 0.02;
+
+struct Language {
+  std::string code;
+  TokenId token = 0;
+};
+
+// Text lies below `end`, and timestamps from `first_time` on. The others lie between.
+struct Tokens {
+  static absl::StatusOr<Tokens> Read(const std::filesystem::path& folder,
+                                     const transformer::ModelConfig& generation, int size);
+
+  bool IsText(TokenId token) const { return token < end; }
+  bool IsTime(TokenId token) const { return token >= first_time; }
+
+  // What comes before the text. `language` is an index into `languages`.
+  std::vector<TokenId> Opening(int language, bool translate) const;
+
+  std::shared_ptr<const text::Tokenizer> tokenizer;
+  bool multilingual = false;
+  std::vector<Language> languages;  // only English, unless it is multilingual
+  TokenId end = 0;
+  TokenId start = 0;
+  TokenId translate_task = 0;
+  TokenId transcribe_task = 0;
+  TokenId earlier_text = 0;
+  TokenId no_speech = 0;
+  TokenId no_times = 0;
+  TokenId first_time = 0;
+  int latest_first_tick = 0;
+  std::vector<TokenId> suppressed;
+};
+
+}  // namespace parley::speech::whisper

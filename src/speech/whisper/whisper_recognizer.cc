@@ -1,0 +1,129 @@
+#include "speech/whisper/whisper_recognizer.h"
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/status_macros.h"
+#include "base/utf8.h"
+#include "nn/cpu/cpu_device.h"
+#include "speech/stream_options.h"
+#include "speech/whisper/stream.h"
+
+namespace parley::speech {
+namespace {
+
+using whisper::Utterance;
+
+constexpr int kDefaultPauseMs = 600;
+// Each endpoint costs a whole window, and a shorter silence lies within words.
+constexpr int kShortestPauseMs = 100;
+
+class WhisperRecognizer final : public Recognizer {
+ public:
+  explicit WhisperRecognizer(std::shared_ptr<whisper::Scheduler> scheduler)
+      : scheduler_(std::move(scheduler)),
+        model_(scheduler_->model()),
+        info_{.sample_rate = transformer::LogMel::kSampleRate,
+              .precision = model_.storage.precision,
+              .notes = model_.storage.Notes(),
+              .why_no_lattices = whisper::kWhyNoLattices} {
+    for (const whisper::Language& language : model_.tokens.languages) {
+      info_.languages.push_back(language.code);
+    }
+  }
+
+  const RecognizerInfo& info() const override { return info_; }
+
+  absl::StatusOr<std::unique_ptr<SpeechStream>> OpenStream(const StreamOptions& options) override {
+    PARLEY_RETURN_IF_ERROR(CheckRanges(options));
+    if (!options.phrases.empty() || !options.boost.empty()) {
+      return absl::InvalidArgumentError(
+          "Whisper has no graph in which to restrict or boost phrases; name them in 'prompt', or "
+          "use a Kaldi model");
+    }
+    whisper::StreamSetup setup{
+        .sample_rate = options.sample_rate == 0 ? info_.sample_rate : options.sample_rate,
+        .work_class = options.work_class,
+        .instructions = {.translate = options.translate, .beam_size = options.beam_size},
+        .utterance = options.segments ? Utterance::kSegment : Utterance::kStream,
+        .with_alternative = options.alternatives > 0};
+    PARLEY_ASSIGN_OR_RETURN(setup.instructions.language, FindLanguage(options));
+    PARLEY_ASSIGN_OR_RETURN(setup.instructions.prompt, EncodePrompt(options.prompt));
+    if (options.segments &&
+        (options.work_class != WorkClass::kFiles || options.endpoint_silence_ms)) {
+      setup.utterance = Utterance::kWindow;
+      setup.pause_frames =
+          std::max(options.endpoint_silence_ms.value_or(kDefaultPauseMs), kShortestPauseMs) *
+          whisper::kFramesInSecond / 1000;
+    }
+    PARLEY_ASSIGN_OR_RETURN(media::Resampler resampler,
+                            media::Resampler::Create(setup.sample_rate, info_.sample_rate));
+    return whisper::MakeStream(scheduler_, std::move(setup), std::move(resampler));
+  }
+
+ private:
+  // Clients also send tags with a region, such as "en-US".
+  absl::StatusOr<std::optional<int>> FindLanguage(const StreamOptions& options) const {
+    const std::string code =
+        absl::AsciiStrToLower(options.language.substr(0, options.language.find_first_of("-_")));
+    if (options.language.empty() || code == "auto") {
+      return model_.tokens.multilingual ? std::nullopt : std::optional(0);
+    }
+    const auto found = std::ranges::find(info_.languages, code);
+    if (found != info_.languages.end()) return found - info_.languages.begin();
+    return absl::InvalidArgumentError(
+        absl::StrCat("'language' is none that this model knows; leave it out, or use one of ",
+                     absl::StrJoin(info_.languages, ", ")));
+  }
+
+  // The end of the prompt, which leaves half of the decoder's positions to the text.
+  absl::StatusOr<std::vector<text::TokenId>> EncodePrompt(std::string_view prompt) const {
+    if (prompt.size() > StreamOptions::kMaxPromptBytes || !IsUtf8(prompt)) {
+      return absl::InvalidArgumentError(absl::StrCat("'prompt' must be UTF-8 text of at most ",
+                                                     StreamOptions::kMaxPromptBytes, " bytes"));
+    }
+    prompt = absl::StripAsciiWhitespace(prompt);
+    if (prompt.empty()) return std::vector<text::TokenId>();
+    PARLEY_ASSIGN_OR_RETURN(std::vector<text::TokenId> tokens,
+                            model_.tokens.tokenizer->Encode(absl::StrCat(" ", prompt), false));
+    std::erase_if(tokens, [&](text::TokenId token) { return !model_.tokens.IsText(token); });
+    const int most = std::min<int>(model_.shape.positions / 2 - 1, std::ssize(tokens));
+    tokens.erase(tokens.begin(), tokens.end() - most);
+    return tokens;
+  }
+
+  const std::shared_ptr<whisper::Scheduler> scheduler_;
+  const whisper::Model& model_;
+  RecognizerInfo info_;
+};
+
+}  // namespace
+
+bool IsWhisperFolder(const std::filesystem::path& folder) {
+  const auto config = transformer::ModelConfig::Read(folder / "config.json");
+  return config.ok() && config->Text("model_type", "") == "whisper";
+}
+
+absl::StatusOr<std::unique_ptr<Recognizer>> LoadWhisper(const std::filesystem::path& folder,
+                                                        const RecognizerOptions& options,
+                                                        Executor& executor) try {
+  if (!options.kaldi_options.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(folder.string(), " is a Whisper model, which has no Kaldi option '",
+                     options.kaldi_options.begin()->first, "'; leave it out"));
+  }
+  PARLEY_ASSIGN_OR_RETURN(auto model,
+                          whisper::Model::Load(folder, {options.precision, options.cache_dir},
+                                               nn::CpuDevice(), executor));
+  return std::make_unique<WhisperRecognizer>(
+      std::make_shared<whisper::Scheduler>(std::move(model), executor, options.on_batch));
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError(absl::StrCat("out of memory while loading ", folder.string(),
+                                                   "; use a lower precision or a smaller model"));
+}
+
+}  // namespace parley::speech
