@@ -60,6 +60,7 @@ TEST(TiledMatrix, KeepsBellShapedWeightsClosely) {
 
 double Activate(Finish finish, double x) {
   if (finish == Finish::kSiluGate) return x / (1 + std::exp(-x));
+  if (finish == Finish::kGelu) return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
   return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
 }
 
@@ -99,8 +100,9 @@ void CheckRandomProjection(test::Random& random, TileFormat format, Finish finis
     };
     const int column = i % width;
     const int gate = column / 16 * kTileOutputs + column % 16;
-    const double expected = gated ? Activate(finish, sum_of(gate)) * sum_of(gate + 16)
-                                  : sum_of(column) + (finish == Finish::kAdd ? before[i] : 0);
+    double expected = gated ? Activate(finish, sum_of(gate)) * sum_of(gate + 16) : sum_of(column);
+    if (finish == Finish::kAdd) expected += before[i];
+    if (finish == Finish::kGelu || finish == Finish::kGeluTanh) expected = Activate(finish, expected);
     ASSERT_NEAR(got[i], expected, 1e-4 * (1 + std::abs(expected)));
   }
 }
@@ -109,7 +111,7 @@ TEST(Projection, MatchesPlainSums) {
   for (int seed = 0; seed < 120 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     test::Random random(seed);
-    CheckRandomProjection(random, static_cast<TileFormat>(seed % 3), static_cast<Finish>(seed % 4));
+    CheckRandomProjection(random, static_cast<TileFormat>(seed % 3), static_cast<Finish>(seed / 3 % 6));
   }
 }
 

@@ -6,6 +6,7 @@
 #include "media/audio_reader.h"
 #include "media/resampler.h"
 #include "speech/kaldi_recognizer.h"
+#include "speech/whisper/whisper_recognizer.h"
 #include "support/status.h"
 #include "support/temp_dir.h"
 
@@ -19,13 +20,17 @@ void DumpWords(const std::vector<Word>& words, std::string& out) {
   }
 }
 
+fs::path FolderFrom(const char* variable) {
+  const char* folder = std::getenv(variable);
+  if (folder == nullptr) throw std::runtime_error(variable + std::string(" is not set; use ./dev test"));
+  return folder;
+}
+
 }  // namespace
 
-fs::path ModelDir(const std::string& name) {
-  const char* models = std::getenv("PARLEY_TEST_MODELS");
-  if (models == nullptr) throw std::runtime_error("PARLEY_TEST_MODELS is not set; use ./dev test");
-  return fs::path(models) / name;
-}
+fs::path ModelDir(const std::string& name) { return FolderFrom("PARLEY_TEST_MODELS") / name; }
+
+fs::path WhisperDir() { return FolderFrom("PARLEY_TEST_WHISPER"); }
 
 RecognizerOptions TestOptions(Precision precision) {
   static const TempDir cache;
@@ -106,6 +111,13 @@ Engine::Engine(std::shared_ptr<const speech::SpeechModel> model)
     : recognizer(speech::MakeKaldiRecognizer(
           std::move(model), executor,
           [this](const BatchReport& report) { batch_sizes.push_back(report.streams); })) {}
+
+Engine::Engine(const fs::path& whisper, Precision precision) {
+  RecognizerOptions options = TestOptions(precision);
+  options.on_batch = [this](const BatchReport& report) { batch_sizes.push_back(report.streams); };
+  recognizer = Must(speech::LoadWhisper(whisper, options, executor));
+  executor.RunAll();
+}
 
 std::unique_ptr<SpeechStream> Engine::Open(const StreamOptions& options) const {
   return Must(recognizer->OpenStream(options));

@@ -25,6 +25,7 @@ inline constexpr char kStatic[] = "kaldi-online";
 
 // One of those that tests/models builds.
 fs::path ModelDir(const std::string& name);
+fs::path WhisperDir();
 // Options whose cache folder lasts as long as the test program.
 RecognizerOptions TestOptions(Precision precision = Precision::kAuto);
 // Loaded once.
@@ -49,6 +50,7 @@ std::string Dump(const Transcripts& results);
 // A recognizer that runs only on the test's thread.
 struct Engine {
   explicit Engine(std::shared_ptr<const speech::SpeechModel> model);
+  Engine(const fs::path& whisper, Precision precision);
 
   std::unique_ptr<SpeechStream> Open(const StreamOptions& options = {}) const;
   Transcripts Push(SpeechStream& stream, AudioChunk chunk);

@@ -1,0 +1,112 @@
+// whisper-tiny against what `transformers` computes with it. See make_references.py.
+#include "nn/cpu/cpu_device.h"
+#include "speech/fixtures.h"
+#include "speech/whisper/decoder.h"
+#include "support/arrays.h"
+
+namespace parley::speech::whisper {
+namespace {
+
+using test::Floats;
+using test::Must;
+using test::ReadArray;
+using test::RelativeError;
+
+constexpr size_t kStride = 211;
+
+std::filesystem::path Reference(const std::string& name) {
+  return "tests/speech/whisper/references/" + name;
+}
+
+double ErrorOf(const Floats& all, const std::string& name) {
+  Floats kept;
+  for (size_t i = 0; i < all.size(); i += kStride) kept.push_back(all[i]);
+  return RelativeError(kept, ReadArray<float>(Reference(name + ".f32")));
+}
+
+void Finish(Steps steps) {
+  while (steps.Advance()) {
+  }
+}
+
+class WhisperNumbers : public testing::TestWithParam<std::pair<Precision, double>> {};
+
+TEST_P(WhisperNumbers, MatchThoseOfTransformers) {
+  const auto [precision, tolerance] = GetParam();
+  test::ManualExecutor executor;
+  const nn::Device& device = nn::CpuDevice();
+  const auto model = Must(Model::Load(
+      test::WhisperDir(), {precision, test::TestOptions().cache_dir}, device, executor));
+  const auto queue = device.NewQueue();
+
+  Floats samples = test::Sample();
+  for (float& sample : samples) sample /= 32768;
+  Floats features(size_t{1} * model->window_frames() * model->encoder.shape().bins);
+  Finish(model->log_mel.Run(*queue, samples, features));
+  EXPECT_LT(ErrorOf(features, "features"), 1e-5);
+
+  Floats embeddings(size_t{1} * model->window_ticks() * model->shape.width);
+  const auto buffer = device.Allocate(embeddings.size());
+  const nn::Matrix rows{buffer.get(), 0, model->window_ticks(), model->shape.width};
+  Finish(model->encoder.Run(*queue, features, rows));
+  queue->Normalize(rows, model->encoder.final_norm().op());
+  queue->Download(*buffer, 0, embeddings);
+  EXPECT_LT(ErrorOf(embeddings, "embeddings"), tolerance);
+
+  EncodedAudio audio;
+  Finish(model->Encode(*queue, features, audio));
+  Decoder decoder(*model);
+  Sequence sequence;
+  Floats logits;
+  for (const TokenId token : ReadArray<TokenId>(Reference("tokens.i32"))) {
+    sequence.tokens.push_back(token);
+    const int index = decoder.Add(sequence, audio);
+    Finish(decoder.Run(*queue));
+    std::ranges::copy(decoder.Logits(*queue, index), std::back_inserter(logits));
+  }
+  EXPECT_LT(ErrorOf(logits, "logits"), tolerance);
+}
+
+INSTANTIATE_TEST_SUITE_P(Precisions, WhisperNumbers,
+                         testing::Values(std::pair(Precision::kFp32, 2e-4),
+                                         std::pair(Precision::kInt8, 0.05)));
+
+TEST(WhisperText, IsThatOfTransformers) {
+  test::Engine engine(test::WhisperDir(), Precision::kFp32);
+  const auto expect = [&](const std::string& name, const Floats& samples, const char* language,
+                          const StreamOptions& options) {
+    const Transcript result = engine.Stream(samples, options, samples.size()).at(0);
+    EXPECT_EQ(result.text, Must(ReadFile(Reference(name + ".txt"), 1000))) << name;
+    EXPECT_EQ(result.language, language) << name;
+  };
+  const Floats german = test::ReadAudio("tests/speech/whisper/german.flac");
+  expect("greedy", test::Sample(), "en", {});
+  expect("beam", test::Sample(), "en", {.beam_size = 4});
+  expect("prompt", test::Sample(), "en", {.prompt = "we write no capitals and no stops here"});
+  expect("german", german, "de", {});
+  expect("translate", german, "de", {.translate = true});
+}
+
+// Those times take in the pauses, which ours leave out.
+TEST(WhisperText, HasItsWordsWithinTheTimesOfTransformers) {
+  test::Engine engine(test::WhisperDir(), Precision::kFp32);
+  const auto tokenizer = Must(text::Tokenizer::Load(test::WhisperDir()));
+  const auto tokens = ReadArray<TokenId>(Reference("tokens.i32"));
+  const Floats token_starts = ReadArray<float>(Reference("token_starts.f32"));
+  Floats starts;
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    if (tokenizer->Bytes(tokens[i]).starts_with(' ')) starts.push_back(token_starts[i]);
+  }
+  starts.push_back(token_starts.back());
+  const auto words = engine.Stream(test::Sample(), {}, test::kRate).at(0).words;
+  ASSERT_EQ(words.size() + 1, starts.size());
+  for (size_t i = 0; i < words.size(); ++i) {
+    SCOPED_TRACE(words[i].text);
+    EXPECT_GE(words[i].start, starts[i] - 0.1);
+    EXPECT_LT(words[i].start, words[i].end);
+    EXPECT_LE(words[i].end, starts[i + 1] + 0.1);
+  }
+}
+
+}  // namespace
+}  // namespace parley::speech::whisper
