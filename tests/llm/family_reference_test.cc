@@ -1,7 +1,5 @@
 // Each family's logits against those of `transformers`. See make_references.py.
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 #include <filesystem>
 #include <string>
 #include <tuple>
@@ -9,6 +7,7 @@
 
 #include "base/files.h"
 #include "llm/runtime/runtime.h"
+#include "support/arrays.h"
 #include "support/manual_executor.h"
 #include "support/status.h"
 #include "support/temp_dir.h"
@@ -17,14 +16,7 @@ namespace parley::llm {
 namespace {
 
 using test::Must;
-
-template <typename T>
-std::vector<T> ReadArray(const std::filesystem::path& path) {
-  const std::string bytes = Must(ReadFile(path, 1 << 20));
-  std::vector<T> values(bytes.size() / sizeof(T));
-  std::memcpy(values.data(), bytes.data(), values.size() * sizeof(T));
-  return values;
-}
+using test::ReadArray;
 
 // The parameters are a folder of tests/llm/references, and which of its files is config.json.
 class FamilyReference : public testing::TestWithParam<std::tuple<std::string, std::string>> {
@@ -71,16 +63,6 @@ class FamilyReference : public testing::TestWithParam<std::tuple<std::string, st
     }
   }
 
-  double RelativeError(const std::vector<float>& logits) const {
-    double error = 0;
-    double signal = 0;
-    for (size_t i = 0; i < expected_.size(); ++i) {
-      error += std::pow(logits.at(i) - expected_[i], 2);
-      signal += std::pow(expected_[i], 2);
-    }
-    return std::sqrt(error / signal);
-  }
-
   test::TempDir folder_;
   test::TempDir cache_;
   test::ManualExecutor executor_;
@@ -95,7 +77,7 @@ TEST_P(FamilyReference, Fp32MatchesInOnePrefill) {
 TEST_P(FamilyReference, Fp32MatchesTokenByToken) { ExpectClose(Logits(Precision::kFp32, 1)); }
 
 TEST_P(FamilyReference, Int8IsNear) {
-  EXPECT_LT(RelativeError(Logits(Precision::kInt8, tokens_.size())), 0.06);
+  EXPECT_LT(test::RelativeError(Logits(Precision::kInt8, tokens_.size()), expected_), 0.06);
 }
 
 INSTANTIATE_TEST_SUITE_P(Transformers, FamilyReference,
