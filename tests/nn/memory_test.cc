@@ -47,7 +47,9 @@ void CheckRandomAttention(test::Random& random, bool quantized) {
 
   const double tolerance = quantized ? 0.02 : 2e-4;
   for (int start = 0; start < rows * width; start += size) {
-    const auto at = [&](int position, int i) { return both[position * 2 * width + start % width + i]; };
+    const auto at = [&](int position, int i) {
+      return both[position * 2 * width + start % width + i];
+    };
     std::vector<double> scores(shape.positions);
     for (int p = 0; p < shape.positions; ++p) {
       for (int i = 0; i < size; ++i) scores[p] += scale * queries[start + i] * at(p, i);
@@ -59,7 +61,8 @@ void CheckRandomAttention(test::Random& random, bool quantized) {
       ASSERT_NEAR(got[start + i], sum, tolerance);
     }
     for (int p = 0; p < shape.positions && start % width == watched.head * size; ++p) {
-      ASSERT_NEAR(seen[start / width * shape.positions + p], weights[p], 2 * tolerance * weights[p]);
+      ASSERT_NEAR(seen[start / width * shape.positions + p], weights[p],
+                  2 * tolerance * weights[p]);
     }
   }
 }

@@ -102,7 +102,8 @@ void CheckRandomProjection(test::Random& random, TileFormat format, Finish finis
     const int gate = column / 16 * kTileOutputs + column % 16;
     double expected = gated ? Activate(finish, sum_of(gate)) * sum_of(gate + 16) : sum_of(column);
     if (finish == Finish::kAdd) expected += before[i];
-    if (finish == Finish::kGelu || finish == Finish::kGeluTanh) expected = Activate(finish, expected);
+    if (finish == Finish::kGelu || finish == Finish::kGeluTanh)
+      expected = Activate(finish, expected);
     ASSERT_NEAR(got[i], expected, 1e-4 * (1 + std::abs(expected)));
   }
 }
@@ -111,7 +112,8 @@ TEST(Projection, MatchesPlainSums) {
   for (int seed = 0; seed < 120 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     test::Random random(seed);
-    CheckRandomProjection(random, static_cast<TileFormat>(seed % 3), static_cast<Finish>(seed / 3 % 6));
+    CheckRandomProjection(random, static_cast<TileFormat>(seed % 3),
+                          static_cast<Finish>(seed / 3 % 6));
   }
 }
 

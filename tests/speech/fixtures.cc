@@ -22,7 +22,8 @@ void DumpWords(const std::vector<Word>& words, std::string& out) {
 
 fs::path FolderFrom(const char* variable) {
   const char* folder = std::getenv(variable);
-  if (folder == nullptr) throw std::runtime_error(variable + std::string(" is not set; use ./dev test"));
+  if (folder == nullptr)
+    throw std::runtime_error(variable + std::string(" is not set; use ./dev test"));
   return folder;
 }
 

@@ -66,8 +66,8 @@ TEST_F(WhisperStream, TimesALongRecordingFromItsStart) {
       if (word.text == "train") trains.push_back(word.start);
     }
   }
-  EXPECT_THAT(trains, ElementsAre(testing::DoubleNear(25.8, 0.2),
-                                  testing::DoubleNear(65.8 + length, 0.2)));
+  EXPECT_THAT(trains,
+              ElementsAre(testing::DoubleNear(25.8, 0.2), testing::DoubleNear(65.8 + length, 0.2)));
   EXPECT_EQ(Dump(engine_.Stream(samples, options, 1237)), Dump(results));
 }
 
