@@ -99,7 +99,8 @@ TEST(WhisperRules, KeepTimestampsInPairsAndInOrder) {
       logits[random.Int(tokens.end + 1, tokens.no_times)] = 100;
       const TokenId token = written.emplace_back(Choose(tokens, written, logits, 3).at(0)).token;
       kinds += tokens.IsText(token) ? 'w' : tokens.IsTime(token) ? 't' : "e?"[token != tokens.end];
-      if (tokens.IsTime(token)) EXPECT_GE(token, std::exchange(last_time, token));
+      if (!tokens.IsTime(token)) continue;
+      EXPECT_GE(token, std::exchange(last_time, token));
     }
     EXPECT_THAT(kinds, testing::MatchesRegex("(tw+t)*(tw*)?e?"));
   }
