@@ -6,6 +6,7 @@ import sys
 from bench import protocol, speech
 from bench.llm import command as llm
 from bench.process import BenchError
+from bench.voice import command as voice
 from bench.whisper import command as whisper
 from tests.models.tools import ToolError
 
@@ -18,6 +19,7 @@ def main() -> int:
     )
     whisper.add_arguments(benchmarks.add_parser("whisper", help="Whisper, beside faster-whisper"))
     llm.add_arguments(benchmarks.add_parser("llm", help="language models, beside llama.cpp"))
+    voice.add_arguments(benchmarks.add_parser("voice", help="the time to a spoken turn's answer"))
     protocol.add_arguments(
         benchmarks.add_parser("protocol", help="the cost of a request, beside a real Triton")
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.process import BenchError
+from bench.report import Findings, Section
 from tests.models import tools
 
 
@@ -30,6 +31,13 @@ class ResultFile:
             raise BenchError(f"{self.path} has no results for these parts; run them first")
         print(*dict.fromkeys(part["machine"] for part in parts), sep="\n\n")
         print("", *(part["markdown"] for part in parts), sep="\n\n")
+
+    def publish(self, name: str, findings: Findings | Section, machine: str) -> bool:
+        """Prints and stores a part's results. Returns whether all of it ran."""
+        markdown = findings.to_markdown()
+        print(f"\n{markdown}", flush=True)
+        self.store(name, findings.to_json() | {"machine": machine, "markdown": markdown})
+        return not findings.failures
 
     def store(self, name: str, result: dict[str, object]) -> None:
         parts = self._read() | {name: result}

@@ -143,11 +143,7 @@ def run(arguments: argparse.Namespace) -> bool:
                 section = PARTS[name](settings, Path(scratch))
             except (BenchError, tools.ToolError) as error:
                 section = Findings(name, [], {}, {"This part": str(error)})
-        markdown = section.to_markdown()
-        print(f"\n{markdown}", flush=True)
-        result = section.to_json() | {"machine": machine, "markdown": markdown}
-        file.store(name, result)
-        complete &= not section.failures
+        complete &= file.publish(name, section, machine)
     print(f"Wrote {arguments.json}", file=sys.stderr)
     return complete
 

@@ -8,3 +8,6 @@ endif()
 
 add_executable(client_example transcribe.cc)
 target_link_libraries(client_example PRIVATE Parley::Client)
+
+add_executable(client_talk_example talk.cc)
+target_link_libraries(client_talk_example PRIVATE Parley::Client)

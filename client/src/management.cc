@@ -66,6 +66,47 @@ StatusOr<std::string> OnlyModel(const Client& client, const CallOptions& options
                                                   list + "); name one");
 }
 
+template <typename Tensors>
+bool HasTensor(const Tensors& tensors, std::string_view name) {
+  return std::any_of(tensors.begin(), tensors.end(),
+                     [&](const auto& tensor) { return tensor.name() == name; });
+}
+
+struct ModelKind {
+  std::string name;
+  std::string tensors;  // that such a model has
+  bool (*fits)(const pb::ModelMetadataResponse&);
+};
+
+// An empty name means the server's only model of that kind.
+StatusOr<std::string> FindModelOfKind(const Client& client, const std::string& name,
+                                      const ModelKind& kind, const CallOptions& options) {
+  std::set<std::string> names = {name};
+  if (name.empty()) {
+    const auto ready = client.ModelStatistics("", "", options);
+    if (!ready.ok()) return ready.status();
+    names.clear();
+    for (const auto& model : ready->model_stats()) names.insert(model.name());
+  }
+  std::vector<std::string> found;
+  for (const std::string& each : names) {
+    const auto metadata = client.ModelMetadata(each, "", options);
+    if (!metadata.ok()) return metadata.status();
+    if (kind.fits(*metadata)) found.push_back(each);
+  }
+  if (found.size() == 1) return found.front();
+  std::string fault = "the server at " + client.address();
+  if (!name.empty()) {
+    fault += " has no " + kind.tensors + " in its model " + name + "; name a " + kind.name;
+  } else if (found.empty()) {
+    fault += " has no " + kind.name;
+  } else {
+    fault += " has several " + kind.name + "s; name one of";
+    for (const std::string& each : found) fault += (each == found.front() ? " " : ", ") + each;
+  }
+  return Status(StatusCode::kInvalidArgument, fault);
+}
+
 }  // namespace
 
 StatusOr<bool> Client::IsServerLive(const CallOptions& options) const {
@@ -264,35 +305,27 @@ StatusOr<SpeechModel> FindSpeechModel(const Client& client, const std::string& n
                                                   model.name + "; name a speech model");
 }
 
+StatusOr<SpeechModel> FindVoiceModel(const Client& client, const std::string& name,
+                                     const CallOptions& options) {
+  const auto is_voice = [](const pb::ModelMetadataResponse& model) {
+    return HasTensor(model.inputs(), "WAV_DATA") && HasTensor(model.outputs(), "text_output");
+  };
+  const StatusOr<std::string> found = FindModelOfKind(
+      client, name, {"voice model", "input WAV_DATA with an output text_output", is_voice},
+      options);
+  if (!found.ok()) return found.status();
+  return FindSpeechModel(client, *found, options);
+}
+
 StatusOr<LanguageModel> FindLanguageModel(const Client& client, const std::string& name,
                                           const CallOptions& options) {
-  std::set<std::string> names = {name};
-  if (name.empty()) {
-    const auto ready = client.ModelStatistics("", "", options);
-    if (!ready.ok()) return ready.status();
-    names.clear();
-    for (const auto& model : ready->model_stats()) names.insert(model.name());
-  }
-  std::vector<std::string> found;
-  for (const std::string& each : names) {
-    const auto metadata = client.ModelMetadata(each, "", options);
-    if (!metadata.ok()) return metadata.status();
-    const auto is_text = [](const auto& input) { return input.name() == "text_input"; };
-    if (std::any_of(metadata->inputs().begin(), metadata->inputs().end(), is_text)) {
-      found.push_back(each);
-    }
-  }
-  if (found.size() == 1) return LanguageModel{found.front()};
-  std::string fault = "the server at " + client.address();
-  if (!name.empty()) {
-    fault += " has no input text_input in its model " + name + "; name a language model";
-  } else if (found.empty()) {
-    fault += " has no language model";
-  } else {
-    fault += " has several language models; name one of";
-    for (const std::string& each : found) fault += (each == found.front() ? " " : ", ") + each;
-  }
-  return Status(StatusCode::kInvalidArgument, fault);
+  const auto is_language = [](const pb::ModelMetadataResponse& model) {
+    return HasTensor(model.inputs(), "text_input");
+  };
+  const StatusOr<std::string> found =
+      FindModelOfKind(client, name, {"language model", "input text_input", is_language}, options);
+  if (!found.ok()) return found.status();
+  return LanguageModel{*found};
 }
 
 }  // namespace parley::client

@@ -31,6 +31,7 @@ parley_layer(cli
     phrase_files.cc
     progress.cc
     pull.cc
+    raw_audio_flags.cc
     references.cc
     remote_recognizer.cc
     reporter.cc
@@ -40,10 +41,12 @@ parley_layer(cli
     server_flags.cc
     spool.cc
     subtitles.cc
+    talk.cc
     terminal_text.cc
     timings.cc
     transcribe.cc
     transcribe_flags.cc
+    voice_link.cc
     word_errors.cc
   PUBLIC parley_base parley_client parley_media
   PRIVATE
@@ -54,6 +57,7 @@ parley_layer(cli
     parley_serving_llm
     parley_serving_onnx
     parley_serving_speech
+    parley_serving_voice
     parley_speech
     absl::cord
     CLI11::CLI11

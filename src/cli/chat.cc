@@ -16,9 +16,6 @@
 namespace parley::cli {
 namespace {
 
-constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
-// Small models ramble at 1.
-constexpr double kDefaultTemperature = 0.3;
 constexpr size_t kMaxSchemaBytes = size_t{1} << 20;
 
 struct Settings {
@@ -50,7 +47,7 @@ absl::StatusOr<std::unique_ptr<Conversation>> Open(const Settings& settings) {
     if (schema.empty()) return absl::InvalidArgumentError(path + ": the schema is empty");
   }
   if (settings.server.has_address()) return OpenRemoteConversation(options, settings.server);
-  if (options.model.empty()) options.model = kDefaultModel;
+  if (options.model.empty()) options.model = kDefaultLanguageModel;
   PARLEY_RETURN_IF_ERROR(settings.engine.ApplyThreads());
   PARLEY_ASSIGN_OR_RETURN(const serving::LlmSettings model_settings,
                           settings.language.Settings(settings.engine.precision()));
@@ -84,7 +81,7 @@ Command ChatCommand() {
       {"PROMPT", "Print one answer to this, and end; - is all of standard input",
        &settings->prompt},
       {"--model",
-       std::string("A folder or a hub name (default: ") + kDefaultModel +
+       std::string("A folder or a hub name (default: ") + kDefaultLanguageModel +
            "); with --server, a model's name there",
        &conversation.model, "SOURCE"},
       {"--system", "The system prompt", &conversation.system, "TEXT"},

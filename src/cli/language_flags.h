@@ -10,6 +10,10 @@
 
 namespace parley::cli {
 
+inline constexpr const char* kDefaultLanguageModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
+// Small models ramble at 1.
+inline constexpr double kDefaultTemperature = 0.3;
+
 // The flags of every command that runs a language model: --kv-cache-mb, --max-context,
 // --speculation and --draft-model.
 class LanguageFlags {

@@ -10,6 +10,9 @@ std::vector<Flag> ModelFlags(ServeFlags& flags) {
   return {
       {"--model", "A model to serve: a folder, an ONNX file or a published name. May be repeated",
        &flags.models, "[NAME=]SOURCE"},
+      {"--voice",
+       "A model that listens and answers, made of two served models or sources. May be repeated",
+       &flags.voices, "NAME=SPEECH,LLM"},
       {"--model-repository,--model-store", "A folder of models in Triton's layout. May be repeated",
        &flags.repositories, "DIR"},
       {.name = "--model-control-mode",
@@ -120,7 +123,7 @@ std::vector<Flag> ServeFlags::Table() {
 }
 
 absl::Status ServeFlags::Check() const {
-  if (models.empty() && repositories.empty()) {
+  if (models.empty() && voices.empty() && repositories.empty()) {
     return WrongUse("name a model with --model or --model-repository");
   }
   if (control_mode != "explicit" && (allow_uploads || !first_models.empty())) {

@@ -1,16 +1,19 @@
 #include "cli/serve_models.h"
 
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
 #include "cli/fetch.h"
 #include "serving/models/llm/llm_backend.h"
 #include "serving/models/onnx/onnx_backend.h"
 #include "serving/models/speech/kaldi_backend.h"
+#include "serving/models/voice/voice_model.h"
 
 namespace parley::cli {
 namespace {
@@ -42,6 +45,44 @@ absl::StatusOr<serving::StoredModel> FindNamedModel(const std::string& flag) {
     PARLEY_ASSIGN_OR_RETURN(model.folder, FetchModel(source));
   }
   return model;
+}
+
+// The name of a voice model's part. One that is no model's name is a SOURCE, and is served too.
+absl::StatusOr<std::string> FindPart(const std::string& part, serving::ControlOptions& options) {
+  const auto holds_it = [&](const fs::path& repository) {
+    std::error_code ignored;
+    return part.find('/') == std::string::npos && fs::is_directory(repository / part, ignored);
+  };
+  if (std::ranges::count(options.named, part, &serving::StoredModel::name) > 0 ||
+      std::ranges::any_of(options.repositories, holds_it)) {
+    return part;
+  }
+  const absl::StatusOr<serving::StoredModel> model = FindNamedModel(part);
+  if (!model.ok()) {
+    return absl::Status(model.status().code(),
+                        absl::StrCat("--voice: \"", part, "\" is not a served model's name, nor a ",
+                                     "source: ", model.status().message()));
+  }
+  const auto served =
+      std::ranges::find(options.named, model->folder, &serving::StoredModel::folder);
+  if (served != options.named.end()) return served->name;
+  return options.named.emplace_back(*model).name;
+}
+
+// `flag` is NAME=SPEECH,LLM.
+absl::Status AddVoice(const std::string& flag, serving::ControlOptions& options) {
+  const std::pair<std::string, std::string> named = absl::StrSplit(flag, absl::MaxSplits('=', 1));
+  const std::vector<std::string> parts = absl::StrSplit(named.second, ',');
+  if (named.first.empty() || parts.size() != 2 || parts[0].empty() || parts[1].empty()) {
+    return WrongUse(absl::StrCat("--voice takes NAME=SPEECH,LLM, not \"", flag, "\""));
+  }
+  serving::VoiceModel::Names names{.voice = named.first};
+  PARLEY_ASSIGN_OR_RETURN(names.speech, FindPart(parts[0], options));
+  PARLEY_ASSIGN_OR_RETURN(names.llm, FindPart(parts[1], options));
+  options.composed.push_back({names.voice, [names](const serving::Repository& models) {
+                                return serving::VoiceModel::Load(names, models);
+                              }});
+  return absl::OkStatus();
 }
 
 absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>& backends) {
@@ -90,6 +131,7 @@ absl::StatusOr<serving::ControlOptions> ControlOptionsOf(const ServeFlags& flags
   for (const std::string& flag : flags.models) {
     PARLEY_ASSIGN_OR_RETURN(options.named.emplace_back(), FindNamedModel(flag));
   }
+  for (const std::string& flag : flags.voices) PARLEY_RETURN_IF_ERROR(AddVoice(flag, options));
   return options;
 }
 

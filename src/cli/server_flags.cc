@@ -81,6 +81,13 @@ absl::StatusOr<SpeechServer> ServerFlags::ConnectSpeech(const std::string& model
   return ExplainSearch(found.status());
 }
 
+absl::StatusOr<SpeechServer> ServerFlags::ConnectVoice(const std::string& model) const {
+  PARLEY_ASSIGN_OR_RETURN(client::Client made, NewClient());
+  auto found = client::FindVoiceModel(made, model, {.timeout = kAnswerLimit});
+  if (found.ok()) return SpeechServer{std::move(made), *std::move(found)};
+  return ExplainSearch(found.status());
+}
+
 absl::StatusOr<LanguageServer> ServerFlags::ConnectLanguage(const std::string& model) const {
   PARLEY_ASSIGN_OR_RETURN(client::Client made, NewClient());
   auto found = client::FindLanguageModel(made, model, {.timeout = kAnswerLimit});

@@ -41,6 +41,7 @@ class ServerFlags {
 
   // NewClient, and asks for the model. An empty `model` means the server's only one.
   absl::StatusOr<SpeechServer> ConnectSpeech(const std::string& model) const;
+  absl::StatusOr<SpeechServer> ConnectVoice(const std::string& model) const;
   absl::StatusOr<LanguageServer> ConnectLanguage(const std::string& model) const;
 
   // For the failure of a first call: names the server, and what to check.

@@ -80,7 +80,7 @@ absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
           flags.server.has_address() ? kOpenFilesOnServer : std::min(kMaxOpenFiles, for_threads),
       .lattice = flags.format == "lattice",
       .live = flags.live,
-      .feed = {.separate_channels = flags.separate_channels, .raw = flags.raw_format()},
+      .feed = {.separate_channels = flags.separate_channels, .raw = flags.raw.format()},
       .stream = {.endpoint_silence_ms = flags.endpoint_silence_ms,
                  .alternatives = flags.alternatives},
       .stop = &interrupted};

@@ -5,9 +5,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 #include "cli/inputs.h"
-#include "media/decoder.h"
-#include "media/resampler.h"
 
 namespace parley::cli {
 
@@ -38,20 +37,6 @@ std::vector<Flag> TranscribeFlags::Table() {
       {.name = "--separate-channels",
        .help = "Transcribe each channel by itself",
        .value = &separate_channels},
-      {.name = "--encoding",
-       .help = "Of raw audio (default: pcm_s16le)",
-       .value = &encoding,
-       .choices = {"pcm_s16le", "pcm_f32le", "mulaw", "alaw"}},
-      {.name = "--sample-rate",
-       .help = "Read raw audio, without a header, at this rate",
-       .value = &sample_rate,
-       .value_name = "HZ",
-       .range = {{media::kMinSampleRate, media::kMaxSampleRate}}},
-      {.name = "--channels",
-       .help = "Of raw audio (default: 1)",
-       .value = &channels,
-       .value_name = "N",
-       .range = {{1, media::kMaxChannels}}},
       {.name = "--phrases",
        .help = "Recognise only these: a phrase a line, or a JSON list",
        .value = &phrases,
@@ -74,6 +59,7 @@ std::vector<Flag> TranscribeFlags::Table() {
       {.name = "--timings",
        .help = "Print the seconds of each stage to standard error, as JSON",
        .value = &timings}};
+  raw.AddTo(flags);
   server.AddTo(flags, "Send the audio to this server's gRPC port");
   engine.AddTo(flags);
   return flags;
@@ -81,15 +67,6 @@ std::vector<Flag> TranscribeFlags::Table() {
 
 bool TranscribeFlags::several() const {
   return files.size() > 1 || std::ranges::any_of(files, IsCollection);
-}
-
-std::optional<media::PcmFormat> TranscribeFlags::raw_format() const {
-  if (!sample_rate) return std::nullopt;
-  media::PcmFormat raw = {.sample_rate = *sample_rate, .channels = channels.value_or(1)};
-  if (encoding == "pcm_f32le") raw.encoding = media::PcmEncoding::kF32;
-  if (encoding == "mulaw") raw.encoding = media::PcmEncoding::kMulaw;
-  if (encoding == "alaw") raw.encoding = media::PcmEncoding::kAlaw;
-  return raw;
 }
 
 absl::Status TranscribeFlags::CheckUse() const {
@@ -109,8 +86,6 @@ absl::Status TranscribeFlags::CheckUse() const {
       {live && several(), "--live takes one recording, such as - for standard input"},
       {live && !prints, "--live prints its results; redirect them instead of using --output-dir"},
       {live && format == "lattice", "--live cannot give lattices; choose another --format"},
-      {!sample_rate && (!encoding.empty() || channels),
-       "--encoding and --channels describe raw audio, which also needs --sample-rate"},
       {separate_channels && !reference.empty(),
        "--reference has one text for each recording; leave out --separate-channels"},
       {server.has_address() && tunes_engine,
@@ -119,6 +94,7 @@ absl::Status TranscribeFlags::CheckUse() const {
   for (const auto& [applies, message] : faults) {
     if (applies) return WrongUse(message);
   }
+  PARLEY_RETURN_IF_ERROR(raw.CheckUse());
   return server.CheckUse();
 }
 

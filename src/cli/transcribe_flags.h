@@ -7,8 +7,8 @@
 #include "absl/status/status.h"
 #include "cli/command.h"
 #include "cli/engine_flags.h"
+#include "cli/raw_audio_flags.h"
 #include "cli/server_flags.h"
-#include "media/pcm_stream.h"
 
 namespace parley::cli {
 
@@ -21,7 +21,6 @@ struct TranscribeFlags {
 
   // Whether the arguments can stand for more than one recording.
   bool several() const;
-  std::optional<media::PcmFormat> raw_format() const;
 
   std::vector<std::string> files;
   std::string model;
@@ -31,9 +30,7 @@ struct TranscribeFlags {
   std::string reference;
   bool live = false;
   bool separate_channels = false;
-  std::string encoding;
-  std::optional<int> sample_rate;
-  std::optional<int> channels;
+  RawAudioFlags raw;
   std::string phrases;
   std::string boost;
   int alternatives = 0;

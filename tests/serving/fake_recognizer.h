@@ -14,6 +14,9 @@
 
 namespace parley::test {
 
+// A sample that revises the result: it takes back the word before it.
+inline constexpr float kTakeBack = 30000;
+
 // What the engine has been asked.
 struct EngineLog {
   std::vector<StreamOptions> streams;
@@ -61,6 +64,12 @@ class FakeStream final : public SpeechStream {
         if (segments && sample < 0) {
           open.endpoint = true;
           results.push_back(Close(chunk));
+          continue;
+        }
+        if (sample == kTakeBack) {
+          if (open.words.empty()) continue;
+          open.text.resize(open.words.size() == 1 ? 0 : open.text.rfind(' '));
+          open.words.pop_back();
           continue;
         }
         open.words.push_back({.text = absl::StrCat(sample), .start = start, .end = open.end});

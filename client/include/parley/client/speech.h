@@ -36,6 +36,11 @@ struct SpeechModel {
 StatusOr<SpeechModel> FindSpeechModel(const Client& client, const std::string& name = "",
                                       const CallOptions& options = {});
 
+// The same for a voice model, which takes the requests of a speech model. An empty name means the
+// server's only voice model.
+StatusOr<SpeechModel> FindVoiceModel(const Client& client, const std::string& name = "",
+                                     const CallOptions& options = {});
+
 // A request with those samples (floats) as its inputs, for callers that run sequences themselves.
 // There must be no more than `model.fixed_samples`, if that is set.
 InferRequest MakeSpeechRequest(const SpeechModel& model, Buffer samples);

@@ -1,0 +1,1 @@
+"""The voice turn, and live streams beside a chat."""

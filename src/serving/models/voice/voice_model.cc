@@ -1,0 +1,58 @@
+#include "serving/models/voice/voice_model.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "serving/models/speech/speech_model.h"
+#include "serving/models/voice/voice_outputs.h"
+#include "serving/models/voice/voice_request.h"
+#include "serving/models/voice/voice_sequence.h"
+#include "serving/quote.h"
+
+namespace parley::serving {
+namespace {
+
+absl::Status Unfit(const std::string& part, std::string_view fault) {
+  return absl::FailedPreconditionError(
+      absl::StrCat("model ", Quote(part), " ", fault,
+                   "; a voice model needs a speech model, then a chat model"));
+}
+
+absl::StatusOr<VoiceModel::Parts> Find(const VoiceModel::Names& names, const Repository& models) {
+  PARLEY_ASSIGN_OR_RETURN(const ModelHandle speech, models.Find(names.speech, ""));
+  PARLEY_ASSIGN_OR_RETURN(const ModelHandle language, models.Find(names.llm, ""));
+  const auto llm = std::dynamic_pointer_cast<LlmModel>(language);
+  if (dynamic_cast<SpeechModel*>(speech.get()) == nullptr) {
+    return Unfit(names.speech, "is not a speech model");
+  }
+  if (llm == nullptr) return Unfit(names.llm, "is not a language model");
+  if (!llm->engine().info().has_chat_template) return Unfit(names.llm, "has no chat template");
+  return VoiceModel::Parts{speech, llm};
+}
+
+}  // namespace
+
+absl::StatusOr<ModelHandle> VoiceModel::Load(const Names& names, const Repository& models) {
+  PARLEY_ASSIGN_OR_RETURN(const Parts parts, Find(names, models));
+  ModelSpec spec{.name = names.voice,
+                 .backend = "voice",
+                 .max_batch_size = 1,
+                 .inputs = VoiceRequest::Specs(),
+                 .outputs = VoiceOutputs::Specs(),
+                 .idle_limit = parts.speech->spec().idle_limit};
+  return std::make_shared<VoiceModel>(std::move(spec), names, models);
+}
+
+VoiceModel::VoiceModel(ModelSpec spec, Names names, const Repository& models)
+    : Model(std::move(spec), std::make_shared<Statistics>()),
+      names_(std::move(names)),
+      models_(models) {}
+
+std::shared_ptr<Sequence> VoiceModel::NewSequence() {
+  return std::make_shared<VoiceSequence>(shared_from_this());
+}
+
+absl::StatusOr<VoiceModel::Parts> VoiceModel::FindParts() const { return Find(names_, models_); }
+
+}  // namespace parley::serving
