@@ -60,7 +60,7 @@ def main(source="openai/whisper-tiny"):
     write("embeddings", outputs.encoder_last_hidden_state)
     write("logits", outputs.logits)
     (REFERENCES / "tokens.i32").write_bytes(tokens.int().numpy().tobytes())
-    (REFERENCES / "token_starts.f32").write_bytes(result["token_timestamps"].numpy().tobytes())
+    (REFERENCES / "token_ends.f32").write_bytes(result["token_timestamps"].numpy().tobytes())
 
 
 if __name__ == "__main__":

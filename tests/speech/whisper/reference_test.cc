@@ -92,15 +92,16 @@ TEST(WhisperText, HasItsWordsWithinTheTimesOfTransformers) {
   test::Engine engine(test::WhisperDir(), Precision::kFp32);
   const auto tokenizer = Must(text::Tokenizer::Load(test::WhisperDir()));
   const auto tokens = ReadArray<TokenId>(Reference("tokens.i32"));
-  const Floats token_starts = ReadArray<float>(Reference("token_starts.f32"));
+  const Floats token_ends = ReadArray<float>(Reference("token_starts.f32"));
   Floats starts;
   for (size_t i = 0; i < tokens.size(); ++i) {
-    if (tokenizer->Bytes(tokens[i]).starts_with(' ')) starts.push_back(token_starts[i]);
+    if (tokenizer->Bytes(tokens[i]).starts_with(' ')) starts.push_back(token_ends[i - 1]);
   }
-  starts.push_back(token_starts.back());
+  starts.push_back(token_ends.back());
   const auto words = engine.Stream(test::Sample(), {}, test::kRate).at(0).words;
   ASSERT_EQ(words.size() + 1, starts.size());
-  for (size_t i = 0; i < words.size(); ++i) {
+  // transformers lets the first token end at 0.
+  for (size_t i = 1; i < words.size(); ++i) {
     SCOPED_TRACE(words[i].text);
     EXPECT_GE(words[i].start, starts[i] - 0.1);
     EXPECT_LT(words[i].start, words[i].end);

@@ -67,7 +67,7 @@ TEST_F(WhisperStream, TimesALongRecordingFromItsStart) {
     }
   }
   EXPECT_THAT(trains,
-              ElementsAre(testing::DoubleNear(25.8, 0.2), testing::DoubleNear(65.8 + length, 0.2)));
+              ElementsAre(testing::DoubleNear(25.45, 0.1), testing::DoubleNear(65.45 + length, 0.1)));
   EXPECT_EQ(Dump(engine_.Stream(samples, options, 1237)), Dump(results));
 }
 
@@ -118,12 +118,12 @@ TEST_F(WhisperStream, ClosesALiveUtteranceAtAPause) {
   EXPECT_THAT(push(first, {.partial = Partial::kText}), Each(Field(&Transcript::final, false)));
   const Transcripts guess = push({}, {.partial = Partial::kText});
   ASSERT_THAT(guess, SizeIs(1));
-  EXPECT_THAT(guess[0].text, HasSubstr("morning train"));
+  EXPECT_THAT(guess[0].text, HasSubstr("the station"));
 
   const Transcripts closed = push(Silence(1), {});
   ASSERT_THAT(closed, SizeIs(1));
   EXPECT_TRUE(closed[0].final && closed[0].endpoint);
-  EXPECT_THAT(closed[0].text, HasSubstr("morning train"));
+  EXPECT_THAT(closed[0].text, HasSubstr("the station"));
 
   const Transcripts last = push(Cut(Sample(), 3.2, 9), {.last = true});
   EXPECT_THAT(Text(last), HasSubstr("your ticket"));
