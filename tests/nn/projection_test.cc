@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <vector>
 
 #include "nn/cpu/cpu_device.h"
@@ -72,11 +73,12 @@ void CheckRandomProjection(test::Random& random, TileFormat format, Finish finis
   const int padded = ((gated ? 2 : 1) * width + kTileOutputs - 1) / kTileOutputs * kTileOutputs;
   const Packed packed(format, gated ? padded : width, inputs,
                       random.Reals(padded * inputs, -0.3, 0.3));
-  // Each group reaches 127, and whole numbers lose nothing to the inputs' quantization. Weights and
-  // inputs at the ends of their ranges would also show a sum that saturates.
+  // Whole numbers lose nothing to the inputs' quantization where each run has one outlier of 127.
   std::vector<float> in(rows * inputs);
-  for (size_t i = 0; i < in.size(); ++i)
-    in[i] = (i % inputs % 32 < 2 ? 127 : random.Int(-127, 127)) / 64.0F;
+  for (size_t i = 0; i < in.size(); ++i) {
+    const size_t place = i % inputs % 32;
+    in[i] = (place == 0 ? 127 : place == 1 ? 0 : random.Int(-18, 18)) / 64.0F;
+  }
   const std::vector<float> bias = random.Reals(padded, -1, 1);
   const std::vector<float> before = random.Reals(rows * width + 1, -1, 1);
 
@@ -114,6 +116,35 @@ TEST(Projection, MatchesPlainSums) {
     test::Random random(seed);
     CheckRandomProjection(random, static_cast<TileFormat>(seed % 3),
                           static_cast<Finish>(seed / 3 % 6));
+  }
+}
+
+// Each row's signs are those of one output's weights, or their opposites, so its sum is the
+// largest.
+TEST(Projection, NeverSaturates) {
+  constexpr int kSize = kTileOutputs;
+  for (int seed = 0; seed < 40; ++seed) {
+    test::Random random(seed);
+    std::vector<float> signs(kSize * kSize, seed % 2 == 0 ? 1 : -1);
+    for (size_t i = kSize; i < signs.size(); ++i) signs[i] = random.Flip() ? 1 : -1;
+    std::vector<float> in = signs;
+    const int step = random.Int(1, 8);
+    for (size_t i = 0; i < in.size(); ++i) {
+      in[i] *= (seed % 4 < 2 ? 1 : -1) * (i / 2 % step == 0 ? random.Real(0.9, 1) : 0);
+    }
+    const Packed packed(TileFormat::kInt8, kSize, kSize, signs);
+    const Device& device = CpuDevice();
+    const auto queue = device.NewQueue();
+    const auto out = device.Allocate(signs.size());
+    queue->Project({device.Store(in).get(), 0, kSize, kSize},
+                   {.weights = device.Adopt(packed.matrix).get()}, {out.get(), 0, kSize, kSize});
+    std::vector<float> got(signs.size());
+    queue->Download(*out, 0, got);
+    for (int i = 0; i < kSize * kSize; ++i) {
+      const auto row = in.begin() + i / kSize * kSize;
+      ASSERT_NEAR(got[i], std::inner_product(row, row + kSize, &signs[i % kSize * kSize], 0.0), 0.5)
+          << seed;
+    }
   }
 }
 

@@ -29,7 +29,7 @@ struct Part {
 };
 
 // Turns `count` scores into weights, with zeros up to `padded`, and gives their sum.
-HWY_INLINE float Exponentiate(float* scores, int count, int padded) {
+HWY_FLATTEN float Exponentiate(float* scores, int count, int padded) {
   const Floats d;
   std::fill(scores + count, scores + padded, scores[0]);
   Vector high = hn::Load(d, scores);

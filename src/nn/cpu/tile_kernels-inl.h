@@ -54,33 +54,58 @@ HWY_INLINE IntVector Broadcast32(const void* from) {
   return hn::Set(Ints(), word);
 }
 
-// Four products of unsigned weights and signed inputs for each lane, with 16-bit multiplications.
-// The 8-bit instruction of AVX2 would saturate.
-struct WideDot {
-  using Level = int16_t;  // in the order 0, 2, 1, 3 within each four
-  struct Weights {
-    hn::Vec<Shorts> even, odd;
-  };
+// Inputs have outliers, so they get a scale more often than 8-bit weights do.
+inline constexpr int kRun = 32;
 
-  static HWY_INLINE void Store(IntVector levels, Level* out) {
-    const hn::Rebind<Level, Floats> d;
-    hn::StoreU(hn::DemoteTo(d, hn::Per4LaneBlockShuffle<3, 1, 2, 0>(levels)), d, out);
+// Adds four products of unsigned weights and signed inputs to each lane. Without VNNI, a lane is
+// two sums of 16 bits, and the fours of a run go to two chains in turn. The sums are exact because
+// the inputs' scale leaves room: a run with an outlier loses nothing by that, and an even one a
+// bit.
+struct NarrowDot {
+  static constexpr int kChains = 2;
+  using Eight = hn::CappedTag<float, 4 * kChains>;
+
+  // What may become the level 127. A pair of products then cannot saturate, and the eight of a sum
+  // fit 16 bits once the offset has wrapped around.
+  static HWY_INLINE float Reach(const float* run) {
+    const Eight d;
+    auto reach = hn::Zero(d);
+#pragma GCC unroll 16
+    for (size_t first = 0; first < 4 * kChains; first += hn::MaxLanes(d)) {
+      auto sizes = hn::Zero(d);
+#pragma GCC unroll 16
+      for (size_t i = first; i < kRun; i += 4 * kChains) {
+        const auto size = hn::Abs(hn::LoadU(d, run + i));
+        const auto pair = hn::Add(size, hn::Reverse2(d, size));
+        reach = hn::Max(reach, pair);
+        sizes = hn::Add(sizes, pair);
+      }
+      reach = hn::Max(reach, hn::Mul(sizes, hn::Set(d, 0.5F)));
+    }
+    return hn::ReduceMax(d, reach);
   }
-  static HWY_INLINE Weights Take(ByteVector bytes) {
-    const auto pairs = hn::BitCast(hn::RebindToUnsigned<Shorts>(), bytes);
-    return {hn::And(hn::BitCast(Shorts(), pairs), hn::Set(Shorts(), 0xFF)),
-            hn::BitCast(Shorts(), hn::ShiftRight<8>(pairs))};
+  static HWY_INLINE void Offsets(const int8_t* levels, int32_t* offsets) {
+    const hn::Full128<int16_t> d;
+    const hn::Half<decltype(d)> half;
+    const auto pairs = [&](int first) HWY_ATTR {
+      return hn::SatWidenMulPairwiseAdd(d, hn::Set(hn::Full128<uint8_t>(), 128),
+                                        hn::LoadU(hn::Full128<int8_t>(), levels + first));
+    };
+    const auto sums = hn::Neg(hn::Add(pairs(0), pairs(kRun / 2)));
+    hn::StoreU(hn::Add(hn::LowerHalf(half, sums), hn::UpperHalf(half, sums)), half,
+               reinterpret_cast<int16_t*>(offsets));
   }
-  static HWY_INLINE Weights Spread(const Level* four) {
-    return {hn::BitCast(Shorts(), Broadcast32(four)), hn::BitCast(Shorts(), Broadcast32(four + 2))};
-  }
-  static HWY_INLINE void Add(const Weights& weights, const Weights& inputs, IntVector& sum) {
-    sum = hn::Add(sum, hn::Add(hn::WidenMulPairwiseAdd(Ints(), weights.even, inputs.even),
-                               hn::WidenMulPairwiseAdd(Ints(), weights.odd, inputs.odd)));
+  static HWY_INLINE void Add(ByteVector weights, IntVector inputs, IntVector& sum) {
+    const auto pairs = hn::SatWidenMulPairwiseAdd(Shorts(), weights,
+                                                  hn::BitCast(hn::RebindToSigned<Bytes>(), inputs));
+    sum = hn::BitCast(Ints(), hn::Add(hn::BitCast(Shorts(), sum), pairs));
     // Stops the compiler from regrouping the sums, which would spill every product.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
     asm("" : "+v"(sum.raw));
 #endif
+  }
+  static HWY_INLINE IntVector Total(IntVector sum) {
+    return hn::WidenMulPairwiseAdd(Ints(), hn::BitCast(Shorts(), sum), hn::Set(Shorts(), 1));
   }
 };
 
@@ -91,19 +116,27 @@ inline bool HasVnni() {
   return kLanes == 16 ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni");
 }
 
-// The same in one instruction. Highway offers it only together with extensions that many
-// processors with VNNI lack, so it is written out.
+// The same in one instruction, with sums of 32 bits. Highway offers it only together with
+// extensions that many processors with VNNI lack, so it is written out.
 struct VnniDot {
-  using Level = int8_t;
-  using Weights = ByteVector;
+  static constexpr int kChains = 1;
 
-  static HWY_INLINE void Store(IntVector levels, Level* out) {
-    const hn::Rebind<Level, Floats> d;
-    hn::StoreU(hn::DemoteTo(d, levels), d, out);
+  static HWY_INLINE float Reach(const float* run) {
+    Vector reach = hn::Zero(Floats());
+    for (int i = 0; i < kRun; i += kLanes) {
+      reach = hn::Max(reach, hn::Abs(hn::LoadU(Floats(), run + i)));
+    }
+    return hn::ReduceMax(Floats(), reach);
   }
-  static HWY_INLINE Weights Take(ByteVector bytes) { return bytes; }
-  static HWY_INLINE IntVector Spread(const Level* four) { return Broadcast32(four); }
-  static HWY_INLINE void Add(Weights weights, IntVector inputs, IntVector& sum) {
+  static HWY_INLINE void Offsets(const int8_t* levels, int32_t* offsets) {
+    const hn::Full256<int32_t> d;
+    const auto sums = hn::SumsOf2(
+        hn::SatWidenMulPairwiseAdd(hn::Full256<int16_t>(), hn::Set(hn::Full256<uint8_t>(), 128),
+                                   hn::LoadU(hn::Full256<int8_t>(), levels)));
+    offsets[0] = -hn::ReduceSum(d, sums);
+  }
+  static HWY_INLINE IntVector Total(IntVector sum) { return sum; }
+  static HWY_INLINE void Add(ByteVector weights, IntVector inputs, IntVector& sum) {
 #if HWY_TARGET == HWY_AVX2
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(weights.raw), "x"(inputs.raw));
 #else
@@ -114,7 +147,7 @@ struct VnniDot {
 #else
 inline constexpr bool kMayHaveVnni = false;
 inline bool HasVnni() { return false; }
-using VnniDot = WideDot;
+using VnniDot = NarrowDot;
 #endif
 
 // How many vectors of outputs a pass over a tile takes.
@@ -127,36 +160,40 @@ struct QuantizedKernel {
   static constexpr int kQuadBytes = 4 * kTileOutputs;
   static constexpr int kQuadsInByte = kFormat == TileFormat::kInt4 ? 2 : 1;
 
-  // Inputs have outliers, so they get a scale more often than 8-bit weights do.
-  static constexpr int kRun = 32;
-
   struct Run {
-    std::array<typename Dot::Level, kRun> levels;
+    std::array<int8_t, kRun> levels;
     float scale;
-    int32_t offset;  // undoes the 128 that each weight carries
+    std::array<int32_t, Dot::kChains> offsets;  // undo the 128 that each weight carries
   };
   using Input = std::array<Run, kGroup / kRun>;
 
+  // Each stage is a long chain of instructions, so the runs take them side by side.
   static HWY_INLINE void Prepare(const float* values, Input& input) {
-    for (size_t i = 0; i < input.size(); ++i) Quantize(values + i * kRun, input[i]);
+    std::array<float, kGroup / kRun> reaches;  // NOLINT(*-member-init)
+#pragma GCC unroll 16
+    for (size_t i = 0; i < input.size(); ++i) reaches[i] = Dot::Reach(values + i * kRun) + 1e-20F;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < input.size(); ++i) {
+      Round(values + i * kRun, 127 / reaches[i], input[i].levels.data());
+      input[i].scale = reaches[i] * (1.0F / 127);
+      Dot::Offsets(input[i].levels.data(), input[i].offsets.data());
+    }
   }
 
-  static HWY_INLINE void Quantize(const float* values, Run& input) {
-    const Floats d;
-    Vector largest = hn::Set(d, 1e-20F);
-    for (int i = 0; i < kRun; i += kLanes) {
-      largest = hn::Max(largest, hn::Abs(hn::LoadU(d, values + i)));
+  static HWY_INLINE HWY_FLATTEN void Round(const float* run, float factor, int8_t* levels) {
+    const hn::CappedTag<float, kRun / 4> d;
+    const hn::Repartition<int16_t, decltype(d)> shorts;
+    const hn::Repartition<int8_t, decltype(d)> bytes;
+    constexpr int kStep = hn::MaxLanes(d);
+    const auto one = [&](int i) HWY_ATTR {
+      return hn::NearestInt(hn::Mul(hn::LoadU(d, run + i), hn::Set(d, factor)));
+    };
+    const auto two = [&](int i)
+                         HWY_ATTR { return hn::OrderedDemote2To(shorts, one(i), one(i + kStep)); };
+#pragma GCC unroll 16
+    for (int i = 0; i < kRun; i += 4 * kStep) {
+      hn::StoreU(hn::OrderedDemote2To(bytes, two(i), two(i + 2 * kStep)), bytes, levels + i);
     }
-    const float top = hn::ReduceMax(d, largest);
-    const Vector factor = hn::Set(d, 127 / top);
-    IntVector sum = hn::Zero(Ints());
-    for (int i = 0; i < kRun; i += kLanes) {
-      const IntVector levels = hn::NearestInt(hn::Mul(hn::LoadU(d, values + i), factor));
-      sum = hn::Add(sum, levels);
-      Dot::Store(levels, &input.levels[i]);
-    }
-    input.scale = top * (1.0F / 127);
-    input.offset = hn::ReduceSum(Ints(), hn::Mul(sum, hn::Set(Ints(), -128)));
   }
 
   static HWY_INLINE ByteVector Levels(const std::byte* at, int half) {
@@ -181,31 +218,48 @@ struct QuantizedKernel {
     for (int run = 0; run < kGroup / kRun; ++run) AddRun<kStreams>(block, first, in, run, totals);
   }
 
+  // Adds to `dots`, unless it is the run's first chain.
+  template <bool kStreams, int kRows, int kVectors>
+  static HWY_INLINE void AddChain(const std::byte* block, int first, const Input* in, int run,
+                                  int chain, IntVector (&dots)[kRows][kVectors]) {
+    IntVector sums[kRows][kVectors];
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      sums[i / kVectors][i % kVectors] = hn::Set(Ints(), in[i / kVectors][run].offsets[chain]);
+    }
+#pragma GCC unroll 16
+    for (int step = 0; step < kRun / 4; step += Dot::kChains) {
+      const int quad = step + chain;
+      const std::byte* line = block + (run * kRun / 4 + quad) / kQuadsInByte * kQuadBytes;
+      if (kStreams && quad % kQuadsInByte == 0) StreamAhead(line, 2);
+      ByteVector weights[kVectors];
+#pragma GCC unroll 16
+      for (int v = 0; v < kVectors; ++v) {
+        weights[v] = Levels(line + 4 * (first + v * kLanes), quad % kQuadsInByte);
+      }
+#pragma GCC unroll 16
+      for (int r = 0; r < kRows; ++r) {
+        const IntVector four = Broadcast32(&in[r][run].levels[4 * quad]);
+#pragma GCC unroll 16
+        for (int v = 0; v < kVectors; ++v) Dot::Add(weights[v], four, sums[r][v]);
+      }
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      const IntVector total = Dot::Total(sums[i / kVectors][i % kVectors]);
+      IntVector& dot = dots[i / kVectors][i % kVectors];
+      dot = chain == 0 ? total : hn::Add(dot, total);
+    }
+  }
+
   template <bool kStreams, int kRows, int kVectors>
   static HWY_INLINE void AddRun(const std::byte* block, int first, const Input* in, int run,
                                 Vector (&totals)[kRows][kVectors]) {
     const Floats d;
     IntVector dots[kRows][kVectors];
 #pragma GCC unroll 16
-    for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 16
-      for (IntVector& dot : dots[r]) dot = hn::Set(Ints(), in[r][run].offset);
-    }
-#pragma GCC unroll 16
-    for (int quad = 0; quad < kRun / 4; ++quad) {
-      const std::byte* line = block + (run * kRun / 4 + quad) / kQuadsInByte * kQuadBytes;
-      if (kStreams && quad % kQuadsInByte == 0) StreamAhead(line, 2);
-      typename Dot::Weights weights[kVectors];
-#pragma GCC unroll 16
-      for (int v = 0; v < kVectors; ++v) {
-        weights[v] = Dot::Take(Levels(line + 4 * (first + v * kLanes), quad % kQuadsInByte));
-      }
-#pragma GCC unroll 16
-      for (int r = 0; r < kRows; ++r) {
-        const auto four = Dot::Spread(&in[r][run].levels[4 * quad]);
-#pragma GCC unroll 16
-        for (int v = 0; v < kVectors; ++v) Dot::Add(weights[v], four, dots[r][v]);
-      }
+    for (int chain = 0; chain < Dot::kChains; ++chain) {
+      AddChain<kStreams>(block, first, in, run, chain, dots);
     }
     const auto* scales = reinterpret_cast<const hwy::bfloat16_t*>(block + LevelBytes(kFormat));
 #pragma GCC unroll 16
@@ -259,7 +313,7 @@ void WithQuantizedKernel(const Body& body) {
       return;
     }
   }
-  body(QuantizedKernel<kFormat, WideDot>());
+  body(QuantizedKernel<kFormat, NarrowDot>());
 }
 
 // `sums` is [row][output], with rows `stride` apart. A band that streams is the tile's only one.
@@ -267,21 +321,25 @@ template <typename Kernel, int kRows, bool kStreams>
 HWY_NOINLINE void MultiplyBand(const std::byte* tile, const typename Kernel::Input* band,
                                int groups, Prefetch ahead, float* sums,
                                size_t stride = kTileOutputs) {
-  constexpr int kVectors = VectorsFor(kRows);
-  for (int first = 0; first < kTileOutputs; first += kVectors * kLanes, ahead.lines = 0) {
-    Vector totals[kRows][kVectors];
+  // In 16 registers, half a band of two vectors needs fewer loads than a whole band of one.
+  constexpr int kPassRows = kLanes < 16 && kRows > 3 && kRows % 2 == 0 ? kRows / 2 : kRows;
+  constexpr int kVectors = VectorsFor(kPassRows);
+  for (int first = 0; first < kTileOutputs; first += kVectors * kLanes) {
+    for (int row = 0; row < kRows; row += kPassRows, ahead.lines = 0) {
+      Vector totals[kPassRows][kVectors];
 #pragma GCC unroll 16
-    for (int i = 0; i < kRows * kVectors; ++i)
-      totals[i / kVectors][i % kVectors] = hn::Zero(Floats());
-    for (int group = 0; group < groups; ++group) {
-      if constexpr (!kStreams) ahead.Step();
-      Kernel::template AddBlock<kStreams>(tile + group * Kernel::kBlockBytes, first,
-                                          band + group * kRows, totals);
-    }
+      for (int i = 0; i < kPassRows * kVectors; ++i)
+        totals[i / kVectors][i % kVectors] = hn::Zero(Floats());
+      for (int group = 0; group < groups; ++group) {
+        if constexpr (!kStreams) ahead.Step();
+        Kernel::template AddBlock<kStreams>(tile + group * Kernel::kBlockBytes, first,
+                                            band + group * kRows + row, totals);
+      }
 #pragma GCC unroll 16
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      hn::Store(totals[i / kVectors][i % kVectors], Floats(),
-                sums + i / kVectors * stride + first + i % kVectors * kLanes);
+      for (int i = 0; i < kPassRows * kVectors; ++i) {
+        hn::Store(totals[i / kVectors][i % kVectors], Floats(),
+                  sums + (row + i / kVectors) * stride + first + i % kVectors * kLanes);
+      }
     }
   }
 }
