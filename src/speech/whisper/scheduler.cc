@@ -37,6 +37,11 @@ void Scheduler::Submit(Job job) {
   Dispatch(work_class);
 }
 
+size_t Scheduler::Waiting(WorkClass work_class) {
+  const std::scoped_lock lock(mutex_);
+  return LaneOf(work_class).waiting.size();
+}
+
 bool Scheduler::HasRoom() {
   const std::scoped_lock lock(mutex_);
   size_t jobs = 0;

@@ -45,6 +45,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
 
   // Each caller bounds its own jobs.
   void Submit(Job job);
+  // How many jobs of the class have not started.
+  size_t Waiting(WorkClass work_class);
   // Whether there are workers for one more job besides those that someone waits for live.
   bool HasRoom();
 

@@ -93,9 +93,12 @@ class Driver : public std::enable_shared_from_this<Driver> {
     return true;
   }
 
-  // False if too many windows are unfinished.
+  // False if too many windows are unfinished, of this stream or of all.
   bool Feed() {
-    if (windows_.size() >= scheduler_->capacity() + kWindowsAhead) return false;
+    if (windows_.size() >= scheduler_->capacity() + kWindowsAhead ||
+        (!windows_.empty() && scheduler_->Waiting(setup_.work_class) >= kWindowsAhead)) {
+      return false;
+    }
     const AudioChunk& chunk = chunk_->chunk;
     const auto piece = std::span(chunk.samples)
                            .subspan(fed_, std::min(kSamplesInFeed, chunk.samples.size() - fed_));
@@ -139,7 +142,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
                    windows_.front()->closes);
     }
     if (guess_ == nullptr) return;
-    Advance(guess_, std::max(setup_.work_class, WorkClass::kInteractive), 1);
+    Advance(guess_, WorkClass::kInteractive, 1);
     if (guess_->window.done()) results_.Guess(std::exchange(guess_, nullptr)->window);
   }
 
@@ -187,7 +190,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
 
   std::vector<Transcript> Answer() {
     const Partial partial = flushed_ ? Partial::kNone : chunk_->chunk.partial;
-    if (partial != Partial::kNone) GuessIfThereIsRoom();
+    if (partial != Partial::kNone && setup_.work_class != WorkClass::kFiles) GuessIfThereIsRoom();
     const double seconds = static_cast<double>(samples_seen_) / setup_.sample_rate;
     std::vector<Transcript> results = results_.Take(partial, seconds);
     for (Transcript& result : results) {

@@ -92,7 +92,7 @@ TEST(WhisperText, HasItsWordsWithinTheTimesOfTransformers) {
   test::Engine engine(test::WhisperDir(), Precision::kFp32);
   const auto tokenizer = Must(text::Tokenizer::Load(test::WhisperDir()));
   const auto tokens = ReadArray<TokenId>(Reference("tokens.i32"));
-  const Floats token_ends = ReadArray<float>(Reference("token_starts.f32"));
+  const Floats token_ends = ReadArray<float>(Reference("token_ends.f32"));
   Floats starts;
   for (size_t i = 0; i < tokens.size(); ++i) {
     if (tokenizer->Bytes(tokens[i]).starts_with(' ')) starts.push_back(token_ends[i - 1]);
