@@ -20,6 +20,9 @@ add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers
 include(cmake/Layers.cmake)
 include(cmake/Highway.cmake)
 include(cmake/Kaldi.cmake)
+# Some packages leave this true in the cache, and a second configuration would then add -pthread to
+# every file and rebuild it.
+set(THREADS_HAVE_PTHREAD_ARG FALSE)
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
