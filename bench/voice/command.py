@@ -66,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, env = parser.add_argument, os.environ.get
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     add("--turns", type=positive, default=8, metavar="N", help="default: %(default)s")
-    add("--live-seconds", type=above_zero, default=8, metavar="S", help="default: %(default)s")
+    add("--live-seconds", type=above_zero, default=6, metavar="S", help="default: %(default)s")
     add("--report", action="store_true", help="run nothing; print the results that --json holds")
     for flag, default, meaning in [
         ("--json", ROOT / "build/bench/voice.json", "the file that receives the results"),
