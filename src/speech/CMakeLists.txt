@@ -3,8 +3,8 @@ find_package(ICU REQUIRED COMPONENTS uc)
 parley_layer(speech
   SOURCES
     acoustic_stream.cc batch_scheduler.cc batch_worker.cc best_path.cc channel.cc chunk_queue.cc
-    endpoint.cc kaldi_recognizer.cc load.cc phrase_cache.cc speech_model.cc stream_options.cc
-    stream_pipeline.cc transcript_builder.cc
+    endpoint.cc kaldi_recognizer.cc load.cc phrase_cache.cc second_pass.cc speech_model.cc
+    stream_options.cc stream_pipeline.cc transcript_builder.cc
     features/cmvn.cc features/framer.cc features/ivector.cc features/ivector_kernels.cc
     features/spectrum.cc
     kaldi/acoustic_import.cc kaldi/descriptor.cc kaldi/feature_import.cc kaldi/graph_import.cc
