@@ -33,9 +33,14 @@ std::string ChannelField(int channel) {
   return channel == 0 ? "" : absl::StrCat(R"(,"channel":)", channel);
 }
 
+std::string LanguageField(std::string_view language) {
+  return language.empty() ? "" : R"(,"language":)" + Quoted(language);
+}
+
 std::string WordFields(const Word& word) {
   return absl::StrCat(R"("word":)", Quoted(word.text), R"(,"start":)", Number(word.start),
-                      R"(,"end":)", Number(word.end), R"(,"confidence":)", Number(word.confidence));
+                      R"(,"end":)", Number(word.end), R"(,"confidence":)", Number(word.confidence),
+                      word.attached ? R"(,"attached":true)" : "");
 }
 
 std::string SegmentFields(int channel, const Transcript& segment) {
@@ -74,7 +79,10 @@ class JsonDocument final : public Document {
     for (const Word& word : transcript.words) {
       words_.AppendItem(",", absl::StrCat("{", WordFields(word), ChannelField(channel), "}"));
     }
-    segments_.AppendItem(",", absl::StrCat("{", SegmentFields(channel, transcript), "}"));
+    if (language_.empty()) language_ = transcript.language;
+    const std::string other =
+        transcript.language == language_ ? "" : LanguageField(transcript.language);
+    segments_.AppendItem(",", absl::StrCat("{", SegmentFields(channel, transcript), other, "}"));
   }
 
   void Finish(const FileResult& result) override { result_ = result; }
@@ -82,8 +90,9 @@ class JsonDocument final : public Document {
   absl::Status Drain(ByteSink sink) override {
     if (!result_.status.ok()) return sink(ErrorLine(input_, result_.status));
     for (const Spool* part : {&text_, &words_, &segments_}) PARLEY_RETURN_IF_ERROR(part->status());
-    PARLEY_RETURN_IF_ERROR(sink(absl::StrCat("{", FileFields(input_), R"(,"duration":)",
-                                             Number(result_.duration), R"(,"text":")")));
+    PARLEY_RETURN_IF_ERROR(
+        sink(absl::StrCat("{", FileFields(input_), R"(,"duration":)", Number(result_.duration),
+                          LanguageField(language_), R"(,"text":")")));
     PARLEY_RETURN_IF_ERROR(text_.Drain(sink));
     PARLEY_RETURN_IF_ERROR(sink(R"(","words":[)"));
     PARLEY_RETURN_IF_ERROR(words_.Drain(sink));
@@ -98,6 +107,7 @@ class JsonDocument final : public Document {
   Spool text_;
   Spool words_;
   Spool segments_;
+  std::string language_;  // of the first segment
   FileResult result_;
 };
 
@@ -110,8 +120,8 @@ class LiveJsonDocument final : public Document {
       return absl::StrCat("{", WordFields(w), R"(,"settled":)", w.settled ? "true}" : "false}");
     };
     absl::StrAppend(&lines_, R"({"final":)", transcript.final ? "true," : "false,",
-                    SegmentFields(channel, transcript), R"(,"words":[)",
-                    Items(transcript.words, word), "]}\n");
+                    SegmentFields(channel, transcript), LanguageField(transcript.language),
+                    R"(,"words":[)", Items(transcript.words, word), "]}\n");
   }
 
   void Finish(const FileResult& result) override {

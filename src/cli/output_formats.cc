@@ -25,7 +25,7 @@ class SequentialDocument : public Document {
   }
   void Finish(const FileResult& result) final {
     failed_ = !result.status.ok();
-    spool_.Append(Ending());
+    spool_.Append(Ending(result.duration));
   }
   absl::Status Drain(ByteSink sink) final {
     return failed_ ? absl::OkStatus() : spool_.Drain(sink);
@@ -33,7 +33,7 @@ class SequentialDocument : public Document {
 
  private:
   virtual std::string Utterance(int channel, const Transcript& utterance) = 0;
-  virtual std::string Ending() { return ""; }
+  virtual std::string Ending(double /*duration*/) { return ""; }
 
   Spool spool_;
   bool failed_ = false;
@@ -57,7 +57,9 @@ class TextDocument final : public SequentialDocument {
     const std::string label = channel == 0 ? "" : absl::StrCat("[", channel, "] ");
     return absl::StrCat(prefix_, label, utterance.text, "\n");
   }
-  std::string Ending() override { return line_each_ ? "" : started_ ? "\n" : prefix_ + "\n"; }
+  std::string Ending(double /*duration*/) override {
+    return line_each_ ? "" : started_ ? "\n" : prefix_ + "\n";
+  }
 
   std::string prefix_;
   bool line_each_;
@@ -109,10 +111,19 @@ class SubtitleDocument final : public SequentialDocument {
     if (cues.empty()) return "";
     // Another channel's next utterance may start between these cues, but not before them.
     const double settled = cues.front().start;
+    ProlongLast(settled);
     for (Cue& cue : cues) held_.emplace(double{cue.start}, std::move(cue));
-    return Release(live_ ? held_.end() : held_.upper_bound(settled));
+    return Release(live_ ? held_.end() : held_.lower_bound(settled));
   }
-  std::string Ending() override { return Release(held_.end()); }
+  std::string Ending(double duration) override {
+    ProlongLast(duration);
+    return Release(held_.end());
+  }
+
+  // Whisper's utterances end with their last word, which leaves a short one no time to be read.
+  void ProlongLast(double limit) {
+    if (!held_.empty()) Prolong(held_.rbegin()->second, limit);
+  }
 
   std::string Release(std::multimap<double, Cue>::iterator end) {
     std::string text(vtt_ && !std::exchange(started_, true) ? kVttHeader : "");

@@ -9,6 +9,7 @@
 
 namespace parley::cli {
 
+// A wide character, as in Chinese, counts twice.
 inline constexpr size_t kMaxCueLineCharacters = 42;
 inline constexpr double kMaxCueSeconds = 7;
 inline constexpr double kMinCueSeconds = 1;
@@ -24,6 +25,9 @@ struct Cue {
 
 // Cues in order. They do not overlap, and they lie within the utterance's part of the audio.
 std::vector<Cue> MakeCues(const Transcript& utterance, int channel);
+
+// Gives a cue that is too short to read more time, up to `limit`.
+void Prolong(Cue& cue, double limit);
 
 std::string FormatSrtCue(const Cue& cue, int number);
 

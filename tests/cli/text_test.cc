@@ -4,6 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "cli/output_formats.h"
 #include "cli/phrase_files.h"
 #include "cli/references.h"
@@ -79,16 +81,78 @@ TEST(Subtitles, KeepEveryWordWithinTheLimitsOfACue) {
   }
 }
 
+// Each word takes 0.1 s. One that starts with + is attached.
+Transcript Spoken(std::string_view words, double start = 0) {
+  Transcript utterance = {.final = true, .start = start, .end = start};
+  for (std::string_view word : absl::StrSplit(words, ' ')) {
+    const bool attached = absl::ConsumePrefix(&word, "+");
+    absl::StrAppend(&utterance.text, utterance.text.empty() || attached ? "" : " ", word);
+    utterance.words.push_back({.text = std::string(word),
+                               .start = utterance.end,
+                               .end = utterance.end + 0.1,
+                               .attached = attached});
+    utterance.end += 0.1;
+  }
+  return utterance;
+}
+
+// With a bar between the lines of a cue.
+std::vector<std::string> CuesOf(std::string_view words) {
+  std::vector<std::string> cues;
+  for (const Cue& cue : MakeCues(Spoken(words), 0)) cues.push_back(absl::StrJoin(cue.lines, "|"));
+  return cues;
+}
+
+TEST(Subtitles, BreakAtPunctuation) {
+  EXPECT_THAT(
+      CuesOf("He said \"go home.\" Then the two of them and Mr. Smith walked on, and "
+             "nobody spoke a word."),
+      ElementsAre("He said \"go home.\"",
+                  "Then the two of them and Mr. Smith|walked on, and nobody spoke a word."));
+  EXPECT_THAT(CuesOf("When the rain stops, we can all go down to the sea."),
+              ElementsAre("When the rain stops,|we can all go down to the sea."));
+  EXPECT_THAT(CuesOf("Il a quand même demandé enfin « pourquoi pas nous deux » encore"),
+              ElementsAre("Il a quand même demandé enfin|« pourquoi pas nous deux » encore"));
+}
+
+TEST(Subtitles, JoinAttachedWordsAndCountWideCharactersTwice) {
+  EXPECT_THAT(
+      CuesOf("早上 +的 +火车 +七点 +离开 +车站， +请 +带上 +车票 +和 +一件 +暖和 +的 +外套。"),
+      ElementsAre("早上的火车七点离开车站，|请带上车票和一件暖和的外套。"));
+}
+
+std::string Formatted(std::string_view format, const std::vector<Transcript>& utterances) {
+  SpoolFile file;
+  const Input input = {.file = "f"};
+  const auto document = Document::Create({.format = format}, input, file);
+  for (const Transcript& utterance : utterances) document->Add(0, utterance);
+  document->Finish({.duration = 5.5});
+  return Drained(*document);
+}
+
+TEST(Subtitles, LeaveTimeToReadAnUtteranceThatEndsWithItsLastWord) {
+  EXPECT_EQ(
+      Formatted("vtt", {Spoken("Yes."), Spoken("No.", 0.5), Spoken("Why?", 5)}),
+      "WEBVTT\n\n00:00:00.000 --> 00:00:00.500\nYes.\n\n00:00:00.500 --> 00:00:01.500\nNo.\n\n"
+      "00:00:05.000 --> 00:00:05.500\nWhy?\n\n");
+}
+
+TEST(Formats, JsonNamesTheLanguageAndAttachedWords) {
+  std::vector<Transcript> utterances = {Spoken("你 +好"), Spoken("Hi.", 1)};
+  utterances[0].language = "zh";
+  utterances[1].language = "en";
+  const std::string json = Formatted("json", utterances);
+  for (const char* part : {R"("language":"zh","text":"你好 Hi.")", R"(1.0,"attached":true})",
+                           R"("text":"你好"})", R"("text":"Hi.","language":"en"})"}) {
+    EXPECT_THAT(json, ::testing::HasSubstr(part));
+  }
+}
+
 TEST(Formats, KeepWordsAsText) {
   const std::string word = R"(<b>a&t-->{\"})";
   const auto format = [&](std::string_view name) {
-    SpoolFile file;
-    const Input input = {.file = "f"};
-    const auto document = Document::Create({.format = name}, input, file);
-    document->Add(0,
-                  {.final = true, .end = 4000, .text = word, .words = {{word, 3599.9996, 3600.2}}});
-    document->Finish({});
-    return Drained(*document);
+    return Formatted(
+        name, {{.final = true, .end = 4000, .text = word, .words = {{word, 3599.9996, 3600.2}}}});
   };
   EXPECT_EQ(format("vtt"),
             "WEBVTT\n\n01:00:00.000 --> 01:00:01.000\n&lt;b&gt;a&amp;t--&gt;{\\\"}\n\n");
