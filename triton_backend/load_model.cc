@@ -131,7 +131,7 @@ absl::StatusOr<std::shared_ptr<Dispatcher>> LoadModel(Model* model,
   delivery.max_request_bytes = settings.model.max_file_bytes;
 
   serving::SpeechModelOptions options = settings.model;
-  options.recognizer.kaldi_options = config.kaldi_options;
+  config.Complete(options.recognizer);
   const auto loader = [&](const RecognizerOptions& recognizer) {
     return engine::Load(config, folders.front(), recognizer);
   };
@@ -140,6 +140,10 @@ absl::StatusOr<std::shared_ptr<Dispatcher>> LoadModel(Model* model,
       serving::SpeechModel::Load(config.spec, loader, std::move(options), engine::Workers()));
   for (const std::string& note : speech->recognizer().info().notes) {
     Log(LogLevel::kInfo, absl::StrCat("model ", name, ": ", note).c_str());
+  }
+  if (!speech->recognizer().info().why_no_lattices.empty()) {
+    delivery.outputs_with_refused_lattice =
+        std::ranges::count(config.spec.outputs, true, &serving::TensorSpec::listed);
   }
   return std::make_shared<Dispatcher>(speech, std::move(delivery), max_streams, engine::Time(),
                                       engine::Workers());

@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "serving/models/speech/outputs.h"
 #include "serving/quote.h"
 #include "triton_backend/errors.h"
 
@@ -144,6 +145,11 @@ absl::StatusOr<bool> IsFiller(Request* from, const serving::Request& request,
 absl::Status ReadContents(Request* from, const Delivery& delivery, serving::Request& request) {
   PARLEY_RETURN_IF_ERROR(ReadInputs(from, delivery, request));
   PARLEY_RETURN_IF_ERROR(ReadOutputNames(from, request));
+  // Triton names every output for a request that names none, which must not be refused.
+  if (request.outputs.size() > 1 &&
+      request.outputs.size() == delivery.outputs_with_refused_lattice) {
+    std::erase(request.outputs, serving::SpeechOutputs::kLatticeName);
+  }
   return ReadParameters(from, request);
 }
 

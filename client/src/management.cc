@@ -49,23 +49,6 @@ StatusOr<Response> AskOfModel(const Client& client, std::string_view method,
   return Ask<Response>(client, method, request, options, {model, version});
 }
 
-StatusOr<std::string> OnlyModel(const Client& client, const CallOptions& options) {
-  // Unlike the repository's index, statistics list what is ready, and are rarely restricted.
-  const auto all = client.ModelStatistics("", "", options);
-  if (!all.ok()) return all.status();
-  std::vector<std::string> names;
-  std::string list;
-  for (const pb::ModelStatistics& model : all->model_stats()) {
-    if (std::count(names.begin(), names.end(), model.name()) > 0) continue;
-    list += (names.empty() ? "" : ", ") + model.name();
-    names.push_back(model.name());
-  }
-  if (names.size() == 1) return names.front();
-  return Status(StatusCode::kInvalidArgument, "the server at " + client.address() + " has " +
-                                                  std::to_string(names.size()) + " models (" +
-                                                  list + "); name one");
-}
-
 template <typename Tensors>
 bool HasTensor(const Tensors& tensors, std::string_view name) {
   return std::any_of(tensors.begin(), tensors.end(),
@@ -283,7 +266,14 @@ Status Client::UnregisterCudaSharedMemory(const std::string& name,
 
 StatusOr<SpeechModel> FindSpeechModel(const Client& client, const std::string& name,
                                       const CallOptions& options) {
-  const StatusOr<std::string> chosen = name.empty() ? OnlyModel(client, options) : name;
+  // A voice model takes audio too, but it answers.
+  const auto is_speech = [](const pb::ModelMetadataResponse& model) {
+    return HasTensor(model.inputs(), "WAV_DATA") && !HasTensor(model.outputs(), "text_output");
+  };
+  const StatusOr<std::string> chosen =
+      name.empty()
+          ? FindModelOfKind(client, name, {"speech model", "input WAV_DATA", is_speech}, options)
+          : name;
   if (!chosen.ok()) return chosen.status();
   const auto metadata = client.ModelMetadata(*chosen, "", options);
   if (!metadata.ok()) return metadata.status();

@@ -164,7 +164,7 @@ TEST_F(SpeechTest, FindsTheOnlyModelAndItsShape) {
     call->Reply(metadata);
   };
   for (int version = 0; version < 2; ++version) models.add_model_stats()->set_name("kaldi_online");
-  EXPECT_THAT(FindSpeechModel(*client), Fails(StatusCode::kInvalidArgument, "WAV_DATA"));
+  EXPECT_THAT(FindSpeechModel(*client), Fails(StatusCode::kInvalidArgument, "no speech model"));
   auto& audio = *metadata.add_inputs();
   audio.set_name("WAV_DATA");
   audio.add_shape(-1);

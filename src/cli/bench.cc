@@ -274,7 +274,7 @@ Command BenchCommand() {
        .help = "For a speech model: recordings, which each stream plays in turn",
        .value = &settings->files},
       {.name = "--model",
-       .help = "A speech or language model of the server (default: its only one)",
+       .help = "A speech or language model of the server (default: the only one of its kind)",
        .value = &settings->model,
        .value_name = "NAME"},
       NumberFlag("--streams,--sessions",

@@ -22,7 +22,7 @@ void EngineFlags::AddCommonTo(std::vector<Flag>& flags) {
 void EngineFlags::AddTo(std::vector<Flag>& flags) {
   AddCommonTo(flags);
   flags.push_back({.name = "--beam",
-                   .help = "The search beam (default: the model's)",
+                   .help = "A Kaldi model's search beam (default: the model's)",
                    .value = &beam_,
                    .value_name = "COST",
                    .range = {{0.1, 1000}}});
@@ -36,6 +36,10 @@ void EngineFlags::AddTo(std::vector<Flag>& flags) {
                    .value = &max_active_,
                    .value_name = "N",
                    .range = {{2, 10'000'000}}});
+  flags.push_back({.name = "--second-pass",
+                   .help = "A Whisper model that gives a Kaldi model's final results",
+                   .value = &second_pass_,
+                   .value_name = "SOURCE"});
 }
 
 absl::Status EngineFlags::ApplyThreads() const {
@@ -48,12 +52,20 @@ Precision EngineFlags::precision() const {
   return precision_ == "int4" ? Precision::kInt4 : Precision::kAuto;
 }
 
-RecognizerOptions EngineFlags::recognizer_options() const {
+bool EngineFlags::tunes_recognizer() const {
+  return precision() != Precision::kAuto || beam_ || lattice_beam_ || max_active_ ||
+         !second_pass_.empty();
+}
+
+absl::StatusOr<RecognizerOptions> EngineFlags::FetchRecognizerOptions() const {
   RecognizerOptions options;
   options.precision = precision();
   if (beam_) options.kaldi_options["beam"] = absl::StrCat(*beam_);
   if (lattice_beam_) options.kaldi_options["lattice-beam"] = absl::StrCat(*lattice_beam_);
   if (max_active_) options.kaldi_options["max-active"] = absl::StrCat(*max_active_);
+  if (!second_pass_.empty()) {
+    PARLEY_ASSIGN_OR_RETURN(options.second_pass, FetchModel(second_pass_));
+  }
   return options;
 }
 

@@ -13,8 +13,10 @@
 
 namespace parley::cli {
 
-// The flags of every command that runs a model: --threads and --precision, and for speech --beam,
-// --lattice-beam and --max-active.
+inline constexpr const char* kDefaultSpeechModel = "openai/whisper-base";
+
+// The flags of every command that runs a model: --threads and --precision, and for Kaldi models
+// --beam, --lattice-beam, --max-active and --second-pass.
 class EngineFlags {
  public:
   // The new flags point into this object.
@@ -26,7 +28,10 @@ class EngineFlags {
   absl::Status ApplyThreads() const;
 
   Precision precision() const;
-  RecognizerOptions recognizer_options() const;
+  // Whether any flag but --threads is given.
+  bool tunes_recognizer() const;
+  // Downloads the second pass if need be.
+  absl::StatusOr<RecognizerOptions> FetchRecognizerOptions() const;
 
  private:
   std::optional<int> threads_;
@@ -34,6 +39,7 @@ class EngineFlags {
   std::optional<double> beam_;
   std::optional<double> lattice_beam_;
   std::optional<int> max_active_;
+  std::string second_pass_;
 };
 
 // Loads the model that a SOURCE names, downloading it first if need be, and logs its notes.

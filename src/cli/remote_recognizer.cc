@@ -27,6 +27,11 @@ client::Parameters ParametersOf(const StreamOptions& options) {
   if (options.alternatives != 0) parameters["alternatives"] = options.alternatives;
   if (!options.phrases.empty()) parameters["phrases"] = dump(options.phrases);
   if (!options.boost.empty()) parameters["boost"] = dump(options.boost);
+  if (options.work_class == WorkClass::kFiles) parameters["live"] = false;
+  if (!options.language.empty()) parameters["language"] = options.language;
+  if (options.translate) parameters["task"] = "translate";
+  if (!options.prompt.empty()) parameters["prompt"] = options.prompt;
+  if (options.beam_size != 1) parameters["beam_size"] = options.beam_size;
   return parameters;
 }
 
@@ -37,7 +42,8 @@ std::vector<Word> WordsOf(const json& owner) {
                      .start = word.at("start"),
                      .end = word.at("end"),
                      .confidence = word.at("confidence"),
-                     .settled = word.at("settled")});
+                     .settled = word.at("settled"),
+                     .attached = word.value("attached", false)});
   }
   return words;
 }
@@ -51,7 +57,8 @@ absl::StatusOr<Transcript> ParseResult(const std::string& text) try {
                            .end = result.at("end"),
                            .text = result.at("text"),
                            .words = WordsOf(result),
-                           .warnings = result.at("warnings")};
+                           .warnings = result.at("warnings"),
+                           .language = result.value("language", "")};
   for (const json& alternative : result.at("alternatives")) {
     const json& score = alternative.at("score");
     transcript.alternatives.push_back({.text = alternative.at("text"),

@@ -8,7 +8,10 @@ constexpr int kYear = 365 * 24 * 3600;
 
 std::vector<Flag> ModelFlags(ServeFlags& flags) {
   return {
-      {"--model", "A model to serve: a folder, an ONNX file or a published name. May be repeated",
+      {"--model",
+       std::string("A model to serve: a folder, an ONNX file or a published name. May be repeated "
+                   "(default: ") +
+           kDefaultSpeechModel + ")",
        &flags.models, "[NAME=]SOURCE"},
       {"--voice",
        "A model that listens and answers, made of two served models or sources. May be repeated",
@@ -123,9 +126,6 @@ std::vector<Flag> ServeFlags::Table() {
 }
 
 absl::Status ServeFlags::Check() const {
-  if (models.empty() && voices.empty() && repositories.empty()) {
-    return WrongUse("name a model with --model or --model-repository");
-  }
   if (control_mode != "explicit" && (allow_uploads || !first_models.empty())) {
     return WrongUse("--load-model and --allow-file-upload need --model-control-mode explicit");
   }

@@ -12,8 +12,9 @@
 #include "cli/fetch.h"
 #include "serving/models/llm/llm_backend.h"
 #include "serving/models/onnx/onnx_backend.h"
-#include "serving/models/speech/kaldi_backend.h"
+#include "serving/models/speech/speech_backends.h"
 #include "serving/models/voice/voice_model.h"
+#include "speech/whisper/whisper_recognizer.h"
 
 namespace parley::cli {
 namespace {
@@ -90,10 +91,10 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
       .limits = {.max_requests = static_cast<size_t>(flags.max_model_queue),
                  .max_bytes = static_cast<size_t>(flags.max_model_queue_bytes)},
       .executor = &WorkerPool::Shared()};
-  serving::SpeechModelOptions speech{
-      .recognizer = flags.engine.recognizer_options(),
-      .max_file_bytes = static_cast<size_t>(flags.grpc.max_request_bytes)};
-  // The flag is for all of a server's models, and int8 is the nearest that speech has.
+  serving::SpeechModelOptions speech{.max_file_bytes =
+                                         static_cast<size_t>(flags.grpc.max_request_bytes)};
+  PARLEY_ASSIGN_OR_RETURN(speech.recognizer, flags.engine.FetchRecognizerOptions());
+  // The flag is for all of a server's models, and speech stays at 8 bits.
   if (speech.recognizer.precision == Precision::kInt4) {
     speech.recognizer.precision = Precision::kInt8;
   }
@@ -105,9 +106,11 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
     llm.model.idle_limit = batched.idle_limit = speech.idle_limit =
         std::chrono::round<Clock::Duration>(*flags.idle_timeout_secs * 1s);
   }
+  const serving::SpeechBackendOptions speech_backend{speech, speech::IsWhisperFolder};
+  backends.push_back(serving::WhisperBackend(speech_backend, WorkerPool::Shared()));
   backends.push_back(serving::LlmBackend(llm, WorkerPool::Shared()));
   backends.push_back(serving::OnnxBackend(batched));
-  backends.push_back(serving::KaldiBackend(speech, WorkerPool::Shared()));
+  backends.push_back(serving::KaldiBackend(speech_backend, WorkerPool::Shared()));
   return absl::OkStatus();
 }
 
@@ -132,6 +135,9 @@ absl::StatusOr<serving::ControlOptions> ControlOptionsOf(const ServeFlags& flags
     PARLEY_ASSIGN_OR_RETURN(options.named.emplace_back(), FindNamedModel(flag));
   }
   for (const std::string& flag : flags.voices) PARLEY_RETURN_IF_ERROR(AddVoice(flag, options));
+  if (flags.models.empty() && flags.repositories.empty() && flags.voices.empty()) {
+    PARLEY_ASSIGN_OR_RETURN(options.named.emplace_back(), FindNamedModel(kDefaultSpeechModel));
+  }
   return options;
 }
 

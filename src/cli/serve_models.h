@@ -9,7 +9,7 @@
 
 namespace parley::cli {
 
-// Downloads the models that --model names.
+// Downloads the models that the flags name, or the default one if they name none.
 absl::StatusOr<serving::ControlOptions> ControlOptionsOf(const ServeFlags& flags,
                                                          std::vector<serving::Backend> backends);
 

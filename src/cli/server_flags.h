@@ -39,7 +39,7 @@ class ServerFlags {
   // A client with a TCP connection of its own, whose calls end if the server falls silent for 15 s.
   absl::StatusOr<client::Client> NewClient() const;
 
-  // NewClient, and asks for the model. An empty `model` means the server's only one.
+  // NewClient, and asks for the model. An empty `model` means the only one of its kind.
   absl::StatusOr<SpeechServer> ConnectSpeech(const std::string& model) const;
   absl::StatusOr<SpeechServer> ConnectVoice(const std::string& model) const;
   absl::StatusOr<LanguageServer> ConnectLanguage(const std::string& model) const;

@@ -106,10 +106,9 @@ absl::Status CheckUse(const Settings& settings) {
   if (settings.file == "-" && isatty(STDIN_FILENO) != 0) {
     return WrongUse("standard input is a terminal; pipe audio into it, or name a file");
   }
-  const RecognizerOptions speech = settings.local.engine.recognizer_options();
   if (settings.server.has_address() &&
       (!settings.speech_model.empty() || settings.local.language.any_given() ||
-       speech.precision != Precision::kAuto)) {
+       settings.local.engine.tunes_recognizer())) {
     return WrongUse("with --server, the flags of how the models run belong to `parley serve`");
   }
   PARLEY_RETURN_IF_ERROR(settings.raw.CheckUse());

@@ -82,7 +82,11 @@ absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
       .live = flags.live,
       .feed = {.separate_channels = flags.separate_channels, .raw = flags.raw.format()},
       .stream = {.endpoint_silence_ms = flags.endpoint_silence_ms,
-                 .alternatives = flags.alternatives},
+                 .alternatives = flags.alternatives,
+                 .language = flags.language,
+                 .translate = flags.translate,
+                 .prompt = flags.prompt,
+                 .beam_size = flags.beam_size},
       .stop = &interrupted};
   if (flags.live) options.feed.piece_seconds = kLivePieceSeconds;
   if (!flags.phrases.empty()) {
@@ -97,21 +101,35 @@ absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
 absl::StatusOr<std::unique_ptr<Recognizer>> OpenRecognizer(const TranscribeFlags& flags,
                                                            std::shared_ptr<Timings> timings) {
   if (flags.server.has_address()) return ConnectRecognizer(flags.server, flags.model);
-  RecognizerOptions options = flags.engine.recognizer_options();
+  PARLEY_ASSIGN_OR_RETURN(RecognizerOptions options, flags.engine.FetchRecognizerOptions());
   if (flags.timings) {
     options.on_batch = [timings](const BatchReport& batch) { timings->AddBatch(batch); };
   }
   return LoadRecognizer(flags.model.empty() ? kDefaultSpeechModel : flags.model, options);
 }
 
-// A list that the model cannot take is reported once, and not as a fault of each recording.
+absl::Status TryEmptyStream(Recognizer& recognizer, const StreamOptions& options,
+                            bool lattice = false) {
+  PARLEY_ASSIGN_OR_RETURN(const auto stream, recognizer.OpenStream(options));
+  return stream->Push({.last = true, .lattice = lattice}).status();
+}
+
 absl::Status CheckList(Recognizer& recognizer, const std::string& file,
                        const StreamOptions& options) {
   if (file.empty()) return absl::OkStatus();
-  auto stream = recognizer.OpenStream(options);
-  const absl::Status status =
-      stream.ok() ? (*stream)->Push({.last = true}).status() : stream.status();
+  const absl::Status status = TryEmptyStream(recognizer, options);
   return {status.code(), absl::StrCat(file, ": ", status.message())};
+}
+
+// What the model cannot take is reported once, and not as a fault of each recording.
+absl::Status CheckOptions(Recognizer& recognizer, const TranscribeFlags& flags,
+                          const FileBatchOptions& batch) {
+  PARLEY_RETURN_IF_ERROR(CheckList(recognizer, flags.phrases, {.phrases = batch.stream.phrases}));
+  PARLEY_RETURN_IF_ERROR(CheckList(recognizer, flags.boost, {.boost = batch.stream.boost}));
+  if (!batch.lattice && !flags.translate && flags.language.empty() && flags.prompt.empty()) {
+    return absl::OkStatus();
+  }
+  return TryEmptyStream(recognizer, batch.stream, batch.lattice);
 }
 
 absl::Status Transcribe(const TranscribeFlags& flags) {
@@ -122,9 +140,7 @@ absl::Status Transcribe(const TranscribeFlags& flags) {
   PARLEY_ASSIGN_OR_RETURN(const Job job, PlanJob(flags));
   if (job.inputs.empty()) return absl::OkStatus();
   PARLEY_ASSIGN_OR_RETURN(const auto recognizer, OpenRecognizer(flags, timings));
-  PARLEY_RETURN_IF_ERROR(
-      CheckList(*recognizer, flags.phrases, {.phrases = options.stream.phrases}));
-  PARLEY_RETURN_IF_ERROR(CheckList(*recognizer, flags.boost, {.boost = options.stream.boost}));
+  PARLEY_RETURN_IF_ERROR(CheckOptions(*recognizer, flags, options));
   timings->MarkLoaded();
 
   if (flags.live) FinishOnInterrupt();

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "base/utf8.h"
 #include "cli/inputs.h"
 
 namespace parley::cli {
@@ -37,6 +38,17 @@ std::vector<Flag> TranscribeFlags::Table() {
       {.name = "--separate-channels",
        .help = "Transcribe each channel by itself",
        .value = &separate_channels},
+      {.name = "--language",
+       .help = "The spoken language, such as de (default: Whisper detects it)",
+       .value = &language,
+       .value_name = "CODE"},
+      {.name = "--translate", .help = "Have Whisper write English", .value = &translate},
+      {.name = "--prompt",
+       .help = "Text whose spelling and style Whisper follows, such as a list of names",
+       .value = &prompt,
+       .value_name = "TEXT"},
+      NumberFlag("--beam-size", "How many texts Whisper weighs at once", &beam_size, 1,
+                 StreamOptions::kMaxBeamSize),
       {.name = "--phrases",
        .help = "Recognise only these: a phrase a line, or a JSON list",
        .value = &phrases,
@@ -72,8 +84,6 @@ bool TranscribeFlags::several() const {
 absl::Status TranscribeFlags::CheckUse() const {
   const auto from_stdin = std::ranges::count(files, "-");
   const bool prints = output_dir.empty();
-  const RecognizerOptions local = engine.recognizer_options();
-  const bool tunes_engine = local.precision != Precision::kAuto || !local.kaldi_options.empty();
   const std::pair<bool, const char*> faults[] = {
       {from_stdin > 1, "standard input (-) can be read only once"},
       {from_stdin == 1 && isatty(STDIN_FILENO) != 0,
@@ -83,13 +93,14 @@ absl::Status TranscribeFlags::CheckUse() const {
       {(format == "srt" || format == "vtt") && prints && several(),
        "subtitles need a file for each recording; add --output-dir DIR"},
       {alternatives > 0 && format != "json", "--alternatives needs --format json"},
+      {!IsUtf8(prompt) || !IsUtf8(language), "--prompt and --language must be UTF-8 text"},
       {live && several(), "--live takes one recording, such as - for standard input"},
       {live && !prints, "--live prints its results; redirect them instead of using --output-dir"},
       {live && format == "lattice", "--live cannot give lattices; choose another --format"},
       {separate_channels && !reference.empty(),
        "--reference has one text for each recording; leave out --separate-channels"},
-      {server.has_address() && tunes_engine,
-       "with --server, give --precision and the search options to `parley serve` instead"},
+      {server.has_address() && engine.tunes_recognizer(),
+       "with --server, give --precision, --second-pass and Kaldi's options to `parley serve`"},
   };
   for (const auto& [applies, message] : faults) {
     if (applies) return WrongUse(message);

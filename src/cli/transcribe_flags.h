@@ -31,6 +31,10 @@ struct TranscribeFlags {
   bool live = false;
   bool separate_channels = false;
   RawAudioFlags raw;
+  std::string language;
+  bool translate = false;
+  std::string prompt;
+  int beam_size = 1;
   std::string phrases;
   std::string boost;
   int alternatives = 0;
@@ -39,7 +43,5 @@ struct TranscribeFlags {
   bool timings = false;
   EngineFlags engine;
 };
-
-inline constexpr const char* kDefaultSpeechModel = "vosk-model-small-en-us-0.15";
 
 }  // namespace parley::cli

@@ -109,10 +109,9 @@ absl::StatusOr<fs::path> Hub::Resolve(std::string_view source, const Observer& o
     return FetchRepository(hugging_face_, *repository, observer);
   }
   if (!IsVoskName(source)) {
-    return absl::NotFoundError(
-        absl::StrCat("the model \"", source,
-                     "\" is neither a folder nor a published name such as "
-                     "vosk-model-small-en-us-0.15 or HuggingFaceTB/SmolLM2-135M-Instruct"));
+    return absl::NotFoundError(absl::StrCat("the model \"", source,
+                                            "\" is neither a folder nor a published name such as "
+                                            "openai/whisper-base or vosk-model-small-en-us-0.15"));
   }
   const std::string name(source);
   fs::path folder = models_ / name;

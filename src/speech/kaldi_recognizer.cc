@@ -56,6 +56,7 @@ class KaldiRecognizer final : public Recognizer {
     }
     StreamSetup setup{options.sample_rate == 0 ? info().sample_rate : options.sample_rate,
                       options.segments, options.alternatives, model_.spec.endpoints};
+    setup.has_whisper_options = !options.prompt.empty() || options.beam_size != 1;
     if (const std::optional<int> silence = options.endpoint_silence_ms) {
       setup.endpoints = setup.endpoints.WithSilence(static_cast<float>(*silence) / 1000);
     }

@@ -169,6 +169,10 @@ void StreamPipeline::Report(Transcript transcript, double end) {
     transcript.warnings.emplace_back(
         "word times are rough, because the model has no word_boundary.int");
   }
+  if (transcript.final && std::exchange(setup_.has_whisper_options, false)) {
+    transcript.warnings.emplace_back(
+        "a prompt and a beam size have no effect on a Kaldi model; to favour words, boost them");
+  }
   results_.push_back(std::move(transcript));
 }
 

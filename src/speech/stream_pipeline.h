@@ -21,6 +21,7 @@ struct StreamSetup {
   EndpointRules endpoints;
   std::shared_ptr<const Graph> phrases;  // null for the model's own graph
   std::shared_ptr<const Booster> booster;
+  bool has_whisper_options = false;
 };
 
 // All the state of one stream, and the order of its work. It knows nothing of threads or queues,

@@ -78,6 +78,14 @@ def model_dir():
 
 
 @pytest.fixture(scope="session")
+def whisper_dir():
+    """The folder of whisper-tiny."""
+    folder = os.environ.get("PARLEY_TEST_WHISPER", "")
+    assert folder and Path(folder).is_dir(), "PARLEY_TEST_WHISPER names no folder; use ./dev test"
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
 def data_dir():
     """Recordings that are not part of the project: librispeech/, digits/ and formats/."""
     folder = Path(os.environ.get("PARLEY_TEST_DATA", ROOT.parent / "shared/data"))

@@ -38,6 +38,9 @@ def test_it_runs_with_no_environment(parley):
         (["transcribe", "-", "--encoding", "mulaw"], "--sample-rate"),
         (["transcribe", "-", "--sample-rate", "16"], "from 1000"),
         (["transcribe", "a.wav", "--server", "127.0.0.1:1", "--beam", "9"], "parley serve"),
+        (["transcribe", "a.wav", "--server", "127.0.0.1:1", "--second-pass", "x"], "parley serve"),
+        (["transcribe", "a.wav", "--beam-size", "9"], "from 1 to 8"),
+        (["transcribe", "a.wav", "--prompt", "caf\udce9"], "UTF-8"),
     ],
 )
 def test_wrong_use_gives_status_2(parley, args, cause):

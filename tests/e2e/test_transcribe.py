@@ -146,7 +146,7 @@ def test_a_folder_without_a_model_is_named(parley, sample, tmp_path):
     assert result.stdout == ""
 
 
-def test_the_first_use_downloads_the_default_model(parley, model_dir, sample, tmp_path):
+def test_the_first_use_downloads_a_vosk_model(parley, model_dir, sample, tmp_path):
     archive = tmp_path / "model.zip"
     with zipfile.ZipFile(archive, "w") as out:
         for path in model_dir.rglob("*"):
@@ -154,4 +154,5 @@ def test_the_first_use_downloads_the_default_model(parley, model_dir, sample, tm
     with FileServer() as site:
         site.files["/vosk-model-small-en-us-0.15.zip"] = archive.read_bytes()
         env = {"PARLEY_CACHE": tmp_path, "PARLEY_VOSK_URL": site.url, "no_proxy": "127.0.0.1"}
-        assert parley("transcribe", sample.path, env=env).stdout == sample.text + "\n"
+        done = parley("transcribe", "--model", "vosk-model-small-en-us-0.15", sample.path, env=env)
+        assert done.stdout == sample.text + "\n"

@@ -106,9 +106,15 @@ TEST(SpeechModel, WritesResultAsJson) {
 TEST(SpeechModel, PassesOnTheStreamParameters) {
   Harness h;
   Request request = Chunk(1U, kStart, {1});
-  request.parameters = {{"sample_rate", 8000.0},      {"endpoint_silence_ms", "300"},
-                        {"alternatives", int64_t{3}}, {"phrases", R"(["a b", "[unk]"])"},
-                        {"boost", R"({"a": 2.5})"},   {"language", "en"}};
+  request.parameters = {{"sample_rate", 8000.0},
+                        {"endpoint_silence_ms", "300"},
+                        {"alternatives", int64_t{3}},
+                        {"phrases", R"(["a b", "[unk]"])"},
+                        {"boost", R"({"a": 2.5})"},
+                        {"language", "en"},
+                        {"task", "Translate"},
+                        {"prompt", "Hi."},
+                        {"beam_size", "2"}};
   const auto responses = h.Send(request);
   EXPECT_TRUE(h.engine.streams.empty()) << "phrases are compiled on the caller's thread";
   h.executor.RunAll();
@@ -118,6 +124,12 @@ TEST(SpeechModel, PassesOnTheStreamParameters) {
   EXPECT_EQ(options.alternatives, 3);
   EXPECT_THAT(options.phrases, ElementsAre("a b", "[unk]"));
   EXPECT_EQ(options.boost.at("a"), 2.5);
+  EXPECT_EQ(options.language, "en");
+  EXPECT_TRUE(options.translate);
+  EXPECT_EQ(options.prompt, "Hi.");
+  EXPECT_EQ(options.beam_size, 2);
+  h.Ask(With("live", false, Chunk(2U, kStart, {1})));
+  EXPECT_EQ(h.engine.streams.at(1).work_class, WorkClass::kFiles);
 }
 
 TEST(SpeechModel, RefusesBadParametersByName) {

@@ -109,7 +109,7 @@ absl::StatusOr<ModelSpec> DescribeFolder(const fs::path& folder, const KaldiOpti
   } else {
     return absl::NotFoundError(absl::StrCat(
         folder.string(), " holds no speech model; name a folder with am/final.mdl (Vosk), ",
-        "final.mdl and mfcc.conf (older Vosk) or conf/online.conf (Kaldi)"));
+        "final.mdl and mfcc.conf (older Vosk), conf/online.conf (Kaldi) or Whisper's config.json"));
   }
   PARLEY_RETURN_IF_ERROR(ReadModelOptions(config, folder, overrides, spec));
   return spec;

@@ -32,7 +32,7 @@ struct SpeechModel {
   std::vector<std::string> outputs;
 };
 
-// Asks the server. An empty name means its only model; INVALID_ARGUMENT if it has more or none.
+// Asks the server. No name means its only speech model; INVALID_ARGUMENT if it has more or none.
 StatusOr<SpeechModel> FindSpeechModel(const Client& client, const std::string& name = "",
                                       const CallOptions& options = {});
 

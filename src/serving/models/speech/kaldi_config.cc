@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "serving/config_parameters.h"
+#include "serving/inner_path.h"
 #include "serving/models/speech/speech_model.h"
 #include "serving/quote.h"
 #include "serving/validate.h"
@@ -105,19 +106,32 @@ std::map<std::string, std::string> TakeSearchOptions(ConfigParameters& parameter
   return options;
 }
 
+// A client may send a config, so the path cannot leave the model's folder.
+fs::path TakeSecondPass(ConfigParameters& parameters, std::span<const fs::path> folders,
+                        Findings& findings) {
+  const std::string path = parameters.Take("second_pass").value_or("");
+  if (path.empty()) return {};
+  for (const fs::path& folder : folders) {
+    std::error_code ignored;
+    if (StaysInside(path) && fs::is_directory(folder / path, ignored)) return folder / path;
+  }
+  findings.Fault("parameter second_pass", Quote(path),
+                 "a Whisper model's folder, or a link to one, within the model's folder");
+  return {};
+}
+
 }  // namespace
+
+void KaldiConfig::Complete(RecognizerOptions& options) const {
+  options.kaldi_options.insert(kaldi_options.begin(), kaldi_options.end());
+  if (options.second_pass.empty()) options.second_pass = second_pass;
+}
 
 KaldiConfig ReadKaldiConfig(ModelSpec declared, std::span<const fs::path> folders,
                             Findings& findings) {
   KaldiConfig config{.spec = std::move(declared)};
   ModelSpec& spec = config.spec;
   const ModelSpec usual = SpeechModel::DefaultSpec(spec.name);
-  if (!absl::EqualsIgnoreCase(spec.backend, usual.backend)) {
-    findings.Fault("backend", spec.backend.empty() ? "missing" : Quote(spec.backend),
-                   Quote(usual.backend));
-    return config;
-  }
-  spec.backend = usual.backend;
   // A config that leaves the tensors to the back end gets their usual batch dimension too.
   if (spec.inputs.empty() && spec.max_batch_size == 0) spec.max_batch_size = usual.max_batch_size;
   spec.inputs = MergeTensors("input", spec.inputs, usual.inputs, findings);
@@ -126,6 +140,7 @@ KaldiConfig ReadKaldiConfig(ModelSpec declared, std::span<const fs::path> folder
   ConfigParameters parameters(spec, findings);
   config.files = TakeFiles(parameters, folders, findings);
   config.kaldi_options = TakeSearchOptions(parameters);
+  config.second_pass = TakeSecondPass(parameters, folders, findings);
   if (const std::optional<int> channels = parameters.TakeInteger("num_channels", -1);
       channels > 0) {
     spec.max_sequences = std::min(*channels, spec.max_sequences.value_or(*channels));

@@ -1,4 +1,4 @@
-// The settings of NVIDIA's Kaldi back end for Triton.
+// The settings of a speech model: those of NVIDIA's Kaldi back end for Triton, and a second pass.
 #pragma once
 
 #include <filesystem>
@@ -13,11 +13,17 @@
 
 namespace parley::serving {
 
+inline constexpr const char* kWhisperBackend = "whisper";
+
 struct KaldiConfig {
+  // Fills in what the options leave open.
+  void Complete(RecognizerOptions& options) const;
+
   ModelSpec spec;  // fit for SpeechModel::Load
   // Not set if the config names no files, when the model is the folder that it lies in.
   std::optional<KaldiFiles> files;
   std::map<std::string, std::string> kaldi_options;
+  std::filesystem::path second_pass;
 };
 
 // The result is usable if this adds no faults. A relative path is sought in each of `folders`, and

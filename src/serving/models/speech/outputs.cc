@@ -16,7 +16,8 @@ namespace {
 using Transcripts = std::span<const Transcript>;
 
 // In the order of SpeechOutputs::Output.
-constexpr std::array<std::string_view, 4> kNames = {"TEXT", "CTM", "RAW_LATTICE", "RESULT"};
+constexpr std::array<std::string_view, 4> kNames = {"TEXT", "CTM", SpeechOutputs::kLatticeName,
+                                                    "RESULT"};
 
 // Rounded down, so that no time lies beyond the audio.
 int64_t Ticks(double seconds, int per_second) {
@@ -80,6 +81,9 @@ class ResultWriter {
     Decimal("start", transcripts.front().start);
     Decimal("end", transcripts.back().end);
     AppendJsonString(JoinedText(transcripts), Key("text"));
+    const auto spoken =
+        std::ranges::find_if_not(transcripts, &std::string::empty, &Transcript::language);
+    if (spoken != transcripts.end()) AppendJsonString(spoken->language, Key("language"));
     List("words", [&] {
       for (const Transcript& transcript : transcripts) Words(transcript.words);
     });
@@ -118,6 +122,7 @@ class ResultWriter {
       Decimal("end", word.end);
       Decimal("confidence", word.confidence);
       Bool("settled", word.settled);
+      if (word.attached) Bool("attached", true);
       json_ += '}';
     }
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -14,6 +15,8 @@ namespace parley::serving {
 // The outputs that one request asked for.
 class SpeechOutputs {
  public:
+  static constexpr std::string_view kLatticeName = "RAW_LATTICE";
+
   static std::vector<TensorSpec> Specs();
 
   SpeechOutputs() = default;

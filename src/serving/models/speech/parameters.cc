@@ -29,10 +29,18 @@ absl::Status ReadEncoding(const ParameterValue& value, StreamParameters& paramet
   return value.Refuse("pcm_s16le, pcm_f32le, mulaw, alaw or file");
 }
 
+absl::Status ReadTask(const ParameterValue& value, StreamOptions& options) {
+  const std::string task = absl::AsciiStrToLower(value.Text());
+  options.translate = task == "translate";
+  if (options.translate || task == "transcribe") return absl::OkStatus();
+  return value.Refuse("transcribe or translate");
+}
+
 absl::Status ReadOne(std::string_view name, const ParameterValue& value,
                      StreamParameters& parameters) {
   StreamOptions& options = parameters.options;
   if (name == "encoding") return ReadEncoding(value, parameters);
+  if (name == "task") return ReadTask(value, options);
   if (name == "sample_rate") {
     PARLEY_ASSIGN_OR_RETURN(options.sample_rate,
                             value.Integer(media::kMinSampleRate, media::kMaxSampleRate));
@@ -50,8 +58,16 @@ absl::Status ReadOne(std::string_view name, const ParameterValue& value,
     PARLEY_ASSIGN_OR_RETURN(
         options.boost,
         value.Json(ParseJsonWeights, R"(a JSON object of weights, such as {"new york": 3})"));
-  } else if (name != "finalize" && name != "language" &&  // a Kaldi model knows one language
-             parameters.warnings.size() < kMaxUnknownReported) {
+  } else if (name == "language") {
+    options.language = value.Text();
+  } else if (name == "prompt") {
+    options.prompt = value.Text();
+  } else if (name == "beam_size") {
+    PARLEY_ASSIGN_OR_RETURN(options.beam_size, value.Integer(1, StreamOptions::kMaxBeamSize));
+  } else if (name == "live") {
+    PARLEY_ASSIGN_OR_RETURN(const bool live, value.Bool());
+    if (!live) options.work_class = WorkClass::kFiles;
+  } else if (name != "finalize" && parameters.warnings.size() < kMaxUnknownReported) {
     parameters.warnings.push_back(
         absl::StrCat("the parameter ", Quote(name), " is unknown and had no effect"));
   }

@@ -28,6 +28,12 @@ absl::StatusOr<std::shared_ptr<SpeechModel>> SpeechModel::Load(ModelSpec spec, c
                           .items = batch.streams});
   };
   PARLEY_ASSIGN_OR_RETURN(std::unique_ptr<Recognizer> recognizer, loader(options.recognizer));
+  // So that a request that names no outputs does not ask for what is refused.
+  if (!recognizer->info().why_no_lattices.empty()) {
+    for (TensorSpec& output : spec.outputs) {
+      if (output.name == SpeechOutputs::kLatticeName) output.listed = false;
+    }
+  }
   return std::make_shared<SpeechModel>(std::move(spec), std::move(statistics),
                                        std::move(recognizer), std::move(options), executor);
 }

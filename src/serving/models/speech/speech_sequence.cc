@@ -29,6 +29,12 @@ void SpeechSequence::Run(Request request, Reply reply) {
 }
 
 absl::Status SpeechSequence::Begin(Request& request) {
+  // The engine would refuse it too, but only after the request's audio has been taken.
+  if (const std::string& why = model_->recognizer().info().why_no_lattices;
+      job_.outputs.lattice() && !why.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(SpeechOutputs::kLatticeName, " is refused: ", why));
+  }
   if (!input_) {
     PARLEY_ASSIGN_OR_RETURN(const StreamParameters parameters, ReadStreamParameters(request));
     id_ = request.sequence_id;
