@@ -20,6 +20,10 @@ COMMON_FILES = [
 CHECKPOINTS: dict[str, tuple[str, list[str]]] = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": ("12fd25f77366fa6b3b4b768ec3050bf629380bac", []),
     "HuggingFaceTB/SmolLM2-360M-Instruct": ("a10cc1512eabd3dde888204e902eca88bddb4951", []),
+    "HuggingFaceTB/SmolVLM-256M-Instruct": (
+        "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
+        ["chat_template.json", "preprocessor_config.json", "processor_config.json"],
+    ),
     "openai/whisper-tiny": (
         "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
         ["preprocessor_config.json"],

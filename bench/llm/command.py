@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from bench import derived_models, results
-from bench.llm import own_speed, quality, speed
+from bench.llm import media, own_speed, quality, speed
 from bench.llm.workers import ROOT, Setup
 from bench.options import describe_machine, positive
 from bench.process import BenchError, warm
@@ -25,6 +25,7 @@ PARTS = {
     "lookup": own_speed.lookup,
     "draft": own_speed.draft,
     "load": speed.load,
+    "media": media.encoder,
 }
 
 
@@ -37,13 +38,15 @@ def _setup(arguments: argparse.Namespace, scratch: Path) -> Setup:
         raise BenchError("--model must name a checkpoint's folder, with a config.json")
     if arguments.text and not arguments.text.is_file():
         raise BenchError(f"there is no file {arguments.text}")
-    if arguments.peer_python is None:
+    if arguments.peer_python is None and arguments.parts != ["media"]:
         raise BenchError("name llama.cpp's Python with --peer-python, or run ./dev bench llm")
     return Setup(
         programs=arguments.programs.absolute(),
-        peer_python=arguments.peer_python.absolute(),
+        peer_python=arguments.peer_python and arguments.peer_python.absolute(),
         model=arguments.model.absolute(),
         large_model=arguments.large_model and arguments.large_model.absolute(),
+        media_model=arguments.media_model and arguments.media_model.absolute(),
+        media=arguments.media.absolute(),
         text=arguments.text,
         cache=arguments.cache.absolute(),
         scratch=scratch,
@@ -62,7 +65,8 @@ def run(arguments: argparse.Namespace) -> bool:
     complete = True
     with tempfile.TemporaryDirectory(prefix="parley-bench-") as scratch:
         setup = _setup(arguments, Path(scratch))
-        machine = f"{describe_machine()}; {setup.describe_peer()}."
+        peer = f"; {setup.describe_peer()}" if setup.peer_python else ""
+        machine = f"{describe_machine()}{peer}."
         print(machine, flush=True)
         warm(setup.model)
         for name in arguments.parts:
@@ -92,6 +96,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--json", ROOT / "build/bench/llm.json", "the file that receives the results"),
         ("--model", env("PARLEY_TEST_LLM"), "the folder of a Llama checkpoint"),
         ("--large-model", env("PARLEY_TEST_LLM_LARGE"), "the one that it drafts for"),
+        ("--media-model", env("PARLEY_TEST_VLM"), "a checkpoint that takes images or audio"),
+        ("--media", ROOT / "tests/media/images/large.jpg", "an image or a clip for it"),
         ("--text", None, "UTF-8 text for the perplexity, instead of Python's reference"),
         ("--programs", ROOT / "build/bin", "the folder of llm_driver and machine_limits"),
         ("--peer-python", env("PARLEY_LLAMA_PYTHON"), "a Python that has llama-cpp-python"),

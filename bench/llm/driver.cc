@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "base/worker_pool.h"
 #include "llm/runtime/runtime.h"
 #include "parley/engine.h"
@@ -52,7 +53,8 @@ class Driver {
 
   Json Handle(const Json& request) {
     const std::string op = request.at("op");
-    if (op == "load") return Load();
+    if (op == "load") return Load(request.value("image_tiles", 0));
+    if (op == "media") return AskAbout(request.at("file"));
     if (op == "tokenize") {
       return {{"tokens", Must(engine().Tokenize(request.at("text").get<std::string>()))}};
     }
@@ -75,7 +77,8 @@ class Driver {
   std::string NewOwner() { return std::to_string(++owners_); }
 
   // Up to a first token, because mapped weights are not read before they are used.
-  Json Load() {
+  Json Load(int image_tiles) {
+    options_.image_tiles = image_tiles;
     const auto start = steady_clock::now();
     const EngineInfo& info = engine().info();
     Generate({{1}}, 1);
@@ -132,6 +135,23 @@ class Driver {
             {"decode_seconds", Seconds(answer.usage.decode_time)},
             {"guessed", answer.usage.guessed_tokens},
             {"accepted", answer.usage.accepted_guesses}};
+  }
+
+  // Two sessions of one owner send the file, of which the second finds it in both caches.
+  Json AskAbout(const std::string& path) {
+    const std::string file = Must(ReadFile(path, Session::kMaxMediaBytes));
+    const std::vector parts = {engine().info().takes_audio ? Part::Audio(file) : Part::Image(file),
+                               Part::Text("What is this?")};
+    const SessionOptions options{.owner = NewOwner()};
+    const auto ask = [&] {
+      const auto session = Must(engine().OpenSession(options));
+      return Must(session->Generate(parts, Greedy(1, Speculation::kOff))).usage;
+    };
+    const Usage first = ask();
+    return {{"prompt_tokens", first.prompt_tokens},
+            {"encoder_seconds", Seconds(first.encoder_time)},
+            {"first_token_seconds", Seconds(first.time_to_first_token())},
+            {"again_seconds", Seconds(ask().time_to_first_token())}};
   }
 
   // The KL divergence needs whole rows of logits, which only the runtime under the engine gives.

@@ -75,9 +75,11 @@ def vector_extensions(system_info: str) -> list[str]:
 @dataclass(frozen=True)
 class Setup:
     programs: Path
-    peer_python: Path
+    peer_python: Path | None
     model: Path
     large_model: Path | None
+    media_model: Path | None
+    media: Path
     text: Path | None
     cache: Path  # Of llama.cpp's files.
     scratch: Path
@@ -86,9 +88,15 @@ class Setup:
     perplexity_tokens: int
 
     def parley(
-        self, precision: str, threads: int, *, drafted: bool = False, cache: str = "weights"
+        self,
+        precision: str,
+        threads: int,
+        *,
+        drafted: bool = False,
+        cache: str = "weights",
+        model: Path | None = None,
     ) -> Worker:
-        model, draft = (self.large_model, [self.model]) if drafted else (self.model, [])
+        model, draft = (self.large_model, [self.model]) if drafted else (model or self.model, [])
         arguments = [threads, model, precision, self.scratch / cache, *draft]
         return Worker("Parley", threads, [self.programs / "llm_driver", *arguments])
 

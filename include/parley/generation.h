@@ -22,12 +22,14 @@ using TokenId = int32_t;
 
 // What a model's processor in `transformers` makes of a file, without a batch dimension.
 struct MediaTensor {
-  // Of an image, [tiles, 3, size, size]. Of a clip, [bins, frames], with its valid frames only.
+  // Of an image, [tiles, 3, size, size]. Of a clip, [bins, frames].
   std::vector<int64_t> shape;
   std::vector<float> values;
   // How an image's tiles lie, but for the last, which shows the whole. Both are 0 for one tile.
   int tile_rows = 0;
   int tile_columns = 0;
+  // The frames of a clip that come before its padding; 0 is all.
+  int valid_frames = 0;
 };
 
 struct Part {
@@ -217,7 +219,8 @@ struct SessionState {
   int step = 0;                          // the tokens that it holds
   bool turn_open = false;                // whether Decode may come next
   std::vector<std::string> checkpoints;  // oldest first
-  // Enough to rebuild it elsewhere: its messages, or its tokens if it has no chat template.
+  // Enough to rebuild it elsewhere: its messages, or its tokens if it has no chat template. Media
+  // are parts of the messages; among the tokens they are only placeholders.
   std::vector<Message> messages;
   std::vector<TokenId> tokens;
 };

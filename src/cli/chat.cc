@@ -32,7 +32,7 @@ struct Settings {
 absl::StatusOr<std::vector<std::string>> ReadMedia(const std::vector<std::string>& paths) {
   std::vector<std::string> files;
   for (const std::string& path : paths) {
-    PARLEY_ASSIGN_OR_RETURN(files.emplace_back(), ReadFile(path, Session::kMaxContentBytes));
+    PARLEY_ASSIGN_OR_RETURN(files.emplace_back(), ReadFile(path, Session::kMaxMediaBytes));
   }
   return files;
 }
@@ -85,8 +85,10 @@ Command ChatCommand() {
            "); with --server, a model's name there",
        &conversation.model, "SOURCE"},
       {"--system", "The system prompt", &conversation.system, "TEXT"},
-      {"--image", "A picture for the first message. May be repeated", &settings->images, "FILE"},
-      {"--audio", "A recording for the first message. May be repeated", &settings->audio, "FILE"},
+      {"--image", "A picture for the first message, at <image> or first. May be repeated",
+       &settings->images, "FILE"},
+      {"--audio", "A recording for the first message, at <audio> or first. May be repeated",
+       &settings->audio, "FILE"},
       NumberFlag("--temperature", "0 always takes the likeliest token (default: 0.3)",
                  &settings->temperature, 0, 100),
       NumberFlag("--max-tokens", "The most tokens in an answer", &conversation.max_tokens, 1),

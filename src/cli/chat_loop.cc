@@ -146,6 +146,10 @@ class ChatLoop {
           "Answer: %d tokens; %.1f tokens/s\nSession: %d tokens; turns: %d",
           last_->prompt_tokens, last_->cached_tokens, last_->prefill_rate, last_->first_token_ms,
           last_->output_tokens, last_->decode_rate, last_->step, turns_));
+      if (last_->encoded_media > 0) {
+        Say(absl::StrFormat("Media: %d encoded in %.0f ms", last_->encoded_media,
+                            last_->encoder_ms));
+      }
     }
     return absl::OkStatus();
   }

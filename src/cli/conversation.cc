@@ -10,19 +10,22 @@
 #include "cli/fetch.h"
 #include "parley/client/session.h"
 #include "parley/engine.h"
+#include "serving/models/llm/media_markers.h"
 #include "serving/models/llm/parse_json.h"
 
 namespace parley::cli {
 namespace {
 
 TurnFigures FiguresOf(const Answer& answer) {
+  using Milliseconds = std::chrono::duration<double, std::milli>;
   const Usage& usage = answer.usage;
   return {.step = usage.step,
           .prompt_tokens = usage.prompt_tokens,
           .cached_tokens = usage.cached_tokens,
           .output_tokens = usage.output_tokens,
-          .first_token_ms =
-              std::chrono::duration<double, std::milli>(usage.time_to_first_token()).count(),
+          .encoded_media = usage.encoded_media,
+          .encoder_ms = Milliseconds(usage.encoder_time).count(),
+          .first_token_ms = Milliseconds(usage.time_to_first_token()).count(),
           .prefill_rate = usage.prefill_rate,
           .decode_rate = usage.decode_rate,
           .reached_limit = answer.candidates.front().finish_reason == FinishReason::kLength};
@@ -45,6 +48,8 @@ TurnFigures FiguresOf(const client::Answer& answer) {
           .prompt_tokens = whole("prompt_tokens"),
           .cached_tokens = whole("cached_tokens"),
           .output_tokens = whole("output_tokens"),
+          .encoded_media = whole("encoded_media"),
+          .encoder_ms = real("encoder_ms"),
           .first_token_ms = real("first_token_ms"),
           .prefill_rate = real("prefill_tokens_per_second"),
           .decode_rate = real("decode_tokens_per_second"),
@@ -53,16 +58,15 @@ TurnFigures FiguresOf(const client::Answer& answer) {
 
 class LocalConversation final : public Conversation {
  public:
-  LocalConversation(std::unique_ptr<Session> session, DecodeOptions decode)
-      : session_(std::move(session)), decode_(std::move(decode)) {}
+  LocalConversation(EngineInfo engine, std::unique_ptr<Session> session, DecodeOptions decode)
+      : engine_(std::move(engine)), session_(std::move(session)), decode_(std::move(decode)) {}
 
   void Ask(Question question, OnText on_text, OnDone on_done) override {
-    std::vector<Part> parts;
-    for (std::string& file : question.images) parts.push_back(Part::Image(std::move(file)));
-    for (std::string& file : question.audio) parts.push_back(Part::Audio(std::move(file)));
-    parts.push_back(Part::Text(std::move(question.text)));
+    absl::StatusOr<Content> content = serving::PlaceMedia(question.text, std::move(question.images),
+                                                          std::move(question.audio), engine_);
+    if (!content.ok()) return on_done(content.status());
     session_->GenerateAsync(
-        std::move(parts), decode_,
+        *std::move(content), decode_,
         [on_text = std::move(on_text)](const Candidate& piece) { on_text(piece.text); },
         [on_done = std::move(on_done)](const absl::StatusOr<Answer>& answer) {
           on_done(answer.ok() ? absl::StatusOr<TurnFigures>(FiguresOf(*answer)) : answer.status());
@@ -79,6 +83,7 @@ class LocalConversation final : public Conversation {
   }
 
  private:
+  const EngineInfo engine_;
   const std::unique_ptr<Session> session_;
   const DecodeOptions decode_;
 };
@@ -141,7 +146,7 @@ absl::StatusOr<std::unique_ptr<Conversation>> OpenLocalConversation(
   }
   if (!options.system.empty()) session_options.messages.push_back({"system", options.system});
   PARLEY_ASSIGN_OR_RETURN(auto session, engine->OpenSession(std::move(session_options)));
-  return std::make_unique<LocalConversation>(std::move(session), std::move(decode));
+  return std::make_unique<LocalConversation>(engine->info(), std::move(session), std::move(decode));
 }
 
 absl::StatusOr<std::unique_ptr<Conversation>> OpenRemoteConversation(

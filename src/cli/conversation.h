@@ -35,6 +35,8 @@ struct TurnFigures {
   int prompt_tokens = 0;
   int cached_tokens = 0;
   int output_tokens = 0;
+  int encoded_media = 0;
+  double encoder_ms = 0;
   double first_token_ms = 0;
   double prefill_rate = 0;
   double decode_rate = 0;
@@ -48,8 +50,8 @@ class Conversation {
 
   virtual ~Conversation() = default;
 
-  // The callbacks come on other threads and must not block. `on_done` comes once, and last. A turn
-  // that fails or is cancelled is forgotten.
+  // The callbacks may come on other threads, and must not block. `on_done` comes once, and last. A
+  // turn that fails or is cancelled is forgotten.
   virtual void Ask(Question question, OnText on_text, OnDone on_done) = 0;
   virtual void Cancel() = 0;
 

@@ -14,8 +14,7 @@ inline constexpr const char* kDefaultLanguageModel = "HuggingFaceTB/SmolLM2-135M
 // Small models ramble at 1.
 inline constexpr double kDefaultTemperature = 0.3;
 
-// The flags of every command that runs a language model: --kv-cache-mb, --max-context,
-// --speculation and --draft-model.
+// The flags of every command that runs a language model: its caches, its limits and speculation.
 class LanguageFlags {
  public:
   // The new flags point into this object.
@@ -31,6 +30,10 @@ class LanguageFlags {
   std::optional<int> max_context_;
   std::string speculation_;
   std::string draft_model_;
+  std::optional<int> max_image_pixels_;
+  std::optional<int> max_audio_seconds_;
+  std::optional<int> media_cache_mb_;
+  std::optional<int> image_tiles_;
 };
 
 }  // namespace parley::cli

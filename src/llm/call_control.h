@@ -28,7 +28,7 @@ class CallControl {
       : interruptible_(interruptible), withdraw_(std::move(withdraw)) {}
 
   void Cancel() {
-    cancelled_ = true;
+    *cancelled_ = true;
     Halt();
   }
   void CancelAndWithdraw() {
@@ -41,8 +41,9 @@ class CallControl {
   // Ends the call's jobs.
   void Halt() { *halted_ = true; }
 
-  bool cancelled() const { return cancelled_; }
+  bool cancelled() const { return *cancelled_; }
   bool halted() const { return *halted_; }
+  std::shared_ptr<const std::atomic<bool>> cancel_flag() const { return cancelled_; }
   std::shared_ptr<const std::atomic<bool>> halt_flag() const { return halted_; }
 
   void Finish(absl::Status status);
@@ -51,7 +52,7 @@ class CallControl {
  private:
   const bool interruptible_;
   const std::function<void(const CallControl&)> withdraw_;
-  std::atomic<bool> cancelled_ = false;
+  const std::shared_ptr<std::atomic<bool>> cancelled_ = std::make_shared<std::atomic<bool>>(false);
   const std::shared_ptr<std::atomic<bool>> halted_ = std::make_shared<std::atomic<bool>>(false);
   std::mutex mutex_;
   std::condition_variable finished_;

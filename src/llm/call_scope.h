@@ -45,6 +45,7 @@ struct CallScope {
   Job NewJob(std::vector<TokenId> tokens) const {
     return {.owner = setting->owner,
             .tokens = std::move(tokens),
+            .inserts = inserts,
             .ticket = ticket,
             .cancelled = control->halt_flag()};
   }
@@ -59,6 +60,10 @@ struct CallScope {
   uint64_t ticket = 0;
   Time made;
   Time started;
+  // Of the media in the call's context.
+  std::shared_ptr<const std::vector<Insert>> inserts;
+  int encoded_media = 0;
+  std::chrono::nanoseconds encoder_time{0};
 };
 
 using Scope = std::shared_ptr<CallScope>;

@@ -7,6 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
+#include "llm/media/media_prompt.h"
+#include "llm/media/media_service.h"
 
 namespace parley::llm {
 namespace {
@@ -39,18 +41,46 @@ absl::StatusOr<std::vector<TokenId>> EncodeText(const Setting& setting, const st
   return std::move(encoding.ids);
 }
 
-absl::Status AppendText(const Content& content, std::string& text) {
-  for (const Part& part : content.parts) {
-    if (part.kind == Part::Kind::kTokens) {
-      return absl::InvalidArgumentError(
-          "a chat takes text, not token ids; open a session without the chat template for those");
-    }
-    text += part.bytes;
-  }
-  return absl::OkStatus();
+size_t BytesOf(const Medium& medium) {
+  const Part& part = *medium.part;
+  return part.bytes.size() + (part.tensor ? part.tensor->values.size() * sizeof(float) : 0);
+}
+
+absl::Status CheckKind(const EngineInfo& info, Part::Kind kind) {
+  if (kind == Part::Kind::kImage ? info.takes_images : info.takes_audio) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("this model ",
+                                                 info.takes_images  ? "takes only text and images"
+                                                 : info.takes_audio ? "takes only text and audio"
+                                                                    : "is text-only",
+                                                 "; leave out the ", KindName(kind)));
 }
 
 }  // namespace
+
+absl::Status TakeMedia(const Setting& setting, Content& content, size_t first,
+                       std::vector<Medium>& media) {
+  size_t bytes = 0;
+  for (const Medium& medium : media) bytes += BytesOf(medium);
+  for (Part& part : content.parts) {
+    if (!IsMedium(part)) continue;
+    const Part::Kind kind = part.kind;
+    PARLEY_RETURN_IF_ERROR(CheckKind(setting.model->info, kind));
+    const size_t number = media.size() - first + 1;
+    if (number > Session::kMaxMedia) {
+      return absl::InvalidArgumentError(absl::StrCat("there are more than ", Session::kMaxMedia,
+                                                     " images or clips; send fewer at a time"));
+    }
+    media.push_back({.part = std::make_shared<const Part>(std::exchange(part, {.kind = kind})),
+                     .name = absl::StrCat(KindName(kind), " ", number)});
+    bytes += BytesOf(media.back());
+    if (bytes > Session::kMaxMediaBytes) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the session's media would have more than ", Session::kMaxMediaBytes,
+                       " bytes; send smaller files, rewind, or start a new session"));
+    }
+  }
+  return absl::OkStatus();
+}
 
 absl::Status CheckContent(const Setting& setting, const Content& content, size_t& total) {
   for (const Part& part : content.parts) {
@@ -58,11 +88,6 @@ absl::Status CheckContent(const Setting& setting, const Content& content, size_t
     if (total > Session::kMaxContentBytes) {
       return absl::InvalidArgumentError(absl::StrCat(
           "the content has more than ", Session::kMaxContentBytes, " bytes; send less"));
-    }
-    if (part.kind == Part::Kind::kImage || part.kind == Part::Kind::kAudio) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("this model is text-only; leave out the ",
-                       part.kind == Part::Kind::kImage ? "image" : "audio"));
     }
     if (!IsUtf8(part.bytes)) return absl::InvalidArgumentError("the text is not valid UTF-8");
     PARLEY_RETURN_IF_ERROR(setting.model->CheckTokens(part.tokens, "the content"));
@@ -105,7 +130,7 @@ absl::Status CheckRoom(const Setting& setting, size_t tokens, std::string_view w
 }
 
 absl::StatusOr<Conversation> Conversation::From(const Setting& setting,
-                                                const std::vector<Message>& messages) {
+                                                std::vector<Message> messages) {
   Conversation conversation;
   if (messages.empty()) return conversation;
   if (!setting.chat) {
@@ -114,37 +139,41 @@ absl::StatusOr<Conversation> Conversation::From(const Setting& setting,
   }
   PARLEY_RETURN_IF_ERROR(CheckRoom(setting, messages.size(), "with one token a message, the chat"));
   size_t total = 0;
-  for (const auto& [role, content] : messages) {
+  for (auto& [role, content] : messages) {
     if (role != "system" && role != "user" && role != "assistant" && role != "tool") {
       return absl::InvalidArgumentError(absl::StrCat("a message has the role \"",
                                                      absl::CHexEscape(role.substr(0, 40)),
                                                      "\"; use system, user, assistant or tool"));
     }
+    PARLEY_RETURN_IF_ERROR(TakeMedia(setting, content, 0, conversation.media_));
     PARLEY_RETURN_IF_ERROR(CheckContent(setting, content, total));
     conversation.messages_.push_back({.role = role});
-    PARLEY_RETURN_IF_ERROR(AppendText(content, conversation.messages_.back().content));
+    PARLEY_RETURN_IF_ERROR(conversation.AddToMessage(content));
   }
   conversation.turn_open_ = messages.back().role == "user" || messages.back().role == "tool";
   return conversation;
 }
 
 absl::StatusOr<Conversation> Conversation::WithContent(const Setting& setting,
-                                                       const Content& content) const {
+                                                       const Content& content,
+                                                       std::vector<Medium> media) const {
   size_t total = 0;
-  for (const text::ChatMessage& message : messages_) total += message.content.size();
+  for (const Message& message : messages_) {
+    for (const Part& part : message.content.parts) total += part.bytes.size();
+  }
   PARLEY_RETURN_IF_ERROR(CheckContent(setting, content, total));
   Conversation next = *this;
   next.turn_open_ = true;
+  next.media_ = std::move(media);
   if (setting.chat) {
     if (!IsEmpty(content)) {
       if (!turn_open_ || messages_.back().role != "user")
         next.messages_.push_back({.role = "user"});
-      PARLEY_RETURN_IF_ERROR(AppendText(content, next.messages_.back().content));
+      PARLEY_RETURN_IF_ERROR(next.AddToMessage(content));
     }
     if (!IsEmpty(content) || tokens_.empty()) PARLEY_RETURN_IF_ERROR(next.Render(setting));
   } else {
-    PARLEY_ASSIGN_OR_RETURN(const auto tokens, EncodeContent(setting, content, tokens_.empty()));
-    next.tokens_.insert(next.tokens_.end(), tokens.begin(), tokens.end());
+    PARLEY_RETURN_IF_ERROR(next.AddPlain(setting, content, media_.size()));
   }
   if (next.tokens_.empty()) return absl::InvalidArgumentError("the input has no tokens; send text");
   PARLEY_RETURN_IF_ERROR(
@@ -152,11 +181,85 @@ absl::StatusOr<Conversation> Conversation::WithContent(const Setting& setting,
   return next;
 }
 
-absl::Status Conversation::Render(const Setting& setting) {
+std::vector<Message> Conversation::Messages() const {
+  std::vector<Message> messages = messages_;
+  auto medium = media_.begin();
+  for (Message& message : messages) {
+    for (Part& part : message.content.parts) {
+      if (IsMedium(part)) part = *(medium++)->part;
+    }
+  }
+  return messages;
+}
+
+absl::Status Conversation::AddToMessage(const Content& content) {
+  std::vector<Part>& parts = messages_.back().content.parts;
+  for (const Part& part : content.parts) {
+    if (part.kind == Part::Kind::kTokens) {
+      return absl::InvalidArgumentError(
+          "a chat takes text, not token ids; open a session without the chat template for those");
+    }
+    if (IsMedium(part)) {
+      parts.push_back(part);
+    } else if (!part.bytes.empty()) {
+      if (parts.empty() || IsMedium(parts.back())) parts.emplace_back();
+      parts.back().bytes += part.bytes;
+    }
+  }
+  if (parts.empty()) parts.emplace_back();
+  return absl::OkStatus();
+}
+
+absl::Status Conversation::AddPlain(const Setting& setting, const Content& content,
+                                    size_t first_medium) {
   const Model& model = *setting.model;
+  const text::Tokenizer& tokenizer = *model.tokenizer;
+  auto medium = media_.begin() + static_cast<ptrdiff_t>(first_medium);
+  for (auto part = content.parts.begin();; ++part) {
+    const auto end = std::find_if(part, content.parts.end(), IsMedium);
+    PARLEY_ASSIGN_OR_RETURN(const auto tokens,
+                            EncodeContent(setting, std::vector(part, end), tokens_.empty()));
+    tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
+    part = end;
+    if (part == content.parts.end()) return absl::OkStatus();
+    if (tokens_.empty()) tokens_.assign(tokenizer.start_ids().begin(), tokenizer.start_ids().end());
+    const std::string spelling = model.media->encoder().SpellAlone((medium++)->layout);
+    PARLEY_ASSIGN_OR_RETURN(const text::Prompt prompt, tokenizer.ParseControls(spelling));
+    PARLEY_ASSIGN_OR_RETURN(const text::Encoding spelled, tokenizer.Encode(prompt));
+    for (const TokenId token : spelled.ids) AddToken(model, token);
+  }
+}
+
+void Conversation::AddToken(const Model& model, TokenId token) {
+  size_t count = 1;
+  if (model.media && token == model.media->encoder().placeholder) {
+    size_t piece = piece_positions_.size();
+    auto medium = media_.begin();
+    while (piece >= medium->layout.pieces.size()) piece -= (medium++)->layout.pieces.size();
+    count = medium->layout.pieces[piece];
+    piece_positions_.push_back(static_cast<int>(tokens_.size()));
+  }
+  tokens_.insert(tokens_.end(), count, token);
+}
+
+absl::StatusOr<text::Prompt> Conversation::ApplyTemplate(const Setting& setting) const {
+  const Model& model = *setting.model;
+  std::vector<text::ChatMessage> messages;
+  messages.reserve(messages_.size());
+  for (const auto& [role, content] : messages_) {
+    messages.push_back(model.media ? text::ChatMessage{role, "", PartsAsFields(content)}
+                                   : text::ChatMessage{role, content.parts[0].bytes});
+  }
   PARLEY_ASSIGN_OR_RETURN(
       text::Prompt prompt,
-      (*model.chat_template)->Render(messages_, {.variables_json = setting.template_variables}));
+      (*model.chat_template)->Render(messages, {.variables_json = setting.template_variables}));
+  if (!model.media) return prompt;
+  return SpellMedia(prompt, media_, model.media->encoder(), *model.tokenizer);
+}
+
+absl::Status Conversation::Render(const Setting& setting) {
+  const Model& model = *setting.model;
+  PARLEY_ASSIGN_OR_RETURN(text::Prompt prompt, ApplyTemplate(setting));
   PARLEY_RETURN_IF_ERROR(CheckTextSize(setting, prompt.text));
   const size_t same = text::CommonPrefix(prompt_, prompt);
   seams_.erase(std::ranges::upper_bound(seams_, same, {}, &Seam::bytes), seams_.end());
@@ -164,8 +267,9 @@ absl::Status Conversation::Render(const Setting& setting) {
   PARLEY_ASSIGN_OR_RETURN(const text::Encoding rest, model.tokenizer->Encode(prompt, kept.bytes));
   PARLEY_RETURN_IF_ERROR(model.CheckTokens(rest.ids, "the rendered chat"));
   tokens_.resize(kept.tokens);
+  std::erase_if(piece_positions_, [&](int position) { return position >= std::ssize(tokens_); });
   for (size_t i = 0; i < rest.ids.size(); ++i) {
-    tokens_.push_back(rest.ids[i]);
+    AddToken(model, rest.ids[i]);
     if (model.tokenizer->IsControl(rest.ids[i])) seams_.push_back({tokens_.size(), rest.ends[i]});
   }
   prompt_ = std::move(prompt);

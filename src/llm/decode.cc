@@ -14,6 +14,7 @@
 #include "llm/decode_options.h"
 #include "llm/guesser.h"
 #include "llm/operations.h"
+#include "llm/question.h"
 #include "transformer/logit_kernels.h"
 
 namespace parley::llm {
@@ -58,8 +59,19 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
         on_piece_(std::move(on_piece)),
         reply_(std::move(reply)) {}
 
-  void Start(const std::optional<Content>& content) {
-    if (absl::Status status = Prepare(content); !status.ok()) return End(status);
+  void Start(std::optional<Content> content) {
+    if (absl::Status status = CheckDecodeOptions(model_, options_); !status.ok()) {
+      return End(status);
+    }
+    PrepareQuestion(scope_, std::move(content),
+                    [self = shared_from_this()](absl::StatusOr<Conversation> question) {
+                      self->Begin(std::move(question));
+                    });
+  }
+
+ private:
+  void Begin(absl::StatusOr<Conversation> question) {
+    if (absl::Status status = Prepare(std::move(question)); !status.ok()) return End(status);
     const int count = running_ = options_.candidates;
     model_.running_candidates += count;
     for (int i = 0; i < count; ++i) {
@@ -69,11 +81,9 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
     }
   }
 
- private:
-  absl::Status Prepare(const std::optional<Content>& content) {
+  absl::Status Prepare(absl::StatusOr<Conversation> question) {
     const Setting& setting = *scope_->setting;
-    PARLEY_RETURN_IF_ERROR(CheckDecodeOptions(model_, options_));
-    PARLEY_ASSIGN_OR_RETURN(question_, Question(*scope_, content ? &*content : nullptr));
+    PARLEY_ASSIGN_OR_RETURN(question_, std::move(question));
     PARLEY_ASSIGN_OR_RETURN(auto guides,
                             MakeGuides(model_, options_.constraint, options_.candidates));
     usage_.prompt_tokens = usage_.cached_tokens = static_cast<int>(question_.tokens().size());
@@ -171,6 +181,7 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
   // Has the draft model add its likeliest token, until there are `count` guesses.
   void Draft(Chain& chain, size_t count) {
     Job job = JobWithGuesses(chain);
+    job.inserts = nullptr;  // it guesses from the placeholders
     job.outputs = 1;
     job.on_logits = [&chain, size = model_.sampled_tokens](int, std::span<float> logits) {
       logits = logits.first(std::min(size, logits.size()));
@@ -272,10 +283,10 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
 
 }  // namespace
 
-void RunDecode(const Scope& scope, const std::optional<Content>& content, DecodeOptions options,
+void RunDecode(const Scope& scope, std::optional<Content> content, DecodeOptions options,
                Session::OnPiece on_piece, Reply<Answer> reply) {
   std::make_shared<Decoding>(scope, std::move(options), std::move(on_piece), std::move(reply))
-      ->Start(content);
+      ->Start(std::move(content));
 }
 
 }  // namespace parley::llm

@@ -6,6 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
+#include "llm/media/media_service.h"
+#include "llm/media/tiled_image.h"
 #include "llm/model.h"
 #include "llm/sampler.h"
 #include "llm/session.h"
@@ -63,6 +65,22 @@ absl::Status CheckDraftVocabulary(const text::Tokenizer& tokenizer,
   return absl::OkStatus();
 }
 
+absl::Status CheckOptions(const EngineOptions& options) {
+  if (options.max_context < 0) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "max_context is ", options.max_context, "; use a count of tokens, or 0 for the model's"));
+  }
+  if (options.max_image_pixels < 1 || options.max_audio_seconds < 1) {
+    return absl::InvalidArgumentError("max_image_pixels and max_audio_seconds must be 1 or more");
+  }
+  if (options.image_tiles < 0 || options.image_tiles > Tiling::kMaxTiles) {
+    return absl::InvalidArgumentError(absl::StrCat("image_tiles is ", options.image_tiles,
+                                                   "; use 1 to ", Tiling::kMaxTiles,
+                                                   ", or leave it to the model"));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 Model::Model(ModelParts parts) : ModelParts(std::move(parts)) {
@@ -85,6 +103,11 @@ Model::Model(ModelParts parts) : ModelParts(std::move(parts)) {
     info.notes.push_back(
         absl::StrCat("only plain completions work, since the chat template fails: ",
                      chat_template.status().message()));
+  }
+  if (media) {
+    const MediaEncoder& encoder = media->encoder();
+    (encoder.kind == Part::Kind::kImage ? info.takes_images : info.takes_audio) = true;
+    info.parameters += encoder.storage.parameters;
   }
   sampled_tokens = std::min(facts.vocabulary_size, tokenizer->size());
   for (TokenId id = 0; id < tokenizer->size(); ++id) {
@@ -111,10 +134,7 @@ std::unique_ptr<Engine> MakeEngine(ModelParts parts) {
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Load(const std::filesystem::path& folder,
                                                      const EngineOptions& options) {
   const auto start = std::chrono::steady_clock::now();
-  if (options.max_context < 0) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "max_context is ", options.max_context, "; use a count of tokens, or 0 for the model's"));
-  }
+  PARLEY_RETURN_IF_ERROR(llm::CheckOptions(options));
   llm::RuntimeOptions runtime_options{.precision = options.precision,
                                       .cache_dir = options.cache_dir,
                                       .cache_bytes = options.cache_bytes,
@@ -129,6 +149,9 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Load(const std::filesystem::path
                           llm::LoadRuntime(folder, runtime_options, *parts.executor));
   PARLEY_ASSIGN_OR_RETURN(parts.tokenizer, text::Tokenizer::Load(folder));
   parts.chat_template = text::ChatTemplate::Load(parts.tokenizer);
+  PARLEY_ASSIGN_OR_RETURN(parts.media, llm::LoadMediaService(folder, *parts.tokenizer,
+                                                             parts.runtime->info().embedding_size,
+                                                             options, *parts.executor));
   if (!options.draft_model.empty()) {
     PARLEY_RETURN_IF_ERROR(llm::CheckDraftVocabulary(*parts.tokenizer, options.draft_model));
     runtime_options.on_slice = nullptr;

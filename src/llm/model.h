@@ -16,6 +16,8 @@
 
 namespace parley::llm {
 
+class MediaService;
+
 struct ModelParts {
   std::shared_ptr<Runtime> runtime;
   std::shared_ptr<Runtime> draft;  // may be null
@@ -23,7 +25,8 @@ struct ModelParts {
   // Or why there is none, which only a session that needs it is told.
   absl::StatusOr<std::shared_ptr<const text::ChatTemplate>> chat_template =
       absl::NotFoundError("none");
-  Executor* executor = nullptr;  // outlives the model
+  std::shared_ptr<MediaService> media;  // null for a text-only model
+  Executor* executor = nullptr;         // outlives the model
   std::chrono::nanoseconds load_time{0};
 };
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
+#include "llm/question.h"
 
 namespace parley::llm {
 namespace {
@@ -19,33 +20,7 @@ absl::Status CheckLabel(const std::string& label) {
       absl::StrCat("a label must be 1 to ", Session::kMaxLabelBytes, " bytes of UTF-8"));
 }
 
-}  // namespace
-
-absl::StatusOr<Conversation> Question(const CallScope& scope, const Content* content) {
-  const Conversation& conversation = *scope.history.now.conversation;
-  if (content != nullptr) {
-    if (IsEmpty(*content)) return absl::InvalidArgumentError("the input is empty; send some text");
-    return conversation.WithContent(*scope.setting, *content);
-  }
-  if (!conversation.turn_open()) {
-    return absl::FailedPreconditionError("there is nothing to answer; prefill first");
-  }
-  return conversation.WithContent(*scope.setting, {});
-}
-
-double PerSecond(int count, std::chrono::nanoseconds time) {
-  return count > 0 && time.count() > 0 ? count / std::chrono::duration<double>(time).count() : 0;
-}
-
-void CompleteUsage(const CallScope& scope, CallScope::Time prefilled, Usage& usage) {
-  usage.step = scope.history.step();
-  usage.queue_time = scope.started - scope.made;
-  usage.prefill_time = prefilled - scope.started;
-  usage.prefill_rate = PerSecond(usage.prompt_tokens - usage.cached_tokens, usage.prefill_time);
-}
-
-void RunPrefill(const Scope& scope, const Content& content, Reply<Usage> reply) {
-  absl::StatusOr<Conversation> question = Question(*scope, &content);
+void Prefill(const Scope& scope, absl::StatusOr<Conversation> question, Reply<Usage> reply) {
   if (!question.ok()) return std::move(reply)(question.status());
   Job job = scope->NewJob(question->tokens());
   scope->history.now = {std::make_shared<Conversation>(*std::move(question))};
@@ -60,6 +35,29 @@ void RunPrefill(const Scope& scope, const Content& content, Reply<Usage> reply) 
     scope->Post([reply = std::move(reply), usage]() mutable { std::move(reply)(usage); });
   };
   scope->model().runtime->Submit(std::move(job));
+}
+
+}  // namespace
+
+double PerSecond(int count, std::chrono::nanoseconds time) {
+  return count > 0 && time.count() > 0 ? count / std::chrono::duration<double>(time).count() : 0;
+}
+
+void CompleteUsage(const CallScope& scope, CallScope::Time prefilled, Usage& usage) {
+  usage.step = scope.history.step();
+  usage.queue_time = scope.started - scope.made;
+  usage.prefill_time = prefilled - scope.started;
+  usage.encoded_media = scope.encoded_media;
+  usage.encoder_time = scope.encoder_time;
+  usage.prefill_rate =
+      PerSecond(usage.prompt_tokens - usage.cached_tokens, usage.prefill_time - usage.encoder_time);
+}
+
+void RunPrefill(const Scope& scope, Content content, Reply<Usage> reply) {
+  PrepareQuestion(scope, std::move(content),
+                  [scope, reply = std::move(reply)](absl::StatusOr<Conversation> question) mutable {
+                    Prefill(scope, std::move(question), std::move(reply));
+                  });
 }
 
 absl::Status UseCandidate(CallScope& scope, int index) {
@@ -106,11 +104,9 @@ SessionState Describe(const History& history) {
   const Conversation& conversation = *history.now.conversation;
   SessionState state{.step = history.step(),
                      .turn_open = conversation.turn_open(),
+                     .messages = conversation.Messages(),
                      .tokens = conversation.tokens()};
   for (const NamedPoint& point : history.checkpoints) state.checkpoints.push_back(point.label);
-  for (const text::ChatMessage& message : conversation.messages()) {
-    state.messages.push_back({message.role, message.content});
-  }
   return state;
 }
 

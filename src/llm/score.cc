@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "llm/operations.h"
+#include "llm/question.h"
 #include "llm/sampler.h"
 
 namespace parley::llm {
@@ -19,28 +20,27 @@ class Scoring : public std::enable_shared_from_this<Scoring> {
   Scoring(Scope scope, std::vector<Content> contents, Reply<Scores> reply)
       : scope_(std::move(scope)), contents_(std::move(contents)), reply_(std::move(reply)) {}
 
-  void Start(const Content& prompt) {
-    if (absl::Status status = Prepare(prompt); !status.ok()) return std::move(reply_)(status);
-    Continue();
+  void Start(Content prompt) {
+    if (contents_.empty() || contents_.size() > Session::kMaxTargets) {
+      return std::move(reply_)(absl::InvalidArgumentError(absl::StrCat(
+          "there are ", contents_.size(), " targets; give 1 to ", Session::kMaxTargets)));
+    }
+    const auto begin = [self = shared_from_this()](const absl::StatusOr<Conversation>& context) {
+      self->Begin(context);
+    };
+    if (!IsEmpty(prompt)) return PrepareQuestion(scope_, std::move(prompt), begin);
+    // Plain text can be continued anywhere, but a chat only by an answer.
+    if (!scope_->setting->chat && scope_->history.step() > 0) return PrepareContext(scope_, begin);
+    PrepareQuestion(scope_, std::nullopt, begin);
   }
 
  private:
-  absl::Status Prepare(const Content& prompt) {
-    const Setting& setting = *scope_->setting;
-    if (contents_.empty() || contents_.size() > Session::kMaxTargets) {
-      return absl::InvalidArgumentError(absl::StrCat("there are ", contents_.size(),
-                                                     " targets; give 1 to ", Session::kMaxTargets));
-    }
-    context_ = scope_->history.now.conversation->tokens();
-    // Plain text can be continued anywhere, but a chat only by an answer.
-    if (setting.chat || context_.empty() || !IsEmpty(prompt)) {
-      PARLEY_ASSIGN_OR_RETURN(const Conversation question,
-                              Question(*scope_, IsEmpty(prompt) ? nullptr : &prompt));
-      context_ = question.tokens();
-    }
+  void Begin(const absl::StatusOr<Conversation>& context) {
+    if (!context.ok()) return std::move(reply_)(context.status());
+    context_ = context->tokens();
     scores_.usage.prompt_tokens = scores_.usage.cached_tokens = static_cast<int>(context_.size());
     scores_.targets.resize(contents_.size());
-    return absl::OkStatus();
+    Continue();
   }
 
   // Tokenizes some more targets, and submits the first jobs once it has them all.
@@ -61,6 +61,9 @@ class Scoring : public std::enable_shared_from_this<Scoring> {
   absl::Status AddTarget(const Content& content) {
     const Setting& setting = *scope_->setting;
     const std::string name = absl::StrCat("target ", targets_.size());
+    if (std::ranges::any_of(content.parts, IsMedium)) {
+      return absl::InvalidArgumentError(name + " has an image or a clip; put that in the prompt");
+    }
     PARLEY_RETURN_IF_ERROR(CheckContent(setting, content, bytes_));
     PARLEY_ASSIGN_OR_RETURN(auto tokens, EncodeContent(setting, content, /*at_start=*/false));
     if (tokens.empty()) return absl::InvalidArgumentError(name + " is empty; give it some text");
@@ -98,7 +101,7 @@ class Scoring : public std::enable_shared_from_this<Scoring> {
     CompleteUsage(*scope_, CallScope::Now(), scores_.usage);
     Usage& usage = scores_.usage;
     usage.prefill_rate = PerSecond(usage.prompt_tokens - usage.cached_tokens + usage.output_tokens,
-                                   usage.prefill_time);
+                                   usage.prefill_time - usage.encoder_time);
     scope_->Post([self = shared_from_this()] {
       if (!self->status_.ok()) return std::move(self->reply_)(self->status_);
       std::move(self->reply_)(std::move(self->scores_));
@@ -120,9 +123,9 @@ class Scoring : public std::enable_shared_from_this<Scoring> {
 
 }  // namespace
 
-void RunScore(const Scope& scope, const Content& prompt, std::vector<Content> targets,
+void RunScore(const Scope& scope, Content prompt, std::vector<Content> targets,
               Reply<Scores> reply) {
-  std::make_shared<Scoring>(scope, std::move(targets), std::move(reply))->Start(prompt);
+  std::make_shared<Scoring>(scope, std::move(targets), std::move(reply))->Start(std::move(prompt));
 }
 
 }  // namespace parley::llm

@@ -33,8 +33,8 @@ class QueuedSession final : public Session {
 
   Call PrefillAsync(Content content, Done<Usage> done) override {
     return Enqueue(std::move(done),
-                   [content = std::move(content)](const Scope& scope, Reply<Usage> reply) {
-                     RunPrefill(scope, content, std::move(reply));
+                   [content = std::move(content)](const Scope& scope, Reply<Usage> reply) mutable {
+                     RunPrefill(scope, std::move(content), std::move(reply));
                    });
   }
 
@@ -51,7 +51,7 @@ class QueuedSession final : public Session {
   Call ScoreAsync(Content prompt, std::vector<Content> targets, Done<Scores> done) override {
     return Enqueue(std::move(done), [prompt = std::move(prompt), targets = std::move(targets)](
                                         const Scope& scope, Reply<Scores> reply) mutable {
-      RunScore(scope, prompt, std::move(targets), std::move(reply));
+      RunScore(scope, std::move(prompt), std::move(targets), std::move(reply));
     });
   }
 
@@ -120,7 +120,8 @@ class QueuedSession final : public Session {
     return Enqueue(std::move(done), [content = std::move(content), options = std::move(options),
                                      on_piece = std::move(on_piece)](const Scope& scope,
                                                                      Reply<Answer> reply) mutable {
-      RunDecode(scope, content, std::move(options), std::move(on_piece), std::move(reply));
+      RunDecode(scope, std::move(content), std::move(options), std::move(on_piece),
+                std::move(reply));
     });
   }
 
@@ -174,7 +175,8 @@ absl::StatusOr<std::unique_ptr<Session>> NewSession(std::shared_ptr<const Model>
       .context_length = options.max_context == 0 ? most : std::min(options.max_context, most),
       .max_answer_tokens = options.max_answer_tokens,
       .template_variables = std::move(options.template_variables)});
-  PARLEY_ASSIGN_OR_RETURN(Conversation first, Conversation::From(*setting, options.messages));
+  PARLEY_ASSIGN_OR_RETURN(Conversation first,
+                          Conversation::From(*setting, std::move(options.messages)));
   return std::make_unique<QueuedSession>(
       setting, History{.now = {std::make_shared<Conversation>(std::move(first))}});
 }

@@ -109,16 +109,26 @@ TEST_F(LlmModelTest, JoinsPiecesForAClientThatIsBehindAndRefusesOneThatHasStoppe
   EXPECT_EQ(Output(responses->at(2), "finish_reason"), "length");
 }
 
-TEST_F(LlmModelTest, PutsMediaAtTheirMarkersAndTheRestFirst) {
-  Request request = Streamed("a<image>b<audio>");
+TEST_F(LlmModelTest, PutsMediaAtTheirMarkersOrFirst) {
+  Request request = Streamed("");
   request.inputs.push_back(Strings("image", {"1", "2"}));
-  h.Send(request);
-  std::vector<std::string> parts;
-  for (const Part& part : generation.content.parts) parts.push_back(part.bytes);
-  EXPECT_THAT(parts, testing::ElementsAre("1", "a", "2", "b<audio>"));
-  End();
-  request.inputs[0] = Strings("text_input", {"<image><image><image>"});
-  EXPECT_THAT(h.Ask(request).status, Fails(absl::StatusCode::kInvalidArgument, "markers"));
+  request.inputs.push_back(Strings("audio", {"3"}));
+  const auto parts_of = [&](const char* text) {
+    request.inputs[0] = Strings("text_input", {text});
+    h.Send(request);
+    std::vector<std::string> parts;
+    for (const Part& part : generation.content.parts) parts.push_back(part.bytes);
+    End();
+    return parts;
+  };
+  EXPECT_THAT(parts_of("a<image><audio>b<image>"), testing::ElementsAre("a", "1", "3", "b", "2"));
+  EXPECT_THAT(parts_of("a<audio>"), testing::ElementsAre("1", "2", "a", "3"));
+  request.inputs.pop_back();
+  EXPECT_THAT(parts_of("a<audio>"), testing::ElementsAre("1", "2", "a<audio>"));
+  for (const char* text : {"<image>", "<image><image><image>"}) {
+    request.inputs[0] = Strings("text_input", {text});
+    EXPECT_THAT(h.Ask(request).status, Fails(absl::StatusCode::kInvalidArgument, "markers"));
+  }
 }
 
 TEST_F(LlmModelTest, ASessionMayBeIdleForHalfAnHour) {

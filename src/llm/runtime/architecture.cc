@@ -24,23 +24,36 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
-    {"llama", Llama},        {"qwen2", Qwen2},   {"qwen3", Qwen3},
-    {"gemma3_text", Gemma3}, {"gemma3", Gemma3},
+    {"llama", Llama},
+    {"qwen2", Qwen2},
+    {"qwen3", Qwen3},
+    {"gemma3_text", Gemma3},
+    {"gemma3", Gemma3},
+    {"idefics3", SmolVlmDecoder},
+    {"smolvlm", SmolVlmDecoder},
+    {"qwen2_audio", Qwen2AudioDecoder},
 };
 
 }  // namespace
 
+ModelConfig TextConfig(const ModelConfig& whole, const std::string& type) {
+  ModelConfig config = whole.Object("text_config");
+  if (config.Text("model_type", type) != type) {
+    config.Refuse("model_type", "in text_config it must be " + type);
+  }
+  return config;
+}
+
 Architecture ReadCommon(const ModelConfig& config, const Defaults& defaults) {
-  constexpr int kRequired = ModelConfig::kRequired;
   Architecture model{
       .vocabulary_size = config.Count("vocab_size", defaults.vocabulary_size, kMaxVocabulary),
       .context_length = config.Count("max_position_embeddings", defaults.context_length),
-      .hidden_size = config.Count("hidden_size", kRequired, kMaxWidth),
-      .inner_size = config.Count("intermediate_size", kRequired, kMaxWidth),
+      .hidden_size = config.Count("hidden_size", defaults.hidden_size, kMaxWidth),
+      .inner_size = config.Count("intermediate_size", defaults.inner_size, kMaxWidth),
       .heads = config.Count("num_attention_heads", defaults.heads, kMaxHeads),
       .norm_epsilon = static_cast<float>(config.Number("rms_norm_eps", 1e-6)),
       .tied = config.Flag("tie_word_embeddings", defaults.tied)};
-  model.layers.resize(config.Count("num_hidden_layers", kRequired, kMaxLayers));
+  model.layers.resize(config.Count("num_hidden_layers", defaults.layers, kMaxLayers));
   model.kv_heads =
       config.Count("num_key_value_heads", defaults.kv_heads > 0 ? defaults.kv_heads : model.heads);
   const int divided = std::clamp(model.hidden_size / model.heads, 1, kMaxHeadSize);

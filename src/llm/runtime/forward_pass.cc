@@ -28,6 +28,9 @@ void ForwardPass::Begin(const Batch& batch) {
   for (const PageCopy& copy : batch.copies) queue_->CopyPage(pages_, copy.from, copy.to);
   queue_->Embed(*weights_.embeddings.matrix, batch.tokens, model_.embedding_scale,
                 RowsOf(stream_, model_.hidden_size));
+  for (const Batch::Given& given : batch.given) {
+    queue_->Upload(given.values, *stream_, size_t{1} * given.first_row * model_.hidden_size);
+  }
   const size_t size = model_.head_size;
   for (size_t kind = 0; kind < rotations_.size(); ++kind) {
     for (const nn::Segment& segment : batch.segments) {

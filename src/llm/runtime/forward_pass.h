@@ -16,8 +16,15 @@ struct Batch {
   static constexpr int kMaxRows = 120;
   static constexpr int kMaxOutputs = 48;
 
+  // Embeddings in the place of those of some tokens.
+  struct Given {
+    int first_row = 0;
+    std::span<const float> values;
+  };
+
   std::vector<PageCopy> copies;  // made first
   std::vector<TokenId> tokens;
+  std::vector<Given> given;
   std::vector<nn::Segment> segments;
   std::vector<int> outputs;  // the rows that need logits
 };

@@ -53,7 +53,8 @@ absl::StatusOr<std::unique_ptr<ModelWeights>> ModelWeights::Load(
   PARLEY_ASSIGN_OR_RETURN(WeightReader reader, WeightReader::Open(folder, options, device));
   auto weights = std::make_unique<ModelWeights>();
   std::string prefix = "model.";
-  for (const char* other : {"language_model.model.", "model.language_model.", ""}) {
+  for (const char* other :
+       {"language_model.model.", "model.language_model.", "model.text_model.", ""}) {
     if (reader.Has(absl::StrCat(other, "embed_tokens.weight"))) prefix = other;
   }
   // Every token's logit depends on these directly.

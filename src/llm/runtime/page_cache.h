@@ -30,7 +30,9 @@ class PageCache {
   struct Page;
 
  public:
-  using Tokens = std::span<const TokenId>;
+  // A token's id or, for an inserted embedding, a negative number.
+  using Key = int64_t;
+  using Tokens = std::span<const Key>;
 
   // The longest start of a sequence that is cached, or that this round will compute.
   struct Match {
@@ -75,7 +77,7 @@ class PageCache {
 
   struct Page {
     int index = 0;
-    std::vector<TokenId> tokens;
+    std::vector<Key> tokens;
     int firm = 0;  // later tokens are only guesses
     Children children;
     Children* siblings = nullptr;

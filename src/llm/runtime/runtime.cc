@@ -83,6 +83,7 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
       std::list<WaitingJob> fresh = std::exchange(arrived_, {});
       lock.unlock();
       EndFaulty(fresh, [this](const Job& job) { return Check(job); });
+      for (WaitingJob& waiting : fresh) waiting.keys = CacheKeys(waiting.job);
       jobs_.splice(jobs_.end(), fresh);
       EndFaulty(jobs_, [](const Job& job) {
         return job.cancelled && *job.cancelled ? absl::CancelledError("the call was cancelled")
@@ -112,6 +113,14 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
       return absl::InvalidArgumentError(absl::StrCat("the token id ", least < 0 ? least : most,
                                                      " is not from 0 to ",
                                                      info().vocabulary_size - 1));
+    }
+    const auto fits = [&](const Insert& insert) {
+      const int64_t rows = insert.embeddings->rows;
+      return insert.position >= 0 && insert.position + rows <= length &&
+             std::ssize(insert.embeddings->values) == rows * info().embedding_size;
+    };
+    if (job.inserts && !std::ranges::all_of(*job.inserts, fits)) {
+      return absl::InvalidArgumentError("a job's embeddings do not fit its tokens or the model");
     }
     if (std::min(job.outputs, job.tentative) >= 0 &&
         std::max(job.outputs, job.tentative) <= length) {
@@ -223,6 +232,7 @@ absl::StatusOr<std::shared_ptr<Runtime>> LoadRuntime(const std::filesystem::path
   model.info = {.architecture = model.architecture.name,
                 .precision = model.weights->storage.precision,
                 .vocabulary_size = model.architecture.vocabulary_size,
+                .embedding_size = model.architecture.hidden_size,
                 .parameters = model.weights->storage.parameters,
                 .weight_bytes = model.weights->step_bytes,
                 .notes = model.weights->storage.Notes()};

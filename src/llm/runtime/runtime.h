@@ -4,7 +4,7 @@
 // a session holds nothing but tokens: to rewind, clone or branch is to send other tokens, an idle
 // session costs nothing, and one whose pages were evicted is simply recomputed.
 //
-// Logits depend on the tokens alone, bit for bit: not on the batch, the slices or the cache.
+// Logits depend on the sequence alone, bit for bit: not on the batch, the slices or the cache.
 #pragma once
 
 #include <atomic>
@@ -27,6 +27,20 @@ namespace parley::llm {
 
 using TokenId = int32_t;
 
+// Rows as wide as RuntimeInfo::embedding_size.
+struct Embeddings {
+  int rows = 0;
+  std::vector<float> values;
+};
+
+// Embeddings that take the place of some tokens' own.
+struct Insert {
+  int position = 0;
+  // A hash of what they were made from, by which the cache knows them.
+  uint64_t identity = 0;
+  std::shared_ptr<const Embeddings> embeddings;
+};
+
 struct JobReport {
   int computed_tokens = 0;  // the rest came from the cache
   bool crowded = false;     // other jobs had to wait for room in the cache
@@ -37,6 +51,8 @@ struct Job {
   std::string owner;
   // At least one and at most context_length, each below vocabulary_size; or INVALID_ARGUMENT.
   std::vector<TokenId> tokens;
+  // May be null. They lie within the tokens, and do not overlap.
+  std::shared_ptr<const std::vector<Insert>> inserts;
   // How many of the last tokens need the logits of the token that follows them. 0 only prefills.
   int outputs = 0;
   // How many of the last tokens are guesses, whose pages are reused if the next job differs there.
@@ -60,6 +76,7 @@ struct RuntimeInfo {
   std::string architecture;
   Precision precision = Precision::kAuto;  // the one in use
   int vocabulary_size = 0;                 // may exceed the tokenizer's
+  int embedding_size = 0;
   // The model's own, or less if the options or the cache's size say so.
   int context_length = 0;
   int64_t parameters = 0;

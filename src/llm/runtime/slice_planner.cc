@@ -27,7 +27,7 @@ std::vector<Candidate> Admit(std::list<WaitingJob>& jobs, PageCache& cache) {
   int free = cache.capacity();
   for (auto candidate = admitted.begin(); candidate != admitted.end(); ++candidate) {
     const WaitingJob& waiting = *candidate->job;
-    const PageCache::Match match = cache.Find(waiting.job.owner, waiting.job.tokens);
+    const PageCache::Match match = cache.Find(waiting.job.owner, waiting.keys);
     free -= cache.PagesToClaim(match, waiting.length());
     if (free < 0) return {admitted.begin(), candidate};
     cache.Claim(match, FirmTokens(waiting));
@@ -36,17 +36,32 @@ std::vector<Candidate> Admit(std::list<WaitingJob>& jobs, PageCache& cache) {
   return admitted;
 }
 
+void AddRows(const Job& job, int begin, int end, Batch& batch) {
+  const int first_row = static_cast<int>(batch.tokens.size());
+  batch.tokens.insert(batch.tokens.end(), job.tokens.begin() + begin, job.tokens.begin() + end);
+  if (!job.inserts) return;
+  for (const Insert& insert : *job.inserts) {
+    const int from = std::max(begin, insert.position);
+    const int to = std::min(end, insert.position + insert.embeddings->rows);
+    if (from >= to) continue;
+    const std::span<const float> values = insert.embeddings->values;
+    const size_t width = values.size() / insert.embeddings->rows;
+    batch.given.push_back({first_row + from - begin,
+                           values.subspan((from - insert.position) * width, (to - from) * width)});
+  }
+}
+
 // The job is looked up again, since it can share what others have just added to this batch.
 void AddShare(std::list<WaitingJob>::iterator job, int rows, int outputs, PageCache& cache,
               Slice& slice) {
   Batch& batch = slice.batch;
-  const std::span<const TokenId> tokens = job->job.tokens;
-  PageCache::Match match = cache.Find(job->job.owner, tokens);
+  const PageCache::Tokens keys = job->keys;
+  PageCache::Match match = cache.Find(job->job.owner, keys);
   cache.Claim(match, FirmTokens(*job));
   const int cached = match.tokens;
   const int begin = std::min(cached, job->next_output());
   int end = std::min({job->length(), begin + rows, job->next_output() + outputs});
-  cache.Extend(job->job.owner, tokens.first(end), FirmTokens(*job), match, batch.copies);
+  cache.Extend(job->job.owner, keys.first(end), FirmTokens(*job), match, batch.copies);
   end = std::min(end, match.tokens);
   job->report.computed_tokens += match.tokens - cached;
 
@@ -56,13 +71,25 @@ void AddShare(std::list<WaitingJob>::iterator job, int rows, int outputs, PageCa
   if (end == begin) return;
   const int first_row = static_cast<int>(batch.tokens.size());
   batch.segments.push_back({first_row, end - begin, begin, cached, share.pages});
-  batch.tokens.insert(batch.tokens.end(), tokens.begin() + begin, tokens.begin() + end);
+  AddRows(job->job, begin, end, batch);
   for (int position = end - share.outputs; position < end; ++position) {
     batch.outputs.push_back(first_row + position - begin);
   }
 }
 
 }  // namespace
+
+std::vector<PageCache::Key> CacheKeys(const Job& job) {
+  constexpr uint64_t kSignBit = uint64_t{1} << 63;
+  std::vector<PageCache::Key> keys(job.tokens.begin(), job.tokens.end());
+  if (!job.inserts) return keys;
+  for (const Insert& insert : *job.inserts) {
+    for (int row = 0; row < insert.embeddings->rows; ++row) {
+      keys[insert.position + row] = static_cast<PageCache::Key>((insert.identity + row) | kSignBit);
+    }
+  }
+  return keys;
+}
 
 Slice PlanSlice(std::list<WaitingJob>& jobs, PageCache& cache) {
   cache.NextRound();

@@ -15,9 +15,13 @@ struct WaitingJob {
   int next_output() const { return length() - job.outputs + delivered; }
 
   Job job;
+  std::vector<PageCache::Key> keys;  // from CacheKeys
   int delivered = 0;
   JobReport report;
 };
+
+// What the cache knows each of the job's tokens by.
+std::vector<PageCache::Key> CacheKeys(const Job& job);
 
 // The next batch, and what each job gets from it.
 struct Slice {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 #include "llm/runtime/architecture.h"
 #include "transformer/model_config.h"
@@ -12,16 +13,26 @@ Architecture Llama(const ModelConfig& config);
 Architecture Qwen2(const ModelConfig& config);
 Architecture Qwen3(const ModelConfig& config);
 Architecture Gemma3(const ModelConfig& config);
+// The text parts of models whose encoders are in llm/media.
+Architecture SmolVlmDecoder(const ModelConfig& whole);
+Architecture Qwen2AudioDecoder(const ModelConfig& whole);
 
 // What a config means where it is silent. A head size of 0 divides the hidden size.
 struct Defaults {
   int vocabulary_size = ModelConfig::kRequired;
   int context_length = 2048;
+  int hidden_size = ModelConfig::kRequired;
+  int inner_size = ModelConfig::kRequired;
+  int layers = ModelConfig::kRequired;
   int heads = ModelConfig::kRequired;
   int kv_heads = 0;
   int head_size = 0;
   bool tied = false;
 };
+
+Architecture LlamaWith(const ModelConfig& config, const Defaults& defaults);
+// The config of a whole model's text part, which must be of this type.
+ModelConfig TextConfig(const ModelConfig& whole, const std::string& type);
 
 // The keys that all families share. It leaves the rotaries to them.
 Architecture ReadCommon(const ModelConfig& config, const Defaults& defaults);

@@ -2,10 +2,18 @@
 
 namespace parley::llm {
 
-Architecture Llama(const ModelConfig& config) {
-  Architecture model = ReadCommon(config, {});
+Architecture LlamaWith(const ModelConfig& config, const Defaults& defaults) {
+  Architecture model = ReadCommon(config, defaults);
   model.rotaries = {ReadRotary(config, model)};
   if (config.Text("hidden_act", "silu") != "silu") config.Refuse("hidden_act", "must be silu");
+  return model;
+}
+
+Architecture Llama(const ModelConfig& config) { return LlamaWith(config, {}); }
+
+Architecture SmolVlmDecoder(const ModelConfig& whole) {
+  Architecture model = Llama(TextConfig(whole, "llama"));
+  model.tied = whole.Flag("tie_word_embeddings", false);
   return model;
 }
 

@@ -76,6 +76,10 @@ void ReadParameters(const ModelSource& source, LlmSettings& settings, Findings& 
   ConfigParameters parameters(source.spec, findings);
   settings.kv_cache_mb = parameters.TakeInteger("kv_cache_mb", 1);
   if (const auto tokens = parameters.TakeInteger("max_context", 1)) settings.max_context = tokens;
+  settings.max_image_pixels = parameters.TakeInteger("max_image_pixels", 1);
+  settings.max_audio_seconds = parameters.TakeInteger("max_audio_seconds", 1);
+  settings.media_cache_mb = parameters.TakeInteger("media_cache_mb", 0);
+  settings.image_tiles = parameters.TakeInteger("image_tiles", 1);
   if (const auto name = parameters.Take("speculation")) {
     settings.speculation = SpeculationNamed(*name);
     if (!settings.speculation) {
@@ -108,6 +112,10 @@ void LlmSettings::ApplyTo(EngineOptions& engine, Speculation& speculation_in_use
   if (kv_cache_mb) engine.cache_bytes = static_cast<size_t>(*kv_cache_mb) << 20;
   engine.max_context = max_context.value_or(engine.max_context);
   if (!draft_model.empty()) engine.draft_model = draft_model;
+  if (max_image_pixels) engine.max_image_pixels = *max_image_pixels;
+  engine.max_audio_seconds = max_audio_seconds.value_or(engine.max_audio_seconds);
+  if (media_cache_mb) engine.media_cache_bytes = static_cast<size_t>(*media_cache_mb) << 20;
+  engine.image_tiles = image_tiles.value_or(engine.image_tiles);
   speculation_in_use = speculation.value_or(speculation_in_use);
 }
 

@@ -20,6 +20,10 @@ struct LlmSettings {
   std::optional<int> max_context;
   std::optional<Speculation> speculation;
   std::filesystem::path draft_model;
+  std::optional<int> max_image_pixels;
+  std::optional<int> max_audio_seconds;
+  std::optional<int> media_cache_mb;
+  std::optional<int> image_tiles;
 };
 
 std::optional<Speculation> SpeculationNamed(std::string_view name);

@@ -48,11 +48,13 @@ void AppendObjects(std::string_view key, const Items& items, std::string& json, 
 std::string Members(const Usage& usage) {
   return absl::StrFormat(
       R"("step":%d,"prompt_tokens":%d,"cached_tokens":%d,"output_tokens":%d,"guessed_tokens":%d,)"
-      R"("accepted_guesses":%d,"timings":{"first_token_ms":%s,"decode_ms":%s,)"
+      R"("accepted_guesses":%d,"encoded_media":%d,)"
+      R"("timings":{"encoder_ms":%s,"first_token_ms":%s,"decode_ms":%s,)"
       R"("prefill_tokens_per_second":%s,"decode_tokens_per_second":%s})",
       usage.step, usage.prompt_tokens, usage.cached_tokens, usage.output_tokens,
-      usage.guessed_tokens, usage.accepted_guesses, JsonMs(usage.time_to_first_token()),
-      JsonMs(usage.decode_time), JsonNumber(usage.prefill_rate), JsonNumber(usage.decode_rate));
+      usage.guessed_tokens, usage.accepted_guesses, usage.encoded_media, JsonMs(usage.encoder_time),
+      JsonMs(usage.time_to_first_token()), JsonMs(usage.decode_time),
+      JsonNumber(usage.prefill_rate), JsonNumber(usage.decode_rate));
 }
 
 // A tensor with an element for each item. `element` gives its bytes.

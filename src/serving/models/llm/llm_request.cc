@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "serving/errors.h"
+#include "serving/models/llm/media_markers.h"
 #include "serving/models/llm/parse_json.h"
 #include "serving/parameter_value.h"
 
@@ -22,7 +22,6 @@ constexpr std::array<std::string_view, 7> kOwnParameters = {
     "op", "label", "from", "candidate", "system", "template", "special_tokens"};
 constexpr std::array kReturns = {"finish_reason", "cumulative_logprob", "logprobs",
                                  "num_input_tokens", "num_output_tokens"};
-constexpr int64_t kMaxMedia = 256;
 constexpr size_t kMaxUnknownReported = 8;
 // vLLM's default. With no template, a model may never end its text.
 constexpr int kCompletionTokens = 16;
@@ -105,50 +104,11 @@ absl::Status ReadSession(const Request& request, const EngineInfo& engine,
   return absl::OkStatus();
 }
 
-// The files of one kind, and the marker that places one in the text.
-struct Media {
-  std::string_view marker;
-  Part::Kind kind;
-  std::span<const std::string_view> files;
-
-  Part Take() {
-    Part part{.kind = kind, .bytes = std::string(files.front())};
-    files = files.subspan(1);
-    return part;
-  }
-};
-
-absl::StatusOr<Content> ReadContent(const Request& request) {
-  PARLEY_ASSIGN_OR_RETURN(const auto images, Strings(request, "image", kMaxMedia));
-  PARLEY_ASSIGN_OR_RETURN(const auto audio, Strings(request, "audio", kMaxMedia));
-  std::string_view text = OneString(request, "text_input").value_or("");
-  std::vector<Media> media = {{"<image>", Part::Kind::kImage, images},
-                              {"<audio>", Part::Kind::kAudio, audio}};
-  // With no file of its kind, a marker is only text.
-  std::erase_if(media, [](const Media& each) { return each.files.empty(); });
-
-  std::vector<Part> parts;
-  std::vector<std::pair<size_t, Media*>> marks;
-  for (Media& each : media) {
-    size_t count = 0;
-    for (size_t at = 0; (at = text.find(each.marker, at)) != std::string_view::npos; ++at) {
-      if (++count > each.files.size()) {
-        return Invalid("text_input has more ", each.marker, " markers than the ", each.files.size(),
-                       " files that came with it");
-      }
-      marks.emplace_back(at, &each);
-    }
-    while (each.files.size() > count) parts.push_back(each.Take());
-  }
-  std::ranges::sort(marks);
-  size_t taken = 0;
-  for (const auto& [at, each] : marks) {
-    if (at > taken) parts.push_back(Part::Text(std::string(text.substr(taken, at - taken))));
-    parts.push_back(each->Take());
-    taken = at + each->marker.size();
-  }
-  if (taken < text.size()) parts.push_back(Part::Text(std::string(text.substr(taken))));
-  return Content(std::move(parts));
+absl::StatusOr<Content> ReadContent(const Request& request, const EngineInfo& engine) {
+  PARLEY_ASSIGN_OR_RETURN(const auto images, Strings(request, "image", Session::kMaxMedia));
+  PARLEY_ASSIGN_OR_RETURN(const auto audio, Strings(request, "audio", Session::kMaxMedia));
+  return PlaceMedia(OneString(request, "text_input").value_or(""), {images.begin(), images.end()},
+                    {audio.begin(), audio.end()}, engine);
 }
 
 absl::Status ReadDecoding(const Request& request, LlmRequest& read) {
@@ -210,7 +170,7 @@ absl::StatusOr<LlmRequest> ReadLlmRequest(const Request& request, const EngineIn
         ParameterValue("candidate", *value).Integer(0, DecodeOptions::kMaxCandidates - 1));
   }
 
-  PARLEY_ASSIGN_OR_RETURN(read.content, ReadContent(request));
+  PARLEY_ASSIGN_OR_RETURN(read.content, ReadContent(request, engine));
   const bool needs_content = op == LlmOp::kGenerate || op == LlmOp::kPrefill;
   if (needs_content && read.content.parts.empty()) {
     return Invalid("text_input is missing or empty, but the op ", op_name, " needs content");

@@ -1,0 +1,52 @@
+#include "llm/media/media_prompt.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+
+namespace parley::llm {
+
+std::string PartsAsFields(const Content& content) {
+  std::string parts;
+  for (const Part& part : content.parts) {
+    const char* type = IsMedium(part) ? KindName(part.kind) : "text";
+    // Some templates look at the type, and others for a key of that name.
+    absl::StrAppend(&parts, parts.empty() ? "" : ",", R"({"type":")", type, R"(",")", type, R"(":)",
+                    nlohmann::json(IsMedium(part) ? "" : part.bytes).dump(), "}");
+  }
+  return absl::StrCat(R"({"content":[)", parts, "]}");
+}
+
+absl::StatusOr<text::Prompt> SpellMedia(const text::Prompt& rendered, std::span<const Medium> media,
+                                        const MediaEncoder& encoder,
+                                        const text::Tokenizer& tokenizer) {
+  const auto written =
+      std::ranges::count(rendered.controls, encoder.placeholder, &text::ControlRange::id);
+  if (written != std::ssize(media)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the chat template wrote ", written, " markers for ", media.size(),
+                     " media; send them in the user's messages, or turn the template off"));
+  }
+  text::Prompt prompt;
+  size_t copied = 0;
+  auto medium = media.begin();
+  for (const text::ControlRange& control : rendered.controls) {
+    prompt.text.append(rendered.text, copied, control.begin - copied);
+    copied = control.end;
+    const size_t length = control.end - control.begin;
+    text::Prompt added{rendered.text.substr(control.begin, length), {{0, length, control.id}}};
+    if (control.id == encoder.placeholder) {
+      PARLEY_ASSIGN_OR_RETURN(added, tokenizer.ParseControls(encoder.Spell((medium++)->layout)));
+    }
+    for (const auto& [begin, end, id] : added.controls) {
+      prompt.controls.push_back({prompt.text.size() + begin, prompt.text.size() + end, id});
+    }
+    prompt.text += added.text;
+  }
+  prompt.text.append(rendered.text, copied);
+  return prompt;
+}
+
+}  // namespace parley::llm

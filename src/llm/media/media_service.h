@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "absl/functional/any_invocable.h"
+#include "llm/media/media_cache.h"
+#include "llm/media/media_encoder.h"
+#include "llm/media/steps_queue.h"
+
+namespace parley::llm {
+
+// Runs a model's encoder for all its sessions, on the workers and in short steps. Thread-safe, and
+// its work keeps it alive. `done` is called once, on a worker, and never from within its call.
+// Errors start with the medium's name. Once `cancelled` is true, work ends within a step.
+class MediaService : public std::enable_shared_from_this<MediaService> {
+ public:
+  // So many are checked at once, and so many encoded, which bounds the memory of decoded images.
+  // One encoding alone already uses all idle workers.
+  static constexpr size_t kMaxAtOnce = 4;
+
+  using Flag = std::shared_ptr<const std::atomic<bool>>;
+  template <typename T>
+  using Done = absl::AnyInvocable<void(absl::StatusOr<T>) &&>;
+
+  struct Result {
+    std::shared_ptr<const EncodedMedium> encoded;
+    bool cached = false;
+  };
+
+  MediaService(std::unique_ptr<const MediaEncoder> encoder, size_t cache_bytes, Executor& executor);
+
+  const MediaEncoder& encoder() const { return *encoder_; }
+
+  // Checks all of the medium, and gives it a digest and a layout.
+  void Measure(std::string owner, Medium medium, Flag cancelled, Done<Medium> done);
+
+  // These take a measured medium. Find gives null if it is not cached.
+  std::shared_ptr<const EncodedMedium> Find(const Medium& medium) {
+    return cache_.Find(medium.digest);
+  }
+  // It waits for its turn, and for an encoding of the same content.
+  void Encode(Medium medium, Flag cancelled, Done<Result> done);
+
+ private:
+  void Check(Medium medium, Flag cancelled, Done<Medium> done);
+  transformer::Steps EncodeOrFind(nn::Queue& queue, const Medium& medium, Result& result,
+                                  absl::Status& status);
+
+  const std::unique_ptr<const MediaEncoder> encoder_;
+  MediaCache cache_;
+  Executor& executor_;
+  const std::shared_ptr<StepsQueue> checks_, encodings_;
+};
+
+// Null for a text-only model. `width` is that of the decoder's embeddings.
+absl::StatusOr<std::shared_ptr<MediaService>> LoadMediaService(const std::filesystem::path& folder,
+                                                               const text::Tokenizer& tokenizer,
+                                                               int width,
+                                                               const EngineOptions& options,
+                                                               Executor& executor);
+
+}  // namespace parley::llm

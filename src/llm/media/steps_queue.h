@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+
+#include "transformer/steps.h"
+
+namespace parley::llm {
+
+// Runs tasks in order: a few at a time, and never two of one key. A cancelled task that waits ends
+// within a step of those that run. Thread-safe, and its tasks keep it alive.
+class StepsQueue : public std::enable_shared_from_this<StepsQueue> {
+ public:
+  StepsQueue(Executor& executor, size_t max_running)
+      : executor_(executor), max_running_(max_running) {}
+
+  // The task must have a flag to cancel it. Each caller bounds its own tasks.
+  void Add(std::string key, transformer::StepsTask task);
+
+ private:
+  struct Entry {
+    std::string key;
+    transformer::StepsTask task;
+  };
+
+  // Starts or ends each task that need wait no longer.
+  void Dispatch();
+  void Start(std::shared_ptr<Entry> entry);
+  transformer::Steps Run(nn::Queue& queue, Entry& entry);
+
+  Executor& executor_;
+  const size_t max_running_;
+  std::mutex mutex_;  // guards the rest
+  std::list<std::shared_ptr<Entry>> waiting_;
+  std::set<std::string> running_;
+};
+
+}  // namespace parley::llm
