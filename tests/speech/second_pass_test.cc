@@ -29,8 +29,9 @@ class SecondPass : public ::testing::Test {
   }
 
   void Send(AudioChunk chunk) {
-    stream->PushAsync(std::move(chunk),
-                      [this](SpeechStream::Results results) { answers.push_back(results); });
+    stream->PushAsync(std::move(chunk), [this](SpeechStream::Results results) {
+      answers.push_back(std::move(results));
+    });
   }
 
   std::vector<Transcript> Ask(AudioChunk chunk) {

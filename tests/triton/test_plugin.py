@@ -26,6 +26,8 @@ CONFIGS = {
     "few_slots": BATCHED % (2, 1, 500_000, "oldest { max_candidate_sequences: 2 }")
     + 'parameters { key: "num_channels" value { string_value: "2" } }',
     "plain": 'backend: "kaldi"',
+    "whisper": 'backend: "kaldi"',
+    "both": 'backend: "kaldi" parameters { key: "second_pass" value { string_value: "tiny" } }',
 }
 
 
@@ -44,12 +46,13 @@ class Clients(Server):
 
 
 @pytest.fixture(scope="module")
-def repository(tmp_path_factory, model_dir, built_models):
+def repository(tmp_path_factory, model_dir, built_models, whisper_dir):
     root = tmp_path_factory.mktemp("repository")
     for name, config in CONFIGS.items():
         (root / name).mkdir()
-        (root / name / "1").symlink_to(model_dir)
+        (root / name / "1").symlink_to(whisper_dir if name == "whisper" else model_dir)
         (root / name / "config.pbtxt").write_text(config)
+    (root / "both/tiny").symlink_to(whisper_dir)
     nvidias = (Path(__file__).parents[1] / "e2e/server/kaldi_online.pbtxt").read_text()
     nvidias = nvidias.replace("@MODEL@", str(built_models / "kaldi-online"))
     (root / "kaldi_online/1").mkdir(parents=True)
@@ -272,3 +275,13 @@ def test_unloading_finishes_the_work_and_the_models_load_again(triton, speech, s
     for name in names:
         client.load_model(name)
     assert triton.infer(speech, "plain").text == sample.text
+
+
+@pytest.mark.parametrize("model", ["whisper", "both"])
+def test_whisper_answers_without_a_lattice(running, speech, model):
+    triton, ours = running
+    response = triton.infer(speech, model)
+    assert response.text.startswith("The morning train")
+    assert response.outputs == ours.infer(speech, model).outputs
+    with pytest.raises(InferenceServerException, match="RAW_LATTICE is refused"):
+        triton.infer(speech, model, outputs=["TEXT", "RAW_LATTICE"])
