@@ -1,6 +1,5 @@
 #include <png.h>
 
-#include <cstring>
 #include <new>
 #include <vector>
 
@@ -62,8 +61,7 @@ class PngDecoder final : public ImageDecoder {
   static void Read(png_structp png, png_bytep out, size_t count) {
     auto& unread = *static_cast<std::string_view*>(png_get_io_ptr(png));
     if (count > unread.size()) png_error(png, "it is cut off");
-    std::memcpy(out, unread.data(), count);
-    unread.remove_prefix(count);
+    unread.remove_prefix(unread.copy(reinterpret_cast<char*>(out), count));
   }
 
   absl::Status Start() {

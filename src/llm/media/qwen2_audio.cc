@@ -72,9 +72,7 @@ class Qwen2Audio final : public MediaEncoder {
   }
 
   std::string Spell(const MediaLayout& layout) const override {
-    std::string text;
-    for (size_t i = 0; i < layout.pieces.size(); ++i) text += kPlaceholder;
-    return text;
+    return absl::StrJoin(std::vector(layout.pieces.size(), kPlaceholder), "");
   }
 
   std::string SpellAlone(const MediaLayout& layout) const override {
