@@ -205,13 +205,11 @@ install_llama_peer() {
   stamped "$peer/.parley-python" "$wanted" && return
   say "installing llama.cpp, the benchmark's peer; this takes several minutes, once"
   python -m venv --clear "$peer"
-  (
-    has g++ || export CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++
-    export CMAKE_ARGS="-DGGML_NATIVE=ON -DCMAKE_BUILD_TYPE=Release -DLLAVA_BUILD=OFF"
-    export CMAKE_BUILD_PARALLEL_LEVEL=$PARLEY_JOBS
-    "$PARLEY_LLAMA_PYTHON" -m pip install --disable-pip-version-check --no-cache-dir \
-      --no-binary llama-cpp-python --requirement "$requirements"
-  )
+  local variables=("CMAKE_BUILD_PARALLEL_LEVEL=$PARLEY_JOBS"
+    "CMAKE_ARGS=-DGGML_NATIVE=ON -DCMAKE_BUILD_TYPE=Release -DLLAVA_BUILD=OFF")
+  has g++ || variables+=(CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++)
+  env "${variables[@]}" "$PARLEY_LLAMA_PYTHON" -m pip install --disable-pip-version-check \
+    --no-cache-dir --no-binary llama-cpp-python --requirement "$requirements"
   echo "$wanted" >"$peer/.parley-python"
 }
 

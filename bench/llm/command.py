@@ -75,11 +75,8 @@ def run(arguments: argparse.Namespace) -> bool:
                 findings = PARTS[name](setup)
             except BenchError as error:
                 findings = Findings(name, [], {}, {"This part": str(error)})
-            markdown = findings.to_markdown()
-            print(f"\n{markdown}", flush=True)
+            complete &= file.publish(name, findings, machine)
             print(f"({name} took {time.monotonic() - start:.0f} s)", file=sys.stderr)
-            file.store(name, findings.to_json() | {"machine": machine, "markdown": markdown})
-            complete &= not findings.failures
     print(f"Wrote {arguments.json}", file=sys.stderr)
     return complete
 

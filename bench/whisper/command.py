@@ -117,10 +117,7 @@ def run(arguments: argparse.Namespace) -> bool:
                 findings = benchmark.measure(name)
             except BenchError as error:
                 findings = Findings(name, [], {}, {"This part": str(error)})
-            markdown = findings.to_markdown()
-            print(f"\n{markdown}", flush=True)
-            file.store(name, findings.to_json() | {"machine": machine, "markdown": markdown})
-            complete &= not findings.failures
+            complete &= file.publish(name, findings, machine)
     print(f"Wrote {arguments.json}", file=sys.stderr)
     return complete
 

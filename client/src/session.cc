@@ -97,7 +97,7 @@ class Session::State {
     InferRequest request = Make(RequestFor(Op::kStatus));
     request.sequence_end = true;
     const auto answered = std::make_shared<Status>();
-    const Status sent = Send(
+    Status sent = Send(
         std::move(request), [answered](const StatusOr<Answer>& last) { *answered = last.status(); },
         nullptr);
     if (!sent.ok()) return sent;
