@@ -6,6 +6,8 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <nlohmann/json.hpp>
+#include <set>
 #include <utility>
 #include <variant>
 
@@ -80,9 +82,11 @@ class EventPrinter {
     const std::string& event = members["event"];
     const std::string text = TerminalText(members["text"]);
     const bool is_partial = event == "partial";
-    if (is_partial && text == partial_) return absl::OkStatus();
+    const std::string& utterances = members["utterances"];
+    if (is_partial && text == partial_ && utterances.empty()) return absl::OkStatus();
     if (is_partial || event == "heard") partial_ = is_partial ? text : "";
     if (json_) return Print(TerminalText(result) + "\n");
+    Warn(utterances);
     if (is_partial) {
       // It would overwrite the answer's line.
       if (!answering_) progress_.ShowPartial(text);
@@ -96,10 +100,22 @@ class EventPrinter {
   }
 
  private:
+  void Warn(const std::string& utterances) {
+    for (const auto& utterance : nlohmann::json::parse(utterances, nullptr, false)) {
+      if (!utterance.contains("warnings")) continue;
+      for (const auto& warning : utterance["warnings"]) {
+        if (warning.is_string() && warned_.insert(warning.get<std::string>()).second) {
+          LogWarning(warning.get<std::string>());
+        }
+      }
+    }
+  }
+
   const bool json_;
   Progress progress_{0};
   std::string partial_;
   bool answering_ = false;
+  std::set<std::string> warned_;
 };
 
 absl::Status CheckUse(const Settings& settings) {

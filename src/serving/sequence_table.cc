@@ -30,6 +30,7 @@ struct SequenceTable::Turn {
   Intent intent;
   std::stop_source interruption{std::nostopstate};
   Clock::Time began;
+  std::shared_ptr<Carrier> carrier;
   bool start = false;
   bool end = false;
   bool before_refused_start = false;  // a START that came next found the queue full
@@ -37,7 +38,7 @@ struct SequenceTable::Turn {
 
 struct SequenceTable::Entry {
   bool lost() const { return carrier != nullptr && carrier->lost(); }
-  bool working() const { return busy || released > 0; }
+  bool working() const { return busy || !released.empty(); }
   bool abandoned() const { return !working() && (end_refused || (carrier && carrier->closed())); }
 
   SequenceKey key;
@@ -48,7 +49,8 @@ struct SequenceTable::Entry {
   size_t queued_bytes = 0;
   std::stop_source interruption{std::nostopstate};  // of the latest request to have had its turn
   bool end_refused = false;
-  int released = 0;  // requests that have given up their turn, and still run
+  // The carriers of the requests that have given up their turn, and still run.
+  std::vector<std::shared_ptr<Carrier>> released;
   std::optional<Clock::Duration> idle_limit;
   Clock::Time idle_since;
   std::optional<Clock::Timer> timer;
@@ -142,7 +144,7 @@ void SequenceTable::Pump(const EntryPtr& entry) {
     entry->current.began = clock_.Now();
     entry->half_done = false;
     Request request = std::move(entry->current.request);
-    entry->carrier = request.carrier;
+    entry->carrier = entry->current.carrier = request.carrier;
     entry->interruption = entry->current.interruption;
     absl::Status admitted = Admit(*entry, request, dropped);
     const std::shared_ptr<Sequence> sequence = admitted.ok() ? entry->sequence : nullptr;
@@ -242,7 +244,7 @@ void SequenceTable::Release(const EntryPtr& entry, Response response,
   {
     Dropped dropped;
     const std::lock_guard lock(mutex_);
-    ++entry->released;
+    entry->released.push_back(entry->current.carrier);
     Settle(*entry, absl::OkStatus(), dropped);
     released = std::make_unique<Turn>(std::move(entry->current));
   }
@@ -256,7 +258,7 @@ void SequenceTable::OnReleasedResponse(const EntryPtr& entry, Turn& turn, Respon
   }
   {
     const std::lock_guard lock(mutex_);
-    --entry->released;
+    entry->released.erase(std::ranges::find(entry->released, turn.carrier));
     if (!entry->busy && entry->sequence != nullptr) {
       entry->idle_since = clock_.Now();
       Rest(entry);
@@ -317,7 +319,7 @@ void SequenceTable::OnIdleTimer(const EntryPtr& entry) {
 
 void SequenceTable::Free(Entry& entry, std::string fate, Dropped& dropped) {
   if (entry.sequence == nullptr) return;
-  if (entry.released > 0) {
+  if (!entry.released.empty()) {
     // Cancel may answer there and then, so it too must wait until the lock is released.
     dropped.emplace_back(nullptr, [held = entry.sequence](Sequence*) { held->Cancel(); });
   }
@@ -336,6 +338,9 @@ void SequenceTable::Lose(Carrier& carrier) {
     const std::lock_guard lock(mutex_);
     std::vector<EntryPtr> idle;
     for (const auto& [key, entry] : entries_) {
+      for (const std::shared_ptr<Carrier>& earlier : entry->released) {
+        if (earlier.get() == &carrier) entry->carrier = earlier;
+      }
       if (entry->carrier.get() != &carrier || entry->sequence == nullptr) continue;
       if (entry->busy) {
         running.push_back(entry->sequence);

@@ -14,9 +14,9 @@
 // sequence from being idle, and is cancelled if the sequence ends first.
 //
 // The slot is also freed when the sequence has had nothing queued or running for its model's idle
-// limit, and when the carrier of its latest request is lost. A sequence is abandoned once its END
-// has been refused or its carrier has closed. It can still be continued, but it gives its slot to
-// any new sequence that finds none free.
+// limit, and when the carrier of its latest request, or of a released one, is lost. A sequence is
+// abandoned once its END has been refused or its carrier has closed. It can still be continued, but
+// it gives its slot to any new sequence that finds none free.
 #pragma once
 
 #include <cstddef>

@@ -212,6 +212,17 @@ TEST_F(VoiceTest, TheEndWaitsForTheAnswerUnderWay) {
   EXPECT_EQ(h.table->open_sequences(), 0);
 }
 
+TEST_F(VoiceTest, LosingTheCallOfAnAnswerCancelsItAfterChunksOnOtherCalls) {
+  const Responses answer = RunUntil(2, Audio({1, kPause}, kStart));
+  Request later = Audio({});
+  later.carrier = std::make_shared<serving::Carrier>();
+  RunUntil(1, std::move(later));
+  h.table->Lose(*carrier);
+  h.executor.RunAll();
+  EXPECT_THAT(answer->back().status, Fails(Code::kCancelled, ""));
+  EXPECT_EQ(h.table->open_sequences(), 0);
+}
+
 TEST_F(VoiceTest, ADisconnectOrARestartCancelsTheAnswer) {
   const Responses restarted = RunUntil(2, Audio({1, kPause}, kStart));
   const Responses cut_off = RunUntil(2, Audio({1, kPause}, kStart));

@@ -17,6 +17,7 @@ constexpr float kAboveQuietest = 8;
 constexpr float kBelowLoudest = 32;
 constexpr size_t kRecentFrames = 3 * kFramesInSecond;
 constexpr int kMinSpeechFrames = 8;  // more than a click
+constexpr int kLeadFrames = 50;      // before speech, for its soft beginning
 
 }  // namespace
 
@@ -34,15 +35,21 @@ bool Cutter::IsSpeech(float power) {
   return level > std::max({quietest + kAboveQuietest, loudest - kBelowLoudest, kInaudible});
 }
 
+int Cutter::PlaceToCut() const {
+  // The wait before an utterance must not use up its window.
+  const int64_t waited = (first_speech_ - open_.first_sample) / kFrameSamples;
+  if (pause_frames_ && speech_frames_ > 0 && waited >= 2 * kLeadFrames) {
+    return static_cast<int>(waited) - kLeadFrames;
+  }
+  return QuietestFrame(open_.powers, {max_frames_ * 2 / 3, max_frames_ - kCutFrames / 2},
+                       kCutFrames, kDecibelsForSecond);
+}
+
 std::vector<Clip> Cutter::Add(std::span<const float> samples) {
   std::vector<Clip> clips;
   while (!samples.empty()) {
     // Only now, so that a recording of exactly one window stays whole.
-    if (std::ssize(open_.powers) == max_frames_) {
-      clips.push_back(
-          Cut(QuietestFrame(open_.powers, {max_frames_ * 2 / 3, max_frames_ - kCutFrames / 2},
-                            kCutFrames, kDecibelsForSecond)));
-    }
+    if (std::ssize(open_.powers) == max_frames_) clips.push_back(Cut(PlaceToCut()));
     const size_t count =
         std::min(samples.size(), kFrameSamples - open_.samples.size() % kFrameSamples);
     open_.samples.insert(open_.samples.end(), samples.begin(), samples.begin() + count);
@@ -50,9 +57,9 @@ std::vector<Clip> Cutter::Add(std::span<const float> samples) {
     if (open_.samples.size() % kFrameSamples != 0) break;
     open_.powers.push_back(meter_.Measure(std::span(open_.samples).last(kFrameSamples)));
     if (IsSpeech(open_.powers.back())) {
-      ++speech_frames_;
       quiet_frames_ = 0;
       last_speech_ = open_.first_sample + std::ssize(open_.samples);
+      if (speech_frames_++ == 0) first_speech_ = last_speech_;
     } else if (pause_frames_ && quiet_frames_ < *pause_frames_ &&
                ++quiet_frames_ == *pause_frames_ &&
                std::exchange(speech_frames_, 0) >= kMinSpeechFrames) {

@@ -24,7 +24,8 @@ struct Clip {
 class Cutter {
  public:
   // A clip that would grow past `max_frames` ends at the quietest place of its last third. With
-  // `pause_frames`, one also ends at such a pause after speech.
+  // `pause_frames`, one also ends at such a pause after speech, and a full one just before its
+  // speech.
   Cutter(int max_frames, std::optional<int> pause_frames)
       : max_frames_(max_frames), pause_frames_(pause_frames) {}
 
@@ -39,6 +40,7 @@ class Cutter {
 
  private:
   bool IsSpeech(float power);
+  int PlaceToCut() const;
   Clip Cut(int frames);
 
   const int max_frames_;
@@ -48,8 +50,9 @@ class Cutter {
 
   float smooth_power_ = 0;
   std::deque<float> recent_levels_;
-  int speech_frames_ = 0;  // since the last pause
-  int quiet_frames_ = 0;   // since the last speech
+  int speech_frames_ = 0;     // since the last pause
+  int quiet_frames_ = 0;      // since the last speech
+  int64_t first_speech_ = 0;  // since the last pause
   int64_t last_speech_ = 0;
 };
 

@@ -129,7 +129,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
 
   void Collect() {
     for (const auto& pending : windows_) {
-      Advance(pending, setup_.work_class, setup_.instructions.beam_size);
+      failure_.Update(Advance(pending, setup_.work_class, setup_.instructions.beam_size));
       if (language_) continue;
       // Until the language is known, each window depends on those before it.
       if (pending->window.sure_of_language()) language_ = pending->window.language();
@@ -142,20 +142,23 @@ class Driver : public std::enable_shared_from_this<Driver> {
                    windows_.front()->closes);
     }
     if (guess_ == nullptr) return;
-    Advance(guess_, WorkClass::kInteractive, 1);
-    if (guess_->window.done()) results_.Guess(std::exchange(guess_, nullptr)->window);
+    if (!Advance(guess_, WorkClass::kInteractive, 1).ok()) {
+      DropGuess();  // The stream can do without it.
+    } else if (guess_->window.done()) {
+      results_.Guess(std::exchange(guess_, nullptr)->window);
+    }
   }
 
   // Takes what the window's job has heard, and starts the next job that it needs.
-  void Advance(const std::shared_ptr<Pending>& pending, WorkClass work_class, int beam_size) {
+  absl::Status Advance(const std::shared_ptr<Pending>& pending, WorkClass work_class,
+                       int beam_size) {
     if (pending->running) {
-      if (!pending->heard.exchange(false)) return;
+      if (!pending->heard.exchange(false)) return absl::OkStatus();
       pending->running = false;
-      failure_.Update(pending->hearing.status());
-      if (!failure_.ok()) return;
+      if (!pending->hearing.ok()) return pending->hearing.status();
       pending->window.Take(*pending->hearing, *scheduler_->model().tokens.tokenizer);
     }
-    if (pending->window.done()) return;
+    if (pending->window.done()) return absl::OkStatus();
     Job job{.samples = pending->window.NextSamples(),
             .instructions = setup_.instructions,
             .work_class = work_class,
@@ -169,6 +172,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
     job.instructions.beam_size = beam_size;
     pending->running = true;
     scheduler_->Submit(std::move(job));
+    return absl::OkStatus();
   }
 
   void DropGuess() {

@@ -83,7 +83,7 @@ void Window::Take(const Hearing& hearing, const text::Tokenizer& tokenizer) {
     sure_of_language_ =
         hearing.language_probability >= kSureOfLanguage && word_count >= kWordsForLanguage;
   }
-  const bool missed = word_count > 0 && ++runs_ < kMaxRuns &&
+  const bool missed = covered > unheard_.begin && ++runs_ < kMaxRuns &&
                       loudness_.CountStrong({covered, unheard_.end}) >= kMissedFrames;
   HearFrom(missed ? QuietestFrame(clip_.powers, {covered, covered + kSeamFrames}, kMinSoundFrames)
                   : std::ssize(clip_.powers));

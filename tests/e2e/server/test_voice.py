@@ -197,6 +197,13 @@ def test_talk_answers_while_its_pipe_is_open(parley, server, turns):
         assert process.wait(PATIENCE) == 0
 
 
+def test_talk_passes_on_the_warnings_of_the_recognizer(parley, server):
+    faint = np.resize(np.array([1, -1], "<i2"), RATE).tobytes()
+    done = parley("talk", "--server", server.address, "--sample-rate", RATE, stdin=faint)
+    assert done.stdout == ""
+    assert "32768" in done.stderr
+
+
 def test_talk_names_what_is_wrong(parley, server):
     talk = ("talk", "--server", server.address)
     assert "name a voice model" in parley(*talk, "--model", CHAT, status=1).stderr

@@ -84,6 +84,14 @@ TEST(WhisperCutter, CutsAFullWindowInAPause) {
   EXPECT_NEAR(clips[0].end(), 24.25, 0.25);
 }
 
+TEST(WhisperCutter, KeepsAnUtteranceWholeAfterALongWait) {
+  test::Random random(1);
+  const auto clips = Cutter(3000, 60).Add(Bursts(random, {0, 23, 2, 0.3, 2, 0.4, 2.5, 0.3, 1, 1}));
+  ASSERT_EQ(clips.size(), 2);
+  EXPECT_NEAR(clips[1].start(), 22.5, 0.1);
+  EXPECT_NEAR(clips[1].end(), 32.15, 0.15);
+}
+
 TEST(WhisperRules, KeepTimestampsInPairsAndInOrder) {
   const Tokens& tokens = TinyTokens();
   test::Random random(1);
@@ -180,6 +188,11 @@ TEST_F(WhisperWindow, DropsTextThatHasNoSoundUnderIt) {
                                  {5, 7, Heard(" Two", 5)}}}),
               ElementsAre("One", "Two"));
   EXPECT_TRUE(window_.done());
+}
+
+TEST_F(WhisperWindow, GoesOnAfterARunThatOnlyInvented) {
+  EXPECT_THAT(Take({.segments = {{3, 4, Heard(" Thanks", 3)}}}), ElementsAre());
+  EXPECT_FALSE(window_.done());
 }
 
 TEST_F(WhisperWindow, DropsAShortPhraseThatTheModelDoubts) {
