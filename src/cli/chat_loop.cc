@@ -82,7 +82,7 @@ void Say(std::string_view text) { absl::FPrintF(stderr, "%s\n", TerminalText(tex
 class ChatLoop {
  public:
   ChatLoop(Conversation& conversation, Question first)
-      : conversation_(conversation), next_(std::move(first)) {}
+      : conversation_(conversation), first_(std::move(first)) {}
 
   absl::Status Run() {
     if (reader_.interactive()) {
@@ -116,8 +116,9 @@ class ChatLoop {
     absl::Status marked = conversation_.Checkpoint(Label(turns_));
     lost_ = !marked.ok();
     if (lost_) return marked;
-    next_.text = text;
-    const absl::StatusOr<TurnFigures> turn = PrintAnswer(conversation_, std::exchange(next_, {}));
+    Question question = turns_ == 0 ? first_ : Question();
+    question.text = text;
+    const absl::StatusOr<TurnFigures> turn = PrintAnswer(conversation_, std::move(question));
     if (absl::IsCancelled(turn.status()) && reader_.interactive()) {
       Say("Stopped. That message is forgotten; the up arrow brings it back.");
       return absl::OkStatus();
@@ -169,7 +170,7 @@ class ChatLoop {
 
   Conversation& conversation_;
   LineReader reader_;
-  Question next_;
+  const Question first_;  // its media go with whatever message opens the conversation
   std::optional<TurnFigures> last_;
   int turns_ = 0;
   int undos_ = 0;

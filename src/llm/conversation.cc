@@ -150,6 +150,7 @@ absl::StatusOr<Conversation> Conversation::From(const Setting& setting,
     conversation.messages_.push_back({.role = role});
     PARLEY_RETURN_IF_ERROR(conversation.AddToMessage(content));
   }
+  for (Medium& medium : conversation.media_) medium.name += " of the messages";
   conversation.turn_open_ = messages.back().role == "user" || messages.back().role == "tool";
   return conversation;
 }
@@ -289,7 +290,9 @@ absl::StatusOr<Conversation> Conversation::WithAnswer(const Setting& setting,
     next.tokens_.insert(next.tokens_.end(), rest.begin(), rest.end());
   }
   if (setting.chat) {
-    next.messages_.push_back({.role = "assistant", .content = answer.text});
+    // After "Assistant:" the model writes a space that the template puts there too.
+    const bool spaced = prompt_.text.ends_with(':') && answer.text.starts_with(' ');
+    next.messages_.push_back({.role = "assistant", .content = answer.text.substr(spaced ? 1 : 0)});
     next.prompt_.text += answer.text;
     for (const Seam& seam : answer.seams) {
       next.seams_.push_back({tokens_.size() + seam.tokens, prompt_.text.size() + seam.bytes});

@@ -61,9 +61,10 @@ class JpegDecoder final : public ImageDecoder {
   // After these warnings, libjpeg would make up the missing pixels.
   static void OnMessage(j_common_ptr jpeg, int /*level*/) {
     const int code = jpeg->err->msg_code;
-    const bool in_scans = static_cast<JpegDecoder*>(jpeg->client_data)->stage_ == Stage::kScans;
-    if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC ||
-        (code == JWRN_JPEG_EOF && in_scans)) {
+    const auto& self = *static_cast<JpegDecoder*>(jpeg->client_data);
+    const bool may_lack_end = self.stage_ != Stage::kScans && self.jpeg_.arith_code == FALSE;
+    if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_ARITH_BAD_CODE ||
+        code == JWRN_MUST_RESYNC || (code == JWRN_JPEG_EOF && !may_lack_end)) {
       OnError(jpeg);
     }
   }

@@ -9,6 +9,21 @@
 namespace parley::media {
 namespace {
 
+// That a row may take beyond its pixels. libpng reads 8 KiB at a time.
+constexpr size_t kSpareBytes = 32 << 10;
+
+// It may follow the pixels, where libpng would find it too late.
+std::string_view FindExif(std::string_view file) {
+  constexpr size_t kSignatureBytes = 8;
+  constexpr size_t kFrameBytes = 12;  // a length, a name, and after the data a checksum
+  for (size_t at = kSignatureBytes; at + kFrameBytes <= file.size();) {
+    const size_t size = png_get_uint_32(reinterpret_cast<png_const_bytep>(&file[at]));
+    if (file.substr(at + 4, 4) == "eXIf") return file.substr(at + 8, size);
+    at += kFrameBytes + size;
+  }
+  return {};
+}
+
 class PngDecoder final : public ImageDecoder {
  public:
   explicit PngDecoder(std::string_view file)
@@ -19,20 +34,15 @@ class PngDecoder final : public ImageDecoder {
 
   absl::Status ReadHeader() override {
     if (info_ == nullptr) throw std::bad_alloc();
+    orientation = ExifOrientation(FindExif(unread_));
     return jump_.Guard("PNG", [this] {
-      png_set_read_fn(png_, &unread_, Read);
+      png_set_read_fn(png_, this, Read);
       png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // the reader has its own
       // Texts and colour profiles are compressed, and would be expanded for nothing.
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
-      png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT,
-                                  reinterpret_cast<png_const_bytep>("eXIf"), 1);
       png_read_info(png_, info_);
       stored_size = {static_cast<int>(png_get_image_width(png_, info_)),
                      static_cast<int>(png_get_image_height(png_, info_))};
-      png_uint_32 size = 0;
-      if (png_bytep exif = nullptr; png_get_eXIf_1(png_, info_, &size, &exif) != 0) {
-        orientation = ExifOrientation({reinterpret_cast<const char*>(exif), size});
-      }
     });
   }
 
@@ -44,6 +54,8 @@ class PngDecoder final : public ImageDecoder {
           if (--passes_left_ > 0) BeginPass(PNG_INTERLACE_ADAM7_PASSES - passes_left_);
           continue;
         }
+        // With the last row, libpng expands all surplus data in one call.
+        allowed_bytes_ = 3 * row_.size() + kSpareBytes;
         png_read_row(png_, row_.data(), nullptr);
         sink(run_);
         run_.y += row_stride_;
@@ -59,9 +71,11 @@ class PngDecoder final : public ImageDecoder {
   }
   static void OnWarning(png_structp, const char*) {}
   static void Read(png_structp png, png_bytep out, size_t count) {
-    auto& unread = *static_cast<std::string_view*>(png_get_io_ptr(png));
-    if (count > unread.size()) png_error(png, "it is cut off");
-    unread.remove_prefix(unread.copy(reinterpret_cast<char*>(out), count));
+    auto& self = *static_cast<PngDecoder*>(png_get_io_ptr(png));
+    if (count > self.unread_.size()) png_error(png, "it is cut off");
+    if (count > self.allowed_bytes_) png_error(png, "it has far more data than pixels");
+    self.allowed_bytes_ -= count;
+    self.unread_.remove_prefix(self.unread_.copy(reinterpret_cast<char*>(out), count));
   }
 
   absl::Status Start() {
@@ -89,6 +103,7 @@ class PngDecoder final : public ImageDecoder {
   }
 
   std::string_view unread_;
+  size_t allowed_bytes_ = unread_.size();
   ErrorJump jump_;
   png_structp png_;
   png_infop info_;

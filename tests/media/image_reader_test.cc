@@ -84,6 +84,39 @@ TEST(ImageReader, RefusesOtherAndCutOffFiles) {
   }
 }
 
+TEST(ImageReader, FindsAPngsOrientationAfterItsPixels) {
+  std::string file = File("turned.png");
+  const Image upright = Must(Decode(file));
+  const size_t start = file.find("eXIf") - 4;
+  const std::string chunk = file.substr(start, 12 + static_cast<uint8_t>(file[start + 3]));
+  file.erase(start, chunk.size());
+  EXPECT_NE(Must(Decode(file)).size(), upright.size());
+  file.insert(file.find("IEND") - 4, chunk);
+  EXPECT_EQ(Must(Decode(file)).size(), upright.size());
+}
+
+TEST(ImageReader, RefusesAPngWithFarMoreDataThanPixels) {
+  const auto big_endian = [](uint32_t n) {
+    return std::string{char(n >> 24), char(n >> 16), char(n >> 8), char(n)};
+  };
+  // Stored zeros are rows of black with no filter.
+  const auto with_zeros = [&](size_t count) {
+    const std::vector<Bytef> zeros(count);
+    uLongf size = compressBound(count);
+    std::vector<Bytef> chunk{'I', 'D', 'A', 'T'};
+    chunk.resize(4 + size);
+    compress2(&chunk[4], &size, zeros.data(), count, Z_NO_COMPRESSION);
+    std::string file = File("grey.png");
+    file.resize(file.find("IDAT") - 4);
+    return file + big_endian(size) + std::string(chunk.begin(), chunk.begin() + 4 + size) +
+           big_endian(crc32(0, chunk.data(), 4 + size));
+  };
+  const ImageSize size = Must(Decode(File("grey.png"))).size();
+  const size_t pixel_bytes = size_t{1} * (size.width + 1) * size.height;
+  EXPECT_EQ(Check(with_zeros(pixel_bytes + 100)), absl::OkStatus());
+  EXPECT_THAT(Check(with_zeros(pixel_bytes + 100000)), Fails(kInvalid, "more data than pixels"));
+}
+
 TEST(ImageReader, ARandomlyDamagedFileThatPassesTheCheckCanBeDecoded) {
   test::Random random(1);
   int refused = 0;

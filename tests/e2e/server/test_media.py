@@ -55,13 +55,17 @@ def test_smolvlm_names_the_subjects_of_pictures(parley, vision_dir, data_dir):
     }
     with Server(parley, "--model", f"{CHAT}={vision_dir}", "--image-tiles", 1) as server:
         for name, subject in subjects.items():
-            reply = Session(server).ask(
+            session = Session(server)
+            reply = session.ask(
                 "What is in this picture?",
                 {"temperature": 0, "max_tokens": 30},
                 images(data_dir / "images" / name),
             )
             named = [each for each in subjects.values() if re.search(each, reply.text.lower())]
             assert named == [subject], reply.text
+        # The answer's tokens are kept, but for the last, which was never computed.
+        follow_up = session.ask("Why?", {"max_tokens": 1})
+        assert follow_up.result["cached_tokens"] >= reply.result["step"] - 1
         server.close_clients()
 
 
