@@ -53,8 +53,11 @@ Precision EngineFlags::precision() const {
 }
 
 bool EngineFlags::tunes_recognizer() const {
-  return precision() != Precision::kAuto || beam_ || lattice_beam_ || max_active_ ||
-         !second_pass_.empty();
+  return precision() != Precision::kAuto || tunes_kaldi();
+}
+
+bool EngineFlags::tunes_kaldi() const {
+  return beam_ || lattice_beam_ || max_active_ || !second_pass_.empty();
 }
 
 absl::StatusOr<RecognizerOptions> EngineFlags::FetchRecognizerOptions() const {

@@ -30,6 +30,7 @@ class EngineFlags {
   Precision precision() const;
   // Whether any flag but --threads is given.
   bool tunes_recognizer() const;
+  bool tunes_kaldi() const;
   // Downloads the second pass if need be.
   absl::StatusOr<RecognizerOptions> FetchRecognizerOptions() const;
 

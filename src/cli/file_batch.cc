@@ -18,6 +18,8 @@ namespace {
 
 // One being computed and one ready, so that a stream never waits for its file.
 constexpr int kChunksInFlight = 2;
+// A microphone cannot wait while Whisper hears an utterance. These are half a minute.
+constexpr int kLiveChunksInFlight = 300;
 
 struct Message {
   size_t file = 0;
@@ -124,7 +126,8 @@ class FileBatch {
       open_.erase(index);
       return listener_.OnEnd(index, result);
     }
-    if (!file.all_read && in_flight < kChunksInFlight && !std::exchange(file.reading, true)) {
+    const int most = options_.live ? kLiveChunksInFlight : kChunksInFlight;
+    if (!file.all_read && in_flight < most && !std::exchange(file.reading, true)) {
       file.feed->ReadAsync([mailbox = mailbox_, index](absl::StatusOr<AudioPiece> piece) {
         mailbox->Put({.file = index, .content = std::move(piece)});
       });

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/spacing.h"
 #include "base/status_macros.h"
 #include "serving/json.h"
 
@@ -75,7 +76,7 @@ class JsonDocument final : public Document {
 
   void Add(int channel, const Transcript& transcript) override {
     const std::string text = Quoted(transcript.text);
-    text_.AppendItem(" ", text.substr(1, text.size() - 2));
+    text_.AppendItem(SpaceBefore(transcript), text.substr(1, text.size() - 2));
     for (const Word& word : transcript.words) {
       words_.AppendItem(",", absl::StrCat("{", WordFields(word), ChannelField(channel), "}"));
     }

@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/spacing.h"
 #include "base/status_macros.h"
 #include "cli/json_document.h"
 #include "cli/subtitles.h"
@@ -53,7 +54,7 @@ class TextDocument final : public SequentialDocument {
   std::string Utterance(int channel, const Transcript& utterance) override {
     const bool first = !std::exchange(started_, true);
     line_each_ |= channel != 0;
-    if (!line_each_) return absl::StrCat(first ? prefix_ : " ", utterance.text);
+    if (!line_each_) return absl::StrCat(first ? prefix_ : SpaceBefore(utterance), utterance.text);
     const std::string label = channel == 0 ? "" : absl::StrCat("[", channel, "] ");
     return absl::StrCat(prefix_, label, utterance.text, "\n");
   }

@@ -118,6 +118,12 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
 
 absl::StatusOr<serving::ControlOptions> ControlOptionsOf(const ServeFlags& flags,
                                                          std::vector<serving::Backend> backends) {
+  const bool bare = flags.models.empty() && flags.repositories.empty() && flags.voices.empty();
+  if (bare && flags.engine.tunes_kaldi()) {
+    return WrongUse(
+        "--second-pass, --beam, --lattice-beam and --max-active are for a Kaldi model; name one "
+        "with --model");
+  }
   PARLEY_RETURN_IF_ERROR(AddBackends(flags, backends));
   serving::ControlOptions options{
       .repositories = {flags.repositories.begin(), flags.repositories.end()},
@@ -135,7 +141,7 @@ absl::StatusOr<serving::ControlOptions> ControlOptionsOf(const ServeFlags& flags
     PARLEY_ASSIGN_OR_RETURN(options.named.emplace_back(), FindNamedModel(flag));
   }
   for (const std::string& flag : flags.voices) PARLEY_RETURN_IF_ERROR(AddVoice(flag, options));
-  if (flags.models.empty() && flags.repositories.empty() && flags.voices.empty()) {
+  if (bare) {
     PARLEY_ASSIGN_OR_RETURN(options.named.emplace_back(), FindNamedModel(kDefaultSpeechModel));
   }
   return options;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -18,6 +19,11 @@ absl::StatusOr<std::unique_ptr<Recognizer>> LoadPasses(absl::StatusOr<speech::Mo
     return absl::InvalidArgumentError(
         absl::StrCat("the second pass, ", options.second_pass.string(),
                      ", is no Whisper model; name one whose config.json has that model_type"));
+  }
+  // Whisper must get no half word, so even a long utterance waits for a moment's silence.
+  if (kaldi.ok()) {
+    float& silence = kaldi->endpoints.rules.back().min_trailing_silence;
+    silence = std::max(silence, 0.1F);
   }
   PARLEY_ASSIGN_OR_RETURN(auto first, speech::LoadKaldi(std::move(kaldi), options));
   RecognizerOptions whisper = options;

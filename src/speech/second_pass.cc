@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/spacing.h"
 #include "base/status_macros.h"
 #include "speech/chunk_queue.h"
 
@@ -20,7 +21,8 @@ constexpr const char* kWhyNoLattices =
 constexpr size_t kMaxEarlierWords = 200;
 
 void AppendWords(const Transcript& part, Transcript& whole) {
-  absl::StrAppend(&whole.text, whole.text.empty() || part.text.empty() ? "" : " ", part.text);
+  absl::StrAppend(&whole.text, whole.text.empty() || part.text.empty() ? "" : SpaceBefore(part),
+                  part.text);
   whole.words.insert(whole.words.end(), part.words.begin(), part.words.end());
 }
 
@@ -39,8 +41,8 @@ class ResultList {
     had_endpoint_ |= utterance.endpoint;
     if (utterance.endpoint && !segments_) return;
 
-    Transcript& result = closed_.emplace_back(
-        std::exchange(open_, {.segment = open_.segment + 1, .start = utterance.end}));
+    Transcript& result = closed_.emplace_back(std::exchange(
+        open_, {.segment = open_.segment + 1, .start = utterance.end, .language = open_.language}));
     result.final = true;
     result.endpoint = utterance.endpoint;
     if (with_alternative_) result.alternatives.push_back({result.text, result.words});
@@ -56,7 +58,8 @@ class ResultList {
                                         .segment = open_.segment,
                                         .start = segments_ ? guess.start : open_.start,
                                         .end = guess.end,
-                                        .text = open_.text});
+                                        .text = open_.text,
+                                        .language = open_.language});
     if (partial == Partial::kWords) {
       const size_t earlier = std::min(open_.words.size(), kMaxEarlierWords);
       so_far.words.assign(open_.words.end() - earlier, open_.words.end());

@@ -38,7 +38,7 @@ bool Cutter::IsSpeech(float power) {
 int Cutter::PlaceToCut() const {
   // The wait before an utterance must not use up its window.
   const int64_t waited = (first_speech_ - open_.first_sample) / kFrameSamples;
-  if (pause_frames_ && speech_frames_ > 0 && waited >= 2 * kLeadFrames) {
+  if (pauses_.cut && speech_frames_ > 0 && waited >= 2 * kLeadFrames) {
     return static_cast<int>(waited) - kLeadFrames;
   }
   return QuietestFrame(open_.powers, {max_frames_ * 2 / 3, max_frames_ - kCutFrames / 2},
@@ -60,10 +60,10 @@ std::vector<Clip> Cutter::Add(std::span<const float> samples) {
       quiet_frames_ = 0;
       last_speech_ = open_.first_sample + std::ssize(open_.samples);
       if (speech_frames_++ == 0) first_speech_ = last_speech_;
-    } else if (pause_frames_ && quiet_frames_ < *pause_frames_ &&
-               ++quiet_frames_ == *pause_frames_ &&
+    } else if (quiet_frames_ < pauses_.frames && ++quiet_frames_ == pauses_.frames &&
                std::exchange(speech_frames_, 0) >= kMinSpeechFrames) {
-      clips.push_back(Cut(std::ssize(open_.powers)));
+      paused_ = true;
+      if (pauses_.cut) clips.push_back(Cut(std::ssize(open_.powers)));
     }
   }
   return clips;

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 #include <deque>
-#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "speech/whisper/loudness.h"
@@ -20,14 +20,18 @@ struct Clip {
   std::vector<float> powers;  // of each frame, also of a last one that is not whole
 };
 
+struct Pauses {
+  int frames = 60;
+  bool cut = false;
+};
+
 // Cuts a stream at 16 kHz into clips, at places that do not depend on how it arrives.
 class Cutter {
  public:
-  // A clip that would grow past `max_frames` ends at the quietest place of its last third. With
-  // `pause_frames`, one also ends at such a pause after speech, and a full one just before its
+  // A clip that would grow past `max_frames` ends at the quietest place of its last third. If it
+  // cuts at pauses, one also ends at each pause after speech, and a full one just before its
   // speech.
-  Cutter(int max_frames, std::optional<int> pause_frames)
-      : max_frames_(max_frames), pause_frames_(pause_frames) {}
+  Cutter(int max_frames, Pauses pauses) : max_frames_(max_frames), pauses_(pauses) {}
 
   // Returns the clips that these samples end.
   std::vector<Clip> Add(std::span<const float> samples);
@@ -37,6 +41,8 @@ class Cutter {
   const Clip& open_clip() const { return open_; }
   // Whether anything like speech has come since this sample of the stream.
   bool SpokeSince(int64_t sample) const { return last_speech_ > sample; }
+  // Whether speech has paused since the last call.
+  bool TakePause() { return std::exchange(paused_, false); }
 
  private:
   bool IsSpeech(float power);
@@ -44,7 +50,7 @@ class Cutter {
   Clip Cut(int frames);
 
   const int max_frames_;
-  const std::optional<int> pause_frames_;
+  const Pauses pauses_;
   PowerMeter meter_;
   Clip open_;
 
@@ -54,6 +60,7 @@ class Cutter {
   int quiet_frames_ = 0;      // since the last speech
   int64_t first_speech_ = 0;  // since the last pause
   int64_t last_speech_ = 0;
+  bool paused_ = false;
 };
 
 }  // namespace parley::speech::whisper

@@ -7,11 +7,10 @@ namespace parley::speech::whisper {
 namespace {
 
 void Append(std::span<const Word> words, Transcript& transcript) {
-  for (Word word : words) {
-    if (transcript.text.empty()) word.attached = false;
+  for (const Word& word : words) {
     if (!transcript.text.empty() && !word.attached) transcript.text += ' ';
     transcript.text += word.text;
-    transcript.words.push_back(std::move(word));
+    transcript.words.push_back(word);
   }
 }
 

@@ -34,7 +34,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
       : scheduler_(std::move(scheduler)),
         setup_(std::move(setup)),
         resampler_(std::move(resampler)),
-        cutter_(scheduler_->model().window_frames(), setup_.pause_frames),
+        cutter_(scheduler_->model().window_frames(), setup_.pauses),
         results_(setup_.utterance, setup_.with_alternative),
         language_(setup_.instructions.language) {}
 
@@ -197,7 +197,9 @@ class Driver : public std::enable_shared_from_this<Driver> {
     if (partial != Partial::kNone && setup_.work_class != WorkClass::kFiles) GuessIfThereIsRoom();
     const double seconds = static_cast<double>(samples_seen_) / setup_.sample_rate;
     std::vector<Transcript> results = results_.Take(partial, seconds);
+    const bool paused = cutter_.TakePause() && setup_.utterance == Utterance::kStream;
     for (Transcript& result : results) {
+      if (!result.final) result.endpoint = paused;
       // Resampling may round the length up.
       for (Word& word : result.words) {
         word.start = std::min(word.start, seconds);

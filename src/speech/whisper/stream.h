@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "media/resampler.h"
 #include "parley/recognizer.h"
@@ -19,7 +18,7 @@ struct StreamSetup {
   WorkClass work_class = WorkClass::kLiveAudio;
   Instructions instructions;
   Utterance utterance = Utterance::kStream;
-  std::optional<int> pause_frames;  // that end a window
+  Pauses pauses;
   bool with_alternative = false;
 };
 

@@ -18,7 +18,6 @@ namespace {
 
 using whisper::Utterance;
 
-constexpr int kDefaultPauseMs = 600;
 // Each endpoint costs a whole window, and a shorter silence lies within words.
 constexpr int kShortestPauseMs = 100;
 
@@ -56,9 +55,10 @@ class WhisperRecognizer final : public Recognizer {
     if (options.segments &&
         (options.work_class != WorkClass::kFiles || options.endpoint_silence_ms)) {
       setup.utterance = Utterance::kWindow;
-      setup.pause_frames =
-          std::max(options.endpoint_silence_ms.value_or(kDefaultPauseMs), kShortestPauseMs) *
-          whisper::kFramesInSecond / 1000;
+      setup.pauses.cut = true;
+    }
+    if (const std::optional<int> silence = options.endpoint_silence_ms) {
+      setup.pauses.frames = std::max(*silence, kShortestPauseMs) * whisper::kFramesInSecond / 1000;
     }
     PARLEY_ASSIGN_OR_RETURN(media::Resampler resampler,
                             media::Resampler::Create(setup.sample_rate, info_.sample_rate));

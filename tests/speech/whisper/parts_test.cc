@@ -54,7 +54,7 @@ TEST(WhisperCutter, LosesNoSampleHoweverTheyArrive) {
     const auto length = [&] { return random.Real(0.1, 3); };
     const Floats samples = Bursts(random, {length(), length(), length(), length(), length()});
     const auto cut = [&](int most) {
-      Cutter cutter(250, seed % 2 == 0 ? std::optional(30) : std::nullopt);
+      Cutter cutter(250, {30, seed % 2 == 0});
       std::vector<Clip> clips;
       for (std::span rest(samples); !rest.empty();) {
         const size_t count = std::min<size_t>(random.Int(1, most), rest.size());
@@ -79,14 +79,15 @@ TEST(WhisperCutter, LosesNoSampleHoweverTheyArrive) {
 
 TEST(WhisperCutter, CutsAFullWindowInAPause) {
   test::Random random(1);
-  const auto clips = Cutter(3000, std::nullopt).Add(Bursts(random, {8, 2, 14, 0.5, 10}));
+  const auto clips = Cutter(3000, {}).Add(Bursts(random, {8, 2, 14, 0.5, 10}));
   ASSERT_EQ(clips.size(), 1);
   EXPECT_NEAR(clips[0].end(), 24.25, 0.25);
 }
 
 TEST(WhisperCutter, KeepsAnUtteranceWholeAfterALongWait) {
   test::Random random(1);
-  const auto clips = Cutter(3000, 60).Add(Bursts(random, {0, 23, 2, 0.3, 2, 0.4, 2.5, 0.3, 1, 1}));
+  const auto clips =
+      Cutter(3000, {.cut = true}).Add(Bursts(random, {0, 23, 2, 0.3, 2, 0.4, 2.5, 0.3, 1, 1}));
   ASSERT_EQ(clips.size(), 2);
   EXPECT_NEAR(clips[1].start(), 22.5, 0.1);
   EXPECT_NEAR(clips[1].end(), 32.15, 0.15);
@@ -165,7 +166,7 @@ class WhisperWindow : public testing::Test {
   // Sound from 0 to 2 s and from 5 to 7 s.
   static Window Make() {
     test::Random random(1);
-    Cutter cutter(3000, std::nullopt);
+    Cutter cutter(3000, {});
     cutter.Add(Bursts(random, {2, 3, 2, 0.5}));
     return Window(cutter.Flush());
   }

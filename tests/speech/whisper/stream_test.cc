@@ -66,8 +66,8 @@ TEST_F(WhisperStream, TimesALongRecordingFromItsStart) {
       if (word.text == "train") trains.push_back(word.start);
     }
   }
-  EXPECT_THAT(trains,
-              ElementsAre(testing::DoubleNear(25.45, 0.1), testing::DoubleNear(65.45 + length, 0.1)));
+  EXPECT_THAT(trains, ElementsAre(testing::DoubleNear(25.45, 0.1),
+                                  testing::DoubleNear(65.45 + length, 0.1)));
   EXPECT_EQ(Dump(engine_.Stream(samples, options, 1237)), Dump(results));
 }
 
@@ -129,6 +129,16 @@ TEST_F(WhisperStream, ClosesALiveUtteranceAtAPause) {
   EXPECT_THAT(Text(last), HasSubstr("your ticket"));
   EXPECT_EQ(last.at(0).segment, 1);
   EXPECT_GE(last.at(0).words.at(0).start, 4.1);
+}
+
+TEST_F(WhisperStream, MarksAnEndpointWithoutSegments) {
+  const auto stream = engine_.Open({.work_class = WorkClass::kFiles, .endpoint_silence_ms = 900});
+  const auto ends = [&](const Floats& samples) {
+    return engine_.Push(*stream, {.samples = samples, .partial = Partial::kText}).at(0).endpoint;
+  };
+  EXPECT_FALSE(ends(Join({Sample(), Silence(0.5)})));
+  EXPECT_TRUE(ends(Silence(0.5)));
+  EXPECT_FALSE(ends(Silence(2)));
 }
 
 TEST_F(WhisperStream, RefusesWhatItCannotDo) {

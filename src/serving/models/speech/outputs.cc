@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/spacing.h"
 #include "serving/json.h"
 
 namespace parley::serving {
@@ -27,7 +28,8 @@ int64_t Ticks(double seconds, int per_second) {
 std::string JoinedText(Transcripts transcripts) {
   std::string text;
   for (const Transcript& transcript : transcripts) {
-    if (!transcript.text.empty()) absl::StrAppend(&text, text.empty() ? "" : " ", transcript.text);
+    if (transcript.text.empty()) continue;
+    absl::StrAppend(&text, text.empty() ? "" : SpaceBefore(transcript), transcript.text);
   }
   return text;
 }
