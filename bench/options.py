@@ -5,6 +5,7 @@ import math
 import os
 import platform
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 
@@ -26,3 +27,13 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
     return int(text)
+
+
+def add_paths(
+    parser: argparse.ArgumentParser, paths: Sequence[tuple[str, Path | str | None, str]]
+) -> None:
+    """Each is a flag, its default and its meaning. One is --json, which --report reads."""
+    add = parser.add_argument
+    add("--report", action="store_true", help="run nothing; print the results that --json holds")
+    for flag, default, meaning in paths:
+        add(flag, type=Path, default=default, metavar="PATH", help=f"{meaning} (%(default)s)")

@@ -1,7 +1,9 @@
 """The JSON file that keeps the latest result of each part of a benchmark."""
 
 import json
-from collections.abc import Sequence
+import sys
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,14 +34,26 @@ class ResultFile:
         print(*dict.fromkeys(part["machine"] for part in parts), sep="\n\n")
         print("", *(part["markdown"] for part in parts), sep="\n\n")
 
-    def publish(self, name: str, findings: Findings | Section, machine: str) -> bool:
-        """Prints and stores a part's results. Returns whether all of it ran."""
-        markdown = findings.to_markdown()
-        print(f"\n{markdown}", flush=True)
-        self.store(name, findings.to_json() | {"machine": machine, "markdown": markdown})
-        return not findings.failures
+    def run(
+        self, names: Sequence[str], measure: Callable[[str], Findings | Section], machine: str
+    ) -> bool:
+        """Measures, prints and stores each part. Returns whether all of them ran in full."""
+        complete = True
+        for name in names:
+            start = time.monotonic()
+            try:
+                findings = measure(name)
+            except (BenchError, tools.ToolError) as error:
+                findings = Findings(name, [], {}, {"This part": str(error)})
+            markdown = findings.to_markdown()
+            print(f"\n{markdown}", flush=True)
+            print(f"({name} took {time.monotonic() - start:.0f} s)", file=sys.stderr)
+            self._store(name, findings.to_json() | {"machine": machine, "markdown": markdown})
+            complete &= not findings.failures
+        print(f"Wrote {self.path}", file=sys.stderr)
+        return complete
 
-    def store(self, name: str, result: dict[str, object]) -> None:
+    def _store(self, name: str, result: dict[str, object]) -> None:
         parts = self._read() | {name: result}
         ordered = {name: parts[name] for name in self.order if name in parts}
         document = {"version": self.version, "parts": ordered}

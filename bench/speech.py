@@ -13,7 +13,7 @@ from pathlib import Path
 from bench import blas, boost, corpus, derived_models, live, memory, stages
 from bench.engines import Engine, Kaldi
 from bench.measurement import measure_engine
-from bench.options import above_zero, describe_machine, positive
+from bench.options import above_zero, add_paths, describe_machine, positive
 from bench.process import BenchError
 from bench.report import Findings, Section, Target
 from bench.results import ResultFile
@@ -136,16 +136,12 @@ def run(arguments: argparse.Namespace) -> bool:
     settings = _settings(arguments)
     machine = f"{describe_machine()}; Vosk {metadata.version('vosk')}; one thread for each engine."
     print(machine, flush=True)
-    complete = True
-    for name in arguments.parts:
+
+    def measure(name: str) -> Findings | Section:
         with tempfile.TemporaryDirectory(prefix="parley-bench-") as scratch:
-            try:
-                section = PARTS[name](settings, Path(scratch))
-            except (BenchError, tools.ToolError) as error:
-                section = Findings(name, [], {}, {"This part": str(error)})
-        complete &= file.publish(name, section, machine)
-    print(f"Wrote {arguments.json}", file=sys.stderr)
-    return complete
+            return PARTS[name](settings, Path(scratch))
+
+    return file.run(arguments.parts, measure, machine)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -158,13 +154,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--blas-kernel", choices=blas.kernels(), help="for the peers (default: the fastest)")
     add("--live-seconds", type=above_zero, default=25, metavar="S", help="each run of live streams")
     add("--long-hours", type=above_zero, default=10, metavar="H", help="the longest file")
-    add("--report", action="store_true", help="run nothing; print the results that --json holds")
-    for flag, default, meaning in [
-        ("--plot", ROOT / "build/bench/live-latency.svg", "the file that receives the plot"),
-        ("--json", ROOT / "build/bench/speech.json", "the file that receives the results"),
-        ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
-        ("--model", env("PARLEY_TEST_MODEL"), "the folder of the small English model"),
-        ("--data", env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings"),
-        ("--cache", derived_models.default_cache(), "where derived models are kept"),
-    ]:
-        add(flag, type=Path, default=default, metavar="PATH", help=f"{meaning} (%(default)s)")
+    add_paths(
+        parser,
+        [
+            ("--plot", ROOT / "build/bench/live-latency.svg", "the file that receives the plot"),
+            ("--json", ROOT / "build/bench/speech.json", "the file that receives the results"),
+            ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
+            ("--model", env("PARLEY_TEST_MODEL"), "the folder of the small English model"),
+            ("--data", env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings"),
+            ("--cache", derived_models.default_cache(), "where derived models are kept"),
+        ],
+    )

@@ -2,17 +2,14 @@
 
 import argparse
 import os
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 from bench import derived_models, results
 from bench.llm import media, own_speed, quality, speed
 from bench.llm.workers import ROOT, Setup
-from bench.options import describe_machine, positive
+from bench.options import add_paths, describe_machine, positive
 from bench.process import BenchError, warm
-from bench.report import Findings
 
 JSON_VERSION = 1
 PARTS = {
@@ -62,23 +59,13 @@ def run(arguments: argparse.Namespace) -> bool:
     if arguments.report:
         file.print(arguments.parts)
         return True
-    complete = True
     with tempfile.TemporaryDirectory(prefix="parley-bench-") as scratch:
         setup = _setup(arguments, Path(scratch))
         peer = f"; {setup.describe_peer()}" if setup.peer_python else ""
         machine = f"{describe_machine()}{peer}."
         print(machine, flush=True)
         warm(setup.model)
-        for name in arguments.parts:
-            start = time.monotonic()
-            try:
-                findings = PARTS[name](setup)
-            except BenchError as error:
-                findings = Findings(name, [], {}, {"This part": str(error)})
-            complete &= file.publish(name, findings, machine)
-            print(f"({name} took {time.monotonic() - start:.0f} s)", file=sys.stderr)
-    print(f"Wrote {arguments.json}", file=sys.stderr)
-    return complete
+        return file.run(arguments.parts, lambda name: PARTS[name](setup), machine)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -88,16 +75,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threads", nargs="+", type=positive, metavar="N", help="default: 1, and all cores")
     add("--repeats", type=positive, default=3, metavar="N", help="report the median of N runs")
     add("--perplexity-tokens", type=positive, default=3072, metavar="N")
-    add("--report", action="store_true", help="run nothing; print the results that --json holds")
-    for flag, default, meaning in [
-        ("--json", ROOT / "build/bench/llm.json", "the file that receives the results"),
-        ("--model", env("PARLEY_TEST_LLM"), "the folder of a Llama checkpoint"),
-        ("--large-model", env("PARLEY_TEST_LLM_LARGE"), "the one that it drafts for"),
-        ("--media-model", env("PARLEY_TEST_VLM"), "a checkpoint that takes images or audio"),
-        ("--media", ROOT / "tests/media/images/large.jpg", "an image or a clip for it"),
-        ("--text", None, "UTF-8 text for the perplexity, instead of Python's reference"),
-        ("--programs", ROOT / "build/bin", "the folder of llm_driver and machine_limits"),
-        ("--peer-python", env("PARLEY_LLAMA_PYTHON"), "a Python that has llama-cpp-python"),
-        ("--cache", derived_models.default_cache() / "gguf", "where llama.cpp's files are kept"),
-    ]:
-        add(flag, type=Path, default=default, metavar="PATH", help=f"{meaning} (%(default)s)")
+    add_paths(
+        parser,
+        [
+            ("--json", ROOT / "build/bench/llm.json", "the file that receives the results"),
+            ("--model", env("PARLEY_TEST_LLM"), "the folder of a Llama checkpoint"),
+            ("--large-model", env("PARLEY_TEST_LLM_LARGE"), "the one that it drafts for"),
+            ("--media-model", env("PARLEY_TEST_VLM"), "a checkpoint that takes images or audio"),
+            ("--media", ROOT / "tests/media/images/large.jpg", "an image or a clip for it"),
+            ("--text", None, "UTF-8 text for the perplexity, instead of Python's reference"),
+            ("--programs", ROOT / "build/bin", "the folder of llm_driver and machine_limits"),
+            ("--peer-python", env("PARLEY_LLAMA_PYTHON"), "a Python that has llama-cpp-python"),
+            (
+                "--cache",
+                derived_models.default_cache() / "gguf",
+                "where llama.cpp's files are kept",
+            ),
+        ],
+    )

@@ -2,14 +2,13 @@
 
 import argparse
 import os
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from bench import corpus
 from bench.corpus import Clip
-from bench.options import above_zero, describe_machine, positive
+from bench.options import above_zero, add_paths, describe_machine, positive
 from bench.process import BenchError, two_cores, warm
 from bench.report import Findings
 from bench.results import ResultFile
@@ -48,17 +47,11 @@ def run(arguments: argparse.Namespace) -> bool:
     machine = f"{describe_machine()}; {arguments.model.name} and {arguments.llm.name}."
     print(machine, flush=True)
     warm(arguments.model, arguments.llm)
-    complete = True
     with tempfile.TemporaryDirectory(prefix="parley-bench-") as scratch:
         clips = corpus.prepare(arguments.data / "librispeech", Path(scratch), None)
-        for name in arguments.parts:
-            try:
-                findings = _measure(name, arguments, clips, Path(scratch))
-            except BenchError as error:
-                findings = Findings(name, [], {}, {"This part": str(error)})
-            complete &= file.publish(name, findings, machine)
-    print(f"Wrote {arguments.json}", file=sys.stderr)
-    return complete
+        return file.run(
+            arguments.parts, lambda name: _measure(name, arguments, clips, Path(scratch)), machine
+        )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,12 +60,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     add("--turns", type=positive, default=8, metavar="N", help="default: %(default)s")
     add("--live-seconds", type=above_zero, default=6, metavar="S", help="default: %(default)s")
-    add("--report", action="store_true", help="run nothing; print the results that --json holds")
-    for flag, default, meaning in [
-        ("--json", ROOT / "build/bench/voice.json", "the file that receives the results"),
-        ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
-        ("--data", env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings"),
-        ("--model", env("PARLEY_TEST_MODEL"), "the speech model"),
-        ("--llm", env("PARLEY_TEST_LLM"), "the language model"),
-    ]:
-        add(flag, type=Path, default=default, metavar="PATH", help=f"{meaning} (%(default)s)")
+    add_paths(
+        parser,
+        [
+            ("--json", ROOT / "build/bench/voice.json", "the file that receives the results"),
+            ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
+            ("--data", env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings"),
+            ("--model", env("PARLEY_TEST_MODEL"), "the speech model"),
+            ("--llm", env("PARLEY_TEST_LLM"), "the language model"),
+        ],
+    )

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import sys
 import tempfile
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,7 +11,7 @@ import soundfile
 
 from bench import corpus
 from bench.corpus import Clip
-from bench.options import describe_machine, positive
+from bench.options import add_paths, describe_machine, positive
 from bench.process import BenchError, warm
 from bench.report import Findings
 from bench.results import ResultFile
@@ -106,20 +105,12 @@ def run(arguments: argparse.Namespace) -> bool:
     if arguments.report:
         file.print(arguments.parts or PARTS)
         return True
-    complete = True
     with tempfile.TemporaryDirectory(prefix="parley-bench-") as scratch:
         setup = _setup(arguments, Path(scratch))
         machine = f"{describe_machine()}; {setup.describe_peer()}, in int8."
         print(machine, flush=True)
         benchmark = Benchmark(arguments, setup)
-        for name in arguments.parts or ("files", "joined"):
-            try:
-                findings = benchmark.measure(name)
-            except BenchError as error:
-                findings = Findings(name, [], {}, {"This part": str(error)})
-            complete &= file.publish(name, findings, machine)
-    print(f"Wrote {arguments.json}", file=sys.stderr)
-    return complete
+        return file.run(arguments.parts or ("files", "joined"), benchmark.measure, machine)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -135,11 +126,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threads", type=positive, metavar="N", help="default: all cores")
     add("--first", type=positive, metavar="N", help="use only the first N utterances")
     add("--repeats", type=positive, default=1, metavar="N", help="report the median of N passes")
-    add("--report", action="store_true", help="run nothing; print the results that --json holds")
-    for flag, default, meaning in [
-        ("--json", ROOT / "build/bench/whisper.json", "the file that receives the results"),
-        ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
-        ("--data", env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings"),
-        ("--peer-python", env("PARLEY_WHISPER_PYTHON"), "a Python that has faster-whisper"),
-    ]:
-        add(flag, type=Path, default=default, metavar="PATH", help=f"{meaning} (%(default)s)")
+    add_paths(
+        parser,
+        [
+            ("--json", ROOT / "build/bench/whisper.json", "the file that receives the results"),
+            ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
+            ("--data", env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings"),
+            ("--peer-python", env("PARLEY_WHISPER_PYTHON"), "a Python that has faster-whisper"),
+        ],
+    )

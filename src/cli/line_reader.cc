@@ -75,7 +75,7 @@ class LineReader::Editor {
       if (signalled) return absl::CancelledError();
       return std::string();
     }
-    const std::string line = text;
+    std::string line = text;
     if (HistEvent event; line.size() > 1) {
       history(history_, &event, H_ENTER, line.substr(0, line.find('\n')).c_str());
     }
