@@ -1,7 +1,6 @@
 #include "cli/subtitles.h"
 
 #include <unicode/uchar.h>
-#include <unicode/utf8.h>
 
 #include <algorithm>
 #include <cmath>
@@ -12,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "cli/characters.h"
 
 namespace parley::cli {
 namespace {
@@ -40,12 +40,10 @@ std::string Join(std::string_view label, Words words) {
 }
 
 std::vector<UChar32> Characters(std::string_view utf8) {
-  const auto* bytes = reinterpret_cast<const uint8_t*>(utf8.data());
   std::vector<UChar32> characters;
   for (size_t at = 0; at < utf8.size();) {
-    UChar32 c = 0;
-    U8_NEXT_OR_FFFD(bytes, at, utf8.size(), c);
-    characters.push_back(c);
+    const UChar32 c = NextCharacter(utf8, at);
+    characters.push_back(c < 0 ? U'\uFFFD' : c);
   }
   return characters;
 }

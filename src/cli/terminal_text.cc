@@ -1,18 +1,15 @@
 #include "cli/terminal_text.h"
 
-#include <unicode/utf8.h>
-
 #include "absl/strings/str_format.h"
+#include "cli/characters.h"
 
 namespace parley::cli {
 
 std::string TerminalText(std::string_view text) {
-  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
   std::string safe;
   for (size_t at = 0; at < text.size();) {
     const size_t start = at;
-    UChar32 c = 0;
-    U8_NEXT(bytes, at, text.size(), c);
+    const UChar32 c = NextCharacter(text, at);
     const bool control = (c < ' ' && c != '\n' && c != '\t') || (c >= 0x7F && c <= 0x9F);
     const bool reorders = (c >= 0x202A && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);
     if (c < 0) {

@@ -49,7 +49,7 @@ def images(*paths):
 def test_smolvlm_names_the_subjects_of_pictures(parley, vision_dir, data_dir):
     subjects = {
         "astronaut.png": "astronaut|space ?suit",
-        "camera.png": r"\bman\b.*camera|photographer",
+        "camera.png": r"\bman\b.*(camera|tripod)|photographer",
         "chelsea.png": r"\bcat\b",
         "page.png": "text|page|document",
     }

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <unicode/utf8.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace parley::cli {
+
+// Moves `at` past it. Negative for bytes that are not UTF-8.
+inline UChar32 NextCharacter(std::string_view text, size_t& at) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+  UChar32 character = 0;
+  U8_NEXT(bytes, at, text.size(), character);  // NOLINT(bugprone-inc-dec-in-conditions): ICU's own
+  return character;
+}
+
+}  // namespace parley::cli
