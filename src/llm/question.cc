@@ -83,12 +83,12 @@ class Preparation : public std::enable_shared_from_this<Preparation> {
     using Result = MediaService::Result;
     service().Encode(conversation_.media()[missing - encoded_.begin()],
                      scope_->control->halt_flag(),
-                     Timed<Result>([this, missing](const absl::StatusOr<Result>& result) {
+                     Timed<Result>([this, missing](absl::StatusOr<Result> result) {
                        const CallControl& control = *scope_->control;
                        const bool interrupted = control.halted() && !control.cancelled();
                        if (interrupted) return End(std::move(conversation_));
                        if (!result.ok()) return End(result.status());
-                       *missing = result->encoded;
+                       *missing = std::move(result->encoded);
                        if (!result->cached) ++scope_->encoded_media;
                        EncodeNext();
                      }));

@@ -1,10 +1,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <random>
-
 #include "cli/terminal_text.h"
 #include "cli/token_meter.h"
+#include "support/random.h"
 
 namespace parley::cli {
 namespace {
@@ -19,12 +18,12 @@ TEST(TerminalText, SpellsOutWhatCouldDriveATerminal) {
 }
 
 TEST(TerminalText, LeavesNothingToEscapeHoweverTheBytesAreSplit) {
-  std::mt19937 random(1);
+  test::Random random(1);
   for (int round = 0; round < 2000; ++round) {
     std::string shown;
     for (int piece = 0; piece < 4; ++piece) {
-      std::string bytes(random() % 4, '\0');
-      for (char& byte : bytes) byte = "\xc2\x9b\x1b\xe2\x80\xae\r-"[random() % 8];
+      std::string bytes(random.Int(0, 3), '\0');
+      for (char& byte : bytes) byte = "\xc2\x9b\x1b\xe2\x80\xae\r-"[random.Int(0, 7)];
       shown += TerminalText(bytes);
     }
     for (const char* control : {"\x1b", "\r", "\xc2\x9b", "\xc2\x80"}) {

@@ -117,6 +117,7 @@ TEST_F(LlmModelTest, PutsMediaAtTheirMarkersOrFirst) {
     request.inputs[0] = Strings("text_input", {text});
     h.Send(request);
     std::vector<std::string> parts;
+    parts.reserve(generation.content.parts.size());
     for (const Part& part : generation.content.parts) parts.push_back(part.bytes);
     End();
     return parts;

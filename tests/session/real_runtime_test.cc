@@ -108,6 +108,7 @@ TEST_P(TinyModel, RandomStepsMatchRecomputingFromScratch) {
     }
     std::vector<Call> calls(twins.size());
     std::vector<std::function<void()>> effects;
+    effects.reserve(twins.size());
     for (size_t i = 0; i < twins.size(); ++i)
       effects.push_back(StartRandomCall(twins[i], calls[i]));
     for (int i = random_.Int(0, 60); i > 0; --i) executor.RunOne();

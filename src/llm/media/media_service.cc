@@ -69,6 +69,7 @@ Steps Digest(const std::string& owner, const Part& part, std::string& digest) {
 
 // A task whose `steps` fill in a value, or a status that then gets the medium's name.
 template <typename T, typename MakeSteps>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): `cancelled` is moved.
 transformer::StepsTask TaskOf(std::string name, T value, MediaService::Flag cancelled,
                               MakeSteps steps, MediaService::Done<T> done) {
   const auto state = std::make_shared<std::pair<T, absl::Status>>(std::move(value), absl::Status());

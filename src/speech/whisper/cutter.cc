@@ -60,8 +60,10 @@ std::vector<Clip> Cutter::Add(std::span<const float> samples) {
       quiet_frames_ = 0;
       last_speech_ = open_.first_sample + std::ssize(open_.samples);
       if (speech_frames_++ == 0) first_speech_ = last_speech_;
-    } else if (quiet_frames_ < pauses_.frames && ++quiet_frames_ == pauses_.frames &&
-               std::exchange(speech_frames_, 0) >= kMinSpeechFrames) {
+    } else if (quiet_frames_ < pauses_.frames) {
+      ++quiet_frames_;
+      if (quiet_frames_ < pauses_.frames || std::exchange(speech_frames_, 0) < kMinSpeechFrames)
+        continue;
       paused_ = true;
       if (pauses_.cut) clips.push_back(Cut(std::ssize(open_.powers)));
     }

@@ -76,6 +76,7 @@ void Search::Listen(std::span<float> logits) {
   result_.language = instructions_.language.value_or(0);
   if (!instructions_.language) {
     std::vector<float> scores;
+    scores.reserve(tokens_.languages.size());
     for (const Language& language : tokens_.languages) scores.push_back(logits[language.token]);
     result_.language = std::ranges::max_element(scores) - scores.begin();
     result_.language_probability = std::exp(scores[result_.language] - LogSum(scores));

@@ -59,7 +59,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
   void Post() {
     scheduler_->executor().Post(setup_.work_class, [self = shared_from_this()] {
       const int wakes = self->wakes_;
-      if (self->Step() || (self->wakes_ -= wakes) > 0) self->Post();
+      if (self->Step() || self->wakes_.fetch_sub(wakes) > wakes) self->Post();
     });
   }
 

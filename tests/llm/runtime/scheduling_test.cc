@@ -155,7 +155,7 @@ TEST(Scheduling, LiveAudioRunsBetweenLayers) {
 }
 
 // Submits a job for each length up to `end`, each once the one before is done.
-void Decode(Rig& rig, Tokens tokens, size_t end, uint64_t ticket, int rank = 0) {
+void Decode(Rig& rig, const Tokens& tokens, size_t end, uint64_t ticket, int rank = 0) {
   rig.Submit({.tokens = tokens,
               .outputs = 1,
               .ticket = ticket,

@@ -12,7 +12,7 @@ namespace parley::llm {
 Architecture Llama(const ModelConfig& config);
 Architecture Qwen2(const ModelConfig& config);
 Architecture Qwen3(const ModelConfig& config);
-Architecture Gemma3(const ModelConfig& config);
+Architecture Gemma3(const ModelConfig& whole);
 // The text parts of models whose encoders are in llm/media.
 Architecture SmolVlmDecoder(const ModelConfig& whole);
 Architecture Qwen2AudioDecoder(const ModelConfig& whole);
