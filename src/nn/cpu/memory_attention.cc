@@ -116,7 +116,7 @@ class Attender {
 
   void Multiply(const TiledMatrix& layout, const std::byte* data, int rows) const {
     // A lone band is a decoder's, which finds nothing in the cache.
-    const bool streams = part_.rows <= kBandRows;
+    const bool streams = part_.rows <= kBandRows && Kernel::StreamsAhead();
     const int groups = layout.groups();
     WithCount<kBandRows>(rows, [&](auto count) HWY_ATTR {
       const auto multiply =

@@ -111,12 +111,13 @@ void RunTile(const ProjectionTask& task, int tile, const typename Kernel::Input*
   const std::byte* weights = task.weights.data + tile * bytes;
   Prefetch ahead{.next = weights + bytes,
                  .lines = (static_cast<int>(Kernel::kBlockBytes / kLineBytes) + bands - 1) / bands};
+  if (bands == 1) ahead.lines = 0;
   const auto finish = kFinishers[static_cast<int>(task.op.finish)];
   HWY_ALIGN std::array<float, kBandRows * kTileOutputs> sums;  // NOLINT(*-member-init)
   for (int row = 0; row < task.in.rows; row += kBandRows, inputs += kBandRows * groups) {
     const int rows = std::min(kBandRows, task.in.rows - row);
     WithCount<kBandRows>(rows, [&](auto count) HWY_ATTR {
-      if (bands == 1) {
+      if (bands == 1 && Kernel::StreamsAhead()) {
         MultiplyBand<Kernel, count, true>(weights, inputs, groups, ahead, sums.data());
       } else {
         MultiplyBand<Kernel, count, false>(weights, inputs, groups, ahead, sums.data());

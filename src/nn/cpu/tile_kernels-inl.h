@@ -104,13 +104,18 @@ struct NarrowDot {
     asm("" : "+v"(sum.raw));
 #endif
   }
-  static HWY_INLINE IntVector Total(IntVector sum) {
-    return hn::WidenMulPairwiseAdd(Ints(), hn::BitCast(Shorts(), sum), hn::Set(Shorts(), 1));
+  static HWY_INLINE IntVector Total(const IntVector* chains) {
+    const auto ones = hn::Set(Shorts(), 1);
+    return hn::Add(hn::WidenMulPairwiseAdd(Ints(), hn::BitCast(Shorts(), chains[0]), ones),
+                   hn::WidenMulPairwiseAdd(Ints(), hn::BitCast(Shorts(), chains[1]), ones));
   }
 };
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 inline constexpr bool kMayHaveVnni = true;
+
+// Before AVX-512, AMD's own prefetcher reads a dense stream a third faster when it gets no help.
+inline bool PrefetchesBestAlone() { return kLanes == 8 && __builtin_cpu_is("amd"); }
 
 inline bool HasVnni() {
   return kLanes == 16 ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni");
@@ -135,7 +140,7 @@ struct VnniDot {
                                    hn::LoadU(hn::Full256<int8_t>(), levels)));
     offsets[0] = -hn::ReduceSum(d, sums);
   }
-  static HWY_INLINE IntVector Total(IntVector sum) { return sum; }
+  static HWY_INLINE IntVector Total(const IntVector* chains) { return chains[0]; }
   static HWY_INLINE void Add(ByteVector weights, IntVector inputs, IntVector& sum) {
 #if HWY_TARGET == HWY_AVX2
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(weights.raw), "x"(inputs.raw));
@@ -146,6 +151,7 @@ struct VnniDot {
 };
 #else
 inline constexpr bool kMayHaveVnni = false;
+inline bool PrefetchesBestAlone() { return false; }
 inline bool HasVnni() { return false; }
 using VnniDot = NarrowDot;
 #endif
@@ -166,6 +172,8 @@ struct QuantizedKernel {
     std::array<int32_t, Dot::kChains> offsets;  // undo the 128 that each weight carries
   };
   using Input = std::array<Run, kGroup / kRun>;
+
+  static bool StreamsAhead() { return kFormat != TileFormat::kInt8 || !PrefetchesBestAlone(); }
 
   // Each stage is a long chain of instructions, so the runs take them side by side.
   static HWY_INLINE void Prepare(const float* values, Input& input) {
@@ -218,20 +226,22 @@ struct QuantizedKernel {
     for (int run = 0; run < kGroup / kRun; ++run) AddRun<kStreams>(block, first, in, run, totals);
   }
 
-  // Adds to `dots`, unless it is the run's first chain.
   template <bool kStreams, int kRows, int kVectors>
-  static HWY_INLINE void AddChain(const std::byte* block, int first, const Input* in, int run,
-                                  int chain, IntVector (&dots)[kRows][kVectors]) {
-    IntVector sums[kRows][kVectors];
+  static HWY_INLINE void AddRun(const std::byte* block, int first, const Input* in, int run,
+                                Vector (&totals)[kRows][kVectors]) {
+    const Floats d;
+    const std::byte* levels = block + run * kRun / 4 / kQuadsInByte * kQuadBytes;
+    IntVector sums[kRows][kVectors][Dot::kChains];
 #pragma GCC unroll 16
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      sums[i / kVectors][i % kVectors] = hn::Set(Ints(), in[i / kVectors][run].offsets[chain]);
-    }
-#pragma GCC unroll 16
-    for (int step = 0; step < kRun / 4; step += Dot::kChains) {
-      const int quad = step + chain;
-      const std::byte* line = block + (run * kRun / 4 + quad) / kQuadsInByte * kQuadBytes;
-      if (kStreams && quad % kQuadsInByte == 0) StreamAhead(line, 2);
+    for (int step = 0; step < kRun / 4; ++step) {
+      // Few rows need their weights in the order of memory, and many need one chain's registers.
+      constexpr int kLinks = kRun / 4 / Dot::kChains;
+      const int quad = kRows < 3 ? step : step % kLinks * Dot::kChains + step / kLinks;
+      const int chain = quad % Dot::kChains;
+      const std::byte* line = levels + quad / kQuadsInByte * kQuadBytes;
+      if (kStreams && step % kQuadsInByte == 0) {
+        StreamAhead(levels + step / kQuadsInByte * kQuadBytes, 2);
+      }
       ByteVector weights[kVectors];
 #pragma GCC unroll 16
       for (int v = 0; v < kVectors; ++v) {
@@ -241,25 +251,11 @@ struct QuantizedKernel {
       for (int r = 0; r < kRows; ++r) {
         const IntVector four = Broadcast32(&in[r][run].levels[4 * quad]);
 #pragma GCC unroll 16
-        for (int v = 0; v < kVectors; ++v) Dot::Add(weights[v], four, sums[r][v]);
+        for (int v = 0; v < kVectors; ++v) {
+          if (quad == chain) sums[r][v][chain] = hn::Set(Ints(), in[r][run].offsets[chain]);
+          Dot::Add(weights[v], four, sums[r][v][chain]);
+        }
       }
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      const IntVector total = Dot::Total(sums[i / kVectors][i % kVectors]);
-      IntVector& dot = dots[i / kVectors][i % kVectors];
-      dot = chain == 0 ? total : hn::Add(dot, total);
-    }
-  }
-
-  template <bool kStreams, int kRows, int kVectors>
-  static HWY_INLINE void AddRun(const std::byte* block, int first, const Input* in, int run,
-                                Vector (&totals)[kRows][kVectors]) {
-    const Floats d;
-    IntVector dots[kRows][kVectors];
-#pragma GCC unroll 16
-    for (int chain = 0; chain < Dot::kChains; ++chain) {
-      AddChain<kStreams>(block, first, in, run, chain, dots);
     }
     const auto* scales = reinterpret_cast<const hwy::bfloat16_t*>(block + LevelBytes(kFormat));
 #pragma GCC unroll 16
@@ -268,7 +264,7 @@ struct QuantizedKernel {
           d, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), scales + first + v * kLanes));
 #pragma GCC unroll 16
       for (int r = 0; r < kRows; ++r) {
-        totals[r][v] = hn::MulAdd(hn::ConvertTo(d, dots[r][v]),
+        totals[r][v] = hn::MulAdd(hn::ConvertTo(d, Dot::Total(sums[r][v])),
                                   hn::Mul(scale, hn::Set(d, in[r][run].scale)), totals[r][v]);
       }
     }
@@ -279,6 +275,8 @@ struct FloatKernel {
   static constexpr int kGroup = GroupSize(TileFormat::kFp32);
   static constexpr size_t kBlockBytes = BlockBytes(TileFormat::kFp32);
   using Input = std::array<float, kGroup>;
+
+  static bool StreamsAhead() { return true; }
 
   static HWY_INLINE void Prepare(const float* values, Input& input) {
     std::copy_n(values, kGroup, input.begin());
