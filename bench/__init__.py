@@ -1,1 +1,1 @@
-"""Benchmarks that measure Parley beside its peers. docs/performance.md describes the method."""
+"""Benchmarks that measure Parley beside its peers. docs/performance.md leads to the methods."""
