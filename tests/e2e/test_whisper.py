@@ -104,6 +104,10 @@ def test_a_second_pass_is_whisper_after_kaldi(whisper, transcribe, whisper_dir, 
     assert "only a Kaldi model" in whisper("-", "--second-pass", whisper_dir, status=1).stderr
 
 
+def test_a_bare_server_refuses_kaldis_flags(parley):
+    assert "for a Kaldi model" in parley("serve", "--beam", 12, status=2).stderr
+
+
 def test_the_default_model_comes_from_the_hub(
     parley, whisper_dir, heard, sample, tmp_path, monkeypatch
 ):

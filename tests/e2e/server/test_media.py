@@ -144,6 +144,13 @@ def test_chat_is_the_same_with_its_own_model_and_a_servers(parley, media_server,
     assert "limit of 7 s" in parley(*piped, "--max-audio-seconds", 7, "Hi", status=1).stderr
 
 
+def test_a_draft_model_changes_no_answer_about_an_image(parley):
+    chat = ["chat", *BRIEFLY, "--model", TINY / "tiny-vision", "--image", FIRST, "What is it?"]
+    plain = parley(*chat, "--speculation", "off").stdout
+    drafting = ["--speculation", "draft", "--draft-model", TINY / "tiny-vision"]
+    assert plain.strip() and parley(*chat, *drafting).stdout == plain
+
+
 def test_a_model_from_the_hub_comes_with_its_processor(parley, tmp_path):
     question = [*BRIEFLY, "--image", FIRST, "What is it?"]
     files = {file.name: file.read_bytes() for file in (TINY / "tiny-vision").iterdir()}

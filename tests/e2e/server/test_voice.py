@@ -160,18 +160,28 @@ def test_a_wrong_flag_stops_the_start(parley, model_dir, flag, status, message):
     assert message in parley("serve", *flags, status=status).stderr
 
 
+def check_a_punctuated_turn(server, audio):
+    stream = begin(server)
+    chunks = say(stream, audio)
+    stream.send([], end=True)
+    responses = stream.until_finals(chunks + 1)
+    (heard,) = events(responses, "heard")
+    assert heard.text.startswith("The morning train")
+    assert [answer_of(responses)] == answers_as_text(server, [heard.text])
+
+
 def test_a_part_may_be_a_source_such_as_whisper(serve, whisper_dir, chat_dir, turns):
     voice = ("--voice", f"{VOICE}={whisper_dir},{chat_dir}")
     with serve("--model", f"{CHAT}={chat_dir}", *voice, "--threads", 1) as server:
         rows = server.client().get_model_repository_index().models
         assert {row.name for row in rows} == {VOICE, MODEL, CHAT, whisper_dir.name}
-        stream = begin(server)
-        chunks = say(stream, turns[0])
-        stream.send([], end=True)
-        responses = stream.until_finals(chunks + 1)
-        (heard,) = events(responses, "heard")
-        assert heard.text.startswith("The morning train")
-        assert [answer_of(responses)] == answers_as_text(server, [heard.text])
+        check_a_punctuated_turn(server, turns[0])
+
+
+def test_the_answer_is_to_the_text_of_a_second_pass(serve, whisper_dir, chat_dir, turns):
+    voice = ("--voice", f"{VOICE}={MODEL},{CHAT}", "--second-pass", whisper_dir)
+    with serve("--model", f"{CHAT}={chat_dir}", *voice, "--threads", 1) as server:
+        check_a_punctuated_turn(server, turns[0])
 
 
 def test_talk_answers_every_turn_of_a_file(parley, server, model_dir, chat_dir, turns, tmp_path):
