@@ -44,7 +44,7 @@ class Benchmark:
         if part == "models":
             engines = [setup.parley(name, self._fetch(name)) for name in arguments.models]
             rows = [self._row(engine, self._clips) for engine in engines]
-            return tabulate("Models", f"Parley in {setup.precision}. {work}", rows)
+            return tabulate("The sizes", f"Parley in {setup.precision}. {work}", rows)
 
         joined = part == "joined"
         clips, trial = self._clips, self._clips[: TRIAL_CLIPS[part]]
