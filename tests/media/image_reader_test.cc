@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include <cstdio>
+#include <cstdlib>
 #include <fstream>
 #include <string>
 #include <vector>
@@ -10,6 +12,9 @@
 #include "base/status_macros.h"
 #include "support/random.h"
 #include "support/status.h"
+
+// It needs <cstdio> before it.
+#include <jpeglib.h>
 
 namespace parley::media {
 namespace {
@@ -82,6 +87,46 @@ TEST(ImageReader, RefusesOtherAndCutOffFiles) {
           << each.name << " with " << kept << " bytes";
     }
   }
+}
+
+// Pillow, which writes the other files, has no arithmetic coding.
+std::string NoiseAsJpeg(bool arithmetic) {
+  constexpr int kSide = 64;
+  jpeg_error_mgr errors{};
+  jpeg_compress_struct jpeg{};
+  jpeg.err = jpeg_std_error(&errors);
+  jpeg_create_compress(&jpeg);
+  unsigned char* bytes = nullptr;
+  size_t size = 0;
+  jpeg_mem_dest(&jpeg, &bytes, &size);
+  jpeg.image_width = jpeg.image_height = kSide;
+  jpeg.input_components = 1;
+  jpeg.in_color_space = JCS_GRAYSCALE;
+  jpeg_set_defaults(&jpeg);
+  jpeg.arith_code = arithmetic ? TRUE : FALSE;
+  jpeg_start_compress(&jpeg, TRUE);
+  test::Random random(1);
+  for (std::vector<JSAMPLE> row(kSide); jpeg.next_scanline < kSide;) {
+    for (JSAMPLE& pixel : row) pixel = random.Int(0, 255);
+    JSAMPROW start = row.data();
+    jpeg_write_scanlines(&jpeg, &start, 1);
+  }
+  jpeg_finish_compress(&jpeg);
+  jpeg_destroy_compress(&jpeg);
+  std::string file(bytes, bytes + size);
+  std::free(bytes);
+  return file;
+}
+
+// An arithmetic decoder takes missing data for zeros, so only the lack of an end shows the cut.
+TEST(ImageReader, RefusesACutOffArithmeticJpeg) {
+  const std::string file = NoiseAsJpeg(true);
+  const Image image = Must(Decode(file));
+  const Image plain = Must(Decode(NoiseAsJpeg(false)));
+  ASSERT_EQ(image.size(), plain.size());
+  EXPECT_TRUE(std::equal(image.Row(0), image.Row(0) + image.row_bytes() * image.size().height,
+                         plain.Row(0)));
+  EXPECT_THAT(Check(file.substr(0, file.size() / 2)), Fails(kInvalid, "cannot be decoded"));
 }
 
 TEST(ImageReader, FindsAPngsOrientationAfterItsPixels) {
