@@ -39,7 +39,7 @@ add_subdirectory(src/transformer)
 add_subdirectory(src/speech)
 add_subdirectory(src/llm)
 add_subdirectory(src/serving)
-add_subdirectory(src/frontend/grpc)
+add_subdirectory(src/frontend)
 add_subdirectory(src/cli)
 add_subdirectory(triton_backend)
 

@@ -22,8 +22,11 @@ dependencies:
   # Network
   - libgrpc=1.83
   - libprotobuf=7.35
+  - libboost-headers=1.91
+  - prometheus-cpp=1.3
   - libcurl=8
   - openssl=3
+  - zlib=1.3
   # Media
   - ffmpeg=9.0.*=lgpl*
   - libsndfile=1.2
@@ -43,4 +46,3 @@ dependencies:
   - gtest=1.17  # rapidcheck holds it at this version
   - rapidcheck=2023.4.13
   - pkgconf=2.5  # pkg-config stalls on gRPC's dependencies
-  - zlib=1.3  # gRPC's pkg-config file requires it

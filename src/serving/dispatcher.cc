@@ -93,6 +93,7 @@ absl::StatusOr<ModelHandle> Dispatcher::Route(std::string_view name, std::string
 
 void Dispatcher::Submit(ModelHandle model, Request request, Reply reply) const {
   const ModelSpec& spec = model->spec();
+  model->statistics().AddArrival();
   if (request.defect.ok()) request.defect = CheckDeliveries(spec, request);
   Exchange exchange{.model = model,
                     .reply = std::move(reply),

@@ -17,6 +17,8 @@
 
 namespace parley::serving {
 
+struct Readings;
+
 struct TensorSpec {
   std::string name;
   DataType type = DataType::kInvalid;
@@ -101,6 +103,9 @@ class Model {
 
   // Of a request that has passed Validate, when it arrives.
   virtual Intent IntentOf(const Request& /*request*/) const { return {}; }
+
+  // Adds what this kind of model measures beyond its statistics.
+  virtual void Measure(Readings& /*readings*/) const {}
 
  protected:
   Model(ModelSpec spec, std::shared_ptr<Statistics> statistics)

@@ -18,12 +18,14 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "base/clock.h"
+#include "parley/transcript.h"
 #include "serving/shared_memory.h"
 #include "serving/tensor.h"
 
 namespace parley::serving {
 
 class Sequence;
+class Upload;
 
 // The integer 7 and the string "7" are different ids.
 using SequenceId = std::variant<std::monostate, uint64_t, std::string>;
@@ -92,6 +94,13 @@ struct Request {
   Clock::Duration timeout{0};
   // The caller can take only one response, so the model joins what it has into one.
   bool joined = false;
+  // A speech model answers with `transcripts` instead of tensors. `outputs` still say how much of a
+  // partial result is wanted.
+  bool plain = false;
+  // On a START: the sequence has no idle limit, since it ends with its carrier, which has one.
+  bool tied = false;
+  // For a speech model, instead of inputs: a whole encoded file that is not in memory.
+  std::shared_ptr<Upload> upload;
 
   // SequenceTable sets these two; see Intent.
   std::stop_token interruption;
@@ -118,6 +127,7 @@ struct Timing {
 struct Response {
   absl::Status status;  // an error is always final
   std::vector<Tensor> outputs;
+  std::vector<Transcript> transcripts;  // see Request::plain
   bool final = true;
   // The sequence's next request may begin, while this one goes on to its final response. Not for an
   // END. With no outputs, such a response is only for SequenceTable, and goes no further.

@@ -179,7 +179,7 @@ absl::Status SequenceTable::Admit(Entry& entry, Request& request, Dropped& dropp
   Free(entry, "", dropped);
   PARLEY_RETURN_IF_ERROR(MakeRoom(model.spec(), dropped));
   entry.sequence = model.NewSequence();
-  entry.idle_limit = model.spec().idle_limit;
+  entry.idle_limit = request.tied ? std::nullopt : model.spec().idle_limit;
   ++open_;
   ++open_by_model_[entry.key.model];
   fates_.Forget(entry.key);

@@ -10,6 +10,11 @@ void Statistics::Compute::Add(const Timing& timing) {
   output.Add(timing.output);
 }
 
+void Statistics::AddArrival() {
+  const std::lock_guard lock(mutex_);
+  ++totals_.arrivals;
+}
+
 void Statistics::AddRequest(const Response& last, Clock::Time arrived, Clock::Time answered) {
   const Timing timing = last.timing.value_or(Timing{.began = arrived, .infer = answered - arrived});
   const auto now = std::chrono::system_clock::now();
@@ -17,6 +22,7 @@ void Statistics::AddRequest(const Response& last, Clock::Time arrived, Clock::Ti
   totals_.last_request = now;
   if (!last.status.ok()) {
     totals_.failure.Add(answered - arrived);
+    ++totals_.failures_by_code[last.status.code()];
     return;
   }
   totals_.success.Add(answered - arrived);
@@ -31,7 +37,8 @@ void Statistics::AddResponse(const Response& response, size_t place, Clock::Dura
   if (place >= totals_.responses.size()) totals_.responses.resize(place + 1);
   Responses& row = totals_.responses[place];
   if (response.status.ok()) {
-    (response.outputs.empty() ? row.empty : row.success).Add(took);
+    const bool empty = response.outputs.empty() && response.transcripts.empty();
+    (empty ? row.empty : row.success).Add(took);
   } else {
     (absl::IsCancelled(response.status) ? row.cancelled : row.failure).Add(took);
   }

@@ -48,6 +48,8 @@ class Statistics {
     std::chrono::system_clock::time_point last_request;
     Total success;  // from arrival to the final response
     Total failure;
+    std::map<absl::StatusCode, uint64_t> failures_by_code;
+    uint64_t arrivals = 0;
     uint64_t items = 0;  // this and the next two are of the successes
     Total queue;
     Compute compute;
@@ -55,6 +57,7 @@ class Statistics {
     std::vector<Responses> responses;  // by their place among their request's
   };
 
+  void AddArrival();
   void AddRequest(const Response& last, Clock::Time arrived, Clock::Time answered);
   void AddResponse(const Response& response, size_t place, Clock::Duration took);
   void AddBatch(const Timing& batch);

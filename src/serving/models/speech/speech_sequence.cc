@@ -13,7 +13,8 @@ void SpeechSequence::Run(Request request, Reply reply) {
   job_ = {.reply = std::move(reply),
           .outputs = SpeechOutputs(model_->spec(), request),
           .last = request.end,
-          .joined = request.joined};
+          .joined = request.joined,
+          .plain = request.plain};
   if (absl::Status status = Catch([&] { return Begin(request); }); !status.ok()) {
     Finish({.status = std::move(status)});
     return;
@@ -111,14 +112,19 @@ void SpeechSequence::OnResults(SpeechStream::Results results) {
     if (is_answer || job_.joined) {
       job_.unsent.push_back(std::move(transcript));
     } else {
-      job_.reply({.outputs = job_.outputs.Make({&transcript, 1}, id_), .final = false});
+      job_.reply(Present({std::move(transcript)}, false));
     }
   }
   if (done) {
-    Finish({.outputs = job_.outputs.Make(job_.unsent, id_)});
+    Finish(Present(std::move(job_.unsent), true));
   } else {
     PushSliceLater();
   }
+}
+
+Response SpeechSequence::Present(std::vector<Transcript> transcripts, bool final) const {
+  if (job_.plain) return {.transcripts = std::move(transcripts), .final = final};
+  return {.outputs = job_.outputs.Make(transcripts, id_), .final = final};
 }
 
 void SpeechSequence::Finish(Response response) {

@@ -29,6 +29,7 @@ class SpeechSequence final : public Sequence, public std::enable_shared_from_thi
     bool last = false;
     bool finalize = false;
     bool joined = false;
+    bool plain = false;
     std::vector<Transcript> unsent;
   };
 
@@ -37,6 +38,7 @@ class SpeechSequence final : public Sequence, public std::enable_shared_from_thi
   void PushSlice();
   absl::Status OpenStreamAt(int sample_rate);
   void OnResults(SpeechStream::Results results);
+  Response Present(std::vector<Transcript> transcripts, bool final) const;
   void Finish(Response response);
 
   const std::shared_ptr<SpeechModel> model_;

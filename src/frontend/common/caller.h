@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "frontend/common/site.h"
+#include "frontend/common/transport.h"
+#include "serving/catch.h"
+
+namespace parley::frontend {
+
+// A client's HTTP request, WebSocket or plain connection, as the way to the serving layer.
+//
+// Everything about one caller happens on its connection's thread, so a front end needs no locks.
+// That thread also carries live audio: anything that can take a millisecond belongs in RunAside.
+// Once the client is gone, its work is cancelled, and no callback runs any more.
+class Caller : public std::enable_shared_from_this<Caller> {
+ public:
+  virtual ~Caller() = default;
+
+  const Site& site() const { return site_; }
+  const serving::Service& service() const { return site_.service; }
+  bool gone() const { return carrier_->lost(); }
+
+  // Sets the request's carrier and owner. `reply` runs later, on the connection's thread.
+  void Submit(serving::ModelHandle model, serving::Request request, serving::Reply reply);
+
+  // As Dispatcher::Route, for a request of this caller.
+  absl::StatusOr<serving::ModelHandle> Route(std::string_view name, std::string_view version,
+                                             serving::Request& request) const;
+
+  // Thread-safe.
+  void Post(Transport::Task task);
+
+  // Runs `work`, which returns a Status or a StatusOr, on a worker. Then `then` gets that result on
+  // the connection's thread.
+  template <typename Work, typename Then>
+  void RunAside(Work work, Then then, WorkClass work_class = WorkClass::kGeneration) {
+    site_.workers.Post(work_class, [self = shared_from_this(), work = std::move(work),
+                                    then = std::move(then)]() mutable {
+      if (self->gone()) return;
+      self->Post([result = serving::Catch(work), then = std::move(then)]() mutable {
+        then(std::move(result));
+      });
+    });
+  }
+
+ protected:
+  Caller(const Site& site, std::shared_ptr<Transport> transport)
+      : site_(site), transport_(std::move(transport)) {}
+
+  const std::shared_ptr<Transport>& transport() const { return transport_; }
+
+  // Cancels the requests, and ends their sequences.
+  void Lose() { service().sequences.Lose(*carrier_); }
+
+  size_t unanswered() const { return unanswered_; }
+  void SetUnsent(size_t bytes) { carrier_->set_unsent_bytes(bytes); }
+  // So much is unanswered or unsent that no more should be read.
+  bool backlogged() const;
+
+  // After the final response to each request.
+  virtual void OnAnswered() {}
+  // A callback has thrown, as when memory runs out.
+  virtual void OnFault(const absl::Status& status) = 0;
+
+  // Runs a front end's code.
+  template <typename Callback>
+  void Guard(Callback&& callback) {
+    const absl::Status status = serving::Catch([&] {
+      std::forward<Callback>(callback)();
+      return absl::OkStatus();
+    });
+    if (!status.ok()) OnFault(status);
+  }
+
+ private:
+  const Site& site_;
+  const std::shared_ptr<Transport> transport_;
+  const std::shared_ptr<serving::Carrier> carrier_ = std::make_shared<serving::Carrier>();
+  std::string owner_;
+  size_t unanswered_ = 0;
+  size_t unanswered_bytes_ = 0;
+};
+
+}  // namespace parley::frontend

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
+
+namespace boost::asio {
+class io_context;
+}  // namespace boost::asio
+
+namespace parley::frontend {
+
+// A client's stream of bytes, with or without TLS. It belongs to one thread, which runs all its
+// callbacks, never before the call has returned. Only Post is thread-safe.
+class Transport {
+ public:
+  using Task = absl::AnyInvocable<void() &&>;
+  // Gets the number of bytes, which is 0 if the connection has ended.
+  using Done = absl::AnyInvocable<void(size_t) &&>;
+
+  virtual ~Transport() = default;
+
+  // One read and one write may run at once. Their buffers are not empty, and outlive them.
+  virtual void ReadSome(std::span<char> buffer, Done done) = 0;
+  virtual void WriteSome(std::string_view bytes, Done done) = 0;
+
+  // Ends the sending side, and drops what still comes until the client closes, for a few seconds
+  // at most. A close with unread bytes could destroy the last response. No write may be running.
+  virtual void Linger() = 0;
+  virtual void Close() = 0;
+
+  virtual void Post(Task task) = 0;
+
+  // Replaces the task that runs when the server stops. It runs soon if that has happened.
+  virtual void OnStop(Task task) = 0;
+
+  virtual boost::asio::io_context& context() = 0;
+};
+
+// Takes up a new connection. If it is not `admitted`, it only tells the client why.
+using Protocol =
+    absl::AnyInvocable<void(std::shared_ptr<Transport>, const absl::Status& admitted) const>;
+
+}  // namespace parley::frontend

@@ -1,0 +1,100 @@
+#include "frontend/http/message.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "serving/errors.h"
+#include "serving/quote.h"
+
+namespace parley::frontend {
+namespace {
+
+std::string_view First(const Fields& fields, std::string_view name) {
+  const auto found = std::ranges::find(fields, name, &Fields::value_type::first);
+  return found == fields.end() ? std::string_view() : found->second;
+}
+
+std::string FormDecode(std::string_view text) {
+  return PercentDecode(absl::StrReplaceAll(text, {{"+", " "}}));
+}
+
+}  // namespace
+
+std::string_view HttpRequest::Header(std::string_view lower_case_name) const {
+  return First(headers, lower_case_name);
+}
+
+std::string_view HttpRequest::Query(std::string_view name) const { return First(query, name); }
+
+std::string_view HttpRequest::Capture(std::string_view name) const { return First(captures, name); }
+
+int HttpStatusOf(const absl::Status& status) {
+  using enum absl::StatusCode;
+  switch (status.code()) {
+    case kOk:
+      return 200;
+    case kInvalidArgument:
+    case kFailedPrecondition:
+    case kOutOfRange:
+    case kAlreadyExists:
+      return 400;
+    case kUnauthenticated:
+      return 401;
+    case kPermissionDenied:
+      return 403;
+    case kNotFound:
+      return 404;
+    case kResourceExhausted:
+      return 429;
+    case kCancelled:
+      return 499;
+    case kUnimplemented:
+      return 501;
+    case kUnavailable:
+      return 503;
+    case kDeadlineExceeded:
+      return 504;
+    default:
+      return 500;
+  }
+}
+
+absl::Status ReadTarget(std::string_view target, HttpRequest& request) {
+  // A proxy may send the whole URL.
+  if (target.starts_with("http://") || target.starts_with("https://")) {
+    const size_t path = target.find('/', target.find("//") + 2);
+    target = path == std::string_view::npos ? "/" : target.substr(path);
+  }
+  if (!target.starts_with('/')) {
+    return serving::Invalid("the request's path ", serving::Quote(target), " must start with /");
+  }
+  using Halves = std::pair<std::string_view, std::string_view>;
+  const auto [path, query] = Halves(absl::StrSplit(target, absl::MaxSplits('?', 1)));
+  request.path = path;
+  for (const std::string_view item : absl::StrSplit(query, '&', absl::SkipEmpty())) {
+    const auto [name, value] = Halves(absl::StrSplit(item, absl::MaxSplits('=', 1)));
+    request.query.emplace_back(FormDecode(name), FormDecode(value));
+  }
+  return absl::OkStatus();
+}
+
+std::string PercentDecode(std::string_view text) {
+  std::string decoded;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const std::string_view digits = text.substr(at + 1, 2);
+    int byte = 0;
+    if (text[at] == '%' && digits.size() == 2 &&
+        std::ranges::all_of(digits, absl::ascii_isxdigit) && absl::SimpleHexAtoi(digits, &byte)) {
+      decoded += static_cast<char>(byte);
+      at += 2;
+    } else {
+      decoded += text[at];
+    }
+  }
+  return decoded;
+}
+
+}  // namespace parley::frontend
