@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "frontend/common/site.h"
@@ -38,11 +39,17 @@ class Caller : public std::enable_shared_from_this<Caller> {
   // Runs `work`, which returns a Status or a StatusOr, on a worker. Then `then` gets that result on
   // the connection's thread.
   template <typename Work, typename Then>
-  void RunAside(Work work, Then then, WorkClass work_class = WorkClass::kGeneration) {
+  void RunAside(Work work, Then then, WorkClass work_class = WorkClass::kInteractive) {
     site_.workers.Post(work_class, [self = shared_from_this(), work = std::move(work),
                                     then = std::move(then)]() mutable {
       if (self->gone()) return;
-      self->Post([result = serving::Catch(work), then = std::move(then)]() mutable {
+      std::invoke_result_t<Work&> result;
+      const absl::Status thrown = serving::Catch([&] {
+        result = work();
+        return absl::OkStatus();
+      });
+      if (!thrown.ok()) result = thrown;
+      self->Post([result = std::move(result), then = std::move(then)]() mutable {
         then(std::move(result));
       });
     });
