@@ -1,3 +1,4 @@
 add_subdirectory(common)
 add_subdirectory(grpc)
 add_subdirectory(http)
+add_subdirectory(openai)

@@ -1,0 +1,28 @@
+// Errors in OpenAI's shape.
+//
+//   exchange->Fail(WithParam(Invalid("n must be at least 1"), "n"));
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace parley::frontend::openai {
+
+// Names the field of the request that is at fault. OK stays OK.
+absl::Status WithParam(absl::Status status, std::string_view param);
+
+// Sets the code that clients test for, such as "context_length_exceeded". OK stays OK.
+absl::Status WithCode(absl::Status status, std::string_view code);
+
+// For a failure to find the model that a request names.
+absl::Status ModelError(absl::Status status);
+
+// The members "message", "type", "param" and "code", without braces around them.
+std::string ErrorMembers(const absl::Status& status, int http_status);
+
+// {"error": {...}}; a Router::ErrorFormat.
+std::string ErrorJson(const absl::Status& status, int http_status);
+
+}  // namespace parley::frontend::openai
