@@ -59,6 +59,13 @@ struct EngineOptions {
   int image_tiles = 0;
 };
 
+// How a chat template that takes the variable `tools` writes a call.
+enum class ToolFormat {
+  kNone,      // it takes no tools, or has another format
+  kTagged,    // <tool_call>{"name": ..., "arguments": ...}</tool_call>, as Qwen and Hermes do
+  kBareJson,  // {"name": ..., "parameters": ...} as the whole answer, as Llama 3 does
+};
+
 struct EngineInfo {
   std::string architecture;
   Precision precision = Precision::kAuto;  // the one in use
@@ -76,6 +83,7 @@ struct EngineInfo {
   std::vector<std::string> notes;  // what an operator should know about the loaded model
   bool takes_images = false;
   bool takes_audio = false;
+  ToolFormat tool_format = ToolFormat::kNone;
 };
 
 struct SessionOptions {
@@ -91,6 +99,8 @@ struct SessionOptions {
   int max_answer_tokens = 0;  // of each candidate, whatever a call asks for; 0 is no limit
   // A JSON object of more variables for the chat template, such as {"enable_thinking": false}.
   std::string template_variables;
+  // Decode may follow the `messages` whatever the role of the last.
+  bool turn_open = false;
 };
 
 namespace llm {

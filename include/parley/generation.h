@@ -70,6 +70,8 @@ struct Content {
 struct Message {
   std::string role;  // "system", "user", "assistant" or "tool"
   Content content;
+  // Empty, or a JSON object of more fields for the chat template, such as `tool_calls`.
+  std::string fields;
 };
 
 // Applied in this order: bias, penalties, the constraint, temperature, top-k, top-p, min-p.
@@ -146,6 +148,9 @@ struct DecodeOptions {
   std::optional<int> log_probabilities;
   Constraint constraint;
   Speculation speculation = Speculation::kAuto;
+  // Report log-probabilities for the context too, which is then computed whatever the cache holds.
+  // max_tokens may then be 0.
+  bool score_context = false;
 };
 
 struct ScoredToken {
@@ -201,6 +206,8 @@ struct Usage {
 struct Answer {
   std::vector<Candidate> candidates;
   Usage usage;
+  // With score_context, for each token of the context. Nothing predicts the first, so it has NaN.
+  std::vector<TokenScores> context;
 
   const std::string& text() const { return candidates.front().text; }
 };

@@ -5,6 +5,6 @@ parley_layer(llm
   SOURCES
     answer_text.cc call_control.cc call_queue.cc candidate_writer.cc conversation.cc decode.cc
     decode_options.cc engine.cc guesser.cc guide.cc operations.cc question.cc sampler.cc score.cc
-    session.cc
+    session.cc tool_format.cc
   PUBLIC parley_base parley_llm_media parley_llm_runtime parley_text
   PRIVATE parley_transformer)

@@ -130,7 +130,7 @@ absl::Status CheckRoom(const Setting& setting, size_t tokens, std::string_view w
 }
 
 absl::StatusOr<Conversation> Conversation::From(const Setting& setting,
-                                                std::vector<Message> messages) {
+                                                std::vector<Message> messages, bool turn_open) {
   Conversation conversation;
   if (messages.empty()) return conversation;
   if (!setting.chat) {
@@ -139,7 +139,7 @@ absl::StatusOr<Conversation> Conversation::From(const Setting& setting,
   }
   PARLEY_RETURN_IF_ERROR(CheckRoom(setting, messages.size(), "with one token a message, the chat"));
   size_t total = 0;
-  for (auto& [role, content] : messages) {
+  for (auto& [role, content, fields] : messages) {
     if (role != "system" && role != "user" && role != "assistant" && role != "tool") {
       return absl::InvalidArgumentError(absl::StrCat("a message has the role \"",
                                                      absl::CHexEscape(role.substr(0, 40)),
@@ -147,11 +147,13 @@ absl::StatusOr<Conversation> Conversation::From(const Setting& setting,
     }
     PARLEY_RETURN_IF_ERROR(TakeMedia(setting, content, 0, conversation.media_));
     PARLEY_RETURN_IF_ERROR(CheckContent(setting, content, total));
-    conversation.messages_.push_back({.role = role});
+    PARLEY_RETURN_IF_ERROR(CheckContent(setting, fields, total));
+    conversation.messages_.push_back({.role = role, .fields = std::move(fields)});
     PARLEY_RETURN_IF_ERROR(conversation.AddToMessage(content));
   }
   for (Medium& medium : conversation.media_) medium.name += " of the messages";
-  conversation.turn_open_ = messages.back().role == "user" || messages.back().role == "tool";
+  conversation.turn_open_ =
+      turn_open || messages.back().role == "user" || messages.back().role == "tool";
   return conversation;
 }
 
@@ -247,9 +249,9 @@ absl::StatusOr<text::Prompt> Conversation::ApplyTemplate(const Setting& setting)
   const Model& model = *setting.model;
   std::vector<text::ChatMessage> messages;
   messages.reserve(messages_.size());
-  for (const auto& [role, content] : messages_) {
-    messages.push_back(model.media ? text::ChatMessage{role, "", PartsAsFields(content)}
-                                   : text::ChatMessage{role, content.parts[0].bytes});
+  for (const auto& [role, content, fields] : messages_) {
+    messages.push_back(model.media ? text::ChatMessage{role, "", PartsAsFields(content, fields)}
+                                   : text::ChatMessage{role, content.parts[0].bytes, fields});
   }
   PARLEY_ASSIGN_OR_RETURN(
       text::Prompt prompt,

@@ -46,7 +46,8 @@ absl::Status CheckRoom(const Setting& setting, size_t tokens, std::string_view w
 class Conversation {
  public:
   // It has no tokens until it is first extended.
-  static absl::StatusOr<Conversation> From(const Setting& setting, std::vector<Message> messages);
+  static absl::StatusOr<Conversation> From(const Setting& setting, std::vector<Message> messages,
+                                           bool turn_open = false);
 
   // With the content, which may be empty, in the user's open turn. Its tokens end where the answer
   // begins, and leave room for one. `media` are its own and then the content's, all measured.

@@ -3,12 +3,14 @@
 // A job may end with guesses. The candidate's writer gets a position's logits only if every guess
 // before it is what the writer wrote, so it sees exactly the logits that plain decoding would give.
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <mutex>
 #include <new>
 #include <random>
 #include <utility>
 
+#include "base/blame.h"
 #include "base/status_macros.h"
 #include "llm/candidate_writer.h"
 #include "llm/decode_options.h"
@@ -72,10 +74,36 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
  private:
   void Begin(absl::StatusOr<Conversation> question) {
     if (absl::Status status = Prepare(std::move(question)); !status.ok()) return End(status);
+    if (options_.score_context) return ScoreContext();
+    StartCandidates();
+  }
+
+  void ScoreContext() {
+    const std::vector<TokenId>& tokens = question_.tokens();
+    usage_.cached_tokens = 0;
+    context_.push_back({.chosen = {tokens.front(), NAN}});
+    Job job = scope_->NewJob(tokens);
+    job.outputs = static_cast<int>(tokens.size());
+    job.on_logits = [this, &tokens](size_t index, std::span<float> logits) {
+      if (index + 1 == tokens.size()) return;
+      const LogProbabilities odds(logits);
+      context_.push_back(
+          {odds.Of(tokens[index + 1]), odds.Likeliest(options_.log_probabilities.value_or(0))});
+    };
+    job.done = [self = shared_from_this()](const absl::StatusOr<JobReport>& report) {
+      if (!self->scope_->control->halted()) self->status_ = report.status();
+      self->scope_->Post(
+          [self] { self->status_.ok() ? self->StartCandidates() : self->End(self->status_); });
+    };
+    model_.runtime->Submit(std::move(job));
+  }
+
+  void StartCandidates() {
     const int count = running_ = options_.candidates;
     model_.running_candidates += count;
     for (int i = 0; i < count; ++i) {
       Chain& chain = chains_[i];
+      if (chain.writer.room() == 0) chain.writer.Finish(FinishReason::kLength);
       chain.status = chain.writer.Begin();
       Continue(chain);
     }
@@ -83,17 +111,18 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
 
   absl::Status Prepare(absl::StatusOr<Conversation> question) {
     const Setting& setting = *scope_->setting;
-    PARLEY_ASSIGN_OR_RETURN(question_, std::move(question));
-    PARLEY_ASSIGN_OR_RETURN(auto guides,
-                            MakeGuides(model_, options_.constraint, options_.candidates));
+    if (!question.ok()) return Blame("content", question.status());
+    question_ = *std::move(question);
+    auto guides = MakeGuides(model_, options_.constraint, options_.candidates);
+    if (!guides.ok()) return Blame("constraint", guides.status());
     usage_.prompt_tokens = usage_.cached_tokens = static_cast<int>(question_.tokens().size());
     int most = setting.context_length - usage_.prompt_tokens;
     most = std::min(most, options_.max_tokens.value_or(most));
     if (setting.max_answer_tokens > 0) most = std::min(most, setting.max_answer_tokens);
     const uint64_t seed = options_.sampling.seed.value_or(RandomSeed());
     for (int i = 0; i < options_.candidates; ++i) {
-      chains_.push_back(
-          {.writer = {model_, options_, i, seed, most, question_.tokens(), std::move(guides[i])}});
+      chains_.push_back({.writer = {model_, options_, i, seed, most, question_.tokens(),
+                                    std::move((*guides)[i])}});
     }
     return absl::OkStatus();
   }
@@ -239,7 +268,7 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
 
   absl::StatusOr<Answer> Conclude() {
     PARLEY_RETURN_IF_ERROR(status_);
-    Answer answer{.usage = usage_};
+    Answer answer{.usage = usage_, .context = std::move(context_)};
     Candidates candidates{.question = std::move(question_)};
     for (const Chain& chain : chains_) {
       answer.candidates.push_back(chain.writer.Whole());
@@ -270,6 +299,7 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
   Session::OnPiece on_piece_;
   Reply<Answer> reply_;
   Conversation question_;
+  std::vector<TokenScores> context_;
   std::deque<Chain> chains_;
 
   std::mutex mutex_;  // guards the rest, and the calls of on_piece_

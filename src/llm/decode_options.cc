@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "absl/strings/str_cat.h"
+#include "base/blame.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "llm/answer_text.h"
@@ -38,15 +39,16 @@ absl::Status CheckStops(const Model& model, const DecodeOptions& options) {
 }  // namespace
 
 absl::Status CheckDecodeOptions(const Model& model, const DecodeOptions& options) {
-  PARLEY_RETURN_IF_ERROR(
-      CheckRange("max_tokens", options.max_tokens.value_or(1), 1, std::numeric_limits<int>::max()));
+  PARLEY_RETURN_IF_ERROR(CheckRange("max_tokens", options.max_tokens.value_or(1),
+                                    options.score_context ? 0 : 1,
+                                    std::numeric_limits<int>::max()));
   PARLEY_RETURN_IF_ERROR(
       CheckRange("the number of candidates", options.candidates, 1, DecodeOptions::kMaxCandidates));
   PARLEY_RETURN_IF_ERROR(CheckRange("the number of log-probabilities",
                                     options.log_probabilities.value_or(0), 0,
                                     DecodeOptions::kMaxAlternatives));
   PARLEY_RETURN_IF_ERROR(CheckSampling(options.sampling, model.info.vocabulary_size));
-  PARLEY_RETURN_IF_ERROR(CheckStops(model, options));
+  PARLEY_RETURN_IF_ERROR(Blame("stop", CheckStops(model, options)));
   if (options.ignore_end_tokens && !std::holds_alternative<std::monostate>(options.constraint)) {
     return absl::InvalidArgumentError(
         "a constraint decides where its answer ends; turn ignore_end_tokens off");

@@ -11,6 +11,7 @@
 #include "llm/model.h"
 #include "llm/sampler.h"
 #include "llm/session.h"
+#include "llm/tool_format.h"
 
 namespace parley {
 namespace llm {
@@ -104,6 +105,7 @@ Model::Model(ModelParts parts) : ModelParts(std::move(parts)) {
         absl::StrCat("only plain completions work, since the chat template fails: ",
                      chat_template.status().message()));
   }
+  if (chat_template.ok()) info.tool_format = FindToolFormat(**chat_template);
   if (media) {
     const MediaEncoder& encoder = media->encoder();
     (encoder.kind == Part::Kind::kImage ? info.takes_images : info.takes_audio) = true;

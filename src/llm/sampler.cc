@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "base/blame.h"
 #include "transformer/logit_kernels.h"
 
 namespace parley::llm {
@@ -134,8 +135,9 @@ absl::Status CheckSampling(const Sampling& sampling, int vocabulary_size) {
   }
   for (const auto& [token, bias] : sampling.bias) {
     if (token < 0 || token >= vocabulary_size) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the bias names token ", token, "; use 0 to ", vocabulary_size - 1));
+      return Blame("logit_bias",
+                   absl::InvalidArgumentError(absl::StrCat("the bias names token ", token,
+                                                           "; use 0 to ", vocabulary_size - 1)));
     }
     if (std::isnan(bias) || bias == kInfinity) {
       return absl::InvalidArgumentError(absl::StrCat("the bias of token ", token, " is ", bias,

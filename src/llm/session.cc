@@ -175,8 +175,9 @@ absl::StatusOr<std::unique_ptr<Session>> NewSession(std::shared_ptr<const Model>
       .context_length = options.max_context == 0 ? most : std::min(options.max_context, most),
       .max_answer_tokens = options.max_answer_tokens,
       .template_variables = std::move(options.template_variables)});
-  PARLEY_ASSIGN_OR_RETURN(Conversation first,
-                          Conversation::From(*setting, std::move(options.messages)));
+  PARLEY_ASSIGN_OR_RETURN(
+      Conversation first,
+      Conversation::From(*setting, std::move(options.messages), options.turn_open));
   return std::make_unique<QueuedSession>(
       setting, History{.now = {std::make_shared<Conversation>(std::move(first))}});
 }

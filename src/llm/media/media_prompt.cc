@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 
 namespace parley::llm {
 
-std::string PartsAsFields(const Content& content) {
+std::string PartsAsFields(const Content& content, std::string_view others) {
   std::string parts;
   for (const Part& part : content.parts) {
     const char* type = IsMedium(part) ? KindName(part.kind) : "text";
@@ -16,7 +17,11 @@ std::string PartsAsFields(const Content& content) {
     absl::StrAppend(&parts, parts.empty() ? "" : ",", R"({"type":")", type, R"(",")", type, R"(":)",
                     nlohmann::json(IsMedium(part) ? "" : part.bytes).dump(), "}");
   }
-  return absl::StrCat(R"({"content":[)", parts, "]}");
+  // The others are joined as text, which keeps the order of their keys.
+  std::string_view rest = others.empty() ? "{}" : absl::StripLeadingAsciiWhitespace(others);
+  if (!rest.starts_with('{')) return std::string(others);  // which the template refuses
+  rest = absl::StripLeadingAsciiWhitespace(rest.substr(1));
+  return absl::StrCat(R"({"content":[)", parts, rest.starts_with('}') ? "]" : "],", rest);
 }
 
 absl::StatusOr<text::Prompt> SpellMedia(const text::Prompt& rendered, std::span<const Medium> media,

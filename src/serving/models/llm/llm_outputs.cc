@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/utf8.h"
 #include "serving/json.h"
 
 namespace parley::serving {
@@ -57,6 +58,51 @@ std::string Members(const Usage& usage) {
       JsonNumber(usage.prefill_rate), JsonNumber(usage.decode_rate));
 }
 
+// As OpenAI's chat API has them.
+std::string ScoresJson(const Engine& engine, std::span<const TokenScores> scores) {
+  const auto members = [&](const ScoredToken& token, std::string& json) {
+    const std::string_view bytes = engine.TokenBytes(token.id);
+    json += R"("token":)";
+    AppendJsonString(bytes, json);
+    absl::StrAppend(&json, R"(,"logprob":)", JsonNumber(token.log_probability), R"(,"bytes":[)",
+                    absl::StrJoin(bytes, ",",
+                                  [](std::string* list, unsigned char byte) {
+                                    absl::StrAppend(list, int{byte});
+                                  }),
+                    "]");
+  };
+  std::string json = "[";
+  for (const TokenScores& place : scores) {
+    json += json.back() == '[' ? "{" : ",{";
+    members(place.chosen, json);
+    AppendObjects("top_logprobs", place.likeliest, json,
+                  [&](const ScoredToken& token) { members(token, json); });
+    json += '}';
+  }
+  return json + ']';
+}
+
+std::string CallsJson(const std::vector<CallPiece>& pieces) {
+  const auto append = [](std::string* json, const CallPiece& piece) {
+    absl::StrAppend(json, R"({"index":)", piece.index, R"(,"arguments":)");
+    AppendJsonString(piece.arguments, *json);
+    if (!piece.name.empty()) AppendJsonString(piece.name, json->append(R"(,"name":)"));
+    *json += '}';
+  };
+  return absl::StrCat("[", absl::StrJoin(pieces, ",", append), "]");
+}
+
+std::string Spell(const Engine& engine, std::span<const TokenId> tokens) {
+  std::string bytes;
+  for (const TokenId token :
+       tokens.first(std::min<size_t>(tokens.size(), engine.info().context_length))) {
+    bytes += engine.TokenBytes(token);
+  }
+  std::string text;
+  MoveCharacters(bytes, text);
+  return bytes.empty() ? text : text.append(kReplacement);
+}
+
 // A tensor with an element for each item. `element` gives its bytes.
 template <typename Items, typename Element>
 Tensor Each(const char* name, DataType type, const Items& items, Element element) {
@@ -81,22 +127,31 @@ std::vector<TensorSpec> LlmOutputs::Specs() {
           {"logprobs", DataType::kBytes, {-1}},
           {"cumulative_logprob", DataType::kFp32, {-1}},
           {"num_input_tokens", DataType::kUint32, {1}},
-          {"num_output_tokens", DataType::kUint32, {-1}}};
+          {"num_output_tokens", DataType::kUint32, {-1}},
+          {"num_cached_tokens", DataType::kUint32, {1}},
+          {"tool_calls", DataType::kBytes, {-1}},
+          {"token_logprobs", DataType::kBytes, {-1}},
+          {"prompt_logprobs", DataType::kBytes, {1}}};
 }
 
 LlmOutputs::LlmOutputs(const Engine& engine, const Request& request, const LlmRequest& read)
     : engine_(engine),
       wanted_(request.outputs),
       warnings_(read.warnings),
-      echo_(read.echo),
+      echo_(read.echo + Spell(engine, read.echo_tokens)),
       stream_(read.stream),
       with_scores_(read.decode.log_probabilities.has_value()),
       // vLLM's clients expect Python's word.
       unfinished_(std::ranges::count(read.returns, "finish_reason") > 0 ? "None" : ""),
       unsent_(std::clamp(read.decode.candidates, 1, DecodeOptions::kMaxCandidates)),
       score_sums_(unsent_.size()) {
+  for (size_t i = 0; i < unsent_.size(); ++i) {
+    unsent_[i].index = static_cast<int>(i);
+    if (read.calls) parsers_.emplace_back(*read.calls);
+  }
   if (!wanted_.empty()) return;
   wanted_ = {"text_output", "finish_reason", "scores", "RESULT"};
+  if (read.calls) wanted_.emplace_back("tool_calls");
   wanted_.insert(wanted_.end(), read.returns.begin(), read.returns.end());
 }
 
@@ -106,7 +161,14 @@ bool LlmOutputs::Wants(std::string_view name) const {
 
 void LlmOutputs::Add(const Candidate& piece) {
   Candidate& unsent = unsent_.at(piece.index);
-  unsent.text += piece.text;
+  if (parsers_.empty()) {
+    unsent.text += piece.text;
+  } else {
+    ToolCallParser& parser = parsers_[piece.index];
+    parser.Feed(piece.text);
+    if (piece.finish_reason != FinishReason::kNone) parser.Finish();
+    unsent.text += parser.TakeText();
+  }
   unsent.tokens.insert(unsent.tokens.end(), piece.tokens.begin(), piece.tokens.end());
   unsent.scores.insert(unsent.scores.end(), piece.scores.begin(), piece.scores.end());
   unsent.finish_reason = piece.finish_reason;
@@ -116,11 +178,20 @@ void LlmOutputs::Add(const Candidate& piece) {
 }
 
 bool LlmOutputs::HasNews() const {
-  return !std::ranges::all_of(unsent_, &std::string::empty, &Candidate::text) &&
+  return (!std::ranges::all_of(unsent_, &std::string::empty, &Candidate::text) ||
+          std::ranges::any_of(parsers_, &ToolCallParser::has_calls_to_take)) &&
          std::ranges::count(unsent_, FinishReason::kNone, &Candidate::finish_reason) > 0;
 }
 
+std::string_view LlmOutputs::FinishOf(const Candidate& candidate) const {
+  const std::string_view name = NameOf(candidate.finish_reason, unfinished_);
+  return name == "stop" && !parsers_.empty() && parsers_[candidate.index].called() ? "tool_calls"
+                                                                                   : name;
+}
+
 std::vector<Tensor> LlmOutputs::TakeNews() {
+  std::vector<std::vector<CallPiece>> calls(unsent_.size());
+  for (size_t i = 0; i < parsers_.size(); ++i) calls[i] = parsers_[i].TakeCalls();
   std::vector<Tensor> outputs;
   const auto add = [&](const char* name, DataType type, const auto& items, auto element) {
     if (Wants(name)) outputs.push_back(Each(name, type, items, element));
@@ -128,14 +199,17 @@ std::vector<Tensor> LlmOutputs::TakeNews() {
   add("text_output", DataType::kBytes, unsent_,
       [&](const Candidate& each) { return echo_ + each.text; });
   add("finish_reason", DataType::kBytes, unsent_,
-      [&](const Candidate& each) { return NameOf(each.finish_reason, unfinished_); });
+      [&](const Candidate& each) { return FinishOf(each); });
+  add("tool_calls", DataType::kBytes, calls, CallsJson);
+  add("token_logprobs", DataType::kBytes, unsent_,
+      [&](const Candidate& each) { return ScoresJson(engine_, each.scores); });
   add("logprobs", DataType::kBytes, unsent_,
       [&](const Candidate& each) { return VllmScores(each.scores); });
   add("cumulative_logprob", DataType::kFp32, score_sums_,
       [](double sum) { return BytesOf(static_cast<float>(sum)); });
   add("num_output_tokens", DataType::kUint32, unsent_,
       [](const Candidate& each) { return BytesOf(static_cast<uint32_t>(each.tokens.size())); });
-  for (Candidate& each : unsent_) each = {.finish_reason = each.finish_reason};
+  for (Candidate& each : unsent_) each = {.index = each.index, .finish_reason = each.finish_reason};
   return outputs;
 }
 
@@ -144,11 +218,17 @@ std::vector<Tensor> LlmOutputs::Make(const Answer& answer) {
     for (const Candidate& candidate : answer.candidates) Add(candidate);
   }
   std::vector<Tensor> outputs = TakeNews();
-  if (Wants("num_input_tokens")) {
-    outputs.push_back({.name = "num_input_tokens",
+  for (const auto& [name, count] : {std::pair("num_input_tokens", answer.usage.prompt_tokens),
+                                    std::pair("num_cached_tokens", answer.usage.cached_tokens)}) {
+    if (!Wants(name)) continue;
+    outputs.push_back({.name = name,
                        .type = DataType::kUint32,
                        .shape = {1},
-                       .data = BytesOf(static_cast<uint32_t>(answer.usage.prompt_tokens))});
+                       .data = BytesOf(static_cast<uint32_t>(count))});
+  }
+  if (Wants("prompt_logprobs")) {
+    outputs.push_back({.name = "prompt_logprobs", .type = DataType::kBytes, .shape = {1}});
+    AppendBytesElement(ScoresJson(engine_, answer.context), outputs.back().data);
   }
   if (!Wants("RESULT")) return outputs;
   std::string json = Members(answer.usage);

@@ -16,10 +16,11 @@ class LlmOutputs {
  public:
   static std::vector<TensorSpec> Specs();
 
+  // `read` outlives it.
   LlmOutputs(const Engine& engine, const Request& request, const LlmRequest& read);
 
   // Whether the engine must report log-probabilities for them.
-  bool NeedsScores() const { return Wants("cumulative_logprob"); }
+  bool NeedsScores() const { return Wants("cumulative_logprob") || Wants("token_logprobs"); }
 
   // Keeps a piece of a streamed answer for the next response.
   void Add(const Candidate& piece);
@@ -39,18 +40,20 @@ class LlmOutputs {
   void AddResult(std::string members, std::vector<Tensor>& outputs) const;
   void AppendToken(const ScoredToken& token, std::string& json) const;
   void AppendCandidate(const Candidate& candidate, std::string& json) const;
+  std::string_view FinishOf(const Candidate& candidate) const;
   std::string VllmScores(std::span<const TokenScores> scores) const;
 
   const Engine& engine_;
   std::vector<std::string> wanted_;
   const std::vector<std::string> warnings_;
-  const std::string echo_;
+  std::string echo_;
   const bool stream_;
   const bool with_scores_;
   const std::string_view unfinished_;  // as a finish_reason
   // These two have an entry for each candidate.
   std::vector<Candidate> unsent_;
   std::vector<double> score_sums_;
+  std::vector<ToolCallParser> parsers_;  // one for each candidate, or none
 };
 
 }  // namespace parley::serving

@@ -2,14 +2,18 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "base/blame.h"
 #include "base/status_macros.h"
 #include "serving/errors.h"
+#include "serving/json.h"
 #include "serving/models/llm/media_markers.h"
 #include "serving/models/llm/parse_json.h"
+#include "serving/models/llm/read_chat.h"
 #include "serving/parameter_value.h"
 
 namespace parley::serving {
@@ -18,8 +22,9 @@ namespace {
 // In the order of LlmOp.
 constexpr std::array<std::string_view, 9> kOpNames = {
     "generate", "prefill", "decode", "score", "checkpoint", "rewind", "clone", "cancel", "status"};
-constexpr std::array<std::string_view, 7> kOwnParameters = {
-    "op", "label", "from", "candidate", "system", "template", "special_tokens"};
+constexpr auto kOwnParameters = std::to_array<std::string_view>(
+    {"op", "label", "from", "candidate", "system", "template", "template_variables",
+     "special_tokens", "markers", "call_required", "parallel_calls", "allowed_tools"});
 constexpr std::array kReturns = {"finish_reason", "cumulative_logprob", "logprobs",
                                  "num_input_tokens", "num_output_tokens"};
 constexpr size_t kMaxUnknownReported = 8;
@@ -62,6 +67,14 @@ std::optional<bool> OneBool(const Request& request, std::string_view name) {
   return input == nullptr ? std::nullopt : std::optional(input->data[0] != 0);
 }
 
+// Leaves `flag` as it is if the request has no such parameter.
+absl::Status ReadFlag(const Request& request, std::string_view name, bool& flag) {
+  if (const Parameter* value = Find(request, name)) {
+    PARLEY_ASSIGN_OR_RETURN(flag, ParameterValue(name, *value).Bool());
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<LlmOp> ReadOp(const Request& request) {
   const Parameter* parameter = Find(request, "op");
   if (parameter == nullptr) {
@@ -90,13 +103,12 @@ absl::StatusOr<SequenceId> ReadSource(const Request& request) {
 absl::Status ReadSession(const Request& request, const EngineInfo& engine,
                          SessionOptions& session) {
   session.owner = request.owner;
-  session.chat_template = HasId(request) && engine.has_chat_template;
-  if (const Parameter* value = Find(request, "template")) {
-    PARLEY_ASSIGN_OR_RETURN(session.chat_template, ParameterValue("template", *value).Bool());
-  }
-  if (const Parameter* value = Find(request, "special_tokens")) {
-    PARLEY_ASSIGN_OR_RETURN(session.parse_special_tokens,
-                            ParameterValue("special_tokens", *value).Bool());
+  session.chat_template =
+      (HasId(request) && engine.has_chat_template) || request.FindInput("messages") != nullptr;
+  PARLEY_RETURN_IF_ERROR(ReadFlag(request, "template", session.chat_template));
+  PARLEY_RETURN_IF_ERROR(ReadFlag(request, "special_tokens", session.parse_special_tokens));
+  if (const Parameter* value = Find(request, "template_variables")) {
+    session.template_variables = ParameterValue("template_variables", *value).Text();
   }
   if (const Parameter* value = Find(request, "system")) {
     session.messages.push_back({"system", ParameterValue("system", *value).Text()});
@@ -107,8 +119,46 @@ absl::Status ReadSession(const Request& request, const EngineInfo& engine,
 absl::StatusOr<Content> ReadContent(const Request& request, const EngineInfo& engine) {
   PARLEY_ASSIGN_OR_RETURN(const auto images, Strings(request, "image", Session::kMaxMedia));
   PARLEY_ASSIGN_OR_RETURN(const auto audio, Strings(request, "audio", Session::kMaxMedia));
-  return PlaceMedia(OneString(request, "text_input").value_or(""), {images.begin(), images.end()},
-                    {audio.begin(), audio.end()}, engine);
+  const std::string_view text = OneString(request, "text_input").value_or("");
+  bool markers = true;
+  PARLEY_RETURN_IF_ERROR(ReadFlag(request, "markers", markers));
+  PARLEY_ASSIGN_OR_RETURN(Content content,
+                          PlaceMedia(markers ? text : "", {images.begin(), images.end()},
+                                     {audio.begin(), audio.end()}, engine));
+  if (!markers && !text.empty()) content.parts.push_back(Part::Text(std::string(text)));
+  if (const Tensor* ids = request.FindInput("input_ids"); ids != nullptr && !ids->data.empty()) {
+    std::vector<TokenId> tokens(ids->shape[0]);
+    std::memcpy(tokens.data(), ids->data.data(), ids->data.size());
+    content.parts.push_back(Part::Tokens(std::move(tokens)));
+  }
+  return content;
+}
+
+absl::Status ReadMessages(const Request& request, const EngineInfo& engine, LlmRequest& read) {
+  if (!request.start || read.op == LlmOp::kClone || request.FindInput("text_input") != nullptr ||
+      request.FindInput("input_ids") != nullptr) {
+    return Invalid(
+        "messages begin a conversation: send them on a first request, with no other text and not "
+        "to clone");
+  }
+  if (!engine.has_chat_template) {
+    return Blame("model",
+                 Invalid("this model has no usable chat template; ask for a plain completion"));
+  }
+  ChatInputs inputs{.messages = OneString(request, "messages").value_or(""),
+                    .tools = OneString(request, "tools")};
+  PARLEY_ASSIGN_OR_RETURN(inputs.images, Strings(request, "image", Session::kMaxMedia));
+  PARLEY_ASSIGN_OR_RETURN(inputs.audio, Strings(request, "audio", Session::kMaxMedia));
+  PARLEY_RETURN_IF_ERROR(ReadFlag(request, "call_required", inputs.call_required));
+  PARLEY_RETURN_IF_ERROR(ReadFlag(request, "parallel_calls", inputs.parallel_calls));
+  if (const Parameter* value = Find(request, "allowed_tools")) {
+    PARLEY_ASSIGN_OR_RETURN(
+        inputs.allowed_tools,
+        ParameterValue("allowed_tools", *value).Json(ParseJsonStrings, "a JSON list of names"));
+  }
+  PARLEY_RETURN_IF_ERROR(ReadChat(inputs, engine, read));
+  if (read.op == LlmOp::kGenerate) read.op = LlmOp::kDecode;
+  return absl::OkStatus();
 }
 
 absl::Status ReadDecoding(const Request& request, LlmRequest& read) {
@@ -120,11 +170,13 @@ absl::Status ReadDecoding(const Request& request, LlmRequest& read) {
   read.stream = stream && !request.joined;
   if (!exclude && read.op == LlmOp::kGenerate) {
     read.echo = OneString(request, "text_input").value_or("");
+    if (!read.content.parts.empty()) read.echo_tokens = read.content.parts.back().tokens;
   }
   for (const char* name : kReturns) {
     if (OneBool(request, absl::StrCat("return_", name)) == true) read.returns.emplace_back(name);
   }
   if (!HasId(request) && !read.session.chat_template) read.decode.max_tokens = kCompletionTokens;
+  read.decode.score_context = std::ranges::count(request.outputs, "prompt_logprobs") > 0;
   const auto json = OneString(request, "sampling_parameters");
   return json ? ReadSamplingJson(*json, read.decode)
               : ReadSamplingParameters(request.parameters, read.decode);
@@ -149,7 +201,10 @@ std::vector<TensorSpec> LlmRequest::Specs() {
   const auto add = [&](std::string name, DataType type, int64_t size) {
     specs.push_back({.name = std::move(name), .type = type, .dims = {size}, .optional = true});
   };
-  for (const char* name : {"text_input", "sampling_parameters"}) add(name, DataType::kBytes, 1);
+  for (const char* name : {"text_input", "sampling_parameters", "messages", "tools"}) {
+    add(name, DataType::kBytes, 1);
+  }
+  add("input_ids", DataType::kInt32, -1);
   for (const char* name : {"image", "audio", "targets"}) add(name, DataType::kBytes, -1);
   for (const char* name : {"stream", "exclude_input_in_output"}) add(name, DataType::kBool, 1);
   for (const char* name : kReturns) add(absl::StrCat("return_", name), DataType::kBool, 1);
@@ -170,8 +225,14 @@ absl::StatusOr<LlmRequest> ReadLlmRequest(const Request& request, const EngineIn
         ParameterValue("candidate", *value).Integer(0, DecodeOptions::kMaxCandidates - 1));
   }
 
-  PARLEY_ASSIGN_OR_RETURN(read.content, ReadContent(request, engine));
-  const bool needs_content = op == LlmOp::kGenerate || op == LlmOp::kPrefill;
+  const bool has_messages = request.FindInput("messages") != nullptr;
+  if (request.FindInput("tools") != nullptr && (!has_messages || HasId(request))) {
+    return Invalid("tools need the whole conversation: send messages, and no sequence_id");
+  }
+  if (!has_messages) {
+    PARLEY_ASSIGN_OR_RETURN(read.content, ReadContent(request, engine));
+  }
+  const bool needs_content = (op == LlmOp::kGenerate && !has_messages) || op == LlmOp::kPrefill;
   if (needs_content && read.content.parts.empty()) {
     return Invalid("text_input is missing or empty, but the op ", op_name, " needs content");
   }
@@ -192,6 +253,7 @@ absl::StatusOr<LlmRequest> ReadLlmRequest(const Request& request, const EngineIn
   } else if (op == LlmOp::kClone) {
     PARLEY_RETURN_IF_ERROR(ReadSource(request).status());
   }
+  if (has_messages) PARLEY_RETURN_IF_ERROR(ReadMessages(request, engine, read));
   return read;
 }
 

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "parley/engine.h"
 #include "serving/model.h"
+#include "serving/models/llm/tool_call_parser.h"
 
 namespace parley::serving {
 
@@ -33,9 +34,11 @@ struct LlmRequest {
   Content content;
   std::vector<Content> targets;
   DecodeOptions decode;
+  std::optional<CallSyntax> calls;  // if the answer may call tools
 
   bool stream = false;
-  std::string echo;  // goes before each candidate's text
+  std::string echo;                  // goes before each candidate's text
+  std::vector<TokenId> echo_tokens;  // and then these
   // The outputs that its return_ inputs ask for.
   std::vector<std::string> returns;
   std::vector<std::string> warnings;

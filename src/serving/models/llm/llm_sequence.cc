@@ -5,6 +5,7 @@
 #include <stop_token>
 
 #include "absl/strings/str_cat.h"
+#include "base/blame.h"
 #include "base/status_macros.h"
 #include "serving/catch.h"
 #include "serving/errors.h"
@@ -78,8 +79,9 @@ class LlmSequence::Job : public std::enable_shared_from_this<Job> {
     }
     if (read_.op == LlmOp::kClone) return Clone();
     if (request_.start) {
-      PARLEY_ASSIGN_OR_RETURN(auto opened, engine.OpenSession(std::move(read_.session)));
-      sequence_->Open(std::move(opened));
+      auto opened = engine.OpenSession(std::move(read_.session));
+      if (!opened.ok()) return Blame("content", opened.status());
+      sequence_->Open(*std::move(opened));
     }
     if (read_.op == LlmOp::kCancel) return Select();
     if (request_.interruption.stop_requested()) return CallCancelled();

@@ -4,23 +4,23 @@
 #include <array>
 #include <cmath>
 #include <limits>
-#include <nlohmann/json.hpp>
 #include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "base/blame.h"
 #include "base/status_macros.h"
 #include "serving/errors.h"
-#include "serving/parameter_value.h"
+#include "serving/models/llm/json_input.h"
 
 namespace parley::serving {
 namespace {
 
-// Ordered, since an answer has its properties in the order of its schema.
-using Json = nlohmann::ordered_json;
-
-constexpr int kMaxDepth = 64;
-constexpr int kMaxMembers = 4096;  // an ordered object takes quadratic time to build
+constexpr size_t kMaxDepth = 64;
+constexpr size_t kMaxKeys = 4096;
+constexpr size_t kMaxValues = size_t{1} << 20;
+// A key is compared with those before it in its object.
+constexpr size_t kMaxKeyComparisons = size_t{1} << 24;
 // Of the log-probabilities for one step of all candidates, which bounds a response's size.
 constexpr int64_t kMaxScoresAStep = 128;
 
@@ -37,40 +37,6 @@ constexpr auto kFixedKeys = std::to_array<std::pair<std::string_view, std::strin
      {"use_beam_search", "false"},
      {"skip_special_tokens", "true"},
      {"include_stop_str_in_output", "false"}});
-
-absl::Status Parse(std::string_view what, std::string_view text, Json& json) {
-  if (text.size() > kMaxJsonParameterBytes) {
-    return Invalid(what, " has ", text.size(), " bytes; the limit is ", kMaxJsonParameterBytes);
-  }
-  int depth = 0;
-  int members = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') in_string = !in_string;
-    if (in_string) {
-      if (c == '\\') ++i;
-      continue;
-    }
-    if (c == '[' || c == '{') ++depth;
-    if (c == ']' || c == '}') --depth;
-    if (c == ':') ++members;
-    if (depth > kMaxDepth) return Invalid(what, " nests deeper than ", kMaxDepth, " levels");
-    if (members > kMaxMembers) return Invalid(what, " has more than ", kMaxMembers, " keys");
-  }
-  try {
-    json = Json::parse(text);
-    return absl::OkStatus();
-  } catch (const Json::exception& error) {
-    return Invalid(what, " is not valid JSON: ", Quote(error.what()));
-  }
-}
-
-absl::Status ParseObject(std::string_view what, std::string_view text, Json& json) {
-  PARLEY_RETURN_IF_ERROR(Parse(what, text, json));
-  if (!json.is_object()) return Invalid(what, " must be a JSON object, not ", json.type_name());
-  return absl::OkStatus();
-}
 
 std::string TextOf(const Json& json) {
   return json.is_string() ? json.get<std::string>() : json.dump();
@@ -207,18 +173,61 @@ absl::Status ReadMember(std::string_view key, const Json& json, DecodeOptions& o
 absl::Status CheckScoreCount(const DecodeOptions& options) {
   const int64_t count = options.candidates * (int64_t{options.log_probabilities.value_or(0)} + 1);
   if (!options.log_probabilities || count <= kMaxScoresAStep) return absl::OkStatus();
-  return Invalid("n times (logprobs + 1) is ", count, "; the limit is ", kMaxScoresAStep);
+  return Blame("n",
+               Invalid("n times (logprobs + 1) is ", count, "; the limit is ", kMaxScoresAStep));
 }
 
 }  // namespace
+
+absl::Status ParseJson(std::string_view what, std::string_view text, Json& json, size_t max_bytes) {
+  if (text.size() > max_bytes) {
+    return Invalid(what, " has ", text.size(), " bytes; the limit is ", max_bytes);
+  }
+  std::vector<size_t> keys;  // of each open object or list
+  size_t values = 0;
+  size_t comparisons = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') in_string = !in_string;
+    if (in_string) {
+      if (c == '\\') ++i;
+      continue;
+    }
+    if (c == '[' || c == '{') keys.push_back(0);
+    if (keys.size() > kMaxDepth) return Invalid(what, " nests deeper than ", kMaxDepth, " levels");
+    if (keys.empty()) continue;
+    if (c == ':') comparisons += keys.back()++;
+    if (keys.back() > kMaxKeys)
+      return Invalid(what, " has more than ", kMaxKeys, " keys in an object");
+    if (c == ']' || c == '}') keys.pop_back();
+    if (c == ',') ++values;
+  }
+  if (values > kMaxValues || comparisons > kMaxKeyComparisons) {
+    return Invalid(what,
+                   " has over a million values, or objects with thousands of keys; send fewer");
+  }
+  try {
+    json = Json::parse(text);
+    return absl::OkStatus();
+  } catch (const Json::exception& error) {
+    return Invalid(what, " is not valid JSON: ", Quote(error.what()));
+  }
+}
+
+absl::Status ParseJsonObject(std::string_view what, std::string_view text, Json& json) {
+  PARLEY_RETURN_IF_ERROR(ParseJson(what, text, json));
+  if (!json.is_object()) return Invalid(what, " must be a JSON object, not ", json.type_name());
+  return absl::OkStatus();
+}
 
 bool IsSamplingKey(std::string_view name) { return std::ranges::count(kKeys, name) > 0; }
 
 absl::Status ReadSamplingJson(std::string_view json, DecodeOptions& options) {
   Json object;
-  PARLEY_RETURN_IF_ERROR(ParseObject("sampling_parameters", json, object));
+  PARLEY_RETURN_IF_ERROR(ParseJsonObject("sampling_parameters", json, object));
   for (const auto& [key, value] : object.items()) {
-    PARLEY_RETURN_IF_ERROR(ReadMember(key, value, options));
+    PARLEY_RETURN_IF_ERROR(Blame(key, ReadMember(key, value, options)));
   }
   return CheckScoreCount(options);
 }
@@ -231,7 +240,7 @@ absl::Status ReadSamplingParameters(std::span<const std::pair<std::string, Param
     if (const auto* text = std::get_if<std::string>(&parameter)) {
       if (key == "logit_bias" || key == "stop_token_ids" || key == "choice" ||
           (key == "stop" && text->starts_with("[\""))) {
-        PARLEY_RETURN_IF_ERROR(Parse(key, *text, json));
+        PARLEY_RETURN_IF_ERROR(ParseJson(key, *text, json));
       }
     }
     PARLEY_RETURN_IF_ERROR(ReadMember(key, json, options));
@@ -242,7 +251,7 @@ absl::Status ReadSamplingParameters(std::span<const std::pair<std::string, Param
 absl::StatusOr<std::map<std::string, std::string>> ReadJsonMembers(std::string_view what,
                                                                    std::string_view json) {
   Json object;
-  PARLEY_RETURN_IF_ERROR(ParseObject(what, json, object));
+  PARLEY_RETURN_IF_ERROR(ParseJsonObject(what, json, object));
   std::map<std::string, std::string> members;
   for (const auto& [key, value] : object.items()) members[key] = TextOf(value);
   return members;

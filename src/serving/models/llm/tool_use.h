@@ -1,0 +1,49 @@
+// How tools and their calls are put to a model, and how it is held to their syntax.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "parley/engine.h"
+
+namespace parley::serving {
+
+struct Tool {
+  std::string name;
+  std::string description;  // the whole tool as JSON, as the prompt shows it
+  std::string schema;       // of its arguments, for the grammar
+  bool strict = false;
+};
+
+struct ToolCall {
+  std::string id;
+  std::string name;
+  std::string arguments;  // JSON
+};
+
+struct ChatTurn {
+  Message message;  // without fields
+  std::string name;
+  std::vector<ToolCall> calls;  // of the assistant
+  std::string call_id;          // that a tool's result is for
+};
+
+// A template with a tool format gets calls as fields, and its caller gives it the tools. For any
+// other, tools, calls and results become text of the messages, in the tagged format.
+std::vector<Message> WriteMessages(std::vector<ChatTurn> turns, std::span<const Tool> tools,
+                                   ToolFormat format);
+
+struct CallRules {
+  ToolFormat format = ToolFormat::kTagged;
+  bool required = false;
+  bool parallel = true;
+  std::string answer_schema;  // of an answer that is no call; empty lets it be any text
+};
+
+// A Lark grammar. In a call that the model chooses to make, only strict tools are held to their
+// schemas, so that a schema which no grammar can enforce does not stand in the way.
+std::string CallGrammar(std::span<const Tool> tools, const CallRules& rules);
+
+}  // namespace parley::serving
