@@ -40,7 +40,6 @@ parley_layer(cli
     serve_models.cc
     server_flags.cc
     spool.cc
-    subtitles.cc
     talk.cc
     terminal_text.cc
     timings.cc
@@ -48,7 +47,7 @@ parley_layer(cli
     transcribe_flags.cc
     voice_link.cc
     word_errors.cc
-  PUBLIC parley_base parley_client parley_media
+  PUBLIC parley_base parley_client parley_media parley_subtitles
   PRIVATE
     parley_frontend_grpc
     parley_hub

@@ -1,7 +1,6 @@
 #include "cli/output_formats.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 #include <utility>
 
@@ -11,7 +10,7 @@
 #include "base/spacing.h"
 #include "base/status_macros.h"
 #include "cli/json_document.h"
-#include "cli/subtitles.h"
+#include "subtitles/writer.h"
 
 namespace parley::cli {
 namespace {
@@ -104,41 +103,17 @@ class LatticeDocument final : public SequentialDocument {
 class SubtitleDocument final : public SequentialDocument {
  public:
   SubtitleDocument(const FormatOptions& options, SpoolFile& spools)
-      : SequentialDocument(spools), vtt_(options.format == "vtt"), live_(options.live) {}
+      : SequentialDocument(spools),
+        writer_(options.format == "vtt" ? subtitles::Format::kVtt : subtitles::Format::kSrt,
+                options.live) {}
 
  private:
   std::string Utterance(int channel, const Transcript& utterance) override {
-    std::vector<Cue> cues = MakeCues(utterance, channel);
-    if (cues.empty()) return "";
-    // Another channel's next utterance may start between these cues, but not before them.
-    const double settled = cues.front().start;
-    ProlongLast(settled);
-    for (Cue& cue : cues) held_.emplace(double{cue.start}, std::move(cue));
-    return Release(live_ ? held_.end() : held_.lower_bound(settled));
+    return writer_.Add(utterance, channel);
   }
-  std::string Ending(double duration) override {
-    ProlongLast(duration);
-    return Release(held_.end());
-  }
+  std::string Ending(double duration) override { return writer_.Finish(duration); }
 
-  // Whisper's utterances end with their last word, which leaves a short one no time to be read.
-  void ProlongLast(double limit) {
-    if (!held_.empty()) Prolong(held_.rbegin()->second, limit);
-  }
-
-  std::string Release(std::multimap<double, Cue>::iterator end) {
-    std::string text(vtt_ && !std::exchange(started_, true) ? kVttHeader : "");
-    for (auto next = held_.begin(); next != end; next = held_.erase(next)) {
-      text += vtt_ ? FormatVttCue(next->second) : FormatSrtCue(next->second, ++count_);
-    }
-    return text;
-  }
-
-  const bool vtt_;
-  const bool live_;
-  std::multimap<double, Cue> held_;  // by start
-  bool started_ = false;
-  int count_ = 0;
+  subtitles::Writer writer_;
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "cli/terminal_text.h"
 
 #include "absl/strings/str_format.h"
-#include "cli/characters.h"
+#include "base/characters.h"
 
 namespace parley::cli {
 

@@ -9,14 +9,18 @@
 #include "cli/output_formats.h"
 #include "cli/phrase_files.h"
 #include "cli/references.h"
-#include "cli/subtitles.h"
 #include "cli/word_errors.h"
+#include "subtitles/cues.h"
 #include "support/status.h"
 #include "support/temp_dir.h"
 
 namespace parley::cli {
 namespace {
 
+using subtitles::Cue;
+using subtitles::kMaxCueLineCharacters;
+using subtitles::kMaxCueSeconds;
+using subtitles::MakeCues;
 using test::Fails;
 using test::Must;
 using ::testing::ElementsAre;

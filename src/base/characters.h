@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace parley::cli {
+namespace parley {
 
 // Moves `at` past it. Negative for bytes that are not UTF-8.
 inline UChar32 NextCharacter(std::string_view text, size_t& at) {
@@ -16,4 +16,4 @@ inline UChar32 NextCharacter(std::string_view text, size_t& at) {
   return character;
 }
 
-}  // namespace parley::cli
+}  // namespace parley

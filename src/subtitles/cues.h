@@ -1,4 +1,4 @@
-// SubRip (SRT) and WebVTT.
+// The cues of SubRip (SRT) and WebVTT.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 #include "parley/transcript.h"
 
-namespace parley::cli {
+namespace parley::subtitles {
 
 // A wide character, as in Chinese, counts twice.
 inline constexpr size_t kMaxCueLineCharacters = 42;
@@ -34,4 +34,4 @@ std::string FormatSrtCue(const Cue& cue, int number);
 inline constexpr std::string_view kVttHeader = "WEBVTT\n\n";
 std::string FormatVttCue(const Cue& cue);
 
-}  // namespace parley::cli
+}  // namespace parley::subtitles

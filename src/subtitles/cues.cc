@@ -1,4 +1,4 @@
-#include "cli/subtitles.h"
+#include "subtitles/cues.h"
 
 #include <unicode/uchar.h>
 
@@ -11,9 +11,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "cli/characters.h"
+#include "base/characters.h"
 
-namespace parley::cli {
+namespace parley::subtitles {
 namespace {
 
 using Words = std::span<const Word>;
@@ -187,4 +187,4 @@ std::string FormatVttCue(const Cue& cue) {
   return text + "\n";
 }
 
-}  // namespace parley::cli
+}  // namespace parley::subtitles
