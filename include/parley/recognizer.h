@@ -82,6 +82,7 @@ struct RecognizerInfo {
 struct StreamOptions {
   static constexpr int kMaxBeamSize = 8;
   static constexpr size_t kMaxPromptBytes = 16 << 10;
+  static constexpr size_t kMaxKeywordBytes = 64 << 10;  // of all together
 
   // Of the samples that will be pushed. 0 means the model's own rate.
   int sample_rate = 0;
@@ -96,9 +97,14 @@ struct StreamOptions {
   std::vector<std::string> phrases;
   // Favour these phrases. A weight is a bonus for each word, in log-probability; try 3 to 5.
   std::map<std::string, float> boost;
+  // Phrases to expect, as a hint that no model refuses. A Kaldi model boosts those whose words it
+  // knows, and Whisper adds them to its prompt.
+  std::vector<std::string> keywords;
 
   // The rest is for Whisper. The spoken language, such as "de"; empty means that it is detected.
   std::string language;
+  // The candidates, if it is detected. Those that the model does not know are left out.
+  std::vector<std::string> languages;
   // Write English, whatever is spoken.
   bool translate = false;
   // Text that Whisper takes as said before, to guide its spelling and style. Its end counts.

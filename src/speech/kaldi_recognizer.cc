@@ -11,6 +11,8 @@
 namespace parley::speech {
 namespace {
 
+constexpr float kKeywordBoost = 4;
+
 class KaldiStream final : public SpeechStream {
  public:
   KaldiStream(std::shared_ptr<BatchScheduler> scheduler, std::shared_ptr<Channel> channel)
@@ -63,8 +65,12 @@ class KaldiRecognizer final : public Recognizer {
     if (!options.phrases.empty()) {
       PARLEY_ASSIGN_OR_RETURN(setup.phrases, phrases_.Restrict(options.phrases));
     }
-    if (!options.boost.empty()) {
-      PARLEY_ASSIGN_OR_RETURN(setup.booster, phrases_.Boost(options.boost));
+    std::map<std::string, float> boost = options.boost;
+    for (const std::string& keyword : options.keywords) {
+      if (phrases_.Knows(keyword)) boost.emplace(keyword, kKeywordBoost);
+    }
+    if (!boost.empty()) {
+      PARLEY_ASSIGN_OR_RETURN(setup.booster, phrases_.Boost(boost));
     }
     return setup;
   }

@@ -165,4 +165,10 @@ absl::StatusOr<std::shared_ptr<const Booster>> PhraseCache::Boost(
   return Get(boosters_, phrases, [&] { return CompileBooster(store_.vocabulary, phrases); });
 }
 
+bool PhraseCache::Knows(std::string_view phrase) const {
+  Speller speller(store_.vocabulary, "");
+  speller.Spell(phrase);
+  return speller.Check().ok();
+}
+
 }  // namespace parley::speech

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -26,6 +27,9 @@ class PhraseCache {
 
   absl::StatusOr<std::shared_ptr<const Graph>> Restrict(const std::vector<std::string>& phrases);
   absl::StatusOr<std::shared_ptr<const Booster>> Boost(const std::map<std::string, float>& phrases);
+
+  // Whether the phrase has words, and the model knows them all.
+  bool Knows(std::string_view phrase) const;
 
  private:
   template <typename Key, typename Value>

@@ -247,11 +247,14 @@ class TwoPassRecognizer final : public Recognizer {
                                                 .work_class = options.work_class,
                                                 .segments = true,
                                                 .endpoint_silence_ms = options.endpoint_silence_ms,
-                                                .boost = options.boost}));
+                                                .boost = options.boost,
+                                                .keywords = options.keywords}));
     PARLEY_ASSIGN_OR_RETURN(auto second, second_->OpenStream({.sample_rate = options.sample_rate,
                                                               .work_class = options.work_class,
                                                               .alternatives = options.alternatives,
+                                                              .keywords = options.keywords,
                                                               .language = options.language,
+                                                              .languages = options.languages,
                                                               .translate = options.translate,
                                                               .prompt = options.prompt,
                                                               .beam_size = options.beam_size}));

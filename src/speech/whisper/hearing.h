@@ -10,6 +10,7 @@ namespace parley::speech::whisper {
 
 struct Instructions {
   std::optional<int> language;  // an index into Tokens::languages; detected if absent
+  std::vector<int> candidates;  // the languages that can be detected; all if empty
   bool translate = false;
   std::vector<TokenId> prompt;
   int beam_size = 1;

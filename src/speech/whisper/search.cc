@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "speech/whisper/alignment.h"
@@ -76,10 +77,16 @@ void Search::Listen(std::span<float> logits) {
   result_.language = instructions_.language.value_or(0);
   if (!instructions_.language) {
     std::vector<float> scores;
-    scores.reserve(tokens_.languages.size());
-    for (const Language& language : tokens_.languages) scores.push_back(logits[language.token]);
-    result_.language = std::ranges::max_element(scores) - scores.begin();
-    result_.language_probability = std::exp(scores[result_.language] - LogSum(scores));
+    std::vector<int> candidates = instructions_.candidates;
+    if (candidates.empty()) {
+      candidates.resize(tokens_.languages.size());
+      std::iota(candidates.begin(), candidates.end(), 0);
+    }
+    scores.reserve(candidates.size());
+    for (const int index : candidates) scores.push_back(logits[tokens_.languages[index].token]);
+    const auto best = std::ranges::max_element(scores);
+    result_.language = candidates[best - scores.begin()];
+    result_.language_probability = std::exp(*best - LogSum(scores));
   }
   std::vector<TokenId> context = instructions_.prompt;
   if (!context.empty()) context.insert(context.begin(), tokens_.earlier_text);

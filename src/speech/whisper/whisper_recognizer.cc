@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <new>
+#include <set>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -20,6 +21,11 @@ using whisper::Utterance;
 
 // Each endpoint costs a whole window, and a shorter silence lies within words.
 constexpr int kShortestPauseMs = 100;
+
+// Clients also send tags with a region, such as "en-US".
+std::string CodeOf(std::string_view tag) {
+  return absl::AsciiStrToLower(tag.substr(0, tag.find_first_of("-_")));
+}
 
 class WhisperRecognizer final : public Recognizer {
  public:
@@ -51,7 +57,8 @@ class WhisperRecognizer final : public Recognizer {
         .utterance = options.segments ? Utterance::kSegment : Utterance::kStream,
         .with_alternative = options.alternatives > 0};
     PARLEY_ASSIGN_OR_RETURN(setup.instructions.language, FindLanguage(options));
-    PARLEY_ASSIGN_OR_RETURN(setup.instructions.prompt, EncodePrompt(options.prompt));
+    PARLEY_ASSIGN_OR_RETURN(setup.instructions.prompt, EncodePrompt(options));
+    setup.instructions.candidates = FindCandidates(options.languages);
     if (options.segments &&
         (options.work_class != WorkClass::kFiles || options.endpoint_silence_ms)) {
       setup.utterance = Utterance::kWindow;
@@ -66,10 +73,18 @@ class WhisperRecognizer final : public Recognizer {
   }
 
  private:
-  // Clients also send tags with a region, such as "en-US".
+  std::vector<int> FindCandidates(const std::vector<std::string>& tags) const {
+    std::set<std::string> codes;
+    for (const std::string& tag : tags) codes.insert(CodeOf(tag));
+    std::vector<int> candidates;
+    for (int index = 0; index < std::ssize(info_.languages); ++index) {
+      if (codes.contains(info_.languages[index])) candidates.push_back(index);
+    }
+    return candidates;
+  }
+
   absl::StatusOr<std::optional<int>> FindLanguage(const StreamOptions& options) const {
-    const std::string code =
-        absl::AsciiStrToLower(options.language.substr(0, options.language.find_first_of("-_")));
+    const std::string code = CodeOf(options.language);
     if (options.language.empty() || code == "auto") {
       return model_.tokens.multilingual ? std::nullopt : std::optional(0);
     }
@@ -81,12 +96,17 @@ class WhisperRecognizer final : public Recognizer {
   }
 
   // The end of the prompt, which leaves half of the decoder's positions to the text.
-  absl::StatusOr<std::vector<text::TokenId>> EncodePrompt(std::string_view prompt) const {
+  absl::StatusOr<std::vector<text::TokenId>> EncodePrompt(const StreamOptions& options) const {
+    std::string prompt = options.prompt;
     if (prompt.size() > StreamOptions::kMaxPromptBytes || !IsUtf8(prompt)) {
       return absl::InvalidArgumentError(absl::StrCat("'prompt' must be UTF-8 text of at most ",
                                                      StreamOptions::kMaxPromptBytes, " bytes"));
     }
-    prompt = absl::StripAsciiWhitespace(prompt);
+    absl::StripAsciiWhitespace(&prompt);
+    if (!options.keywords.empty()) {
+      absl::StrAppend(&prompt, prompt.empty() ? "" : " ", absl::StrJoin(options.keywords, ", "),
+                      ".");
+    }
     if (prompt.empty()) return std::vector<text::TokenId>();
     PARLEY_ASSIGN_OR_RETURN(std::vector<text::TokenId> tokens,
                             model_.tokens.tokenizer->Encode(absl::StrCat(" ", prompt), false));

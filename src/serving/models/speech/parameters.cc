@@ -58,6 +58,9 @@ absl::Status ReadOne(std::string_view name, const ParameterValue& value,
     PARLEY_ASSIGN_OR_RETURN(
         options.boost,
         value.Json(ParseJsonWeights, R"(a JSON object of weights, such as {"new york": 3})"));
+  } else if (name == "keywords" || name == "languages") {
+    PARLEY_ASSIGN_OR_RETURN((name == "keywords" ? options.keywords : options.languages),
+                            value.Json(ParseJsonStrings, "a JSON list of strings"));
   } else if (name == "language") {
     options.language = value.Text();
   } else if (name == "prompt") {

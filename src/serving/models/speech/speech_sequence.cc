@@ -19,10 +19,11 @@ void SpeechSequence::Run(Request request, Reply reply) {
     Finish({.status = std::move(status)});
     return;
   }
-  // The caller is a network thread, which must not decode files or compile phrases. A stream opens
+  // The caller is a network thread, which must not decode files or compile hints. A stream opens
   // again if a header gives another rate, which can happen until its first samples.
-  const bool has_phrases = !options_.phrases.empty() || !options_.boost.empty();
-  if (input_->file_due() || (has_phrases && !has_samples_)) {
+  const bool has_hints = !options_.phrases.empty() || !options_.boost.empty() ||
+                         !options_.keywords.empty() || !options_.prompt.empty();
+  if (input_->file_due() || (has_hints && !has_samples_)) {
     PushSliceLater();
   } else {
     PushSlice();
