@@ -4,7 +4,7 @@ find_package(nlohmann_json CONFIG REQUIRED)
 parley_layer(serving
   SOURCES classification.cc dispatcher.cc json.cc quote.cc repository.cc request.cc
           sequence_key.cc sequence_table.cc shared_memory.cc statistics.cc tensor.cc
-          trace_files.cc trace_settings.cc tracer.cc validate.cc
+          trace_files.cc trace_settings.cc tracer.cc upload.cc validate.cc
   PUBLIC parley_base absl::flat_hash_map absl::inlined_vector
   PRIVATE nlohmann_json::nlohmann_json rt)
 

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "serving/upload.h"
 
 namespace parley::serving {
 namespace {
@@ -49,6 +50,12 @@ absl::Status AudioInput::Take(Request& request, bool finalize) {
   file_.reset();
   file_due_ = false;
   last_ = request.end;
+  upload_ = std::move(request.upload);
+  if (upload_ != nullptr) {
+    kind_ = Kind::kFile;
+    file_due_ = true;
+    return absl::OkStatus();
+  }
 
   const Tensor* wav_data = request.FindInput("WAV_DATA");
   const Tensor* audio = request.FindInput("AUDIO");
@@ -136,15 +143,20 @@ absl::Status AudioInput::ReadPcm(std::vector<float>& samples) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<media::AudioReader> AudioInput::OpenFile() {
+  if (upload_ != nullptr) return media::AudioReader::OpenDescriptor(upload_->Rewind(), "file");
+  return media::AudioReader::OpenBytes(std::exchange(file_bytes_, {}), "AUDIO");
+}
+
 absl::Status AudioInput::ReadFile(std::vector<float>& samples) {
   if (!file_) {
-    PARLEY_ASSIGN_OR_RETURN(file_,
-                            media::AudioReader::OpenBytes(std::exchange(file_bytes_, {}), "AUDIO"));
+    PARLEY_ASSIGN_OR_RETURN(file_, OpenFile());
     sample_rate_ = file_->sample_rate();
   }
   PARLEY_ASSIGN_OR_RETURN(samples, file_->ReadMixed(kFileSliceSamples));
   if (file_->ended()) {
     warnings_.insert(warnings_.end(), file_->warnings().begin(), file_->warnings().end());
+    if (upload_ != nullptr) upload_->set_seconds(file_->seconds_read());
     file_.reset();
     file_due_ = false;
   }

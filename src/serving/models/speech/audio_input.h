@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -44,6 +45,7 @@ class AudioInput {
   absl::Status TakeWavData(const Tensor& data, const Tensor* count);
   absl::Status TakeFilePiece(std::string data);
   absl::Status ReadPcm(std::vector<float>& samples);
+  absl::StatusOr<media::AudioReader> OpenFile();
   absl::Status ReadFile(std::vector<float>& samples);
 
   const size_t max_file_bytes_;
@@ -59,6 +61,7 @@ class AudioInput {
   std::string_view unread_;  // of pcm_bytes_
 
   std::string file_bytes_;
+  std::shared_ptr<Upload> upload_;  // instead of those
   bool file_due_ = false;
   std::optional<media::AudioReader> file_;
 };

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+
+namespace parley::serving {
+
+// The bytes that a server's uploads have on the disk together.
+using UploadedBytes = std::atomic<uint64_t>;
+
+// A client's recording, in a nameless file in TMPDIR. A front end fills it, a speech model reads
+// it, and it goes with its last holder. All of that waits for the disk. Not thread-safe.
+class Upload {
+ public:
+  Upload(std::shared_ptr<UploadedBytes> total, uint64_t max_total)
+      : total_(std::move(total)), max_total_(max_total) {}
+  Upload(const Upload&) = delete;
+  Upload& operator=(const Upload&) = delete;
+  ~Upload();
+
+  // UNAVAILABLE past `max_total`, and RESOURCE_EXHAUSTED if the disk does not take the bytes.
+  absl::Status Append(std::string_view bytes);
+  uint64_t size() const { return size_; }
+
+  // The file's descriptor, set to its start. The upload must not be empty.
+  int Rewind() const;
+
+  // The recording's length. The model sets it before its final response, since transcripts need
+  // not reach to the end.
+  double seconds() const { return seconds_; }
+  void set_seconds(double seconds) { seconds_ = seconds; }
+
+ private:
+  const std::shared_ptr<UploadedBytes> total_;
+  const uint64_t max_total_;
+  int fd_ = -1;
+  uint64_t size_ = 0;
+  double seconds_ = 0;
+};
+
+}  // namespace parley::serving
