@@ -1,3 +1,5 @@
+add_subdirectory(text)
+
 parley_layer(frontend_openai_errors
   SOURCES errors.cc
   PUBLIC parley_frontend_http

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "serving/request.h"
+
+namespace parley::frontend::openai {
+
+enum class TextApi { kChat, kPlain };
+
+// What a client wants its reply to look like.
+struct ReplyShape {
+  TextApi api = TextApi::kChat;
+  int candidates = 1;  // for each prompt
+  bool stream = false;
+  bool stream_usage = false;
+  bool logprobs = false;
+  bool echo = false;
+  bool may_call = false;
+  // The text of each prompt; empty for a chat, and for token ids.
+  std::vector<std::string> prompts;
+};
+
+struct TextRequest {
+  std::string model;
+  ReplyShape shape;
+  std::vector<serving::Request> requests;  // one for each prompt
+  std::string constraint_param;            // the field from which a grammar is made
+};
+
+// Errors name their `param`.
+absl::StatusOr<TextRequest> ReadTextRequest(TextApi api, std::string_view body);
+
+}  // namespace parley::frontend::openai

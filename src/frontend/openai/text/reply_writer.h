@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "frontend/openai/text/read_request.h"
+#include "serving/request.h"
+
+namespace parley::frontend::openai {
+
+// Turns a language model's responses into the JSON of a completion, or of its chunks.
+class ReplyWriter {
+ public:
+  ReplyWriter(ReplyShape shape, std::string_view model);
+
+  // Takes a successful response to that prompt. Gives the events of a stream; or nothing, and in
+  // the end the whole body.
+  std::vector<std::string> Add(size_t prompt, const serving::Response& response);
+
+  const std::string& id() const { return id_; }
+  const ReplyShape& shape() const { return shape_; }
+  // Every prompt has had its final response.
+  bool finished() const { return finished_prompts_ == shape_.prompts.size(); }
+  // Of the choices that wait for the body.
+  size_t held_bytes() const { return held_bytes_; }
+
+ private:
+  struct Choice {
+    bool begun = false;
+    bool ended = false;
+    size_t characters = 0;  // where its next token begins, counted from the prompt's start
+    std::string json;
+  };
+  struct News;
+
+  void AddChat(size_t index, const News& news, std::vector<std::string>& events);
+  void AddPlain(size_t index, const News& news, std::vector<std::string>& events);
+  // `members` are those of a choice, but for its index.
+  void Emit(size_t index, std::string_view members, std::vector<std::string>& events);
+  std::string Wrap(std::string_view choices, bool with_usage) const;
+
+  const ReplyShape shape_;
+  const std::string id_;
+  std::string head_;  // the members that every chunk has
+  std::vector<Choice> choices_;
+  size_t finished_prompts_ = 0;
+  size_t held_bytes_ = 0;
+  int64_t prompt_tokens_ = 0;
+  int64_t cached_tokens_ = 0;
+  int64_t completion_tokens_ = 0;
+};
+
+}  // namespace parley::frontend::openai
