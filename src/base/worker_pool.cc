@@ -52,10 +52,11 @@ bool WorkerPool::OnWorker() { return on_worker; }
 
 WorkerPool::WorkerPool(int threads) : spare_(threads) {
   // Workers inherit this mask, which leaves the process's signals to the program's own threads.
+  // Without SIGXFSZ, a write past `ulimit -f` fails instead of ending the process.
   sigset_t blocked;
   sigset_t before;
   sigemptyset(&blocked);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&blocked, signal);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGXFSZ}) sigaddset(&blocked, signal);
   pthread_sigmask(SIG_BLOCK, &blocked, &before);
   for (int i = 0; i < threads; ++i) {
     threads_.emplace_back([this] {

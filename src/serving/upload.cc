@@ -20,7 +20,7 @@ absl::Status Upload::Append(std::string_view bytes) {
     if (total + bytes.size() > max_total_) {
       return absl::UnavailableError(
           absl::StrCat("the server is full: its uploads together may have ", max_total_,
-                       " bytes, which follows from --max-upload-bytes; try again later"));
+                       " bytes, which follows from --max-upload-mb; try again later"));
     }
     if (total_->compare_exchange_weak(total, total + bytes.size())) break;
   }

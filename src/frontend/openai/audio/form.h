@@ -1,0 +1,28 @@
+// Receives a form whose field "file" goes to the disk.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "absl/functional/any_invocable.h"
+#include "frontend/http/router.h"
+#include "serving/upload.h"
+
+namespace parley::frontend::openai {
+
+inline constexpr size_t kMaxFormFields = 2048;
+inline constexpr size_t kMaxFormFieldBytes = 256 << 10;  // of all names and values together
+// All uploads together may be as large as this many of the largest.
+inline constexpr uint64_t kLargestUploadsAtOnce = 4;
+
+struct Form {
+  Fields fields;
+  std::shared_ptr<serving::Upload> file;  // not empty
+};
+
+// Answers a failure by itself, and then does not call `done`.
+void ReadForm(const Exchange& exchange, std::shared_ptr<serving::UploadedBytes> uploaded,
+              absl::AnyInvocable<void(Form) &&> done);
+
+}  // namespace parley::frontend::openai

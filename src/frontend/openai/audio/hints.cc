@@ -1,0 +1,59 @@
+#include "frontend/openai/audio/hints.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "frontend/openai/audio/transcript_json.h"
+#include "frontend/openai/errors.h"
+#include "parley/recognizer.h"
+
+namespace parley::frontend::openai {
+namespace {
+
+// By their pattern, since there are dated and new ones.
+bool IsOpenAiName(std::string_view name) {
+  return name == "whisper-1" ||
+         (name.starts_with("gpt-") &&
+          (absl::StrContains(name, "transcribe") || absl::StrContains(name, "realtime")));
+}
+
+// Only a prompt's end counts, so one that is too long for the engine loses nothing.
+std::string EndOf(std::string_view prompt) {
+  if (prompt.size() <= StreamOptions::kMaxPromptBytes) return std::string(prompt);
+  prompt.remove_prefix(prompt.size() - StreamOptions::kMaxPromptBytes);
+  const auto continues_character = [](char byte) { return (byte & 0xC0) == 0x80; };
+  return {std::ranges::find_if_not(prompt, continues_character), prompt.end()};
+}
+
+}  // namespace
+
+absl::StatusOr<serving::ModelHandle> FindAudioModel(const Site& site, std::string_view name,
+                                                    SpeechUse use) {
+  if (IsOpenAiName(name) && !site.service.models.Find(name, "").ok()) name = {};
+  auto model = FindSpeechModel(site, name, use);
+  return model.ok() ? model : ModelError(model.status());
+}
+
+Parameters Hints::ToParameters() const {
+  Parameters parameters;
+  if (!language.empty()) parameters.emplace_back("language", language);
+  if (!languages.empty()) parameters.emplace_back("languages", JsonStrings(languages));
+  if (!prompt.empty()) parameters.emplace_back("prompt", EndOf(prompt));
+  if (!keywords.empty()) parameters.emplace_back("keywords", JsonStrings(keywords));
+  if (silence_ms) parameters.emplace_back("endpoint_silence_ms", int64_t{std::max(*silence_ms, 1)});
+  return parameters;
+}
+
+absl::Status BlameHint(absl::Status status, std::string_view param_prefix) {
+  for (const std::string_view name : {"language", "prompt", "keywords"}) {
+    if (status.message().starts_with(absl::StrCat("'", name, "'"))) {
+      return WithParam(std::move(status), absl::StrCat(param_prefix, name));
+    }
+  }
+  return status;
+}
+
+}  // namespace parley::frontend::openai

@@ -1,0 +1,37 @@
+// What a client says about its audio, for a recording and for a live session alike.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "frontend/common/models.h"
+#include "frontend/common/requests.h"
+
+namespace parley::frontend::openai {
+
+// OpenAI's own names stand for the default model, unless a served model has one.
+absl::StatusOr<serving::ModelHandle> FindAudioModel(const Site& site, std::string_view name,
+                                                    SpeechUse use);
+
+struct Hints {
+  static constexpr int kMaxSilenceMs = 60'000;
+
+  bool operator==(const Hints&) const = default;
+
+  // For a speech model, which takes those that it can use.
+  Parameters ToParameters() const;
+
+  std::string language;
+  std::vector<std::string> languages;
+  std::string prompt;
+  std::vector<std::string> keywords;
+  std::optional<int> silence_ms;  // that ends an utterance
+};
+
+// Names the hint that a speech model's refusal is about, if it is about one.
+absl::Status BlameHint(absl::Status status, std::string_view param_prefix = {});
+
+}  // namespace parley::frontend::openai

@@ -1,0 +1,147 @@
+#include "frontend/openai/audio/recording_answer.h"
+
+#include <unicode/uloc.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "base/spacing.h"
+#include "frontend/openai/errors.h"
+#include "serving/errors.h"
+
+namespace parley::frontend::openai {
+namespace {
+
+constexpr const char* kPlainText = "text/plain; charset=utf-8";
+
+// In English and in lower case, as Whisper names it.
+std::string LanguageName(const std::string& code) {
+  // Where Unicode has another name.
+  constexpr auto kOwnNames =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"bn", "bengali"},
+                                                                    {"jw", "javanese"},
+                                                                    {"mi", "maori"},
+                                                                    {"my", "myanmar"},
+                                                                    {"nn", "nynorsk"},
+                                                                    {"tl", "tagalog"}});
+  if (code.empty()) return "";
+  for (const auto& [own_code, name] : kOwnNames) {
+    if (code == own_code) return std::string(name);
+  }
+  std::array<UChar, 64> name{};
+  UErrorCode error = U_ZERO_ERROR;
+  const int length = uloc_getDisplayLanguage(code.c_str(), "en", name.data(), name.size(), &error);
+  if (U_FAILURE(error) || std::ranges::any_of(name, [](UChar c) { return c > 127; })) return code;
+  return absl::AsciiStrToLower(std::string(name.begin(), name.begin() + length));
+}
+
+// Whisper's measure of how much a text repeats itself.
+double CompressionRatio(std::string_view text) {
+  uLongf size = compressBound(text.size());
+  std::vector<Bytef> packed(size);
+  const int result =
+      compress(packed.data(), &size, reinterpret_cast<const Bytef*>(text.data()), text.size());
+  return result == Z_OK ? static_cast<double>(text.size()) / size : 1;
+}
+
+// Rounded down to milliseconds, so that no time lies beyond the audio.
+std::string Time(double seconds) {
+  return absl::StrFormat("%.3f", std::floor(seconds * 1000 + 1e-3) / 1000);
+}
+
+}  // namespace
+
+RecordingAnswer::RecordingAnswer(RecordingOptions options)
+    : options_(std::move(options)),
+      spoken_(options_.logprobs && (options_.stream || options_.format == ResponseFormat::kJson)),
+      subtitles_(options_.format == ResponseFormat::kVtt ? subtitles::Format::kVtt
+                                                         : subtitles::Format::kSrt) {}
+
+absl::StatusOr<std::string> RecordingAnswer::Add(const Transcript& utterance) {
+  warnings_.insert(utterance.warnings.begin(), utterance.warnings.end());
+  if (utterance.words.empty()) return "";
+  const size_t text_before = spoken_.text().size();
+  const size_t logprobs_before = spoken_.logprobs().size();
+  spoken_.Add(utterance);
+  if (options_.format == ResponseFormat::kVerboseJson) AddTimes(utterance);
+  if (options_.format == ResponseFormat::kSrt || options_.format == ResponseFormat::kVtt) {
+    cues_ += subtitles_.Add(utterance);
+  }
+  if (spoken_.text().size() + spoken_.logprobs().size() + cues_.size() + words_.size() +
+          segments_.size() >
+      kMaxBytes) {
+    return WithParam(serving::Invalid("the transcript has more than ", kMaxBytes,
+                                      " bytes; send the recording in parts"),
+                     "file");
+  }
+  if (!options_.stream) return "";
+  std::string event = absl::StrCat(R"({"type":"transcript.text.delta","delta":)",
+                                   JsonString(spoken_.text().substr(text_before)));
+  if (options_.logprobs) {
+    const size_t comma = logprobs_before > 0 ? 1 : 0;
+    absl::StrAppend(&event, R"(,"logprobs":[)", spoken_.logprobs().substr(logprobs_before + comma),
+                    "]");
+  }
+  return event + "}";
+}
+
+void RecordingAnswer::AddTimes(const Transcript& utterance) {
+  double logprob = 0;
+  for (const Word& word : utterance.words) {
+    logprob += LogProbability(word) / std::ssize(utterance.words);
+    if (!options_.word_times) continue;
+    AppendItem(absl::StrFormat(R"({"word":%s,"start":%s,"end":%s})", JsonString(word.text),
+                               Time(word.start), Time(word.end)),
+               words_);
+  }
+  if (!options_.segment_times) return;
+  AppendItem(absl::StrFormat(R"({"id":%d,"seek":0,"start":%s,"end":%s,"text":%s,"tokens":[],)"
+                             R"("temperature":0.0,"avg_logprob":%.5f,"compression_ratio":%.5f,)"
+                             R"("no_speech_prob":0.0})",
+                             segment_count_++, Time(utterance.words.front().start),
+                             Time(utterance.words.back().end),
+                             JsonString(absl::StrCat(SpaceBefore(utterance), utterance.text)),
+                             logprob, CompressionRatio(utterance.text)),
+             segments_);
+}
+
+std::string RecordingAnswer::VerboseMembers(double seconds) const {
+  const bool translates = options_.task == Task::kTranslate;
+  std::string language = options_.hints.language;
+  if (!spoken_.languages().empty()) language = spoken_.languages().front();
+  std::string members = absl::StrFormat(
+      R"(,"task":"%s","language":%s,"duration":%s)", translates ? "translate" : "transcribe",
+      JsonString(LanguageName(translates ? "en" : language)), Time(seconds));
+  if (options_.segment_times) absl::StrAppend(&members, R"(,"segments":[)", segments_, "]");
+  if (options_.word_times) absl::StrAppend(&members, R"(,"words":[)", words_, "]");
+  return members;
+}
+
+HttpResponse RecordingAnswer::Finish(double seconds) {
+  using enum ResponseFormat;
+  if (options_.format == kSrt || options_.format == kVtt) {
+    return {.content_type = options_.format == kVtt ? "text/vtt; charset=utf-8" : kPlainText,
+            .body = std::move(cues_ += subtitles_.Finish(seconds))};
+  }
+  if (options_.format == kText && !options_.stream) {
+    return {.content_type = kPlainText, .body = spoken_.text() + "\n"};
+  }
+  std::string json = absl::StrCat(options_.stream ? R"({"type":"transcript.text.done",)" : "{",
+                                  R"("text":)", JsonString(spoken_.text()));
+  json += options_.format == kVerboseJson ? VerboseMembers(seconds) : spoken_.Details();
+  // That of a stream can only count tokens.
+  if (!options_.stream) json += UsageMember(seconds);
+  if (!warnings_.empty()) {
+    json += R"(,"warnings":)" + JsonStrings(std::vector(warnings_.begin(), warnings_.end()));
+  }
+  return {.body = std::move(json += '}')};
+}
+
+}  // namespace parley::frontend::openai

@@ -1,0 +1,50 @@
+// The pieces of JSON that the answers about recordings and about live turns share.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "parley/transcript.h"
+
+namespace parley::frontend::openai {
+
+std::string JsonString(std::string_view text);
+std::string JsonStrings(std::span<const std::string> texts);
+
+// Adds to the items of a list, which has no brackets yet.
+void AppendItem(std::string_view item, std::string& items);
+
+// Of a word's confidence. Always finite.
+double LogProbability(const Word& word);
+
+// A text that grows by words, and what OpenAI's answers say beside it.
+class SpokenText {
+ public:
+  SpokenText() = default;
+  explicit SpokenText(bool with_logprobs) : with_logprobs_(with_logprobs) {}
+
+  void Add(std::span<const Word> words);
+  void Add(const Transcript& utterance);
+
+  const std::string& text() const { return text_; }
+  // Items with a word for each token, if they are wanted.
+  const std::string& logprobs() const { return logprobs_; }
+  // The codes of those heard, in order.
+  const std::vector<std::string>& languages() const { return languages_; }
+
+  // The members "languages" and "logprobs", if there are such, each after a comma.
+  std::string Details() const;
+
+ private:
+  bool with_logprobs_ = false;
+  std::string text_;
+  std::string logprobs_;
+  std::vector<std::string> languages_;
+};
+
+// The member "usage", after a comma.
+std::string UsageMember(double seconds);
+
+}  // namespace parley::frontend::openai

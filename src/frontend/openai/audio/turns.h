@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "frontend/http/web_socket.h"
+#include "frontend/openai/audio/session_settings.h"
+#include "frontend/openai/audio/transcript_json.h"
+
+namespace parley::frontend::openai {
+
+// `members` are empty, or start with a comma.
+void SendServerEvent(WebSocket& socket, std::string_view type, std::string_view members = {});
+
+// Tells a realtime client of its turns, which are the items of OpenAI's conversation, as a speech
+// model's transcripts come. Times are seconds of the session's audio.
+class Turns {
+ public:
+  // The arguments outlive it, and may change.
+  Turns(WebSocket& socket, const SessionSettings& settings, const Dialect& dialect)
+      : socket_(socket), settings_(settings), dialect_(dialect) {}
+
+  // The transcripts that follow are of a new stream, which starts at `origin`. The turn goes on.
+  void BeginStream(double origin) { origin_ = origin; }
+
+  void Take(const Transcript& transcript);
+
+  // Ends the turn's audio. Its last transcripts may still come, and then Complete or Fail must.
+  void Commit(double now);
+  void Complete();
+  // False if the client knows of no turn that could fail.
+  bool Fail(const absl::Status& status, double now);
+  void Discard(double now);
+
+  double start() const { return turn_.start; }
+
+ private:
+  struct Turn {
+    std::string id = RandomId("item_");
+    double start = 0;
+    double end = 0;
+    bool speaking = false;
+    bool committed = false;
+    double first_word = 0;  // its start, in the stream's time
+    SpokenText finals;
+    SpokenText deltas;
+    double deltas_end = 0;
+    // What the deltas hold of the open utterance's text.
+    std::string settled;
+  };
+
+  void TakePartial(const Transcript& partial);
+  void StartSpeech(const Word& first);
+  void StopSpeech(double now);
+  void SendDelta(const Transcript& transcript);
+  void SendItem(std::string_view type, std::string_view transcript_json);
+  void SendAboutTurn(std::string_view type, std::string_view members);
+
+  WebSocket& socket_;
+  const SessionSettings& settings_;
+  const Dialect& dialect_;
+  double origin_ = 0;
+  Turn turn_;
+  std::string previous_id_json_ = "null";
+};
+
+}  // namespace parley::frontend::openai
