@@ -22,6 +22,7 @@ from bench.settings import Settings
 
 MODEL = "speech"
 _PATIENCE_SECONDS = 120
+_FREE_PORTS = ["--grpc-port=0", "--http-port=0", "--metrics-port=0", "--vosk-port=0"]
 
 
 def cpu_seconds(task: Path) -> float:
@@ -107,7 +108,7 @@ def serve(
 def start_parley(
     program: Path, flags: Sequence[str], scratch: Path, core: int | None
 ) -> Iterator[Server]:
-    command: list[str | Path] = [program, "serve", "--grpc-port", "0", *flags]
+    command: list[str | Path] = [program, "serve", *_FREE_PORTS, *flags]
     capture([program, "--version"])  # Warms the program and its libraries.
     began = time.monotonic()
     with subprocess.Popen(

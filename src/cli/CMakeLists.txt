@@ -29,6 +29,7 @@ parley_layer(cli
     output_folder.cc
     output_formats.cc
     phrase_files.cc
+    port_flags.cc
     progress.cc
     pull.cc
     raw_audio_flags.cc
@@ -38,6 +39,7 @@ parley_layer(cli
     serve.cc
     serve_flags.cc
     serve_models.cc
+    serve_network.cc
     server_flags.cc
     spool.cc
     talk.cc
@@ -50,6 +52,9 @@ parley_layer(cli
   PUBLIC parley_base parley_client parley_media parley_subtitles
   PRIVATE
     parley_frontend_grpc
+    parley_frontend_openai
+    parley_frontend_vosk
+    parley_frontend_wyoming
     parley_hub
     parley_llm
     parley_serving_config

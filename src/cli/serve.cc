@@ -10,19 +10,16 @@
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "base/status_macros.h"
-#include "base/worker_pool.h"
 #include "cli/commands.h"
 #include "cli/serve_flags.h"
 #include "cli/serve_models.h"
-#include "frontend/grpc/server.h"
+#include "cli/serve_network.h"
 #include "serving/config/service.h"
 
 namespace parley::cli {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr int kWorkersForEachCallThread = 4;
 
 // Counts SIGTERM and SIGINT. A handler can do no more than post to a semaphore.
 class StopSignals {
@@ -55,7 +52,7 @@ void ExitAtLatestAfter(std::chrono::seconds wait) {
 }
 
 // Lets the open streams finish, until the deadline or a second signal.
-void Drain(serving::SequenceTable& sequences, frontend::GrpcServer& server, StopSignals& signals,
+void Drain(serving::SequenceTable& sequences, ServedPorts& ports, StopSignals& signals,
            std::chrono::seconds limit) {
   sequences.Drain();
   ExitAtLatestAfter(limit);
@@ -66,14 +63,14 @@ void Drain(serving::SequenceTable& sequences, frontend::GrpcServer& server, Stop
     if (std::chrono::steady_clock::now() >= deadline || signals.Take()) {
       LogWarning(absl::StrCat("cutting off ", sequences.active_sequences(), " open streams"));
       ExitAtLatestAfter(0s);
-      server.Stop(100ms);
+      ports.Stop(100ms);
       return;
     }
     std::this_thread::sleep_for(20ms);
   }
   // What is left of the time is for responses that slow clients have yet to read.
   const auto left = deadline - std::chrono::steady_clock::now();
-  server.Stop(std::max(std::chrono::ceil<std::chrono::milliseconds>(left), 100ms));
+  ports.Stop(std::max(std::chrono::ceil<std::chrono::milliseconds>(left), 100ms));
 }
 
 void WarnOfLimits(const ServeFlags& flags, const serving::Repository& models) {
@@ -83,9 +80,6 @@ void WarnOfLimits(const ServeFlags& flags, const serving::Repository& models) {
       LogWarning(absl::StrCat("model ", spec.name, ": config.pbtxt allows ", *spec.max_sequences,
                               " sequences, but --max-streams is ", flags.max_streams));
     }
-  }
-  if (flags.http_port || flags.metrics_port) {
-    LogWarning("this version serves gRPC only, so --http-port and --metrics-port have no effect");
   }
 }
 
@@ -115,14 +109,12 @@ absl::Status Serve(const ServeFlags& flags, const std::vector<serving::Backend>&
   const serving::Service service{flags.id, models,        dispatcher, *sequences,
                                  control,  shared_memory, tracer};
 
-  frontend::GrpcOptions grpc = flags.grpc;
-  grpc.threads = 1 + WorkerPool::Shared().concurrency() / kWorkersForEachCallThread;
   StopSignals signals;
-  PARLEY_ASSIGN_OR_RETURN(const auto server, frontend::GrpcServer::Start(grpc, service));
-  LogInfo(absl::StrCat("serving gRPC on ", server->address()));
+  ServedPorts ports(flags, service);
+  PARLEY_RETURN_IF_ERROR(ports.Open());
   signals.Wait();
   control.Close();
-  Drain(*sequences, *server, signals, std::chrono::seconds(flags.exit_timeout_secs));
+  Drain(*sequences, ports, signals, std::chrono::seconds(flags.exit_timeout_secs));
   LogInfo("stopped");
   return absl::OkStatus();
 }
@@ -134,7 +126,7 @@ Command ServeCommand() { return ServeCommandWith({}); }
 Command ServeCommandWith(std::vector<serving::Backend> more_backends) {
   auto flags = std::make_shared<ServeFlags>();
   return {.name = "serve",
-          .summary = "Serve models over Triton's gRPC protocol",
+          .summary = "Serve models to Triton, OpenAI, Vosk and Wyoming clients, and to browsers",
           .flags = flags->Table(),
           .run = [flags, more = std::move(more_backends)] { return Serve(*flags, more); }};
 }

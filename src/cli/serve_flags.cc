@@ -3,9 +3,6 @@
 namespace parley::cli {
 namespace {
 
-constexpr int kMaxPort = 65535;
-constexpr int kYear = 365 * 24 * 3600;
-
 std::vector<Flag> ModelFlags(ServeFlags& flags) {
   return {
       {"--model",
@@ -25,7 +22,7 @@ std::vector<Flag> ModelFlags(ServeFlags& flags) {
       {"--load-model", "In explicit mode, a model to load at the start; * is all. May be repeated",
        &flags.first_models, "NAME"},
       NumberFlag("--repository-poll-secs", "In poll mode, the time between looks (default: 15)",
-                 &flags.poll_secs, 0.01, kYear),
+                 &flags.poll_secs, 0.01, kMaxSeconds),
       {"--allow-file-upload", "In explicit mode, let clients send a model's files",
        &flags.allow_uploads},
       {"--exit-on-error", "Do not start if a model fails to load (default: true)",
@@ -42,14 +39,10 @@ std::vector<Flag> NetworkFlags(ServeFlags& flags) {
       {"--host", "The address to listen on; 0.0.0.0 is all of them", &flags.grpc.host, "ADDRESS"},
       NumberFlag("--grpc-port", "The port for Triton's gRPC protocol; 0 picks a free one",
                  &flags.grpc.port, 0, kMaxPort),
-      NumberFlag("--http-port", "No effect: this version serves gRPC only", &flags.http_port, 0,
-                 kMaxPort),
-      NumberFlag("--metrics-port", "No effect: this version serves gRPC only", &flags.metrics_port,
-                 0, kMaxPort),
       {"--id", "The server's name in its metadata", &flags.id, "NAME"},
       {"--allow-client-shm", "Let clients register system shared memory",
        &flags.shared_memory.allowed},
-      {"--grpc-use-ssl", "Use TLS", &tls.enabled},
+      {"--grpc-use-ssl", "Use TLS for gRPC", &tls.enabled},
       {"--grpc-use-ssl-mutual", "Use TLS, and demand a certificate of each client", &tls.mutual},
       {"--grpc-server-cert", "The server's certificate chain", &tls.certificate_chain, "PEM"},
       {"--grpc-server-key", "The server's private key", &tls.private_key, "PEM"},
@@ -95,9 +88,9 @@ std::vector<Flag> LimitFlags(ServeFlags& flags) {
       NumberFlag("--idle-timeout-secs",
                  "How long a sequence may be idle, unless config.pbtxt says (default: 60; for a "
                  "language model, 1800)",
-                 &flags.idle_timeout_secs, 0.001, kYear),
+                 &flags.idle_timeout_secs, 0.001, kMaxSeconds),
       NumberFlag("--exit-timeout-secs", "How long open streams may go on after SIGTERM",
-                 &flags.exit_timeout_secs, 0, kYear),
+                 &flags.exit_timeout_secs, 0, kMaxSeconds),
   };
 }
 
@@ -122,6 +115,7 @@ std::vector<Flag> ServeFlags::Table() {
   for (const auto& more : {NetworkFlags(*this), LimitFlags(*this), ReportFlags(*this)}) {
     table.insert(table.end(), more.begin(), more.end());
   }
+  ports.AddTo(table);
   return table;
 }
 
@@ -140,7 +134,7 @@ absl::Status ServeFlags::Check() const {
   if (!tls.mutual && !tls.root_certificates.empty()) {
     LogWarning("clients are not checked against --grpc-root-cert without --grpc-use-ssl-mutual");
   }
-  return absl::OkStatus();
+  return ports.Check();
 }
 
 void ServeFlags::ApplyLogSettings() const {

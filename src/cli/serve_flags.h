@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/engine_flags.h"
 #include "cli/language_flags.h"
+#include "cli/port_flags.h"
 #include "frontend/grpc/server.h"
 #include "serving/batching/dynamic_batcher.h"
 #include "serving/sequence_table.h"
@@ -37,8 +38,7 @@ struct ServeFlags {
 
   std::string id = "parley";
   frontend::GrpcOptions grpc;
-  std::optional<int> http_port;
-  std::optional<int> metrics_port;
+  PortFlags ports;
   serving::SharedMemory::Options shared_memory;
 
   std::vector<std::string> trace_config;

@@ -1,5 +1,7 @@
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
 
 parley_layer(frontend_common
-  SOURCES caller.cc json.cc models.cc requests.cc
-  PUBLIC parley_serving_config nlohmann_json::nlohmann_json)
+  SOURCES caller.cc deadline.cc json.cc models.cc requests.cc tls.cc
+  PUBLIC parley_serving_config nlohmann_json::nlohmann_json
+  PRIVATE OpenSSL::Crypto)

@@ -1,5 +1,7 @@
 #include "frontend/common/caller.h"
 
+#include "absl/strings/str_cat.h"
+
 namespace parley::frontend {
 
 void Caller::Submit(serving::ModelHandle model, serving::Request request, serving::Reply reply) {
@@ -40,6 +42,12 @@ bool Caller::backlogged() const {
   const serving::SequenceLimits& limits = service().sequences.limits();
   return unanswered_ >= limits.max_queued_requests ||
          unanswered_bytes_ + carrier_->unsent_bytes() >= limits.max_queued_bytes;
+}
+
+absl::Status IdleError(const ConnectionLimits& limits) {
+  return absl::DeadlineExceededError(absl::StrCat(
+      "the connection was idle for ", std::chrono::duration<double>(limits.idle).count(),
+      " s (--socket-idle-secs); connect again"));
 }
 
 }  // namespace parley::frontend

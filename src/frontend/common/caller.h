@@ -58,6 +58,10 @@ class Caller : public std::enable_shared_from_this<Caller> {
  protected:
   Caller(const Site& site, std::shared_ptr<Transport> transport)
       : site_(site), transport_(std::move(transport)) {}
+  // The same client on the same connection, in another protocol.
+  struct Successor {};
+  Caller(const Caller& former, Successor)
+      : site_(former.site_), transport_(former.transport_), owner_(former.owner_) {}
 
   const std::shared_ptr<Transport>& transport() const { return transport_; }
 
@@ -92,5 +96,8 @@ class Caller : public std::enable_shared_from_this<Caller> {
   size_t unanswered_ = 0;
   size_t unanswered_bytes_ = 0;
 };
+
+// Why an idle connection is closed.
+absl::Status IdleError(const ConnectionLimits& limits);
 
 }  // namespace parley::frontend

@@ -9,9 +9,9 @@
 #include <list>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
+#include "frontend/common/address.h"
 #include "frontend/grpc/calls.h"
 #include "frontend/grpc/credentials.h"
 
@@ -19,11 +19,6 @@ namespace parley::frontend {
 namespace {
 
 constexpr int kMinPendingCalls = 10'000;
-
-std::string HostAndPort(const std::string& host, int port) {
-  const bool bare_ipv6 = absl::StrContains(host, ':') && !host.starts_with('[');
-  return absl::StrCat(bare_ipv6 ? "[" : "", host, bare_ipv6 ? "]:" : ":", port);
-}
 
 bool ErrorsEndStream(const grpc::GenericServerContext& context) {
   const auto header = context.client_metadata().find("triton_grpc_error");
@@ -126,10 +121,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const GrpcOptions&
   PARLEY_ASSIGN_OR_RETURN(auto credentials, MakeCredentials(options.tls));
   auto server = std::make_unique<Server>(options, std::move(credentials), service);
   if (server->listening()) return server;
-  return absl::UnavailableError(
-      absl::StrCat("cannot listen on ", HostAndPort(options.host, options.port),
-                   ": the port is in use, or the address is not this machine's; choose another "
-                   "with --grpc-port or --host"));
+  return absl::UnavailableError(CannotListen(options.host, options.port, "--grpc-port"));
 }
 
 }  // namespace parley::frontend

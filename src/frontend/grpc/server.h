@@ -7,18 +7,10 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "frontend/common/tls.h"
 #include "serving/config/service.h"
 
 namespace parley::frontend {
-
-// The names of PEM files.
-struct TlsOptions {
-  bool enabled = false;
-  bool mutual = false;  // clients must show a certificate that `root_certificates` vouch for
-  std::string certificate_chain;
-  std::string private_key;
-  std::string root_certificates;
-};
 
 // Named as gRPC's channel arguments. Clients may ping often, so that theirs work with any setting.
 struct KeepaliveOptions {

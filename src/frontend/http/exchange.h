@@ -42,7 +42,7 @@ class HttpExchange : public Caller {
   void SendEvent(std::string_view data);
 
   // Makes the connection a WebSocket, or fails if the request asks for none. It takes `subprotocol`
-  // if the client offers that.
+  // if the client offers that. Call it before the handler returns.
   virtual void Upgrade(std::shared_ptr<SocketHandler> handler,
                        std::string_view subprotocol = {}) = 0;
 

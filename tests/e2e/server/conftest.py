@@ -17,7 +17,7 @@ def serve(parley, model_dir):
 
 @pytest.fixture(scope="session")
 def shared_server(serve):
-    with serve("--exit-timeout-secs", 1) as running:
+    with serve("--exit-timeout-secs", 1, "--vosk-port", 0, "--wyoming-port", 0) as running:
         yield running
 
 

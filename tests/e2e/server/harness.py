@@ -14,12 +14,13 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 MODEL = "english"
 RATE = 16000
 PATIENCE = 120  # seconds; only a failing test waits this long
+FREE_PORTS = ["--grpc-port", "0", "--http-port", "0", "--metrics-port", "0"]
 
 
 class Server:
     def __init__(self, parley, *flags):
         self.process = subprocess.Popen(
-            [parley, "serve", "--grpc-port", "0", *map(str, flags)],
+            [parley, "serve", *FREE_PORTS, *map(str, flags)],
             stderr=subprocess.PIPE,
             text=True,
         )
@@ -33,6 +34,19 @@ class Server:
         except BaseException:
             self.process.kill()
             raise
+
+    def address_of(self, protocol):
+        found = re.search(rf"serving {protocol} on (\S+)", self.log)
+        assert found, self.log
+        return found[1]
+
+    @property
+    def http_address(self):
+        return self.address_of("HTTP")
+
+    @property
+    def metrics_address(self):
+        return self.address_of("metrics")
 
     def _read_log(self):
         with self.process.stderr as lines:

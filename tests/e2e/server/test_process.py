@@ -52,12 +52,9 @@ def test_wrong_use_and_missing_models(parley, tmp_path):
     assert str(tmp_path) in parley("serve", "--model", f"a={tmp_path}", status=1).stderr
 
 
-def test_a_model_is_named_after_its_folder_and_other_ports_are_accepted(parley, model_dir):
-    with Server(
-        parley, "--model", f"{model_dir}/", "--http-port", 0, "--metrics-port", 0
-    ) as server:
+def test_a_model_is_named_after_its_folder(parley, model_dir):
+    with Server(parley, "--model", f"{model_dir}/") as server:
         assert server.client().is_model_ready(model_dir.name)
-        assert server.log.count("gRPC only") == 1
 
 
 def test_limits_on_requests_and_calls(serve):

@@ -1,0 +1,47 @@
+// The ports and threads of every protocol but gRPC.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "base/clock.h"
+#include "frontend/common/tls.h"
+#include "frontend/common/transport.h"
+
+namespace parley::frontend {
+
+struct NetworkOptions {
+  int threads = 1;
+  int max_connections = 10'000;  // over all ports
+  // For the TLS handshake, and for a client to take some of what waits for it.
+  Clock::Duration timeout = std::chrono::seconds(60);
+};
+
+struct Port {
+  std::string host;
+  int number = 0;    // 0 picks a free one
+  std::string flag;  // that sets the number, for errors
+  TlsOptions tls;
+};
+
+// Use it from one thread.
+class Network {
+ public:
+  static std::unique_ptr<Network> Start(const NetworkOptions& options);
+
+  // Destroying it is Stop with no grace.
+  virtual ~Network() = default;
+
+  // Gives an address such as "127.0.0.1:8000". What the protocol refers to must outlive this.
+  virtual absl::StatusOr<std::string> Listen(const Port& port, Protocol protocol) = 0;
+
+  // Closes the ports, tells the connections to end, and cuts off those that outlast `grace`.
+  virtual void Stop(std::chrono::milliseconds grace) = 0;
+};
+
+// Whether only this machine can reach the host, a name or an address.
+bool IsLoopback(const std::string& host);
+
+}  // namespace parley::frontend

@@ -1,0 +1,313 @@
+#include "frontend/http/socket_connection.h"
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/beast/http/empty_body.hpp>
+#include <boost/beast/websocket/stream.hpp>
+#include <deque>
+#include <optional>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "base/utf8.h"
+#include "frontend/common/deadline.h"
+#include "serving/errors.h"
+#include "serving/quote.h"
+
+namespace parley::frontend {
+namespace {
+
+namespace asio = boost::asio;
+namespace beast = boost::beast;
+namespace websocket = beast::websocket;
+using Error = beast::error_code;
+
+constexpr size_t kMaxReasonBytes = 120;  // a close frame holds 123, with the "..."
+constexpr size_t kMaxReadBytes = 256 << 10;
+constexpr size_t kMaxWriteBytes = 64 << 10;
+constexpr std::chrono::seconds kCloseWait{5};
+
+bool Lists(std::string_view header, std::string_view token) {
+  for (const std::string_view each : absl::StrSplit(header, ',')) {
+    if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(each), token)) return true;
+  }
+  return false;
+}
+
+websocket::close_code CloseCodeOf(const absl::Status& status) {
+  if (status.ok()) return websocket::normal;
+  if (absl::IsUnavailable(status)) return websocket::try_again_later;
+  return HttpStatusOf(status) >= 500 && !absl::IsUnimplemented(status) ? websocket::internal_error
+                                                                       : websocket::policy_error;
+}
+
+// A Transport as Beast wants it. With TLS hidden, Beast's templates are compiled only once.
+// NOLINTBEGIN(readability-identifier-naming): Asio's names
+class Wire {
+ public:
+  using executor_type = asio::io_context::executor_type;
+
+  Wire(Transport& transport, std::string early) : transport_(transport), early_(std::move(early)) {}
+
+  executor_type get_executor() { return transport_.context().get_executor(); }
+
+  template <typename Buffers, typename Handler>
+  void async_read_some(const Buffers& buffers, Handler handler) {
+    const asio::mutable_buffer space = beast::buffers_front(buffers);
+    if (early_.empty() && space.size() > 0) {
+      transport_.ReadSome({static_cast<char*>(space.data()), space.size()},
+                          Completion(std::move(handler)));
+      return;
+    }
+    const size_t size = early_.copy(static_cast<char*>(space.data()), space.size());
+    early_.erase(0, size);
+    transport_.Post([handler = std::move(handler), size]() mutable { handler(Error(), size); });
+  }
+
+  template <typename Buffers, typename Handler>
+  void async_write_some(const Buffers& buffers, Handler handler) {
+    joined_.resize(std::min(asio::buffer_size(buffers), kMaxWriteBytes));
+    asio::buffer_copy(asio::buffer(joined_), buffers);
+    transport_.WriteSome(joined_, Completion(std::move(handler)));
+  }
+
+  template <typename Handler>
+  friend void async_teardown(beast::role_type, Wire& wire, Handler handler) {
+    wire.transport_.Linger();
+    wire.transport_.Post([handler = std::move(handler)]() mutable { handler(Error()); });
+  }
+
+  // Linger closes it.
+  friend void beast_close_socket(Wire&) {}
+
+ private:
+  template <typename Handler>
+  static Transport::Done Completion(Handler handler) {
+    return [handler = std::move(handler)](size_t size) mutable {
+      handler(size > 0 ? Error() : Error(asio::error::eof), size);
+    };
+  }
+
+  Transport& transport_;
+  std::string early_;
+  std::string joined_;
+};
+// NOLINTEND(readability-identifier-naming)
+
+class Connection final : public WebSocket {
+ public:
+  Connection(const Caller& upgraded, std::string early, std::shared_ptr<SocketHandler> handler)
+      : WebSocket(upgraded, Successor()),
+        stream_(*transport(), std::move(early)),
+        handler_(std::move(handler)) {}
+
+  void Open(const HttpRequest& request, std::string subprotocol) {
+    deadline_ = Deadline(site().clock, transport(), Self(), &Connection::OnDeadline);
+    stream_.read_message_max(0);  // OnRead checks it, and can say why it closes
+    stream_.auto_fragment(false);
+    stream_.set_option(websocket::stream_base::decorator(
+        [subprotocol = std::move(subprotocol)](websocket::response_type& response) {
+          response.set(beast::http::field::server, "parley");
+          if (subprotocol.empty()) return;
+          response.set(beast::http::field::sec_websocket_protocol, subprotocol);
+        }));
+    beast::http::request<beast::http::empty_body> handshake(beast::http::verb::get, "/", 11);
+    handshake.set("Host", "parley");
+    handshake.set("Connection", "upgrade");
+    handshake.set("Upgrade", "websocket");
+    handshake.set("Sec-WebSocket-Version", "13");
+    handshake.set("Sec-WebSocket-Key", request.Header("sec-websocket-key"));
+    stream_.async_accept(handshake, [self = Self()](Error error) { self->OnAccepted(error); });
+  }
+
+  void Send(std::string text) override {
+    if (closing_) return;
+    SetUnsent(unsent_ += text.size());
+    outbox_.push_back(std::move(text));
+    Write();
+  }
+
+  void Close(const absl::Status& status) override {
+    CloseWith(CloseCodeOf(status), status.message());
+  }
+
+  void Hold(bool held) override {
+    held_ = held;
+    if (!held) Post([this] { Advance(); });
+  }
+
+ private:
+  std::shared_ptr<Connection> Self() {
+    return std::static_pointer_cast<Connection>(shared_from_this());
+  }
+
+  void OnAccepted(Error error) {
+    if (error) {
+      Drop();
+      return;
+    }
+    transport()->OnStop([weak = std::weak_ptr(Self())] {
+      const auto self = weak.lock();
+      if (self == nullptr) return;
+      self->stopping_ = true;
+      self->Advance();
+    });
+    deadline_.SetIn(site().limits.idle);
+    alive_ = Self();
+    Guard([this] { handler_->OnOpen(*this); });
+    Advance();
+  }
+
+  // Delivers the message that waits, and reads on if there is room.
+  void Advance() {
+    if (closing_ || held_) return;
+    if (stopping_) {
+      if (unanswered() == 0) CloseWith(websocket::going_away, "the server is shutting down");
+      return;
+    }
+    if (has_message_ && !backlogged()) {
+      has_message_ = false;
+      deadline_.SetIn(site().limits.idle);
+      Guard([this, message = std::exchange(message_, {})]() mutable {
+        stream_.got_text() ? handler_->OnText(std::move(message))
+                           : handler_->OnBinary(std::move(message));
+      });
+    }
+    if (!has_message_ && !reading_ && !closing_) Read();
+  }
+
+  void Read() {
+    reading_ = true;
+    const size_t filled = message_.size();
+    message_.resize(filled + std::min(stream_.read_size_hint(), kMaxReadBytes));
+    stream_.async_read_some(
+        asio::buffer(message_) + filled,
+        [self = Self(), filled](Error error, size_t size) { self->OnRead(error, filled + size); });
+  }
+
+  void OnRead(Error error, size_t filled) {
+    reading_ = false;
+    message_.resize(filled);
+    if (error) {
+      if (!close_begun_) Drop();
+    } else if (filled > site().limits.max_message_bytes) {
+      CloseWith(websocket::too_big,
+                absl::StrCat("a message has more than ", site().limits.max_message_bytes,
+                             " bytes (--max-message-bytes); send smaller ones"));
+    } else {
+      has_message_ = stream_.is_message_done();
+      Advance();
+    }
+  }
+
+  void Write() {
+    if (writing_ || close_begun_) return;
+    if (!outbox_.empty()) {
+      writing_ = true;
+      stream_.async_write(asio::const_buffer(asio::buffer(outbox_.front())),
+                          [self = Self()](Error error, size_t) { self->OnWritten(error); });
+    } else if (closing_) {
+      close_begun_ = true;
+      deadline_.SetIn(stopping_ ? std::chrono::seconds(1) : kCloseWait);
+      stream_.async_close(*closing_, [self = Self()](Error) { self->Drop(); });
+    }
+  }
+
+  void OnWritten(Error error) {
+    writing_ = false;
+    SetUnsent(unsent_ -= outbox_.front().size());
+    outbox_.pop_front();
+    if (error) {
+      Drop();
+      return;
+    }
+    Write();
+    Advance();
+  }
+
+  void OnAnswered() override {
+    if (!closing_) deadline_.SetIn(site().limits.idle);
+    Advance();
+  }
+
+  void OnFault(const absl::Status& status) override { Close(status); }
+
+  void OnDeadline() {
+    if (close_begun_) {
+      transport()->Close();
+    } else if (unanswered() > 0 || held_) {
+      deadline_.SetIn(site().limits.idle);
+    } else {
+      CloseWith(websocket::going_away, IdleError(site().limits).message());
+    }
+  }
+
+  void CloseWith(websocket::close_code code, std::string_view reason) {
+    if (closing_) return;
+    std::string bytes(reason);
+    std::string text;
+    MoveCharacters(bytes, text);
+    closing_.emplace(code, serving::Shorten(text, kMaxReasonBytes));
+    Lose();
+    Write();
+  }
+
+  void Drop() {
+    if (!closing_) closing_.emplace();
+    close_begun_ = true;
+    deadline_.Clear();
+    Lose();
+    writing_ ? transport()->Close() : transport()->Linger();
+    alive_.reset();
+  }
+
+  websocket::stream<Wire, false> stream_;
+  const std::shared_ptr<SocketHandler> handler_;
+  // Held back, it may have no read or write running to keep it.
+  std::shared_ptr<Connection> alive_;
+  Deadline deadline_;
+
+  std::string message_;
+  bool has_message_ = false;
+  bool reading_ = false;
+  bool held_ = false;
+
+  std::deque<std::string> outbox_;
+  size_t unsent_ = 0;
+  bool writing_ = false;
+
+  bool stopping_ = false;
+  std::optional<websocket::close_reason> closing_;
+  bool close_begun_ = false;
+};
+
+}  // namespace
+
+absl::Status CheckUpgrade(const HttpRequest& request) {
+  if (request.method != "GET" || !Lists(request.Header("upgrade"), "websocket") ||
+      !Lists(request.Header("connection"), "upgrade")) {
+    return serving::Invalid("this address is a WebSocket; connect with ws:// or wss://");
+  }
+  if (request.Header("sec-websocket-version") != "13") {
+    return serving::Invalid("Sec-WebSocket-Version must be 13");
+  }
+  const size_t key_size = request.Header("sec-websocket-key").size();
+  if (key_size == 0 || key_size > 24) {
+    return serving::Invalid("Sec-WebSocket-Key must be 16 bytes in base64");
+  }
+  return absl::OkStatus();
+}
+
+void OpenWebSocket(const Caller& upgraded, const HttpRequest& request, std::string_view subprotocol,
+                   std::string early, std::shared_ptr<SocketHandler> handler) {
+  const auto offers = [subprotocol](const auto& field) {
+    return field.first == "sec-websocket-protocol" && Lists(field.second, subprotocol);
+  };
+  if (std::ranges::none_of(request.headers, offers)) subprotocol = {};
+  std::make_shared<Connection>(upgraded, std::move(early), std::move(handler))
+      ->Open(request, std::string(subprotocol));
+}
+
+}  // namespace parley::frontend

@@ -1,0 +1,32 @@
+// The text messages of Vosk's clients.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace parley::frontend::vosk {
+
+// What a message leaves out stays as it was.
+struct Config {
+  std::optional<std::string> model;
+  std::optional<int> sample_rate;
+  std::optional<bool> words;
+  std::optional<int> alternatives;
+  std::optional<std::string> phrases;  // a JSON list
+
+  void Add(Config later);
+};
+
+struct Control {
+  enum class Kind { kConfig, kEof, kReset };
+
+  Kind kind = Kind::kConfig;
+  Config config;
+};
+
+absl::StatusOr<Control> ParseControl(std::string_view text);
+
+}  // namespace parley::frontend::vosk

@@ -1,0 +1,140 @@
+#include "frontend/vosk/routes.h"
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "frontend/common/models.h"
+#include "frontend/common/requests.h"
+#include "frontend/vosk/control.h"
+#include "frontend/vosk/replies.h"
+#include "serving/errors.h"
+
+namespace parley::frontend {
+namespace {
+
+using Cut = AudioSequence::Cut;
+
+// A longer text message has a phrase list, and is parsed on a worker.
+constexpr size_t kQuickTextBytes = 4096;
+
+// Each message but a config gets exactly one reply, in order.
+class VoskSession final : public SocketHandler {
+ public:
+  explicit VoskSession(vosk::Config config) : config_(std::move(config)) {}
+
+  void OnOpen(WebSocket& socket) override { socket_ = &socket; }
+  void OnBinary(std::string bytes) override { Send(bytes, Cut::kNone); }
+
+  void OnText(std::string text) override {
+    if (text.size() <= kQuickTextBytes) {
+      Obey(vosk::ParseControl(text));
+      return;
+    }
+    socket_->Hold(true);
+    socket_->RunAside([text = std::move(text)] { return vosk::ParseControl(text); },
+                      [this](absl::StatusOr<vosk::Control> control) {
+                        socket_->Hold(false);
+                        Obey(std::move(control));
+                      });
+  }
+
+ private:
+  void Obey(absl::StatusOr<vosk::Control> control) {
+    if (ended_) return;
+    if (!control.ok()) {
+      socket_->Close(control.status());
+    } else if (control->kind == vosk::Control::Kind::kConfig) {
+      const bool names_model = control->config.model.has_value();
+      config_.Add(std::move(control->config));
+      if (names_model && sequence_) LeaveModel();
+    } else {
+      Send({}, control->kind == vosk::Control::Kind::kEof ? Cut::kEnd : Cut::kFinalize);
+    }
+  }
+
+  // The words that it still has go out with the next reply.
+  void LeaveModel() {
+    socket_->Hold(true);
+    Submit({}, Cut::kEnd, [this](std::string_view) { socket_->Hold(false); });
+    sequence_.reset();
+  }
+
+  absl::Status Bind() {
+    auto model = FindSpeechModel(socket_->site(), config_.model.value_or(""), SpeechUse::kLive);
+    if (!model.ok()) return model.status();
+    const int alternatives = config_.alternatives.value_or(0);
+    shape_ = {.words = config_.words.value_or(true), .alternatives = alternatives > 0};
+    Parameters parameters = {{"segments", true},
+                             {"encoding", "pcm_s16le"},
+                             {"sample_rate", int64_t{*config_.sample_rate}},
+                             {"alternatives", int64_t{alternatives}}};
+    if (config_.phrases) parameters.emplace_back("phrases", *config_.phrases);
+    sequence_.emplace(*std::move(model), std::move(parameters), std::vector<std::string>{"TEXT"});
+    return absl::OkStatus();
+  }
+
+  void Send(std::string_view audio, Cut cut) {
+    if (ended_) return;
+    if (const absl::Status bound = sequence_ ? absl::OkStatus() : Bind(); !bound.ok()) {
+      socket_->Close(bound);
+      return;
+    }
+    ended_ = cut == Cut::kEnd;
+    Submit(audio, cut, [this, cut](std::string_view partial) {
+      socket_->Send(closed_.empty() && cut == Cut::kNone
+                        ? vosk::PartialReply(partial)
+                        : vosk::FinalReply(std::exchange(closed_, {}), shape_));
+      if (cut == Cut::kEnd) socket_->Close(absl::OkStatus());
+    });
+  }
+
+  // Keeps the utterances that close, and gives `then` the partial text.
+  template <typename Then>
+  void Submit(std::string_view audio, Cut cut, Then then) {
+    serving::Request request = sequence_->Next(audio, cut);
+    request.joined = true;
+    socket_->Submit(sequence_->model(), std::move(request),
+                    [this, then](serving::Response response) {
+                      if (!response.status.ok()) {
+                        socket_->Close(response.status);
+                        return;
+                      }
+                      std::string partial;
+                      for (Transcript& transcript : response.transcripts) {
+                        if (transcript.final) {
+                          closed_.push_back(std::move(transcript));
+                        } else {
+                          partial = std::move(transcript.text);
+                        }
+                      }
+                      then(partial);
+                    });
+  }
+
+  WebSocket* socket_ = nullptr;
+  vosk::Config config_;
+  vosk::Shape shape_;
+  std::optional<AudioSequence> sequence_;
+  std::vector<Transcript> closed_;  // and not yet sent
+  bool ended_ = false;
+};
+
+}  // namespace
+
+void AddVoskRoutes(Router& router, int sample_rate) {
+  router.Add("GET", "*", [sample_rate](const Exchange& exchange) {
+    // Telephone systems send no config, but their URL can be set.
+    const HttpRequest& request = exchange->request();
+    vosk::Config config{.model = std::string(request.Query("model")), .sample_rate = sample_rate};
+    const std::string_view rate = request.Query("sample_rate");
+    if (!rate.empty() && !absl::SimpleAtoi(rate, &*config.sample_rate)) {
+      exchange->Fail(serving::Invalid("the URL's sample_rate must be a whole number"));
+      return;
+    }
+    exchange->Upgrade(std::make_shared<VoskSession>(std::move(config)));
+  });
+}
+
+}  // namespace parley::frontend

@@ -1,0 +1,48 @@
+// Wyoming's events: a line of JSON, and then as much more JSON and payload as the line announces.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace parley::frontend::wyoming {
+
+inline constexpr size_t kMaxJsonBytes = 64 << 10;  // of the line, and of the JSON after it
+
+struct AudioFormat {
+  int rate = 0;
+  int width = 0;  // the bytes of a sample
+  int channels = 0;
+
+  bool operator==(const AudioFormat&) const = default;
+};
+
+// What speech-to-text needs of a client's event.
+struct Event {
+  std::string type;
+  std::string name;                // of transcribe
+  std::string language;            // of transcribe
+  std::vector<std::string> terms;  // of transcribe
+  std::string text;                // of ping
+  AudioFormat format;              // of audio-chunk
+  std::string payload;
+};
+
+// Removes the first event from `input`. Nothing if it has not all come.
+absl::StatusOr<std::optional<Event>> TakeEvent(std::string_view& input, size_t max_payload_bytes);
+
+struct ModelInfo {
+  std::string name;
+  std::vector<std::string> languages;
+};
+
+std::string InfoEvent(const std::vector<ModelInfo>& models);
+std::string TranscriptEvent(std::string_view text, std::string_view language);
+std::string PongEvent(std::string_view text);
+std::string ErrorEvent(const absl::Status& status);
+
+}  // namespace parley::frontend::wyoming

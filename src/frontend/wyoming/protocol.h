@@ -1,0 +1,15 @@
+// Speech-to-text over Wyoming, the protocol of Home Assistant's voice services.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "frontend/common/site.h"
+#include "frontend/common/transport.h"
+
+namespace parley::frontend {
+
+// `languages` are announced for models that do not tell theirs. `site` outlives the connections.
+Protocol WyomingProtocol(const Site& site, std::vector<std::string> languages);
+
+}  // namespace parley::frontend
