@@ -88,6 +88,14 @@ def chat_dir():
 
 
 @pytest.fixture(scope="session")
+def vision_dir():
+    """The folder of SmolVLM-256M-Instruct."""
+    folder = os.environ.get("PARLEY_TEST_VLM", "")
+    assert folder and Path(folder).is_dir(), "PARLEY_TEST_VLM names no folder; use ./dev test"
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
 def shared_chat_server(serve, chat_dir):
     """Both kinds of model, on one thread."""
     with serve(

@@ -2,9 +2,7 @@
 
 import csv
 import functools
-import os
 import re
-from pathlib import Path
 
 import pytest
 from tritonclient.utils import InferenceServerException
@@ -32,14 +30,6 @@ def shared_media_server(parley):
 def media_server(shared_media_server):
     yield shared_media_server
     shared_media_server.close_clients()
-
-
-@pytest.fixture(scope="module")
-def vision_dir():
-    """The folder of SmolVLM-256M-Instruct."""
-    folder = os.environ.get("PARLEY_TEST_VLM", "")
-    assert folder and Path(folder).is_dir(), "PARLEY_TEST_VLM names no folder; use ./dev test"
-    return Path(folder).resolve()
 
 
 def images(*paths):

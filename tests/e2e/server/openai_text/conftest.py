@@ -1,0 +1,58 @@
+import shutil
+
+import openai
+import pytest
+
+from tests.e2e.conftest import ROOT
+from tests.e2e.server.harness import PATIENCE
+from tests.e2e.server.language import CHAT
+
+TINY = ROOT / "tests/llm/references/media"
+
+# Templates that take tools, and write calls as Qwen's and Llama 3's do.
+TEMPLATE = r"""
+{%- for tool in tools or [] %}{{ tool | tojson }}<|end|>{% endfor %}
+{%- for message in messages %}
+    {{- message.role + ':' + (message.tool_call_id or '') + '\n' }}
+    {%- if message.content is string %}{{ message.content }}
+    {%- else %}{% for part in message.content %}{{ part.text }}{% endfor %}{% endif %}
+    {%- for call in message.tool_calls or [] %}CALL{% endfor %}<|end|>
+{%- endfor %}assistant:"""
+CALLS = {
+    "tagged": r"""{{ '<tool_call>\n' }}
+        {{- {'name': call.function.name, 'arguments': call.function.arguments} | tojson }}
+        {{- '\n</tool_call>' }}""",
+    "bare": """{% if not loop.first %}{{ raise_exception('one call at a time') }}{% endif %}
+        {{- {'name': call.function.name, 'parameters': call.function.arguments} | tojson }}""",
+}
+
+
+@pytest.fixture(scope="session")
+def shared_text_server(serve, chat_dir, vision_dir, tmp_path_factory):
+    """Besides real models, tiny ones whose weights are random and whose tokens are bytes."""
+    models = {CHAT: chat_dir, "vision": vision_dir, "ears": TINY / "tiny-audio"}
+    for name, call in CALLS.items():
+        models[name] = shutil.copytree(models["ears"], tmp_path_factory.mktemp(name) / name)
+        (models[name] / "chat_template.jinja").write_text(TEMPLATE.replace("CALL", call))
+    flags = [flag for name, folder in models.items() for flag in ("--model", f"{name}={folder}")]
+    with serve(*flags, "--image-tiles", 1, "--threads", 1, "--exit-timeout-secs", 0) as running:
+        yield running
+
+
+@pytest.fixture
+def text_server(shared_text_server):
+    yield shared_text_server
+    shared_text_server.close_clients()
+
+
+@pytest.fixture
+def client(text_server):
+    """It checks every response against the package's types."""
+    with openai.OpenAI(
+        base_url=f"http://{text_server.http_address}/v1",
+        api_key="unused",
+        max_retries=0,
+        timeout=PATIENCE,
+        _strict_response_validation=True,
+    ) as opened:
+        yield opened
