@@ -53,6 +53,7 @@ parley_layer(cli
   PRIVATE
     parley_frontend_grpc
     parley_frontend_openai
+    parley_frontend_openai_text
     parley_frontend_vosk
     parley_frontend_wyoming
     parley_hub

@@ -11,6 +11,7 @@
 #include "frontend/common/models.h"
 #include "frontend/http/connection.h"
 #include "frontend/openai/routes.h"
+#include "frontend/openai/text/routes.h"
 #include "frontend/vosk/routes.h"
 #include "frontend/wyoming/protocol.h"
 
@@ -41,6 +42,7 @@ Router MetricsRoutes() {
 Router HttpRoutes() {
   Router router = MetricsRoutes();
   frontend::AddOpenAiRoutes(router);
+  frontend::AddOpenAiTextRoutes(router);
   return router;
 }
 
