@@ -1,5 +1,6 @@
 #include "frontend/openai/text/completion.h"
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 #include <string>
@@ -18,7 +19,7 @@ namespace {
 // More than this is read or written on a worker.
 constexpr size_t kMaxQuickBytes = 16 << 10;
 // Each takes one of the server's streams.
-constexpr size_t kPromptsAtOnce = 8;
+constexpr int kPromptsAtOnce = 8;
 constexpr size_t kMaxReplyBytes = size_t{256} << 20;
 
 class Completion : public std::enable_shared_from_this<Completion> {
@@ -31,7 +32,8 @@ class Completion : public std::enable_shared_from_this<Completion> {
         writer_(std::move(read.shape), model_->spec().name) {}
 
   void Start() {
-    for (size_t i = 0; i < kPromptsAtOnce; ++i) SubmitNext();
+    const int streams = exchange_->service().sequences.limits().max_sequences;
+    for (int i = 0; i < std::min(kPromptsAtOnce, streams); ++i) SubmitNext();
   }
 
  private:

@@ -3,6 +3,7 @@ import json
 from tests.e2e.conftest import ROOT
 from tests.e2e.server.language import CHAT, complete
 
+TINY = ROOT / "tests/llm/references/media"
 REFERENCE = json.loads((ROOT / "tests/llm/references/chat.json").read_text())
 
 

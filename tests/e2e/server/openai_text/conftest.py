@@ -3,11 +3,9 @@ import shutil
 import openai
 import pytest
 
-from tests.e2e.conftest import ROOT
 from tests.e2e.server.harness import PATIENCE
 from tests.e2e.server.language import CHAT
-
-TINY = ROOT / "tests/llm/references/media"
+from tests.e2e.server.openai_text.chatting import TINY
 
 # Templates that take tools, and write calls as Qwen's and Llama 3's do.
 TEMPLATE = r"""

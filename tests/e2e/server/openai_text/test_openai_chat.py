@@ -123,7 +123,9 @@ def test_log_probabilities_are_near_those_of_transformers(client):
 
 def test_each_sampling_field_acts(client):
     def text(**options):
-        return ask(client, "Hi", "ears", max_tokens=60, seed=1, **options).choices[0].message.content
+        return (
+            ask(client, "Hi", "ears", max_tokens=60, seed=1, **options).choices[0].message.content
+        )
 
     greedy = text()
     assert text(temperature=None) == text(temperature=1) != greedy
@@ -160,6 +162,7 @@ def test_answers_fit_their_format(client):
     assert text(extra_body={"grammar": 'start: "a" ("b" | "c")'}) in ("ab", "ac")
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")
 def test_an_image_gives_the_tokens_of_transformers(client):
     case = json.loads((ROOT / "tests/llm/references/media/smolvlm.json").read_text())
     image, question = case["messages"][0]["parts"]

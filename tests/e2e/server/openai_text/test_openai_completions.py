@@ -2,12 +2,17 @@
 
 import json
 
+import openai
 import pytest
 
+from tests.e2e.server.harness import Server
 from tests.e2e.server.language import CHAT
-from tests.e2e.server.openai_text.chatting import REFERENCE
+from tests.e2e.server.openai_text.chatting import REFERENCE, TINY
 
 PROMPT = "The capital of France is"
+
+# The package marks plain completions as deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
 
 
 def complete(client, prompt=PROMPT, model=CHAT, **options):
@@ -41,7 +46,9 @@ def test_prompts_keep_their_order_whole_and_streamed(client):
     assert chunks[-1]["usage"]["total_tokens"] == reply.usage.total_tokens
     for choice in reply.choices:
         assert choice.text.startswith(prompts[choice.index // 2])
-        pieces = [each for chunk in chunks for each in chunk["choices"] if each["index"] == choice.index]
+        pieces = [
+            each for chunk in chunks for each in chunk["choices"] if each["index"] == choice.index
+        ]
         assert "".join(piece["text"] for piece in pieces) == choice.text
         assert [piece["finish_reason"] for piece in pieces if piece["finish_reason"]] == ["length"]
 
@@ -51,7 +58,9 @@ def test_log_probabilities_come_as_columns(client):
     columns = choice.logprobs
     assert "".join(columns.tokens) == choice.text
     assert columns.text_offset[:2] == [15, 15 + len(columns.tokens[0])]
-    for token, score, top in zip(columns.tokens, columns.token_logprobs, columns.top_logprobs, strict=True):
+    for token, score, top in zip(
+        columns.tokens, columns.token_logprobs, columns.top_logprobs, strict=True
+    ):
         assert len(top) == 2
         assert top[token] == score == max(top.values())
 
@@ -76,3 +85,13 @@ def test_special_tokens_are_text_unless_asked_for(client):
     assert tokens() == 23
     reply = complete(client, "a<|im_end|>", max_tokens=1, extra_body={"special_tokens": True})
     assert reply.usage.prompt_tokens == 2
+
+
+def test_prompts_take_turns_on_a_server_with_one_stream(parley):
+    with (
+        Server(parley, "--model", f"ears={TINY}/tiny-audio", "--max-streams", 1) as server,
+        openai.OpenAI(
+            base_url=f"http://{server.http_address}/v1", api_key="-", max_retries=0
+        ) as client,
+    ):
+        assert len(complete(client, ["a"] * 20, "ears", max_tokens=1).choices) == 20

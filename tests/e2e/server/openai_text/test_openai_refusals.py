@@ -139,7 +139,10 @@ def test_any_value_anywhere_is_answered_or_refused_by_name(client):
             {"role": "tool", "tool_call_id": "1", "content": "2"},
         ],
         "tools": [tool(parameters={"properties": {"a": {}}, "required": ["a"]}, strict=True)],
-        "tool_choice": {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [tool()]}},
+        "tool_choice": {
+            "type": "allowed_tools",
+            "allowed_tools": {"mode": "auto", "tools": [tool()]},
+        },
         "logit_bias": {"1": 1},
         "stop": ["a"],
         "n": 1,

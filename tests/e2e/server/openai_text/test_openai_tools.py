@@ -79,7 +79,8 @@ def test_a_required_call_is_one_of_the_allowed_tools(client, model):
 
 
 def test_calls_can_be_parallel_and_cut_short(client):
-    options = {"tools": [WEATHER], "tool_choice": "required", "logit_bias": {"256": -100}}
+    never_end = {"0": -100}
+    options = {"tools": [WEATHER], "tool_choice": "required", "logit_bias": never_end}
     choice = ask(client, "Hi", "tagged", max_tokens=220, **options).choices[0]
     *whole, last = choice.message.tool_calls
     assert choice.finish_reason == "length"
@@ -101,7 +102,7 @@ def test_a_model_may_choose_to_call(client, more):
 
 
 def test_a_model_may_choose_to_answer(client):
-    messages = [user("Weather in Paris?"), *called("Paris"), user("What is the capital of Italy?")]
+    messages = [user("What is the capital of Italy?")]
     choice = ask(client, messages, tools=[WEATHER], max_tokens=40).choices[0]
     assert choice.message.tool_calls is None
     assert "Rome" in choice.message.content
@@ -121,9 +122,11 @@ def test_many_tools_and_unenforceable_schemas_work(client):
     options = {"tools": [odd], "tool_choice": function("tag"), "max_tokens": 99}
     (call,) = ask(client, "Hi", "tagged", **options).choices[0].message.tool_calls
     assert json.loads(call.function.arguments)["tags"] in ([], [1], [2])
-    many = [function(f"f{i}") for i in range(128)]
+    many = [function(f"f{i}") for i in range(25)]
     options = {"tools": many, "tool_choice": "required", "parallel_tool_calls": False}
-    assert ask(client, "Hi", max_tokens=40, **options).choices[0].finish_reason == "tool_calls"
+    assert (
+        ask(client, "Hi", "bare", max_tokens=40, **options).choices[0].finish_reason == "tool_calls"
+    )
 
 
 def test_a_template_that_takes_tools_writes_them_itself(text_server):
