@@ -1,6 +1,7 @@
 add_subdirectory(common)
 add_subdirectory(grpc)
 add_subdirectory(http)
+add_subdirectory(metrics)
 add_subdirectory(openai)
 add_subdirectory(vosk)
 add_subdirectory(wyoming)

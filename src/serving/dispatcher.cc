@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/status_macros.h"
 #include "serving/classification.h"
+#include "serving/meter.h"
 #include "serving/quote.h"
 #include "serving/validate.h"
 
@@ -28,6 +29,10 @@ struct Exchange {
     }
     const Clock::Time now = clock.Now();
     if (spec.decoupled) {
+      if (responses == 0 && response.status.ok()) {
+        const std::chrono::duration<double, std::milli> took = now - arrived;
+        UpdateReadings(*model, [&](Readings& all) { all.first_response_ms.Add(took.count()); });
+      }
       model->statistics().AddResponse(response, responses++, now - std::exchange(latest, now));
     }
     if (trace != nullptr) trace->AddResponse(response, now);

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "serving/errors.h"
+#include "serving/meter.h"
 #include "serving/quote.h"
 #include "serving/validate.h"
 
@@ -29,6 +30,7 @@ struct SequenceTable::Turn {
   size_t bytes = 0;
   Intent intent;
   std::stop_source interruption{std::nostopstate};
+  Stopwatch since_arrival;
   Clock::Time began;
   std::shared_ptr<Carrier> carrier;
   bool start = false;
@@ -72,6 +74,7 @@ void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
   Turn turn{.bytes = request.ByteSize(),
             .intent = request.defect.ok() ? model->IntentOf(request) : Intent(),
             .interruption = std::stop_source(),
+            .since_arrival = Stopwatch(clock_),
             .start = request.start,
             .end = request.end};
   request.interruption = turn.interruption.get_token();
@@ -153,7 +156,7 @@ void SequenceTable::Pump(const EntryPtr& entry) {
     if (sequence == nullptr) {
       OnResponse(entry, {.status = std::move(admitted)});
     } else {
-      sequence->Run(std::move(request),
+      TimedSequence::RunOn(*sequence, entry->current.since_arrival, std::move(request),
                     [self = shared_from_this(), entry,
                      released = std::unique_ptr<Turn>()](Response response) mutable {
                       response.final |= !response.status.ok();

@@ -16,6 +16,7 @@
 #include "serving/config/config_file.h"
 #include "serving/config/config_spec.h"
 #include "serving/errors.h"
+#include "serving/meter.h"
 #include "serving/quote.h"
 
 namespace parley::serving {
@@ -137,12 +138,14 @@ absl::StatusOr<std::vector<ModelHandle>> ModelPlan::Load() const {
   std::vector<ModelHandle> models;
   for (const Backend::Load& load : versions) {
     Findings findings;
+    const Stopwatch loading;
     absl::StatusOr<ModelHandle> model = LoadCatching(load, findings);
     PARLEY_RETURN_IF_ERROR(Report(*this, findings, models.empty()));
     if (!model.ok()) {
       return absl::Status(model.status().code(),
                           absl::StrCat("model ", name, ": ", model.status().message()));
     }
+    UpdateReadings(**model, [&](Readings& all) { all.load_seconds = loading.seconds(); });
     models.push_back(*std::move(model));
   }
   return models;

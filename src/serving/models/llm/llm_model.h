@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "base/executor.h"
 #include "parley/engine.h"
-#include "serving/model.h"
+#include "serving/meter.h"
 
 namespace parley::serving {
 
@@ -23,7 +23,7 @@ struct LlmModelOptions {
 };
 
 // An Engine behind the tensors of Triton's vLLM back end. A sequence is a Session.
-class LlmModel final : public Model, public std::enable_shared_from_this<LlmModel> {
+class LlmModel final : public MeteredModel, public std::enable_shared_from_this<LlmModel> {
  public:
   using Loader = std::function<absl::StatusOr<std::unique_ptr<Engine>>(const EngineOptions&)>;
 
@@ -34,7 +34,7 @@ class LlmModel final : public Model, public std::enable_shared_from_this<LlmMode
                                                         LlmModelOptions options,
                                                         Executor& executor);
 
-  LlmModel(ModelSpec spec, std::shared_ptr<Statistics> statistics, std::unique_ptr<Engine> engine,
+  LlmModel(ModelSpec spec, std::shared_ptr<Statistics> statistics, std::shared_ptr<Meter> meter, std::unique_ptr<Engine> engine,
            LlmModelOptions options, Executor& executor);
 
   std::shared_ptr<Sequence> NewSequence() override;

@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "base/executor.h"
 #include "parley/recognizer.h"
-#include "serving/model.h"
+#include "serving/meter.h"
 
 namespace parley::serving {
 
@@ -22,7 +22,7 @@ struct SpeechModelOptions {
 };
 
 // A Recognizer behind the speech tensors. The engine batches the chunks that are in flight.
-class SpeechModel final : public Model, public std::enable_shared_from_this<SpeechModel> {
+class SpeechModel final : public MeteredModel, public std::enable_shared_from_this<SpeechModel> {
  public:
   using Loader =
       std::function<absl::StatusOr<std::unique_ptr<Recognizer>>(const RecognizerOptions&)>;

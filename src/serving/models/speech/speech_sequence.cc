@@ -1,5 +1,6 @@
 #include "serving/models/speech/speech_sequence.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -65,6 +66,8 @@ void SpeechSequence::PushSlice() {
     return;
   }
   has_samples_ |= !chunk.samples.empty();
+  meter_.SetLive(options_.work_class == WorkClass::kLiveAudio);
+  job_.slice_seconds = static_cast<double>(chunk.samples.size()) / options_.sample_rate;
   if (input_->exhausted()) {
     chunk.last = job_.last;
     chunk.finalize = job_.finalize && !job_.last;
@@ -101,6 +104,8 @@ void SpeechSequence::OnResults(SpeechStream::Results results) {
     return;
   }
   const bool done = input_->exhausted();
+  meter_.AddSlice(job_.slice_seconds, std::ranges::count_if(*results, &Transcript::final), done, since_arrival());
+  if (done && job_.last) meter_.SetLive(false);
   for (Transcript& transcript : *results) {
     if (transcript.final) {
       for (std::string& warning : std::exchange(input_->warnings(), {})) {

@@ -6,15 +6,16 @@
 #include <vector>
 
 #include "parley/recognizer.h"
-#include "serving/model.h"
+#include "serving/meter.h"
 #include "serving/models/speech/audio_input.h"
 #include "serving/models/speech/outputs.h"
 #include "serving/models/speech/speech_model.h"
+#include "serving/models/speech/stream_meter.h"
 
 namespace parley::serving {
 
 // One audio stream: feeds each request to the engine, a slice at a time, and answers it.
-class SpeechSequence final : public Sequence, public std::enable_shared_from_this<SpeechSequence> {
+class SpeechSequence final : public TimedSequence, public std::enable_shared_from_this<SpeechSequence> {
  public:
   explicit SpeechSequence(std::shared_ptr<SpeechModel> model) : model_(std::move(model)) {}
 
@@ -30,6 +31,7 @@ class SpeechSequence final : public Sequence, public std::enable_shared_from_thi
     bool finalize = false;
     bool joined = false;
     bool plain = false;
+    double slice_seconds = 0;
     std::vector<Transcript> unsent;
   };
 
@@ -49,6 +51,7 @@ class SpeechSequence final : public Sequence, public std::enable_shared_from_thi
   std::optional<AudioInput> input_;
   bool has_samples_ = false;
   Job job_;
+  StreamMeter meter_{model_->meter()};
 
   std::mutex mutex_;                      // for Cancel
   std::shared_ptr<SpeechStream> stream_;  // written under mutex_

@@ -45,7 +45,7 @@ absl::StatusOr<ModelHandle> VoiceModel::Load(const Names& names, const Repositor
 }
 
 VoiceModel::VoiceModel(ModelSpec spec, Names names, const Repository& models)
-    : Model(std::move(spec), std::make_shared<Statistics>()),
+    : MeteredModel(std::move(spec), std::make_shared<Statistics>()),
       names_(std::move(names)),
       models_(models) {}
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "serving/model.h"
+#include "serving/meter.h"
 #include "serving/models/llm/llm_model.h"
 #include "serving/repository.h"
 
@@ -14,7 +14,7 @@ namespace parley::serving {
 //
 // It holds only their names. Each conversation takes the two that are served when it begins, and
 // keeps them to its end, so they can be reloaded and unloaded like any other.
-class VoiceModel final : public Model, public std::enable_shared_from_this<VoiceModel> {
+class VoiceModel final : public MeteredModel, public std::enable_shared_from_this<VoiceModel> {
  public:
   struct Names {
     std::string voice;

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "frontend/http/router.h"
+
+namespace parley::frontend {
+
+// GET /metrics, in Prometheus's text format.
+void AddMetricsRoutes(Router& router);
+
+}  // namespace parley::frontend

@@ -1,0 +1,85 @@
+// How models and their sequences take their Readings.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "base/clock.h"
+#include "serving/model.h"
+#include "serving/readings.h"
+
+namespace parley::serving {
+
+// Thread-safe.
+class Meter {
+ public:
+  explicit Meter(Readings readings = {}) : readings_(std::move(readings)) {}
+
+  template <typename Change>
+  void Update(const Change& change) {
+    const std::lock_guard lock(mutex_);
+    change(readings_);
+  }
+
+  Readings Read() const {
+    const std::lock_guard lock(mutex_);
+    return readings_;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  Readings readings_;  // guarded by mutex_
+};
+
+class MeteredModel : public Model {
+ public:
+  const std::shared_ptr<Meter>& meter() const { return meter_; }
+  void Measure(Readings& readings) const final { readings = meter_->Read(); }
+
+ protected:
+  MeteredModel(ModelSpec spec, std::shared_ptr<Statistics> statistics,
+               std::shared_ptr<Meter> meter = std::make_shared<Meter>())
+      : Model(std::move(spec), std::move(statistics)), meter_(std::move(meter)) {}
+
+ private:
+  const std::shared_ptr<Meter> meter_;
+};
+
+template <typename Change>
+void UpdateReadings(const Model& model, const Change& change) {
+  if (const auto* metered = dynamic_cast<const MeteredModel*>(&model)) {
+    metered->meter()->Update(change);
+  }
+}
+
+class Stopwatch {
+ public:
+  explicit Stopwatch(const Clock& clock = Clock::System()) : clock_(&clock), start_(clock.Now()) {}
+
+  double seconds() const { return std::chrono::duration<double>(clock_->Now() - start_).count(); }
+
+ private:
+  const Clock* clock_;
+  Clock::Time start_;
+};
+
+// A sequence whose readings include the time that a request waited for its turn.
+class TimedSequence : public Sequence {
+ public:
+  // Runs the request, and first tells a TimedSequence when it arrived.
+  static void RunOn(Sequence& sequence, Stopwatch since_arrival, Request request, Reply reply) {
+    if (auto* timed = dynamic_cast<TimedSequence*>(&sequence)) timed->since_arrival_ = since_arrival;
+    sequence.Run(std::move(request), std::move(reply));
+  }
+
+ protected:
+  // Of the request that has its turn.
+  const Stopwatch& since_arrival() const { return since_arrival_; }
+
+ private:
+  Stopwatch since_arrival_;
+};
+
+}  // namespace parley::serving
