@@ -2,10 +2,9 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
 
+#include "frontend/triton/requests.h"
 #include "serving/config/service.h"
-#include "serving/model.h"
 #include "serving/request.h"
 
 namespace grpc {
@@ -13,13 +12,6 @@ class ByteBuffer;
 }  // namespace grpc
 
 namespace parley::frontend {
-
-// What the responses to a request repeat from it.
-struct Echo {
-  std::string id;
-  serving::ModelHandle model;  // null if the request named none that exists
-  bool empty_final = false;    // send a response that is nothing but the final flag
-};
 
 // Decodes a ModelInferRequest, and releases the buffer. Faults go into the request's `defect`.
 // `max_bytes` limits what it may read from shared memory.

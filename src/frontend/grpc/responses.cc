@@ -3,7 +3,6 @@
 #include <google/protobuf/arena.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
-#include <utf8_validity.h>
 
 #include <algorithm>
 #include <array>
@@ -11,10 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "frontend/triton/texts.h"
 #include "grpc_service.pb.h"
-#include "serving/quote.h"
 
 namespace parley::frontend {
 namespace {
@@ -23,7 +21,6 @@ using inference::ModelInferResponse;
 using inference::ModelStreamInferResponse;
 using Slices = std::vector<grpc::Slice>;
 
-constexpr size_t kMaxErrorBytes = 2000;
 constexpr size_t kMaxCopiedBytes = 32 << 10;
 
 grpc::Slice Serialize(const google::protobuf::MessageLite& message) {
@@ -110,14 +107,6 @@ grpc::ByteBuffer EncodeStreamResponse(const Echo& echo, serving::Response respon
     slices.push_back(Serialize(error));
   }
   return {slices.data(), slices.size()};
-}
-
-std::string AsUtf8(std::string_view text) {
-  return utf8_range::IsStructurallyValid(text) ? std::string(text) : absl::CHexEscape(text);
-}
-
-std::string ErrorText(std::string_view message) {
-  return message.empty() ? "failed" : AsUtf8(serving::Shorten(message, kMaxErrorBytes));
 }
 
 grpc::Status ToGrpc(const absl::Status& status) {

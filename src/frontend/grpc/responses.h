@@ -4,8 +4,6 @@
 #include <grpcpp/support/byte_buffer.h>
 #include <grpcpp/support/status.h>
 
-#include <string>
-
 #include "absl/status/status.h"
 #include "frontend/grpc/requests.h"
 #include "serving/request.h"
@@ -18,12 +16,6 @@ grpc::ByteBuffer EncodeResponse(const Echo& echo, serving::Response response);
 // A ModelStreamInferResponse. An error travels as text that starts with the name of its code.
 grpc::ByteBuffer EncodeStreamResponse(const Echo& echo, serving::Response response);
 
-// Never empty, in UTF-8, and short enough for gRPC's trailers.
-std::string ErrorText(std::string_view message);
-
 grpc::Status ToGrpc(const absl::Status& status);
-
-// A client cannot parse a message whose strings are not UTF-8, so other text is escaped.
-std::string AsUtf8(std::string_view text);
 
 }  // namespace parley::frontend

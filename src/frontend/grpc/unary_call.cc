@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "frontend/grpc/calls.h"
-#include "frontend/grpc/queries.h"
+#include "frontend/triton/queries.h"
 #include "frontend/grpc/responses.h"
 
 namespace parley::frontend {

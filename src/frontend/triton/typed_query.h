@@ -6,13 +6,14 @@
 #include <utility>
 
 #include "base/status_macros.h"
-#include "frontend/grpc/queries.h"
+#include "frontend/triton/queries.h"
 #include "serving/errors.h"
 
 namespace parley::frontend {
 
 // Small fields grow in memory, so only a load, which may carry files, can be larger.
 inline constexpr size_t kMaxQueryBytes = 1 << 20;
+inline constexpr int kMaxOrderFields = 2048;  // of a load or an unload
 
 template <typename Message>
 absl::Status ParseQuery(std::string_view request, Message& message) {

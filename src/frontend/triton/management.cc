@@ -1,4 +1,4 @@
-#include "frontend/grpc/management.h"
+#include "frontend/triton/management.h"
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/log.h"
-#include "frontend/grpc/responses.h"
-#include "frontend/grpc/typed_query.h"
+#include "frontend/triton/texts.h"
+#include "frontend/triton/typed_query.h"
 #include "grpc_service.pb.h"
 #include "serving/quote.h"
 
@@ -21,7 +21,6 @@ using serving::Quote;
 using serving::Service;
 
 constexpr size_t kCudaHandleBytes = 64;
-constexpr int kMaxOrderFields = 2048;
 
 absl::Status CheckRepositoryName(const std::string& name) {
   if (name.empty()) return absl::OkStatus();

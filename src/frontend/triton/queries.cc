@@ -1,4 +1,4 @@
-#include "frontend/grpc/queries.h"
+#include "frontend/triton/queries.h"
 
 #include <algorithm>
 #include <chrono>
@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "frontend/grpc/management.h"
-#include "frontend/grpc/typed_query.h"
+#include "frontend/triton/management.h"
+#include "frontend/triton/typed_query.h"
 #include "grpc_service.pb.h"
 #include "serving/config/effective_config.h"
 #include "serving/quote.h"
@@ -45,7 +45,7 @@ absl::Status ServerMetadata(const Service& server, const pb::ServerMetadataReque
   out.set_version(PARLEY_VERSION);
   for (const char* extension :
        {"classification", "sequence", "model_repository", "model_repository(unload_dependents)",
-        "schedule_policy", "model_configuration", "parameters", "statistics", "trace", "logging"}) {
+        "schedule_policy", "model_configuration", "binary_tensor_data", "parameters", "statistics", "trace", "logging"}) {
     out.add_extensions(extension);
   }
   if (server.shared_memory.CheckAllowed().ok()) out.add_extensions("system_shared_memory");

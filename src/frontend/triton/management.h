@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "frontend/grpc/queries.h"
+#include "frontend/triton/queries.h"
 
 namespace parley::frontend {
 

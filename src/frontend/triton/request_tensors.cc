@@ -1,4 +1,4 @@
-#include "frontend/grpc/request_tensors.h"
+#include "frontend/triton/request_tensors.h"
 
 #include <cstring>
 #include <optional>
@@ -86,8 +86,8 @@ absl::StatusOr<std::optional<SharedSpan>> SharedSpanOf(const TensorMessage& tens
 
 class InputReader {
  public:
-  InputReader(ModelInferRequest& message, const SharedMemory& memory, size_t max_shared_bytes)
-      : message_(message), memory_(memory), max_shared_bytes_(max_shared_bytes) {}
+  InputReader(ModelInferRequest& message, const SharedInputs& shared_inputs)
+      : message_(message), shared_inputs_(shared_inputs) {}
 
   absl::Status Read(const ModelInferRequest::InferInputTensor& input, serving::Tensor& tensor) {
     tensor.name = input.name();
@@ -104,7 +104,7 @@ class InputReader {
  private:
   absl::StatusOr<std::string> DataOf(const ModelInferRequest::InferInputTensor& input,
                                      DataType type) {
-    PARLEY_ASSIGN_OR_RETURN(const auto shared, SharedSpanOf(input, memory_));
+    PARLEY_ASSIGN_OR_RETURN(const auto shared, SharedSpanOf(input, shared_inputs_.memory));
     if (!shared && message_.raw_input_contents().empty())
       return PackContents(type, input.contents());
     if (input.has_contents()) {
@@ -114,10 +114,10 @@ class InputReader {
     }
     if (shared) {
       shared_bytes_ += shared->size();
-      if (shared_bytes_ <= max_shared_bytes_) return shared->Read();
+      if (shared_bytes_ <= shared_inputs_.max_bytes) return shared->Read();
       return absl::ResourceExhaustedError(
-          absl::StrCat("the inputs in shared memory have more than ", max_shared_bytes_,
-                       " bytes (--max-request-bytes)"));
+          absl::StrCat("the inputs in shared memory have more than ", shared_inputs_.max_bytes,
+                       " bytes (", shared_inputs_.flag, ")"));
     }
     if (next_raw_ >= message_.raw_input_contents_size()) {
       return Invalid("input ", Quote(input.name()), " has no entry in raw_input_contents");
@@ -126,17 +126,15 @@ class InputReader {
   }
 
   ModelInferRequest& message_;
-  const SharedMemory& memory_;
-  const size_t max_shared_bytes_;
+  const SharedInputs& shared_inputs_;
   size_t shared_bytes_ = 0;
   int next_raw_ = 0;
 };
 
 }  // namespace
 
-absl::Status DecodeTensors(ModelInferRequest& message, const SharedMemory& shared_memory,
-                           size_t max_shared_bytes, serving::Request& request) {
-  InputReader reader(message, shared_memory, max_shared_bytes);
+absl::Status DecodeTensors(ModelInferRequest& message, const SharedInputs& shared_inputs, serving::Request& request) {
+  InputReader reader(message, shared_inputs);
   request.inputs.reserve(message.inputs_size());
   for (const auto& input : message.inputs()) {
     PARLEY_RETURN_IF_ERROR(reader.Read(input, request.inputs.emplace_back()));
@@ -144,7 +142,7 @@ absl::Status DecodeTensors(ModelInferRequest& message, const SharedMemory& share
   request.outputs.reserve(message.outputs_size());
   for (const auto& output : message.outputs()) {
     request.outputs.push_back(output.name());
-    PARLEY_ASSIGN_OR_RETURN(auto shared, SharedSpanOf(output, shared_memory));
+    PARLEY_ASSIGN_OR_RETURN(auto shared, SharedSpanOf(output, shared_inputs.memory));
     PARLEY_ASSIGN_OR_RETURN(const auto classes, IntegerOf(output, "classification"));
     if (classes && *classes < 1) {
       return Invalid("the classification of ", Quote(output.name()), " must be 1 or more");
