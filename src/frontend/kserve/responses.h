@@ -1,0 +1,24 @@
+// The bodies that answer infer and generate.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "frontend/http/message.h"
+#include "frontend/kserve/requests.h"
+#include "frontend/triton/requests.h"
+#include "serving/request.h"
+
+namespace parley::frontend::kserve {
+
+// Of the tensors that go into one response's JSON, where they grow up to sixfold.
+inline constexpr size_t kMaxJsonOutputBytes = size_t{64} << 20;
+
+absl::StatusOr<HttpResponse> WriteInfer(const Echo& echo, const BinaryOutputs& binary,
+                                        const serving::Response& response);
+
+// On one line.
+absl::StatusOr<HttpResponse> WriteGenerate(const Echo& echo, const serving::Response& response);
+
+}  // namespace parley::frontend::kserve
