@@ -70,7 +70,8 @@ class TimedSequence : public Sequence {
  public:
   // Runs the request, and first tells a TimedSequence when it arrived.
   static void RunOn(Sequence& sequence, Stopwatch since_arrival, Request request, Reply reply) {
-    if (auto* timed = dynamic_cast<TimedSequence*>(&sequence)) timed->since_arrival_ = since_arrival;
+    if (auto* timed = dynamic_cast<TimedSequence*>(&sequence))
+      timed->since_arrival_ = since_arrival;
     sequence.Run(std::move(request), std::move(reply));
   }
 

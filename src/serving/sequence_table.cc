@@ -157,17 +157,17 @@ void SequenceTable::Pump(const EntryPtr& entry) {
       OnResponse(entry, {.status = std::move(admitted)});
     } else {
       TimedSequence::RunOn(*sequence, entry->current.since_arrival, std::move(request),
-                    [self = shared_from_this(), entry,
-                     released = std::unique_ptr<Turn>()](Response response) mutable {
-                      response.final |= !response.status.ok();
-                      if (released != nullptr) {
-                        self->OnReleasedResponse(entry, *released, std::move(response));
-                      } else if (response.releases && !response.final) {
-                        self->Release(entry, std::move(response), released);
-                      } else {
-                        self->OnResponse(entry, std::move(response));
-                      }
-                    });
+                           [self = shared_from_this(), entry,
+                            released = std::unique_ptr<Turn>()](Response response) mutable {
+                             response.final |= !response.status.ok();
+                             if (released != nullptr) {
+                               self->OnReleasedResponse(entry, *released, std::move(response));
+                             } else if (response.releases && !response.final) {
+                               self->Release(entry, std::move(response), released);
+                             } else {
+                               self->OnResponse(entry, std::move(response));
+                             }
+                           });
     }
   } while (entry->half_done.exchange(true));
 }

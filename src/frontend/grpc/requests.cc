@@ -101,7 +101,8 @@ Request DecodeRequest(grpc::ByteBuffer& buffer, const serving::Service& service,
   const auto route = [&](const Request& request) {
     return service.dispatcher.Route(message.model_name(), message.model_version(), request);
   };
-  return DecodeMessage(message, absl::OkStatus(), route, {service.shared_memory, max_bytes, "--max-request-bytes"}, echo);
+  return DecodeMessage(message, absl::OkStatus(), route,
+                       {service.shared_memory, max_bytes, "--max-request-bytes"}, echo);
 }
 
 }  // namespace parley::frontend

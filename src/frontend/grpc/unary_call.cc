@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "frontend/grpc/calls.h"
-#include "frontend/triton/queries.h"
 #include "frontend/grpc/responses.h"
+#include "frontend/triton/queries.h"
 
 namespace parley::frontend {
 namespace {

@@ -99,7 +99,9 @@ class Inference : public std::enable_shared_from_this<Inference> {
     }
     inference::ModelInferRequest message;
     const absl::Status fault = ReadMessage(std::move(body), message);
-    const auto route = [&](Request& request) { return exchange_->Route(name(), version(), request); };
+    const auto route = [&](Request& request) {
+      return exchange_->Route(name(), version(), request);
+    };
     Request request = DecodeMessage(
         message, fault, route,
         {exchange_->service().shared_memory, max_bytes, "--http-max-input-size"}, echo_);

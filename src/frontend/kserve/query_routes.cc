@@ -242,11 +242,13 @@ struct Query {
     if (body.empty() || exchange->request().method != "POST") body = "{}";
     PARLEY_ASSIGN_OR_RETURN(const JsonView json, JsonView::ParseObject(body));
     PARLEY_ASSIGN_OR_RETURN(const std::string request, read(exchange->request(), json));
-    AnswerQuery(method, request, exchange->service(), [write = write, exchange](const Body& answer) {
-      exchange->Post([exchange, text = answer.ok() ? write(*answer) : answer]() mutable {
-        text.ok() ? exchange->Respond({.body = *std::move(text)}) : exchange->Fail(text.status());
-      });
-    });
+    AnswerQuery(
+        method, request, exchange->service(), [write = write, exchange](const Body& answer) {
+          exchange->Post([exchange, text = answer.ok() ? write(*answer) : answer]() mutable {
+            text.ok() ? exchange->Respond({.body = *std::move(text)})
+                      : exchange->Fail(text.status());
+          });
+        });
     return absl::OkStatus();
   }
 
@@ -286,10 +288,10 @@ void AddDescriptions(Router& router) {
     router.Add("GET", model,
                Query("ModelMetadata", ReadModel<pb::ModelMetadataRequest>,
                      WriteWhole<pb::ModelMetadataResponse>));
-    router.Add("GET", model + "/ready",
-               Query("ModelReady", ReadModel<pb::ModelReadyRequest>,
-                     WriteReady<pb::ModelReadyResponse>),
-               Access::kAnyone);
+    router.Add(
+        "GET", model + "/ready",
+        Query("ModelReady", ReadModel<pb::ModelReadyRequest>, WriteReady<pb::ModelReadyResponse>),
+        Access::kAnyone);
     router.Add("GET", model + "/config",
                Query("ModelConfig", ReadModel<pb::ModelConfigRequest>, WriteConfig));
     router.Add("GET", model + "/stats", statistics);

@@ -222,8 +222,10 @@ absl::Status ReadBareBody(std::string body, const serving::ModelSpec& model,
   const serving::TensorSpec* spec =
       model.inputs.size() == 1 ? model.inputs.data() : serving::FindTensor(model.inputs, "AUDIO");
   if (spec == nullptr || std::ranges::count(spec->dims, -1) > 1) {
-    return Invalid("a body without JSON needs a model with one input and at most one open size; "
-                   "describe the inputs of ", Quote(model.name), " in JSON");
+    return Invalid(
+        "a body without JSON needs a model with one input and at most one open size; "
+        "describe the inputs of ",
+        Quote(model.name), " in JSON");
   }
   Tensor tensor{.name = spec->name, .type = spec->type, .shape = spec->dims};
   if (model.max_batch_size > 0) tensor.shape.insert(tensor.shape.begin(), 1);

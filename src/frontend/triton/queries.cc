@@ -45,7 +45,8 @@ absl::Status ServerMetadata(const Service& server, const pb::ServerMetadataReque
   out.set_version(PARLEY_VERSION);
   for (const char* extension :
        {"classification", "sequence", "model_repository", "model_repository(unload_dependents)",
-        "schedule_policy", "model_configuration", "binary_tensor_data", "parameters", "statistics", "trace", "logging"}) {
+        "schedule_policy", "model_configuration", "binary_tensor_data", "parameters", "statistics",
+        "trace", "logging"}) {
     out.add_extensions(extension);
   }
   if (server.shared_memory.CheckAllowed().ok()) out.add_extensions("system_shared_memory");

@@ -133,7 +133,8 @@ class InputReader {
 
 }  // namespace
 
-absl::Status DecodeTensors(ModelInferRequest& message, const SharedInputs& shared_inputs, serving::Request& request) {
+absl::Status DecodeTensors(ModelInferRequest& message, const SharedInputs& shared_inputs,
+                           serving::Request& request) {
   InputReader reader(message, shared_inputs);
   request.inputs.reserve(message.inputs_size());
   for (const auto& input : message.inputs()) {

@@ -80,7 +80,8 @@ absl::Status DecodeParameter(const std::string& key, const InferParameter& value
 
 }  // namespace
 
-Request DecodeMessage(ModelInferRequest& message, const absl::Status& fault, RouteRequest route, const SharedInputs& shared, Echo& echo) {
+Request DecodeMessage(ModelInferRequest& message, const absl::Status& fault, RouteRequest route,
+                      const SharedInputs& shared, Echo& echo) {
   Request request{.id = message.id(), .defect = fault};
   echo.id = std::move(*message.mutable_id());
   // All are read even after a fault, so that the sequence still learns of its START or END.

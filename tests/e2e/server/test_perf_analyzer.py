@@ -6,15 +6,18 @@ import os
 import re
 import subprocess
 
+import pytest
+
 from bench.protocol import write_repository
 from tests.e2e.server.harness import MODEL, PATIENCE, Server, pieces
 
 
-def profile(server, model, folder, *flags):
+def profile(server, model, folder, *flags, protocol="grpc"):
     """Checks that its results are consistent and agree with the server's, and gives its report."""
     program = os.environ.get("PARLEY_PERF_ANALYZER")
     assert program, "PARLEY_PERF_ANALYZER is not set; use ./dev test"
-    command = [program, "-i", "grpc", "-u", server.address, "-m", model, "-f", folder / "out.csv"]
+    address = server.http_address if protocol == "http" else server.address
+    command = [program, "-i", protocol, "-u", address, "-m", model, "-f", folder / "out.csv"]
     # Three windows, by count, so that a slow machine makes them longer and not empty.
     command += ["--measurement-mode=count_windows", "--measurement-request-count=30"]
     command += ["--stability-percentage=100000", "--concurrency-range=2", *flags]
@@ -32,10 +35,11 @@ def profile(server, model, folder, *flags):
     return done.stdout
 
 
-def test_an_onnx_model(parley, tmp_path):
+@pytest.mark.parametrize("protocol", ["grpc", "http"])
+def test_an_onnx_model(parley, tmp_path, protocol):
     repository = write_repository(tmp_path / "models", "onnxruntime")
     with Server(parley, "--model-repository", repository) as server:
-        profile(server, "identity", tmp_path, "--shape=INPUT0:1000")
+        profile(server, "identity", tmp_path, "--shape=INPUT0:1000", protocol=protocol)
 
 
 def test_the_speech_model(serve, speech, tmp_path):

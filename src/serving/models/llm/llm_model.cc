@@ -28,12 +28,13 @@ absl::StatusOr<std::shared_ptr<LlmModel>> LlmModel::Load(ModelSpec spec, const L
     meter->Update([&](Readings& all) { all.language->cached_tokens = step.cached_tokens; });
   };
   PARLEY_ASSIGN_OR_RETURN(std::unique_ptr<Engine> engine, loader(options.engine));
-  return std::make_shared<LlmModel>(std::move(spec), std::move(statistics), std::move(meter), std::move(engine),
-                                    std::move(options), executor);
+  return std::make_shared<LlmModel>(std::move(spec), std::move(statistics), std::move(meter),
+                                    std::move(engine), std::move(options), executor);
 }
 
-LlmModel::LlmModel(ModelSpec spec, std::shared_ptr<Statistics> statistics, std::shared_ptr<Meter> meter,
-                   std::unique_ptr<Engine> engine, LlmModelOptions options, Executor& executor)
+LlmModel::LlmModel(ModelSpec spec, std::shared_ptr<Statistics> statistics,
+                   std::shared_ptr<Meter> meter, std::unique_ptr<Engine> engine,
+                   LlmModelOptions options, Executor& executor)
     : MeteredModel(std::move(spec), std::move(statistics), meter),
       engine_(WithMeter(std::move(engine), std::move(meter))),
       options_(std::move(options)),

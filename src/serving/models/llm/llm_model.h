@@ -34,8 +34,8 @@ class LlmModel final : public MeteredModel, public std::enable_shared_from_this<
                                                         LlmModelOptions options,
                                                         Executor& executor);
 
-  LlmModel(ModelSpec spec, std::shared_ptr<Statistics> statistics, std::shared_ptr<Meter> meter, std::unique_ptr<Engine> engine,
-           LlmModelOptions options, Executor& executor);
+  LlmModel(ModelSpec spec, std::shared_ptr<Statistics> statistics, std::shared_ptr<Meter> meter,
+           std::unique_ptr<Engine> engine, LlmModelOptions options, Executor& executor);
 
   std::shared_ptr<Sequence> NewSequence() override;
   Intent IntentOf(const Request& request) const override;

@@ -41,7 +41,8 @@ absl::StatusOr<std::shared_ptr<SpeechModel>> SpeechModel::Load(ModelSpec spec, c
 SpeechModel::SpeechModel(ModelSpec spec, std::shared_ptr<Statistics> statistics,
                          std::unique_ptr<Recognizer> recognizer, SpeechModelOptions options,
                          Executor& executor)
-    : MeteredModel(std::move(spec), std::move(statistics), std::make_shared<Meter>(Readings{.speech = SpeechReadings()})),
+    : MeteredModel(std::move(spec), std::move(statistics),
+                   std::make_shared<Meter>(Readings{.speech = SpeechReadings()})),
       recognizer_(std::move(recognizer)),
       options_(std::move(options)),
       executor_(executor) {}

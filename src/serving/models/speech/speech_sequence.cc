@@ -104,7 +104,8 @@ void SpeechSequence::OnResults(SpeechStream::Results results) {
     return;
   }
   const bool done = input_->exhausted();
-  meter_.AddSlice(job_.slice_seconds, std::ranges::count_if(*results, &Transcript::final), done, since_arrival());
+  meter_.AddSlice(job_.slice_seconds, std::ranges::count_if(*results, &Transcript::final), done,
+                  since_arrival());
   if (done && job_.last) meter_.SetLive(false);
   for (Transcript& transcript : *results) {
     if (transcript.final) {

@@ -15,7 +15,8 @@
 namespace parley::serving {
 
 // One audio stream: feeds each request to the engine, a slice at a time, and answers it.
-class SpeechSequence final : public TimedSequence, public std::enable_shared_from_this<SpeechSequence> {
+class SpeechSequence final : public TimedSequence,
+                             public std::enable_shared_from_this<SpeechSequence> {
  public:
   explicit SpeechSequence(std::shared_ptr<SpeechModel> model) : model_(std::move(model)) {}
 

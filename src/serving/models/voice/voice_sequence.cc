@@ -64,7 +64,8 @@ void VoiceSequence::Run(Request request, Reply reply) {
   auto job = std::make_shared<Job>(Job{.sequence = shared_from_this(),
                                        .reply = std::move(reply),
                                        .carrier = request.carrier,
-                                       .outputs = VoiceOutputs(request), .since_arrival = since_arrival()});
+                                       .outputs = VoiceOutputs(request),
+                                       .since_arrival = since_arrival()});
   strand_.Run([this, job, request = std::move(request)]() mutable {
     const absl::Status status = Catch([&] { return Begin(std::move(request), job); });
     if (!status.ok()) job->Respond(status);

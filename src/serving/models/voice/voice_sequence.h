@@ -16,7 +16,8 @@ namespace parley::serving {
 
 // One conversation: runs each request on a sequence of the speech model, and hands what that hears
 // to a TurnTaker, whose events are the responses.
-class VoiceSequence final : public TimedSequence, public std::enable_shared_from_this<VoiceSequence> {
+class VoiceSequence final : public TimedSequence,
+                            public std::enable_shared_from_this<VoiceSequence> {
  public:
   explicit VoiceSequence(std::shared_ptr<VoiceModel> model) : model_(std::move(model)) {}
 
