@@ -52,6 +52,8 @@ parley_layer(cli
   PUBLIC parley_base parley_client parley_media parley_subtitles
   PRIVATE
     parley_frontend_grpc
+    parley_frontend_kserve
+    parley_frontend_metrics
     parley_frontend_openai
     parley_frontend_openai_text
     parley_frontend_vosk

@@ -10,6 +10,8 @@
 #include "base/worker_pool.h"
 #include "frontend/common/models.h"
 #include "frontend/http/connection.h"
+#include "frontend/kserve/routes.h"
+#include "frontend/metrics/routes.h"
 #include "frontend/openai/routes.h"
 #include "frontend/openai/text/routes.h"
 #include "frontend/vosk/routes.h"
@@ -36,11 +38,13 @@ void RaiseDescriptorLimit() {
 
 Router MetricsRoutes() {
   Router router;
+  frontend::AddMetricsRoutes(router);
   return router;
 }
 
 Router HttpRoutes() {
   Router router = MetricsRoutes();
+  frontend::AddKserveRoutes(router);
   frontend::AddOpenAiRoutes(router);
   frontend::AddOpenAiTextRoutes(router);
   return router;
