@@ -17,7 +17,6 @@ from tests.fixtures.models import add_sub, write_model
 from tests.support.docs import ROOT, run_example
 
 
-
 @pytest.fixture(scope="module")
 def shared(serve, chat_dir):
     flags = ["--model", f"{CHAT}={chat_dir}", "--voice", f"{VOICE}={MODEL},{CHAT}"]
@@ -41,7 +40,9 @@ def test_the_manual_lists_exactly_what_both_ports_serve(server):
     with urlopen(f"http://{server.metrics_address}/metrics") as response:
         assert response.headers["Content-Type"].startswith("text/plain; version=0.0.4")
         page = response.read().decode()
-    rows = re.findall(r"^\| (.*?) \| (Counter|Gauge|Histogram) ", (ROOT / "docs/metrics.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| (.*?) \| (Counter|Gauge|Histogram) ", (ROOT / "docs/metrics.md").read_text(), re.M
+    )
     listed = [(name, kind.lower()) for names, kind in rows for name in re.findall("`(.*?)`", names)]
     for text in (page, Metrics(server).page):
         assert sorted(re.findall(r"^# TYPE (\S+) (\S+)", text, re.M)) == sorted(listed)
@@ -139,6 +140,8 @@ def test_batches_of_a_model_with_an_odd_name(parley, tmp_path):
     with Server(parley, "--model-repository", tmp_path) as server, connect(server) as client:
         client.infer(name, tensors(INPUT0=rows, INPUT1=rows))
         metrics = Metrics(server)
-    assert metrics.get("nv_inference_count", name) == metrics.get("parley_batch_size_sum", name) == 5
+    assert (
+        metrics.get("nv_inference_count", name) == metrics.get("parley_batch_size_sum", name) == 5
+    )
     buckets = [metrics.get("parley_batch_size_bucket", name, le=le) for le in ("4", "6", "+Inf")]
     assert buckets == [0, 1, 1]

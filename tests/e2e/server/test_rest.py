@@ -38,7 +38,10 @@ def echo(parley, tmp_path_factory):
     """For each datatype, a model of that name that gives its input back."""
     folder = tmp_path_factory.mktemp("echo")
     for name, kind in ONNX_TYPES.items():
-        write_model(folder, name, graphs=[f"g ({kind}[N] X) => ({kind}[N] Y) {{ Y = Identity(X) }}"])
+        rest = f"data_type: TYPE_{name.replace('BYTES', 'STRING')} dims: -1"
+        config = f'input {{ name: "X" {rest} }} output {{ name: "Y" {rest} }}'
+        graph = f"echo ({kind}[N] X) => ({kind}[N] Y) {{ Y = Identity(X) }}"
+        write_model(folder, name, config, [graph])
     with Server(parley, "--model-repository", folder, "--http-max-input-size", MAX_BODY) as running:
         yield running
 
@@ -288,7 +291,9 @@ def test_a_sequence_is_a_series_of_calls(examples):
     def step(value, sequence, model="simple_string_dyna_sequence", **flags):
         given = tensors(INPUT=np.array([[value]], np.int32))
         with connect(examples) as client:
-            return client.infer(model, given, sequence_id=sequence, **flags).as_numpy("OUTPUT").item()
+            return (
+                client.infer(model, given, sequence_id=sequence, **flags).as_numpy("OUTPUT").item()
+            )
 
     sums = [step(1, "700", sequence_start=True), step(2, "700"), step(3, "700", sequence_end=True)]
     assert sums == [1, 3, 706]
