@@ -1,4 +1,5 @@
 // infer, generate and generate_stream.
+#include <algorithm>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -197,12 +198,8 @@ class Inference : public std::enable_shared_from_this<Inference> {
     if (!http.ok()) return exchange_->Fail(http.status());
     if (verb_ != Verb::kGenerateStream) return exchange_->Respond(*std::move(http));
     writing_ = false;
-    if (!http->body.empty()) {
-      has_events_ = true;
-      exchange_->SendEvent(http->body);
-    }
-    if (!last_) return;
-    has_events_ ? exchange_->EndStream() : exchange_->Respond({.content_type = kEventStream});
+    if (!http->body.empty()) exchange_->SendEvent(http->body);
+    if (last_) exchange_->EndStream();
   }
 
   void SendAndGoOn(absl::StatusOr<HttpResponse> http) {
@@ -224,7 +221,6 @@ class Inference : public std::enable_shared_from_this<Inference> {
   std::deque<Response> unwritten_;
   bool writing_ = false;
   bool last_ = false;
-  bool has_events_ = false;
 };
 
 }  // namespace

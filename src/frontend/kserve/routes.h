@@ -14,13 +14,15 @@ inline constexpr const char* kModelPaths[] = {"/v2/models/{model}",
 inline constexpr size_t kMaxQuickJsonBytes = 32 << 10;
 
 void AddInferenceRoutes(Router& router);
-void AddQueryRoutes(Router& router);
+void AddDescriptionRoutes(Router& router);
+void AddManagementRoutes(Router& router);
 
 }  // namespace kserve
 
 inline void AddKserveRoutes(Router& router) {
   kserve::AddInferenceRoutes(router);
-  kserve::AddQueryRoutes(router);
+  kserve::AddDescriptionRoutes(router);
+  kserve::AddManagementRoutes(router);
 }
 
 }  // namespace parley::frontend

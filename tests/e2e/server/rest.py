@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import time
 
 import numpy as np
 import pytest
@@ -85,3 +86,11 @@ class Metrics:
             if sample.name in (name, f"{name}_total") and sample.labels == labels
         ]
         return value
+
+
+def wait_until(holds):
+    """For what the server learns only from a closed connection."""
+    deadline = time.monotonic() + PATIENCE / 4
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

@@ -10,7 +10,7 @@ from tritonclient.utils import InferenceServerException
 
 from tests.e2e.server.harness import MODEL, RATE, Server, inputs, pieces, silence
 from tests.e2e.server.language import BRIEF, CHAT, QUESTION, complete
-from tests.e2e.server.rest import Answer, Metrics, connect, tensors
+from tests.e2e.server.rest import Answer, Metrics, connect, tensors, wait_until
 from tests.e2e.server.tensors import SIXTEEN
 from tests.e2e.server.test_voice import VOICE, sampling
 from tests.fixtures.models import add_sub, write_model
@@ -80,6 +80,13 @@ def test_a_live_stream(server, speech):
     assert grown("nv_inference_queue_duration_us", MODEL) < lag
     assert lag <= grown("nv_inference_request_duration_us", MODEL) + 1
     assert grown("parley_batch_size_count", MODEL) == grown("nv_inference_exec_count", MODEL) > 0
+
+
+def test_a_stream_that_is_cut_off_is_no_longer_live(server, speech):
+    server.stream().ask(speech[:100], start=True)
+    assert Metrics(server).get("parley_live_streams", MODEL) == 1
+    server.close_clients()
+    wait_until(lambda: Metrics(server).get("parley_live_streams", MODEL) == 0)
 
 
 def test_a_recording_is_not_live(server, speech):

@@ -2,14 +2,22 @@
 
 import base64
 import json
-import time
 
 import pytest
 import tritonclient.http as triton
 
-from tests.e2e.server.harness import MODEL, PATIENCE, RATE, pieces
+from tests.e2e.server.harness import MODEL, RATE, pieces
 from tests.e2e.server.language import BRIEF, CHAT, ENDLESS, QUESTION, complete
-from tests.e2e.server.rest import JSON_LENGTH, Answer, Metrics, audio, connect, refused, send
+from tests.e2e.server.rest import (
+    JSON_LENGTH,
+    Answer,
+    Metrics,
+    audio,
+    connect,
+    refused,
+    send,
+    wait_until,
+)
 from tests.support.docs import run_example
 
 PROMPT = "The capital of France is"
@@ -115,7 +123,4 @@ def test_a_disconnect_stops_the_answer(chat_server):
     with connection.getresponse() as response:
         assert response.readline().startswith(b"data: ")
     connection.close()
-    deadline = time.monotonic() + PATIENCE / 4
-    while cancelled() == before:
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+    wait_until(lambda: cancelled() == before + 1)

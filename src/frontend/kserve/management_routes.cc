@@ -1,5 +1,5 @@
-// All routes but inference. Each makes the message of the gRPC call that does the same, and writes
-// that call's answer as Triton's JSON.
+// The repository, the log, traces and shared memory.
+#include <algorithm>
 #include <map>
 #include <utility>
 #include <vector>
@@ -7,9 +7,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
-#include "base/utf8.h"
 #include "frontend/kserve/json_tensors.h"
 #include "frontend/kserve/message_json.h"
+#include "frontend/kserve/query.h"
 #include "frontend/kserve/routes.h"
 #include "frontend/triton/typed_query.h"
 #include "grpc_service.pb.h"
@@ -26,18 +26,6 @@ using serving::Quote;
 using Kind = JsonView::Kind;
 
 // Requests, from the path and the body.
-
-template <typename Message>
-absl::Status ReadNothing(const HttpRequest&, JsonView, Message&) {
-  return absl::OkStatus();
-}
-
-template <typename Message>
-absl::Status ReadModel(const HttpRequest& http, JsonView, Message& message) {
-  message.set_name(http.Capture("model"));
-  message.set_version(http.Capture("version"));
-  return absl::OkStatus();
-}
 
 template <typename Message>
 absl::Status ReadRegion(const HttpRequest& http, JsonView, Message& message) {
@@ -132,13 +120,14 @@ absl::Status ReadLog(const HttpRequest&, JsonView body, pb::LogSettingsRequest& 
 
 // Responses.
 
-using Body = absl::StatusOr<std::string>;
-
 std::string Quoted(std::string_view text) {
   std::string json;
   serving::AppendJsonString(text, json);
   return json;
 }
+
+// What every message without fields parses as.
+Body WriteNothing(const pb::RepositoryModelLoadResponse&) { return ""; }
 
 std::string ListOf(const std::vector<std::string>& items) {
   return absl::StrCat("[", absl::StrJoin(items, ","), "]");
@@ -149,29 +138,6 @@ std::string ObjectOf(const Map& map, Write write) {
   std::map<std::string, std::string> members;
   for (const auto& [key, value] : map) members[Quoted(key)] = write(key, value);
   return absl::StrCat("{", absl::StrJoin(members, ",", absl::PairFormatter(":")), "}");
-}
-
-// What every message without fields parses as.
-using NoFields = pb::RepositoryModelLoadResponse;
-
-Body WriteNothing(const NoFields&) { return ""; }
-
-template <typename Message>
-Body WriteWhole(const Message& message) {
-  return MessageJson(message);
-}
-
-// The error names no model, since anyone may ask.
-template <typename Message>
-Body WriteReady(const Message& message) {
-  if (message.ready()) return "";
-  return absl::FailedPreconditionError("not ready; the repository's index tells why");
-}
-
-Body WriteConfig(const pb::ModelConfigResponse& message) { return MessageJson(message.config()); }
-
-Body WriteStatistics(const pb::ModelStatisticsResponse& message) {
-  return MessageJson(message, Unset::kZeros);
 }
 
 Body WriteIndex(const pb::RepositoryIndexResponse& message) {
@@ -214,91 +180,9 @@ Body WriteLog(const pb::LogSettingsResponse& message) {
   });
 }
 
-// A call, with its messages serialized.
-struct Query {
-  template <typename In, typename Out>
-  Query(std::string_view name, absl::Status (*read_in)(const HttpRequest&, JsonView, In&),
-        Body (*write_out)(const Out&))
-      : method(name),
-        read([read_in](const HttpRequest& http, JsonView body) -> Body {
-          In in;
-          PARLEY_RETURN_IF_ERROR(read_in(http, body, in));
-          return in.SerializeAsString();
-        }),
-        write([write_out](std::string_view answer) -> Body {
-          Out out;
-          PARLEY_RETURN_IF_ERROR(ParseQuery(answer, out));
-          return write_out(out);
-        }) {}
+}  // namespace
 
-  // Unless it returns an error, it ends the exchange later. From any thread.
-  absl::Status Ask(const Exchange& exchange, std::string_view body) const {
-    for (const auto& [name, segment] : exchange->request().captures) {
-      if (!IsUtf8(segment)) return Invalid("the ", name, " in the path is not UTF-8");
-    }
-    if (body.size() > kMaxQueryBytes && method != "RepositoryModelLoad") {
-      return Invalid("the body has more than ", kMaxQueryBytes, " bytes");
-    }
-    if (body.empty() || exchange->request().method != "POST") body = "{}";
-    PARLEY_ASSIGN_OR_RETURN(const JsonView json, JsonView::ParseObject(body));
-    PARLEY_ASSIGN_OR_RETURN(const std::string request, read(exchange->request(), json));
-    AnswerQuery(
-        method, request, exchange->service(), [write = write, exchange](const Body& answer) {
-          exchange->Post([exchange, text = answer.ok() ? write(*answer) : answer]() mutable {
-            text.ok() ? exchange->Respond({.body = *std::move(text)})
-                      : exchange->Fail(text.status());
-          });
-        });
-    return absl::OkStatus();
-  }
-
-  void operator()(const Exchange& exchange) const {
-    exchange->ReadBody([this, exchange](std::string body) {
-      const auto report = [exchange](const absl::Status& status) {
-        if (!status.ok()) exchange->Fail(status);
-      };
-      // The index reads the repositories' folders.
-      if (body.size() <= kMaxQuickJsonBytes && method != "RepositoryIndex") {
-        return report(Ask(exchange, body));
-      }
-      exchange->RunAside([this, exchange, body = std::move(body)] { return Ask(exchange, body); },
-                         report);
-    });
-  }
-
-  std::string_view method;
-  std::function<Body(const HttpRequest&, JsonView)> read;
-  std::function<Body(std::string_view)> write;
-};
-
-void AddDescriptions(Router& router) {
-  router.Add("GET", "/v2/health/live",
-             Query("ServerLive", ReadNothing<pb::ServerLiveRequest>, WriteNothing),
-             Access::kAnyone);
-  router.Add("GET", "/v2/health/ready",
-             Query("ServerReady", ReadNothing<pb::ServerReadyRequest>,
-                   WriteReady<pb::ServerReadyResponse>),
-             Access::kAnyone);
-  router.Add("GET", "/v2",
-             Query("ServerMetadata", ReadNothing<pb::ServerMetadataRequest>,
-                   WriteWhole<pb::ServerMetadataResponse>));
-  const Query statistics("ModelStatistics", ReadModel<pb::ModelStatisticsRequest>, WriteStatistics);
-  router.Add("GET", "/v2/models/stats", statistics);
-  for (const std::string model : kModelPaths) {
-    router.Add("GET", model,
-               Query("ModelMetadata", ReadModel<pb::ModelMetadataRequest>,
-                     WriteWhole<pb::ModelMetadataResponse>));
-    router.Add(
-        "GET", model + "/ready",
-        Query("ModelReady", ReadModel<pb::ModelReadyRequest>, WriteReady<pb::ModelReadyResponse>),
-        Access::kAnyone);
-    router.Add("GET", model + "/config",
-               Query("ModelConfig", ReadModel<pb::ModelConfigRequest>, WriteConfig));
-    router.Add("GET", model + "/stats", statistics);
-  }
-}
-
-void AddManagement(Router& router) {
+void AddManagementRoutes(Router& router) {
   const auto add = [&](const char* method, const std::string& path, const Query& query) {
     router.Add(method, path, query, Access::kManage);
   };
@@ -333,13 +217,6 @@ void AddManagement(Router& router) {
         {"CudaSharedMemoryUnregister", ReadRegion<pb::CudaSharedMemoryUnregisterRequest>,
          WriteNothing});
   }
-}
-
-}  // namespace
-
-void AddQueryRoutes(Router& router) {
-  AddDescriptions(router);
-  AddManagement(router);
 }
 
 }  // namespace parley::frontend::kserve
