@@ -72,7 +72,7 @@ TEST(ToolCallParserTest, TheResultDoesNotDependOnTheCuts) {
   constexpr auto kWords = std::to_array<std::string_view>(
       {"<tool_call>", "</tool_call>", R"({"name": "get", "arguments": {)", "{", "}", "}}", "\"",
        "\\", " ", "\n", ";", "<tool", "é"});
-  std::mt19937 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same cases on each run
+  std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): the same cases on each run
   int with_calls = 0;
   for (int round = 0; round < 5000; ++round) {
     std::string answer;

@@ -222,6 +222,7 @@ absl::Status AllowCalls(std::span<const Tool> tools, CallRules rules, LlmRequest
 absl::Status ReadChat(const ChatInputs& inputs, const EngineInfo& engine, LlmRequest& read) {
   SessionOptions& session = read.session;
   std::vector<ChatTurn> turns;
+  turns.reserve(session.messages.size());
   for (Message& system : session.messages) turns.push_back({.message = std::move(system)});
   PARLEY_RETURN_IF_ERROR(Blame("content", ReadTurns(inputs, turns)));
   Json list;
