@@ -108,3 +108,10 @@ def shared_chat_server(serve, chat_dir):
 def chat_server(shared_chat_server):
     yield shared_chat_server
     shared_chat_server.close_clients()
+
+
+@pytest.fixture(scope="session")
+def two_speech_models(serve, whisper_dir):
+    """The Kaldi model, and Whisper as `tiny`."""
+    with serve("--model", f"tiny={whisper_dir}", "--exit-timeout-secs", 1) as running:
+        yield running

@@ -45,7 +45,7 @@ class Session final : public SocketHandler {
     const size_t bytes = text.size();
     if (bytes <= kQuickBytes) return Queue(ParseClientEvent(text), bytes);
     parsing_ = true;
-    socket_->Hold(true);
+    HoldIfBusy();
     socket_->RunAside(
         [text = std::move(text)] { return absl::StatusOr<ClientEvent>(ParseClientEvent(text)); },
         [this, bytes](absl::StatusOr<ClientEvent> event) {
@@ -106,8 +106,13 @@ class Session final : public SocketHandler {
           SendError(Pop().error);
       }
     }
-    socket_->Hold(parsing_ || waiting_.size() >= kMaxWaitingEvents ||
-                  waiting_bytes_ >= kMaxWaitingBytes);
+    HoldIfBusy();
+  }
+
+  void HoldIfBusy() {
+    const bool hold =
+        parsing_ || waiting_.size() >= kMaxWaitingEvents || waiting_bytes_ >= kMaxWaitingBytes;
+    if (std::exchange(held_, hold) != hold) socket_->Hold(hold);
   }
 
   // Up to a second at a time, so that events keep pace with a long message.
@@ -246,6 +251,7 @@ class Session final : public SocketHandler {
   std::deque<Waiting> waiting_;
   size_t waiting_bytes_ = 0;
   bool parsing_ = false;
+  bool held_ = false;
   std::string event_id_;  // of the event under way
 
   std::optional<AudioSequence> stream_;
