@@ -310,6 +310,19 @@ def test_errors_leave_the_session_as_it_was(session, opening):
     assert session.commit()[-1]["transcript"] == FIRST_SENTENCE
 
 
+def test_a_turn_that_the_model_refuses_fails_and_the_next_works(session, opening):
+    session.update(turn_detection=None)
+    session.append(pcm(opening))
+    session.update(transcription={"keywords": ["ticket"]})
+    item = only(session.until("updated") + session.until("updated"), "delta")[0]["item_id"]
+    session.append(wav(silence(0.01), rate=1))  # a new stream's header is honoured
+    failed = session.until("failed")[-1]
+    assert failed["item_id"] == item
+    assert "sample rate" in failed["error"]["message"]
+    session.append(pcm(opening))
+    assert session.commit()[-1]["transcript"] == FIRST_SENTENCE
+
+
 def test_any_value_in_any_place_of_an_update_gets_one_answer(session):
     chance = random.Random(7)
     keys = ["type", "rate", "model", "language", "keywords", "silence_duration_ms"]

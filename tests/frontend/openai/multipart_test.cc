@@ -61,7 +61,7 @@ std::string RandomForm(std::mt19937& random, Parts& parts) {
 }
 
 TEST(Multipart, GivesThePartsWhereverTheBodyIsCut) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable
   for (int round = 0; round < 2000; ++round) {
     Parts parts;
     const std::string body = RandomForm(random, parts);
@@ -74,7 +74,7 @@ TEST(Multipart, GivesThePartsWhereverTheBodyIsCut) {
 }
 
 TEST(Multipart, JudgesADamagedBodyAlikeWhereverItIsCut) {
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): repeatable
   int refused = 0;
   for (int round = 0; round < 2000; ++round) {
     Parts parts;

@@ -26,7 +26,7 @@ std::optional<std::string> FindParameter(std::string_view header, std::string_vi
     at = std::min(header.find_first_not_of(" \t", equals + 1), header.size());
     std::string value;
     if (header.substr(at).starts_with('"')) {
-      while (++at < header.size() && header[at] != '"') {
+      for (++at; at < header.size() && header[at] != '"'; ++at) {
         if (header[at] == '\\' && at + 1 < header.size()) ++at;
         value += header[at];
       }
