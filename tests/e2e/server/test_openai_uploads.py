@@ -159,7 +159,8 @@ def test_uploads_have_a_limit_each_and_one_together(small_server):
             connection.request(
                 "POST", PATH, nearly_all, {"Content-Type": FORM, "Content-Length": MIB}
             )
-        wait_until(lambda: sum(spooled(server)) > 3.5 * MIB)
+        # Any that is still being written could be the one to meet the limit.
+        wait_until(lambda: sum(size > MIB - 1020 for size in spooled(server)) == 4)
         status, answer = post(server, quiet)
         assert status == 503
         assert f"together may have {4 * MIB} bytes" in answer["error"]["message"]
