@@ -36,6 +36,7 @@ class Server:
     proc: Path
     address: str
     start_seconds: float  # On the wall clock, until it said that it was ready.
+    vosk_address: str = ""
 
     def cpu_seconds(self) -> float:
         return cpu_seconds(self.proc)
@@ -43,6 +44,9 @@ class Server:
     def worker_cpu_seconds(self) -> float:
         tasks = (self.proc / "task").iterdir()
         return sum(cpu_seconds(t) for t in tasks if (t / "comm").read_text() == "parley-worker\n")
+
+    def resident_bytes(self) -> int:
+        return int((self.proc / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
 
     def take_peak_bytes(self) -> int:
         """The largest resident set since the last call."""
@@ -122,22 +126,27 @@ def start_parley(
         limit = threading.Timer(_PATIENCE_SECONDS, process.kill)
         limit.start()
         try:
-            address = _read_address(process.stderr)
+            addresses = _read_addresses(process.stderr)
+            address = addresses["gRPC"]
             limit.cancel()
             threading.Thread(target=process.stderr.read, daemon=True).start()
             with triton.InferenceServerClient(address) as client:
                 if not client.is_server_ready(client_timeout=_PATIENCE_SECONDS):
                     raise BenchError("parley serve listens, but is not ready")
             elapsed = time.monotonic() - began
-            yield Server(program, Path(f"/proc/{process.pid}"), address, elapsed)
+            yield Server(program, Path(f"/proc/{process.pid}"), address, elapsed, addresses["Vosk"])
         finally:
             limit.cancel()
             process.kill()
 
 
-def _read_address(log: Iterable[str]) -> str:
+def _read_addresses(log: Iterable[str]) -> dict[str, str]:
+    """By protocol. That of gRPC comes last."""
     line = ""
+    addresses = {}
     for line in log:
-        if found := re.search(r"serving gRPC on (\S+)", line):
-            return found[1]
+        if found := re.search(r"serving (\w+) on (\S+)", line):
+            addresses[found[1]] = found[2]
+        if "gRPC" in addresses:
+            return addresses
     raise BenchError(f"parley serve did not start: {line}")

@@ -106,7 +106,7 @@ def _run(
     }
 
 
-def _read(file: str) -> bytes:
+def read_samples(file: str) -> bytes:
     with wave.open(file) as audio:
         if (audio.getframerate(), audio.getnchannels()) != (RATE, 1) or not audio.getnframes():
             sys.exit(f"{file} must hold mono audio at {RATE} Hz")
@@ -123,7 +123,9 @@ def main() -> None:
 
     vosk.SetLogLevel(-1)
     model = vosk.Model(arguments.model)
-    schedule = Schedule(list(map(_read, arguments.files)), arguments.warmup, arguments.duration)
+    schedule = Schedule(
+        list(map(read_samples, arguments.files)), arguments.warmup, arguments.duration
+    )
     recognizers: list[vosk.KaldiRecognizer] = []
     for streams in map(int, sys.stdin):
         while len(recognizers) < streams:

@@ -1,0 +1,1 @@
+"""Live streams over WebSocket, beside the same over gRPC."""

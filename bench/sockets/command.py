@@ -1,0 +1,71 @@
+"""./dev bench sockets"""
+
+import argparse
+import functools
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench import corpus
+from bench.corpus import Clip
+from bench.options import above_zero, add_paths, describe_machine, positive
+from bench.process import BenchError, two_cores, warm
+from bench.report import Findings
+from bench.results import ResultFile
+from bench.server import MODEL, start_parley
+from bench.sockets.capacity import measure_capacity
+from bench.sockets.memory import measure_memory
+
+ROOT = Path(__file__).resolve().parents[2]
+JSON_VERSION = 1
+PARTS = ("memory", "capacity")
+
+
+def _measure(
+    part: str, arguments: argparse.Namespace, clips: Sequence[Clip], scratch: Path, core: int
+) -> Findings:
+    flags = ["--model", f"{MODEL}={arguments.model}", "--threads", "1", "--max-streams", "10000"]
+    start = functools.partial(start_parley, arguments.program, flags, scratch, core)
+    if part == "memory":
+        return measure_memory(start, clips[0], arguments.sockets)
+    with start() as server:
+        return measure_capacity(server, clips, arguments.live_seconds)
+
+
+def run(arguments: argparse.Namespace) -> bool:
+    """Returns whether every part ran. A missed target is a result, not a failure."""
+    file = ResultFile(arguments.json, JSON_VERSION, PARTS)
+    if arguments.report:
+        file.print(arguments.parts)
+        return True
+    if arguments.model is None:
+        raise BenchError("name the model with --model, or run ./dev bench sockets")
+    machine = f"{describe_machine()}; {arguments.model.name}."
+    print(machine, flush=True)
+    warm(arguments.model)
+    core, load_core = two_cores()
+    os.sched_setaffinity(0, {load_core})
+    with tempfile.TemporaryDirectory(prefix="parley-bench-") as name:
+        scratch = Path(name)
+        clips = corpus.prepare(arguments.data / "librispeech", scratch, None)
+        return file.run(
+            arguments.parts, lambda part: _measure(part, arguments, clips, scratch, core), machine
+        )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=run)
+    add, env = parser.add_argument, os.environ.get
+    add("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
+    add("--sockets", type=positive, default=1000, metavar="N", help="default: %(default)s")
+    add("--live-seconds", type=above_zero, default=12, metavar="S", help="default: %(default)s")
+    add_paths(
+        parser,
+        [
+            ("--json", ROOT / "build/bench/sockets.json", "the file that receives the results"),
+            ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
+            ("--data", env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings"),
+            ("--model", env("PARLEY_TEST_MODEL"), "the speech model"),
+        ],
+    )

@@ -1,0 +1,93 @@
+"""One live stream in each protocol. Both answer every message once, and in order."""
+
+import json
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any, Protocol
+
+import grpc
+import websockets
+from tritonclient.grpc import service_pb2, service_pb2_grpc
+
+from bench.process import BenchError
+from bench.server import MODEL, Server
+from bench.vosk_live import RATE
+
+
+class Link(Protocol):
+    async def send(self, audio: bytes | None) -> None:
+        """None closes the utterance."""
+
+    async def receive(self) -> str:
+        """The words of the utterances that the message closed."""
+
+
+class VoskLink:
+    def __init__(self, socket: websockets.ClientConnection) -> None:
+        self.socket = socket
+
+    async def send(self, audio: bytes | None) -> None:
+        await self.socket.send('{"reset" : 1}' if audio is None else audio)
+
+    async def receive(self) -> str:
+        return str(json.loads(await self.socket.recv()).get("text", ""))
+
+
+class GrpcLink:
+    def __init__(self, call: Any, sequence: int) -> None:
+        self.call = call
+        self.sequence = sequence
+        self.started = False
+
+    async def send(self, audio: bytes | None) -> None:
+        request = service_pb2.ModelInferRequest(model_name=MODEL)
+        request.parameters["sequence_id"].int64_param = self.sequence
+        request.outputs.add(name="TEXT")
+        if not self.started:
+            self.started = True
+            request.parameters["sequence_start"].bool_param = True
+            request.parameters["segments"].bool_param = True
+        if audio is None:
+            request.parameters["finalize"].bool_param = True
+        else:
+            request.inputs.add(name="AUDIO", datatype="BYTES", shape=[1, 1])
+            request.raw_input_contents.append(len(audio).to_bytes(4, "little") + audio)
+        request.id = "final" if audio is None else ""
+        await self.call.write(request)
+
+    async def receive(self) -> str:
+        closed = []
+        while True:
+            message = await self.call.read()
+            if message.error_message:
+                raise BenchError(message.error_message)
+            response = message.infer_response
+            last = response.parameters["triton_final_response"].bool_param
+            if not last or response.id == "final":
+                closed.append(response.raw_output_contents[0][4:].decode())
+            if last:
+                return " ".join(closed)
+
+
+@asynccontextmanager
+async def vosk_link(server: Server, _: int) -> AsyncIterator[Link]:
+    url = f"ws://{server.vosk_address}"
+    async with websockets.connect(url, ping_interval=None, proxy=None, close_timeout=1) as socket:
+        await socket.send(json.dumps({"config": {"sample_rate": RATE}}))
+        yield VoskLink(socket)
+
+
+def grpc_call(channel: Any) -> Any:
+    return service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelStreamInfer()
+
+
+@asynccontextmanager
+async def grpc_link(server: Server, stream: int) -> AsyncIterator[Link]:
+    """With a connection of its own, as a WebSocket has."""
+    options = [("grpc.use_local_subchannel_pool", 1)]
+    async with grpc.aio.insecure_channel(server.address, options) as channel:
+        yield GrpcLink(grpc_call(channel), stream + 1)
+
+
+Opener = Callable[[Server, int], AbstractAsyncContextManager[Link]]
+PROTOCOLS: dict[str, Opener] = {"gRPC": grpc_link, "WebSocket": vosk_link}
