@@ -10,7 +10,8 @@ list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES PARLEY_ENV)
 set(CMAKE_CXX_COMPILER "${PARLEY_ENV}/bin/${CMAKE_HOST_SYSTEM_PROCESSOR}-conda-linux-gnu-g++")
 set(CMAKE_C_COMPILER "${PARLEY_ENV}/bin/${CMAKE_HOST_SYSTEM_PROCESSOR}-conda-linux-gnu-gcc")
 set(CMAKE_CXX_COMPILER_LAUNCHER
-    "${PARLEY_ENV}/bin/ccache" "base_dir=${CMAKE_SOURCE_DIR}" hash_dir=false)
+    "${PARLEY_ENV}/bin/ccache" "base_dir=${CMAKE_SOURCE_DIR}" hash_dir=false
+    sloppiness=pch_defines,time_macros,include_file_mtime,include_file_ctime)
 set(CMAKE_PREFIX_PATH "${PARLEY_ENV}")
 set(CMAKE_BUILD_RPATH "${PARLEY_ENV}/lib")
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-B${PARLEY_ENV}/bin -fuse-ld=mold -L${PARLEY_ENV}/lib")

@@ -4,8 +4,11 @@ import argparse
 import functools
 import hashlib
 import json
+import re
+import shlex
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[1]
 CACHE_VERSION = "v1"
 SHELL_SCRIPTS = ("dev", ".ci/run")
 RUSTFMT = ["rustfmt", "--edition=2024"]
+PRECOMPILED = re.compile(r"-Winvalid-pch -include (\S+)")
 
 
 def output_of(*command: str | Path) -> str:
@@ -47,8 +51,36 @@ class Tidy:
         entries = json.loads((self.build / "compile_commands.json").read_text())
         self.entries = {Path(entry["file"]).resolve(): entry for entry in entries}
         self.digest = functools.cache(lambda path: hashlib.sha256(path.read_bytes()).digest())
+        self.inputs = functools.cache(self.read_inputs)
+        self.precompiled: set[str] = set()
+        self.lock = threading.Lock()
+        # clang cannot read GCC's precompiled headers, so it gets commands that name its own.
+        self.database = self.build / "lint"
+        self.database.mkdir(exist_ok=True)
+        own = [
+            e | {"command": PRECOMPILED.sub(r"-include-pch \1.clang", e["command"])}
+            for e in entries
+        ]
+        (self.database / "compile_commands.json").write_text(json.dumps(own))
 
-    def inputs(self, source: Path) -> list[Path]:
+    def header_source(self, source: Path) -> Path | None:
+        """The file from which the source's precompiled header is made."""
+        found = PRECOMPILED.search(self.entries[source]["command"])
+        return Path(f"{found[1]}.cxx").resolve() if found else None
+
+    def precompile(self, header_source: Path) -> None:
+        header = str(header_source.with_suffix(""))
+        with self.lock:
+            if header in self.precompiled:
+                return
+            compiler, *flags = shlex.split(self.entries[header_source]["command"])
+            target = Path(compiler).name.removesuffix("-g++")
+            command = ["clang++-22", f"--target={target}", *flags[: flags.index("-Winvalid-pch")]]
+            command += ["-w", "-fpch-instantiate-templates", "-x", "c++-header", header]
+            subprocess.run([*command, "-o", f"{header}.clang"], check=True)
+            self.precompiled.add(header)
+
+    def read_inputs(self, source: Path) -> list[Path]:
         """The source, its configuration, and the headers that the last build saw it include."""
         target = (self.build / self.entries[source]["output"]).relative_to(self.build)
         state, *lines = output_of("ninja", "-C", self.build, "-t", "deps", target).splitlines()
@@ -56,7 +88,14 @@ class Tidy:
             raise RuntimeError(f"{source} is not built; use ./dev lint")
         configs = [folder / ".clang-tidy" for folder in source.parents]
         included = [self.build / line.strip() for line in lines if line.strip()]
-        return [source, *filter(Path.is_file, configs), *included]
+        if header_source := self.header_source(source):
+            included += self.inputs(header_source)
+        # A precompiled header differs from build to build; what it is made of counts instead.
+        return [
+            source,
+            *filter(Path.is_file, configs),
+            *(p for p in included if p.suffix != ".gch"),
+        ]
 
     def key(self, source: Path) -> str:
         # Without the root's path, so that all checkouts share the results.
@@ -72,8 +111,10 @@ class Tidy:
         passed = self.cache / self.key(source)
         if passed.exists():
             return True
+        if header_source := self.header_source(source):
+            self.precompile(header_source)
         start = time.monotonic()
-        command = ["clang-tidy", "--quiet", f"-p={self.build}", str(source)]
+        command = ["clang-tidy", "--quiet", f"-p={self.database}", str(source)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         findings = "" if result.returncode == 0 else "\n" + result.stdout + result.stderr
         print(f"clang-tidy {name} ({time.monotonic() - start:.0f} s){findings}", flush=True)

@@ -1,10 +1,15 @@
 find_package(GTest CONFIG REQUIRED)
 
+parley_precompiled(parley_test_headers <gmock/gmock.h> <gtest/gtest.h>)
+target_compile_options(parley_test_headers PRIVATE -O0)
+target_link_libraries(parley_test_headers PRIVATE GTest::gmock)
+
 # parley_test(NAME SOURCES ... LINK ...): one test program, run as one CTest test.
 function(parley_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
   add_executable(${name}_test ${ARG_SOURCES})
   target_compile_options(${name}_test PRIVATE -O0)
+  target_precompile_headers(${name}_test REUSE_FROM parley_test_headers)
   target_include_directories(${name}_test PRIVATE "${PROJECT_SOURCE_DIR}/tests")
   target_link_libraries(${name}_test PRIVATE ${ARG_LINK} GTest::gmock GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")

@@ -21,6 +21,7 @@ endfunction()
 # All but the engine, for which the tests have a stand-in.
 add_library(parley_triton_shell OBJECT
   config.cc dispatcher.cc entry_points.cc errors.cc exchange.cc load_model.cc read_request.cc)
+target_precompile_headers(parley_triton_shell REUSE_FROM parley_headers)
 target_link_libraries(parley_triton_shell
   PUBLIC parley_triton_abi parley_serving_speech absl::flat_hash_set absl::node_hash_map
   PRIVATE nlohmann_json::nlohmann_json)

@@ -75,6 +75,7 @@ parley_layer(cli
 # Parsing happens once, and optimizing CLI11 would triple this file's compile time.
 set_source_files_properties(command_line.cc PROPERTIES
   COMPILE_OPTIONS -O0
+  SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS PARLEY_VERSION="${PROJECT_VERSION}")
 
 add_executable(parley main.cc)
