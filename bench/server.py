@@ -110,8 +110,10 @@ def serve(
 
 @contextmanager
 def start_parley(
-    program: Path, flags: Sequence[str], scratch: Path, core: int | None
+    program: Path, flags: Sequence[str], scratch: Path, core: int | None, admission: bool = False
 ) -> Iterator[Server]:
+    """Without `admission` it takes every stream, as the peers do."""
+    flags = [*flags] if admission else ["--max-load=0", *flags]
     command: list[str | Path] = [program, "serve", *_FREE_PORTS, *flags]
     capture([program, "--version"])  # Warms the program and its libraries.
     began = time.monotonic()

@@ -1,11 +1,12 @@
 """How many real-time streams one core holds in each protocol."""
 
 import asyncio
+import math
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from statistics import median
 
 from bench.corpus import Clip
@@ -13,11 +14,11 @@ from bench.live import BOUND_MS, Run, most_streams
 from bench.report import Findings, table, verdict
 from bench.server import Server
 from bench.sockets.links import PROTOCOLS, Link, Opener
-from bench.vosk_live import CHUNK_BYTES, Schedule, percentiles, read_samples
+from bench.vosk_live import CHUNK_BYTES, Chunk, Schedule, percentiles, read_samples
 from bench.word_errors import count_errors
 
 TARGET_RATIO = 0.9
-_PROBE_STREAMS = 60
+PROBE_STREAMS = 60
 _PROBES = 3
 _STEP = 1.05
 _TIMEOUT_SECONDS = 2
@@ -37,29 +38,40 @@ async def _transcribe(server: Server, opener: Opener, clips: Sequence[Clip]) -> 
     return texts
 
 
-async def _run(server: Server, opener: Opener, schedule: Schedule, streams: int) -> Run:
-    latencies: dict[bool, list[float]] = {False: [], True: []}  # by whether they are finals
+@dataclass
+class Latencies:
+    """In seconds, from the moment at which a chunk's last sample is spoken."""
 
-    async def speak(
-        link: Link, stream: int, sent: asyncio.Queue[tuple[float, bool] | None]
-    ) -> None:
-        for chunk in schedule.chunks(stream, streams):
-            await asyncio.sleep(origin + chunk.due - time.monotonic())
-            for audio in [chunk.audio, None] if chunk.last else [chunk.audio]:
-                sent.put_nowait((chunk.due, audio is None))
-                await link.send(audio)
-        sent.put_nowait(None)
+    warmup: float
+    timeout: float = math.inf
+    partial: list[float] = field(default_factory=list)
+    final: list[float] = field(default_factory=list)
 
-    async def listen(link: Link, sent: asyncio.Queue[tuple[float, bool] | None]) -> None:
-        while message := await sent.get():
-            due, final = message
-            await link.receive()
-            latency = time.monotonic() - origin - due
-            if due >= schedule.warmup:
-                latencies[final].append(latency)
-            if latency > _TIMEOUT_SECONDS:
-                raise TimeoutError
+    async def play(self, link: Link, chunks: Iterable[Chunk], origin: float) -> None:
+        sent: asyncio.Queue[tuple[float, list[float]] | None] = asyncio.Queue()
 
+        async def speak() -> None:
+            for chunk in chunks:
+                await asyncio.sleep(origin + chunk.due - time.monotonic())
+                for audio in [chunk.audio, None] if chunk.last else [chunk.audio]:
+                    sent.put_nowait((chunk.due, self.final if audio is None else self.partial))
+                    await link.send(audio)
+            sent.put_nowait(None)
+
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(speak())
+            while message := await sent.get():
+                due, series = message
+                await link.receive()
+                latency = time.monotonic() - origin - due
+                if due >= self.warmup:
+                    series.append(latency)
+                if latency > self.timeout:
+                    raise TimeoutError
+
+
+async def run_streams(server: Server, opener: Opener, schedule: Schedule, streams: int) -> Run:
+    latencies = Latencies(schedule.warmup, _TIMEOUT_SECONDS)
     errors = 0
     async with AsyncExitStack() as stack:
         links = [await stack.enter_async_context(opener(server, i)) for i in range(streams)]
@@ -67,13 +79,13 @@ async def _run(server: Server, opener: Opener, schedule: Schedule, streams: int)
         try:
             async with asyncio.TaskGroup() as tasks:
                 for stream, link in enumerate(links):
-                    sent: asyncio.Queue[tuple[float, bool] | None] = asyncio.Queue()
-                    tasks.create_task(speak(link, stream, sent))
-                    tasks.create_task(listen(link, sent))
+                    tasks.create_task(
+                        latencies.play(link, schedule.chunks(stream, streams), origin)
+                    )
         except* TimeoutError:
             errors = 1
         busy = (server.cpu_seconds() - cpu) / (time.monotonic() - origin)
-    return Run(streams, percentiles(latencies[False]), percentiles(latencies[True]), errors, busy)
+    return Run(streams, percentiles(latencies.partial), percentiles(latencies.final), errors, busy)
 
 
 def measure_capacity(server: Server, clips: Sequence[Clip], seconds: float) -> Findings:
@@ -88,14 +100,14 @@ def measure_capacity(server: Server, clips: Sequence[Clip], seconds: float) -> F
 
     def take_turns(streams: int) -> list[Run]:
         for name, opener in PROTOCOLS.items():
-            runs[name].append(asyncio.run(_run(server, opener, schedule, streams)))
+            runs[name].append(asyncio.run(run_streams(server, opener, schedule, streams)))
             print(f"{name}: {runs[name][-1]}", file=sys.stderr, flush=True)
         return [series[-1] for series in runs.values()]
 
     for _ in range(_PROBES):
-        take_turns(_PROBE_STREAMS)
+        take_turns(PROBE_STREAMS)
     busy = {name: median(run.busy for run in series) for name, series in runs.items()}
-    streams = 0.8 * _PROBE_STREAMS / max(busy.values())
+    streams = 0.8 * PROBE_STREAMS / max(busy.values())
     failures = 0
     while failures < 2:
         failures = 0 if any(run.holds for run in take_turns(round(streams))) else failures + 1
@@ -107,7 +119,7 @@ def measure_capacity(server: Server, clips: Sequence[Clip], seconds: float) -> F
         {
             "Protocol": name,
             "Streams": str(most[name]),
-            f"Core used by {_PROBE_STREAMS} streams, %": f"{100 * busy[name]:.1f}",
+            f"Core used by {PROBE_STREAMS} streams, %": f"{100 * busy[name]:.1f}",
             "WER, %": f"{errors[name]:.2f}",
         }
         for name in PROTOCOLS

@@ -16,16 +16,20 @@ from bench.results import ResultFile
 from bench.server import MODEL, start_parley
 from bench.sockets.capacity import measure_capacity
 from bench.sockets.memory import measure_memory
+from bench.sockets.overload import measure_overload
 
 ROOT = Path(__file__).resolve().parents[2]
 JSON_VERSION = 1
-PARTS = ("memory", "capacity")
+PARTS = ("memory", "capacity", "overload")
 
 
 def _measure(
     part: str, arguments: argparse.Namespace, clips: Sequence[Clip], scratch: Path, core: int
 ) -> Findings:
     flags = ["--model", f"{MODEL}={arguments.model}", "--threads", "1", "--max-streams", "10000"]
+    if part == "overload":
+        with start_parley(arguments.program, flags, scratch, core, admission=True) as server:
+            return measure_overload(server, clips, arguments.live_seconds)
     start = functools.partial(start_parley, arguments.program, flags, scratch, core)
     if part == "memory":
         return measure_memory(start, clips[0], arguments.sockets)

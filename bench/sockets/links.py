@@ -14,6 +14,10 @@ from bench.server import MODEL, Server
 from bench.vosk_live import RATE
 
 
+class RefusedError(BenchError):
+    """The server is full."""
+
+
 class Link(Protocol):
     async def send(self, audio: bytes | None) -> None:
         """None closes the utterance."""
@@ -30,7 +34,11 @@ class VoskLink:
         await self.socket.send('{"reset" : 1}' if audio is None else audio)
 
     async def receive(self) -> str:
-        return str(json.loads(await self.socket.recv()).get("text", ""))
+        try:
+            return str(json.loads(await self.socket.recv()).get("text", ""))
+        except websockets.ConnectionClosed as closed:
+            full = self.socket.close_code == websockets.CloseCode.TRY_AGAIN_LATER
+            raise (RefusedError if full else BenchError)(str(closed)) from closed
 
 
 class GrpcLink:
@@ -60,7 +68,8 @@ class GrpcLink:
         while True:
             message = await self.call.read()
             if message.error_message:
-                raise BenchError(message.error_message)
+                full = message.error_message.startswith("UNAVAILABLE")
+                raise (RefusedError if full else BenchError)(message.error_message)
             response = message.infer_response
             last = response.parameters["triton_final_response"].bool_param
             if not last or response.id == "final":

@@ -57,6 +57,8 @@ struct RecognizerOptions {
   // For a Kaldi model: the folder of a Whisper model, which hears each utterance again and gives
   // its final result.
   std::filesystem::path second_pass;
+  // If set, a Kaldi model's option files can name only files within this folder.
+  std::filesystem::path confined_to;
 };
 
 // A Kaldi model named file by file, for one that has none of the usual folder layouts.
@@ -125,6 +127,8 @@ struct AudioChunk {
   Partial partial = Partial::kNone;
   // Fill Transcript::lattice in the final results of this chunk.
   bool lattice = false;
+  // From this chunk until one without it, the stream's work waits with that of files.
+  bool yields = false;
 };
 
 // One audio stream. Thread-safe; chunks are processed in the order of the calls. It keeps its model

@@ -37,6 +37,18 @@ class Clock {
   virtual void Cancel(Timer timer) = 0;
 };
 
+// The time since it was made.
+class Stopwatch {
+ public:
+  explicit Stopwatch(const Clock& clock = Clock::System()) : clock_(&clock), start_(clock.Now()) {}
+
+  double seconds() const { return std::chrono::duration<double>(clock_->Now() - start_).count(); }
+
+ private:
+  const Clock* clock_;
+  Clock::Time start_;
+};
+
 // For a number from outside. It is cut to ten years, so that no time overflows.
 inline Clock::Duration FromMicroseconds(uint64_t count) {
   constexpr std::chrono::microseconds kLongest = std::chrono::years(10);

@@ -11,9 +11,28 @@
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "base/utf8.h"
 
 namespace parley {
 namespace {
+
+constexpr size_t kMaxIdBytes = 128;
+
+// File names and the like must not break a line or drive the terminal.
+std::string Plain(std::string_view text) {
+  std::string bytes(text);
+  std::ranges::replace_if(bytes, absl::ascii_iscntrl, ' ');
+  std::string line;
+  MoveCharacters(bytes, line);
+  return line;
+}
+
+std::string Quoted(std::string_view text) {
+  return absl::StrCat("\"", absl::StrReplaceAll(Plain(text), {{"\\", "\\\\"}, {"\"", "\\\""}}),
+                      "\"");
+}
 
 class Log {
  public:
@@ -32,7 +51,10 @@ class Log {
     const std::lock_guard lock(mutex_);
     settings_ = settings;
     verbose_ = settings.verbose_level > 0;
-    if (settings.utc) {
+    if (settings.json) {
+      logger_.set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%v})",
+                          spdlog::pattern_time_type::utc);
+    } else if (settings.utc) {
       logger_.set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l: %v", spdlog::pattern_time_type::utc);
     } else {
       logger_.set_pattern(isatty(STDERR_FILENO) != 0 ? "%^%l%$: %v"
@@ -42,10 +64,16 @@ class Log {
 
   bool verbose() const { return verbose_; }
 
-  void Write(spdlog::level::level_enum level, std::string_view message) {
-    // File names and the like must not break a line or drive the terminal.
-    std::string line(message);
-    std::ranges::replace_if(line, absl::ascii_iscntrl, ' ');
+  void Write(spdlog::level::level_enum level, std::string_view message, std::string_view id = {}) {
+    id = id.substr(0, kMaxIdBytes);
+    std::string line;
+    if (settings().json) {
+      line = absl::StrCat("\"message\":", Quoted(message));
+      if (!id.empty()) absl::StrAppend(&line, ",\"request_id\":", Quoted(id));
+    } else {
+      line =
+          id.empty() ? Plain(message) : absl::StrCat("request ", Quoted(id), ": ", Plain(message));
+    }
     logger_.log(level, line);
   }
 
@@ -67,8 +95,8 @@ LogSettings GetLogSettings() { return Log::Get().settings(); }
 void SetLogSettings(const LogSettings& settings) { Log::Get().Set(settings); }
 bool LogsVerbosely() { return Log::Get().verbose(); }
 
-void LogVerbose(std::string_view message) {
-  if (LogsVerbosely()) Log::Get().Write(spdlog::level::debug, message);
+void LogVerbose(std::string_view message, std::string_view request_id) {
+  if (LogsVerbosely()) Log::Get().Write(spdlog::level::debug, message, request_id);
 }
 void LogInfo(std::string_view message) {
   if (GetLogSettings().info) Log::Get().Write(spdlog::level::info, message);
@@ -76,8 +104,8 @@ void LogInfo(std::string_view message) {
 void LogWarning(std::string_view message) {
   if (GetLogSettings().warning) Log::Get().Write(spdlog::level::warn, message);
 }
-void LogError(std::string_view message) {
-  if (GetLogSettings().error) Log::Get().Write(spdlog::level::err, message);
+void LogError(std::string_view message, std::string_view request_id) {
+  if (GetLogSettings().error) Log::Get().Write(spdlog::level::err, message, request_id);
 }
 
 }  // namespace parley

@@ -108,7 +108,9 @@ void WorkerPool::Work() {
     queue->pop_front();
     ++running_;
     lock.unlock();
+    const auto began = std::chrono::steady_clock::now();
     std::exchange(task, nullptr)();
+    spent_[queue - queues_.begin()] += (std::chrono::steady_clock::now() - began).count();
     lock.lock();
     --running_;
     ++spare_;

@@ -2,7 +2,9 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <deque>
 #include <mutex>
 #include <thread>
@@ -28,6 +30,11 @@ class WorkerPool final : public Executor {
   int concurrency() const override { return static_cast<int>(threads_.size()); }
   int spare() const override { return spare_.load(std::memory_order_relaxed); }
 
+  // The time that the finished tasks of a class have taken.
+  std::chrono::nanoseconds time_spent(WorkClass work_class) const {
+    return std::chrono::nanoseconds(spent_[static_cast<size_t>(work_class)].load());
+  }
+
   // Waits for the running tasks, and starts no others.
   void Halt();
 
@@ -35,6 +42,7 @@ class WorkerPool final : public Executor {
   void Work();
 
   std::atomic<int> spare_;
+  std::array<std::atomic<int64_t>, 3> spent_{};  // by WorkClass
   std::mutex mutex_;
   std::condition_variable wake_;
   std::array<std::deque<Task>, 3> queues_;  // by WorkClass; guarded by mutex_

@@ -15,7 +15,7 @@ namespace parley::cli {
 inline constexpr int kMaxPort = 65535;
 inline constexpr int kMaxSeconds = 365 * 24 * 3600;
 
-// The flags of `parley serve` for every protocol but gRPC.
+// The flags of `parley serve` for its ports, other than those of gRPC alone.
 struct PortFlags {
   // The new flags point into this object.
   void AddTo(std::vector<Flag>& flags);
@@ -32,6 +32,10 @@ struct PortFlags {
   std::optional<int> wyoming_port;
   bool allow_http = true;
   bool allow_metrics = true;
+
+  std::string api_key_file;
+  std::string management_key_file;
+  bool open_metrics = false;
 
   std::string tls_cert;
   std::string tls_key;

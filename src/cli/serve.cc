@@ -87,6 +87,9 @@ absl::Status Serve(const ServeFlags& flags, const std::vector<serving::Backend>&
   PARLEY_RETURN_IF_ERROR(flags.Check());
   flags.ApplyLogSettings();
   frontend::PrepareGrpc();
+  PARLEY_ASSIGN_OR_RETURN(
+      frontend::ApiKeys keys,
+      frontend::ApiKeys::Read(flags.ports.api_key_file, flags.ports.management_key_file));
   auto trace_options = serving::TraceOptions::Parse(flags.trace_config);
   if (!trace_options.ok()) return WrongUse(trace_options.status().message());
   PARLEY_RETURN_IF_ERROR(flags.engine.ApplyThreads());
@@ -110,7 +113,7 @@ absl::Status Serve(const ServeFlags& flags, const std::vector<serving::Backend>&
                                  control,  shared_memory, tracer};
 
   StopSignals signals;
-  ServedPorts ports(flags, service);
+  ServedPorts ports(flags, service, std::move(keys));
   PARLEY_RETURN_IF_ERROR(ports.Open());
   signals.Wait();
   control.Close();

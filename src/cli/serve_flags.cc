@@ -72,6 +72,10 @@ std::vector<Flag> LimitFlags(ServeFlags& flags) {
   return {
       NumberFlag("--max-streams", "The most sequences at once, over all models", &flags.max_streams,
                  1),
+      NumberFlag("--max-load",
+                 "The share of the workers' time that live streams may take before new ones are "
+                 "refused; 0 is no limit (default: 0.85)",
+                 &flags.max_load, 0, 100),
       NumberFlag("--max-calls", "The most gRPC calls open at once", &flags.grpc.max_calls, 1),
       NumberFlag("--max-request-bytes", "The largest request, and the largest encoded file",
                  &flags.grpc.max_request_bytes, 1024),
@@ -100,9 +104,9 @@ std::vector<Flag> ReportFlags(ServeFlags& flags) {
        &flags.trace_config, "KEY=VALUE"},
       NumberFlag("--log-verbose", "Above 0, log a line for each request", &flags.log_verbose, 0),
       {.name = "--log-format",
-       .help = "iso8601 gives times in UTC",
+       .help = "iso8601 gives times in UTC, and json an object on each line",
        .value = &flags.log_format,
-       .choices = {"default", "iso8601"}},
+       .choices = {"default", "iso8601", "json"}},
   };
 }
 
@@ -141,6 +145,7 @@ void ServeFlags::ApplyLogSettings() const {
   LogSettings settings = GetLogSettings();
   settings.verbose_level = log_verbose.value_or(settings.verbose_level);
   settings.utc = log_format == "iso8601";
+  settings.json = log_format == "json";
   SetLogSettings(settings);
 }
 

@@ -46,6 +46,7 @@ struct ServeFlags {
   std::string log_format = "default";
 
   int max_streams = serving::SequenceLimits().max_sequences;
+  std::optional<double> max_load;
   int max_queued_requests = static_cast<int>(serving::SequenceLimits().max_queued_requests);
   int max_queued_bytes = static_cast<int>(serving::SequenceLimits().max_queued_bytes);
   int max_model_queue = static_cast<int>(serving::QueueLimits().max_requests);

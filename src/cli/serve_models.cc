@@ -12,6 +12,7 @@
 #include "cli/fetch.h"
 #include "serving/models/llm/llm_backend.h"
 #include "serving/models/onnx/onnx_backend.h"
+#include "serving/models/speech/headroom.h"
 #include "serving/models/speech/speech_backends.h"
 #include "serving/models/voice/voice_model.h"
 #include "speech/whisper/whisper_recognizer.h"
@@ -86,6 +87,14 @@ absl::Status AddVoice(const std::string& flag, serving::ControlOptions& options)
   return absl::OkStatus();
 }
 
+std::shared_ptr<serving::Headroom> MakeHeadroom(const ServeFlags& flags) {
+  serving::Headroom::Options options{
+      .workers = WorkerPool::Shared().concurrency(),
+      .live_work = [] { return WorkerPool::Shared().time_spent(WorkClass::kLiveAudio); }};
+  options.max_load = flags.max_load.value_or(options.max_load);
+  return std::make_shared<serving::Headroom>(std::move(options), Clock::System());
+}
+
 absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>& backends) {
   serving::BatchedModelOptions batched{
       .limits = {.max_requests = static_cast<size_t>(flags.max_model_queue),
@@ -93,6 +102,7 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
       .executor = &WorkerPool::Shared()};
   serving::SpeechModelOptions speech{.max_file_bytes =
                                          static_cast<size_t>(flags.grpc.max_request_bytes)};
+  speech.headroom = MakeHeadroom(flags);
   PARLEY_ASSIGN_OR_RETURN(speech.recognizer, flags.engine.FetchRecognizerOptions());
   // The flag is for all of a server's models, and speech stays at 8 bits.
   if (speech.recognizer.precision == Precision::kInt4) {

@@ -36,14 +36,14 @@ void RaiseDescriptorLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-Router MetricsRoutes() {
+Router MetricsRoutes(bool open) {
   Router router;
-  frontend::AddMetricsRoutes(router);
+  frontend::AddMetricsRoutes(router, open ? frontend::Access::kAnyone : frontend::Access::kUse);
   return router;
 }
 
 Router HttpRoutes() {
-  Router router = MetricsRoutes();
+  Router router = MetricsRoutes(false);
   frontend::AddKserveRoutes(router);
   frontend::AddOpenAiRoutes(router);
   frontend::AddOpenAiTextRoutes(router);
@@ -52,10 +52,16 @@ Router HttpRoutes() {
 
 }  // namespace
 
-ServedPorts::ServedPorts(const ServeFlags& flags, const serving::Service& service)
+ServedPorts::ServedPorts(const ServeFlags& flags, const serving::Service& service,
+                         frontend::ApiKeys keys)
     : flags_(flags),
-      site_{service, Clock::System(), WorkerPool::Shared(),
-            flags.ports.Limits(flags.idle_timeout_secs), flags.ports.default_speech_model} {}
+      keys_(std::move(keys)),
+      site_{service,
+            keys_,
+            Clock::System(),
+            WorkerPool::Shared(),
+            flags.ports.Limits(flags.idle_timeout_secs),
+            flags.ports.default_speech_model} {}
 
 absl::Status ServedPorts::Open() {
   RaiseDescriptorLimit();
@@ -67,8 +73,9 @@ absl::Status ServedPorts::Open() {
   frontend::GrpcOptions grpc = flags_.grpc;
   grpc.threads = NetworkThreads();
   if (!grpc.tls.on()) grpc.tls = flags_.ports.Tls();
-  PARLEY_ASSIGN_OR_RETURN(grpc_, frontend::GrpcServer::Start(grpc, site_.service));
+  PARLEY_ASSIGN_OR_RETURN(grpc_, frontend::GrpcServer::Start(grpc, site_.service, keys_));
   PARLEY_RETURN_IF_ERROR(OpenOthers());
+  WarnIfOpenToAll(grpc.tls.mutual);
   for (const std::string& line : announcements_) LogInfo(line);
   // Last, since scripts wait for this line.
   LogInfo(absl::StrCat("serving gRPC on ", grpc_->address()));
@@ -99,8 +106,8 @@ absl::Status ServedPorts::OpenOthers() {
         listen("HTTP", {host, ports.http_port, "--http-port", tls}, HttpRoutes()));
   }
   if (ports.allow_metrics) {
-    PARLEY_RETURN_IF_ERROR(
-        listen("metrics", {host, ports.metrics_port, "--metrics-port"}, MetricsRoutes()));
+    PARLEY_RETURN_IF_ERROR(listen("metrics", {host, ports.metrics_port, "--metrics-port"},
+                                  MetricsRoutes(ports.open_metrics)));
   }
   if (ports.vosk_port) {
     Router router;
@@ -115,6 +122,17 @@ absl::Status ServedPorts::OpenOthers() {
                                   frontend::WyomingProtocol(site_, std::move(languages))));
   }
   return absl::OkStatus();
+}
+
+void ServedPorts::WarnIfOpenToAll(bool mutual_tls) const {
+  const std::string& host = flags_.grpc.host;
+  if (frontend::IsLoopback(host)) return;
+  if (!keys_.guard_use() && !mutual_tls) {
+    LogWarning(absl::StrCat("listening on ", host, " with no API key, so anybody who can reach ",
+                            "this machine can use the server; see --api-key-file"));
+  } else if (flags_.ports.wyoming_port) {
+    LogWarning("Wyoming carries no API key, so anybody who can reach --wyoming-port can use it");
+  }
 }
 
 absl::Status ServedPorts::Listen(std::string_view name, const frontend::Port& port,

@@ -16,7 +16,7 @@ namespace parley::cli {
 // The open ports of `parley serve`, each with its protocols. The flags and the service outlive it.
 class ServedPorts {
  public:
-  ServedPorts(const ServeFlags& flags, const serving::Service& service);
+  ServedPorts(const ServeFlags& flags, const serving::Service& service, frontend::ApiKeys keys);
 
   // Opens them all, and then logs their addresses.
   absl::Status Open();
@@ -26,10 +26,12 @@ class ServedPorts {
 
  private:
   absl::Status OpenOthers();
+  void WarnIfOpenToAll(bool mutual_tls) const;
   absl::Status Listen(std::string_view name, const frontend::Port& port,
                       frontend::Protocol protocol);
 
   const ServeFlags& flags_;
+  const frontend::ApiKeys keys_;
   const frontend::Site site_;
   std::vector<std::string> announcements_;
   std::unique_ptr<frontend::GrpcServer> grpc_;

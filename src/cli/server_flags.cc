@@ -3,6 +3,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "base/text_lines.h"
 
 namespace parley::cli {
 namespace {
@@ -20,6 +21,19 @@ absl::Status CheckAddress(std::string_view address) {
   return absl::OkStatus();
 }
 
+// Empty if there is none.
+absl::StatusOr<std::string> FindKey(const std::string& file) {
+  if (file.empty()) {
+    const char* key = std::getenv("PARLEY_API_KEY");
+    return key != nullptr ? key : "";
+  }
+  PARLEY_ASSIGN_OR_RETURN(const std::vector<TextLine> lines, ReadTextLines(file, 1 << 20));
+  for (const TextLine& line : lines) {
+    if (!line.text.starts_with('#')) return line.text;
+  }
+  return absl::InvalidArgumentError(absl::StrCat(file, " has no key; write it on a line"));
+}
+
 }  // namespace
 
 void ServerFlags::AddTo(std::vector<Flag>& flags, std::string server_help) {
@@ -27,6 +41,10 @@ void ServerFlags::AddTo(std::vector<Flag>& flags, std::string server_help) {
                    .help = std::move(server_help),
                    .value = &address_,
                    .value_name = "HOST:PORT"});
+  flags.push_back({.name = "--api-key-file",
+                   .help = "Send the server this file's first key (default: $PARLEY_API_KEY)",
+                   .value = &key_file_,
+                   .value_name = "FILE"});
   flags.push_back({.name = "--tls",
                    .help = "Reach the server over TLS; each --tls- flag implies this",
                    .value = &tls_});
@@ -68,6 +86,8 @@ absl::StatusOr<client::Client> ServerFlags::NewClient() const {
   options.liveness = client::LivenessOptions{.timeout = kAnswerLimit};
   options.channel_arguments["grpc.enable_retries"] = 0;  // or gRPC keeps what it has sent
   options.use_channel_pool = false;
+  PARLEY_ASSIGN_OR_RETURN(const std::string key, FindKey(key_file_));
+  if (!key.empty()) options.defaults.headers["authorization"] = "Bearer " + key;
   if (tls()) options.tls = tls_options_;
   client::StatusOr<client::Client> made = client::Client::Create(address_, std::move(options));
   if (!made.ok()) return FromClient(made.status());
@@ -103,6 +123,7 @@ absl::Status ServerFlags::ExplainSearch(const client::Status& failure) const {
 absl::Status ServerFlags::Explain(const client::Status& failure) const {
   const absl::Status status = FromClient(failure);
   const char* what = "says";
+  if (absl::IsUnauthenticated(status)) what = "wants a key by --api-key-file or PARLEY_API_KEY";
   if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) {
     what = tls() ? "cannot be reached; check the address, that it runs with TLS, that its "
                    "certificate fits --tls-root-cert and --tls-server-name, and whether it needs "

@@ -22,8 +22,7 @@ struct LanguageServer {
   client::LanguageModel model;
 };
 
-// The flags of every command that talks to a server: --server, --tls, --tls-root-cert, --tls-cert,
-// --tls-key and --tls-server-name.
+// The flags of every command that talks to a server: its address, the API key and TLS.
 class ServerFlags {
  public:
   explicit ServerFlags(std::string default_address = "") : address_(std::move(default_address)) {}
@@ -52,6 +51,7 @@ class ServerFlags {
   absl::Status ExplainSearch(const client::Status& failure) const;
 
   std::string address_;
+  std::string key_file_;
   bool tls_ = false;
   client::TlsOptions tls_options_;
 };

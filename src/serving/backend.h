@@ -19,6 +19,8 @@ struct ModelSource {
   ModelSpec spec;
   // Where its files may lie: the version's own folder, if that has any, and then the model's.
   std::vector<std::filesystem::path> folders;
+  // A client sent its files, so they may name none outside the model's folder.
+  bool uploaded = false;
 };
 
 struct Backend {

@@ -1,6 +1,7 @@
 #include "serving/dispatcher.h"
 
 #include <algorithm>
+#include <atomic>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -8,7 +9,6 @@
 #include "base/status_macros.h"
 #include "serving/classification.h"
 #include "serving/meter.h"
-#include "serving/quote.h"
 #include "serving/validate.h"
 
 namespace parley::serving {
@@ -64,10 +64,15 @@ struct Exchange {
 
   void Account(const Response& last, Clock::Time now) const {
     model->statistics().AddRequest(last, arrived, now);
-    if (!LogsVerbosely()) return;
-    LogVerbose(absl::StrCat("model ", model->spec().name, ": request ", Quote(id), ": ",
-                            absl::StatusCodeToString(last.status.code()), " after ",
-                            (now - arrived) / std::chrono::microseconds(1), " us"));
+    // A message can quote what the client sent, so only the code is logged.
+    const bool fault = absl::IsInternal(last.status) || absl::IsUnknown(last.status);
+    if (!fault && !LogsVerbosely()) return;
+    const std::string line = absl::StrCat("model ", model->spec().name, ": ",
+                                          absl::StatusCodeToString(last.status.code()), " after ",
+                                          (now - arrived) / std::chrono::microseconds(1), " us");
+    static std::atomic<uint64_t> unnamed = 0;
+    const std::string name = id.empty() ? absl::StrCat("#", ++unnamed) : id;
+    fault ? LogError(line, name) : LogVerbose(line, name);
   }
 
   ModelHandle model;
@@ -103,7 +108,7 @@ void Dispatcher::Submit(ModelHandle model, Request request, Reply reply) const {
   Exchange exchange{.model = model,
                     .reply = std::move(reply),
                     .clock = clock_,
-                    .id = LogsVerbosely() ? request.id : "",
+                    .id = request.id,
                     .deliveries = std::move(request.deliveries)};
   exchange.trace = tracer_.Sample(spec, request, exchange.arrived);
   if (spec.has_sequences) {

@@ -1,12 +1,10 @@
 // How models and their sequences take their Readings.
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <mutex>
 #include <utility>
 
-#include "base/clock.h"
 #include "serving/model.h"
 #include "serving/readings.h"
 
@@ -53,34 +51,5 @@ void UpdateReadings(const Model& model, const Change& change) {
     metered->meter()->Update(change);
   }
 }
-
-class Stopwatch {
- public:
-  explicit Stopwatch(const Clock& clock = Clock::System()) : clock_(&clock), start_(clock.Now()) {}
-
-  double seconds() const { return std::chrono::duration<double>(clock_->Now() - start_).count(); }
-
- private:
-  const Clock* clock_;
-  Clock::Time start_;
-};
-
-// A sequence whose readings include the time that a request waited for its turn.
-class TimedSequence : public Sequence {
- public:
-  // Runs the request, and first tells a TimedSequence when it arrived.
-  static void RunOn(Sequence& sequence, Stopwatch since_arrival, Request request, Reply reply) {
-    if (auto* timed = dynamic_cast<TimedSequence*>(&sequence))
-      timed->since_arrival_ = since_arrival;
-    sequence.Run(std::move(request), std::move(reply));
-  }
-
- protected:
-  // Of the request that has its turn.
-  const Stopwatch& since_arrival() const { return since_arrival_; }
-
- private:
-  Stopwatch since_arrival_;
-};
 
 }  // namespace parley::serving

@@ -102,7 +102,8 @@ struct Request {
   // For a speech model, instead of inputs: a whole encoded file that is not in memory.
   std::shared_ptr<Upload> upload;
 
-  // SequenceTable sets these two; see Intent.
+  // SequenceTable sets these three; see Intent for the last two.
+  std::optional<Stopwatch> since_arrival;
   std::stop_token interruption;
   std::shared_ptr<Sequence> source;
 

@@ -10,7 +10,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "serving/errors.h"
-#include "serving/meter.h"
 #include "serving/quote.h"
 #include "serving/validate.h"
 
@@ -30,7 +29,6 @@ struct SequenceTable::Turn {
   size_t bytes = 0;
   Intent intent;
   std::stop_source interruption{std::nostopstate};
-  Stopwatch since_arrival;
   Clock::Time began;
   std::shared_ptr<Carrier> carrier;
   bool start = false;
@@ -74,9 +72,9 @@ void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
   Turn turn{.bytes = request.ByteSize(),
             .intent = request.defect.ok() ? model->IntentOf(request) : Intent(),
             .interruption = std::stop_source(),
-            .since_arrival = Stopwatch(clock_),
             .start = request.start,
             .end = request.end};
+  request.since_arrival.emplace(clock_);
   request.interruption = turn.interruption.get_token();
 
   std::unique_lock lock(mutex_);
@@ -156,18 +154,18 @@ void SequenceTable::Pump(const EntryPtr& entry) {
     if (sequence == nullptr) {
       OnResponse(entry, {.status = std::move(admitted)});
     } else {
-      TimedSequence::RunOn(*sequence, entry->current.since_arrival, std::move(request),
-                           [self = shared_from_this(), entry,
-                            released = std::unique_ptr<Turn>()](Response response) mutable {
-                             response.final |= !response.status.ok();
-                             if (released != nullptr) {
-                               self->OnReleasedResponse(entry, *released, std::move(response));
-                             } else if (response.releases && !response.final) {
-                               self->Release(entry, std::move(response), released);
-                             } else {
-                               self->OnResponse(entry, std::move(response));
-                             }
-                           });
+      sequence->Run(std::move(request),
+                    [self = shared_from_this(), entry,
+                     released = std::unique_ptr<Turn>()](Response response) mutable {
+                      response.final |= !response.status.ok();
+                      if (released != nullptr) {
+                        self->OnReleasedResponse(entry, *released, std::move(response));
+                      } else if (response.releases && !response.final) {
+                        self->Release(entry, std::move(response), released);
+                      } else {
+                        self->OnResponse(entry, std::move(response));
+                      }
+                    });
     }
   } while (entry->half_done.exchange(true));
 }

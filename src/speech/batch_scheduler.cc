@@ -54,8 +54,12 @@ void BatchScheduler::RunSlice(WorkClass work_class) {
   }
   const std::scoped_lock lock(mutex_);
   if (worker != nullptr) idle_workers_.push_back(std::move(worker));
-  std::ranges::move(batch, std::back_inserter(lanes_[static_cast<size_t>(work_class)].ready));
-  PostSlices(work_class);
+  // A channel may have taken up a chunk of another class.
+  for (std::shared_ptr<Channel>& channel : batch) {
+    const WorkClass next = channel->work_class();
+    lanes_[static_cast<size_t>(next)].ready.push_back(std::move(channel));
+  }
+  for (size_t lane = 0; lane < lanes_.size(); ++lane) PostSlices(static_cast<WorkClass>(lane));
 }
 
 void BatchScheduler::Step(const Channels& batch, std::unique_ptr<BatchWorker>& worker) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <utility>
 
@@ -19,6 +20,7 @@ class Channel {
 
   // As ChunkQueue's.
   bool Offer(AudioChunk chunk, SpeechStream::Callback done) {
+    yields_ = chunk.yields;
     return chunks_.Offer(std::move(chunk), std::move(done));
   }
   void Cancel() { chunks_.Cancel(); }
@@ -29,12 +31,13 @@ class Channel {
   void Fail(absl::Status status);
 
   StreamPipeline& pipeline() { return *pipeline_; }
-  WorkClass work_class() const { return work_class_; }
+  WorkClass work_class() const { return yields_ ? WorkClass::kFiles : work_class_; }
 
  private:
   bool BeginNext();
 
   const WorkClass work_class_;
+  std::atomic<bool> yields_ = false;
   ChunkQueue chunks_;
 
   bool took_last_ = false;

@@ -38,7 +38,8 @@ absl::StatusOr<std::unique_ptr<Recognizer>> LoadPasses(absl::StatusOr<speech::Mo
 absl::StatusOr<std::unique_ptr<Recognizer>> Recognizer::Load(const std::filesystem::path& folder,
                                                              const RecognizerOptions& options) {
   if (!speech::IsWhisperFolder(folder)) {
-    return LoadPasses(speech::DescribeFolder(folder, options.kaldi_options), options);
+    return LoadPasses(speech::DescribeFolder(folder, options.kaldi_options, options.confined_to),
+                      options);
   }
   if (!options.second_pass.empty()) {
     return absl::InvalidArgumentError(absl::StrCat(
@@ -50,7 +51,8 @@ absl::StatusOr<std::unique_ptr<Recognizer>> Recognizer::Load(const std::filesyst
 
 absl::StatusOr<std::unique_ptr<Recognizer>> Recognizer::LoadKaldiFiles(
     const KaldiFiles& files, const RecognizerOptions& options) {
-  return LoadPasses(speech::DescribeFiles(files, options.kaldi_options), options);
+  return LoadPasses(speech::DescribeFiles(files, options.kaldi_options, options.confined_to),
+                    options);
 }
 
 }  // namespace parley

@@ -115,6 +115,7 @@ class Relay : public std::enable_shared_from_this<Relay> {
   void Begin(AudioChunk chunk, SpeechStream::Callback done) {
     const bool closes = chunk.last || chunk.finalize;
     done_ = std::move(done);
+    yields_ = chunk.yields;
     partial_ = closes ? Partial::kNone : chunk.partial;
     too_long_ = !closes && std::ssize(audio_) > int64_t{kMaxSecondPassSeconds} * sample_rate_;
     audio_.insert(audio_.end(), chunk.samples.begin(), chunk.samples.end());
@@ -146,7 +147,8 @@ class Relay : public std::enable_shared_from_this<Relay> {
   void HearAgain(const Transcript& utterance) {
     DropAudio(SamplesBefore(utterance.start));
     const int64_t count = SamplesBefore(utterance.end);
-    AudioChunk chunk{.samples = {audio_.begin(), audio_.begin() + count}, .finalize = true};
+    AudioChunk chunk{
+        .samples = {audio_.begin(), audio_.begin() + count}, .finalize = true, .yields = yields_};
     DropAudio(count);
     second_->PushAsync(std::move(chunk), [self = shared_from_this()](SpeechStream::Results again) {
       if (!again.ok()) return self->Fail(again.status());
@@ -205,6 +207,7 @@ class Relay : public std::enable_shared_from_this<Relay> {
   SpeechStream::Callback done_;
   Partial partial_ = Partial::kNone;
   bool too_long_ = false;
+  bool yields_ = false;
   std::vector<Transcript> heard_;  // by the first pass
   size_t next_ = 0;                // in heard_
 };

@@ -7,6 +7,7 @@ namespace parley::frontend {
 void Caller::Submit(serving::ModelHandle model, serving::Request request, serving::Reply reply) {
   request.carrier = carrier_;
   request.owner = owner_;
+  if (request.id.empty()) request.id = id_;
   const size_t bytes = request.ByteSize();
   ++unanswered_;
   unanswered_bytes_ += bytes;

@@ -61,9 +61,17 @@ class Caller : public std::enable_shared_from_this<Caller> {
   // The same client on the same connection, in another protocol.
   struct Successor {};
   Caller(const Caller& former, Successor)
-      : site_(former.site_), transport_(former.transport_), owner_(former.owner_) {}
+      : site_(former.site_),
+        transport_(former.transport_),
+        owner_(former.owner_),
+        id_(former.id_) {}
 
   const std::shared_ptr<Transport>& transport() const { return transport_; }
+
+  // For its requests. Those that have an id of their own keep it.
+  void SetOwner(std::string owner) { owner_ = std::move(owner); }
+  void SetId(std::string id) { id_ = std::move(id); }
+  const std::string& id() const { return id_; }
 
   // Cancels the requests, and ends their sequences.
   void Lose() { service().sequences.Lose(*carrier_); }
@@ -93,6 +101,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
   const std::shared_ptr<Transport> transport_;
   const std::shared_ptr<serving::Carrier> carrier_ = std::make_shared<serving::Carrier>();
   std::string owner_;
+  std::string id_;
   size_t unanswered_ = 0;
   size_t unanswered_bytes_ = 0;
 };

@@ -37,8 +37,7 @@ AudioSequence::AudioSequence(serving::ModelHandle model, Parameters parameters,
     : model_(std::move(model)), parameters_(std::move(parameters)), outputs_(std::move(outputs)) {}
 
 serving::Request AudioSequence::Next(std::string_view audio, Cut cut) {
-  serving::Request request{.id = id_,
-                           .sequence_id = id_,
+  serving::Request request{.sequence_id = id_,
                            .start = !open_,
                            .end = cut == Cut::kEnd,
                            .outputs = outputs_,

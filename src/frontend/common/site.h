@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/executor.h"
+#include "frontend/common/api_keys.h"
 #include "serving/config/service.h"
 
 namespace parley::frontend {
@@ -27,6 +28,7 @@ struct ConnectionLimits {
 // It outlives the connections.
 struct Site {
   const serving::Service& service;
+  const ApiKeys& keys;
   Clock& clock;
   Executor& workers;
   ConnectionLimits limits;

@@ -34,8 +34,9 @@ void CallHost::StopReading() {
   for (const auto& [key, call] : calls) call->StopReading();
 }
 
-serving::Request CallHost::Decode(grpc::ByteBuffer& buffer, Echo& echo) const {
-  return DecodeRequest(buffer, service_, max_request_bytes_, echo);
+serving::Request CallHost::Decode(grpc::ByteBuffer& buffer, const std::string& owner,
+                                  Echo& echo) const {
+  return DecodeRequest(buffer, service_, owner, max_request_bytes_, echo);
 }
 
 void CallHost::Submit(serving::ModelHandle model, serving::Request request,

@@ -34,7 +34,7 @@ class CallHost {
   void StopReading();
 
   // Decodes a serialized ModelInferRequest, and releases the buffer.
-  serving::Request Decode(grpc::ByteBuffer& buffer, Echo& echo) const;
+  serving::Request Decode(grpc::ByteBuffer& buffer, const std::string& owner, Echo& echo) const;
   void Submit(serving::ModelHandle model, serving::Request request, serving::Reply reply) const;
 
  private:
@@ -47,9 +47,12 @@ class CallHost {
   absl::flat_hash_map<const Call*, std::shared_ptr<Call>> calls_;  // guarded by mutex_
 };
 
+// Of the call's key, or why the call is refused.
+using Owner = absl::StatusOr<std::string>;
+
 // `errors_end_stream` is the header triton_grpc_error.
-Call* StartStreamCall(Wire& wire, CallHost& host, bool errors_end_stream);
+Call* StartStreamCall(Wire& wire, CallHost& host, Owner owner, bool errors_end_stream);
 // `method` lives as long as the call.
-Call* StartUnaryCall(Wire& wire, CallHost& host, std::string_view method);
+Call* StartUnaryCall(Wire& wire, CallHost& host, Owner owner, std::string_view method);
 
 }  // namespace parley::frontend

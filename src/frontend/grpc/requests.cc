@@ -81,8 +81,8 @@ absl::Status CheckSizeInMemory(grpc::ByteBuffer& buffer, size_t max_bytes) {
 
 }  // namespace
 
-Request DecodeRequest(grpc::ByteBuffer& buffer, const serving::Service& service, size_t max_bytes,
-                      Echo& echo) {
+Request DecodeRequest(grpc::ByteBuffer& buffer, const serving::Service& service,
+                      const std::string& owner, size_t max_bytes, Echo& echo) {
   if (absl::Status status = CheckSizeInMemory(buffer, max_bytes); !status.ok()) {
     buffer.Clear();
     return {.defect = std::move(status)};
@@ -98,7 +98,8 @@ Request DecodeRequest(grpc::ByteBuffer& buffer, const serving::Service& service,
   }
   buffer.Clear();
   if (!parsed) return {.defect = Invalid("the request is no valid ModelInferRequest")};
-  const auto route = [&](const Request& request) {
+  const auto route = [&](Request& request) {
+    request.owner = owner;
     return service.dispatcher.Route(message.model_name(), message.model_version(), request);
   };
   return DecodeMessage(message, absl::OkStatus(), route,

@@ -14,16 +14,17 @@
 #include "frontend/common/address.h"
 #include "frontend/grpc/calls.h"
 #include "frontend/grpc/credentials.h"
+#include "frontend/triton/queries.h"
 
 namespace parley::frontend {
 namespace {
 
 constexpr int kMinPendingCalls = 10'000;
 
-bool ErrorsEndStream(const grpc::GenericServerContext& context) {
-  const auto header = context.client_metadata().find("triton_grpc_error");
-  return header != context.client_metadata().end() &&
-         absl::EqualsIgnoreCase({header->second.data(), header->second.size()}, "true");
+std::string_view Header(const grpc::GenericServerContext& context, const char* name) {
+  const auto header = context.client_metadata().find(name);
+  if (header == context.client_metadata().end()) return {};
+  return {header->second.data(), header->second.size()};
 }
 
 grpc_compression_level CompressionLevel(std::string_view name) {
@@ -48,8 +49,10 @@ void SetKeepalive(const KeepaliveOptions& options, grpc::ServerBuilder& builder)
 class Server final : public GrpcServer {
  public:
   Server(const GrpcOptions& options, std::shared_ptr<grpc::ServerCredentials> credentials,
-         const serving::Service& service)
-      : host_(service, options), compression_(CompressionLevel(options.response_compression)) {
+         const serving::Service& service, const ApiKeys& keys)
+      : keys_(keys),
+        host_(service, options),
+        compression_(CompressionLevel(options.response_compression)) {
     grpc::ServerBuilder builder;
     SetKeepalive(options.keepalive, builder);
     // Otherwise a second server on the same port would silently take some of the connections.
@@ -98,10 +101,14 @@ class Server final : public GrpcServer {
     if (compression_ != GRPC_COMPRESS_LEVEL_NONE) context.set_compression_level(compression_);
     const std::string_view method =
         absl::StripPrefix(context.method(), "/inference.GRPCInferenceService/");
-    if (method == "ModelStreamInfer") return StartStreamCall(wire, host_, ErrorsEndStream(context));
-    return StartUnaryCall(wire, host_, method);
+    Owner owner =
+        keys_.Check(KeyInAuthorization(Header(context, "authorization")), AccessFor(method));
+    if (method != "ModelStreamInfer") return StartUnaryCall(wire, host_, std::move(owner), method);
+    return StartStreamCall(wire, host_, std::move(owner),
+                           absl::EqualsIgnoreCase(Header(context, "triton_grpc_error"), "true"));
   }
 
+  const ApiKeys& keys_;
   CallHost host_;
   const grpc_compression_level compression_;
   grpc::AsyncGenericService generic_;
@@ -117,9 +124,10 @@ class Server final : public GrpcServer {
 void PrepareGrpc() { setenv("GRPC_EXPERIMENTS", "-event_engine_listener", 0); }
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const GrpcOptions& options,
-                                                              const serving::Service& service) {
+                                                              const serving::Service& service,
+                                                              const ApiKeys& keys) {
   PARLEY_ASSIGN_OR_RETURN(auto credentials, MakeCredentials(options.tls));
-  auto server = std::make_unique<Server>(options, std::move(credentials), service);
+  auto server = std::make_unique<Server>(options, std::move(credentials), service, keys);
   if (server->listening()) return server;
   return absl::UnavailableError(CannotListen(options.host, options.port, "--grpc-port"));
 }

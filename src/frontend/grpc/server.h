@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "frontend/common/api_keys.h"
 #include "frontend/common/tls.h"
 #include "serving/config/service.h"
 
@@ -39,9 +40,10 @@ void PrepareGrpc();
 // Thread-safe.
 class GrpcServer {
  public:
-  // The service must outlive the server. A port in use is an error.
+  // The service and the keys must outlive the server. A port in use is an error.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const GrpcOptions& options,
-                                                           const serving::Service& service);
+                                                           const serving::Service& service,
+                                                           const ApiKeys& keys);
 
   // Destroying the server is Stop with no grace.
   virtual ~GrpcServer() = default;

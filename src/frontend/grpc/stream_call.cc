@@ -18,12 +18,13 @@ namespace {
 // The responses of models that are not decoupled leave in the order of their requests.
 class StreamCall final : public Call, public std::enable_shared_from_this<StreamCall> {
  public:
-  StreamCall(Wire& wire, CallHost& host, bool errors_end_stream)
-      : Call(wire), host_(host), errors_end_stream_(errors_end_stream) {}
+  StreamCall(Wire& wire, CallHost& host, Owner owner, bool errors_end_stream)
+      : Call(wire), host_(host), owner_(std::move(owner)), errors_end_stream_(errors_end_stream) {}
 
   void Start(const absl::Status& admitted) {
     std::unique_lock lock(mutex_);
     if (!admitted.ok()) ending_ = admitted;
+    if (!owner_.ok()) ending_ = owner_.status();
     started_ = true;
     Advance(std::move(lock));
   }
@@ -54,7 +55,7 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
 
   void Submit() {
     Echo echo;
-    serving::Request request = host_.Decode(incoming_, echo);
+    serving::Request request = host_.Decode(incoming_, *owner_, echo);
     request.carrier = carrier_;
     Ticket ticket{.bytes = request.ByteSize() + echo.id.size()};
     {
@@ -178,6 +179,7 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
   }
 
   CallHost& host_;
+  const Owner owner_;
   const bool errors_end_stream_;
   const std::shared_ptr<serving::Carrier> carrier_ = std::make_shared<serving::Carrier>();
   grpc::ByteBuffer incoming_;  // gRPC's while reading_
@@ -201,8 +203,8 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
 
 }  // namespace
 
-Call* StartStreamCall(Wire& wire, CallHost& host, bool errors_end_stream) {
-  const auto call = std::make_shared<StreamCall>(wire, host, errors_end_stream);
+Call* StartStreamCall(Wire& wire, CallHost& host, Owner owner, bool errors_end_stream) {
+  const auto call = std::make_shared<StreamCall>(wire, host, std::move(owner), errors_end_stream);
   call->Start(host.Add(call));
   return call.get();
 }

@@ -11,13 +11,14 @@ namespace {
 
 class UnaryCall final : public Call {
  public:
-  UnaryCall(Wire& wire, CallHost& host, std::string_view method)
-      : Call(wire), host_(host), method_(method) {}
+  UnaryCall(Wire& wire, CallHost& host, Owner owner, std::string_view method)
+      : Call(wire), host_(host), owner_(std::move(owner)), method_(method) {}
 
   void Start(const absl::Status& admitted) {
-    // A probe must not take a busy server for a dead one.
-    if (admitted.ok() || method_ == "ServerLive" || method_ == "ServerReady" ||
-        method_ == kHealthCheck) {
+    if (!owner_.ok()) {
+      Fail(owner_.status());
+    } else if (admitted.ok() || AccessFor(method_) == Access::kAnyone) {
+      // A probe must not take a busy server for a dead one.
       StartRead(buffer_);
     } else {
       Fail(admitted);
@@ -36,7 +37,7 @@ class UnaryCall final : public Call {
   }
 
   void Infer() {
-    serving::Request request = host_.Decode(buffer_, echo_);
+    serving::Request request = host_.Decode(buffer_, *owner_, echo_);
     request.carrier = carrier_;
     request.joined = true;
     // The call lives until it is finished, which only this reply does.
@@ -87,6 +88,7 @@ class UnaryCall final : public Call {
   void OnDone() override { host_.Remove(this); }
 
   CallHost& host_;
+  const Owner owner_;
   const std::string_view method_;
   const std::shared_ptr<serving::Carrier> carrier_ = std::make_shared<serving::Carrier>();
   grpc::ByteBuffer buffer_;
@@ -96,8 +98,8 @@ class UnaryCall final : public Call {
 
 }  // namespace
 
-Call* StartUnaryCall(Wire& wire, CallHost& host, std::string_view method) {
-  const auto call = std::make_shared<UnaryCall>(wire, host, method);
+Call* StartUnaryCall(Wire& wire, CallHost& host, Owner owner, std::string_view method) {
+  const auto call = std::make_shared<UnaryCall>(wire, host, std::move(owner), method);
   call->Start(host.Add(call));
   return call.get();
 }

@@ -6,8 +6,11 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/log.h"
 #include "frontend/common/deadline.h"
 #include "frontend/common/outbox.h"
+#include "frontend/common/requests.h"
+#include "frontend/http/request_key.h"
 #include "frontend/http/request_parser.h"
 #include "frontend/http/response_head.h"
 #include "frontend/http/socket_connection.h"
@@ -16,6 +19,7 @@
 namespace parley::frontend {
 namespace {
 
+constexpr size_t kMaxIdBytes = 128;
 constexpr size_t kHeadReadBytes = 8 << 10;
 constexpr size_t kBodyReadBytes = 256 << 10;
 // It reads on while a request is being answered, to notice if the client goes.
@@ -59,7 +63,7 @@ class OpenExchange final : public HttpExchange {
   void OnFault(const absl::Status& status) override { Fail(status, 0); }
 
   Connection* connection_;  // null once it has ended
-  Fields cors_;
+  Fields headers_;          // for any response
   Sink sink_;
   bool whole_ = false;
   bool has_read_ = false;
@@ -247,22 +251,28 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
 OpenExchange::OpenExchange(Connection& connection, HttpRequest request)
     : HttpExchange(connection.http_->site, connection.transport_, std::move(request)),
-      connection_(&connection) {}
+      connection_(&connection) {
+  const std::string_view given = this->request().Header("x-request-id");
+  SetId(given.empty() || given.size() > kMaxIdBytes ? RandomId("req_") : std::string(given));
+}
 
 void OpenExchange::Dispatch() {
   const HttpSite& http = *connection_->http_;
   absl::StatusOr<Fields> cors = http.origins.Check(request());
   if (!cors.ok()) return Fail(cors.status(), 0);
-  cors_ = *std::move(cors);
+  headers_ = *std::move(cors);
   if (auto preflight = Origins::AnswerPreflight(request())) return Respond(*std::move(preflight));
   std::string methods;
   const Router::Route* route = http.router.Find(mutable_request(), methods);
   if (route == nullptr) {
     const std::string path = serving::Quote(request().path);
     if (methods.empty()) return Fail(absl::NotFoundError(absl::StrCat("there is no ", path)), 0);
-    cors_.emplace_back("Allow", methods);
+    headers_.emplace_back("Allow", methods);
     return Fail(absl::InvalidArgumentError(absl::StrCat(path, " takes only ", methods)), 405);
   }
+  absl::StatusOr<std::string> owner = site().keys.Check(KeyOf(request()), route->access);
+  if (!owner.ok()) return Fail(owner.status(), 0);
+  SetOwner(*std::move(owner));
   // A probe must not take a busy server for a dead one.
   if (!connection_->admitted_.ok() && route->access != Access::kAnyone) {
     return Fail(connection_->admitted_, 0);
@@ -305,7 +315,13 @@ void OpenExchange::Offer(std::string& body, bool complete) {
 void OpenExchange::SendHead(HttpResponse& head) {
   Connection& connection = *connection_;
   connection.last_ = connection.last_ || !connection.SkipBody();
-  head.headers.insert(head.headers.end(), cors_.begin(), cors_.end());
+  head.headers.insert(head.headers.end(), headers_.begin(), headers_.end());
+  head.headers.emplace_back("X-Request-Id", id());
+  if (LogsVerbosely()) {
+    LogVerbose(
+        absl::StrCat(serving::Quote(request().method + " " + request().path), ": ", head.status),
+        id());
+  }
   if (connection.last_) head.headers.emplace_back("Connection", "close");
   connection.outbox_.Push(ResponseHead(head));
 }
@@ -330,6 +346,7 @@ void OpenExchange::Fail(const absl::Status& status, int http_status) {
     return;
   }
   if (response.status == 503) response.headers.emplace_back("Retry-After", "1");
+  if (response.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
   Respond(std::move(response));
 }
 
@@ -364,8 +381,8 @@ void OpenExchange::EndStream() {
 void OpenExchange::Upgrade(std::shared_ptr<SocketHandler> handler, std::string_view subprotocol) {
   if (connection_ == nullptr) return;
   if (const absl::Status status = CheckUpgrade(request()); !status.ok()) {
-    cors_.emplace_back("Upgrade", "websocket");
-    cors_.emplace_back("Sec-WebSocket-Version", "13");
+    headers_.emplace_back("Upgrade", "websocket");
+    headers_.emplace_back("Sec-WebSocket-Version", "13");
     return Fail(status, 426);
   }
   if (connection_->reading_) return Fail(absl::InternalError("the upgrade came too late"), 0);

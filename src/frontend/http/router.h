@@ -19,9 +19,6 @@ namespace parley::frontend {
 
 using Exchange = std::shared_ptr<HttpExchange>;
 
-// What a client must be allowed to do.
-enum class Access { kAnyone, kUse, kManage };
-
 // Thread-safe once it is filled.
 class Router {
  public:

@@ -11,6 +11,7 @@
 #include "frontend/kserve/message_json.h"
 #include "frontend/kserve/query.h"
 #include "frontend/kserve/routes.h"
+#include "frontend/triton/queries.h"
 #include "frontend/triton/typed_query.h"
 #include "grpc_service.pb.h"
 #include "serving/errors.h"
@@ -184,7 +185,7 @@ Body WriteLog(const pb::LogSettingsResponse& message) {
 
 void AddManagementRoutes(Router& router) {
   const auto add = [&](const char* method, const std::string& path, const Query& query) {
-    router.Add(method, path, query, Access::kManage);
+    router.Add(method, path, query, AccessFor(query.method()));
   };
   add("POST", "/v2/repository/index", {"RepositoryIndex", ReadIndex, WriteIndex});
   add("POST", "/v2/repository/models/{model}/load",

@@ -35,6 +35,8 @@ class Query {
 
   void operator()(const Exchange& exchange) const;
 
+  std::string_view method() const { return method_; }
+
  private:
   // Unless it returns an error, it ends the exchange later. From any thread.
   absl::Status Ask(const Exchange& exchange, std::string_view body) const;

@@ -118,18 +118,21 @@ absl::StatusOr<std::string> Scrape(const serving::Service& service) {
 
 }  // namespace
 
-void AddMetricsRoutes(Router& router) {
-  router.Add("GET", "/metrics", [](const Exchange& exchange) {
-    // In the most urgent class, since metrics matter most when the workers are overloaded.
-    exchange->RunAside(
-        [&service = exchange->service()] { return Scrape(service); },
-        [exchange](absl::StatusOr<std::string> text) {
-          if (!text.ok()) return exchange->Fail(text.status());
-          exchange->Respond({.content_type = "text/plain; version=0.0.4; charset=utf-8",
-                             .body = *std::move(text)});
-        },
-        WorkClass::kLiveAudio);
-  });
+void AddMetricsRoutes(Router& router, Access access) {
+  router.Add(
+      "GET", "/metrics",
+      [](const Exchange& exchange) {
+        // In the most urgent class, since metrics matter most when the workers are overloaded.
+        exchange->RunAside(
+            [&service = exchange->service()] { return Scrape(service); },
+            [exchange](absl::StatusOr<std::string> text) {
+              if (!text.ok()) return exchange->Fail(text.status());
+              exchange->Respond({.content_type = "text/plain; version=0.0.4; charset=utf-8",
+                                 .body = *std::move(text)});
+            },
+            WorkClass::kLiveAudio);
+      },
+      access);
 }
 
 }  // namespace parley::frontend

@@ -5,6 +5,6 @@
 namespace parley::frontend {
 
 // GET /metrics, in Prometheus's text format.
-void AddMetricsRoutes(Router& router);
+void AddMetricsRoutes(Router& router, Access access);
 
 }  // namespace parley::frontend

@@ -50,7 +50,8 @@ std::string ErrorMembers(const absl::Status& status, int http_status) {
   absl::StrAppend(&json, R"(,"type":")", TypeOf(http_status), R"(","param":)");
   AppendPayload(status, kParam, json);
   json += R"(,"code":)";
-  AppendPayload(status, kCode, json);
+  AppendPayload(absl::IsUnauthenticated(status) ? WithCode(status, "invalid_api_key") : status,
+                kCode, json);
   return json;
 }
 

@@ -158,6 +158,17 @@ constexpr NamedQuery kQueries[] = {
 
 }  // namespace
 
+Access AccessFor(std::string_view method) {
+  if (method == kHealthCheck || method == "ServerLive" || method == "ServerReady" ||
+      method == "ModelReady") {
+    return Access::kAnyone;
+  }
+  // The index is how clients find a model.
+  const bool manages = method != "RepositoryIndex" &&
+                       std::ranges::count(ManagementQueries(), method, &NamedQuery::method) > 0;
+  return manages ? Access::kManage : Access::kUse;
+}
+
 void AnswerQuery(std::string_view method, std::string_view request, const Service& service,
                  Answer answer) {
   for (const auto queries : {std::span<const NamedQuery>(kQueries), ManagementQueries()}) {

@@ -6,6 +6,7 @@
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
+#include "frontend/common/api_keys.h"
 #include "serving/config/service.h"
 
 namespace parley::frontend {
@@ -19,6 +20,9 @@ struct NamedQuery {
   std::string_view method;
   void (*run)(const serving::Service& service, std::string_view request, Answer answer);
 };
+
+// For any method of the protocol, inference too.
+Access AccessFor(std::string_view method);
 
 // UNIMPLEMENTED for an unknown method.
 void AnswerQuery(std::string_view method, std::string_view request, const serving::Service& service,

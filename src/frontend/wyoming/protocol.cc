@@ -47,6 +47,7 @@ class Connection final : public Caller {
       : Caller(site, std::move(transport)), languages_(std::move(languages)) {}
 
   void Open(const absl::Status& admitted) {
+    SetId(RandomId("req_"));
     alive_ = std::static_pointer_cast<Connection>(shared_from_this());
     deadline_ = Deadline(site().clock, transport(), alive_, &Connection::OnDeadline);
     transport()->OnStop([weak = std::weak_ptr(alive_)] {

@@ -164,6 +164,7 @@ absl::Status ModelControl::RunLoad(const LoadRequest& request) {
   } else {
     PARLEY_ASSIGN_OR_RETURN(upload, UploadedModel::Write(request.files));
     PARLEY_ASSIGN_OR_RETURN(stored, ReadStoredModel(request.name, upload->folder()));
+    stored.uploaded = true;
     stored.config_file.clear();  // it must not vouch for the paths in the client's config
   }
   return Install(request.name, PlanModel(stored, request.config_json, options_.backends),

@@ -122,7 +122,8 @@ absl::StatusOr<ModelPlan> PlanModel(const StoredModel& stored,
 
   for (const int64_t version : versions) {
     Findings findings = common;
-    ModelSource source{.spec = spec, .folders = stored.FoldersOf(version)};
+    ModelSource source{
+        .spec = spec, .folders = stored.FoldersOf(version), .uploaded = stored.uploaded};
     source.spec.version = version;
     if (const Backend* backend = ChooseBackend(source, backends, findings)) {
       AssignBackend(*config, *backend, source.spec, findings);

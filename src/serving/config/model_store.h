@@ -23,6 +23,7 @@ struct StoredModel {
   std::vector<int64_t> versions;      // lowest first
   std::filesystem::path config_file;  // empty if there is none
   std::string model_file;             // if the model is one file of the folder
+  bool uploaded = false;
 
   // See ModelSource::folders.
   std::vector<std::filesystem::path> FoldersOf(int64_t version) const;

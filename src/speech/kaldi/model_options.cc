@@ -83,13 +83,18 @@ absl::Status Close(OptionFile& options, const fs::path& path, ModelSpec& spec) {
   return options.Check();
 }
 
+bool LiesWithin(const fs::path& path, const fs::path& folder) {
+  const fs::path way = path.lexically_normal().lexically_relative(folder.lexically_normal());
+  return !way.empty() && *way.begin() != "..";
+}
+
 // Tries the path as written, then its ever shorter endings under the model's folder.
-void TakePath(OptionFile& options, const std::string& name, const fs::path& folder,
-              fs::path& path) {
+void TakePath(OptionFile& options, const std::string& name, const Home& home, fs::path& path) {
   std::string written;
   options.Take(name, written);
   if (written.empty()) return;
   path = written;
+  const fs::path& folder = home.folder;
   std::vector<fs::path> places = {folder / path, path};
   const fs::path relative = path.relative_path();
   for (auto first = relative.begin(); first != relative.end(); ++first) {
@@ -97,13 +102,17 @@ void TakePath(OptionFile& options, const std::string& name, const fs::path& fold
     for (auto part = first; part != relative.end(); ++part) place /= *part;
   }
   places.push_back(folder / "conf" / path.filename());
+  if (!home.fence.empty()) {
+    std::erase_if(places, [&](const fs::path& place) { return !LiesWithin(place, home.fence); });
+    path = folder / "conf" / path.filename();  // for the error, if there is none
+  }
   std::error_code ignored;
   const auto found = std::ranges::find_if(
       places, [&](const fs::path& place) { return fs::exists(place, ignored); });
   if (found != places.end()) path = *found;
 }
 
-absl::Status ReadIvectorOptions(const fs::path& path, const fs::path& folder, ModelSpec& spec) {
+absl::Status ReadIvectorOptions(const fs::path& path, const Home& home, ModelSpec& spec) {
   OptionFile options;
   PARLEY_RETURN_IF_ERROR(options.Read(path));
   IvectorSpec& files = spec.features.ivectors.emplace();
@@ -113,7 +122,7 @@ absl::Status ReadIvectorOptions(const fs::path& path, const fs::path& folder, Mo
                                    {"splice-config", &files.splice_config},
                                    {"diag-ubm", &files.ubm},
                                    {"ivector-extractor", &files.extractor}}) {
-    TakePath(options, name, folder, *file);
+    TakePath(options, name, home, *file);
     if (file->empty()) {
       return absl::InvalidArgumentError(
           absl::StrCat(path.string(), " lacks --", name, "; add it, with the file's path"));
@@ -132,18 +141,18 @@ absl::Status ReadIvectorOptions(const fs::path& path, const fs::path& folder, Mo
   return Close(options, path, spec);
 }
 
-absl::Status TakeFeatureOptions(OptionFile& options, const fs::path& folder, ModelSpec& spec) {
+absl::Status TakeFeatureOptions(OptionFile& options, const Home& home, ModelSpec& spec) {
   FeatureSpec& features = spec.features;
   options.Take("feature-type", features.type);
   for (const std::string type : {"mfcc", "fbank", "plp"}) {
     fs::path unused;
-    TakePath(options, type + "-config", folder, type == features.type ? features.config : unused);
+    TakePath(options, type + "-config", home, type == features.type ? features.config : unused);
   }
   options.Take("add-pitch", features.pitch);
-  TakePath(options, "online-pitch-config", folder, features.pitch_config);
-  TakePath(options, "cmvn-config", folder, features.cmvn_config);
+  TakePath(options, "online-pitch-config", home, features.pitch_config);
+  TakePath(options, "cmvn-config", home, features.cmvn_config);
   fs::path statistics;
-  TakePath(options, "global-cmvn-stats", folder, statistics);
+  TakePath(options, "global-cmvn-stats", home, statistics);
   if (!features.cmvn_config.empty()) {
     if (statistics.empty()) {
       return absl::InvalidArgumentError(absl::StrCat(
@@ -152,9 +161,8 @@ absl::Status TakeFeatureOptions(OptionFile& options, const fs::path& folder, Mod
     features.global_cmvn = statistics;
   }
   fs::path ivector_config;
-  TakePath(options, "ivector-extraction-config", folder, ivector_config);
-  return ivector_config.empty() ? absl::OkStatus()
-                                : ReadIvectorOptions(ivector_config, folder, spec);
+  TakePath(options, "ivector-extraction-config", home, ivector_config);
+  return ivector_config.empty() ? absl::OkStatus() : ReadIvectorOptions(ivector_config, home, spec);
 }
 
 void TakeSearchOptions(OptionFile& options, ModelSpec& spec) {
@@ -191,23 +199,22 @@ void TakeSilenceOptions(OptionFile& options, ModelSpec& spec) {
 
 }  // namespace
 
-absl::Status ReadModelOptions(const fs::path& config, const fs::path& folder,
+absl::Status ReadModelOptions(const fs::path& config, const Home& home,
                               const KaldiOptions& overrides, ModelSpec& spec) {
   OptionFile options;
   if (!config.empty()) PARLEY_RETURN_IF_ERROR(options.Read(config));
   for (const auto& [name, value] : overrides) options.Set(name, value, "the options given");
-  PARLEY_RETURN_IF_ERROR(TakeFeatureOptions(options, folder, spec));
+  PARLEY_RETURN_IF_ERROR(TakeFeatureOptions(options, home, spec));
   TakeSearchOptions(options, spec);
   TakeSilenceOptions(options, spec);
   return Close(options, config, spec);
 }
 
-absl::Status ReadPostprocessorOptions(const fs::path& path, const fs::path& folder,
-                                      ModelSpec& spec) {
+absl::Status ReadPostprocessorOptions(const fs::path& path, const Home& home, ModelSpec& spec) {
   OptionFile options;
   PARLEY_RETURN_IF_ERROR(options.Read(path));
   FinisherOptions& finisher = spec.finisher;
-  TakePath(options, "word-boundary-rxfilename", folder, spec.word_boundaries);
+  TakePath(options, "word-boundary-rxfilename", home, spec.word_boundaries);
   options.Take("lm-scale", finisher.lm_scale, 0, kMaxScale);
   options.Take("acoustic-scale", finisher.acoustic_scale, 0, kMaxScale);
   options.Take("acoustic2lm-scale", finisher.acoustic_to_lm_scale, -kMaxScale, kMaxScale);

@@ -90,7 +90,8 @@ ModelSpec DescribeVosk(const fs::path& folder, const fs::path& am, const fs::pat
 
 }  // namespace
 
-absl::StatusOr<ModelSpec> DescribeFolder(const fs::path& folder, const KaldiOptions& overrides) {
+absl::StatusOr<ModelSpec> DescribeFolder(const fs::path& folder, const KaldiOptions& overrides,
+                                         const fs::path& fence) {
   ModelSpec spec;
   fs::path config;
   if (Exists(folder / "am") || Exists(folder / "conf/model.conf")) {
@@ -111,18 +112,19 @@ absl::StatusOr<ModelSpec> DescribeFolder(const fs::path& folder, const KaldiOpti
         folder.string(), " holds no speech model; name a folder with am/final.mdl (Vosk), ",
         "final.mdl and mfcc.conf (older Vosk), conf/online.conf (Kaldi) or Whisper's config.json"));
   }
-  PARLEY_RETURN_IF_ERROR(ReadModelOptions(config, folder, overrides, spec));
+  PARLEY_RETURN_IF_ERROR(ReadModelOptions(config, {folder, fence}, overrides, spec));
   return spec;
 }
 
-absl::StatusOr<ModelSpec> DescribeFiles(const KaldiFiles& files, const KaldiOptions& overrides) {
+absl::StatusOr<ModelSpec> DescribeFiles(const KaldiFiles& files, const KaldiOptions& overrides,
+                                        const fs::path& fence) {
   ModelSpec spec{.acoustic_model = files.acoustic_model,
                  .graph = {.whole = files.graph, .words = files.words}};
   const fs::path folder = files.acoustic_model.parent_path();
   PARLEY_RETURN_IF_ERROR(ReadSubsampling(folder, spec));
-  PARLEY_RETURN_IF_ERROR(ReadModelOptions(files.config, folder, overrides, spec));
+  PARLEY_RETURN_IF_ERROR(ReadModelOptions(files.config, {folder, fence}, overrides, spec));
   if (!files.postprocessor.empty()) {
-    PARLEY_RETURN_IF_ERROR(ReadPostprocessorOptions(files.postprocessor, folder, spec));
+    PARLEY_RETURN_IF_ERROR(ReadPostprocessorOptions(files.postprocessor, {folder, fence}, spec));
   }
   return spec;
 }

@@ -71,8 +71,11 @@ struct ModelSpec {
 
 using KaldiOptions = std::map<std::string, std::string>;
 
+// `fence` is RecognizerOptions::confined_to.
 absl::StatusOr<ModelSpec> DescribeFolder(const std::filesystem::path& folder,
-                                         const KaldiOptions& overrides);
-absl::StatusOr<ModelSpec> DescribeFiles(const KaldiFiles& files, const KaldiOptions& overrides);
+                                         const KaldiOptions& overrides,
+                                         const std::filesystem::path& fence = {});
+absl::StatusOr<ModelSpec> DescribeFiles(const KaldiFiles& files, const KaldiOptions& overrides,
+                                        const std::filesystem::path& fence = {});
 
 }  // namespace parley::speech

@@ -39,6 +39,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
         language_(setup_.instructions.language) {}
 
   void Push(AudioChunk chunk, SpeechStream::Callback done) {
+    yields_ = chunk.yields;
     if (chunk.lattice) {
       std::move(done)(absl::InvalidArgumentError(kWhyNoLattices));
     } else if (chunks_.Offer(std::move(chunk), std::move(done))) {
@@ -52,12 +53,14 @@ class Driver : public std::enable_shared_from_this<Driver> {
   }
 
  private:
+  WorkClass urgency() const { return yields_ ? WorkClass::kFiles : setup_.work_class; }
+
   void Wake() {
     if (wakes_++ == 0) Post();
   }
 
   void Post() {
-    scheduler_->executor().Post(setup_.work_class, [self = shared_from_this()] {
+    scheduler_->executor().Post(urgency(), [self = shared_from_this()] {
       const int wakes = self->wakes_;
       if (self->Step() || self->wakes_.fetch_sub(wakes) > wakes) self->Post();
     });
@@ -96,7 +99,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
   // False if too many windows are unfinished, of this stream or of all.
   bool Feed() {
     if (windows_.size() >= scheduler_->capacity() + kWindowsAhead ||
-        (!windows_.empty() && scheduler_->Waiting(setup_.work_class) >= kWindowsAhead)) {
+        (!windows_.empty() && scheduler_->Waiting(urgency()) >= kWindowsAhead)) {
       return false;
     }
     const AudioChunk& chunk = chunk_->chunk;
@@ -129,7 +132,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
 
   void Collect() {
     for (const auto& pending : windows_) {
-      failure_.Update(Advance(pending, setup_.work_class, setup_.instructions.beam_size));
+      failure_.Update(Advance(pending, urgency(), setup_.instructions.beam_size));
       if (language_) continue;
       // Until the language is known, each window depends on those before it.
       if (pending->window.sure_of_language()) language_ = pending->window.language();
@@ -213,6 +216,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
   }
 
   const std::shared_ptr<Scheduler> scheduler_;
+  std::atomic<bool> yields_ = false;
   const StreamSetup setup_;
   ChunkQueue chunks_;
   std::atomic<int> wakes_ = 0;

@@ -133,7 +133,7 @@ def test_log_settings_act_on_the_log(serve_examples):
         changes = {"log_verbose_level": 1, "log_format": "ISO8601", "log_info": False}
         assert client.update_log_settings(changes).settings["log_format"].string_param == "ISO8601"
         client.infer("simple", add_sub_inputs(), request_id="loud\nline")
-        server.wait_for_log(r'\dZ debug: model simple: request "loud\\nline": OK')
+        server.wait_for_log(r'\dZ debug: request "loud line": model simple: OK')
 
         for wrong, code in [
             ({"log_file": "elsewhere"}, "UNIMPLEMENTED"),

@@ -37,6 +37,7 @@ fs::path FindWhisper(const ModelSource& source, const SpeechBackendOptions& opti
 Backend::Load Plan(ModelSource source, const SpeechBackendOptions& backend, Executor& executor,
                    Findings& findings) {
   SpeechModelOptions options = backend.model;
+  if (source.uploaded) options.recognizer.confined_to = source.folders.back();
   fs::path folder = FindWhisper(source, backend);
   KaldiConfig config = ReadKaldiConfig(std::move(source.spec), source.folders, findings);
   if (!folder.empty() && !config.files) {

@@ -13,12 +13,16 @@
 
 namespace parley::serving {
 
+class Headroom;
+
 struct SpeechModelOptions {
   RecognizerOptions recognizer;
   // For a model whose spec sets none.
   Clock::Duration idle_limit = std::chrono::seconds(60);
   // Of an encoded file, whose pieces are gathered in memory.
   size_t max_file_bytes = size_t{256} << 20;
+  // Admits live streams and holds back those that run ahead. May be null.
+  std::shared_ptr<Headroom> headroom;
 };
 
 // A Recognizer behind the speech tensors. The engine batches the chunks that are in flight.

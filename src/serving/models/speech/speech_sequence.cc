@@ -15,7 +15,8 @@ void SpeechSequence::Run(Request request, Reply reply) {
           .outputs = SpeechOutputs(model_->spec(), request),
           .last = request.end,
           .joined = request.joined,
-          .plain = request.plain};
+          .plain = request.plain,
+          .since_arrival = request.since_arrival};
   if (absl::Status status = Catch([&] { return Begin(request); }); !status.ok()) {
     Finish({.status = std::move(status)});
     return;
@@ -48,6 +49,10 @@ absl::Status SpeechSequence::Begin(Request& request) {
   PARLEY_ASSIGN_OR_RETURN(job_.finalize, ReadFinalize(request));
   PARLEY_RETURN_IF_ERROR(input_->Take(request, job_.finalize));
   if (input_->is_file()) options_.work_class = WorkClass::kFiles;
+  const std::shared_ptr<Headroom>& headroom = model_->options().headroom;
+  if (request.start && headroom != nullptr && options_.work_class == WorkClass::kLiveAudio) {
+    PARLEY_ASSIGN_OR_RETURN(admitted_, headroom->Admit());
+  }
   return absl::OkStatus();
 }
 
@@ -68,6 +73,7 @@ void SpeechSequence::PushSlice() {
   has_samples_ |= !chunk.samples.empty();
   meter_.SetLive(options_.work_class == WorkClass::kLiveAudio);
   job_.slice_seconds = static_cast<double>(chunk.samples.size()) / options_.sample_rate;
+  chunk.yields = admitted_ && !admitted_->Take(job_.slice_seconds, waited());
   if (input_->exhausted()) {
     chunk.last = job_.last;
     chunk.finalize = job_.finalize && !job_.last;
@@ -105,8 +111,12 @@ void SpeechSequence::OnResults(SpeechStream::Results results) {
   }
   const bool done = input_->exhausted();
   meter_.AddSlice(job_.slice_seconds, std::ranges::count_if(*results, &Transcript::final), done,
-                  since_arrival());
-  if (done && job_.last) meter_.SetLive(false);
+                  waited());
+  if (admitted_ != nullptr) admitted_->Done();
+  if (done && job_.last) {
+    meter_.SetLive(false);
+    admitted_.reset();
+  }
   for (Transcript& transcript : *results) {
     if (transcript.final) {
       for (std::string& warning : std::exchange(input_->warnings(), {})) {

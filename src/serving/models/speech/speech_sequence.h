@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "parley/recognizer.h"
-#include "serving/meter.h"
 #include "serving/models/speech/audio_input.h"
+#include "serving/models/speech/headroom.h"
 #include "serving/models/speech/outputs.h"
 #include "serving/models/speech/speech_model.h"
 #include "serving/models/speech/stream_meter.h"
@@ -15,8 +15,7 @@
 namespace parley::serving {
 
 // One audio stream: feeds each request to the engine, a slice at a time, and answers it.
-class SpeechSequence final : public TimedSequence,
-                             public std::enable_shared_from_this<SpeechSequence> {
+class SpeechSequence final : public Sequence, public std::enable_shared_from_this<SpeechSequence> {
  public:
   explicit SpeechSequence(std::shared_ptr<SpeechModel> model) : model_(std::move(model)) {}
 
@@ -33,9 +32,11 @@ class SpeechSequence final : public TimedSequence,
     bool joined = false;
     bool plain = false;
     double slice_seconds = 0;
+    std::optional<Stopwatch> since_arrival;
     std::vector<Transcript> unsent;
   };
 
+  double waited() const { return job_.since_arrival ? job_.since_arrival->seconds() : 0; }
   absl::Status Begin(Request& request);
   void PushSliceLater();
   void PushSlice();
@@ -52,6 +53,7 @@ class SpeechSequence final : public TimedSequence,
   std::optional<AudioInput> input_;
   bool has_samples_ = false;
   Job job_;
+  std::unique_ptr<Headroom::Stream> admitted_;
   StreamMeter meter_{model_->meter()};
 
   std::mutex mutex_;                      // for Cancel

@@ -20,10 +20,9 @@ class StreamMeter {
     meter_->Update([&](Readings& all) { all.speech->live_streams += live ? 1 : -1; });
   }
 
-  // The engine has heard a slice of a request, in which it closed some utterances.
-  void AddSlice(double audio_seconds, uint64_t utterances, bool answers,
-                const Stopwatch& since_arrival) {
-    const double waited = live_ ? since_arrival.seconds() : 0;
+  // The engine has heard a slice of a request, in which it closed some utterances. The request
+  // arrived `waited` seconds ago.
+  void AddSlice(double audio_seconds, uint64_t utterances, bool answers, double waited) {
     meter_->Update([&](Readings& all) {
       all.speech->audio_seconds += audio_seconds;
       if (!live_) return;

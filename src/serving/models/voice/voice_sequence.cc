@@ -51,7 +51,6 @@ struct VoiceSequence::Job {
   Reply reply;
   std::shared_ptr<Carrier> carrier;
   VoiceOutputs outputs;
-  Stopwatch since_arrival;
   VoiceEvent held{.kind = VoiceEvent::Kind::kAnswer};
   Hearing hearing;
   bool closes = false;  // the speech model's final response is a closed utterance too
@@ -64,8 +63,7 @@ void VoiceSequence::Run(Request request, Reply reply) {
   auto job = std::make_shared<Job>(Job{.sequence = shared_from_this(),
                                        .reply = std::move(reply),
                                        .carrier = request.carrier,
-                                       .outputs = VoiceOutputs(request),
-                                       .since_arrival = since_arrival()});
+                                       .outputs = VoiceOutputs(request)});
   strand_.Run([this, job, request = std::move(request)]() mutable {
     const absl::Status status = Catch([&] { return Begin(std::move(request), job); });
     if (!status.ok()) job->Respond(status);
@@ -102,7 +100,7 @@ absl::Status VoiceSequence::Begin(Request request, const std::shared_ptr<Job>& j
 }
 
 void VoiceSequence::Listen(Request speech, const std::shared_ptr<Job>& job) {
-  RunOn(*speech_, job->since_arrival, std::move(speech), [job](Response response) {
+  speech_->Run(std::move(speech), [job](Response response) {
     job->sequence->strand_.Run(
         [job, response = std::move(response)] { job->sequence->OnSpeech(job, response); });
   });

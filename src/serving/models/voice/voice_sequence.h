@@ -5,7 +5,6 @@
 #include <string>
 #include <utility>
 
-#include "serving/meter.h"
 #include "serving/models/voice/dialogue.h"
 #include "serving/models/voice/strand.h"
 #include "serving/models/voice/turn_taker.h"
@@ -16,8 +15,7 @@ namespace parley::serving {
 
 // One conversation: runs each request on a sequence of the speech model, and hands what that hears
 // to a TurnTaker, whose events are the responses.
-class VoiceSequence final : public TimedSequence,
-                            public std::enable_shared_from_this<VoiceSequence> {
+class VoiceSequence final : public Sequence, public std::enable_shared_from_this<VoiceSequence> {
  public:
   explicit VoiceSequence(std::shared_ptr<VoiceModel> model) : model_(std::move(model)) {}
 

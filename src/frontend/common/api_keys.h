@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace parley::frontend {
+
+// What a client must be allowed to do.
+enum class Access { kAnyone, kUse, kManage };
+
+// Who may use and who may manage the server. Without keys, everybody may. Thread-safe.
+class ApiKeys {
+ public:
+  // Each file has a key on each line. An empty path is no file.
+  static absl::StatusOr<ApiKeys> Read(const std::filesystem::path& users,
+                                      const std::filesystem::path& managers);
+
+  bool guard_use() const { return guard_use_; }
+
+  // The Request::owner of the key, which is empty if the client sent none. Its time tells nothing
+  // of the keys.
+  absl::StatusOr<std::string> Check(std::string_view key, Access access) const;
+
+ private:
+  struct Key {
+    std::array<unsigned char, 32> digest;
+    bool manages = false;
+  };
+
+  absl::Status Add(const std::filesystem::path& file, bool managers);
+
+  std::vector<Key> keys_;
+  bool guard_use_ = false;
+};
+
+// The key in an Authorization header: Bearer KEY, or Basic with the key as the password.
+std::string KeyInAuthorization(std::string_view header);
+
+}  // namespace parley::frontend
