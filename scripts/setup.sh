@@ -156,6 +156,29 @@ set_up_python() {
   update_environment "$env/.parley-python" "$(digest <"$root/requirements.txt")" install_python
 }
 
+install_debian_package() {
+  has "$1" && return
+  say "installing ${*:2} with apt-get"
+  # Old lists may still do, if one of the sources is out of reach.
+  apt-get update || true
+  DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "${@:2}"
+}
+
+# set_up_debian_package PROGRAM PACKAGE...: for a program of the tests that conda-forge lacks.
+# Without it, only the tests that need it fail.
+set_up_debian_package() {
+  has "$1" && return
+  if has apt-get && [[ $(id -u) == 0 ]]; then
+    locked "$cache/apt.lock" install_debian_package "$@" >&2 </dev/null || true
+  fi
+  has "$1" || say "some tests need $1; install it, on Debian with: apt-get install ${*:2}"
+}
+
+set_up_chromium() {
+  [[ -n ${PARLEY_CHROMIUM:-} ]] || has chromium-browser || has google-chrome ||
+    set_up_debian_package chromium chromium
+}
+
 run_module() { (cd "$root" && python -m "$@"); }
 
 make_test_models() {

@@ -51,6 +51,7 @@ parley_layer(cli
     word_errors.cc
   PUBLIC parley_base parley_client parley_media parley_subtitles
   PRIVATE
+    parley_frontend_console
     parley_frontend_grpc
     parley_frontend_kserve
     parley_frontend_metrics

@@ -9,6 +9,7 @@
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
 #include "frontend/common/models.h"
+#include "frontend/console/routes.h"
 #include "frontend/http/connection.h"
 #include "frontend/kserve/routes.h"
 #include "frontend/metrics/routes.h"
@@ -45,6 +46,7 @@ Router MetricsRoutes(bool open) {
 Router HttpRoutes() {
   Router router = MetricsRoutes(false);
   frontend::AddKserveRoutes(router);
+  frontend::AddConsoleRoutes(router);
   frontend::AddOpenAiRoutes(router);
   frontend::AddOpenAiTextRoutes(router);
   return router;

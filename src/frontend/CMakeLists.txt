@@ -1,4 +1,5 @@
 add_subdirectory(common)
+add_subdirectory(console)
 add_subdirectory(grpc)
 add_subdirectory(http)
 add_subdirectory(kserve)

@@ -203,3 +203,53 @@ def test_without_a_downloader_it_says_what_to_install(bare):
 def test_wrong_use_sets_up_nothing(stage, args):
     assert "Usage" in stage.dev(*args, status=2)[1]
     assert stage.take_calls() == []
+
+
+APT_GET = """#!/bin/bash
+echo "apt-get $*" >>"$STAGE/calls"; echo noise
+[[ ! -e $STAGE/fail ]] || exit 100
+[[ $1 != install ]] || cp "$STAGE/parley" "$STAGE/bin/${*: -1}"
+"""
+APT_CALLS = ["apt-get update", "apt-get install --yes --no-install-recommends chromium"]
+
+
+def set_up_chromium(stage, user):
+    """Gives standard error."""
+    script(stage.folder / "bin/id", f"#!/bin/bash\necho {user}\n")
+    steps = "set -euo pipefail; root=checkout; source $root/scripts/setup.sh; set_up_chromium"
+    env = {"PATH": stage.folder / "bin", "STAGE": stage.folder, "PARLEY_CACHE": stage.folder}
+    done = subprocess.run(
+        [stage.folder / "bin/bash", "-c", steps],
+        env=env,
+        cwd=stage.folder,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert done.stdout == ""
+    return done.stderr
+
+
+def test_root_gets_chromium_once(stage):
+    script(stage.folder / "bin/apt-get", APT_GET)
+    for _ in range(2):
+        assert "some tests need" not in set_up_chromium(stage, user=0)
+    assert stage.take_calls() == APT_CALLS
+
+
+@pytest.mark.parametrize(
+    ("user", "has_apt", "calls"), [(1000, True, []), (0, False, []), (0, True, APT_CALLS)]
+)
+def test_without_a_way_to_install_chromium_it_says_so_and_goes_on(stage, user, has_apt, calls):
+    if has_apt:
+        script(stage.folder / "bin/apt-get", APT_GET)
+    (stage.folder / "fail").touch()
+    assert "apt-get install chromium" in set_up_chromium(stage, user)
+    assert stage.take_calls() == calls
+
+
+def test_another_chrome_will_do(stage):
+    script(stage.folder / "bin/apt-get", APT_GET)
+    script(stage.folder / "bin/google-chrome", PARLEY)
+    assert set_up_chromium(stage, user=0) == ""
+    assert stage.take_calls() == []

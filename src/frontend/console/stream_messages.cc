@@ -1,0 +1,61 @@
+#include "frontend/console/stream_messages.h"
+
+#include "base/status_macros.h"
+#include "frontend/common/json.h"
+#include "serving/errors.h"
+#include "serving/quote.h"
+
+namespace parley::frontend {
+namespace {
+
+using serving::Invalid;
+
+constexpr size_t kMaxOpeningBytes = size_t{4} << 20;
+constexpr size_t kMaxOpBytes = 1024;
+
+// A model reads numbers, booleans, lists and objects from their JSON text.
+std::string TextOf(const Json& value) {
+  return value.is_string() ? value.get<std::string>() : JsonText(value);
+}
+
+}  // namespace
+
+absl::StatusOr<StreamOpening> ParseStreamOpening(std::string_view text) {
+  if (text.size() > kMaxOpeningBytes) {
+    return Invalid("the first message is longer than ", kMaxOpeningBytes, " bytes; shorten it");
+  }
+  PARLEY_ASSIGN_OR_RETURN(const Json message, ParseJsonObject(text, "the first message"));
+  StreamOpening opening;
+  for (const auto& [key, value] : message.items()) {
+    if (value.is_null()) continue;
+    if (key == "model" && value.is_string()) {
+      opening.model = TextOf(value);
+    } else if (key == "parameters" && value.is_object()) {
+      for (const auto& [name, parameter] : value.items()) {
+        if (!parameter.is_null()) opening.parameters.emplace_back(name, TextOf(parameter));
+      }
+    } else if (key == "sampling_parameters" && value.is_object()) {
+      opening.sampling_json = TextOf(value);
+    } else {
+      return Invalid("the first message has the ", value.type_name(), " ", serving::Quote(key),
+                     ", but takes only the string model, and the objects parameters and "
+                     "sampling_parameters");
+    }
+  }
+  return opening;
+}
+
+absl::StatusOr<StreamOp> ParseStreamOp(std::string_view text) {
+  if (text.size() <= kMaxOpBytes) {
+    PARLEY_ASSIGN_OR_RETURN(const Json message, ParseJsonObject(text, "a text message"));
+    const Json* op = Member(message, "op");
+    const std::string name = op == nullptr ? "" : TextOf(*op);
+    if (name == "finalize") return StreamOp::kFinalize;
+    if (name == "cancel") return StreamOp::kCancel;
+    if (name == "end") return StreamOp::kEnd;
+  }
+  return Invalid(R"(a later text message must be {"op": "finalize"}, "cancel" or "end"; )",
+                 "send audio as binary messages");
+}
+
+}  // namespace parley::frontend

@@ -1,0 +1,26 @@
+// The text messages of a client of /parley/stream.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "frontend/common/requests.h"
+
+namespace parley::frontend {
+
+struct StreamOpening {
+  std::string model;  // empty for the default speech model
+  Parameters parameters;
+  std::string sampling_json;  // empty if there is none
+};
+
+enum class StreamOp { kFinalize, kCancel, kEnd };
+
+// The first message.
+absl::StatusOr<StreamOpening> ParseStreamOpening(std::string_view text);
+
+// Any later one.
+absl::StatusOr<StreamOp> ParseStreamOp(std::string_view text);
+
+}  // namespace parley::frontend

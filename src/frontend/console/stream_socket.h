@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "frontend/http/web_socket.h"
+
+namespace parley::frontend {
+
+// Carries one sequence of a speech or voice model. docs/console.md has the protocol.
+std::shared_ptr<SocketHandler> NewStreamSocket();
+
+}  // namespace parley::frontend

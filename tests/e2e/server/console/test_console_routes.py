@@ -1,0 +1,136 @@
+"""The console's files and its WebSocket, without a browser."""
+
+import contextlib
+import json
+import random
+import urllib.error
+import urllib.request
+
+import pytest
+from tests.support.docs import run_example
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
+
+from tests.e2e.conftest import ROOT
+from tests.e2e.server.console.driver import VOICE
+from tests.e2e.server.harness import MODEL, PATIENCE
+from tests.e2e.server.language import BRIEF, CHAT, ENDLESS
+
+END, FINALIZE, CANCEL = ({"op": op} for op in ("end", "finalize", "cancel"))
+
+
+@contextlib.contextmanager
+def open_stream(server, *messages):
+    with connect(f"ws://{server.http_address}/parley/stream", proxy=None, max_queue=None) as socket:
+        send(socket, *messages)
+        yield socket
+
+
+def send(socket, *messages):
+    for message in messages:
+        socket.send(json.dumps(message) if isinstance(message, dict) else message)
+
+
+def receive(socket):
+    return json.loads(socket.recv(PATIENCE))
+
+
+def until_closed(socket):
+    """The messages, and the close code."""
+    messages = []
+    try:
+        while True:
+            messages.append(receive(socket))
+    except ConnectionClosed as closed:
+        return messages, closed.rcvd.code
+
+
+def test_every_file_is_served_under_a_policy_and_revalidated(console_server):
+    for file in (ROOT / "web").iterdir():
+        path = "" if file.name == "index.html" else f"console/{file.name}"
+        url = f"http://{console_server.http_address}/{path}"
+        with urllib.request.urlopen(url) as response:
+            assert response.read() == file.read_bytes()
+        headers = response.headers
+        assert (headers["Cache-Control"], headers["X-Content-Type-Options"]) == (
+            "no-cache",
+            "nosniff",
+        )
+        policy = headers["Content-Security-Policy"]
+        assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
+        assert "unsafe" not in policy
+        again = urllib.request.Request(url, headers={"If-None-Match": f"W/{headers['ETag']}"})
+        with pytest.raises(urllib.error.HTTPError, match="304"):
+            urllib.request.urlopen(again)
+
+
+def test_the_example_transcribes_the_sample(console_server, sample):
+    assert run_example("console.md", console_server).split() == sample.text.split()
+
+
+def test_each_message_is_answered_once(console_server, speech):
+    opening = {"parameters": {"phrases": ["the morning train", "[unk]"], "sample_rate": 16000}}
+    audio = speech[:16000].tobytes()
+    with open_stream(console_server, opening, audio, FINALIZE, audio, END) as socket:
+        messages, code = until_closed(socket)
+    assert code == 1000 and [message["answered"] for message in messages] == [True] * 5
+    assert [message["result"]["final"] for message in messages] == [False, False, True, False, True]
+    assert "morning train" in messages[2]["result"]["text"]
+
+
+def test_a_voice_model_streams_its_answer(console_server, speech):
+    opening = {"model": VOICE, "sampling_parameters": BRIEF}
+    with open_stream(console_server, opening, speech[:32000].tobytes(), END) as socket:
+        messages, code = until_closed(socket)
+    done = messages[-1]["result"]
+    assert (code, done["event"], done["output_tokens"]) == (1000, "done", BRIEF["max_tokens"])
+    assert "".join(message.get("text_output", "") for message in messages) == done["text"] != ""
+
+
+def test_cancel_interrupts_an_answer(console_server, speech):
+    opening = {"model": VOICE, "sampling_parameters": ENDLESS}
+    with open_stream(console_server, opening, speech[:32000].tobytes(), FINALIZE) as socket:
+        while "text_output" not in receive(socket):
+            pass
+        send(socket, CANCEL, END)
+        messages, code = until_closed(socket)
+    assert code == 1000 and "interrupted" in [message["result"]["event"] for message in messages]
+
+
+@pytest.mark.parametrize(
+    ("messages", "cause"),
+    [
+        ([b"\0\0"], "audio came first"),
+        (["{"], "not valid JSON"),
+        (["[" * 1000], "nests deeper"),
+        ([" " * (5 << 20)], "longer than"),
+        ([{"model": 7}], 'the number "model"'),
+        ([{"modle": MODEL}], '"modle"'),
+        ([{"model": "../x"}], f'is served; use "{MODEL}"'),
+        ([{"model": CHAT}], "not a speech model"),
+        ([{"parameters": {"sample_rate": [1]}}], "sample_rate"),
+        ([{"sampling_parameters": BRIEF}], "only a voice model"),
+        ([{"model": VOICE, "sampling_parameters": {"n": 2}}], "one answer"),
+        ([{}, CANCEL], "only a voice model"),
+        ([{}, {"op": "dance"}], "finalize"),
+        ([{"parameters": {"encoding": "file"}}, b"junk" * 100, END], "AUDIO"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_input_gets_its_cause_and_a_close(console_server, messages, cause):
+    with open_stream(console_server, *messages) as socket:
+        received, code = until_closed(socket)
+    assert code != 1000 and cause in received[-1]["error"]
+    assert received[-1]["code"] in ("INVALID_ARGUMENT", "NOT_FOUND")
+
+
+def test_a_damaged_opening_is_served_or_refused(console_server):
+    whole = json.dumps({"model": MODEL, "parameters": {"segments": True, "boost": {"train": 2}}})
+    choose = random.Random(3)
+    outcomes = set()
+    for _ in range(100):
+        at = choose.randrange(len(whole))
+        text = whole[:at] + choose.choice('{}[]",:0\\é ') + whole[at + choose.randrange(3) :]
+        with open_stream(console_server, text) as socket:
+            outcomes.add(receive(socket).get("code"))
+    assert outcomes == {None, "INVALID_ARGUMENT", "NOT_FOUND"}

@@ -1,0 +1,32 @@
+// A streamed chat completion, in OpenAI's protocol.
+import { CONNECTION_LOST, request } from "./api.js";
+import { sentence } from "./format.js";
+
+// The data of each server-sent event. The server's have one line each.
+async function* eventsOf(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (;;) {
+    const { done, value } = await reader.read().catch(() => ({ done: true }));
+    if (done) return;
+    const lines = (rest + value).split("\n");
+    rest = lines.pop();
+    for (const line of lines) if (line.startsWith("data:")) yield line.slice(5).trim();
+  }
+}
+
+// Resolves to the reason for the answer's end, and the usage.
+export async function complete(body, signal, onText) {
+  const json = { ...body, stream: true, stream_options: { include_usage: true } };
+  const end = {};
+  for await (const data of eventsOf(await request("v1/chat/completions", { json, signal }))) {
+    if (data === "[DONE]") return end;
+    const { error, choices, usage } = JSON.parse(data);
+    if (error) throw new Error(sentence(error.message));
+    const [choice] = choices;
+    if (choice?.delta?.content) onText(choice.delta.content);
+    end.reason = choice?.finish_reason ?? end.reason;
+    end.usage = usage ?? end.usage;
+  }
+  throw new Error(CONNECTION_LOST);
+}
