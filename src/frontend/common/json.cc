@@ -12,7 +12,7 @@ namespace {
 using serving::Invalid;
 
 // Each key of an object is compared with those before it.
-constexpr size_t kMaxKeyComparisons = size_t{1} << 24;
+constexpr size_t kKeyComparisonsForEachValue = 16;
 
 absl::Status CheckSize(std::string_view text, std::string_view what, size_t max_values) {
   std::vector<size_t> keys;  // of each open object or list
@@ -39,8 +39,8 @@ absl::Status CheckSize(std::string_view text, std::string_view what, size_t max_
   if (values > max_values) {
     return Invalid(what, " has more than ", max_values, " JSON values; send fewer");
   }
-  if (comparisons > kMaxKeyComparisons) {
-    return Invalid(what, " has objects with thousands of keys; send fewer");
+  if (comparisons > kKeyComparisonsForEachValue * max_values) {
+    return Invalid(what, " has objects with too many keys; send fewer");
   }
   return absl::OkStatus();
 }

@@ -101,11 +101,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
     state_ = State::kHead;
     parser_.emplace();
     has_bytes_ = false;
+    input_.shrink_to_fit();
     AllowTime();
   }
 
   void AllowTime() {
     progress_ = 0;
+    expired_ = false;
     deadline_.SetIn(http_->site.limits.timeout);
   }
 
@@ -124,7 +126,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
         state_ == State::kHandling && exchange_->wants_body() && !parser_->done();
     if (!needs_body && state_ != State::kHead && input_.size() >= kReadAheadBytes) return;
     buffer_.resize(needs_body ? kBodyReadBytes : kHeadReadBytes);
-    if (state_ == State::kHead) buffer_.shrink_to_fit();
+    if (state_ != State::kHandling || parser_->done()) buffer_.shrink_to_fit();
     reading_ = true;
     transport_->ReadSome(buffer_, [self = shared_from_this()](size_t size) { self->OnRead(size); });
   }
@@ -180,6 +182,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       Refuse(absl::DeadlineExceededError(
                  "the request came too slowly (--http-timeout-secs); send it without pauses"),
              408);
+    } else {
+      expired_ = true;
     }
   }
 
@@ -243,6 +247,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool ended_input_ = false;
   bool has_bytes_ = false;  // of the next request
   size_t progress_ = 0;     // since the deadline was set
+  bool expired_ = false;    // the deadline passed while the server was not reading
 
   std::optional<RequestParser> parser_;
   std::shared_ptr<OpenExchange> exchange_;  // exactly in kHandling
@@ -289,6 +294,8 @@ void OpenExchange::Want(Sink done, bool whole) {
       connection_->outbox_.Push("HTTP/1.1 100 Continue\r\n\r\n");
       connection_->Flush();
     }
+    connection_->AllowTime();
+  } else if (connection_->expired_ || connection_->progress_ >= ConnectionLimits::kProgressBytes) {
     connection_->AllowTime();
   }
   sink_ = std::move(done);
@@ -385,7 +392,11 @@ void OpenExchange::Upgrade(std::shared_ptr<SocketHandler> handler, std::string_v
     headers_.emplace_back("Sec-WebSocket-Version", "13");
     return Fail(status, 426);
   }
-  if (connection_->reading_) return Fail(absl::InternalError("the upgrade came too late"), 0);
+  if (connection_->reading_) {
+    return Fail(absl::InvalidArgumentError(
+                    "a WebSocket's handshake cannot be pipelined; send it on a new connection"),
+                0);
+  }
   const auto self = shared_from_this();
   OpenWebSocket(*this, request(), subprotocol, std::move(connection_->input_), std::move(handler));
   connection_->Leave();

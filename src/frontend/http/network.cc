@@ -7,6 +7,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <condition_variable>
 #include <deque>
+#include <limits>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -87,7 +88,7 @@ absl::StatusOr<std::unique_ptr<asio::ssl::context>> MakeTls(const TlsOptions& op
 }
 
 // A client that vanishes is noticed within a minute.
-void Tune(Socket& socket) {
+void Tune(Socket& socket, Clock::Duration timeout) {
   const auto set = [&](int level, int name, int value) {
     setsockopt(socket.native_handle(), level, name, &value, sizeof(value));
   };
@@ -96,6 +97,11 @@ void Tune(Socket& socket) {
   set(IPPROTO_TCP, TCP_KEEPIDLE, 30);
   set(IPPROTO_TCP, TCP_KEEPINTVL, 10);
   set(IPPROTO_TCP, TCP_KEEPCNT, 3);
+  // No probes go out while sent bytes are unacknowledged. This also ends a connection whose client
+  // reads nothing, so it must not be shorter than the limit on that.
+  set(IPPROTO_TCP, TCP_USER_TIMEOUT,
+      static_cast<int>(std::clamp<int64_t>(timeout / std::chrono::milliseconds(1), 60'000,
+                                           std::numeric_limits<int>::max())));
 }
 
 class AsioNetwork final : public Network {
@@ -163,7 +169,7 @@ class AsioNetwork final : public Network {
   }
 
   void TakeUp(const std::shared_ptr<Listener>& listener, Socket socket) {
-    Tune(socket);
+    Tune(socket, options_.timeout);
     const std::shared_ptr<SocketTransport> transport(
         new SocketTransport(std::move(socket), options_.timeout),
         [this](SocketTransport* ended) { Remove(ended); });

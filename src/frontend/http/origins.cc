@@ -76,7 +76,9 @@ bool Origins::IsOwnName(std::string_view authority) const {
 absl::StatusOr<Fields> Origins::Check(const HttpRequest& request) const {
   const std::string_view sent = request.Header("origin");
   const std::string host = absl::AsciiStrToLower(request.Header("host"));
-  const bool from_browser = request.Header("user-agent").starts_with("Mozilla/");
+  // PowerShell also calls itself Mozilla, but names no languages.
+  const bool from_browser = request.Header("user-agent").starts_with("Mozilla/") &&
+                            !request.Header("accept-language").empty();
   if (sent.empty()) {
     if (from_browser && !IsOwnName(host)) return Refuse(absl::StrCat("http://", host));
     // An image or a script of another site's page, which names no origin. A link is fine.

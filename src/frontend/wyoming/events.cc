@@ -13,6 +13,9 @@ namespace {
 
 using serving::Invalid;
 
+// Events are parsed on the thread that carries live audio.
+constexpr size_t kMaxValues = 8192;
+
 absl::StatusOr<size_t> ReadCount(const Json& object, std::string_view key, size_t most) {
   const Json* value = Member(object, key);
   if (value == nullptr) return 0;
@@ -67,27 +70,31 @@ Json Artifact(std::string_view name, std::string_view description) {
 
 }  // namespace
 
-absl::StatusOr<std::optional<Event>> TakeEvent(std::string_view& input, size_t max_payload_bytes) {
+absl::StatusOr<std::optional<Event>> TakeEvent(std::string_view& input, size_t max_payload_bytes,
+                                               size_t& needed) {
+  if (input.size() < needed) return std::nullopt;
   const size_t line_end = input.substr(0, kMaxJsonBytes).find('\n');
   if (line_end == std::string_view::npos) {
     if (input.size() < kMaxJsonBytes) return std::nullopt;
     return Invalid("an event's first line has more than ", kMaxJsonBytes, " bytes");
   }
-  PARLEY_ASSIGN_OR_RETURN(const Json head,
-                          ParseJsonObject(input.substr(0, line_end), "an event's first line"));
+  PARLEY_ASSIGN_OR_RETURN(const Json head, ParseJsonObject(input.substr(0, line_end),
+                                                           "an event's first line", kMaxValues));
   Event event{.type = TextOf(head, "type")};
   if (event.type.empty()) return Invalid("an event has no type");
   PARLEY_ASSIGN_OR_RETURN(const size_t data_bytes, ReadCount(head, "data_length", kMaxJsonBytes));
   PARLEY_ASSIGN_OR_RETURN(const size_t payload_bytes,
                           ReadCount(head, "payload_length", max_payload_bytes));
   const std::string_view rest = input.substr(line_end + 1);
-  if (rest.size() < data_bytes + payload_bytes) return std::nullopt;
+  needed = line_end + 1 + data_bytes + payload_bytes;
+  if (input.size() < needed) return std::nullopt;
+  needed = 0;
 
   const Json* first_data = Member(head, "data");
   Json data = first_data != nullptr && first_data->is_object() ? *first_data : Json::object();
   if (data_bytes > 0) {
-    PARLEY_ASSIGN_OR_RETURN(const Json more,
-                            ParseJsonObject(rest.substr(0, data_bytes), "an event's data"));
+    PARLEY_ASSIGN_OR_RETURN(const Json more, ParseJsonObject(rest.substr(0, data_bytes),
+                                                             "an event's data", kMaxValues));
     data.update(more);
   }
   PARLEY_RETURN_IF_ERROR(ReadData(data, event));

@@ -32,8 +32,10 @@ struct Event {
   std::string payload;
 };
 
-// Removes the first event from `input`. Nothing if it has not all come.
-absl::StatusOr<std::optional<Event>> TakeEvent(std::string_view& input, size_t max_payload_bytes);
+// Removes the first event from `input`. Nothing if it has not all come. `needed` starts at 0, and
+// remembers the size of an unfinished event, so that its first line is not parsed over and over.
+absl::StatusOr<std::optional<Event>> TakeEvent(std::string_view& input, size_t max_payload_bytes,
+                                               size_t& needed);
 
 struct ModelInfo {
   std::string name;

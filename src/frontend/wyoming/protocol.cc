@@ -64,7 +64,7 @@ class Connection final : public Caller {
     bool needs_more = false;
     std::string_view unread = input_;
     while (!gone() && !awaits_transcript_ && !backlogged()) {
-      auto event = wyoming::TakeEvent(unread, site().limits.max_message_bytes);
+      auto event = wyoming::TakeEvent(unread, site().limits.max_message_bytes, needed_);
       needs_more = event.ok() && !event->has_value();
       if (needs_more) break;
       deadline_.SetIn(site().limits.idle);
@@ -88,6 +88,7 @@ class Connection final : public Caller {
   absl::Status Handle(Event& event) {
     if (event.type == "audio-chunk") return Hear(event);
     if (event.type == "audio-stop") return Conclude();
+    if (event.type == "audio-start" && sequence_) Discard();
     if (event.type == "describe") Send(Describe());
     if (event.type == "ping") Send(wyoming::PongEvent(event.text));
     if (event.type == "transcribe") order_ = std::move(event);
@@ -155,6 +156,13 @@ class Connection final : public Caller {
     return absl::OkStatus();
   }
 
+  // A second START drops what the stream holds, which an END alone would transcribe.
+  void Discard() {
+    sequence_->Next({}, Cut::kEnd);
+    Submit(sequence_->model(), sequence_->Next({}, Cut::kEnd), [](const serving::Response&) {});
+    sequence_.reset();
+  }
+
   void Send(std::string event) {
     outbox_.Push(std::move(event));
     Flush();
@@ -201,6 +209,7 @@ class Connection final : public Caller {
 
   std::array<char, kReadBytes> buffer_;
   std::string input_;
+  size_t needed_ = 0;
   bool reading_ = false;
   Outbox outbox_;
 

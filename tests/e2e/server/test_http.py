@@ -29,6 +29,7 @@ from tests.support.certificates import NAME
 LIVE = "/v2/health/live"
 INDEX = "/v2/repository/index"
 FRIEND = "https://app.example"
+BROWSER = {"User_Agent": "Mozilla/5.0", "Accept_Language": "en"}
 HANDSHAKE = (
     b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: keep-alive, Upgrade\r\nUpgrade: WebSocket\r\n"
     b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
@@ -175,6 +176,15 @@ def test_a_fast_sender_is_held_back_and_loses_nothing(strict, speech, sample):
     assert len(replies) == len(messages) and json.loads(replies[-1])["text"] == sample.text
 
 
+def test_an_upload_that_stalls_is_ended(impatient):
+    head = (
+        "POST /v1/audio/transcriptions HTTP/1.1\r\nContent-Length: 9000000\r\n"
+        "Content-Type: multipart/form-data; boundary=b\r\n\r\n"
+        '--b\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
+    )
+    assert exchange(impatient.http_address, head.encode() + bytes(10**6))[:12] == b"HTTP/1.1 408"
+
+
 def test_slow_and_idle_clients_are_ended(impatient):
     late = [b"GET /v2 HT", post("Content-Length: 2", body=b"{")]
     connections = [dial(impatient.http_address) for _ in range(3)]
@@ -206,16 +216,17 @@ def test_a_client_that_never_reads_is_cut_off(impatient, protocol):
     [
         ({}, True),
         ({"Host": "speech.internal"}, True),
-        ({"Host": "localhost:1", "Origin": "http://localhost:1", "User_Agent": "Mozilla/5"}, True),
+        ({"Host": "localhost:1", "Origin": "http://localhost:1", **BROWSER}, True),
         ({"Host": "[::1]", "Origin": "http://[::1]"}, True),
-        ({"Host": "app.example", "User_Agent": "Mozilla/5"}, True),
+        ({"Host": "app.example", **BROWSER}, True),
+        ({"Host": "speech.internal", "User_Agent": "Mozilla/5.0 PowerShell/7.5.0"}, True),
         ({"Origin": FRIEND}, True),
         ({"Origin": f"{FRIEND}.other.example"}, False),
         ({"Origin": "http://app.example"}, False),
         ({"Origin": "null"}, False),
         ({"Origin": "http://127.0.0.1:1"}, False),
         ({"Host": "rebound.example", "Origin": "http://rebound.example"}, False),
-        ({"Host": "rebound.example", "User_Agent": "Mozilla/5"}, False),
+        ({"Host": "rebound.example", **BROWSER}, False),
         ({"Sec_Fetch_Site": "cross-site", "Sec_Fetch_Mode": "no-cors"}, False),
         ({"Sec_Fetch_Site": "cross-site", "Sec_Fetch_Mode": "navigate"}, True),
     ],

@@ -52,6 +52,13 @@ def test_one_connection_takes_many_recordings_in_any_format(server, speech, samp
     assert texts == [sample.text, "", sample.text]
 
 
+def test_a_new_recording_drops_an_unfinished_one(server, speech, sample):
+    unfinished = spoken(resampled(speech, 8000).tobytes(), 8000)[:-1]
+    (reply,) = talk(server, [*unfinished, *spoken(speech.tobytes())])
+    assert Transcript.from_event(reply).text == sample.text
+    wait_until(lambda: open_sequences(server) == 0)
+
+
 def test_whisper_tells_its_languages(serve, whisper_dir, speech, sample):
     flags = ["--model", f"whisper={whisper_dir}", "--default-speech-model", "whisper"]
     with serve(*flags, "--wyoming-port", 0, "--wyoming-language", "en-GB") as server:

@@ -137,6 +137,11 @@ absl::Status ReadSampler(const Field& body, Json& sampling) {
   for (const char* key : {"seed", "logit_bias", "stop", "stop_token_ids", "ignore_eos"}) {
     PARLEY_RETURN_IF_ERROR(PassOn(body[key], key, sampling));
   }
+  // Clients send what their user has left blank.
+  if (const auto stop = sampling.find("stop"); stop != sampling.end()) {
+    if (stop->is_string()) *stop = Json::array({*stop});
+    if (stop->is_array()) std::erase(stop->get_ref<Json::array_t&>(), "");
+  }
   return absl::OkStatus();
 }
 

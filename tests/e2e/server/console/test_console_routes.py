@@ -7,7 +7,6 @@ import urllib.error
 import urllib.request
 
 import pytest
-from tests.support.docs import run_example
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
@@ -15,6 +14,7 @@ from tests.e2e.conftest import ROOT
 from tests.e2e.server.console.driver import VOICE
 from tests.e2e.server.harness import MODEL, PATIENCE
 from tests.e2e.server.language import BRIEF, CHAT, ENDLESS
+from tests.support.docs import run_example
 
 END, FINALIZE, CANCEL = ({"op": op} for op in ("end", "finalize", "cancel"))
 

@@ -80,7 +80,7 @@ def test_any_role_may_come_last_and_a_developer_is_the_system(client):
 
 def test_a_stream_adds_up_to_the_whole_answer(client):
     options = {"n": 3, "temperature": 1.5, "seed": 5, "logprobs": True, "top_logprobs": 2}
-    whole = ask(client, "Name a fish.", stop=["."], **options)
+    whole = ask(client, "Name a fish.", stop=["", "."], **options)
     assert len({choice.message.content for choice in whole.choices}) > 1
     with client.chat.completions.stream(
         model=CHAT,

@@ -54,7 +54,6 @@ CHAT_CASES = [
     ({"top_logprobs": 2}, "top_logprobs", "needs logprobs"),
     ({"seed": "a"}, "seed", "whole number"),
     ({"stop": [1]}, "stop", "a string"),
-    ({"stop": [""]}, "stop", "length"),
     ({"stop": "a" * 2**20}, "stop", "shorten"),
     ({"logit_bias": {"999999": 1}}, "logit_bias", "999999"),
     ({"logit_bias": {"1": 101}}, "logit_bias", "-100 to 100"),
