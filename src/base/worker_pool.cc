@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/container.h"
 
 namespace parley {
 namespace {
@@ -16,9 +17,13 @@ namespace {
 thread_local bool on_worker = false;
 
 int UsableCpus() {
-  cpu_set_t cpus;
-  if (sched_getaffinity(0, sizeof(cpus), &cpus) == 0) return std::max(1, CPU_COUNT(&cpus));
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  cpu_set_t set;
+  const int cpus = sched_getaffinity(0, sizeof(set), &set) == 0
+                       ? CPU_COUNT(&set)
+                       : static_cast<int>(std::thread::hardware_concurrency());
+  // Rounded down: more workers than the quota would all be stopped for a part of each period.
+  const double quota = ReadContainerLimits().cpus.value_or(cpus);
+  return std::max(1, static_cast<int>(std::min<double>(cpus, quota)));
 }
 
 // The first caller fixes the size.
@@ -46,7 +51,10 @@ absl::Status SetWorkerThreads(int count) {
   return absl::OkStatus();
 }
 
-WorkerPool& WorkerPool::Shared() { return SharedPool(UsableCpus()); }
+WorkerPool& WorkerPool::Shared() {
+  static WorkerPool& pool = SharedPool(UsableCpus());
+  return pool;
+}
 
 bool WorkerPool::OnWorker() { return on_worker; }
 

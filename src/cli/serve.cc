@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "cli/commands.h"
 #include "cli/serve_flags.h"
@@ -93,6 +94,9 @@ absl::Status Serve(const ServeFlags& flags, const std::vector<serving::Backend>&
   auto trace_options = serving::TraceOptions::Parse(flags.trace_config);
   if (!trace_options.ok()) return WrongUse(trace_options.status().message());
   PARLEY_RETURN_IF_ERROR(flags.engine.ApplyThreads());
+  MemoryBudget::Shared().SetLimit(flags.max_memory_mb
+                                      ? static_cast<size_t>(*flags.max_memory_mb) << 20
+                                      : MemoryBudget::UsualLimit());
   PARLEY_ASSIGN_OR_RETURN(serving::ControlOptions control_options,
                           ControlOptionsOf(flags, more_backends));
 

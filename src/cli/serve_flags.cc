@@ -76,6 +76,10 @@ std::vector<Flag> LimitFlags(ServeFlags& flags) {
                  "The share of the workers' time that live streams may take before new ones are "
                  "refused; 0 is no limit (default: 0.85)",
                  &flags.max_load, 0, 100),
+      NumberFlag("--max-memory-mb",
+                 "The MiB of memory at which new work is refused (default: 90% of the container's "
+                 "or the machine's)",
+                 &flags.max_memory_mb, 1),
       NumberFlag("--max-calls", "The most gRPC calls open at once", &flags.grpc.max_calls, 1),
       NumberFlag("--max-request-bytes", "The largest request, and the largest encoded file",
                  &flags.grpc.max_request_bytes, 1024),

@@ -47,6 +47,7 @@ struct ServeFlags {
 
   int max_streams = serving::SequenceLimits().max_sequences;
   std::optional<double> max_load;
+  std::optional<int> max_memory_mb;
   int max_queued_requests = static_cast<int>(serving::SequenceLimits().max_queued_requests);
   int max_queued_bytes = static_cast<int>(serving::SequenceLimits().max_queued_bytes);
   int max_model_queue = static_cast<int>(serving::QueueLimits().max_requests);

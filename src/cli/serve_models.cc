@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
 #include "cli/fetch.h"
@@ -95,6 +96,13 @@ std::shared_ptr<serving::Headroom> MakeHeadroom(const ServeFlags& flags) {
   return std::make_shared<serving::Headroom>(std::move(options), Clock::System());
 }
 
+// These are only defaults. The caches may need this much once they have been told not to grow.
+void FitCachesToBudget(RecognizerOptions& speech, EngineOptions& language) {
+  const size_t budget = MemoryBudget::Shared().limit();
+  speech.graph_cache_bytes = std::min(speech.graph_cache_bytes, budget / 16);
+  language.cache_bytes = std::min(language.cache_bytes, budget / 4);
+}
+
 absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>& backends) {
   serving::BatchedModelOptions batched{
       .limits = {.max_requests = static_cast<size_t>(flags.max_model_queue),
@@ -111,6 +119,7 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
   serving::LlmBackendOptions llm{
       .model = {.max_unsent_bytes = kUnsentQueues * static_cast<size_t>(flags.max_queued_bytes)}};
   PARLEY_ASSIGN_OR_RETURN(llm.settings, flags.language.Settings(flags.engine.precision()));
+  FitCachesToBudget(speech.recognizer, llm.model.engine);
   if (!flags.allow_uploads) llm.fetch = FetchModel;
   if (flags.idle_timeout_secs) {
     llm.model.idle_limit = batched.idle_limit = speech.idle_limit =

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
+#include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "serving/classification.h"
 #include "serving/meter.h"
@@ -116,6 +117,7 @@ void Dispatcher::Submit(ModelHandle model, Request request, Reply reply) const {
     return;
   }
   absl::Status refusal = request.defect.ok() ? Validate(spec, request) : request.defect;
+  if (refusal.ok()) refusal = MemoryBudget::Shared().Admit();
   if (sequences_.draining()) refusal = absl::UnavailableError("the server is shutting down");
   if (refusal.ok()) {
     model->NewSequence()->Run(std::move(request), std::move(exchange));

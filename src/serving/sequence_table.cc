@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "serving/errors.h"
 #include "serving/quote.h"
@@ -15,6 +16,9 @@
 
 namespace parley::serving {
 namespace {
+
+// For each open sequence, since a burst of them takes its memory only after it has been admitted.
+constexpr size_t kRoomToGrow = 512 << 10;
 
 constexpr const char* kLostFate = "ended when the call that carried it was cancelled or cut off";
 constexpr const char* kRefusedFate = "is not open, because its first request was refused";
@@ -177,6 +181,9 @@ absl::Status SequenceTable::Admit(Entry& entry, Request& request, Dropped& dropp
 
   PARLEY_RETURN_IF_ERROR(FindSource(entry, request));
   Model& model = *entry.current.model;
+  if (entry.sequence == nullptr) {
+    PARLEY_RETURN_IF_ERROR(MemoryBudget::Shared().Admit(kRoomToGrow * (open_ + 1)));
+  }
   Free(entry, "", dropped);
   PARLEY_RETURN_IF_ERROR(MakeRoom(model.spec(), dropped));
   entry.sequence = model.NewSequence();

@@ -1,5 +1,7 @@
 #include "serving/upload.h"
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -7,15 +9,35 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
+#include "base/memory_budget.h"
+#include "base/status_macros.h"
 
 namespace parley::serving {
+namespace {
+
+absl::Status CannotKeep() {
+  const std::string cause = std::generic_category().message(errno);
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the server cannot keep the upload in a temporary file: ", cause,
+                   "; send a smaller file, or give the server a TMPDIR with more room"));
+}
+
+}  // namespace
 
 Upload::~Upload() {
   if (fd_ >= 0) close(fd_);
   *total_ -= size_;
+  if (in_memory_) MemoryBudget::Shared().AddOutside(-static_cast<int64_t>(size_));
 }
 
 absl::Status Upload::Append(std::string_view bytes) {
+  if (fd_ < 0) {
+    fd_ = OpenNamelessFile();
+    if (fd_ < 0) return CannotKeep();
+    struct statfs system{};
+    in_memory_ = fstatfs(fd_, &system) == 0 && system.f_type == TMPFS_MAGIC;
+  }
+  if (in_memory_) PARLEY_RETURN_IF_ERROR(MemoryBudget::Shared().Admit(bytes.size()));
   for (uint64_t total = *total_;;) {
     if (total + bytes.size() > max_total_) {
       return absl::UnavailableError(
@@ -25,12 +47,8 @@ absl::Status Upload::Append(std::string_view bytes) {
     if (total_->compare_exchange_weak(total, total + bytes.size())) break;
   }
   size_ += bytes.size();
-  if (fd_ < 0) fd_ = OpenNamelessFile();
-  if (fd_ >= 0 && WriteAll(fd_, bytes)) return absl::OkStatus();
-  const std::string cause = std::generic_category().message(errno);
-  return absl::ResourceExhaustedError(
-      absl::StrCat("the server cannot keep the upload in a temporary file: ", cause,
-                   "; send a smaller file, or give the server a TMPDIR with more room"));
+  if (in_memory_) MemoryBudget::Shared().AddOutside(std::ssize(bytes));
+  return WriteAll(fd_, bytes) ? absl::OkStatus() : CannotKeep();
 }
 
 int Upload::Rewind() const {

@@ -23,7 +23,8 @@ class Upload {
   Upload& operator=(const Upload&) = delete;
   ~Upload();
 
-  // UNAVAILABLE past `max_total`, and RESOURCE_EXHAUSTED if the disk does not take the bytes.
+  // UNAVAILABLE past `max_total` or the memory budget, and RESOURCE_EXHAUSTED if the disk does not
+  // take the bytes.
   absl::Status Append(std::string_view bytes);
   uint64_t size() const { return size_; }
 
@@ -39,6 +40,7 @@ class Upload {
   const std::shared_ptr<UploadedBytes> total_;
   const uint64_t max_total_;
   int fd_ = -1;
+  bool in_memory_ = false;  // TMPDIR is a tmpfs
   uint64_t size_ = 0;
   double seconds_ = 0;
 };

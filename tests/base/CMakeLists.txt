@@ -1,1 +1,4 @@
-parley_test(base SOURCES derived_file_test.cc files_test.cc worker_pool_test.cc LINK parley_base)
+parley_test(base
+  SOURCES container_test.cc derived_file_test.cc files_test.cc memory_budget_test.cc
+          worker_pool_test.cc
+  LINK parley_base)

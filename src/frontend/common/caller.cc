@@ -1,6 +1,7 @@
 #include "frontend/common/caller.h"
 
 #include "absl/strings/str_cat.h"
+#include "base/memory_budget.h"
 
 namespace parley::frontend {
 
@@ -42,7 +43,8 @@ void Caller::Post(Transport::Task task) {
 bool Caller::backlogged() const {
   const serving::SequenceLimits& limits = service().sequences.limits();
   return unanswered_ >= limits.max_queued_requests ||
-         unanswered_bytes_ + carrier_->unsent_bytes() >= limits.max_queued_bytes;
+         unanswered_bytes_ + carrier_->unsent_bytes() >=
+             MemoryBudget::Shared().QueueBytes(limits.max_queued_bytes);
 }
 
 absl::Status IdleError(const ConnectionLimits& limits) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/memory_budget.h"
 #include "frontend/grpc/calls.h"
 #include "frontend/grpc/responses.h"
 #include "serving/errors.h"
@@ -175,7 +176,7 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
   bool HasRoom() const {
     const serving::SequenceLimits& limits = host_.sequences().limits();
     return unanswered_ + early_.size() + unsent_.size() < limits.max_queued_requests &&
-           held_bytes_ < limits.max_queued_bytes;
+           held_bytes_ < MemoryBudget::Shared().QueueBytes(limits.max_queued_bytes);
   }
 
   CallHost& host_;

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
+#include "base/memory_budget.h"
 #include "frontend/common/deadline.h"
 #include "frontend/common/outbox.h"
 #include "frontend/common/requests.h"
@@ -304,7 +305,11 @@ void OpenExchange::Want(Sink done, bool whole) {
 
 bool OpenExchange::RefuseIfTooLarge(uint64_t bytes) {
   const uint64_t most = whole_ ? site().limits.max_body_bytes : site().limits.max_upload_bytes;
-  if (bytes <= most) return false;
+  if (bytes <= most) {
+    const absl::Status room = MemoryBudget::Shared().AdmitMessage(whole_ ? bytes : 0);
+    if (!room.ok()) Fail(room, 0);
+    return !room.ok();
+  }
   Fail(absl::InvalidArgumentError(
            absl::StrCat("the request's body has more than ", most, " bytes (",
                         whole_ ? "--http-max-input-size" : "--max-upload-mb", "); send less")),

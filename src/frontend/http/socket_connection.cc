@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/memory_budget.h"
 #include "base/utf8.h"
 #include "frontend/common/deadline.h"
 #include "serving/errors.h"
@@ -196,6 +197,8 @@ class Connection final : public WebSocket {
       CloseWith(websocket::too_big,
                 absl::StrCat("a message has more than ", site().limits.max_message_bytes,
                              " bytes (--max-message-bytes); send smaller ones"));
+    } else if (const auto room = MemoryBudget::Shared().AdmitMessage(filled); !room.ok()) {
+      Close(room);
     } else {
       has_message_ = stream_.is_message_done();
       Advance();

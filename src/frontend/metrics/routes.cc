@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/memory_budget.h"
 #include "base/utf8.h"
 #include "frontend/metrics/exposition.h"
 #include "frontend/metrics/machine.h"
@@ -111,6 +112,9 @@ absl::StatusOr<std::string> Scrape(const serving::Service& service) {
                service.sequences.open_sequences());
   out.AddGauge("parley_max_sequences", "Limit on open sequences",
                service.sequences.limits().max_sequences);
+  MemoryBudget& memory = MemoryBudget::Shared();
+  out.AddGauge("parley_memory_used_bytes", "Memory that counts against the budget", memory.used());
+  out.AddGauge("parley_memory_budget_bytes", "Memory at which new work is refused", memory.limit());
   AddMachineMetrics(out);
   for (const serving::ModelHandle& model : service.models.All()) AddModel(*model, out);
   return out.Text();

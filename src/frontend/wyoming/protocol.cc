@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "frontend/common/caller.h"
 #include "frontend/common/deadline.h"
@@ -73,6 +74,7 @@ class Connection final : public Caller {
       }
     }
     input_.erase(0, input_.size() - unread.size());
+    if (const auto room = MemoryBudget::Shared().AdmitMessage(needed_); !room.ok()) Fail(room);
     if (stopping_ && unanswered() == 0) Fail(absl::UnavailableError("the server is shutting down"));
     // It reads a little ahead, to notice if the client goes.
     if (gone() || reading_ || (!needs_more && input_.size() >= kReadBytes)) return;

@@ -1,6 +1,9 @@
 #include "llm/media/media_cache.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "base/memory_budget.h"
 
 namespace parley::llm {
 
@@ -16,8 +19,9 @@ void MediaCache::Add(const std::string& digest, std::shared_ptr<const EncodedMed
   size_t bytes = 0;
   for (const auto& piece : encoded->pieces) bytes += piece->values.size() * sizeof(float);
   const std::scoped_lock lock(mutex_);
-  if (bytes > max_bytes_ || by_digest_.contains(digest)) return;
-  for (bytes_ += bytes; bytes_ > max_bytes_; by_age_.pop_front()) {
+  const size_t most = bytes_ + std::min(max_bytes_ - bytes_, MemoryBudget::Shared().CacheRoom());
+  if (bytes > most || by_digest_.contains(digest)) return;
+  for (bytes_ += bytes; bytes_ > most; by_age_.pop_front()) {
     bytes_ -= by_age_.front().bytes;
     by_digest_.erase(by_age_.front().digest);
   }

@@ -94,7 +94,7 @@ void PageCache::Extend(const std::string& owner, Tokens tokens, int firm, Match&
 
 PageCache::Page* PageCache::Allocate(const std::string& owner, Page* parent) {
   int index = static_cast<int>(by_age_.size());
-  if (index == capacity_) {
+  if (index == usable_) {
     const Page& oldest = by_age_.front();
     if (oldest.round == round_) return nullptr;
     index = oldest.index;

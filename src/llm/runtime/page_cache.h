@@ -40,13 +40,21 @@ class PageCache {
     int tokens = 0;
   };
 
-  explicit PageCache(int pages) : capacity_(pages) {}
+  explicit PageCache(int pages) : capacity_(pages), usable_(pages) {}
 
   int capacity() const { return capacity_; }
+  // The pages that this round may claim.
+  int usable() const { return usable_; }
   int cached_tokens() const { return cached_tokens_; }
 
-  // Frees all claims. What the last round added now counts as computed.
-  void NextRound() { ++round_; }
+  // Frees all claims. What the last round added now counts as computed. A page takes memory from
+  // its first use on, and this round may begin to use only `growth` more.
+  void NextRound(size_t growth = SIZE_MAX) {
+    ++round_;
+    usable_ = static_cast<int>(by_age_.size() + std::min(growth, capacity_ - by_age_.size()));
+  }
+  // Lets this round claim that many, if the capacity does.
+  void Require(int pages) { usable_ = std::clamp(pages, usable_, capacity_); }
 
   Match Find(const std::string& owner, Tokens tokens);
   // The most pages that claiming the match and extending it to `length` adds to this round's
@@ -93,6 +101,7 @@ class PageCache {
   void Rewrite(Page& page, Tokens tokens);
 
   const int capacity_;
+  int usable_;
   Roots roots_;
   std::list<Page> by_age_;  // oldest first, and each page before the one that it follows
   uint64_t round_ = 0;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "llm/runtime/forward_pass.h"
 #include "llm/runtime/slice_planner.h"
@@ -133,7 +134,8 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
     team_.Recruit();
     if (!slice_) {
       began_ = SteadyClock::now();
-      slice_ = PlanSlice(jobs_, *cache_);
+      const size_t page_bytes = info().cache_bytes_per_token * kPageTokens;
+      slice_ = PlanSlice(jobs_, *cache_, MemoryBudget::Shared().CacheRoom() / page_bytes);
       computed_ = slice_->batch.tokens.empty();
       if (!computed_) pass_.Begin(slice_->batch);
     }

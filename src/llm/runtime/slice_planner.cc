@@ -24,12 +24,13 @@ std::vector<Candidate> Admit(std::list<WaitingJob>& jobs, PageCache& cache) {
   std::ranges::stable_sort(admitted, {}, [](const Candidate& c) {
     return std::pair(c.job->job.ticket, c.job->job.rank);
   });
-  int free = cache.capacity();
+  int claimed = 0;
   for (auto candidate = admitted.begin(); candidate != admitted.end(); ++candidate) {
     const WaitingJob& waiting = *candidate->job;
     const PageCache::Match match = cache.Find(waiting.job.owner, waiting.keys);
-    free -= cache.PagesToClaim(match, waiting.length());
-    if (free < 0) return {admitted.begin(), candidate};
+    claimed += cache.PagesToClaim(match, waiting.length());
+    if (candidate == admitted.begin()) cache.Require(claimed);
+    if (claimed > cache.usable()) return {admitted.begin(), candidate};
     cache.Claim(match, FirmTokens(waiting));
     candidate->rows = waiting.length() - std::min(match.tokens, waiting.next_output());
   }
@@ -91,8 +92,8 @@ std::vector<PageCache::Key> CacheKeys(const Job& job) {
   return keys;
 }
 
-Slice PlanSlice(std::list<WaitingJob>& jobs, PageCache& cache) {
-  cache.NextRound();
+Slice PlanSlice(std::list<WaitingJob>& jobs, PageCache& cache, size_t growth) {
+  cache.NextRound(growth);
   std::vector<Candidate> admitted = Admit(jobs, cache);
   const auto oldest = std::ranges::min(admitted, {}, &Candidate::arrival);
   std::ranges::sort(admitted, {}, [](const Candidate& c) { return std::pair(c.rows, c.arrival); });

@@ -38,7 +38,8 @@ struct Slice {
 
 // Admits jobs by ticket and rank for as long as the cache can hold them whole, so that they cannot
 // evict each other. Those with the fewest rows left go first, but the oldest always gets a part of
-// the batch. `jobs` are in order of arrival, and at least one makes progress.
-Slice PlanSlice(std::list<WaitingJob>& jobs, PageCache& cache);
+// the batch. `jobs` are in order of arrival, and at least one makes progress. Only for that
+// one does the cache grow by more than `growth` pages.
+Slice PlanSlice(std::list<WaitingJob>& jobs, PageCache& cache, size_t growth = SIZE_MAX);
 
 }  // namespace parley::llm

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/log.h"
+#include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
 #include "model_config.pb.h"
@@ -102,6 +103,16 @@ absl::StatusOr<ModelHandle> LoadCatching(const Backend::Load& load, Findings& fi
   return absl::InternalError(error.what());
 }
 
+absl::Status CheckMemory() {
+  MemoryBudget& budget = MemoryBudget::Shared();
+  if (budget.Admit().ok()) return absl::OkStatus();
+  budget.Refresh();
+  if (budget.Admit().ok()) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("with it, the server takes ", budget.used() >> 20, " of ", budget.limit() >> 20,
+                   " MiB (--max-memory-mb); allow more memory, or serve fewer or smaller models"));
+}
+
 }  // namespace
 
 absl::StatusOr<ModelPlan> PlanModel(const StoredModel& stored,
@@ -142,6 +153,7 @@ absl::StatusOr<std::vector<ModelHandle>> ModelPlan::Load() const {
     const Stopwatch loading;
     absl::StatusOr<ModelHandle> model = LoadCatching(load, findings);
     PARLEY_RETURN_IF_ERROR(Report(*this, findings, models.empty()));
+    if (const absl::Status fits = CheckMemory(); model.ok() && !fits.ok()) model = fits;
     if (!model.ok()) {
       return absl::Status(model.status().code(),
                           absl::StrCat("model ", name, ": ", model.status().message()));

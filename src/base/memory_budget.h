@@ -1,0 +1,72 @@
+// One limit for all that a process keeps in memory.
+//
+// It measures the process, and does not add up what its parts believe they hold. Caches give way
+// first: they stop growing at three quarters of the limit. At the limit, new work is refused, and
+// work that has been admitted goes on.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+
+#include "absl/status/status.h"
+#include "base/clock.h"
+
+namespace parley {
+
+// Thread-safe, and cheap enough to ask for each message.
+class MemoryBudget {
+ public:
+  static constexpr size_t kNoLimit = std::numeric_limits<size_t>::max();
+
+  struct Process {
+    std::function<size_t()> resident_bytes;
+    // Gives the allocator's free memory back to the system.
+    std::function<void()> trim;
+  };
+
+  // This process's budget, which has no limit until one is set. It is never destroyed.
+  static MemoryBudget& Shared();
+
+  // Nine tenths of what the container or the machine has.
+  static size_t UsualLimit();
+
+  MemoryBudget(Process process, Clock& clock) : process_(std::move(process)), clock_(clock) {}
+
+  void SetLimit(size_t bytes) { limit_ = bytes; }
+  size_t limit() const { return limit_; }
+  size_t used();
+
+  // For memory that counts against the process without being its own, as files in a tmpfs do.
+  void AddOutside(int64_t bytes) { outside_ += bytes; }
+
+  // How much the caches may still grow.
+  size_t CacheRoom();
+
+  // UNAVAILABLE unless new work, which may take that much, has room.
+  absl::Status Admit(size_t bytes = 0);
+  // The same for a message that is arriving. Small ones pass, since live streams send those.
+  absl::Status AdmitMessage(size_t bytes);
+  // How much of a client's input may wait, if `usual` is the limit while memory lasts.
+  size_t QueueBytes(size_t usual);
+
+  // Trims and measures at once, which can take milliseconds.
+  void Refresh();
+
+ private:
+  size_t cache_limit() const { return limit_ / 4 * 3; }
+  // True for one caller in each period.
+  bool IsDue(std::atomic<Clock::Time>& next, Clock::Duration period);
+
+  const Process process_;
+  Clock& clock_;
+  std::atomic<size_t> limit_ = kNoLimit;
+  std::atomic<size_t> resident_ = 0;
+  std::atomic<int64_t> outside_ = 0;
+  std::atomic<Clock::Time> next_measurement_;
+  std::atomic<Clock::Time> next_trim_;
+};
+
+}  // namespace parley
