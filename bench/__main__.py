@@ -6,6 +6,7 @@ import sys
 from bench import protocol, speech
 from bench.llm import command as llm
 from bench.process import BenchError
+from bench.soak import command as soak
 from bench.sockets import command as sockets
 from bench.voice import command as voice
 from bench.whisper import command as whisper
@@ -25,6 +26,7 @@ def main() -> int:
         benchmarks.add_parser("protocol", help="the cost of a request, beside a real Triton")
     )
     sockets.add_arguments(benchmarks.add_parser("sockets", help="WebSockets, beside gRPC"))
+    soak.add_arguments(benchmarks.add_parser("soak", help="a long mixed load, and what it leaves"))
     arguments = parser.parse_args()
     try:
         return 0 if arguments.run(arguments) else 1

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,7 @@ class Server:
     proc: Path
     address: str
     start_seconds: float  # On the wall clock, until it said that it was ready.
-    vosk_address: str = ""
+    addresses: Mapping[str, str] = field(default_factory=dict)  # by protocol
 
     def cpu_seconds(self) -> float:
         return cpu_seconds(self.proc)
@@ -136,7 +136,7 @@ def start_parley(
                 if not client.is_server_ready(client_timeout=_PATIENCE_SECONDS):
                     raise BenchError("parley serve listens, but is not ready")
             elapsed = time.monotonic() - began
-            yield Server(program, Path(f"/proc/{process.pid}"), address, elapsed, addresses["Vosk"])
+            yield Server(program, Path(f"/proc/{process.pid}"), address, elapsed, addresses)
         finally:
             limit.cancel()
             process.kill()

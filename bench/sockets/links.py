@@ -80,7 +80,7 @@ class GrpcLink:
 
 @asynccontextmanager
 async def vosk_link(server: Server, _: int) -> AsyncIterator[Link]:
-    url = f"ws://{server.vosk_address}"
+    url = f"ws://{server.addresses['Vosk']}"
     async with websockets.connect(url, ping_interval=None, proxy=None, close_timeout=1) as socket:
         await socket.send(json.dumps({"config": {"sample_rate": RATE}}))
         yield VoskLink(socket)

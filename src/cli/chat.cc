@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/files.h"
 #include "base/status_macros.h"
@@ -81,8 +82,8 @@ Command ChatCommand() {
       {"PROMPT", "Print one answer to this, and end; - is all of standard input",
        &settings->prompt},
       {"--model",
-       std::string("A folder or a hub name (default: ") + kDefaultLanguageModel +
-           "); with --server, a model's name there",
+       absl::StrCat("A folder or a hub name (default: ", kDefaultLanguageModel,
+                    "); with --server, a model's name there"),
        &conversation.model, "SOURCE"},
       {"--system", "The system prompt", &conversation.system, "TEXT"},
       {"--image", "A picture for the first message, at <image> or first. May be repeated",

@@ -4,6 +4,7 @@
 #include <list>
 #include <optional>
 
+#include "base/memory_budget.h"
 #include "base/worker_pool.h"
 #include "llm/runtime/runtime.h"
 #include "support/manual_executor.h"
@@ -116,6 +117,20 @@ TEST(Scheduling, JobsThatArriveTogetherShareTheirPrefix) {
   EXPECT_EQ(rows, 250 + 8 * 5);
   const std::vector<float> last = rig.outcomes.back().logits;
   EXPECT_EQ(last, rig.FromScratch(prefix + Tokens(5, 7), 1));
+}
+
+TEST(Scheduling, WithNoMemoryToSpareTheCacheGrowsOnlyForOneJob) {
+  Rig rig;
+  MemoryBudget::Shared().SetLimit(1);
+  for (int i = 0; i < 4; ++i) rig.Submit({.tokens = RandomTokens(rig.random, 90), .outputs = 1});
+  const Tokens last = RandomTokens(rig.random, 100);
+  const Outcome& outcome = rig.Submit({.tokens = last, .outputs = 1});
+  rig.executor.RunAll();
+  MemoryBudget::Shared().SetLimit(MemoryBudget::kNoLimit);
+  for (const SliceReport& slice : rig.slices) EXPECT_LE(slice.cached_tokens, 8 * kPage);
+  for (const Outcome& each : rig.outcomes) EXPECT_TRUE(each.report && each.report->ok());
+  EXPECT_EQ(outcome.logits, rig.FromScratch(last, 1));
+  EXPECT_GE(rig.slices.back().cached_tokens, 200);
 }
 
 TEST(Scheduling, WrongGuessesLeaveNoPages) {

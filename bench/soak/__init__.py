@@ -1,0 +1,1 @@
+"""A long run of mixed work, with clients that misbehave."""
