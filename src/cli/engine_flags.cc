@@ -9,7 +9,7 @@ namespace parley::cli {
 
 void EngineFlags::AddCommonTo(std::vector<Flag>& flags) {
   flags.push_back({.name = "--threads",
-                   .help = "Worker threads (default: one for each CPU)",
+                   .help = "Worker threads (default: one for each CPU, within a container's quota)",
                    .value = &threads_,
                    .value_name = "N",
                    .range = {{1, kMaxWorkerThreads}}});
