@@ -19,7 +19,7 @@ def anchors(page):
 
 
 def flags_in(text):
-    return set(re.findall(r"(?<![\w-])--[a-z][a-z0-9-]*", text))
+    return set(re.findall(r"(?<![\w-])--[a-z][a-z0-9-]*[a-z0-9](?![\w-])", text))
 
 
 def test_links_lead_somewhere():

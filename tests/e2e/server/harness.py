@@ -30,13 +30,13 @@ class Server:
         self._ended = False
         threading.Thread(target=self._read_log, daemon=True).start()
         try:
-            self.address = self.wait_for_log(r"serving gRPC on (\S+)")[1]
+            self.address = self.wait_for_log(r"serving gRPC on (\S+:\d+)")[1]
         except BaseException:
             self.process.kill()
             raise
 
     def address_of(self, protocol):
-        found = re.search(rf"serving {protocol} on (\S+)", self.log)
+        found = re.search(rf"serving {protocol} on (\S+:\d+)", self.log)
         assert found, self.log
         return found[1]
 

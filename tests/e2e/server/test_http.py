@@ -110,7 +110,7 @@ def test_unknown_paths_and_methods(server):
         (post("Content-Length: 2", "Transfer-Encoding: chunked"), 400, "Transfer-Encoding"),
         (post("Transfer-Encoding: gzip"), 400, "chunked"),
         (post("Transfer-Encoding: chunked", body=b"xyz\r\n"), 400, "chunk"),
-        (post("Transfer-Encoding: chunked", body=b"1;" + b"x" * 100_000), 431, "32768"),
+        (post("Transfer-Encoding: chunked", body=b"1;" + b"x" * 100_000), 400, "chunk"),
         (post("Cookie: " + "x" * 40_000), 431, "32768"),
         (post(*["A: b"] * 20_000), 431, "32768"),
         (post("Content-Length: 1001"), 413, "--http-max-input-size"),

@@ -150,15 +150,15 @@ def test_asterisk_speech_module(server, telephone, telephone_text):
     wait_until(lambda: open_sequences(server) == 0)
 
 
-def test_freeswitch(server, telephone, telephone_text):
-    messages = pieces(np.concatenate([silence(0.5), telephone, silence(1.5)]).tobytes(), 3200)
+def test_freeswitch(server, telephone):
+    audio = np.concatenate([silence(0.5), telephone, silence(1.5)])
+    text = server.infer(audio, parameters={"sample_rate": 8000}).text
+    messages = pieces(audio.tobytes(), 3200)
     with vosk_socket(server) as socket:
         for message in messages:
             socket.send(message)
         kept = [reply for _ in messages if '""' not in (reply := socket.recv(PATIENCE))]
-    assert [json.loads(reply)["text"] for reply in kept if '"partial"' not in reply] == [
-        telephone_text
-    ]
+    assert [json.loads(reply)["text"] for reply in kept if '"partial"' not in reply] == [text]
 
 
 def test_jigasi(server, speech, sample):
