@@ -48,7 +48,7 @@ function summary({ reason, usage }, began, firstText) {
   if (tokens) facts.push(counted(tokens, "token"));
   if (firstText) facts.push(`first after ${duration((firstText - began) / 1000)}`);
   const seconds = (performance.now() - firstText) / 1000;
-  if (tokens > 1 && seconds > 0) facts.push(`${number((tokens - 1) / seconds)} a second`);
+  if (tokens > 1 && seconds > 0) facts.push(`${number((tokens - 1) / seconds)} tokens/s`);
   return facts.join(" · ");
 }
 

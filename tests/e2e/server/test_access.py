@@ -34,6 +34,7 @@ def key_files(tmp_path_factory):
 def shared_guarded(serve, chat_dir, key_files):
     flags = ["--api-key-file", key_files[0], "--management-key-file", key_files[1]]
     flags += ["--model", f"{CHAT}={chat_dir}", "--vosk-port", 0, "--exit-timeout-secs", 0]
+    flags += ["--allow-client-shm"]
     with serve(*flags, "--log-format", "json", "--log-verbose", 1) as running:
         yield running
 
@@ -173,10 +174,11 @@ def test_the_log_is_json_with_request_ids_and_without_keys(guarded):
         socket.recv(PATIENCE)
     made = fetch(guarded.http_address, "/last").headers["X-Request-Id"]
     guarded.wait_for_log(made)
+    guarded.wait_for_log(rf"model {CHAT}: OK.*odd|odd.*model {CHAT}: OK")
     lines = [json.loads(line) for line in guarded.log.splitlines()]
     assert all({"time", "level", "message"} <= set(line) for line in lines)
-    messages = [line["message"] for line in lines if line.get("request_id") == name]
-    assert messages[0].startswith(f"model {CHAT}: OK") and messages[1].endswith("200")
+    of_http, of_model = sorted(line["message"] for line in lines if line.get("request_id") == name)
+    assert of_http.endswith("200") and of_model.startswith(f"model {CHAT}: OK")
     assert not any(secret in guarded.log for secret in (ANN, BOB, BOSS, "private matter"))
 
 
