@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,18 +9,10 @@ import pytest
 from tests.e2e.conftest import ROOT
 from tests.e2e.server.harness import Server
 from tests.fixtures import models
+from tests.support.commands import run
 
 EXAMPLE = ROOT / "client/examples"
 TOOLCHAIN = ("-G", "Ninja", "--toolchain", ROOT / "cmake/Toolchain.cmake")
-
-
-def run(*command, stdin=b"", status=0, **env):
-    done = subprocess.run(
-        command, input=stdin, capture_output=True, env=os.environ | env, timeout=600, check=False
-    )
-    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
-    assert done.returncode == status, done.stdout + done.stderr
-    return done
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,8 @@ import shlex
 from pathlib import Path
 
 from tests.e2e.server.harness import MODEL
-from tests.e2e.server.test_client import TOOLCHAIN, run
+from tests.e2e.server.test_client import TOOLCHAIN
+from tests.support.commands import run
 
 PROJECT = """
 cmake_minimum_required(VERSION 3.22)
