@@ -1,6 +1,13 @@
 # The target kaldi::kaldi. conda-forge's package ships no CMake files.
 find_path(KALDI_INCLUDE_DIR base/kaldi-common.h PATH_SUFFIXES kaldi REQUIRED)
 
+# Only the package's record has the version.
+file(GLOB record "${KALDI_INCLUDE_DIR}/../../conda-meta/kaldi-[0-9]*.json")
+set(KALDI_VERSION unknown)
+if(record MATCHES "/kaldi-([0-9.]+)-[^/]*$")
+  set(KALDI_VERSION "${CMAKE_MATCH_1}")
+endif()
+
 # kaldi-blas.h includes these two, which the package lacks and no installed header needs.
 set(shims "${PROJECT_BINARY_DIR}/kaldi-shims")
 file(CONFIGURE OUTPUT "${shims}/cblas.h" CONTENT "")

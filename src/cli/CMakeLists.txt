@@ -1,6 +1,25 @@
 find_package(CLI11 CONFIG REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
 find_package(indicators CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(onnxruntime CONFIG REQUIRED)
+
+set(commit "${CMAKE_CURRENT_BINARY_DIR}/commit.cc")
+add_custom_command(OUTPUT "${commit}"
+  COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${commit}"
+          -P "${CMAKE_CURRENT_SOURCE_DIR}/Commit.cmake"
+  DEPFILE "${commit}.d"
+  COMMENT "Noting the commit"
+  VERBATIM)
+# Apart, so that the commands see none of these libraries' headers.
+parley_layer(build_report
+  SOURCES build_report.cc "${commit}"
+  PRIVATE parley_nn absl::strings avutil onnxruntime::onnxruntime)
+target_compile_definitions(parley_build_report PRIVATE
+  PARLEY_VERSION="${PROJECT_VERSION}"
+  PARLEY_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
+  PARLEY_GRPC_VERSION="${gRPC_VERSION}"
+  PARLEY_KALDI_VERSION="${KALDI_VERSION}")
 
 parley_layer(cli
   SOURCES
@@ -51,6 +70,7 @@ parley_layer(cli
     word_errors.cc
   PUBLIC parley_base parley_client parley_media parley_subtitles
   PRIVATE
+    $<LINK_ONLY:parley_build_report>
     parley_frontend_console
     parley_frontend_grpc
     parley_frontend_kserve
@@ -76,8 +96,7 @@ parley_layer(cli
 # Parsing happens once, and optimizing CLI11 would triple this file's compile time.
 set_source_files_properties(command_line.cc PROPERTIES
   COMPILE_OPTIONS -O0
-  SKIP_PRECOMPILE_HEADERS ON
-  COMPILE_DEFINITIONS PARLEY_VERSION="${PROJECT_VERSION}")
+  SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(parley main.cc)
 target_link_libraries(parley PRIVATE parley_cli)

@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "cli/build_report.h"
 #include "cli/command.h"
 
 namespace parley::cli {
@@ -126,7 +127,7 @@ absl::Status RunCatching(const Command& command) {
 
 int RunCommandLine(const std::vector<Command>& commands, int argc, const char* const* argv) {
   CLI::App app("Parley: live speech recognition and language models on your own machine", "parley");
-  app.set_version_flag("--version", "parley " PARLEY_VERSION);
+  app.set_version_flag("--version", BuildReport);
   std::string log_level = "info";
   const Command* chosen = nullptr;
   AddCommands(commands, app, log_level, chosen);

@@ -1,12 +1,34 @@
 """Help, the version and wrong use."""
 
+import os
 import re
+from pathlib import Path
 
 import pytest
 
 
-def test_version_and_help(parley):
-    assert re.fullmatch(r"parley \d+\.\d+\.\d+\n", parley("--version").stdout)
+def test_the_version_reports_the_build(parley):
+    first, *lines = parley("--version").stdout.splitlines()
+    assert re.fullmatch(r"parley \d+\.\d+\.\d+", first)
+    facts = dict(line.split(": ") for line in lines)
+    assert re.fullmatch(r"[0-9a-f]{12,}|unknown", facts["commit"])
+    assert re.fullmatch(r"\w+ [\d.]+", facts["compiler"])
+    libraries = dict(each.rsplit(" ", 1) for each in facts["libraries"].split(", "))
+    records = Path(os.environ["PARLEY_ENV"], "conda-meta")
+    packages = {"Highway": "libhwy", "ONNX Runtime": "onnxruntime-cpp", "gRPC": "libgrpc"}
+    assert len(libraries) == 6
+    for name, version in libraries.items():
+        assert list(records.glob(f"{packages.get(name, name.lower())}-{version}-*.json")), name
+
+
+def test_the_version_reports_the_kernels_in_use(parley):
+    report = parley("--version", env={"ONEDNN_MAX_CPU_ISA": "SSE41"}).stdout
+    flags = Path("/proc/cpuinfo").read_text().split()
+    highway = "AVX3" if "avx512bw" in flags else "AVX2" if "avx2" in flags else "SSE2"
+    assert report.endswith(f"\ncpu: Highway {highway}, oneDNN sse41\n")
+
+
+def test_help(parley):
     assert "transcribe" in parley("--help").stdout
     assert "--precision" in parley("transcribe", "--help").stdout
 
