@@ -44,6 +44,7 @@ add_subdirectory(src/serving)
 add_subdirectory(src/frontend)
 add_subdirectory(src/cli)
 add_subdirectory(triton_backend)
+include(cmake/Install.cmake)
 
 if(PARLEY_BUILD_TESTS)
   add_subdirectory(bench)

@@ -1,5 +1,5 @@
 add_executable(recognize_example recognize.cc)
-target_link_libraries(recognize_example PRIVATE parley_speech)
+target_link_libraries(recognize_example PRIVATE Parley::Engines)
 
 add_executable(converse_example converse.cc)
-target_link_libraries(converse_example PRIVATE parley_llm)
+target_link_libraries(converse_example PRIVATE Parley::Engines)
