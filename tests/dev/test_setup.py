@@ -199,7 +199,9 @@ def test_without_a_downloader_it_says_what_to_install(bare):
     assert "install curl or wget" in bare.dev("build", status=1)[1]
 
 
-@pytest.mark.parametrize("args", [[], ["dance"], ["test", "rust"], ["exec"]])
+@pytest.mark.parametrize(
+    "args", [[], ["dance"], ["test", "rust"], ["exec"], ["install"], ["package", "checkout"]]
+)
 def test_wrong_use_sets_up_nothing(stage, args):
     assert "Usage" in stage.dev(*args, status=2)[1]
     assert stage.take_calls() == []
