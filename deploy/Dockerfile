@@ -1,0 +1,27 @@
+# From the checkout's root (docs/installing.md has more):
+#   docker build -f deploy/Dockerfile --build-arg PARLEY_COMMIT=$(git rev-parse --short=12 HEAD) -t parley .
+FROM debian:12-slim AS base
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates curl tini \
+    && rm -rf /var/lib/apt/lists/*
+
+FROM base AS build
+COPY . /src
+ARG PARLEY_COMMIT
+RUN --mount=type=cache,target=/root/.cache/parley /src/dev package /opt/parley
+
+FROM base
+COPY --from=build /opt/parley /opt/parley
+RUN useradd --uid 10001 --user-group --home-dir /var/cache/parley --shell /usr/sbin/nologin parley \
+    && install -d -o parley -g parley /var/cache/parley \
+    && ln -s /opt/parley/bin/parley /usr/local/bin/parley
+ENV PARLEY_CACHE=/var/cache/parley HF_HOME=/var/cache/parley/huggingface
+VOLUME /var/cache/parley
+USER 10001:10001
+EXPOSE 8000 8001 8002
+# The ports open once the models have been downloaded and loaded.
+HEALTHCHECK --interval=10s --timeout=5s --start-period=15m \
+    CMD ["curl", "--fail", "--silent", "--noproxy", "*", "http://127.0.0.1:8000/v2/health/ready"]
+# As process 1, Parley would not be stopped by a signal until it had loaded its models.
+ENTRYPOINT ["tini", "--", "parley"]
+CMD ["serve", "--host", "0.0.0.0"]
