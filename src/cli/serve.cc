@@ -52,6 +52,18 @@ void ExitAtLatestAfter(std::chrono::seconds wait) {
   });
 }
 
+// A load balancer sends new streams until its next check of readiness. False after a second signal.
+bool ServeOnFor(std::chrono::seconds delay, StopSignals& signals) {
+  if (delay == 0s) return true;
+  LogInfo(absl::StrCat("no longer ready; taking new work for ", delay.count(), " s more"));
+  const auto end = std::chrono::steady_clock::now() + delay;
+  while (std::chrono::steady_clock::now() < end) {
+    if (signals.Take()) return false;
+    std::this_thread::sleep_for(20ms);
+  }
+  return true;
+}
+
 // Lets the open streams finish, until the deadline or a second signal.
 void Drain(serving::SequenceTable& sequences, ServedPorts& ports, StopSignals& signals,
            std::chrono::seconds limit) {
@@ -121,7 +133,8 @@ absl::Status Serve(const ServeFlags& flags, const std::vector<serving::Backend>&
   PARLEY_RETURN_IF_ERROR(ports.Open());
   signals.Wait();
   control.Close();
-  Drain(*sequences, ports, signals, std::chrono::seconds(flags.exit_timeout_secs));
+  const bool patient = ServeOnFor(std::chrono::seconds(flags.drain_delay_secs), signals);
+  Drain(*sequences, ports, signals, std::chrono::seconds(patient ? flags.exit_timeout_secs : 0));
   LogInfo("stopped");
   return absl::OkStatus();
 }

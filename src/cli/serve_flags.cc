@@ -97,7 +97,11 @@ std::vector<Flag> LimitFlags(ServeFlags& flags) {
                  "How long a sequence may be idle, unless config.pbtxt says (default: 60; for a "
                  "language model, 1800)",
                  &flags.idle_timeout_secs, 0.001, kMaxSeconds),
-      NumberFlag("--exit-timeout-secs", "How long open streams may go on after SIGTERM",
+      NumberFlag("--drain-delay-secs",
+                 "How long new work is still taken after SIGTERM, so that a load balancer has time "
+                 "to see that the server is not ready",
+                 &flags.drain_delay_secs, 0, kMaxSeconds),
+      NumberFlag("--exit-timeout-secs", "How long open streams may go on after that delay",
                  &flags.exit_timeout_secs, 0, kMaxSeconds),
   };
 }

@@ -53,6 +53,7 @@ struct ServeFlags {
   int max_model_queue = static_cast<int>(serving::QueueLimits().max_requests);
   int max_model_queue_bytes = static_cast<int>(serving::QueueLimits().max_bytes);
   std::optional<double> idle_timeout_secs;
+  int drain_delay_secs = 0;
   int exit_timeout_secs = 30;
 };
 

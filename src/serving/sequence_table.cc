@@ -20,6 +20,9 @@ namespace {
 // For each open sequence, since a burst of them takes its memory only after it has been admitted.
 constexpr size_t kRoomToGrow = 512 << 10;
 
+// A session may rest for half an hour, and its client has its turns. Audio would be lost.
+constexpr std::chrono::seconds kSessionRestAtShutdown{5};
+
 constexpr const char* kLostFate = "ended when the call that carried it was cancelled or cut off";
 constexpr const char* kRefusedFate = "is not open, because its first request was refused";
 
@@ -53,6 +56,7 @@ struct SequenceTable::Entry {
   size_t queued_bytes = 0;
   std::stop_source interruption{std::nostopstate};  // of the latest request to have had its turn
   bool end_refused = false;
+  bool is_session = false;
   // The carriers of the requests that have given up their turn, and still run.
   std::vector<std::shared_ptr<Carrier>> released;
   std::optional<Clock::Duration> idle_limit;
@@ -83,15 +87,16 @@ void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
 
   std::unique_lock lock(mutex_);
   if (!has_id) key.serial = ++serial_;
-  if (draining_ && request.start) {
-    request.defect = absl::UnavailableError("the server is shutting down and takes no new streams");
-  }
   EntryPtr& listed = entries_[key];
   if (listed == nullptr) {
     listed = std::make_shared<Entry>();
     listed->key = std::move(key);
   }
   const EntryPtr entry = listed;
+  // A connection that starts its own stream afresh, as to drop audio, brings no new one.
+  if (draining_ && request.start && !(request.tied && entry->sequence != nullptr)) {
+    request.defect = absl::UnavailableError("the server is shutting down and takes no new streams");
+  }
   std::vector<std::stop_source> interrupted;
   if (turn.intent.interrupts) interrupted = InterruptionsOf(*entry);
   const absl::Status room = RefuseIfQueueIsFull(*entry, turn);
@@ -187,6 +192,7 @@ absl::Status SequenceTable::Admit(Entry& entry, Request& request, Dropped& dropp
   Free(entry, "", dropped);
   PARLEY_RETURN_IF_ERROR(MakeRoom(model.spec(), dropped));
   entry.sequence = model.NewSequence();
+  entry.is_session = model.spec().backend == "llm";
   entry.idle_limit = request.tied ? std::nullopt : model.spec().idle_limit;
   ++open_;
   ++open_by_model_[entry.key.model];
@@ -391,8 +397,13 @@ int SequenceTable::open_sequences() const {
 
 int SequenceTable::active_sequences() const {
   const std::lock_guard lock(mutex_);
-  return static_cast<int>(
-      std::ranges::count_if(entries_, [](const auto& row) { return !row.second->abandoned(); }));
+  const Clock::Time now = clock_.Now();
+  return static_cast<int>(std::ranges::count_if(entries_, [&](const auto& row) {
+    const Entry& entry = *row.second;
+    const bool rests =
+        entry.is_session && !entry.working() && now - entry.idle_since >= kSessionRestAtShutdown;
+    return !entry.abandoned() && !rests;
+  }));
 }
 
 }  // namespace parley::serving

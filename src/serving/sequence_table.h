@@ -62,7 +62,7 @@ class SequenceTable : public std::enable_shared_from_this<SequenceTable> {
   const SequenceLimits& limits() const { return limits_; }
   bool draining() const;
   int open_sequences() const;
-  // The sequences that a shutdown should wait for: all but the abandoned ones.
+  // The sequences that a shutdown should wait for: all but abandoned ones and resting sessions.
   int active_sequences() const;
 
  private:

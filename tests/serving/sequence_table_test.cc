@@ -177,6 +177,23 @@ TEST(SequenceTable, DrainingFinishesWhatWasAccepted) {
   EXPECT_EQ(h.table->active_sequences(), 0);
 }
 
+TEST(SequenceTable, AShutdownWaitsForAPausedStreamButNotForASessionThatRests) {
+  Harness h;
+  h.Ask(Chunk(1U, kStart, {1}));
+  serving::ModelSpec session = serving::SpeechModel::DefaultSpec("chat");
+  session.backend = "llm";
+  h.model = h.Load(session);
+  h.Ask(Chunk(1U, kStart, {1}));
+  h.clock.Advance(4s);
+  EXPECT_EQ(h.table->active_sequences(), 2);
+  h.clock.Advance(1s);
+  EXPECT_EQ(h.table->active_sequences(), 1);
+  h.Send(Chunk(1U, 0, {2}));
+  EXPECT_EQ(h.table->active_sequences(), 2);
+  h.executor.RunAll();
+  EXPECT_EQ(h.table->active_sequences(), 2);
+}
+
 TEST(SequenceTable, TimesRequestsAndKeepsTheirModelAlive) {
   Harness h;
   h.Send(Chunk(1U, kStart, {1}));

@@ -317,6 +317,7 @@ absl::StatusOr<std::vector<IndexRow>> ModelControl::Index() const {
 
 bool ModelControl::ready() const {
   const std::lock_guard lock(mutex_);
+  if (closed_) return false;
   return !options_.strict_readiness ||
          std::ranges::all_of(records_, [](const auto& row) { return row.second.failure.ok(); });
 }
