@@ -11,10 +11,11 @@ include(../proto/FindProtobufEitherWay.cmake)
 find_package(gRPC CONFIG REQUIRED)
 
 add_library(parley_client STATIC
-  src/async_call.cc src/channel.cc src/client.cc src/core.cc src/decode.cc src/dispatcher.cc
-  src/encode.cc src/grpc_transport.cc src/management.cc src/request.cc src/request_timer.cc
-  src/result.cc src/session.cc src/session_request.cc src/shared_memory.cc src/speech.cc
-  src/status.cc src/stream.cc src/stream_run.cc)
+  src/affinity.cc src/async_call.cc src/channel.cc src/client.cc src/core.cc src/decode.cc
+  src/dispatcher.cc src/encode.cc src/grpc_transport.cc src/kept_recording.cc src/management.cc
+  src/reconnector.cc src/request.cc src/request_timer.cc src/result.cc src/session.cc
+  src/session_history.cc src/session_request.cc src/shared_memory.cc src/speech.cc
+  src/speech_times.cc src/status.cc src/stream.cc src/stream_run.cc)
 add_library(Parley::Client ALIAS parley_client)
 set_target_properties(parley_client PROPERTIES CXX_STANDARD 17 EXPORT_NAME Client)
 target_compile_features(parley_client PUBLIC cxx_std_17)

@@ -4,18 +4,11 @@
 #include <tuple>
 #include <utility>
 
+#include "affinity.h"
 #include "codec.h"
 
 namespace parley::client {
 namespace internal {
-namespace {
-
-bool InSequence(const InferRequest& request) {
-  const auto* number = std::get_if<uint64_t>(&request.sequence_id);
-  return number != nullptr ? *number != 0 : !std::get<std::string>(request.sequence_id).empty();
-}
-
-}  // namespace
 
 AsyncCall::AsyncCall(std::shared_ptr<Core> core, std::shared_ptr<Strand> strand, Done done)
     : core_(std::move(core)), strand_(std::move(strand)), done_(std::move(done)) {}
@@ -55,7 +48,8 @@ Status AsyncCall::Prepare(const InferRequest& request, const CallOptions& option
   StatusOr<Message> encoded = EncodeRequest(request);
   if (!encoded.ok()) return encoded.status();
   item.timer.Encoded();
-  auto call = core_->NewUnaryCall(PathOf("ModelInfer"), options, request.timeout);
+  auto call = core_->NewUnaryCall(PathOf("ModelInfer"), WithAffinity(*core_, options, request),
+                                  request.timeout);
   if (!call.ok()) return call.status();
   item.request = *std::move(encoded);
   item.call = *std::move(call);

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "affinity.h"
 #include "async_call.h"
 #include "channel.h"
 #include "codec.h"
@@ -48,8 +49,8 @@ InferResult Client::Infer(const InferRequest& request, const CallOptions& option
   StatusOr<Message> message = internal::EncodeRequest(request);
   timer.Encoded();
   if (message.ok()) {
-    message =
-        core->RunUnaryCall(internal::PathOf("ModelInfer"), *message, options, request.timeout);
+    message = core->RunUnaryCall(internal::PathOf("ModelInfer"), *message,
+                                 internal::WithAffinity(*core, options, request), request.timeout);
   }
   const auto arrival = internal::Clock::now();
   const InferResult result = message.ok() ? internal::DecodeResponse(*message, request.id)
@@ -89,7 +90,13 @@ std::vector<InferResult> Client::InferMulti(const std::vector<InferRequest>& req
 }
 
 StatusOr<Stream> Client::StartStream(StreamOptions options) const {
-  auto state = std::make_shared<internal::StreamState>(core_, std::move(options));
+  return StartStream(std::move(options), nullptr);
+}
+
+StatusOr<Stream> Client::StartStream(StreamOptions options,
+                                     std::function<void(const Status&)> on_loss) const {
+  auto state =
+      std::make_shared<internal::StreamState>(core_, std::move(options), std::move(on_loss));
   if (Status status = state->Start(); !status.ok()) return status;
   return Stream(std::move(state));
 }

@@ -10,13 +10,6 @@ namespace {
 
 Status Closed() { return {StatusCode::kCancelled, "the client was destroyed"}; }
 
-std::string Lowered(std::string text) {
-  for (char& c : text) {
-    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
-  }
-  return text;
-}
-
 class BlockingCall final : public Operation {
  public:
   explicit BlockingCall(std::shared_ptr<UnaryCall> call) : call_(std::move(call)) {}
@@ -45,6 +38,13 @@ class BlockingCall final : public Operation {
 
 }  // namespace
 
+std::string Lowered(std::string text) {
+  for (char& c : text) {
+    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+  }
+  return text;
+}
+
 Status CheckCallOptions(const CallOptions& options) {
   for (const auto& [given, value] : options.headers) {
     const std::string name = Lowered(given);
@@ -67,10 +67,12 @@ Status CheckCallOptions(const CallOptions& options) {
   return {};
 }
 
-Core::Core(std::string address, ClientOptions options, std::shared_ptr<Transport> transport)
+Core::Core(std::string address, ClientOptions options, std::shared_ptr<Transport> transport,
+           Timer timer)
     : address_(std::move(address)),
       options_(std::move(options)),
       channel_id_(transport ? transport->id() : 0),
+      timer_(std::move(timer)),
       transport_(std::move(transport)) {}
 
 StatusOr<CallSettings> Core::Settle(const CallOptions& options,
@@ -149,11 +151,11 @@ void Core::Remove(const std::shared_ptr<Operation>& operation) {
   if (operations_.empty()) emptied_.notify_all();
 }
 
-void Core::AbortAll(const Status& reason) {
+void Core::TellAll(void (Operation::*tell)(const Status&), const Status& reason) {
   std::unique_lock lock(mutex_);
   const std::vector<std::shared_ptr<Operation>> operations(operations_.begin(), operations_.end());
   lock.unlock();
-  for (const auto& operation : operations) operation->Abort(reason);
+  for (const auto& operation : operations) (*operation.*tell)(reason);
 }
 
 void Core::Close() {
@@ -162,7 +164,7 @@ void Core::Close() {
   const std::shared_ptr<UnaryCall> probe = probe_.lock();
   lock.unlock();
   if (probe) probe->Cancel();
-  AbortAll(Closed());
+  TellAll(&Operation::Abort, Closed());
   const Waiting waiting(group_.get());
   if (waiting.would_deadlock()) return;
   std::unique_lock relock(mutex_);
@@ -190,7 +192,8 @@ void Core::Probe() {
     if (self == nullptr) return;
     if (status.code() == StatusCode::kDeadlineExceeded) {
       const int64_t time = self->options_.liveness->timeout.count();
-      self->AbortAll(
+      self->TellAll(
+          &Operation::Disconnect,
           {StatusCode::kUnavailable, "the server at " + self->address_ + " has not answered for " +
                                          (time % 1000 == 0 ? std::to_string(time / 1000) + " s"
                                                            : std::to_string(time) + " ms")});

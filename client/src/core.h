@@ -21,12 +21,17 @@ class Operation {
   virtual ~Operation() = default;
   // Ends it soon, with that status. Never waits.
   virtual void Abort(const Status& reason) = 0;
+  // Its server is taken to be lost.
+  virtual void Disconnect(const Status& reason) { Abort(reason); }
 };
 
 // Thread-safe.
 class Core : public std::enable_shared_from_this<Core> {
  public:
-  Core(std::string address, ClientOptions options, std::shared_ptr<Transport> transport);
+  using Timer = std::function<void(std::chrono::microseconds delay, Task task)>;
+
+  Core(std::string address, ClientOptions options, std::shared_ptr<Transport> transport,
+       Timer timer = PostAfter);
 
   const std::string& address() const { return address_; }
   const ClientOptions& options() const { return options_; }
@@ -49,6 +54,10 @@ class Core : public std::enable_shared_from_this<Core> {
 
   std::shared_ptr<Strand> NewStrand() const { return std::make_shared<Strand>(group_); }
   std::shared_ptr<Strand> StrandForCall() const { return serial_ ? serial_ : NewStrand(); }
+
+  void RunAfter(std::chrono::microseconds delay, Task task) const {
+    timer_(delay, std::move(task));
+  }
 
   // Room under max_pending_requests.
   Status Reserve(size_t requests);
@@ -75,13 +84,14 @@ class Core : public std::enable_shared_from_this<Core> {
                                 std::chrono::microseconds timeout) const;
   std::shared_ptr<Transport> transport() const;
   Status ReportThrow(std::string_view what) const;
-  void AbortAll(const Status& reason);
+  void TellAll(void (Operation::*tell)(const Status&), const Status& reason);
   void ProbeLater();
   void Probe();
 
   const std::string address_;
   const ClientOptions options_;
   const uint64_t channel_id_;
+  const Timer timer_;
   const std::shared_ptr<const void> group_ = std::make_shared<char>();
   const std::shared_ptr<Strand> serial_ = options_.serial_callbacks ? NewStrand() : nullptr;
   std::atomic<size_t> pending_requests_ = 0;
@@ -94,6 +104,8 @@ class Core : public std::enable_shared_from_this<Core> {
   bool probing_ = false;
   Statistics statistics_;
 };
+
+std::string Lowered(std::string text);
 
 // gRPC aborts the process on a header that it cannot send.
 Status CheckCallOptions(const CallOptions& options);

@@ -5,11 +5,14 @@
 #include <map>
 #include <utility>
 
+#include "kept_recording.h"
+#include "reconnector.h"
 #include "stream_run.h"
 
 namespace parley::client {
 namespace {
 
+using internal::SpeechPart;
 using internal::StreamRun;
 using WhenFull = StreamRun::WhenFull;
 
@@ -31,6 +34,10 @@ Status ReadOutputs(const InferResult& in, SpeechResult& out) {
     if (!elements->empty()) *field = elements->front();
   }
   return in.status();
+}
+
+bool HasOutputs(const SpeechResult& result) {
+  return result.text || result.ctm || result.json || result.lattice;
 }
 
 }  // namespace
@@ -64,9 +71,17 @@ class SpeechStream::State {
     options.call = self->options_.call;
     options.on_response = [self](const InferResult& result) { self->Receive(result); };
     options.on_end = [self](const Status& status) { self->End(status); };
+    const std::optional<ReconnectOptions>& reconnect = self->options_.reconnect;
+    StreamRun::OnLoss on_loss;
+    if (reconnect) on_loss = [self](const Status& cause) { self->Lost(cause); };
     const std::scoped_lock lock(self->mutex_);
-    StatusOr<Stream> stream = client.StartStream(std::move(options));
-    if (stream.ok()) self->run_ = stream->state_->run();
+    StatusOr<Stream> stream = client.StartStream(std::move(options), std::move(on_loss));
+    if (!stream.ok()) return stream;
+    self->run_ = stream->state_->run();
+    if (reconnect) {
+      self->reconnector_.emplace(*reconnect, self->options_.call, self->run_,
+                                 [state = self.get()] { state->Resume(); });
+    }
     return stream;
   }
 
@@ -91,6 +106,8 @@ class SpeechStream::State {
     SpeechChunk end;
     end.last = true;
     const Status sent = sequence_id_ != 0 || chunks_ == 0 ? Send(end) : Status();
+    finishing_ = true;
+    Advance();
     lock.unlock();
     const Status ended = run_->Finish(timeout);
     lock.lock();
@@ -102,20 +119,15 @@ class SpeechStream::State {
   }
 
  private:
-  // A request that awaits its final response.
-  struct Sent {
-    uint64_t recording = 0;
-    uint64_t chunk = 0;
-    size_t samples = 0;
-    bool covers_chunk = false;
-    bool last_chunk = false;
-  };
-
   Status Check(const SpeechChunk& chunk) const {
     const size_t bytes = chunk.samples.size();
     if (bytes % sizeof(float) != 0) {
       return {StatusCode::kInvalidArgument,
               "a chunk has " + std::to_string(bytes) + " bytes, but its samples must be floats"};
+    }
+    if (reconnector_ && chunk.parameters.count("sample_rate") > 0) {
+      return {StatusCode::kInvalidArgument,
+              "a stream that reconnects has one sample rate; leave it out of the chunk"};
     }
     const size_t fixed = model_.fixed_samples * sizeof(float);
     if (fixed == 0 || model_.has_sample_count || chunk.last || (bytes > 0 && bytes % fixed == 0)) {
@@ -131,47 +143,129 @@ class SpeechStream::State {
                                       unanswered_samples_ >= options_.max_unanswered_samples);
   }
 
+  size_t BytesOfRequest() const {
+    return (model_.fixed_samples > 0 ? model_.fixed_samples : kMaxRequestSamples) * sizeof(float);
+  }
+
+  // With `start`, it begins its sequence and has those parameters too.
+  InferRequest Make(const SpeechPart& part, uint64_t id, uint64_t sequence_id,
+                    const Parameters* start) const {
+    InferRequest request = MakeSpeechRequest(model_, part.audio);
+    request.id = std::to_string(id);
+    request.sequence_id = sequence_id;
+    request.sequence_start = start != nullptr;
+    request.sequence_end = part.last_chunk && part.covers_chunk;
+    request.parameters = part.parameters;
+    if (start != nullptr) {
+      for (const auto& [name, value] : *start) request.parameters[name] = value;
+    }
+    request.outputs.assign(part.outputs.begin(), part.outputs.end());
+    return request;
+  }
+
+  std::vector<SpeechPart> Split(const SpeechChunk& chunk) const {
+    const size_t step = BytesOfRequest();
+    std::vector<SpeechPart> parts;
+    for (size_t offset = 0; offset == 0 || offset < chunk.samples.size(); offset += step) {
+      SpeechPart& part = parts.emplace_back();
+      part.recording = recordings_;
+      part.chunk = chunks_;
+      part.audio = chunk.samples.Slice(offset, step);
+      part.samples = part.audio.size() / sizeof(float);
+      part.covers_chunk = offset + step >= chunk.samples.size();
+      part.last_chunk = chunk.last;
+      if (part.covers_chunk) part.parameters = chunk.parameters;
+      const bool ends = chunk.last && part.covers_chunk;
+      const auto& usual = ends ? options_.final_outputs : options_.partial_outputs;
+      part.outputs = chunk.outputs.empty() ? usual : chunk.outputs;
+    }
+    return parts;
+  }
+
+  Parameters StartParameters(const SpeechPart& first) const {
+    Parameters start = first.parameters;
+    if (options_.sample_rate != 0) start.emplace("sample_rate", int64_t{options_.sample_rate});
+    start.insert(options_.parameters.begin(), options_.parameters.end());
+    return start;
+  }
+
   // Encodes all of the chunk's requests before it sends one.
   Status Send(const SpeechChunk& chunk) {
-    const size_t step =
-        (model_.fixed_samples > 0 ? model_.fixed_samples : kMaxRequestSamples) * sizeof(float);
-    const uint64_t sequence_id = sequence_id_ != 0 ? sequence_id_ : NewSequenceId();
-    std::vector<std::pair<StreamRun::Outgoing, Sent>> parts;
-    for (size_t offset = 0; offset == 0 || offset < chunk.samples.size(); offset += step) {
-      const Buffer samples = chunk.samples.Slice(offset, step);
-      const bool covers = offset + step >= chunk.samples.size();
-      InferRequest request = MakeSpeechRequest(model_, samples);
-      request.id = std::to_string(requests_ + parts.size() + 1);
-      request.sequence_id = sequence_id;
-      request.sequence_start = sequence_id_ == 0 && offset == 0;
-      request.sequence_end = chunk.last && covers;
-      if (covers) request.parameters = chunk.parameters;
-      if (request.sequence_start) {
-        if (options_.sample_rate != 0) {
-          request.parameters.emplace("sample_rate", int64_t{options_.sample_rate});
-        }
-        request.parameters.insert(options_.parameters.begin(), options_.parameters.end());
-      }
-      const auto& usual = request.sequence_end ? options_.final_outputs : options_.partial_outputs;
-      const auto& outputs = chunk.outputs.empty() ? usual : chunk.outputs;
-      request.outputs.assign(outputs.begin(), outputs.end());
-      StatusOr<StreamRun::Outgoing> outgoing = run_->Encode(request);
-      if (!outgoing.ok()) return outgoing.status();
-      parts.emplace_back(
-          *std::move(outgoing),
-          Sent{recordings_, chunks_, samples.size() / sizeof(float), covers, chunk.last});
+    std::vector<SpeechPart> parts = Split(chunk);
+    const bool starts = sequence_id_ == 0;
+    const uint64_t sequence_id = starts ? NewSequenceId() : sequence_id_;
+    const Parameters start = starts ? StartParameters(parts.front()) : Parameters();
+    if (options_.reconnect && starts) {
+      kept_.erase(recordings_);  // of a first chunk that could not be sent
+      kept_.try_emplace(recordings_, sequence_id, start, options_.sample_rate,
+                        options_.reconnect->max_kept_bytes);
     }
-    for (auto& [outgoing, sent] : parts) {
-      Status status = run_->Send(std::move(outgoing), WhenFull::kAccept);
+    std::vector<StreamRun::Outgoing> encoded;
+    for (SpeechPart& part : parts) {
+      if (reconnector_) kept_.at(recordings_).Prepare(part);
+      StatusOr<StreamRun::Outgoing> outgoing =
+          run_->Encode(Make(part, requests_ + encoded.size() + 1, sequence_id,
+                            starts && encoded.empty() ? &start : nullptr));
+      if (!outgoing.ok()) return outgoing.status();
+      encoded.push_back(*std::move(outgoing));
+      if (!reconnector_) part.audio = {};
+    }
+    for (size_t i = 0; i < parts.size(); ++i) {
+      Status status = run_->Send(std::move(encoded[i]), WhenFull::kAccept);
       if (!status.ok()) return status;
-      unanswered_.emplace(++requests_, sent);
-      unanswered_samples_ += sent.samples;
+      unanswered_samples_ += parts[i].samples;
+      unanswered_.emplace(++requests_, std::move(parts[i]));
     }
     ++chunks_;
     ++unanswered_chunks_;
     if (chunk.last) ++recordings_;
     sequence_id_ = chunk.last ? 0 : sequence_id;
+    Advance();
     return {};
+  }
+
+  void Advance() {
+    if (reconnector_) reconnector_->Advance(!unanswered_.empty(), finishing_);
+  }
+
+  void Lost(const Status& cause) {
+    const std::scoped_lock lock(mutex_);
+    if (reconnector_) reconnector_->Lost(cause);
+    Advance();
+  }
+
+  // Each recording gets a new sequence id, since the old one may live on where it was.
+  void Resume() {
+    const std::scoped_lock lock(mutex_);
+    if (!reconnector_) return;
+    std::map<uint64_t, std::vector<SpeechPart>> lost;
+    for (const auto& [id, part] : unanswered_) lost[part.recording].push_back(part);
+    unanswered_.clear();
+    std::vector<InferRequest> requests;
+    for (auto& [recording, kept] : kept_) {
+      const bool open = recording == recordings_;
+      if (open && sequence_id_ == 0) continue;
+      const auto parts = kept.Resume(std::move(lost[recording]), BytesOfRequest());
+      if (!parts.ok()) return reconnector_->GiveUp(parts.status().message());
+      const uint64_t sequence_id = NewSequenceId();
+      if (open) sequence_id_ = sequence_id;
+      const Parameters* start = &kept.start();
+      for (const SpeechPart& part : *parts) {
+        requests.push_back(Make(part, ++requests_, sequence_id, std::exchange(start, nullptr)));
+        unanswered_.emplace(requests_, part);
+      }
+    }
+    reconnector_->Redial(options_.call, requests);
+  }
+
+  Status Keep(const SpeechPart& part, bool answered, SpeechResult& result) {
+    const auto kept = kept_.find(part.recording);
+    if (!reconnector_ || kept == kept_.end()) return {};
+    Status status = result.status.ok() ? kept->second.Note(part, answered, result) : Status();
+    if (!answered || part.repeated) return status;
+    reconnector_->Progress();
+    if (part.last_chunk && part.covers_chunk) kept_.erase(kept);
+    return status;
   }
 
   void Receive(const InferResult& response) {
@@ -180,6 +274,10 @@ class SpeechStream::State {
     SpeechResult result;
     result.status = ReadOutputs(response, result);
     std::unique_lock lock(mutex_);
+    // The server is full or is stopping.
+    if (options_.reconnect && result.status.code() == StatusCode::kUnavailable) {
+      return run_->Disconnect(result.status);
+    }
     if (first_error_.ok()) first_error_ = result.status;
     const auto found = unanswered_.find(id);
     if (found == unanswered_.end()) {
@@ -188,25 +286,27 @@ class SpeechStream::State {
                                                      "the server answered an unknown request")
                                             : result.status);
     }
-    const Sent sent = found->second;
+    const SpeechPart& sent = found->second;
+    if (Status kept = Keep(sent, response.final(), result); !kept.ok()) return run_->Abort(kept);
+    const bool has_outputs = reconnector_ ? HasOutputs(result) : !response.outputs().empty();
     result.recording = sent.recording;
     result.chunk = sent.chunk;
     result.covers_chunk = sent.covers_chunk;
     result.chunk_done = sent.covers_chunk && response.final();
     result.last_chunk = sent.last_chunk;
-    if (sent.last_chunk && sent.covers_chunk && !response.outputs().empty() &&
+    if (sent.last_chunk && sent.covers_chunk && has_outputs &&
         (!last_ || last_->recording <= sent.recording)) {
       last_ = result;
     }
     if (response.final()) {
-      unanswered_.erase(found);
       unanswered_samples_ -= sent.samples;
       if (sent.covers_chunk) --unanswered_chunks_;
+      unanswered_.erase(found);
     }
     const bool tell_of_room = !Full() && std::exchange(wants_room_, false);
     if (!Full()) room_.notify_all();
     lock.unlock();
-    const bool has_news = result.chunk_done || !result.status.ok() || !response.outputs().empty();
+    const bool has_news = result.chunk_done || !result.status.ok() || has_outputs;
     if (has_news && options_.on_result) options_.on_result(std::move(result));
     if (tell_of_room && options_.on_room && !run_->end_status()) options_.on_room();
   }
@@ -233,17 +333,27 @@ class SpeechStream::State {
   uint64_t recordings_ = 0;
   uint64_t chunks_ = 0;
   uint64_t requests_ = 0;
-  std::map<uint64_t, Sent> unanswered_;
+  std::map<uint64_t, SpeechPart> unanswered_;  // by request id
   size_t unanswered_samples_ = 0;
   size_t unanswered_chunks_ = 0;
   bool wants_room_ = false;
+  bool finishing_ = false;
   bool ended_ = false;
   Status first_error_;
   std::optional<SpeechResult> last_;
+  // These two are for a stream that reconnects.
+  std::optional<internal::Reconnector> reconnector_;
+  std::map<uint64_t, internal::KeptRecording> kept_;  // the recordings that have not been answered
 };
 
 StatusOr<SpeechStream> SpeechStream::Open(const Client& client, SpeechModel model,
                                           SpeechOptions options) {
+  if (Status status = internal::CheckReconnectOptions(options.reconnect); !status.ok())
+    return status;
+  if (options.reconnect && options.sample_rate <= 0) {
+    return Status(StatusCode::kInvalidArgument,
+                  "to reconnect, set sample_rate, which tells where in the audio a result ends");
+  }
   SpeechStream speech;
   speech.state_ = std::make_shared<State>(std::move(model), std::move(options));
   StatusOr<Stream> stream = State::Start(speech.state_, client);

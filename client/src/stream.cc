@@ -7,8 +7,11 @@
 namespace parley::client {
 namespace internal {
 
-StreamState::StreamState(std::shared_ptr<Core> core, StreamOptions options)
-    : core_(std::move(core)), options_(std::make_shared<StreamOptions>(std::move(options))) {}
+StreamState::StreamState(std::shared_ptr<Core> core, StreamOptions options,
+                         StreamRun::OnLoss on_loss)
+    : core_(std::move(core)),
+      options_(std::make_shared<StreamOptions>(std::move(options))),
+      on_loss_(std::move(on_loss)) {}
 
 Status StreamState::Start() {
   const std::scoped_lock lock(mutex_);
@@ -18,7 +21,7 @@ Status StreamState::Start() {
   // Its on_end is queued at once, and so comes before the new run's callbacks.
   if (run_ && !run_->end_status())
     run_->Abort({StatusCode::kCancelled, "the stream was restarted"});
-  run_ = std::make_shared<StreamRun>(core_, strand_, options_, *std::move(call));
+  run_ = std::make_shared<StreamRun>(core_, strand_, options_, *std::move(call), on_loss_);
   run_->Start();
   return {};
 }

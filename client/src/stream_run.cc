@@ -5,9 +5,20 @@
 #include "codec.h"
 
 namespace parley::client::internal {
+namespace {
+
+// A proxy that has lost its server resets the stream, which gRPC reports as one of the last three.
+bool MayBeLoss(const Status& end) {
+  const StatusCode code = end.code();
+  return end.ok() || code == StatusCode::kUnavailable || code == StatusCode::kCancelled ||
+         code == StatusCode::kInternal || code == StatusCode::kUnknown;
+}
+
+}  // namespace
 
 StreamRun::StreamRun(std::shared_ptr<Core> core, std::shared_ptr<Strand> strand,
-                     std::shared_ptr<const StreamOptions> options, std::shared_ptr<StreamCall> call)
+                     std::shared_ptr<const StreamOptions> options, std::shared_ptr<StreamCall> call,
+                     OnLoss on_loss)
     : core_(std::move(core)),
       strand_(std::move(strand)),
       max_bytes_(options->max_queued_bytes),
@@ -16,6 +27,7 @@ StreamRun::StreamRun(std::shared_ptr<Core> core, std::shared_ptr<Strand> strand,
       pushes_responses_(options->on_response != nullptr),
       keeps_statistics_(options->statistics),
       options_(std::move(options)),
+      on_loss_(std::move(on_loss)),
       call_(std::move(call)) {}
 
 void StreamRun::Start() {
@@ -58,17 +70,22 @@ Status StreamRun::Send(Outgoing outgoing, WhenFull when_full) {
                             : "the stream's send queue is full; send again later, or raise "
                               "max_queued_bytes and max_queued_messages"};
   }
+  if (loss_) return {};
+  Enqueue(std::move(outgoing));
+  WriteNext(lock);
+  return {};
+}
+
+void StreamRun::Enqueue(Outgoing outgoing) {
   if (keeps_statistics_) {
     timers_.Sent(std::move(outgoing.id), outgoing.timer, outgoing.end_is_certain);
   }
   const size_t size = SizeOf(outgoing.message);
   unsent_.Push(std::move(outgoing.message), size);
-  WriteNext(lock);
-  return {};
 }
 
 void StreamRun::WriteNext(Lock& lock) {
-  if (writing_ || end_ || (unsent_.items.empty() && !closing_)) return lock.unlock();
+  if (writing_ || !call_ || (unsent_.items.empty() && !closing_)) return lock.unlock();
   writing_ = true;  // for good, after CloseSend
   const std::shared_ptr<StreamCall> call = call_;
   if (unsent_.items.empty()) {
@@ -103,7 +120,7 @@ void StreamRun::OnRead(const Message& message) {
   const StatusOr<StreamResponse> response = DecodeStreamResponse(message);
   if (!response.ok()) return Abort(response.status());
   Lock lock(mutex_);
-  if (end_) return;
+  if (end_ || loss_) return;
   if (const auto total = timers_.Received(response->wire_id, response->result, arrival)) {
     core_->Record(*total);
   }
@@ -196,13 +213,54 @@ void StreamRun::Abort(const Status& reason) {
   if (call) call->Cancel();
 }
 
+void StreamRun::Disconnect(const Status& reason) {
+  if (!outlives_call_) return Abort(reason);
+  Lock lock(mutex_);
+  if (end_) return;
+  unread_ = {};
+  loss_ = reason;
+  const std::shared_ptr<StreamCall> call = std::move(call_);
+  lock.unlock();
+  if (call) call->Cancel();  // OnEnd follows
+}
+
+Status StreamRun::Redial(const CallOptions& options, std::vector<Outgoing> requests) {
+  const StatusOr<std::shared_ptr<StreamCall>> call = core_->NewStreamCall(options);
+  if (!call.ok()) return call.status();
+  Lock lock(mutex_);
+  if (end_) return *end_;
+  for (Outgoing& request : requests) Enqueue(std::move(request));
+  call_ = *call;
+  loss_.reset();
+  reading_paused_ = false;
+  writing_ = true;  // nothing may be written before the start
+  ++unfinished_;
+  lock.unlock();
+  (*call)->Start(shared_from_this());
+  OnWritten();
+  return {};
+}
+
+void StreamRun::RunAfter(std::chrono::microseconds delay, Task task) {
+  core_->RunAfter(delay, [weak = weak_from_this(), task = std::move(task)] {
+    if (const auto self = weak.lock())
+      self->strand_->Post([self, task] { self->RunUnlessEnded(task); });
+  });
+}
+
 void StreamRun::OnEnd(const Status& status) {
   {
     Queue<Message> unsent;
     const std::scoped_lock lock(mutex_);
     std::swap(unsent, unsent_);
     call_ = nullptr;
-    End(status);
+    if (outlives_call_ && !end_ && (loss_ || MayBeLoss(status))) {
+      if (!loss_) loss_ = status;
+      core_->Record(timers_.End());
+      Post(&StreamRun::DeliverLoss);
+    } else {
+      End(status);
+    }
   }
   Leave();
 }
@@ -233,8 +291,19 @@ void StreamRun::DeliverResponse() {
 }
 
 void StreamRun::DeliverRoom() {
-  if (!options_->on_room || end_status()) return;
-  const Status thrown = core_->RunCallback(options_->on_room);
+  if (options_->on_room) RunUnlessEnded(options_->on_room);
+}
+
+void StreamRun::DeliverLoss() {
+  Lock lock(mutex_);
+  const Status loss = loss_.value_or(Status());
+  lock.unlock();
+  RunUnlessEnded([&] { on_loss_(loss); });
+}
+
+void StreamRun::RunUnlessEnded(const Task& callback) {
+  if (end_status()) return;
+  const Status thrown = core_->RunCallback(callback);
   if (!thrown.ok()) Abort(thrown);
 }
 
@@ -246,6 +315,7 @@ void StreamRun::DeliverEnd() {
   Status thrown;
   if (options_->on_end) thrown = core_->RunCallback([&] { options_->on_end(status); });
   options_ = nullptr;
+  on_loss_ = nullptr;
   lock.lock();
   if (status.ok()) end_ = thrown;
   callbacks_done_ = true;

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core.h"
 #include "request_timer.h"
@@ -13,6 +14,9 @@
 namespace parley::client::internal {
 
 // A Stream from one start to its end. Thread-safe. Stream describes the methods.
+//
+// With an OnLoss it can outlive its call: when that is lost or ends, OnLoss runs as a callback, and
+// the run goes on until somebody aborts it, even with OK. Until Redial, what is sent is dropped.
 class StreamRun final : public Operation,
                         public StreamCall::Observer,
                         public std::enable_shared_from_this<StreamRun> {
@@ -25,9 +29,11 @@ class StreamRun final : public Operation,
   };
   // kAccept is for callers that have a limit of their own.
   enum class WhenFull { kWait, kRefuse, kAccept };
+  using OnLoss = std::function<void(const Status&)>;
 
   StreamRun(std::shared_ptr<Core> core, std::shared_ptr<Strand> strand,
-            std::shared_ptr<const StreamOptions> options, std::shared_ptr<StreamCall> call);
+            std::shared_ptr<const StreamOptions> options, std::shared_ptr<StreamCall> call,
+            OnLoss on_loss);
 
   void Start();
   StatusOr<Outgoing> Encode(const InferRequest& request);
@@ -40,6 +46,14 @@ class StreamRun final : public Operation,
   // Unless that would deadlock.
   void WaitForCallbacks();
 
+  // Gives up the call and its waiting responses. Without an OnLoss, that is Abort.
+  void Disconnect(const Status& reason) override;
+  // After OnLoss: goes on with a new call, which begins with these requests.
+  Status Redial(const CallOptions& options, std::vector<Outgoing> requests);
+  // As a callback, unless the run has ended by then.
+  void RunAfter(std::chrono::microseconds delay, Task task);
+
+  const Core& core() const { return *core_; }
   std::optional<Status> end_status() const;
   bool InCallback() const { return strand_->IsCurrent(); }
 
@@ -80,11 +94,14 @@ class StreamRun final : public Operation,
   InferResult TakeResponse(Lock& lock);
 
   Status Refusal() const;
+  void Enqueue(Outgoing outgoing);
   void End(const Status& status);
   void Post(void (StreamRun::*step)());
   void DeliverResponse();
   void DeliverRoom();
+  void DeliverLoss();
   void DeliverEnd();
+  void RunUnlessEnded(const Task& callback);
   void Leave();
 
   const std::shared_ptr<Core> core_;
@@ -95,12 +112,15 @@ class StreamRun final : public Operation,
   const bool pushes_responses_;
   const bool keeps_statistics_;
   std::shared_ptr<const StreamOptions> options_;  // for the strand alone; null after on_end
+  OnLoss on_loss_;                                // the same
+  const bool outlives_call_ = on_loss_ != nullptr;
   std::atomic<uint64_t> made_up_ids_ = 0;
   std::atomic<int> unfinished_ = 2;  // the transport's call, and the callbacks
 
   mutable std::mutex mutex_;  // guards the rest
   std::condition_variable changed_;
-  std::shared_ptr<StreamCall> call_;  // null after the end
+  std::shared_ptr<StreamCall> call_;  // null after the end, and while it is lost
+  std::optional<Status> loss_;
   Queue<Message> unsent_;
   Queue<InferResult> unread_;
   StreamTimers timers_;
@@ -117,7 +137,7 @@ class StreamRun final : public Operation,
 // What a Stream points to: its present run, and what is needed for another. Thread-safe.
 class StreamState {
  public:
-  StreamState(std::shared_ptr<Core> core, StreamOptions options);
+  StreamState(std::shared_ptr<Core> core, StreamOptions options, StreamRun::OnLoss on_loss);
 
   // Cancels the run before it, if there is one.
   Status Start();
@@ -129,6 +149,7 @@ class StreamState {
   const std::shared_ptr<Core> core_;
   const std::shared_ptr<Strand> strand_ = core_->NewStrand();
   const std::shared_ptr<const StreamOptions> options_;
+  const StreamRun::OnLoss on_loss_;
   mutable std::mutex mutex_;
   std::shared_ptr<StreamRun> run_;  // guarded by mutex_
   bool retired_ = false;            // guarded by mutex_

@@ -9,7 +9,7 @@ endfunction()
 
 # On a fake transport, so that the thread sanitizer sees every thread.
 parley_client_test_program(client_threads_test
-  call_test.cc session_test.cc speech_test.cc stream_test.cc without_grpc.cc)
+  call_test.cc reconnect_test.cc session_test.cc speech_test.cc stream_test.cc without_grpc.cc)
 parley_client_test_program(client_codec_test allocation_count.cc codec_test.cc)
 parley_client_test_program(client_grpc_test grpc_test.cc)
 target_link_libraries(client_grpc_test PRIVATE gRPC::grpc++)
@@ -17,5 +17,6 @@ foreach(name client_threads client_codec client_grpc)
   add_test(NAME ${name} COMMAND ${name}_test)
 endforeach()
 
-# Needs a server; see the top of its file.
+# These need a server; see the top of each file.
+parley_client_test_program(replica_driver replica_driver.cc)
 parley_client_test_program(parley_client_conformance conformance.cc)

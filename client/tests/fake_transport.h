@@ -84,6 +84,8 @@ class FakeCall final : public internal::UnaryCall, public std::enable_shared_fro
 class FakeStream final : public internal::StreamCall,
                          public std::enable_shared_from_this<FakeStream> {
  public:
+  explicit FakeStream(CallSettings settings) : settings(std::move(settings)) {}
+
   void Start(std::shared_ptr<Observer> observer) override {
     const std::scoped_lock lock(mutex_);
     observer_ = std::move(observer);
@@ -144,6 +146,8 @@ class FakeStream final : public internal::StreamCall,
     return reading_;
   }
 
+  const CallSettings settings;
+
  private:
   void Change(const std::function<void()>& change) {
     const std::scoped_lock lock(mutex_);
@@ -180,8 +184,8 @@ class FakeTransport final : public internal::Transport {
     return std::make_shared<FakeCall>(std::move(method), settings, on_call);
   }
 
-  std::shared_ptr<internal::StreamCall> NewStreamCall(const CallSettings&) override {
-    const auto stream = std::make_shared<FakeStream>();
+  std::shared_ptr<internal::StreamCall> NewStreamCall(const CallSettings& settings) override {
+    const auto stream = std::make_shared<FakeStream>(settings);
     streams.Put(stream);
     return stream;
   }

@@ -10,16 +10,6 @@ namespace {
 using testing::ElementsAre;
 using Op = SessionRequest::Op;
 
-pb::ModelStreamInferResponse Texts(const std::string& id, const std::vector<std::string>& texts,
-                                   bool final) {
-  pb::ModelInferResponse response;
-  response.set_id(id);
-  AddOutput(response, "text_output", "BYTES", {static_cast<int64_t>(texts.size())});
-  std::string& raw = *response.add_raw_output_contents();
-  for (const auto& text : texts) raw += std::string{static_cast<char>(text.size()), 0, 0, 0} + text;
-  return InStream(response, final);
-}
-
 std::string OpOf(const pb::ModelInferRequest& request) {
   return request.parameters().at("op").string_param();
 }

@@ -10,23 +10,7 @@ namespace {
 using testing::ElementsAre;
 
 pb::ModelStreamInferResponse Text(const std::string& id, const std::string& text, bool final) {
-  pb::ModelInferResponse response;
-  response.set_id(id);
-  AddOutput(response, "TEXT", "BYTES", {1, 1});
-  response.add_raw_output_contents(std::string{static_cast<char>(text.size()), 0, 0, 0} + text);
-  return InStream(response, final);
-}
-
-template <typename T>
-std::vector<T> InputOf(const pb::ModelInferRequest& request, int index) {
-  const std::string& raw = request.raw_input_contents(index);
-  std::vector<T> values(raw.size() / sizeof(T));
-  std::copy(raw.begin(), raw.end(), reinterpret_cast<char*>(values.data()));
-  return values;
-}
-
-bool Has(const pb::ModelInferRequest& request, const std::string& parameter) {
-  return request.parameters().count(parameter) > 0;
+  return WithTexts(id, {{"TEXT", text}}, final);
 }
 
 SpeechChunk Chunk(size_t samples, bool last = false) {

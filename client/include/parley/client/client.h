@@ -191,7 +191,13 @@ class Client {
   static size_t PooledChannelCount();
 
  private:
+  friend class Session;
   friend class SharedMemoryRegion;
+  friend class SpeechStream;
+
+  // With `on_loss`, the stream outlives its call; see StreamRun.
+  StatusOr<Stream> StartStream(StreamOptions options,
+                               std::function<void(const Status&)> on_loss) const;
 
   std::shared_ptr<internal::Core> core_;
 };

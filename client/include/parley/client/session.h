@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "parley/client/client.h"
+#include "parley/client/reconnect.h"
 
 namespace parley::client {
 
@@ -100,6 +101,9 @@ struct SessionOptions {
   std::optional<bool> use_template;
   // Requests beyond this many unanswered ones are refused.
   size_t max_unanswered_requests = 256;
+  // If set, a session whose stream is lost is rebuilt from its turns. An answer of which pieces
+  // have been streamed then fails with UNAVAILABLE, and the other requests are sent again.
+  std::optional<ReconnectOptions> reconnect;
 };
 
 // One sequence on a Stream of its own, whose end ends the session. It needs no thread. Requests run
@@ -140,13 +144,13 @@ class Session {
   // Ends the unanswered requests with CANCELLED; the session stays usable. Never waits.
   Status Cancel();
 
-  // Its sequence id; 0 if it is not open.
+  // Its sequence id, which changes when it is rebuilt; 0 if it is not open.
   uint64_t id() const;
 
  private:
   class State;
 
-  static StatusOr<Session> Start(const Client& client, LanguageModel model, SessionOptions options,
+  static StatusOr<Session> Start(const Client& client, std::shared_ptr<State> state,
                                  Parameters first);
 
   std::shared_ptr<State> state_;

@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "parley/client/client.h"
+#include "parley/client/reconnect.h"
 
 namespace parley::client {
 
@@ -97,6 +98,10 @@ struct SpeechOptions {
   size_t max_unanswered_chunks = 4096;
   // How long Push and Write wait for room.
   std::chrono::microseconds send_timeout = std::chrono::minutes(1);
+
+  // If set, a lost stream is opened again, and gets the audio since the last final result. It needs
+  // `sample_rate`.
+  std::optional<ReconnectOptions> reconnect;
 };
 
 // Recordings, one after another, on one Stream. It needs no thread of its own. Thread-safe, except
