@@ -19,8 +19,9 @@ FREE_PORTS = ["--grpc-port", "0", "--http-port", "0", "--metrics-port", "0"]
 
 class Server:
     def __init__(self, parley, *flags):
+        ports = [f"{flag}=0" for flag in FREE_PORTS[::2] if flag not in flags]
         self.process = subprocess.Popen(
-            [parley, "serve", *FREE_PORTS, *map(str, flags)],
+            [parley, "serve", *ports, *map(str, flags)],
             stderr=subprocess.PIPE,
             text=True,
         )
