@@ -5,7 +5,7 @@
 
 namespace parley {
 
-// Workers always take the most urgent class that has work.
+// Workers take the most urgent class that has work, but files get a tenth of generation's time.
 enum class WorkClass { kLiveAudio, kInteractive, kFiles };
 
 inline constexpr int kMaxWorkerThreads = 1024;

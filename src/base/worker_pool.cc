@@ -104,9 +104,12 @@ void WorkerPool::Halt() {
 }
 
 void WorkerPool::Work() {
+  const auto generation = queues_.begin() + static_cast<int>(WorkClass::kInteractive);
+  const auto files = queues_.begin() + static_cast<int>(WorkClass::kFiles);
   std::unique_lock lock(mutex_);
   while (true) {
-    const auto queue = std::ranges::find_if(queues_, [](const auto& q) { return !q.empty(); });
+    auto queue = std::ranges::find_if(queues_, [](const auto& q) { return !q.empty(); });
+    if (queue == generation && !files->empty() && order_.files_are_due()) queue = files;
     if (queue == queues_.end() || halted_) {
       if (stopping_) return;
       wake_.wait(lock);
@@ -118,8 +121,11 @@ void WorkerPool::Work() {
     lock.unlock();
     const auto began = std::chrono::steady_clock::now();
     std::exchange(task, nullptr)();
-    spent_[queue - queues_.begin()] += (std::chrono::steady_clock::now() - began).count();
+    const std::chrono::nanoseconds took = std::chrono::steady_clock::now() - began;
+    spent_[queue - queues_.begin()] += took.count();
     lock.lock();
+    order_.Count(static_cast<WorkClass>(queue - queues_.begin()), took, !generation->empty(),
+                 !files->empty());
     --running_;
     ++spare_;
     if (halted_) wake_.notify_all();

@@ -23,6 +23,23 @@ TEST(WorkerPool, RunsTheMostUrgentClassFirstAndDrainsOnDestruction) {
   EXPECT_EQ(order, "abcd");
 }
 
+TEST(WorkOrder, GivesFilesATenthOfEndlessGeneration) {
+  using namespace std::chrono_literals;
+  WorkOrder order;
+  order.Count(WorkClass::kInteractive, 1h, true, false);
+  order.Count(WorkClass::kLiveAudio, 1h, true, true);
+  order.Count(WorkClass::kInteractive, 150ms, true, true);
+  EXPECT_FALSE(order.files_are_due());
+  std::chrono::milliseconds files{0};
+  for (std::chrono::milliseconds generation{0}; generation < 100s;) {
+    const bool due = order.files_are_due();
+    const auto took = due ? 70ms : 2ms;
+    (due ? files : generation) += took;
+    order.Count(due ? WorkClass::kFiles : WorkClass::kInteractive, took, true, true);
+  }
+  EXPECT_NEAR(files.count(), 10'000, 70);
+}
+
 TEST(WorkerPool, TheSharedSizeIsSetOnce) {
   EXPECT_THAT(SetWorkerThreads(0), Fails(absl::StatusCode::kInvalidArgument, "1 to 1024"));
   ASSERT_TRUE(SetWorkerThreads(3).ok());

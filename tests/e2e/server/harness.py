@@ -19,9 +19,10 @@ FREE_PORTS = ["--grpc-port", "0", "--http-port", "0", "--metrics-port", "0"]
 
 class Server:
     def __init__(self, parley, *flags):
-        ports = [f"{flag}=0" for flag in FREE_PORTS[::2] if flag not in flags]
+        # With a limit on load, what a test may do at once would depend on the machine.
+        zeros = [f"{flag}=0" for flag in [*FREE_PORTS[::2], "--max-load"] if flag not in flags]
         self.process = subprocess.Popen(
-            [parley, "serve", *ports, *map(str, flags)],
+            [parley, "serve", *zeros, *map(str, flags)],
             stderr=subprocess.PIPE,
             text=True,
         )

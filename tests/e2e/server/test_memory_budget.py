@@ -28,7 +28,7 @@ def budget(serve, speech):
 
 def test_streams_are_refused_at_the_budget_and_the_others_go_on(serve, budget, speech, sample):
     first, *rest = pieces(speech.tobytes(), 2 * RATE)
-    flags = ["--max-memory-mb", budget, "--max-load", 0, "--vosk-port", 0]
+    flags = ["--max-memory-mb", budget, "--vosk-port", 0]
     with serve(*flags, "--exit-timeout-secs", 0) as server, vosk_socket(server) as call:
         call.send(json.dumps({"config": {"sample_rate": RATE}}))
         call.send(first)

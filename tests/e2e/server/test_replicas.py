@@ -19,7 +19,7 @@ from tests.e2e.server.wire import fetch, wait_until
 
 @pytest.fixture(scope="module")
 def shared_cluster(serve, chat_dir, tmp_path_factory):
-    flags = ["--model", f"{CHAT}={chat_dir}", "--threads", 1, "--max-load", 0]
+    flags = ["--model", f"{CHAT}={chat_dir}", "--threads", 1]
     flags += ["--drain-delay-secs", 2, "--exit-timeout-secs", 10 * PATIENCE]
     cluster = Cluster(functools.partial(serve, *flags), tmp_path_factory.mktemp("proxy"))
     try:

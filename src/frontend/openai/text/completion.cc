@@ -47,7 +47,6 @@ class Completion : public std::enable_shared_from_this<Completion> {
   void SubmitNext() {
     if (submitted_ == requests_.size()) return;
     const size_t prompt = submitted_++;
-    requests_[prompt].id = writer_.id();
     exchange_->Submit(model_, std::move(requests_[prompt]),
                       [self = shared_from_this(), prompt](serving::Response response) {
                         self->arrivals_.push_back({prompt, std::move(response)});

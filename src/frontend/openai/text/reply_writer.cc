@@ -127,11 +127,10 @@ struct ReplyWriter::News {
 };
 
 ReplyWriter::ReplyWriter(ReplyShape shape, std::string_view model)
-    : shape_(std::move(shape)),
-      id_(RandomId(shape_.api == TextApi::kChat ? "chatcmpl-" : "cmpl-")),
-      choices_(shape_.prompts.size() * shape_.candidates) {
+    : shape_(std::move(shape)), choices_(shape_.prompts.size() * shape_.candidates) {
   const char* chat = shape_.stream ? "chat.completion.chunk" : "chat.completion";
-  head_ = absl::StrFormat(R"("id":"%s","object":"%s","created":%d,"model":%s)", id_,
+  head_ = absl::StrFormat(R"("id":"%s","object":"%s","created":%d,"model":%s)",
+                          RandomId(shape_.api == TextApi::kChat ? "chatcmpl-" : "cmpl-"),
                           shape_.api == TextApi::kChat ? chat : "text_completion",
                           std::time(nullptr), TextOrNull(model));
 }

@@ -20,7 +20,6 @@ class ReplyWriter {
   // the end the whole body.
   std::vector<std::string> Add(size_t prompt, const serving::Response& response);
 
-  const std::string& id() const { return id_; }
   const ReplyShape& shape() const { return shape_; }
   // Every prompt has had its final response.
   bool finished() const { return finished_prompts_ == shape_.prompts.size(); }
@@ -43,7 +42,6 @@ class ReplyWriter {
   std::string Wrap(std::string_view choices, bool with_usage) const;
 
   const ReplyShape shape_;
-  const std::string id_;
   std::string head_;  // the members that every chunk has
   std::vector<Choice> choices_;
   size_t finished_prompts_ = 0;
