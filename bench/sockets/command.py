@@ -16,7 +16,7 @@ from bench.results import ResultFile
 from bench.server import MODEL, start_parley
 from bench.sockets.capacity import measure_capacity
 from bench.sockets.memory import measure_memory
-from bench.sockets.overload import measure_overload
+from bench.sockets.overload import estimate_capacity, measure_overload
 
 ROOT = Path(__file__).resolve().parents[2]
 JSON_VERSION = 1
@@ -27,10 +27,14 @@ def _measure(
     part: str, arguments: argparse.Namespace, clips: Sequence[Clip], scratch: Path, core: int
 ) -> Findings:
     flags = ["--model", f"{MODEL}={arguments.model}", "--threads", "1", "--max-streams", "10000"]
-    if part == "overload":
-        with start_parley(arguments.program, flags, scratch, core, admission=True) as server:
-            return measure_overload(server, clips, arguments.live_seconds)
     start = functools.partial(start_parley, arguments.program, flags, scratch, core)
+    if part == "overload":
+        capacity = arguments.capacity
+        if capacity is None:
+            with start() as server:
+                capacity = estimate_capacity(server, clips, arguments.live_seconds)
+        with start(admission=True) as server:
+            return measure_overload(server, clips, arguments.live_seconds, capacity)
     if part == "memory":
         return measure_memory(start, clips[0], arguments.sockets)
     with start() as server:
@@ -63,6 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, env = parser.add_argument, os.environ.get
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     add("--sockets", type=positive, default=1000, metavar="N", help="default: %(default)s")
+    add("--capacity", type=positive, metavar="N", help="for overload; default: an estimate")
     add("--live-seconds", type=above_zero, default=12, metavar="S", help="default: %(default)s")
     add_paths(
         parser,

@@ -45,12 +45,20 @@ async def _crowd(
     return sum(admitted), latencies, refusals
 
 
-def measure_overload(server: Server, clips: Sequence[Clip], seconds: float) -> Findings:
+def estimate_capacity(server: Server, clips: Sequence[Clip], seconds: float) -> int:
+    """From the share of the core that a few streams take."""
+    server.transcribe(clips)
+    schedule = Schedule([read_samples(str(clip.path)) for clip in clips], seconds / 5, seconds)
+    busy = asyncio.run(run_streams(server, PROTOCOLS["WebSocket"], schedule, PROBE_STREAMS)).busy
+    return round(PROBE_STREAMS / busy)
+
+
+def measure_overload(
+    server: Server, clips: Sequence[Clip], seconds: float, capacity: int
+) -> Findings:
     server.transcribe(clips)
     recordings = [read_samples(str(clip.path)) for clip in clips]
-    probe = Schedule(recordings, seconds / 5, seconds)
-    busy = asyncio.run(run_streams(server, PROTOCOLS["gRPC"], probe, PROBE_STREAMS)).busy
-    callers = round(3 * PROBE_STREAMS / busy)
+    callers = 3 * capacity
     rows, figures = [], {}
     for name, opener in PROTOCOLS.items():
         schedule = Schedule(recordings, 2 * _RETRY_SECONDS, 2 * seconds)

@@ -12,7 +12,7 @@ namespace {
 
 // All in seconds of audio or of time.
 constexpr double kLeadIn = 0.3;     // an engine only stores this, until it has enough context
-constexpr double kLeastAudio = 10;  // for an estimate
+constexpr double kLeastAudio = 10;  // past the lead-ins, for an estimate
 constexpr double kLeastMemory = 120;
 constexpr double kMemoryForEachStream = 3;
 constexpr double kFirstWindow = 0.35;
@@ -32,7 +32,7 @@ absl::StatusOr<std::unique_ptr<Headroom::Stream>> Headroom::Admit() {
   const double now = Now();
   const std::lock_guard lock(mutex_);
   if (!work_seen_) work_seen_ = options_.live_work();
-  if (options_.max_load > 0 && audio_ >= kLeastAudio) {
+  if (options_.max_load > 0 && decoded_ >= kLeastAudio) {
     double streams = 0;
     for (const Pace& pace : paces_) {
       if (pace.active_until < now) continue;
@@ -78,7 +78,7 @@ bool Headroom::Stream::Take(double seconds, double waited) {
       std::min(credit_ + kCreditRate * (arrived - std::exchange(arrived_, arrived)), kMaxCredit);
   const bool live = seconds <= credit_;
   if (live) credit_ -= seconds;
-  running_ = live ? std::clamp(heard_ + seconds - kLeadIn, 0., seconds) : 0;
+  running_ = live ? seconds : 0;
   heard_ += seconds;
 
   const std::lock_guard lock(headroom_->mutex_);
@@ -98,6 +98,7 @@ bool Headroom::Stream::Take(double seconds, double waited) {
 
 void Headroom::Stream::Done() {
   const std::lock_guard lock(headroom_->mutex_);
+  headroom_->decoded_ += std::clamp(heard_ - kLeadIn, 0., running_);
   headroom_->AddAudio(std::exchange(running_, 0));
 }
 

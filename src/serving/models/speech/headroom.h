@@ -54,6 +54,7 @@ class Headroom : public std::enable_shared_from_this<Headroom> {
   // Sums in which the past fades, in seconds.
   double work_ = 0;
   double audio_ = 0;
+  double decoded_ = 0;  // this one does not
   std::optional<Clock::Duration> work_seen_;
 };
 
