@@ -8,6 +8,16 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+ROOT = Path(__file__).resolve().parents[1]
+
+PathFlag = tuple[str, Path | str | None, str]  # the flag, its default and its meaning
+
+_env = os.environ.get
+PROGRAM: PathFlag = ("--program", _env("PARLEY_BIN", ROOT / "build/bin/parley"), "the program")
+DATA: PathFlag = ("--data", _env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings")
+SPEECH_MODEL: PathFlag = ("--model", _env("PARLEY_TEST_MODEL"), "the small English model's folder")
+LLM: PathFlag = ("--llm", _env("PARLEY_TEST_LLM"), "SmolLM2-135M-Instruct's folder")
+
 
 def describe_machine() -> str:
     names = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
@@ -29,11 +39,20 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_paths(
-    parser: argparse.ArgumentParser, paths: Sequence[tuple[str, Path | str | None, str]]
-) -> None:
-    """Each is a flag, its default and its meaning. One is --json, which --report reads."""
-    add = parser.add_argument
-    add("--report", action="store_true", help="run nothing; print the results that --json holds")
-    for flag, default, meaning in paths:
-        add(flag, type=Path, default=default, metavar="PATH", help=f"{meaning} (%(default)s)")
+def add_paths(parser: argparse.ArgumentParser, benchmark: str, paths: Sequence[PathFlag]) -> None:
+    """Adds --json, for the benchmark's results, and then the paths."""
+    results = (
+        "--json",
+        ROOT / f"build/bench/{benchmark}.json",
+        "the file that receives the results",
+    )
+    for flag, default, meaning in [results, *paths]:
+        parser.add_argument(
+            flag, type=Path, default=default, metavar="PATH", help=f"{meaning} (%(default)s)"
+        )
+
+
+def add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--report", action="store_true", help="run nothing; print the results that --json holds"
+    )

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,14 +14,13 @@ import numpy as np
 import onnx
 import tritonclient.grpc as triton
 
-from bench.options import above_zero, describe_machine, positive
+from bench.options import PROGRAM, above_zero, add_paths, describe_machine, positive
 from bench.process import BenchError, capture, check, pinned, two_cores
 from bench.report import Findings, table, verdict
 from bench.server import cpu_seconds, start_parley
 from tests.models import tools
 from tests.triton.process import TritonError, run_triton
 
-ROOT = Path(__file__).resolve().parents[1]
 JSON_VERSION = 1
 MODEL = "identity"
 OURS, PEER = "Parley", "Triton"
@@ -234,12 +232,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cases", nargs="+", choices=list(CASES), default=list(CASES))
     add("--seconds", type=above_zero, default=5, metavar="S", help="the length of each run")
     add("--repeats", type=positive, default=3, metavar="N", help="report the median of N runs")
-    for flag, default, meaning in [
-        ("--json", ROOT / "build/bench/protocol.json", "the file that receives the results"),
-        (
-            "--program",
-            os.environ.get("PARLEY_BIN", ROOT / "build/bin/parley"),
-            "the parley program",
-        ),
-    ]:
-        add(flag, type=Path, default=default, metavar="PATH", help=f"{meaning} (%(default)s)")
+    add_paths(parser, "protocol", [PROGRAM])

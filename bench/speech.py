@@ -1,7 +1,6 @@
 """The speech benchmark: Parley, Vosk and Kaldi on the same recordings, in one run."""
 
 import argparse
-import os
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -13,14 +12,23 @@ from pathlib import Path
 from bench import blas, boost, corpus, derived_models, live, memory, stages
 from bench.engines import Engine, Kaldi
 from bench.measurement import measure_engine
-from bench.options import above_zero, add_paths, describe_machine, positive
+from bench.options import (
+    DATA,
+    PROGRAM,
+    ROOT,
+    SPEECH_MODEL,
+    above_zero,
+    add_paths,
+    add_report,
+    describe_machine,
+    positive,
+)
 from bench.process import BenchError
 from bench.report import Findings, Section, Target
 from bench.results import ResultFile
 from bench.settings import Settings
 from tests.models import tools
 
-ROOT = Path(__file__).resolve().parents[1]
 JSON_VERSION = 2
 ENGINES = ("fp32", "int8", "vosk", "kaldi")
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
@@ -146,7 +154,7 @@ def run(arguments: argparse.Namespace) -> bool:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
-    add, env = parser.add_argument, os.environ.get
+    add = parser.add_argument
     add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
     add("--engines", nargs="+", choices=ENGINES, default=ENGINES, help="fp32 and int8 are Parley")
     add("--first", type=positive, metavar="N", help="use only the first N utterances")
@@ -154,14 +162,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--blas-kernel", choices=blas.kernels(), help="for the peers (default: the fastest)")
     add("--live-seconds", type=above_zero, default=25, metavar="S", help="each run of live streams")
     add("--long-hours", type=above_zero, default=10, metavar="H", help="the longest file")
+    add_report(parser)
     add_paths(
         parser,
+        "speech",
         [
             ("--plot", ROOT / "build/bench/live-latency.svg", "the file that receives the plot"),
-            ("--json", ROOT / "build/bench/speech.json", "the file that receives the results"),
-            ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
-            ("--model", env("PARLEY_TEST_MODEL"), "the folder of the small English model"),
-            ("--data", env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings"),
+            PROGRAM,
+            SPEECH_MODEL,
+            DATA,
             ("--cache", derived_models.default_cache(), "where derived models are kept"),
         ],
     )

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from bench import derived_models, results
 from bench.llm import media, own_speed, quality, speed
-from bench.llm.workers import ROOT, Setup
-from bench.options import add_paths, describe_machine, positive
+from bench.llm.workers import Setup
+from bench.options import ROOT, add_paths, add_report, describe_machine, positive
 from bench.process import BenchError, warm
 
 JSON_VERSION = 1
@@ -75,10 +75,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threads", nargs="+", type=positive, metavar="N", help="default: 1, and all cores")
     add("--repeats", type=positive, default=3, metavar="N", help="report the median of N runs")
     add("--perplexity-tokens", type=positive, default=3072, metavar="N")
+    add_report(parser)
     add_paths(
         parser,
+        "llm",
         [
-            ("--json", ROOT / "build/bench/llm.json", "the file that receives the results"),
             ("--model", env("PARLEY_TEST_LLM"), "the folder of a Llama checkpoint"),
             ("--large-model", env("PARLEY_TEST_LLM_LARGE"), "the one that it drafts for"),
             ("--media-model", env("PARLEY_TEST_VLM"), "a checkpoint that takes images or audio"),

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from bench.options import ROOT
 from bench.process import BenchError, capture, check
 
 type Reply = dict[str, Any]
 
-ROOT = Path(__file__).resolve().parents[2]
 PEER_FORMAT = {"fp32": "F32", "int8": "Q8_0", "int4": "Q4_0"}
 _GGUF_VERSION = 1
 

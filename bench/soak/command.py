@@ -1,18 +1,26 @@
 """./dev bench soak"""
 
 import argparse
-import os
 import tempfile
 from pathlib import Path
 
 from bench import corpus
-from bench.options import above_zero, add_paths, describe_machine, positive
+from bench.options import (
+    DATA,
+    LLM,
+    PROGRAM,
+    SPEECH_MODEL,
+    above_zero,
+    add_paths,
+    add_report,
+    describe_machine,
+    positive,
+)
 from bench.process import BenchError
 from bench.results import ResultFile
 from bench.soak.run import Plan, soak
 from bench.vosk_live import read_samples
 
-ROOT = Path(__file__).resolve().parents[2]
 JSON_VERSION = 1
 PARTS = ["soak"]
 _CLIPS = 40
@@ -45,18 +53,10 @@ def run(arguments: argparse.Namespace) -> bool:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
-    add, env, usual = parser.add_argument, os.environ.get, "default: %(default)s"
+    add, usual = parser.add_argument, "default: %(default)s"
     add("--minutes", type=above_zero, default=30, metavar="M", help=usual)
     add("--clients", type=positive, default=12, metavar="N", help=usual)
     add("--reload-seconds", type=above_zero, default=15, metavar="S", help=usual)
     add("--seed", type=int, default=1, metavar="N", help=usual)
-    add_paths(
-        parser,
-        [
-            ("--json", ROOT / "build/bench/soak.json", "the file that receives the results"),
-            ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
-            ("--data", env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings"),
-            ("--model", env("PARLEY_TEST_MODEL"), "the speech model"),
-            ("--llm", env("PARLEY_TEST_LLM"), "SmolLM2-135M-Instruct"),
-        ],
-    )
+    add_report(parser)
+    add_paths(parser, "soak", [PROGRAM, DATA, SPEECH_MODEL, LLM])

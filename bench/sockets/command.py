@@ -9,7 +9,16 @@ from pathlib import Path
 
 from bench import corpus
 from bench.corpus import Clip
-from bench.options import above_zero, add_paths, describe_machine, positive
+from bench.options import (
+    DATA,
+    PROGRAM,
+    SPEECH_MODEL,
+    above_zero,
+    add_paths,
+    add_report,
+    describe_machine,
+    positive,
+)
 from bench.process import BenchError, two_cores, warm
 from bench.report import Findings
 from bench.results import ResultFile
@@ -18,7 +27,6 @@ from bench.sockets.capacity import measure_capacity
 from bench.sockets.memory import measure_memory
 from bench.sockets.overload import estimate_capacity, measure_overload
 
-ROOT = Path(__file__).resolve().parents[2]
 JSON_VERSION = 1
 PARTS = ("memory", "capacity", "overload")
 
@@ -64,17 +72,10 @@ def run(arguments: argparse.Namespace) -> bool:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
-    add, env = parser.add_argument, os.environ.get
+    add = parser.add_argument
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     add("--sockets", type=positive, default=1000, metavar="N", help="default: %(default)s")
     add("--capacity", type=positive, metavar="N", help="for overload; default: an estimate")
     add("--live-seconds", type=above_zero, default=12, metavar="S", help="default: %(default)s")
-    add_paths(
-        parser,
-        [
-            ("--json", ROOT / "build/bench/sockets.json", "the file that receives the results"),
-            ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
-            ("--data", env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings"),
-            ("--model", env("PARLEY_TEST_MODEL"), "the speech model"),
-        ],
-    )
+    add_report(parser)
+    add_paths(parser, "sockets", [PROGRAM, DATA, SPEECH_MODEL])

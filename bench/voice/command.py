@@ -1,14 +1,23 @@
 """./dev bench voice"""
 
 import argparse
-import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from bench import corpus
 from bench.corpus import Clip
-from bench.options import above_zero, add_paths, describe_machine, positive
+from bench.options import (
+    DATA,
+    LLM,
+    PROGRAM,
+    SPEECH_MODEL,
+    above_zero,
+    add_paths,
+    add_report,
+    describe_machine,
+    positive,
+)
 from bench.process import BenchError, two_cores, warm
 from bench.report import Findings
 from bench.results import ResultFile
@@ -16,7 +25,6 @@ from bench.server import MODEL, start_parley
 from bench.voice.beside_chat import measure_beside_chat
 from bench.voice.turns import CHAT, VOICE, measure_turns
 
-ROOT = Path(__file__).resolve().parents[2]
 JSON_VERSION = 1
 PARTS = ("pause", "finalize", "chat")
 
@@ -56,17 +64,9 @@ def run(arguments: argparse.Namespace) -> bool:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
-    add, env = parser.add_argument, os.environ.get
+    add = parser.add_argument
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     add("--turns", type=positive, default=8, metavar="N", help="default: %(default)s")
     add("--live-seconds", type=above_zero, default=6, metavar="S", help="default: %(default)s")
-    add_paths(
-        parser,
-        [
-            ("--json", ROOT / "build/bench/voice.json", "the file that receives the results"),
-            ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
-            ("--data", env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings"),
-            ("--model", env("PARLEY_TEST_MODEL"), "the speech model"),
-            ("--llm", env("PARLEY_TEST_LLM"), "the language model"),
-        ],
-    )
+    add_report(parser)
+    add_paths(parser, "voice", [PROGRAM, DATA, SPEECH_MODEL, LLM])

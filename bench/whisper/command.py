@@ -11,7 +11,7 @@ import soundfile
 
 from bench import corpus
 from bench.corpus import Clip
-from bench.options import add_paths, describe_machine, positive
+from bench.options import DATA, PROGRAM, add_paths, add_report, describe_machine, positive
 from bench.process import BenchError, warm
 from bench.report import Findings
 from bench.results import ResultFile
@@ -19,7 +19,6 @@ from bench.whisper import timing
 from bench.whisper.comparison import Row, compare, tabulate
 from bench.whisper.engines import Engine, Setup
 
-ROOT = Path(__file__).resolve().parents[2]
 JSON_VERSION = 1
 PARTS = ("files", "joined", "models")
 MODELS = ("openai/whisper-tiny", "openai/whisper-base", "openai/whisper-small")
@@ -126,12 +125,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threads", type=positive, metavar="N", help="default: all cores")
     add("--first", type=positive, metavar="N", help="use only the first N utterances")
     add("--repeats", type=positive, default=1, metavar="N", help="report the median of N passes")
+    add_report(parser)
     add_paths(
         parser,
+        "whisper",
         [
-            ("--json", ROOT / "build/bench/whisper.json", "the file that receives the results"),
-            ("--program", env("PARLEY_BIN", ROOT / "build/bin/parley"), "the parley program"),
-            ("--data", env("PARLEY_TEST_DATA", ROOT.parent / "shared/data"), "the recordings"),
+            PROGRAM,
+            DATA,
             ("--peer-python", env("PARLEY_WHISPER_PYTHON"), "a Python that has faster-whisper"),
         ],
     )
