@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.certificates import write_certificates
+from tests.support.folders import folder_in
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -72,17 +73,13 @@ def parley():
 @pytest.fixture(scope="session")
 def model_dir():
     """The folder of vosk-model-small-en-us-0.15."""
-    folder = os.environ.get("PARLEY_TEST_MODEL", "")
-    assert folder and Path(folder).is_dir(), "PARLEY_TEST_MODEL names no folder; use ./dev test"
-    return Path(folder).resolve()
+    return folder_in("PARLEY_TEST_MODEL")
 
 
 @pytest.fixture(scope="session")
 def whisper_dir():
     """The folder of whisper-tiny."""
-    folder = os.environ.get("PARLEY_TEST_WHISPER", "")
-    assert folder and Path(folder).is_dir(), "PARLEY_TEST_WHISPER names no folder; use ./dev test"
-    return Path(folder).resolve()
+    return folder_in("PARLEY_TEST_WHISPER")
 
 
 @pytest.fixture(scope="session")

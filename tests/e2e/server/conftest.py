@@ -1,12 +1,10 @@
-import os
-from pathlib import Path
-
 import pytest
 import soundfile
 
 from tests.e2e.server.harness import MODEL, Server
 from tests.e2e.server.language import CHAT
 from tests.fixtures import models
+from tests.support.folders import folder_in
 
 
 @pytest.fixture(scope="session")
@@ -43,9 +41,7 @@ def reference(shared_server, speech, sample):
 
 @pytest.fixture(scope="session")
 def built_models():
-    folder = os.environ.get("PARLEY_TEST_MODELS", "")
-    assert folder and Path(folder).is_dir(), "PARLEY_TEST_MODELS names no folder; use ./dev test"
-    return Path(folder).resolve()
+    return folder_in("PARLEY_TEST_MODELS")
 
 
 @pytest.fixture(scope="session")
@@ -82,17 +78,13 @@ def examples(shared_examples):
 @pytest.fixture(scope="session")
 def chat_dir():
     """The folder of SmolLM2-135M-Instruct."""
-    folder = os.environ.get("PARLEY_TEST_LLM", "")
-    assert folder and Path(folder).is_dir(), "PARLEY_TEST_LLM names no folder; use ./dev test"
-    return Path(folder).resolve()
+    return folder_in("PARLEY_TEST_LLM")
 
 
 @pytest.fixture(scope="session")
 def vision_dir():
     """The folder of SmolVLM-256M-Instruct."""
-    folder = os.environ.get("PARLEY_TEST_VLM", "")
-    assert folder and Path(folder).is_dir(), "PARLEY_TEST_VLM names no folder; use ./dev test"
-    return Path(folder).resolve()
+    return folder_in("PARLEY_TEST_VLM")
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,8 @@ from tests.e2e.server import rest
 from tests.e2e.server.console.test_console_routes import END, open_stream, send, until_closed
 from tests.e2e.server.harness import MODEL, PATIENCE, RATE, silence
 from tests.e2e.server.language import CHAT, Session
-from tests.e2e.server.openai_audio import client_of, wav
+from tests.e2e.server.openai_audio import wav
+from tests.e2e.server.openai_client import client_of
 from tests.e2e.server.test_openai_realtime import only, pcm, session_of
 from tests.e2e.server.test_wyoming import spoken, talk
 from tests.e2e.server.wire import dial, fetch, open_sequences, vosk_socket, wait_until

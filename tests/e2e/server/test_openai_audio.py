@@ -11,7 +11,8 @@ import srt
 from openai.types.audio import Transcription, TranscriptionVerbose, TranslationVerbose
 
 from tests.e2e.server.harness import MODEL, RATE, silence
-from tests.e2e.server.openai_audio import GERMAN, WHISPER, client_of, wav
+from tests.e2e.server.openai_audio import GERMAN, WHISPER, wav
+from tests.e2e.server.openai_client import client_of
 from tests.support.docs import run_example
 from tests.support.spoken import plain_words
 

@@ -15,7 +15,8 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from tests.e2e.server.harness import MODEL, PATIENCE, RATE, pieces, silence
-from tests.e2e.server.openai_audio import GERMAN, WHISPER, client_of, wav
+from tests.e2e.server.openai_audio import GERMAN, WHISPER, wav
+from tests.e2e.server.openai_client import client_of
 from tests.support.spoken import plain_words
 
 CURRENT = TypeAdapter(RealtimeServerEvent)

@@ -15,7 +15,8 @@ import openai
 import pytest
 
 from tests.e2e.server.harness import MODEL, PATIENCE, RATE, silence
-from tests.e2e.server.openai_audio import WHISPER, client_of, wav
+from tests.e2e.server.openai_audio import WHISPER, wav
+from tests.e2e.server.openai_client import client_of
 
 PATH = "/v1/audio/transcriptions"
 FORM = "multipart/form-data; boundary=cut"

@@ -1,10 +1,9 @@
 import shutil
 
-import openai
 import pytest
 
-from tests.e2e.server.harness import PATIENCE
 from tests.e2e.server.language import CHAT
+from tests.e2e.server.openai_client import client_of
 from tests.e2e.server.openai_text.chatting import TINY
 
 # Templates that take tools, and write calls as Qwen's and Llama 3's do.
@@ -45,12 +44,5 @@ def text_server(shared_text_server):
 
 @pytest.fixture
 def client(text_server):
-    """It checks every response against the package's types."""
-    with openai.OpenAI(
-        base_url=f"http://{text_server.http_address}/v1",
-        api_key="unused",
-        max_retries=0,
-        timeout=PATIENCE,
-        _strict_response_validation=True,
-    ) as opened:
+    with client_of(text_server) as opened:
         yield opened
