@@ -1,15 +1,20 @@
 #include "base/derived_file.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstring>
-#include <fstream>
 #include <optional>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
+#include "base/checksum.h"
+#include "base/pending_file.h"
 #include "base/status_macros.h"
 
 namespace parley {
@@ -39,29 +44,24 @@ uint64_t Fnv(std::string_view text) {
 
 size_t Padding(size_t size) { return -size % kAlignment; }
 
-// Reads instead of touching the mapping, so that only the parts in use become resident.
-uint32_t ChecksumAfterHeader(const fs::path& path) {
-  std::ifstream in(path, std::ios::binary);
-  in.seekg(sizeof(Header));
-  std::vector<char> block(1 << 18);
-  absl::crc32c_t checksum{0};
-  while (in.read(block.data(), std::ssize(block)).gcount() > 0) {
-    checksum = absl::ExtendCrc32c(checksum, std::string_view(block.data(), in.gcount()));
-  }
-  return static_cast<uint32_t>(checksum);
-}
-
+// All goes through one descriptor, since another process may replace the entry meanwhile.
 std::optional<DerivedFile::Sections> Map(const fs::path& path, const Header& wanted) {
-  absl::StatusOr<MappedFile> opened = MappedFile::Open(path);
-  if (!opened.ok() || opened->bytes().size() < sizeof(Header)) return std::nullopt;
-  const auto file = std::make_shared<const MappedFile>(*std::move(opened));
-  const auto& header = *reinterpret_cast<const Header*>(file->bytes().data());
-  if (header.magic != wanted.magic || header.version != wanted.version ||
-      header.sources != wanted.sources || header.checksum != ChecksumAfterHeader(path)) {
+  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return std::nullopt;
+  const absl::Cleanup close_file = [fd] { close(fd); };
+  Header header;
+  if (read(fd, &header, sizeof(header)) != sizeof(header) || header.magic != wanted.magic ||
+      header.version != wanted.version || header.sources != wanted.sources ||
+      header.checksum != ChecksumOfFile(fd, sizeof(header))) {
     return std::nullopt;
   }
+  const size_t length = lseek(fd, 0, SEEK_END);
+  void* const address = mmap(nullptr, length, PROT_READ, MAP_SHARED, fd, 0);
+  if (address == MAP_FAILED) return std::nullopt;
+  const std::shared_ptr<void> file(address, [length](void* start) { munmap(start, length); });
   DerivedFile::Sections sections;
-  for (std::string_view rest = file->bytes().substr(sizeof(Header)); !rest.empty();) {
+  const std::string_view bytes(static_cast<const char*>(address), length);
+  for (std::string_view rest = bytes.substr(sizeof(Header)); !rest.empty();) {
     uint64_t size = 0;
     if (rest.size() < kAlignment || rest.size() % kAlignment != 0) return std::nullopt;
     std::memcpy(&size, rest.data(), sizeof(size));
@@ -77,6 +77,7 @@ absl::Status Write(const fs::path& path, const Header& identity,
                    const DerivedFile::Sections& sections) {
   std::error_code ignored;  // the write reports it
   fs::create_directories(path.parent_path(), ignored);
+  fs::remove(path, ignored);  // a full disk may have room for one entry, but not for two
   static constexpr std::array<char, kAlignment> kZeros{};
   std::vector<std::array<char, kAlignment>> sizes(sections.size());
   std::vector<std::string_view> pieces(1);
@@ -114,10 +115,15 @@ absl::StatusOr<DerivedFile> DerivedFile::OpenOrBuild(
       recipe.folder / absl::StrCat(recipe.kind, "-", absl::Hex(Fnv(paths), absl::kZeroPad16));
   const Header header{.version = recipe.version, .sources = Fnv(paths + states)};
 
+  PendingFile::RemoveAbandoned(recipe.folder);
   DerivedFile file;
   std::optional<Sections> mapped = Map(path, header);
   if (!mapped) {
     PARLEY_ASSIGN_OR_RETURN(file.sections_, build());
+    // Another process may have been quicker, and then both share its pages.
+    mapped = Map(path, header);
+  }
+  if (!mapped) {
     file.stored_ = Write(path, header, file.sections_);
     if (file.stored_.ok()) mapped = Map(path, header);
   }

@@ -8,11 +8,11 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
-#include <random>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/pending_file.h"
 #include "base/status_macros.h"
 
 namespace parley {
@@ -63,20 +63,12 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t m
 
 absl::Status WriteFileAtomically(const std::filesystem::path& path,
                                  absl::FunctionRef<absl::Status(ByteSink)> produce) {
-  std::random_device random;
-  const std::filesystem::path temporary =
-      path.parent_path() / absl::StrCat(".parley-", absl::Hex(random()), absl::Hex(random()));
-  const int fd = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (fd < 0) return Failed("write", path);
-  const absl::Cleanup tidy = [&] {
-    close(fd);
-    unlink(temporary.c_str());
-  };
+  PendingFile file(path);
+  if (file.fd() < 0) return Failed("write", path);
   PARLEY_RETURN_IF_ERROR(produce([&](std::string_view bytes) {
-    return WriteAll(fd, bytes) ? absl::OkStatus() : Failed("write", path);
+    return WriteAll(file.fd(), bytes) ? absl::OkStatus() : Failed("write", path);
   }));
-  if (fsync(fd) != 0 || rename(temporary.c_str(), path.c_str()) != 0) return Failed("write", path);
-  return absl::OkStatus();
+  return file.Publish() ? absl::OkStatus() : Failed("write", path);
 }
 
 absl::Status WriteFileAtomically(const std::filesystem::path& path,

@@ -25,6 +25,11 @@ std::vector<fs::path> Walk(const fs::path& folder) {
   return paths;
 }
 
+absl::Status Unwritable(int error, const fs::path& path, std::string_view cache_variable) {
+  return absl::ErrnoToStatus(error, absl::StrCat("cannot write ", path.string(), " (",
+                                                 cache_variable, " moves the cache)"));
+}
+
 }  // namespace
 
 bool IsFolder(const fs::path& path) {
@@ -55,12 +60,19 @@ uint64_t BytesIn(const fs::path& folder) {
   return total;
 }
 
+absl::Status CannotWrite(int error, const fs::path& path) {
+  absl::Status status = absl::ErrnoToStatus(error, "cannot write " + path.string());
+  if (error != ENOSPC && error != EDQUOT && error != EFBIG) return status;
+  return absl::ResourceExhaustedError(
+      absl::StrCat(status.message(), "; make room, and run the command again to continue"));
+}
+
 absl::Status WithLock(const fs::path& lock, std::string_view cache_variable,
                       absl::FunctionRef<absl::Status()> when_busy,
                       absl::FunctionRef<absl::Status()> change) try {
   fs::create_directories(lock.parent_path());
   const int fd = open(lock.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (fd < 0) return absl::ErrnoToStatus(errno, "cannot write " + lock.string());
+  if (fd < 0) return Unwritable(errno, lock, cache_variable);
   const absl::Cleanup unlock = [fd] { close(fd); };
   if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
     if (errno == EWOULDBLOCK) PARLEY_RETURN_IF_ERROR(when_busy());
@@ -70,9 +82,7 @@ absl::Status WithLock(const fs::path& lock, std::string_view cache_variable,
   }
   return change();
 } catch (const fs::filesystem_error& error) {
-  return absl::ErrnoToStatus(error.code().value(),
-                             absl::StrCat("cannot write ", error.path1().string(), " (",
-                                          cache_variable, " moves the cache)"));
+  return Unwritable(error.code().value(), error.path1(), cache_variable);
 }
 
 }  // namespace parley::hub

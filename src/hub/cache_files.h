@@ -18,6 +18,9 @@ std::vector<std::filesystem::path> Children(const std::filesystem::path& folder)
 std::vector<std::filesystem::path> Descendants(const std::filesystem::path& folder);
 uint64_t BytesIn(const std::filesystem::path& folder);
 
+// Of an errno. A lack of room is RESOURCE_EXHAUSTED, and names the remedy.
+absl::Status CannotWrite(int error, const std::filesystem::path& path);
+
 // Runs `change` while no other thread or process holds `lock`. A filesystem_error becomes a status
 // that names `cache_variable` as the remedy. Lock files are never removed, because a process that
 // waits on a removed one would exclude nobody.

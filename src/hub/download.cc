@@ -2,13 +2,16 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/status_macros.h"
+#include "hub/cache_files.h"
 #include "hub/request.h"
 
 namespace parley::hub {
@@ -37,7 +40,8 @@ class Transfer : private Request {
   absl::Status Run() {
     file_.reset(std::fopen(path_.c_str(), "abe"));
     if (!file_) return WriteFailed();
-    const std::string validator = ReadFile(validator_path_, kMaxValidatorBytes).value_or("");
+    std::string validator = ReadFile(validator_path_, kMaxValidatorBytes).value_or("");
+    if (!std::ranges::all_of(validator, absl::ascii_isprint)) validator.clear();  // it is damaged
     size_ = validator.empty() ? 0 : fs::file_size(path_);
     const bool resuming = size_ > 0;
     if (resuming) {
@@ -122,10 +126,7 @@ class Transfer : private Request {
             : absl::StrCat("check the network, or set ", source_.mirror_variable, " to a mirror")));
   }
 
-  absl::Status WriteFailed() const {
-    const int number = errno;
-    return absl::ErrnoToStatus(number, "cannot write " + path_.string());
-  }
+  absl::Status WriteFailed() const { return CannotWrite(errno, path_); }
 
   struct Closer {
     void operator()(std::FILE* file) const { std::fclose(file); }

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <map>
+#include <optional>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
@@ -15,6 +16,7 @@
 #include "base/files.h"
 #include "base/status_macros.h"
 #include "hub/cache_files.h"
+#include "hub/checksums.h"
 #include "hub/download.h"
 #include "hub/repository_cache.h"
 #include "hub/repository_fetch.h"
@@ -62,10 +64,7 @@ fs::path ModelRoot(const fs::path& unpacked) {
 absl::Status FlushToDisk(const fs::path& folder) {
   const int fd = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
   const absl::Cleanup close_folder = [fd] { close(fd); };
-  if (fd < 0 || syncfs(fd) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot write " + folder.string());
-  }
-  return absl::OkStatus();
+  return fd >= 0 && syncfs(fd) == 0 ? absl::OkStatus() : CannotWrite(errno, folder);
 }
 
 }  // namespace
@@ -94,6 +93,7 @@ Hub Hub::FromEnvironment() {
 Hub::Hub(const fs::path& cache_dir, std::string vosk_url, HuggingFace hugging_face)
     : models_(cache_dir / "models" / "v1"),
       downloads_(cache_dir / "downloads" / "v1"),
+      checksums_(cache_dir / "checksums" / "v1"),
       vosk_url_(std::move(vosk_url)),
       hugging_face_(std::move(hugging_face)) {
   if (!vosk_url_.ends_with('/')) vosk_url_ += '/';
@@ -106,33 +106,58 @@ absl::StatusOr<fs::path> Hub::Resolve(std::string_view source, const Observer& o
         absl::StrCat(source, " is a file, but a model is a folder; unpack it if it is an archive"));
   }
   if (const auto repository = RepositoryName::Parse(source)) {
-    return FetchRepository(hugging_face_, *repository, observer);
+    return FetchRepository(hugging_face_, Checksums(checksums_), *repository, observer);
   }
   if (!IsVoskName(source)) {
     return absl::NotFoundError(absl::StrCat("the model \"", source,
                                             "\" is neither a folder nor a published name such as "
                                             "openai/whisper-base or vosk-model-small-en-us-0.15"));
   }
-  const std::string name(source);
+  return FetchVosk(std::string(source), observer);
+}
+
+absl::StatusOr<fs::path> Hub::FetchVosk(const std::string& name, const Observer& observer) const {
   fs::path folder = models_ / name;
-  if (IsFolder(folder)) return folder;
-  PARLEY_RETURN_IF_ERROR(WithLock(
-      downloads_ / "locks" / name, "PARLEY_CACHE",
+  const fs::path work = downloads_ / name;
+  const fs::path lock = downloads_ / "locks" / name;
+  std::optional<fs::path> damaged;
+  const auto is_sound = [&] {
+    if (!IsFolder(folder)) return false;
+    damaged = Checksums(checksums_).FindDamage(name, folder);
+    return !damaged;
+  };
+  if (is_sound()) {
+    // A process was killed before it had tidied up, unless it is doing that now.
+    const auto tidy = [&] {
+      fs::remove_all(work);
+      return absl::OkStatus();
+    };
+    const auto leave_it = [] { return absl::AbortedError(""); };
+    if (IsFolder(work)) WithLock(lock, "PARLEY_CACHE", leave_it, tidy).IgnoreError();
+    return folder;
+  }
+  if (damaged) observer.on_step(damaged->string() + " is damaged, so it is downloaded again");
+  const absl::Status status = WithLock(
+      lock, "PARLEY_CACHE",
       [&] {
         observer.on_step("waiting for another process that is downloading " + name);
         return absl::OkStatus();
       },
-      [&] { return IsFolder(folder) ? absl::OkStatus() : Install(name, observer); }));
-  return folder;
+      [&] { return is_sound() ? absl::OkStatus() : Install(name, observer); });
+  if (status.ok()) return folder;
+  return WithDamage(status, damaged);
 }
 
 absl::Status Hub::Install(const std::string& name, const Observer& observer) const {
   const fs::path work = downloads_ / name;
   const fs::path archive = work / "archive";
   const fs::path unpacked = work / "unpacked";
+  const fs::path replaced = work / "replaced";
   fs::create_directories(work);
   fs::create_directories(models_);
   fs::remove_all(unpacked);
+  fs::remove_all(replaced);
+  const bool continues = IsFile(archive);
 
   observer.on_step("downloading " + name);
   absl::Status status = Download({.url = vosk_url_ + name + ".zip",
@@ -149,10 +174,15 @@ absl::Status Hub::Install(const std::string& name, const Observer& observer) con
   if (!status.ok()) {
     // A bad archive must be fetched anew, but a good one need not be when the disk was full.
     fs::remove_all(absl::IsInvalidArgument(status) ? work : unpacked);
+    // What was kept from an earlier run may have been damaged since.
+    if (absl::IsInvalidArgument(status) && continues) return Install(name, observer);
     return {status.code(), absl::StrCat("cannot unpack ", name, ": ", status.message())};
   }
   PARLEY_RETURN_IF_ERROR(FlushToDisk(unpacked));
-  fs::rename(ModelRoot(unpacked), models_ / name);
+  const fs::path model = ModelRoot(unpacked);
+  PARLEY_RETURN_IF_ERROR(Checksums(checksums_).RecordModel(name, model));
+  if (fs::exists(models_ / name)) fs::rename(models_ / name, replaced);
+  fs::rename(model, models_ / name);
   fs::remove_all(work);
   return absl::OkStatus();
 }
@@ -207,6 +237,7 @@ absl::Status Hub::Remove(std::string_view name) const {
           fs::rename(folder, work / "unpacked");
           fs::remove_all(work);
         }
+        Checksums(checksums_).ForgetModel(name);
         return absl::OkStatus();
       });
 }

@@ -49,7 +49,7 @@ class Hub {
   Hub(const std::filesystem::path& cache_dir, std::string vosk_url, HuggingFace hugging_face);
 
   // A SOURCE is a folder, or else a published Vosk name or the hub's OWNER/NAME[@REVISION], which
-  // is downloaded unless it is cached.
+  // is downloaded unless it is cached and undamaged.
   absl::StatusOr<std::filesystem::path> Resolve(std::string_view source,
                                                 const Observer& observer = {}) const;
 
@@ -59,10 +59,13 @@ class Hub {
   absl::Status Remove(std::string_view name) const;
 
  private:
+  absl::StatusOr<std::filesystem::path> FetchVosk(const std::string& name,
+                                                  const Observer& observer) const;
   absl::Status Install(const std::string& name, const Observer& observer) const;
 
   std::filesystem::path models_;     // finished models only
   std::filesystem::path downloads_;  // a lock file and a work folder for each name
+  std::filesystem::path checksums_;
   std::string vosk_url_;
   HuggingFace hugging_face_;
 };

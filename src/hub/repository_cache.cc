@@ -27,6 +27,11 @@ bool IsComplete(const fs::path& snapshot) {
   return shards.ok() && std::ranges::all_of(*shards, has);
 }
 
+// So that an interrupted removal leaves no snapshot that only seems complete.
+void MakeIncomplete(const fs::path& snapshot) {
+  if (IsFolder(snapshot)) fs::remove(snapshot / kRequiredFiles[0]);
+}
+
 std::set<fs::path> LinkedBlobs(const fs::path& folder) {
   std::set<fs::path> names;
   for (const fs::path& path : Descendants(folder)) {
@@ -76,6 +81,19 @@ std::optional<fs::path> RepositoryCache::Find(std::string_view revision) const {
   return Snapshot(commit);
 }
 
+std::vector<fs::path> RepositoryCache::FilesOf(const fs::path& snapshot) {
+  std::set<std::string> names(kRequiredFiles.begin(), kRequiredFiles.end());
+  names.insert(kOptionalFiles.begin(), kOptionalFiles.end());
+  const bool single = IsFile(snapshot / kWeights);
+  names.emplace(single ? kWeights : kShardIndex);
+  if (const auto shards = ReadShardNames(snapshot / kShardIndex); !single && shards.ok()) {
+    names.insert(shards->begin(), shards->end());
+  }
+  std::vector<fs::path> files = Children(snapshot);
+  std::erase_if(files, [&](const fs::path& file) { return !names.contains(file.filename()); });
+  return files;
+}
+
 std::vector<std::string> RepositoryCache::RevisionsOf(std::string_view commit) const {
   std::vector<std::string> revisions;
   for (const fs::path& ref : Descendants(folder_ / "refs")) {
@@ -114,6 +132,7 @@ absl::Status RepositoryCache::Remove(std::string_view revision) const {
       },
       [&] {
         if (revision.empty()) {
+          std::ranges::for_each(Children(folder_ / "snapshots"), MakeIncomplete);
           fs::remove_all(folder_);
         } else if (const std::string commit = CommitOf(revision); !commit.empty()) {
           RemoveSnapshot(commit);
@@ -125,6 +144,7 @@ absl::Status RepositoryCache::Remove(std::string_view revision) const {
 void RepositoryCache::RemoveSnapshot(const std::string& commit) const {
   const std::set<fs::path> blobs = LinkedBlobs(Snapshot(commit));
   for (const std::string& revision : RevisionsOf(commit)) fs::remove(folder_ / "refs" / revision);
+  MakeIncomplete(Snapshot(commit));
   fs::remove_all(Snapshot(commit));
   const std::set<fs::path> kept = LinkedBlobs(folder_ / "snapshots");
   for (const fs::path& blob : blobs) {

@@ -32,6 +32,9 @@ class RepositoryCache {
   // The revision's snapshot, if it has the required files and all weights.
   std::optional<std::filesystem::path> Find(std::string_view revision) const;
 
+  // Those of a snapshot's files that Parley may read, also if their blobs are gone.
+  static std::vector<std::filesystem::path> FilesOf(const std::filesystem::path& snapshot);
+
   // In these two, an empty revision stands for the whole repository.
   bool Has(std::string_view revision) const;
   absl::Status Remove(std::string_view revision) const;

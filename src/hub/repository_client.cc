@@ -1,20 +1,12 @@
 #include "hub/repository_client.h"
 
-#include <fcntl.h>
-#include <openssl/evp.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <memory>
-#include <vector>
-
-#include "absl/cleanup/cleanup.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/files.h"
 #include "base/status_macros.h"
+#include "hub/cache_files.h"
+#include "hub/checksums.h"
 #include "hub/download.h"
 #include "hub/request.h"
 
@@ -39,31 +31,6 @@ size_t AppendToListing(char* data, size_t /*one*/, size_t count, void* context) 
 // The scheme, host and port, and a slash.
 std::string Origin(const std::string& url) {
   return url.substr(0, url.find('/', url.find("://") + 3)) + "/";
-}
-
-// Flushes the file, and computes its checksum of the same kind as `file.checksum`.
-absl::StatusOr<std::string> FlushAndHash(const RemoteFile& file, const fs::path& path) {
-  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return absl::ErrnoToStatus(errno, "cannot read " + path.string());
-  const absl::Cleanup close_file = [fd] { close(fd); };
-  if (fsync(fd) != 0) return absl::ErrnoToStatus(errno, "cannot write " + path.string());
-
-  const bool git = IsSha1(file.checksum);
-  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  if (!hash || EVP_DigestInit(hash.get(), git ? EVP_sha1() : EVP_sha256()) != 1) {
-    return absl::InternalError("OpenSSL cannot compute a checksum");
-  }
-  const std::string header = absl::StrCat("blob ", file.size);
-  if (git) EVP_DigestUpdate(hash.get(), header.c_str(), header.size() + 1);
-  std::vector<unsigned char> block(size_t{1} << 20);
-  while (const ssize_t count = read(fd, block.data(), block.size())) {
-    if (count < 0 && errno != EINTR)
-      return absl::ErrnoToStatus(errno, "cannot read " + path.string());
-    if (count > 0) EVP_DigestUpdate(hash.get(), block.data(), count);
-  }
-  unsigned length = 0;
-  EVP_DigestFinal(hash.get(), block.data(), &length);
-  return absl::BytesToHexString({reinterpret_cast<const char*>(block.data()), length});
 }
 
 }  // namespace
@@ -154,11 +121,13 @@ absl::Status RepositoryClient::Fetch(const RemoteFile& file, const fs::path& par
                          .max_bytes = file.size,
                          .mirror_variable = "HF_ENDPOINT",
                          .token = hub_.token};
+  const bool continues = IsFile(part);
   PARLEY_RETURN_IF_ERROR(file.size == 0 ? WriteFileAtomically(part, std::string_view())
                                         : Download(source, part, observer));
-  PARLEY_ASSIGN_OR_RETURN(const std::string checksum, FlushAndHash(file, part));
+  PARLEY_ASSIGN_OR_RETURN(const std::string checksum, FlushAndHash(part, file.checksum));
   if (checksum == file.checksum) return absl::OkStatus();
   fs::remove(part);
+  if (continues) return Fetch(file, part, observer);  // what was kept may have been damaged
   return absl::DataLossError(
       absl::StrCat(file.name, " arrived with the wrong checksum; run the command again"));
 }

@@ -1,6 +1,9 @@
 #include "hub/repository_fetch.h"
 
 #include <algorithm>
+#include <optional>
+#include <set>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -19,17 +22,29 @@ constexpr uint64_t kShownBytes = 1'000'000;
 
 class Fetcher {
  public:
-  Fetcher(const HuggingFace& hub, const std::string& id, const Observer& observer)
-      : id_(id), observer_(observer), cache_(hub.cache, id), client_(hub, id) {}
+  Fetcher(const HuggingFace& hub, const Checksums& checksums, const std::string& id,
+          const Observer& observer)
+      : id_(id),
+        checksums_(checksums),
+        observer_(observer),
+        cache_(hub.cache, id),
+        client_(hub, id) {}
 
   const RepositoryCache& cache() const { return cache_; }
+
+  std::optional<fs::path> FindDamage(const fs::path& snapshot) {
+    for (fs::path& file : RepositoryCache::FilesOf(snapshot)) {
+      if (!IsSound(file)) return std::move(file);
+    }
+    return std::nullopt;
+  }
 
   absl::StatusOr<fs::path> Update(const std::string& revision, bool cached) {
     PARLEY_ASSIGN_OR_RETURN(listing_, client_.List(revision, cached));
     PARLEY_ASSIGN_OR_RETURN(const std::vector<std::string> files, WantedFiles());
     fs::path snapshot = cache_.Snapshot(listing_.commit);
     // Without the lock, so that a cache may be read-only.
-    if (cache_.Find(revision) == snapshot &&
+    if (cached && cache_.Find(revision) == snapshot &&
         std::ranges::all_of(files, [&](const std::string& file) { return Has(file); })) {
       return snapshot;
     }
@@ -44,7 +59,22 @@ class Fetcher {
 
  private:
   bool Listed(std::string_view file) const { return std::ranges::count(listing_.files, file) > 0; }
-  bool Has(std::string_view file) const { return IsFile(cache_.Snapshot(listing_.commit) / file); }
+  bool Has(std::string_view file) { return IsSound(cache_.Snapshot(listing_.commit) / file); }
+
+  bool IsSound(const fs::path& file) {
+    std::error_code no_link;
+    const std::string hash = fs::read_symlink(file, no_link).filename();
+    // A copy in the place of a link has lost its hash.
+    if (!IsSha1(hash) && !IsSha256(hash)) return IsFile(file);
+    return IsFile(file) && HasBlob(hash);
+  }
+
+  bool HasBlob(const std::string& hash) {
+    if (sound_.contains(hash)) return true;
+    if (!checksums_.IsSoundBlob(cache_.Blob(hash))) return false;
+    sound_.insert(hash);
+    return true;
+  }
 
   static absl::Status Lacks(std::string_view file) {
     return absl::FailedPreconditionError(absl::StrCat(
@@ -66,7 +96,7 @@ class Fetcher {
     return files;
   }
 
-  absl::Status Install(const std::string& revision, const std::vector<std::string>& files) const {
+  absl::Status Install(const std::string& revision, const std::vector<std::string>& files) {
     for (const std::string& file : files) PARLEY_RETURN_IF_ERROR(Add(file));
     if (files.back() == kShardIndex) {
       PARLEY_ASSIGN_OR_RETURN(const std::vector<std::string> shards,
@@ -80,44 +110,51 @@ class Fetcher {
     return absl::OkStatus();
   }
 
-  absl::Status Add(const std::string& name) const {
+  absl::Status Add(const std::string& name) {
     if (Has(name)) return absl::OkStatus();
     PARLEY_ASSIGN_OR_RETURN(const RemoteFile file, client_.Describe(listing_.commit, name));
     const fs::path blob = cache_.Blob(file.checksum);
     fs::create_directories(cache_.Work());
-    if (!IsFile(blob) || fs::file_size(blob) != file.size) {
+    if (!HasBlob(file.checksum)) {
       const bool shown = file.size >= kShownBytes;
       if (shown) observer_.on_step(absl::StrCat("downloading ", name, " of ", id_));
       const fs::path part = cache_.Work() / file.checksum;
       PARLEY_RETURN_IF_ERROR(client_.Fetch(file, part, shown ? observer_ : Observer()));
       fs::create_directories(blob.parent_path());
       fs::rename(part, blob);
+      checksums_.RecordBlob(blob);
     }
     cache_.Link(listing_.commit, name, file.checksum);
     return absl::OkStatus();
   }
 
   const std::string& id_;
+  const Checksums& checksums_;
   const Observer& observer_;
   const RepositoryCache cache_;
   const RepositoryClient client_;
   Listing listing_;
+  std::set<std::string> sound_;  // the blobs that have been checked
 };
 
 }  // namespace
 
-absl::StatusOr<fs::path> FetchRepository(const HuggingFace& hub, const RepositoryName& name,
-                                         const Observer& observer) {
+absl::StatusOr<fs::path> FetchRepository(const HuggingFace& hub, const Checksums& checksums,
+                                         const RepositoryName& name, const Observer& observer) {
   const std::string revision = name.revision.empty() ? "main" : name.revision;
   const std::string shown = name.revision.empty() ? name.id : name.id + "@" + revision;
-  Fetcher fetcher(hub, name.id, observer);
-  const std::optional<fs::path> cached = fetcher.cache().Find(revision);
+  Fetcher fetcher(hub, checksums, name.id, observer);
+  std::optional<fs::path> cached = fetcher.cache().Find(revision);
+  const std::optional<fs::path> damaged = cached ? fetcher.FindDamage(*cached) : std::nullopt;
+  if (damaged) cached.reset();
   if (hub.offline) {
     if (cached) return *cached;
-    return absl::NotFoundError(absl::StrCat(shown, " is neither a folder nor complete in ",
-                                            hub.cache.string(),
-                                            "; unset HF_HUB_OFFLINE to download it"));
+    return WithDamage(absl::NotFoundError(absl::StrCat(
+                          shown, " is neither a folder nor complete in ", hub.cache.string(),
+                          "; unset HF_HUB_OFFLINE to download it")),
+                      damaged);
   }
+  if (damaged) observer.on_step(damaged->string() + " is damaged, so it is downloaded again");
   if (!std::ranges::all_of(hub.token, absl::ascii_isgraph)) {
     return absl::InvalidArgumentError(
         "the hub token has a space or a special character; correct HF_TOKEN or the stored token");
@@ -126,8 +163,8 @@ absl::StatusOr<fs::path> FetchRepository(const HuggingFace& hub, const Repositor
   if (updated.ok()) return *updated;
   const std::string_view why = updated.status().message();
   if (!cached) {
-    return absl::Status(updated.status().code(),
-                        absl::StrCat("cannot download ", shown, ": ", why));
+    return WithDamage({updated.status().code(), absl::StrCat("cannot download ", shown, ": ", why)},
+                      damaged);
   }
   observer.on_step(absl::StrCat("using the cached ", shown, ", which cannot be updated: ", why));
   return *cached;

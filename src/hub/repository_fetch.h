@@ -3,14 +3,16 @@
 #include <filesystem>
 
 #include "absl/status/statusor.h"
+#include "hub/checksums.h"
 #include "hub/hub.h"
 #include "hub/repository.h"
 
 namespace parley::hub {
 
 // The snapshot of the revision as the hub has it now, with the files that Parley reads. If the hub
-// cannot provide that, the cached one serves.
+// cannot provide that, the cached one serves, unless it is damaged.
 absl::StatusOr<std::filesystem::path> FetchRepository(const HuggingFace& hub,
+                                                      const Checksums& checksums,
                                                       const RepositoryName& name,
                                                       const Observer& observer);
 

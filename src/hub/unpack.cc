@@ -16,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/status_macros.h"
+#include "hub/cache_files.h"
 
 namespace parley::hub {
 namespace {
@@ -69,7 +70,7 @@ absl::Status WriteEntry(archive* reader, const fs::path& file, uint64_t max_byte
     out.write(block.data(), count);
   }
   if (out) out.close();
-  return out ? absl::OkStatus() : absl::ErrnoToStatus(errno, "cannot write " + file.string());
+  return out ? absl::OkStatus() : CannotWrite(errno, file);
 }
 
 }  // namespace
@@ -112,7 +113,7 @@ absl::Status Unpack(const fs::path& zip, const fs::path& folder, const UnpackLim
     PARLEY_ASSIGN_OR_RETURN(const fs::path relative, RelativePath(name, limits.depth));
     const fs::path target = folder / relative;
     fs::create_directories(is_folder ? target : target.parent_path(), error);
-    if (error) return absl::ErrnoToStatus(error.value(), "cannot write " + target.string());
+    if (error) return CannotWrite(error.value(), target);
     if (!is_folder) {
       PARLEY_RETURN_IF_ERROR(WriteEntry(reader.get(), target, max_bytes, total_bytes));
     }

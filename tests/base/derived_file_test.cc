@@ -1,5 +1,9 @@
 #include "base/derived_file.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
 #include "support/status.h"
 #include "support/temp_dir.h"
 
@@ -85,6 +89,28 @@ TEST_F(DerivedFiles, OfDifferentSourcesLiveSideBySide) {
 TEST_F(DerivedFiles, StayInMemoryIfTheCacheCannotBeWritten) {
   dir_.Write("cache", "a file where the folder should be");
   EXPECT_THAT(Open().stored().message(), testing::HasSubstr(recipe_.folder.string()));
+}
+
+TEST_F(DerivedFiles, ShareWhatAnotherProcessHasStoredMeanwhile) {
+  const DerivedFile slower = Must(DerivedFile::OpenOrBuild(recipe_, [&] {
+    Open();
+    return DerivedFile::Sections{DerivedFile::Section::Of(std::vector<char>{'x'})};
+  }));
+  EXPECT_THAT(slower.section<char>(0), ElementsAre('a', 'b', 'c'));
+}
+
+TEST_F(DerivedFiles, ClearAwayWhatDeadWritersHaveLeft) {
+  Open();
+  const fs::path dead = dir_.Write(recipe_.folder / ".parley-1a2b", "half");
+  const fs::path alive = dir_.Write(recipe_.folder / ".parley-3c4d", "half");
+  const fs::path other = dir_.Write(recipe_.folder / ".parley-sources", "whole");
+  const int writer = open(alive.c_str(), O_WRONLY | O_CLOEXEC);
+  ASSERT_EQ(flock(writer, LOCK_EX), 0);
+  Open();
+  close(writer);
+  EXPECT_FALSE(fs::exists(dead));
+  EXPECT_TRUE(fs::exists(alive));
+  EXPECT_TRUE(fs::exists(other));
 }
 
 TEST_F(DerivedFiles, PassOnAFailedBuild) {

@@ -26,10 +26,13 @@ class Program:
     def __str__(self):
         return str(self.path)
 
-    def __call__(self, *args, status=0, env=None, stdin=b"", binary=False, cwd=None):
-        """Checks the exit status. The result's stdout is text unless `binary`."""
+    def __call__(self, *args, status=0, env=None, stdin=b"", binary=False, cwd=None, under=()):
+        """Checks the exit status. The result's stdout is text unless `binary`.
+
+        `under` is a command that runs the program.
+        """
         done = subprocess.run(
-            [self.path, *map(str, args)],
+            [*under, self.path, *map(str, args)],
             input=stdin,
             capture_output=True,
             env=os.environ | {name: str(value) for name, value in (env or {}).items()},

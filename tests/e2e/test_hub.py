@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.faults import DAMAGES, disk_of, read_only
 from tests.support.file_server import FileServer
 
 NAME = "vosk-model-test-0.1"
@@ -154,6 +155,69 @@ def test_two_processes_download_once(parley, site):
     assert (first.returncode, second.returncode, site.starts) == (0, 0, [0])
     assert outputs[0] == outputs[1]
     assert files_in(outputs[0]) == model_files()
+
+
+@pytest.mark.parametrize("step", ["download", "unpack"])
+def test_a_full_disk_leaves_no_model_and_loses_nothing(parley, site, step):
+    files = model_files() | {"graph/zeros": bytes(600_000)}
+    site.files[PATH] = zipped(files)
+    room = 100_000 if step == "download" else 500_000
+    error = parley("pull", NAME, under=disk_of(room), status=1).stderr
+    assert f"cannot {step} {NAME}" in error
+    assert "make room" in error
+    assert "unfinished" in parley("models").stdout
+    assert files_in(parley("pull", NAME).stdout) == files
+    assert site.starts == ([0, room] if step == "download" else [0])
+
+
+@pytest.mark.parametrize("file", ["archive", "archive.validator"])
+def test_a_damaged_part_of_a_download_is_not_continued(parley, site, tmp_path, file):
+    parley("pull", NAME, under=disk_of(100_000), status=1)
+    DAMAGES["zeroed"](next(tmp_path.rglob(file)))
+    assert files_in(parley("pull", NAME).stdout) == model_files()
+    assert site.starts == ([0, 100_000, 0] if file == "archive" else [0, 0])
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_model_is_downloaded_again(parley, site, damage):
+    folder = Path(parley("pull", NAME).stdout.strip())
+    DAMAGES[damage](folder / "am/final.mdl")
+    error = parley("pull", NAME, env={"PARLEY_VOSK_URL": "unreachable://"}, status=1).stderr
+    assert f"{folder}/am/final.mdl is damaged; cannot download" in error
+    assert (folder / "conf/é.conf").exists()
+    assert files_in(parley("pull", NAME).stdout) == model_files()
+    assert parley("pull", NAME).stderr == ""
+    assert site.starts == [0, 0]
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_damaged_checksums_cost_at_most_a_download(parley, site, tmp_path, damage):
+    parley("pull", NAME)
+    DAMAGES[damage](tmp_path / "cache/checksums/v1" / NAME)
+    assert files_in(parley("pull", NAME).stdout) == model_files()
+    assert parley("pull", NAME).stderr == ""
+    assert site.starts == ([0] if damage == "gone" else [0, 0])
+
+
+def test_an_archive_left_beside_its_model_is_removed(parley, site, tmp_path):
+    parley("pull", NAME)
+    # As if the process had been killed just before its end.
+    work = tmp_path / "cache/downloads/v1" / NAME
+    work.mkdir()
+    (work / "archive").write_bytes(site.files[PATH])
+    parley("pull", NAME)
+    assert (work.exists(), site.starts) == (False, [0])
+
+
+def test_a_read_only_cache_serves_what_is_whole(parley, site, tmp_path):
+    folder = Path(parley("pull", NAME).stdout.strip())
+    with read_only(tmp_path / "cache") as under:
+        assert parley("pull", NAME, under=under).stdout == f"{folder}\n"
+    DAMAGES["flipped"](folder / "am/final.mdl")
+    with read_only(tmp_path / "cache") as under:
+        error = parley("pull", NAME, under=under, status=1).stderr
+    assert "final.mdl is damaged; cannot write" in error
+    assert "PARLEY_CACHE" in error
 
 
 def link(name):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.faults import DAMAGES, disk_of, read_only
 from tests.support.mock_hub import MockHub, Storage
 
 NAME = "acme/tiny-chat"
@@ -156,6 +157,64 @@ def test_two_processes_download_once(parley, hub):
             hub.storage.release.set()
         assert files_in(first.communicate()[0]) == files_in(second.communicate()[0]) == model()
     assert hub.storage.starts == [0]
+
+
+def test_a_killed_download_leaves_no_model_and_is_continued(parley, hub):
+    hub.storage.hold_at = 700_000
+    with subprocess.Popen([parley, "pull", NAME], stderr=subprocess.PIPE, text=True) as pull:
+        seen = any("(5" in line for line in pull.stderr)
+        pull.kill()
+    assert seen
+    hub.storage.release.set()
+    parley("pull", f"{NAME}@{hub.commit}", env={"HF_HUB_OFFLINE": 1}, status=1)
+    assert files_in(parley("pull", NAME).stdout) == model()
+    assert hub.storage.starts[1] > 500_000
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_full_disk_leaves_no_model_and_is_continued(parley, hub, cache, damaged):
+    assert "make room" in parley("pull", NAME, under=disk_of(700_000), status=1).stderr
+    parley("pull", f"{NAME}@{hub.commit}", env={"HF_HUB_OFFLINE": 1}, status=1)
+    if damaged:
+        DAMAGES["flipped"](max(cache.glob("*/.parley*/*"), key=lambda part: part.stat().st_size))
+    assert files_in(parley("pull", NAME).stdout) == model()
+    assert hub.storage.starts == [0, 700_000] + [0] * damaged
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize("file", ["tokenizer_config.json", INDEX, "b.safetensors"])
+def test_a_damaged_file_alone_is_downloaded_again(parley, hub, file, damage):
+    files = sharded("a.safetensors", "b.safetensors") | {"tokenizer_config.json": b"[2]"}
+    hub.publish(NAME, files)
+    folder = Path(parley("pull", NAME).stdout.strip())
+    DAMAGES[damage](folder / file)
+    parley("pull", NAME, env={"HF_HUB_OFFLINE": 1}, status=1)
+    hub.requests.clear()
+    assert files_in(parley("pull", NAME).stdout) == files
+    assert {Path(path).name for _, path, _ in hub.requests} == {"main", file}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_damaged_checksums_cost_no_download(parley, hub, tmp_path, damage):
+    folder = parley("pull", NAME).stdout
+    records = {record: record.read_bytes() for record in tmp_path.glob("parley/checksums/v1/*")}
+    assert len(records) == len(model())
+    for record in records:
+        DAMAGES[damage](record)
+    assert parley("pull", NAME, env={"HF_HUB_OFFLINE": 1}).stdout == folder
+    assert {record: record.read_bytes() for record in records} == records
+
+
+def test_a_read_only_cache_serves_what_is_whole(parley, hub, tmp_path):
+    folder = Path(parley("pull", NAME).stdout.strip())
+    with read_only(tmp_path) as under:
+        unrecorded = {"PARLEY_CACHE": tmp_path / "other"}
+        assert parley("pull", NAME, under=under, env=unrecorded).stdout == f"{folder}\n"
+    DAMAGES["flipped"](folder / "model.safetensors")
+    with read_only(tmp_path) as under:
+        error = parley("pull", NAME, under=under, status=1).stderr
+    assert "model.safetensors is damaged; cannot download" in error
+    assert "HF_HUB_CACHE" in error
 
 
 def test_works_without_the_hub(parley, hub):

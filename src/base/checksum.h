@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace parley {
+
+// The CRC-32C of an open file from `offset` on, or nothing if it cannot be read. It reads instead
+// of mapping, so that the file does not become resident, and a bad disk raises no SIGBUS.
+std::optional<uint32_t> ChecksumOfFile(int fd, uint64_t offset = 0);
+
+}  // namespace parley
