@@ -17,6 +17,7 @@ add_compile_definitions(NDEBUG)
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers
                     -fno-semantic-interposition)
 
+include(cmake/Sanitizer.cmake)
 include(cmake/Precompiled.cmake)
 include(cmake/Layers.cmake)
 include(cmake/Highway.cmake)

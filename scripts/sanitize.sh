@@ -1,30 +1,65 @@
-# The client's tests under sanitizers, each in a build of client/ alone. Sourced by ./dev.
+# The tests under sanitizers, in build/address and build/thread. Sourced by ./dev.
 # shellcheck shell=bash
 
-# sanitize_client ROOT NAME SANITIZERS TEST...
-sanitize_client() {
-  local root=$1 folder=$1/build/client-$2 sanitizers=$3 test
-  shift 3
-  mkdir -p "$folder"
-  locked "$folder/.lock" build_sanitized "$root" "$folder" "$sanitizers" "$@" >&2 || return
-  for test in "$@"; do
-    say "running $test with -fsanitize=$sanitizers"
-    # The sanitizers cannot map their memory where addresses are randomized widely.
-    setarch -R "$(find "$folder" -type f -name "$test")" --gtest_brief=1 || return
+: "${root:?}"
+
+set_up_sanitizers() {
+  local common="exitcode=86:external_symbolizer_path=$PARLEY_ENV/x86_64-conda-linux-gnu/bin/addr2line"
+  # The libraries are not instrumented, so they do not keep up the marks that their headers set.
+  export ASAN_OPTIONS=$common:allow_user_poisoning=0:detect_container_overflow=0:${ASAN_OPTIONS:-}
+  export UBSAN_OPTIONS=$common:print_stacktrace=1:${UBSAN_OPTIONS:-}
+  export TSAN_OPTIONS=$common:halt_on_error=1:${TSAN_OPTIONS:-}
+}
+
+# The sanitizers cannot map their memory where addresses are randomized widely.
+sanitized() { setarch -R "$@"; }
+
+sanitize_cpp() {
+  build_preset address all || return
+  sanitized ctest --test-dir build/address --output-on-failure --no-tests=error --timeout 3600 \
+    -j "$PARLEY_JOBS" "$@"
+}
+
+# A test may expect its program to fail, or kill it, so the reports go into files that must not exist.
+sanitize_python() {
+  local reports=$root/build/address/reports status=0
+  build_preset address all || return
+  rm -rf "$reports"
+  mkdir "$reports"
+  ASAN_OPTIONS+=:log_path=$reports/address UBSAN_OPTIONS+=:log_path=$reports/undefined \
+    PARLEY_BIN=$root/build/address/bin/parley sanitized python -m pytest -o testpaths=tests/e2e \
+    -m "not unsanitized" "$@" || status=1
+  [[ -n $(ls "$reports") ]] || return $status
+  tail -n +1 "$reports"/*
+  return 1
+}
+
+# Prebuilt gRPC is not instrumented, so the client is tested on its fake transport alone.
+sanitize_threads() {
+  local -A filters=([base]='*' [serving]='*' [client_threads]='*' [llm_runtime]='Scheduling.*'
+    [session]='Threads.*:Calls.*' [speech]='Threads.*:Scheduling.*:*Invariance*/Int8')
+  local names=("${!filters[@]}") name status=0
+  build_preset thread "${names[@]/%/_test}" || return
+  for name in "${names[@]}"; do
+    say "running ${name}_test with the thread sanitizer"
+    sanitized "build/thread/bin/${name}_test" --gtest_brief=1 "--gtest_filter=${filters[$name]}" "$@" ||
+      status=1
   done
+  return $status
 }
 
-build_sanitized() {
-  cmake -S "$1/client" -B "$2" -G Ninja --toolchain "$1/cmake/Toolchain.cmake" --log-level=WARNING \
-    -DCMAKE_BUILD_TYPE=None -DPARLEY_BUILD_TESTS=ON "-DPARLEY_CLIENT_SANITIZER=$3" &&
-    ninja -C "$2" -j "$PARLEY_JOBS" "${@:4}"
-}
-
-# Prebuilt gRPC is not instrumented, so the thread sanitizer gets only the fake transport.
+# run_sanitizers [cpp|python|threads ARGS]
 run_sanitizers() {
-  local status=0
-  sanitize_client "$1" address address client_threads_test client_codec_test client_grpc_test \
-    client_compat_test || status=1
-  sanitize_client "$1" thread thread client_threads_test || status=1
+  local parts=(cpp python threads) part status=0
+  if (($# > 0)); then
+    [[ " ${parts[*]} " == *" $1 "* ]] ||
+      wrong_use "./dev test sanitize takes cpp, python or threads, not $1"
+    parts=("$1")
+  fi
+  prepare_tests
+  [[ ${parts[*]} != *python* ]] || set_up_chromium
+  set_up_sanitizers
+  cd "$root" || return
+  for part in "${parts[@]}"; do "sanitize_$part" "${@:2}" || status=1; done
   return $status
 }

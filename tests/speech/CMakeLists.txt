@@ -3,6 +3,6 @@ parley_test(speech
     fixtures.cc kaldi_tools.cc
     features_test.cc invariance_test.cc loading_test.cc network_test.cc options_test.cc
     phrases_test.cc results_test.cc scheduling_test.cc search_test.cc second_pass_test.cc
-    whisper/parts_test.cc whisper/reference_test.cc whisper/stream_test.cc
+    threads_test.cc whisper/parts_test.cc whisper/reference_test.cc whisper/stream_test.cc
   LINK parley_speech parley_text parley_transformer)
 parley_avx2_test(speech "Features.*:*/Networks.*:*/WhisperNumbers.*/1")

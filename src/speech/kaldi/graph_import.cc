@@ -182,8 +182,11 @@ absl::StatusOr<std::set<int>> AddLexicon(const GraphFiles& files, const Transiti
   }));
   Source source;
   PARLEY_RETURN_IF_ERROR(source.Read(files.lexicon));
-  const auto* lookahead = dynamic_cast<const fst::StdOLabelLookAheadFst*>(&source.fst());
-  const auto* reach = lookahead == nullptr ? nullptr : lookahead->GetData(fst::MATCH_OUTPUT);
+  // GCC and clang give this type different names, so a dynamic_cast fails if they are mixed.
+  const auto* reach =
+      source.fst().Type() == fst::olabel_lookahead_fst_type
+          ? static_cast<const fst::StdOLabelLookAheadFst&>(source.fst()).GetData(fst::MATCH_OUTPUT)
+          : nullptr;
   if (reach == nullptr || reach->NumIntervalSets() < source.size() ||
       std::cmp_greater(source.size(), Composition::kMaxLexiconStates)) {
     return absl::InvalidArgumentError(

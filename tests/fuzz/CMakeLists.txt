@@ -1,0 +1,53 @@
+find_package(gRPC CONFIG REQUIRED)
+
+# The targets reach into many layers, so they see all of src/.
+add_library(fuzz_targets OBJECT file_targets.cc fuzz.cc inference_targets.cc web_targets.cc)
+target_compile_options(fuzz_targets PRIVATE -O0)
+target_precompile_headers(fuzz_targets REUSE_FROM parley_test_headers)
+target_include_directories(fuzz_targets PRIVATE
+  "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/client/src" "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(fuzz_targets PUBLIC parley_cli gRPC::grpc++)
+
+parley_test(fuzz_replay SOURCES replay_test.cc LINK fuzz_targets)
+
+if(NOT PARLEY_SANITIZER MATCHES address)
+  return()
+endif()
+
+add_executable(fuzzer)
+target_link_libraries(fuzzer PRIVATE fuzz_targets)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+
+# Only the parsers tell libFuzzer what they have run, since that makes code slower.
+parley_source_options("-fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp"
+  base/text_lines base/utf8
+  cli/inputs cli/list_file cli/phrase_files cli/references
+  frontend/common/api_keys frontend/common/json frontend/console/stream_messages
+  frontend/grpc/requests
+  frontend/http/message frontend/http/origins frontend/http/request_key
+  frontend/http/request_parser frontend/http/router
+  frontend/kserve/compression frontend/kserve/json_tensors frontend/kserve/json_view
+  frontend/kserve/requests
+  frontend/openai/audio/client_json frontend/openai/audio/multipart
+  frontend/openai/audio/recording_options
+  frontend/openai/text/read_messages frontend/openai/text/read_request
+  frontend/triton/request_tensors frontend/triton/requests
+  frontend/vosk/control frontend/wyoming/events
+  hub/repository hub/safetensors/checkpoint
+  llm/runtime/architecture llm/runtime/families/gemma3 llm/runtime/families/llama
+  llm/runtime/families/qwen2 llm/runtime/rotary
+  media/audio_reader media/byte_source media/demuxer media/ffmpeg_decoder media/image_decoder
+  media/image_reader media/jpeg_decoder media/open_header media/pcm_stream media/png_decoder
+  media/wav_decoder media/webp_decoder
+  serving/config/config_file serving/config/config_spec serving/config/scheduling_config
+  serving/json serving/quote serving/tensor serving/validate
+  serving/models/llm/llm_config serving/models/llm/llm_request serving/models/llm/media_markers
+  serving/models/llm/parse_json serving/models/llm/read_chat serving/models/llm/tool_call_parser
+  serving/models/llm/tool_use
+  serving/models/speech/audio_input serving/models/speech/kaldi_config
+  serving/models/speech/parameters
+  serving/models/voice/voice_request serving/trace_settings serving/tracer
+  speech/kaldi/descriptor speech/kaldi/model_options speech/kaldi/option_file
+  speech/kaldi/word_import
+  transformer/model_config
+  ../client/src/decode ../client/src/result)
