@@ -14,12 +14,13 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
 # Abseil's ABI depends on NDEBUG, so it is defined in every build type.
 add_compile_definitions(NDEBUG)
-add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers
-                    -fno-semantic-interposition)
+set(flags -Wall -Wextra -Werror -Wno-missing-field-initializers -fno-semantic-interposition)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 
 include(cmake/Sanitizer.cmake)
 include(cmake/Precompiled.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Gpu.cmake)
 include(cmake/Highway.cmake)
 include(cmake/Kaldi.cmake)
 # Some packages leave this true in the cache, and a second configuration would then add -pthread to
@@ -34,6 +35,7 @@ add_subdirectory(proto)
 add_subdirectory(client)
 add_subdirectory(src/base)
 add_subdirectory(src/nn)
+add_subdirectory(src/devices)
 add_subdirectory(src/media)
 add_subdirectory(src/subtitles)
 add_subdirectory(src/text)
@@ -45,6 +47,7 @@ add_subdirectory(src/serving)
 add_subdirectory(src/frontend)
 add_subdirectory(src/cli)
 add_subdirectory(triton_backend)
+add_subdirectory(gpu_check)
 include(cmake/Install.cmake)
 
 if(PARLEY_BUILD_TESTS)

@@ -19,6 +19,6 @@ endfunction()
 # Libraries and programs must agree with the headers in this.
 set(CMAKE_CXX_COMPILE_OPTIONS_PIE -fPIC)
 # For ccache.
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fpch-preprocess>)
 
 parley_precompiled(parley_headers)

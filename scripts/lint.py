@@ -155,7 +155,7 @@ def main() -> int:
     files = project_files(args.files)
     if not files:
         parser.error("no file of the project matches")
-    cpp = [name for name in files if name.endswith((".cc", ".h"))]
+    cpp = [name for name in files if name.endswith((".cc", ".cu", ".h"))]
     rust = [name for name in files if name.endswith(".rs")]
     python = [name for name in files if name.endswith(".py")]
     shell = [name for name in files if name.endswith(".sh") or name in SHELL_SCRIPTS]

@@ -179,14 +179,15 @@ set_up_chromium() {
     set_up_debian_package chromium chromium
 }
 
+# install_tool FOLDER PACKAGE...
 install_tool() {
-  stamped "$1/.parley-conda" "$2" && return
+  stamped "$1/.parley-conda" "${*:2}" && return
   find_conda
-  say "installing $2"
+  say "installing ${*:2}"
   rm -rf "$1"
-  "$conda" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "$2" ||
-    die "$conda could not install $2; run the command again"
-  echo "$2" >"$1/.parley-conda"
+  "$conda" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" ||
+    die "$conda could not install ${*:2}; run the command again"
+  echo "${*:2}" >"$1/.parley-conda"
 }
 
 # set_up_tool VARIABLE PROGRAM PACKAGE: a program of conda-forge, in an environment of its own.

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "devices/devices.h"
 #include "parley/workers.h"
 #include "serving/quote.h"
 
@@ -92,16 +93,15 @@ void ReadControls(const Json& inputs, Delivery& delivery) {
   }
 }
 
-int CountInstances(const Json& groups, Findings& findings) {
+int ReadInstances(const Json& groups, serving::ModelSpec& spec) {
   int64_t instances = 0;
-  bool on_gpu = false;
   for (const Json& group : groups) {
-    on_gpu |= Text(Member(group, "kind")) == "KIND_GPU";
+    const std::string kind = Text(Member(group, "kind"));
+    if (kind == "KIND_GPU") spec.wants_gpu = true;
+    if (kind == "KIND_CPU" && !spec.wants_gpu) spec.wants_gpu = false;
+    for (const Json& gpu : Member(group, "gpus")) spec.gpus.push_back(Integer<int>(gpu));
     instances += std::max<int64_t>(Integer<int>(Member(group, "count")), 1) *
                  std::max<int64_t>(std::ssize(Member(group, "gpus")), 1);
-  }
-  if (on_gpu) {
-    findings.warnings.emplace_back("instance_group has KIND_GPU, but the model runs on the CPU");
   }
   return static_cast<int>(std::clamp<int64_t>(instances, 1, kMaxInt));
 }
@@ -156,13 +156,14 @@ BackendSettings ReadBackendSettings(std::string_view json, Findings& findings) {
       settings.model.idle_limit =
           std::chrono::seconds(ReadCount(name, text, kMaxInt, findings).value_or(0));
     } else if (name == "precision") {
-      if (text == "fp32") {
-        settings.model.recognizer.precision = Precision::kFp32;
-      } else if (text == "int8") {
-        settings.model.recognizer.precision = Precision::kInt8;
-      } else if (text != "auto") {
-        findings.Fault(name, serving::Quote(text), "auto, fp32 or int8");
-      }
+      const Precision precision = PrecisionNamed(text).value_or(Precision::kInt4);
+      if (precision == Precision::kInt4)
+        findings.Fault(name, serving::Quote(text), "auto, fp32, fp16 or int8");
+      settings.model.recognizer.precision = precision;
+    } else if (name == "device") {
+      const std::optional<DeviceId> device = DeviceNamed(text);
+      if (!device) findings.Fault(name, serving::Quote(text), kDeviceNames);
+      settings.model.recognizer.device = device.value_or(DeviceId());
     } else if (std::ranges::count(kTritons, name) == 0) {
       findings.warnings.push_back(
           absl::StrCat("the setting ", serving::Quote(key), " is unknown and has no effect"));
@@ -189,7 +190,7 @@ ModelConfig ReadModelConfig(std::string_view json, Findings& findings) {
   if (Member(Member(root, "response_cache"), "enable") == true) {
     findings.Fault("response_cache: enable", "true", "false for a model with sequences");
   }
-  const int instances = CountInstances(Member(root, "instance_group"), findings);
+  const int instances = ReadInstances(Member(root, "instance_group"), spec);
   if (const Json& batching = Member(root, "sequence_batching"); !batching.is_null()) {
     ReadSequenceBatching(batching, instances, config, findings);
   }

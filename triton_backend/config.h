@@ -37,6 +37,7 @@ struct Delivery {
   std::string ready_control;  // may be empty
   std::string not_ready;      // its bytes in a request that only fills a gap
   size_t max_request_bytes = 0;
+  DeviceId device;  // the back end's; with a GPU, tensors may lie in any GPU's memory
   // How many outputs the config declares, if the model gives no lattices.
   std::optional<size_t> outputs_with_refused_lattice;
 };

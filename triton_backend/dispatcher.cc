@@ -14,9 +14,9 @@ using Batcher = Delivery::Batcher;
 using serving::Catch;
 
 struct Dispatcher::Job {
-  Job(std::shared_ptr<Execution> execution, Request* from, bool decoupled)
-      : exchange(std::move(execution), from, decoupled),
-        request{.carrier = carrier, .joined = !decoupled} {}
+  Job(std::shared_ptr<Execution> execution, Request* from, const Delivery& delivery)
+      : exchange(std::move(execution), from, delivery.decoupled, delivery.device),
+        request{.carrier = carrier, .joined = !delivery.decoupled} {}
 
   Exchange exchange;
   // Triton cancels requests, not calls, so each has a carrier of its own.
@@ -48,7 +48,7 @@ void Dispatcher::Execute(Instance* instance, Debts& debts, std::span<Request* co
   const auto execution = std::make_shared<Execution>(instance, debts, clock_, requests.size());
   Jobs arrived;
   for (Request* request : requests) {
-    arrived.push_back(std::make_shared<Job>(execution, request, delivery_.decoupled));
+    arrived.push_back(std::make_shared<Job>(execution, request, delivery_));
   }
 
   Jobs due;

@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "devices/devices.h"
 #include "serving/catch.h"
 #include "triton_backend/errors.h"
 
@@ -27,7 +28,8 @@ absl::StatusOr<const char*> AskedName(Request* request, const std::string& name)
   return name.c_str();
 }
 
-absl::Status AddOutput(Response* response, const char* name, const serving::Tensor& tensor) {
+absl::Status AddOutput(Response* response, const char* name, const serving::Tensor& tensor,
+                       DeviceId device) {
   Output* output = nullptr;
   PARLEY_RETURN_IF_TRITON_ERROR(TRITONBACKEND_ResponseOutput(
       response, &output, name, static_cast<DataType>(tensor.type), tensor.shape.data(),
@@ -37,13 +39,16 @@ absl::Status AddOutput(Response* response, const char* name, const serving::Tens
   int64_t memory_id = 0;
   PARLEY_RETURN_IF_TRITON_ERROR(
       TRITONBACKEND_OutputBuffer(output, &data, tensor.data.size(), &memory, &memory_id));
-  if (memory == Memory::kGpu) {
+  if (memory == Memory::kGpu && !device.is_gpu()) {
     return absl::UnimplementedError(
         absl::StrCat("output ", name, " is to go to GPU memory, but the model runs on the CPU; ",
                      "ask for it without CUDA shared memory"));
   }
   // Triton gives no buffer for an output that it will not send.
-  if (data != nullptr) std::memcpy(data, tensor.data.data(), tensor.data.size());
+  if (data == nullptr) return absl::OkStatus();
+  if (memory == Memory::kGpu)
+    return WriteToGpu({device.kind, static_cast<int>(memory_id)}, tensor.data, data);
+  std::memcpy(data, tensor.data.data(), tensor.data.size());
   return absl::OkStatus();
 }
 
@@ -143,7 +148,7 @@ absl::Status Exchange::Build(const serving::Response& from, ResponsePtr& built) 
     ResponsePtr response(made);
     for (const serving::Tensor& tensor : from.outputs) {
       PARLEY_ASSIGN_OR_RETURN(const char* name, AskedName(request_, tensor.name));
-      PARLEY_RETURN_IF_ERROR(AddOutput(made, name, tensor));
+      PARLEY_RETURN_IF_ERROR(AddOutput(made, name, tensor, device_));
     }
     built = std::move(response);
     return absl::OkStatus();

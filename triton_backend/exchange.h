@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "base/clock.h"
+#include "parley/device.h"
 #include "serving/request.h"
 #include "triton_backend/abi.h"
 
@@ -61,8 +62,11 @@ class Execution {
 // calls fail. Thread-safe.
 class Exchange {
  public:
-  Exchange(std::shared_ptr<Execution> execution, Request* request, bool decoupled)
-      : execution_(std::move(execution)), request_(request), decoupled_(decoupled) {}
+  Exchange(std::shared_ptr<Execution> execution, Request* request, bool decoupled, DeviceId device)
+      : execution_(std::move(execution)),
+        request_(request),
+        decoupled_(decoupled),
+        device_(device) {}
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
@@ -100,6 +104,7 @@ class Exchange {
   const std::shared_ptr<Execution> execution_;
   Request* const request_;
   const bool decoupled_;
+  const DeviceId device_;  // as Delivery's
 
   std::mutex mutex_;  // guards what follows
   bool owed_ = false;

@@ -125,10 +125,12 @@ absl::StatusOr<std::shared_ptr<Dispatcher>> LoadModel(Model* model,
   auto [declared, delivery] = ReadModelConfig(json, findings);
   declared.name = name;
   declared.version = static_cast<int64_t>(version);
-  serving::KaldiConfig config = serving::ReadKaldiConfig(std::move(declared), folders, findings);
+  serving::KaldiConfig config = serving::ReadKaldiConfig(
+      std::move(declared), folders, settings.model.recognizer.device, findings);
   PARLEY_RETURN_IF_ERROR(Report(absl::StrCat("the config of model ", name), findings));
   const int max_streams = FitLimitsToSlots(delivery, settings, config.spec);
   delivery.max_request_bytes = settings.model.max_file_bytes;
+  delivery.device = settings.model.recognizer.device;
 
   serving::SpeechModelOptions options = settings.model;
   config.Complete(options.recognizer);

@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "devices/devices.h"
 #include "serving/models/speech/outputs.h"
 #include "serving/quote.h"
 #include "triton_backend/errors.h"
@@ -13,7 +14,7 @@
 namespace parley::triton {
 namespace {
 
-absl::StatusOr<serving::Tensor> ReadTensor(Input* input, size_t max_bytes) {
+absl::StatusOr<serving::Tensor> ReadTensor(Input* input, size_t max_bytes, DeviceId device) {
   const char* name = nullptr;
   DataType type{};
   const int64_t* shape = nullptr;
@@ -40,7 +41,7 @@ absl::StatusOr<serving::Tensor> ReadTensor(Input* input, size_t max_bytes) {
     PARLEY_RETURN_IF_TRITON_ERROR(
         TRITONBACKEND_InputBuffer(input, i, &data, &bytes, &memory, &memory_id));
     if (bytes == 0) continue;
-    if (memory == Memory::kGpu) {
+    if (memory == Memory::kGpu && !device.is_gpu()) {
       return absl::UnimplementedError(absl::StrCat(
           "input ", serving::Quote(name),
           " is in GPU memory, but the model runs on the CPU; send it without CUDA shared memory"));
@@ -49,7 +50,13 @@ absl::StatusOr<serving::Tensor> ReadTensor(Input* input, size_t max_bytes) {
       return absl::InternalError(absl::StrCat("the buffers of input ", serving::Quote(name),
                                               " hold more than its ", size, " bytes"));
     }
-    tensor.data.append(static_cast<const char*>(data), bytes);
+    if (memory == Memory::kGpu) {
+      tensor.data.append(bytes, '\0');
+      PARLEY_RETURN_IF_ERROR(ReadFromGpu({device.kind, static_cast<int>(memory_id)}, data,
+                                         std::span(tensor.data).last(bytes)));
+    } else {
+      tensor.data.append(static_cast<const char*>(data), bytes);
+    }
   }
   return tensor;
 }
@@ -65,7 +72,7 @@ absl::Status ReadInputs(Request* from, const Delivery& delivery, serving::Reques
         TRITONBACKEND_InputProperties(input, &name, nullptr, nullptr, nullptr, nullptr, nullptr));
     if (std::ranges::count(delivery.controls, name) > 0) continue;
     PARLEY_ASSIGN_OR_RETURN(request.inputs.emplace_back(),
-                            ReadTensor(input, delivery.max_request_bytes));
+                            ReadTensor(input, delivery.max_request_bytes, delivery.device));
   }
   return absl::OkStatus();
 }
@@ -138,7 +145,8 @@ absl::StatusOr<bool> IsFiller(Request* from, const serving::Request& request,
   Input* input = nullptr;
   PARLEY_RETURN_IF_TRITON_ERROR(
       TRITONBACKEND_RequestInput(from, delivery.ready_control.c_str(), &input));
-  PARLEY_ASSIGN_OR_RETURN(const serving::Tensor ready, ReadTensor(input, sizeof(int32_t)));
+  PARLEY_ASSIGN_OR_RETURN(const serving::Tensor ready,
+                          ReadTensor(input, sizeof(int32_t), delivery.device));
   return ready.data == delivery.not_ready;
 }
 

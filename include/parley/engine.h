@@ -24,6 +24,7 @@
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
+#include "parley/device.h"
 #include "parley/generation.h"
 #include "parley/precision.h"
 #include "parley/workers.h"
@@ -39,7 +40,7 @@ struct StepReport {
 };
 
 struct EngineOptions {
-  Precision precision = Precision::kAuto;  // which is int8
+  Precision precision = Precision::kAuto;  // which is int8, or on a GPU fp16
   // Where the quantized weights are kept. Empty means the user's cache folder.
   std::filesystem::path cache_dir;
   // The most memory for the keys and values of all sessions, and as much again for a draft model.
@@ -57,6 +58,8 @@ struct EngineOptions {
   size_t media_cache_bytes = size_t{256} << 20;
   // The longer side of an image is scaled to this many of the encoder's tiles; 0 is the model's.
   int image_tiles = 0;
+
+  DeviceId device;
 };
 
 // How a chat template that takes the variable `tools` writes a call.
@@ -101,6 +104,8 @@ struct SessionOptions {
   std::string template_variables;
   // Decode may follow the `messages` whatever the role of the last.
   bool turn_open = false;
+  // Where tokens are drawn: "cpu", or "gpu" if the engine is on one.
+  std::string sampler = "cpu";
 };
 
 namespace llm {

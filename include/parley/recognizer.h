@@ -16,6 +16,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <future>
@@ -28,6 +29,7 @@
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
+#include "parley/device.h"
 #include "parley/precision.h"
 #include "parley/transcript.h"
 #include "parley/workers.h"
@@ -42,6 +44,7 @@ struct BatchReport {
   std::chrono::nanoseconds ivectors{0};
   std::chrono::nanoseconds network{0};
   std::chrono::nanoseconds search{0};
+  int64_t narrowed_frames = 0;  // whose beam a full queue of the GPU's search has narrowed
 };
 
 struct RecognizerOptions {
@@ -59,6 +62,7 @@ struct RecognizerOptions {
   std::filesystem::path second_pass;
   // If set, a Kaldi model's option files can name only files within this folder.
   std::filesystem::path confined_to;
+  DeviceId device;
 };
 
 // A Kaldi model named file by file, for one that has none of the usual folder layouts.

@@ -49,16 +49,16 @@ absl::StatusOr<std::unique_ptr<Conversation>> Open(const Settings& settings) {
   }
   if (settings.server.has_address()) return OpenRemoteConversation(options, settings.server);
   if (options.model.empty()) options.model = kDefaultLanguageModel;
-  PARLEY_RETURN_IF_ERROR(settings.engine.ApplyThreads());
+  PARLEY_RETURN_IF_ERROR(settings.engine.Apply());
   PARLEY_ASSIGN_OR_RETURN(const serving::LlmSettings model_settings,
-                          settings.language.Settings(settings.engine.precision()));
+                          settings.language.Settings(settings.engine));
   return OpenLocalConversation(options, model_settings);
 }
 
 absl::Status Chat(const Settings& settings) {
   PARLEY_RETURN_IF_ERROR(settings.server.CheckUse());
   if (settings.server.has_address() &&
-      (settings.language.any_given() || settings.engine.precision() != Precision::kAuto)) {
+      (settings.language.any_given() || settings.engine.tunes_recognizer())) {
     return WrongUse("with --server, the flags of how the model runs belong to `parley serve`");
   }
   Question first{.text = absl::StrJoin(settings.prompt, " ")};

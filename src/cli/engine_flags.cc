@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "cli/fetch.h"
+#include "devices/devices.h"
 #include "parley/workers.h"
 
 namespace parley::cli {
@@ -13,10 +14,14 @@ void EngineFlags::AddCommonTo(std::vector<Flag>& flags) {
                    .value = &threads_,
                    .value_name = "N",
                    .range = {{1, kMaxWorkerThreads}}});
+  flags.push_back({.name = "--device",
+                   .help = absl::StrCat("Where models compute: ", kDeviceNames),
+                   .value = &device_,
+                   .value_name = "DEVICE"});
   flags.push_back({.name = "--precision",
                    .help = "The number format of the network's weights",
                    .value = &precision_,
-                   .choices = {"auto", "fp32", "int8", "int4"}});
+                   .choices = {"auto", "fp32", "int8", "int4", "fp16"}});
 }
 
 void EngineFlags::AddTo(std::vector<Flag>& flags) {
@@ -42,18 +47,21 @@ void EngineFlags::AddTo(std::vector<Flag>& flags) {
                    .value_name = "SOURCE"});
 }
 
-absl::Status EngineFlags::ApplyThreads() const {
-  return threads_ ? SetWorkerThreads(*threads_) : absl::OkStatus();
+absl::Status EngineFlags::Apply() const {
+  if (!DeviceNamed(device_))
+    return WrongUse(absl::StrCat("--device is \"", device_, "\"; use ", kDeviceNames));
+  if (threads_) PARLEY_RETURN_IF_ERROR(SetWorkerThreads(*threads_));
+  return OpenDevice(device()).status();
 }
 
+DeviceId EngineFlags::device() const { return DeviceNamed(device_).value_or(DeviceId()); }
+
 Precision EngineFlags::precision() const {
-  if (precision_ == "fp32") return Precision::kFp32;
-  if (precision_ == "int8") return Precision::kInt8;
-  return precision_ == "int4" ? Precision::kInt4 : Precision::kAuto;
+  return PrecisionNamed(precision_).value_or(Precision::kAuto);
 }
 
 bool EngineFlags::tunes_recognizer() const {
-  return precision() != Precision::kAuto || tunes_kaldi();
+  return precision() != Precision::kAuto || device_ != "cpu" || tunes_kaldi();
 }
 
 bool EngineFlags::tunes_kaldi() const {
@@ -63,6 +71,7 @@ bool EngineFlags::tunes_kaldi() const {
 absl::StatusOr<RecognizerOptions> EngineFlags::FetchRecognizerOptions() const {
   RecognizerOptions options;
   options.precision = precision();
+  options.device = device();
   if (beam_) options.kaldi_options["beam"] = absl::StrCat(*beam_);
   if (lattice_beam_) options.kaldi_options["lattice-beam"] = absl::StrCat(*lattice_beam_);
   if (max_active_) options.kaldi_options["max-active"] = absl::StrCat(*max_active_);

@@ -15,7 +15,8 @@ namespace parley::cli {
 
 inline constexpr const char* kDefaultSpeechModel = "openai/whisper-base";
 
-// The flags of every command that runs a model: --threads and --precision, and for Kaldi models
+// The flags of every command that runs a model: --threads, --device and --precision, and for Kaldi
+// models
 // --beam, --lattice-beam, --max-active and --second-pass.
 class EngineFlags {
  public:
@@ -24,9 +25,10 @@ class EngineFlags {
   // Only those that are not for speech.
   void AddCommonTo(std::vector<Flag>& flags);
 
-  // Sizes the worker pool, so call it before anything uses the pool.
-  absl::Status ApplyThreads() const;
+  // Sizes the worker pool and opens the device, so call it before anything uses either.
+  absl::Status Apply() const;
 
+  DeviceId device() const;
   Precision precision() const;
   // Whether any flag but --threads is given.
   bool tunes_recognizer() const;
@@ -36,6 +38,7 @@ class EngineFlags {
 
  private:
   std::optional<int> threads_;
+  std::string device_ = "cpu";
   std::string precision_ = "auto";
   std::optional<double> beam_;
   std::optional<double> lattice_beam_;

@@ -37,15 +37,16 @@ bool LanguageFlags::any_given() const {
          image_tiles_ || max_image_pixels_ || max_audio_seconds_ || media_cache_mb_;
 }
 
-absl::StatusOr<serving::LlmSettings> LanguageFlags::Settings(Precision precision) const {
+absl::StatusOr<serving::LlmSettings> LanguageFlags::Settings(const EngineFlags& engine) const {
   serving::LlmSettings settings{.kv_cache_mb = kv_cache_mb_,
                                 .max_context = max_context_,
                                 .speculation = serving::SpeculationNamed(speculation_),
                                 .max_image_pixels = max_image_pixels_,
                                 .max_audio_seconds = max_audio_seconds_,
                                 .media_cache_mb = media_cache_mb_,
-                                .image_tiles = image_tiles_};
-  if (precision != Precision::kAuto) settings.precision = precision;
+                                .image_tiles = image_tiles_,
+                                .device = engine.device()};
+  if (engine.precision() != Precision::kAuto) settings.precision = engine.precision();
   if (!draft_model_.empty()) {
     PARLEY_ASSIGN_OR_RETURN(settings.draft_model, FetchModel(draft_model_));
   }

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "cli/command.h"
+#include "cli/engine_flags.h"
 #include "serving/models/llm/llm_config.h"
 
 namespace parley::cli {
@@ -23,7 +24,7 @@ class LanguageFlags {
   bool any_given() const;
 
   // Downloads the draft model if need be.
-  absl::StatusOr<serving::LlmSettings> Settings(Precision precision) const;
+  absl::StatusOr<serving::LlmSettings> Settings(const EngineFlags& engine) const;
 
  private:
   std::optional<int> kv_cache_mb_;

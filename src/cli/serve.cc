@@ -105,7 +105,7 @@ absl::Status Serve(const ServeFlags& flags, const std::vector<serving::Backend>&
       frontend::ApiKeys::Read(flags.ports.api_key_file, flags.ports.management_key_file));
   auto trace_options = serving::TraceOptions::Parse(flags.trace_config);
   if (!trace_options.ok()) return WrongUse(trace_options.status().message());
-  PARLEY_RETURN_IF_ERROR(flags.engine.ApplyThreads());
+  PARLEY_RETURN_IF_ERROR(flags.engine.Apply());
   MemoryBudget::Shared().SetLimit(flags.max_memory_mb
                                       ? static_cast<size_t>(*flags.max_memory_mb) << 20
                                       : MemoryBudget::UsualLimit());
@@ -122,7 +122,9 @@ absl::Status Serve(const ServeFlags& flags, const std::vector<serving::Backend>&
                               .max_queued_requests = static_cast<size_t>(flags.max_queued_requests),
                               .max_queued_bytes = static_cast<size_t>(flags.max_queued_bytes)},
       Clock::System());
-  serving::SharedMemory shared_memory(flags.shared_memory);
+  serving::SharedMemory::Options sharing = flags.shared_memory;
+  sharing.device = flags.engine.device();
+  serving::SharedMemory shared_memory(sharing);
   serving::Tracer tracer(*std::move(trace_options));
   const serving::Dispatcher dispatcher(models, *sequences, tracer, Clock::System());
   const serving::Service service{flags.id, models,        dispatcher, *sequences,

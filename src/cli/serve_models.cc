@@ -118,7 +118,7 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
   }
   serving::LlmBackendOptions llm{
       .model = {.max_unsent_bytes = kUnsentQueues * static_cast<size_t>(flags.max_queued_bytes)}};
-  PARLEY_ASSIGN_OR_RETURN(llm.settings, flags.language.Settings(flags.engine.precision()));
+  PARLEY_ASSIGN_OR_RETURN(llm.settings, flags.language.Settings(flags.engine));
   FitCachesToBudget(speech.recognizer, llm.model.engine);
   if (!flags.allow_uploads) llm.fetch = FetchModel;
   if (flags.idle_timeout_secs) {

@@ -168,7 +168,7 @@ void DescribeConversation(const Settings& settings, int sample_rate, VoiceChunk&
 
 absl::Status Talk(const Settings& settings) {
   PARLEY_RETURN_IF_ERROR(CheckUse(settings));
-  PARLEY_RETURN_IF_ERROR(settings.local.engine.ApplyThreads());
+  PARLEY_RETURN_IF_ERROR(settings.local.engine.Apply());
   const auto inbox = std::make_shared<Inbox>();
   const auto put = [inbox](auto item) { inbox->Put(std::move(item)); };
   PARLEY_ASSIGN_OR_RETURN(const auto link, Open(settings, put));

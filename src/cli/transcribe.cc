@@ -135,7 +135,7 @@ absl::Status CheckOptions(Recognizer& recognizer, const TranscribeFlags& flags,
 absl::Status Transcribe(const TranscribeFlags& flags) {
   const auto timings = std::make_shared<Timings>();
   PARLEY_RETURN_IF_ERROR(flags.CheckUse());
-  PARLEY_RETURN_IF_ERROR(flags.engine.ApplyThreads());
+  PARLEY_RETURN_IF_ERROR(flags.engine.Apply());
   PARLEY_ASSIGN_OR_RETURN(const FileBatchOptions options, BatchOptions(flags));
   PARLEY_ASSIGN_OR_RETURN(const Job job, PlanJob(flags));
   if (job.inputs.empty()) return absl::OkStatus();

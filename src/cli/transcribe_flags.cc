@@ -100,7 +100,8 @@ absl::Status TranscribeFlags::CheckUse() const {
       {separate_channels && !reference.empty(),
        "--reference has one text for each recording; leave out --separate-channels"},
       {server.has_address() && engine.tunes_recognizer(),
-       "with --server, give --precision, --second-pass and Kaldi's options to `parley serve`"},
+       "with --server, give --device, --precision, --second-pass and Kaldi's options to `parley "
+       "serve`"},
   };
   for (const auto& [applies, message] : faults) {
     if (applies) return WrongUse(message);

@@ -23,23 +23,27 @@ CandidateWriter::CandidateWriter(const Model& model, const DecodeOptions& option
     mask_.resize((std::max(model.info.vocabulary_size, model.tokenizer->size()) + 31) / 32);
 }
 
-absl::Status CandidateWriter::Write(std::span<float> logits) {
+absl::Status CandidateWriter::Write(std::span<float> logits, DeviceLogits* on_device) {
   std::optional<LogProbabilities> odds;
   if (options_.log_probabilities) odds.emplace(logits);
-  PARLEY_ASSIGN_OR_RETURN(const TokenId token, Choose(logits));
+  PARLEY_ASSIGN_OR_RETURN(const TokenId token, Choose(logits, on_device));
   if (odds) scores_.push_back({odds->Of(token), odds->Likeliest(*options_.log_probabilities)});
   PARLEY_RETURN_IF_ERROR(Append(token));
   return AppendForced();
 }
 
-absl::StatusOr<TokenId> CandidateWriter::Choose(std::span<float> logits) {
+absl::StatusOr<TokenId> CandidateWriter::Choose(std::span<float> logits, DeviceLogits* on_device) {
   if (!forced_.empty()) {
     const TokenId token = forced_.front();
     forced_.pop_front();
     return token;
   }
   if (guide_) PARLEY_RETURN_IF_ERROR(guide_->FillMask(mask_));
-  if (const auto token = sampler_.Sample(logits.first(model_.sampled_tokens), mask_)) return *token;
+  const std::optional<TokenId> token =
+      on_device != nullptr
+          ? sampler_.Sample(*on_device, static_cast<int>(model_.sampled_tokens), mask_)
+          : sampler_.Sample(logits.first(model_.sampled_tokens), mask_);
+  if (token) return *token;
   if (guide_ || !options_.sampling.bias.empty()) {
     return absl::InvalidArgumentError(
         "no token can come next; the constraint and the bias must allow at least one");

@@ -25,7 +25,10 @@ class CandidateWriter {
   // Appends what the constraint forces at the start.
   absl::Status Begin() { return AppendForced(); }
   // Appends a token for the logits that follow sequence(), and then any that are forced.
-  absl::Status Write(std::span<float> logits);
+  absl::Status Write(std::span<float> logits) { return Write(logits, nullptr); }
+  absl::Status Write(DeviceLogits& logits) {
+    return Write(options_.log_probabilities ? logits.Read() : std::span<float>(), &logits);
+  }
   void Finish(FinishReason reason);
 
   // The context, and every token written so far.
@@ -43,7 +46,9 @@ class CandidateWriter {
   AnswerRecord Record() const { return text_.Record(); }
 
  private:
-  absl::StatusOr<TokenId> Choose(std::span<float> logits);
+  // The token is drawn from `on_device` if that is given.
+  absl::Status Write(std::span<float> logits, DeviceLogits* on_device);
+  absl::StatusOr<TokenId> Choose(std::span<float> logits, DeviceLogits* on_device);
   absl::Status Append(TokenId token);
   absl::Status AppendForced();
   Candidate From(size_t token, size_t byte) const;

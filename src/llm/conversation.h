@@ -22,6 +22,7 @@ struct Setting {
   int context_length = 0;
   int max_answer_tokens = 0;
   std::string template_variables;
+  bool samples_on_gpu = false;
 };
 
 // Moves the content's media to the end of `media`, of which those from `first` on belong to the

@@ -229,13 +229,18 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
   void Verify(Chain& chain) {
     Job job = JobWithGuesses(chain);
     job.outputs = static_cast<int>(chain.guesses.size()) + 1;
-    job.on_logits = [this, &chain](int index, std::span<float> logits) {
+    const auto write = [this, &chain](int index, auto&& logits) {
       const auto written = std::span(chain.writer.sequence()).subspan(chain.known);
       if (chain.status.ok() && !chain.writer.finished() && !scope_->control->halted() &&
           std::ranges::equal(written, std::span(chain.guesses).first(index))) {
         chain.status = chain.writer.Write(logits);
       }
     };
+    if (scope_->setting->samples_on_gpu) {
+      job.on_device_logits = write;
+    } else {
+      job.on_logits = write;
+    }
     job.done = [self = shared_from_this(), &chain](const absl::StatusOr<JobReport>& report) {
       if (report.ok()) {
         self->Count(chain, *report);

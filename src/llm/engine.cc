@@ -140,7 +140,8 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Load(const std::filesystem::path
   llm::RuntimeOptions runtime_options{.precision = options.precision,
                                       .cache_dir = options.cache_dir,
                                       .cache_bytes = options.cache_bytes,
-                                      .max_context = options.max_context};
+                                      .max_context = options.max_context,
+                                      .device = options.device};
   if (options.on_step) {
     runtime_options.on_slice = [on_step = options.on_step](const llm::SliceReport& slice) {
       on_step({slice.jobs, slice.rows, slice.cached_tokens, slice.time});

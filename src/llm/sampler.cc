@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/blame.h"
+#include "nn/gpu/sampling.h"
 #include "transformer/logit_kernels.h"
 
 namespace parley::llm {
@@ -170,8 +171,36 @@ void Sampler::Penalize(std::span<float> logits) const {
     if (token >= std::ssize(logits)) continue;
     float& logit = logits[token];
     logit = logit > 0 ? logit / sampling_.repetition_penalty : logit * sampling_.repetition_penalty;
-    if (count > 0) logit -= sampling_.presence_penalty + sampling_.frequency_penalty * count;
+    logit -= PenaltyOf(count);
   }
+}
+
+float Sampler::PenaltyOf(int count) const {
+  return count == 0 ? 0 : sampling_.presence_penalty + sampling_.frequency_penalty * count;
+}
+
+bool Sampler::greedy() const {
+  return sampling_.temperature < kGreedyBelow || sampling_.top_k == 1;
+}
+
+double Sampler::RandomPoint() const {
+  return static_cast<double>(Mix(stream_ + position_) >> 11) * 0x1p-53;
+}
+
+std::optional<TokenId> Sampler::Sample(DeviceLogits& logits, int count,
+                                       std::span<const uint32_t> mask) const {
+  std::vector<nn::gpu::Draw::Adjustment> adjustments;
+  for (const auto& [token, bias] : sampling_.bias) {
+    if (!counts_.contains(token)) adjustments.push_back({token, bias});
+  }
+  for (const auto& [token, times] : counts_) {
+    const auto bias = sampling_.bias.find(token);
+    adjustments.push_back({token, bias == sampling_.bias.end() ? 0 : bias->second,
+                           sampling_.repetition_penalty, PenaltyOf(times)});
+  }
+  return logits.Sample(count,
+                       {adjustments, mask, greedy() ? 0 : sampling_.temperature, sampling_.top_k,
+                        sampling_.top_p, sampling_.min_p, static_cast<float>(RandomPoint())});
 }
 
 std::optional<TokenId> Sampler::Sample(std::span<float> logits,
@@ -180,7 +209,7 @@ std::optional<TokenId> Sampler::Sample(std::span<float> logits,
   if (!mask.empty()) ApplyMask(mask, logits);
   const float max = CleanAndMax(logits);
   if (max == -kInfinity) return std::nullopt;
-  if (sampling_.temperature < kGreedyBelow || sampling_.top_k == 1) return IndexOf(logits, max);
+  if (greedy()) return IndexOf(logits, max);
 
   std::vector<float>& sums = scratch.block_sums;
   sums.resize((logits.size() + kBlock - 1) / kBlock);
@@ -188,7 +217,7 @@ std::optional<TokenId> Sampler::Sample(std::span<float> logits,
     sums[i] = Exponentiate(Block(logits, i), max, 1 / sampling_.temperature, &logits[i * kBlock]);
   }
   const double total = std::accumulate(sums.begin(), sums.end(), 0.0);
-  double point = static_cast<double>(Mix(stream_ + position_) >> 11) * 0x1p-53;
+  double point = RandomPoint();
 
   if (sampling_.top_k == 0 && sampling_.top_p == 1 && sampling_.min_p == 0) {
     point *= total;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "llm/runtime/runtime.h"
 #include "parley/generation.h"
 
 namespace parley::llm {
@@ -23,12 +24,19 @@ class Sampler {
 
   // Changes the logits. An empty mask allows all tokens. Gives nothing if no token is possible.
   std::optional<TokenId> Sample(std::span<float> logits, std::span<const uint32_t> mask) const;
+  // The same on a GPU, among the first `count` tokens.
+  std::optional<TokenId> Sample(DeviceLogits& logits, int count,
+                                std::span<const uint32_t> mask) const;
 
   // Moves on to the next position.
   void Accept(TokenId token);
 
  private:
   void Penalize(std::span<float> logits) const;
+  float PenaltyOf(int count) const;
+  bool greedy() const;
+  // From 0 to 1.
+  double RandomPoint() const;
 
   const Sampling& sampling_;
   uint64_t stream_;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/status_macros.h"
@@ -166,6 +167,15 @@ absl::StatusOr<std::unique_ptr<Session>> NewSession(std::shared_ptr<const Model>
   if (options.chat_template && options.parse_special_tokens) {
     return absl::InvalidArgumentError("parse_special_tokens needs the chat template to be off");
   }
+  if (options.sampler != "cpu" && options.sampler != "gpu") {
+    return absl::InvalidArgumentError(absl::StrCat("there is no sampler back end \"",
+                                                   absl::CHexEscape(options.sampler.substr(0, 40)),
+                                                   "\"; use cpu or gpu"));
+  }
+  if (options.sampler == "gpu" && !model->runtime->info().on_gpu) {
+    return absl::InvalidArgumentError(
+        "the sampler gpu needs a model that is on a GPU; load it on one, or use the sampler cpu");
+  }
   const int most = model->info.context_length;
   const auto setting = std::make_shared<const Setting>(Setting{
       .model = std::move(model),
@@ -174,7 +184,8 @@ absl::StatusOr<std::unique_ptr<Session>> NewSession(std::shared_ptr<const Model>
       .parse_special_tokens = options.parse_special_tokens,
       .context_length = options.max_context == 0 ? most : std::min(options.max_context, most),
       .max_answer_tokens = options.max_answer_tokens,
-      .template_variables = std::move(options.template_variables)});
+      .template_variables = std::move(options.template_variables),
+      .samples_on_gpu = options.sampler == "gpu"});
   PARLEY_ASSIGN_OR_RETURN(
       Conversation first,
       Conversation::From(*setting, std::move(options.messages), options.turn_open));

@@ -13,6 +13,10 @@
 
 namespace parley::nn {
 
+namespace gpu {
+class GpuDevice;
+}
+
 // Floats in a device's memory.
 class Buffer {
  public:
@@ -20,7 +24,8 @@ class Buffer {
   virtual size_t size() const = 0;
 };
 
-enum class WeightType { kFp32, kInt8 };
+// kReduced is int8 on the CPU, and fp16 on a GPU.
+enum class WeightType { kFp32, kReduced };
 
 // A matrix packed for one device's products. Immutable; any number of queues may use it at once.
 class Weights {
@@ -75,12 +80,15 @@ struct Copy {
   size_t count = 0;
 };
 
-// Runs ops in the order of the calls. Arguments other than buffers and weights may be freed once a
-// call returns. A row's result never depends on the other rows. For one thread at a time.
+// Runs ops in the order of the calls. Any argument may be freed once a
+// call returns. A row's result never depends on the other rows, though on a GPU its rounding
+// depends on their number. For one thread at a time.
 class Queue {
  public:
   virtual ~Queue() = default;
 
+  // Until then, no other queue may touch what the ops read or write.
+  virtual void Wait() = 0;
   virtual void Upload(std::span<const float> from, Buffer& to, size_t start) = 0;
   // Waits for the earlier ops.
   virtual void Download(const Buffer& from, size_t start, std::span<float> to) = 0;
@@ -118,13 +126,16 @@ class Device {
  public:
   virtual ~Device() = default;
 
+  // Null if it is none.
+  virtual const gpu::GpuDevice* gpu() const { return nullptr; }
+
   // The contents are undefined.
   virtual std::unique_ptr<Buffer> Allocate(size_t size) const = 0;
-  // `matrix` has a row for each output. With kInt8, each row of weights and each row of a product's
+  // `matrix` has a row for each output. In int8, each row of weights and each row of a product's
   // input gets a scale of its own.
   virtual std::unique_ptr<Weights> Pack(std::span<const float> matrix, int outputs,
                                         WeightType type) const = 0;
-  // The matrix's data must outlive the weights, which may use it where it lies.
+  // On the CPU, the matrix's data must outlive the weights, which use it where it lies.
   virtual std::unique_ptr<Weights> Adopt(const TiledMatrix& matrix) const = 0;
 
   virtual size_t PageBytes(const KvShape& shape) const = 0;
@@ -137,7 +148,9 @@ class Device {
 
   std::unique_ptr<Buffer> Store(std::span<const float> values) const {
     std::unique_ptr<Buffer> buffer = Allocate(values.size());
-    NewQueue()->Upload(values, *buffer, 0);
+    const std::unique_ptr<Queue> queue = NewQueue();
+    queue->Upload(values, *buffer, 0);
+    queue->Wait();
     return buffer;
   }
 

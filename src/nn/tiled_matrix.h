@@ -53,6 +53,7 @@ struct TiledMatrix {
   int outputs = 0;
   int inputs = 0;
   const std::byte* data = nullptr;
+  bool half = false;  // a GPU rounds it to 16-bit floats
 };
 
 }  // namespace parley::nn

@@ -74,7 +74,7 @@ struct MemoryShape {
   int positions = 0;
   int heads = 0;
   int head_size = 0;
-  bool quantized = false;  // both products of attention are then in int8
+  bool quantized = false;  // both products of attention are then in int8, or on a GPU in fp16
 };
 
 // Keys and values that are written at once and read by many queries: an encoder's own, or those

@@ -32,6 +32,8 @@ struct Backend {
   std::string alias;     // another server's back end that it stands in for; may be empty
   // Its models have sequences and are decoupled, whatever their configs say.
   bool streams = false;
+  // It chooses each model's device. Otherwise they all run on the CPU.
+  bool uses_gpus = false;
   // The settings that it acts on, such as "input.dims". One also stands for those within it.
   std::vector<std::string_view> honours;
   // Whether a model that names no back end is of this kind.

@@ -55,6 +55,9 @@ struct ModelSpec {
   // The model's own limit on open sequences, within the server's.
   std::optional<int> max_sequences;
   std::map<std::string, std::string> parameters;
+  // What instance_group asks for: a GPU, the CPU or neither; and which GPUs.
+  std::optional<bool> wants_gpu;
+  std::vector<int> gpus;
 
   // For ordinary models.
   std::string model_file;

@@ -33,6 +33,7 @@ struct Histogram {
 struct SpeechReadings {
   int live_streams = 0;
   double audio_seconds = 0;
+  uint64_t narrowed_frames = 0;
   Histogram lag{kLatencySeconds};
   Histogram final_latency{kLatencySeconds};
 };

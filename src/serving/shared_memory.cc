@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "devices/devices.h"
 #include "serving/errors.h"
 #include "serving/quote.h"
 
@@ -21,7 +22,13 @@ struct SharedSpan::OpenRegion : SharedRegion {
       : SharedRegion(std::move(region)), fd(descriptor) {}
   OpenRegion(const OpenRegion&) = delete;
   OpenRegion& operator=(const OpenRegion&) = delete;
-  ~OpenRegion() { close(fd); }
+  ~OpenRegion() {
+    if (fd >= 0) close(fd);
+  }
+
+  bool Is(SharedMemory::Kind kind) const {
+    return gpu.has_value() == (kind == SharedMemory::Kind::kCuda);
+  }
 
   // Of the whole object, now. Anything but a plain file has none.
   uint64_t ObjectSize() const {
@@ -30,20 +37,21 @@ struct SharedSpan::OpenRegion : SharedRegion {
   }
 
   const int fd;
+  // Of a CUDA region, which has no descriptor.
+  DeviceId device;
+  std::shared_ptr<std::byte> on_gpu;
 };
 
 namespace {
 
 constexpr size_t kMaxNameBytes = 255;
+constexpr size_t kCudaHandleBytes = 64;
 
 bool Fits(uint64_t offset, uint64_t size, uint64_t room) {
   return offset <= room && size <= room - offset;
 }
 
-absl::Status CheckNames(const SharedRegion& region) {
-  if (region.name.empty() || region.name.size() > kMaxNameBytes) {
-    return Invalid("a region's name must have 1 to ", kMaxNameBytes, " bytes");
-  }
+absl::Status CheckKey(const SharedRegion& region) {
   std::string_view key = region.key;
   key.remove_prefix(std::min(key.find_first_not_of('/'), key.size()));
   if (key.empty() || region.key.size() > kMaxNameBytes ||
@@ -85,6 +93,10 @@ const std::string& SharedSpan::region_name() const { return region_->name; }
 
 absl::StatusOr<std::string> SharedSpan::Read() const {
   std::string bytes(size_, '\0');
+  if (region_->gpu) {
+    PARLEY_RETURN_IF_ERROR(ReadFromGpu(region_->device, region_->on_gpu.get() + offset_, bytes));
+    return bytes;
+  }
   if (MoveAll(pread, region_->fd, bytes.data(), size_, region_->offset + offset_)) return bytes;
   return Shrunk(region_->name);
 }
@@ -95,6 +107,7 @@ absl::Status SharedSpan::Write(std::string_view bytes) const {
                                             " bytes, but its shared_memory_byte_size in region ",
                                             Quote(region_->name), " is ", size_));
   }
+  if (region_->gpu) return WriteToGpu(region_->device, bytes, region_->on_gpu.get() + offset_);
   const uint64_t position = region_->offset + offset_;
   const bool written = Fits(position, bytes.size(), region_->ObjectSize()) &&
                        MoveAll(pwrite, region_->fd, bytes.data(), bytes.size(), position);
@@ -107,9 +120,28 @@ absl::Status SharedMemory::CheckAllowed() const {
       "shared memory is turned off; start the server with --allow-client-shm");
 }
 
-absl::Status SharedMemory::Register(SharedRegion region) {
+absl::Status SharedMemory::CheckHasCuda() const {
+  if (options_.device.is_gpu()) return absl::OkStatus();
+  return absl::UnimplementedError(
+      "this server has no CUDA device; use system shared memory, or start it with --device cuda");
+}
+
+SharedMemory::Opened SharedMemory::OpenCuda(SharedRegion region) const {
+  if (region.key.size() != kCudaHandleBytes) {
+    return Invalid("raw_handle has ", region.key.size(), " bytes, but a CUDA handle has ",
+                   kCudaHandleBytes);
+  }
+  PARLEY_RETURN_IF_ERROR(CheckHasCuda());
   PARLEY_RETURN_IF_ERROR(CheckAllowed());
-  PARLEY_RETURN_IF_ERROR(CheckNames(region));
+  const auto opened = std::make_shared<SharedSpan::OpenRegion>(std::move(region), -1);
+  opened->device = {options_.device.kind, *opened->gpu};
+  PARLEY_ASSIGN_OR_RETURN(opened->on_gpu,
+                          OpenSharedOnGpu(opened->device, opened->key, opened->size));
+  return opened;
+}
+
+SharedMemory::Opened SharedMemory::OpenSystem(SharedRegion region) {
+  PARLEY_RETURN_IF_ERROR(CheckKey(region));
   const int fd = shm_open(region.key.c_str(), O_RDWR | O_NONBLOCK, 0);
   if (fd < 0) {
     const std::string cause = std::generic_category().message(errno);
@@ -123,6 +155,16 @@ absl::Status SharedMemory::Register(SharedRegion region) {
                    " pass the end of the object ", Quote(opened->key), ", which has ", room,
                    " bytes");
   }
+  return opened;
+}
+
+absl::Status SharedMemory::Register(SharedRegion region) {
+  if (!region.gpu) PARLEY_RETURN_IF_ERROR(CheckAllowed());
+  if (region.name.empty() || region.name.size() > kMaxNameBytes) {
+    return Invalid("a region's name must have 1 to ", kMaxNameBytes, " bytes");
+  }
+  PARLEY_ASSIGN_OR_RETURN(const auto opened,
+                          region.gpu ? OpenCuda(std::move(region)) : OpenSystem(std::move(region)));
   const std::lock_guard lock(mutex_);
   if (regions_.contains(opened->name)) {
     return absl::AlreadyExistsError(absl::StrCat("the shared memory region ", Quote(opened->name),
@@ -136,18 +178,23 @@ absl::Status SharedMemory::Register(SharedRegion region) {
   return absl::OkStatus();
 }
 
-absl::Status SharedMemory::Unregister(std::string_view name) {
+absl::Status SharedMemory::Unregister(std::string_view name, Kind kind) {
   PARLEY_RETURN_IF_ERROR(CheckAllowed());
   const std::lock_guard lock(mutex_);
-  std::erase_if(regions_, [&](const auto& row) { return name.empty() || row.first == name; });
+  std::erase_if(regions_, [&](const auto& row) {
+    return row.second->Is(kind) && (name.empty() || row.first == name);
+  });
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<SharedRegion>> SharedMemory::List(std::string_view name) const {
+absl::StatusOr<std::vector<SharedRegion>> SharedMemory::List(std::string_view name,
+                                                             Kind kind) const {
   std::vector<SharedRegion> found;
   const std::lock_guard lock(mutex_);
   for (const auto& [key, region] : regions_) {
-    if (name.empty() || key == name) found.push_back(static_cast<const SharedRegion&>(*region));
+    if (region->Is(kind) && (name.empty() || key == name)) {
+      found.push_back(static_cast<const SharedRegion&>(*region));
+    }
   }
   if (found.empty() && !name.empty()) return Unknown(name);
   return found;

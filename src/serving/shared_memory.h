@@ -1,7 +1,8 @@
-// System shared memory that clients have registered.
+// System and CUDA shared memory that clients have registered.
 //
-// It is read and written through its descriptor and never mapped. So a client that shrinks its
-// object causes an error and not a SIGBUS, and one that rewrites it cannot undo a check.
+// The system's is read and written through its descriptor and never mapped. So a client that
+// shrinks its object causes an error and not a SIGBUS, and one that rewrites it cannot undo a
+// check.
 #pragma once
 
 #include <cstddef>
@@ -10,12 +11,14 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "parley/device.h"
 
 namespace parley::serving {
 
@@ -24,6 +27,7 @@ struct SharedRegion {
   std::string key;  // the POSIX name
   uint64_t offset = 0;
   uint64_t size = 0;
+  std::optional<int> gpu;  // of a CUDA region, whose key is its handle
 };
 
 // A part of a region. It keeps the region open, also once that is unregistered. Thread-safe.
@@ -55,21 +59,28 @@ class SharedMemory {
   struct Options {
     bool allowed = false;
     int max_regions = 256;
+    DeviceId device;  // CUDA regions need a GPU here, and may then be on any of its kind
   };
+  enum class Kind { kSystem, kCuda };
 
   explicit SharedMemory(Options options) : options_(options) {}
 
   absl::Status CheckAllowed() const;
+  absl::Status CheckHasCuda() const;
 
   absl::Status Register(SharedRegion region);
-  // An empty name means all regions. An unknown one is no error.
-  absl::Status Unregister(std::string_view name);
-  // An empty name means all regions.
-  absl::StatusOr<std::vector<SharedRegion>> List(std::string_view name) const;
+  // For both, an empty name means all regions of that kind. An unknown one is no error here.
+  absl::Status Unregister(std::string_view name, Kind kind);
+  absl::StatusOr<std::vector<SharedRegion>> List(std::string_view name, Kind kind) const;
 
   absl::StatusOr<SharedSpan> Find(std::string_view name, int64_t offset, int64_t size) const;
 
  private:
+  using Opened = absl::StatusOr<std::shared_ptr<const SharedSpan::OpenRegion>>;
+
+  static Opened OpenSystem(SharedRegion region);
+  Opened OpenCuda(SharedRegion region) const;
+
   const Options options_;
   mutable std::mutex mutex_;
   // Guarded by mutex_.

@@ -32,7 +32,8 @@ BatchScheduler::Channels BatchScheduler::TakeBatch(WorkClass work_class,
   Lane& lane = lanes_[static_cast<size_t>(work_class)];
   // An even share, so that idle workers get some too.
   const size_t share = (lane.ready.size() + lane.posted - 1) / lane.posted;
-  const auto end = lane.ready.begin() + static_cast<ptrdiff_t>(std::min(share, kMaxBatch));
+  const size_t most = model_->device_search ? model_->device_search->max_batch() : kMaxBatch;
+  const auto end = lane.ready.begin() + static_cast<ptrdiff_t>(std::min(share, most));
   Channels batch(std::make_move_iterator(lane.ready.begin()), std::make_move_iterator(end));
   lane.ready.erase(lane.ready.begin(), end);
   --lane.posted;
@@ -65,12 +66,13 @@ void BatchScheduler::RunSlice(WorkClass work_class) {
 void BatchScheduler::Step(const Channels& batch, std::unique_ptr<BatchWorker>& worker) {
   try {
     if (worker == nullptr) worker = std::make_unique<BatchWorker>(*model_);
-    std::array<StreamPipeline*, kMaxBatch> streams{};
+    std::array<StreamPipeline*, std::max(kMaxBatch, DeviceSearch::kMaxBatch)> streams{};
     for (size_t i = 0; i < batch.size(); ++i) streams[i] = &batch[i]->pipeline();
     const BatchReport report = worker->Step(std::span(streams).first(batch.size()));
     if (on_batch_) on_batch_(report);
   } catch (const std::exception& error) {
-    // Input is checked before it gets here, so memory has run out, and the step is half done.
+    // Input is checked before it gets here, so memory has run out or a GPU has failed, and the step
+    // is half done.
     worker.reset();
     for (const std::shared_ptr<Channel>& channel : batch) channel->Fail(ChunkQueue::Failure(error));
   }

@@ -18,7 +18,7 @@ namespace parley::speech {
 // Thread-safe. It lives as long as it has work.
 class BatchScheduler : public std::enable_shared_from_this<BatchScheduler> {
  public:
-  // More streams than this gain nothing, and push a batch out of the cache.
+  // On the CPU, more streams than this gain nothing, and push a batch out of the cache.
   static constexpr size_t kMaxBatch = 8;
   static constexpr int kStepsPerSlice = 3;
 

@@ -1,5 +1,6 @@
 #include "speech/batch_worker.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -8,6 +9,9 @@ namespace parley::speech {
 BatchWorker::BatchWorker(const SpeechModel& model)
     : model_(model), runner_(model.acoustic.network->NewRunner()) {
   if (model.features.ivectors) ivector_worker_.emplace(*model.features.ivectors);
+  if (model.device_search != nullptr) {
+    device_search_.emplace(model.device_search->graph(), model.spec.search, model.spec.queues);
+  }
 }
 
 BatchReport BatchWorker::Step(std::span<StreamPipeline* const> streams) {
@@ -22,7 +26,7 @@ BatchReport BatchWorker::Step(std::span<StreamPipeline* const> streams) {
   report.ivectors = lap();
   RunNetwork(streams);
   report.network = lap();
-  for (size_t i = 0; i < streams.size(); ++i) streams[i]->Search(steps_[i].scores, search_scratch_);
+  report.narrowed_frames = Search(streams);
   report.search = lap();
   return report;
 }
@@ -48,13 +52,43 @@ void BatchWorker::UpdateIvectors(std::span<StreamPipeline* const> streams) {
 void BatchWorker::RunNetwork(std::span<StreamPipeline* const> streams) {
   const size_t size =
       static_cast<size_t>(model_.shape().step_outputs()) * model_.shape().output_dim;
-  if (scores_.size() < streams.size() * size) scores_.resize(streams.size() * size);
+  device_jobs_.resize(std::ranges::count_if(streams, &StreamPipeline::searches_on_device));
+  scores_.resize(std::max(scores_.size(), (streams.size() - device_jobs_.size()) * size));
   steps_.clear();
+  size_t on_device = 0;
   for (StreamPipeline* stream : streams) {
-    steps_.push_back(
-        stream->acoustics().Step(std::span(scores_).subspan(steps_.size() * size, size)));
+    if (stream->searches_on_device()) {
+      steps_.push_back(stream->acoustics().Step({}));
+      steps_.back().device_scores = &device_jobs_[on_device++].scores;
+    } else {
+      const size_t first = (steps_.size() - on_device) * size;
+      steps_.push_back(stream->acoustics().Step(std::span(scores_).subspan(first, size)));
+    }
   }
   runner_->Run(steps_);
+}
+
+int64_t BatchWorker::Search(std::span<StreamPipeline* const> streams) {
+  const int width = model_.shape().output_dim;
+  auto job = device_jobs_.begin();
+  for (size_t i = 0; i < streams.size(); ++i) {
+    Decoder& decoder = streams[i]->BeginSearch(search_scratch_);
+    const int frames = streams[i]->acoustics().StepOutputs();
+    if (streams[i]->searches_on_device()) {
+      job->decoder = &decoder;
+      job++->scores.rows = frames;
+    } else {
+      const auto scores = steps_[i].scores.first(size_t{1} * frames * width);
+      streams[i]->EndSearch(decoder.Advance(scores, width, search_scratch_));
+    }
+  }
+  if (device_jobs_.empty()) return 0;
+  const int64_t narrowed = device_search_->Run(device_jobs_, search_scratch_);
+  job = device_jobs_.begin();
+  for (StreamPipeline* stream : streams) {
+    if (stream->searches_on_device()) stream->EndSearch(job++->alive);
+  }
+  return narrowed;
 }
 
 }  // namespace parley::speech

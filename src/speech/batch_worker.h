@@ -23,6 +23,8 @@ class BatchWorker {
   void ComputeFeatures(std::span<StreamPipeline* const> streams);
   void UpdateIvectors(std::span<StreamPipeline* const> streams);
   void RunNetwork(std::span<StreamPipeline* const> streams);
+  // Returns BatchReport::narrowed_frames.
+  int64_t Search(std::span<StreamPipeline* const> streams);
 
   const SpeechModel& model_;
   std::vector<FrameJob> frame_jobs_;
@@ -34,6 +36,8 @@ class BatchWorker {
   std::vector<NetworkStep> steps_;
   std::vector<float> scores_;
   SearchScratch search_scratch_;
+  std::optional<BatchSearch> device_search_;
+  std::vector<BatchSearch::Job> device_jobs_;
 };
 
 }  // namespace parley::speech

@@ -5,6 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/cache_dir.h"
 #include "base/status_macros.h"
+#include "base/worker_pool.h"
+#include "devices/devices.h"
 #include "nn/cpu/cpu_device.h"
 #include "speech/kaldi/feature_import.h"
 #include "speech/kaldi/guard.h"
@@ -34,16 +36,21 @@ absl::Status CheckInputs(const SpeechModel& model) {
                          : "the model has no extractor (ivector/final.ie)"));
 }
 
-RecognizerInfo Describe(const SpeechModel& model, nn::WeightType type) {
+RecognizerInfo Describe(const SpeechModel& model, const Placement& placement) {
   const bool planned = model.acoustic.unplannable.empty();
-  RecognizerInfo info{
-      .sample_rate = model.features.sample_rate,
-      .precision = planned && type == nn::WeightType::kInt8 ? Precision::kInt8 : Precision::kFp32,
-      .notes = model.spec.notes};
-  if (!planned) {
+  RecognizerInfo info{.sample_rate = model.features.sample_rate,
+                      .precision = planned ? placement.precision : Precision::kFp32,
+                      .notes = model.spec.notes};
+  if (planned) {
+    info.notes.insert(info.notes.end(), placement.notes.begin(), placement.notes.end());
+  } else {
     info.notes.push_back(absl::StrCat("the network uses ", model.acoustic.unplannable,
                                       ", so it runs through Kaldi's own computation: in fp32, ",
-                                      "without batching, and more slowly"));
+                                      "without batching, and more slowly",
+                                      placement.device.gpu() != nullptr ? ", on the CPU" : ""));
+  }
+  if (planned && placement.device.gpu() != nullptr && model.device_search == nullptr) {
+    info.notes.emplace_back("the graph is too large for a GPU, so it is searched on the CPU");
   }
   if (const absl::Status& stored = model.graph.file.stored(); !stored.ok()) {
     info.notes.push_back(
@@ -60,23 +67,28 @@ absl::StatusOr<std::shared_ptr<const SpeechModel>> SpeechModel::Load(
   if (options.precision == Precision::kInt4) {
     return absl::InvalidArgumentError("Kaldi models do not run in int4; use auto, int8 or fp32");
   }
+  PARLEY_ASSIGN_OR_RETURN(const Placement placement, Place(options.device, options.precision));
   const nn::WeightType type =
-      options.precision == Precision::kFp32 ? nn::WeightType::kFp32 : nn::WeightType::kInt8;
+      placement.precision == Precision::kFp32 ? nn::WeightType::kFp32 : nn::WeightType::kReduced;
   auto model = std::make_shared<SpeechModel>(std::move(model_spec));
   ModelSpec& spec = model->spec;
-  PARLEY_ASSIGN_OR_RETURN(model->acoustic, ImportAcousticModel(spec, type, nn::CpuDevice()));
+  PARLEY_ASSIGN_OR_RETURN(model->acoustic, ImportAcousticModel(spec, type, placement.device));
   PARLEY_ASSIGN_OR_RETURN(model->features, ImportFeatures(spec.features, nn::CpuDevice()));
   PARLEY_RETURN_IF_ERROR(CheckInputs(*model));
   PARLEY_ASSIGN_OR_RETURN(
       model->graph, GraphStore::Open(spec, model->acoustic.transitions,
                                      options.cache_dir.empty() ? CacheDir() : options.cache_dir,
                                      options.graph_cache_bytes));
+  if (placement.device.gpu() != nullptr && model->acoustic.unplannable.empty()) {
+    model->device_search = DeviceSearch::Make(model->graph, spec, *placement.device.gpu(),
+                                              WorkerPool::Shared().concurrency());
+  }
   spec.finisher.lattice_beam = spec.search.lattice_beam;
   spec.finisher.search_acoustic_scale = model->acoustic.acoustic_scale;
   PARLEY_ASSIGN_OR_RETURN(model->finisher,
                           LatticeFinisher::Create(model->acoustic.transition_model,
                                                   model->acoustic.transitions, spec.finisher));
-  model->info = Describe(*model, type);
+  model->info = Describe(*model, placement);
 #ifdef __GLIBC__
   malloc_trim(0);  // Kaldi's copies of the model are gone, but would stay resident
 #endif

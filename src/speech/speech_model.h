@@ -4,6 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "parley/recognizer.h"
+#include "speech/device_search.h"
 #include "speech/features/feature_model.h"
 #include "speech/kaldi/acoustic_import.h"
 #include "speech/kaldi/graph_store.h"
@@ -27,6 +28,7 @@ struct SpeechModel {
   FeatureModel features;
   AcousticModel acoustic;
   GraphStore graph;
+  std::unique_ptr<DeviceSearch> device_search;  // null if the search is the CPU's
   std::unique_ptr<LatticeFinisher> finisher;
   RecognizerInfo info;
 };

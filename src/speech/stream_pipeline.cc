@@ -79,16 +79,16 @@ void StreamPipeline::WeighFrames(std::vector<float>& weights) {
   }
 }
 
-void StreamPipeline::Search(std::span<const float> scores, SearchScratch& scratch) {
-  if (!decoder_) {
-    decoder_.emplace(setup_.phrases ? *setup_.phrases : *model_.graph.graph, model_.spec.search,
-                     setup_.booster.get(), scratch);
-  }
-  const int width = model_.shape().output_dim;
-  const int frames = acoustics_.StepOutputs();
-  const bool alive =
-      decoder_->Advance(scores.first(static_cast<size_t>(frames) * width), width, scratch);
-  run_frames_ += frames;
+Decoder& StreamPipeline::BeginSearch(SearchScratch& scratch) {
+  if (decoder_) return *decoder_;
+  const Graph& graph = searches_on_device() ? model_.device_search->graph().on_host()
+                       : setup_.phrases     ? *setup_.phrases
+                                            : *model_.graph.graph;
+  return decoder_.emplace(graph, model_.spec.search, setup_.booster.get(), scratch);
+}
+
+void StreamPipeline::EndSearch(bool alive) {
+  run_frames_ += acoustics_.StepOutputs();
   decoder_->BestPath(best_path_);
   if (!alive) {
     closing_ = Closing::kPiece;

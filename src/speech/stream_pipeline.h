@@ -42,7 +42,13 @@ class StreamPipeline {
   // The parts of a step.
   AcousticStream& acoustics() { return acoustics_; }
   void WeighFrames(std::vector<float>& weights);
-  void Search(std::span<const float> scores, SearchScratch& scratch);
+  // Phrases and boosts are for the CPU's search alone.
+  bool searches_on_device() const {
+    return model_.device_search != nullptr && !setup_.phrases && !setup_.booster;
+  }
+  // Between these two, the decoder takes the step's StepOutputs() frames.
+  Decoder& BeginSearch(SearchScratch& scratch);
+  void EndSearch(bool alive);
 
  private:
   enum class Closing : uint8_t { kNo, kPiece, kEndpoint, kFlush };

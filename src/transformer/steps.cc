@@ -1,8 +1,8 @@
 #include "transformer/steps.h"
 
-#include <new>
 #include <optional>
 
+#include "devices/devices.h"
 #include "transformer/team.h"
 
 namespace parley::transformer {
@@ -12,9 +12,9 @@ class Run {
  public:
   Run(Executor& executor, const nn::Device& device, StepsTask task)
       : executor_(executor),
+        device_(device),
         task_(std::move(task)),
-        team_(executor, task_.work_class),
-        queue_(device.NewSharedQueue(&team_)) {}
+        team_(executor, task_.work_class) {}
 
   static void Post(std::unique_ptr<Run> run) {
     const Run& self = *run;
@@ -36,19 +36,24 @@ class Run {
     do {
       if (task_.cancelled && *task_.cancelled)
         return absl::CancelledError("the work was cancelled");
-      team_.Recruit();
+      if (device_.gpu() == nullptr) team_.Recruit();
+      if (queue_ == nullptr) queue_ = device_.NewSharedQueue(&team_);
       if (!steps_) steps_.emplace(task_.start(*queue_));
-      if (!steps_->Advance()) return absl::OkStatus();
+      if (!steps_->Advance()) {
+        queue_->Wait();
+        return absl::OkStatus();
+      }
     } while (executor_.spare() >= 0);
     return std::nullopt;
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("out of memory; try again later, or use a smaller model");
+  } catch (const std::exception& error) {
+    return FailureOf(error, "out of memory; try again later, or use a smaller model");
   }
 
   Executor& executor_;
+  const nn::Device& device_;
   StepsTask task_;
   Team team_;
-  const std::unique_ptr<nn::Queue> queue_;
+  std::unique_ptr<nn::Queue> queue_;
   std::optional<Steps> steps_;
 };
 

@@ -101,7 +101,7 @@ absl::Status Install(const Joined& joined, std::span<const std::byte> bytes,
   }
   tiled.data = bytes.data();
   joined.target->matrix = device.Adopt(tiled);
-  joined.target->bytes = bytes.size();
+  joined.target->bytes = bytes.size() / (tiled.half ? 2 : 1);
   if (std::ranges::count(joined.biases, nullptr) == std::ssize(joined.biases)) {
     return absl::OkStatus();
   }
@@ -112,7 +112,7 @@ absl::Status Install(const Joined& joined, std::span<const std::byte> bytes,
 }
 
 TileFormat FormatOf(Precision precision) {
-  if (precision == Precision::kFp32) return TileFormat::kFp32;
+  if (precision == Precision::kFp32 || precision == Precision::kFp16) return TileFormat::kFp32;
   return precision == Precision::kInt4 ? TileFormat::kInt4 : TileFormat::kInt8;
 }
 
@@ -184,6 +184,8 @@ void WeightReader::Join(Linear& target, const std::vector<Source>& sources, int 
   // The formats are listed from the widest.
   const TileFormat format = std::min(FormatOf(state_->options.precision), options.narrowest);
   Joined joined{.target = &target, .tiled = {.format = format}, .gated = options.gated};
+  joined.tiled.half =
+      state_->options.precision == Precision::kFp16 && options.narrowest != TileFormat::kFp32;
   for (const int64_t size : options.kernel) joined.taps *= static_cast<int>(size);
   joined.tiled.inputs = inputs * joined.taps;
   for (const auto& [name, outputs] : sources) {
@@ -205,7 +207,7 @@ absl::StatusOr<WeightStorage> WeightReader::Finish(const std::string& kind, Exec
   WeightStorage storage{.precision = precision == Precision::kAuto ? Precision::kInt8 : precision,
                         .parameters = state_->parameters};
   const auto pack = [&] { return Pack(state_->matrices, executor); };
-  if (quantized()) {
+  if (FormatOf(precision) != TileFormat::kFp32) {
     DerivedFile::Recipe recipe{.folder = (cache_dir.empty() ? CacheDir() : cache_dir) / "derived",
                                .kind = kind + (precision == Precision::kInt4 ? "-int4" : "-int8"),
                                .version = kCacheVersion,
@@ -220,8 +222,9 @@ absl::StatusOr<WeightStorage> WeightReader::Finish(const std::string& kind, Exec
   for (size_t i = 0; i < state_->matrices.size(); ++i) {
     const Joined& joined = state_->matrices[i];
     PARLEY_RETURN_IF_ERROR(Install(joined, storage.file.section<std::byte>(i), device()));
-    storage.bytes += joined.tiled.bytes();
+    storage.bytes += joined.target->bytes;
   }
+  if (device().gpu() != nullptr) storage.file = {};  // the device has its own copy
   return storage;
 }
 

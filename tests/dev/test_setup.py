@@ -52,7 +52,7 @@ class Stage:
         self.site = site
         self.env = folder / "home/.cache/parley/env"
         (folder / "checkout/scripts").mkdir(parents=True)
-        for name in ("dev", "scripts/setup.sh", "scripts/sanitize.sh"):
+        for name in ("dev", "scripts/setup.sh", "scripts/cuda.sh", "scripts/sanitize.sh"):
             shutil.copy(ROOT / name, folder / "checkout" / name)
         self.require("cmake=4.4  # a comment", "kaldi=5.5=cpu*")
         script(folder / "tools/cmake", CMAKE)

@@ -46,7 +46,9 @@ def test_every_flag_is_described(parley, command):
 
 def test_every_limit_of_the_server_is_listed(parley):
     flags = flags_in(parley("serve", "--help").stdout) - {"--max-active"}  # that one is a beam
-    limits = {flag for flag in flags if re.search(r"^--(http-)?max-|-mb$|(timeout|idle)-secs$", flag)}
+    limits = {
+        flag for flag in flags if re.search(r"^--(http-)?max-|-mb$|(timeout|idle)-secs$", flag)
+    }
     assert len(limits) > 10
     listed = (ROOT / "docs/operations.md").read_text().partition("\n## Limits\n")[2]
     assert not limits - flags_in(listed)

@@ -6,7 +6,7 @@ target_compile_options(fuzz_targets PRIVATE -O0)
 target_precompile_headers(fuzz_targets REUSE_FROM parley_test_headers)
 target_include_directories(fuzz_targets PRIVATE
   "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/client/src" "${PROJECT_SOURCE_DIR}/tests")
-target_link_libraries(fuzz_targets PUBLIC parley_cli gRPC::grpc++)
+target_link_libraries(fuzz_targets PUBLIC parley_cli gRPC::grpc++ PRIVATE GTest::gmock)
 
 parley_test(fuzz_replay SOURCES replay_test.cc LINK fuzz_targets)
 

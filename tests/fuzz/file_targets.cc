@@ -104,7 +104,7 @@ bool CheckConfig(const absl::StatusOr<serving::ConfigPtr>& parsed) {
   Require(!serving::ChooseVersions(config, {1, 3}, findings).empty() || !findings.faults.empty());
   serving::AssignBackend(config, {.name = spec.backend, .streams = !spec.backend.empty()}, spec,
                          findings);
-  if (spec.backend == "kaldi") spec = serving::ReadKaldiConfig(spec, folders, findings).spec;
+  if (spec.backend == "kaldi") spec = serving::ReadKaldiConfig(spec, folders, {}, findings).spec;
   if (spec.backend == "llm") spec = serving::ReadLlmConfig({spec, folders}, findings).spec;
   if (!findings.faults.empty()) return false;
   inference::ModelConfig effective;

@@ -32,9 +32,11 @@ class FamilyReference : public testing::TestWithParam<std::tuple<std::string, st
   }
 
   // The logits after every token, computed `step` tokens at a time.
-  std::vector<float> Logits(Precision precision, size_t step) {
+  std::vector<float> Logits(Precision precision, size_t step, DeviceId device = {}) {
     RuntimeOptions options;
     options.precision = precision;
+    options.device = device;
+    options.cache_bytes = 1 << 20;
     options.cache_dir = cache_.path();
     const auto runtime = Must(LoadRuntime(folder_.path(), options, executor_));
     std::vector<float> all;
@@ -78,6 +80,12 @@ TEST_P(FamilyReference, Fp32MatchesTokenByToken) { ExpectClose(Logits(Precision:
 
 TEST_P(FamilyReference, Int8IsNear) {
   EXPECT_LT(test::RelativeError(Logits(Precision::kInt8, tokens_.size()), expected_), 0.06);
+}
+
+TEST_P(FamilyReference, TheGpusCodeMatchesInFp32AndIsNearInFp16) {
+  constexpr DeviceId kGpu{DeviceId::Kind::kEmulated};
+  ExpectClose(Logits(Precision::kFp32, 7, kGpu));
+  EXPECT_LT(test::RelativeError(Logits(Precision::kFp16, 7, kGpu), expected_), 0.005);
 }
 
 INSTANTIATE_TEST_SUITE_P(Transformers, FamilyReference,

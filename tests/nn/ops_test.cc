@@ -182,7 +182,7 @@ TEST_P(Products, NeverFallBackOnOneDnnsReferenceCode) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Nn, Products, testing::Values(WeightType::kFp32, WeightType::kInt8),
+INSTANTIATE_TEST_SUITE_P(Nn, Products, testing::Values(WeightType::kFp32, WeightType::kReduced),
                          [](const auto& run) { return run.index == 0 ? "Fp32" : "Int8"; });
 
 TEST(Sums, MatchPlainCode) {

@@ -53,6 +53,30 @@ Floats ReadAudio(const fs::path& path) {
   return Must(Must(media::AudioReader::OpenFile(path)).ReadMixed(60 * kRate));
 }
 
+std::vector<fs::path> LibriSpeech(size_t count) {
+  const char* data = std::getenv("PARLEY_TEST_DATA");
+  if (data == nullptr || !fs::exists(data)) return {};
+  std::vector<fs::path> clips(fs::directory_iterator(fs::path(data) / "librispeech"), {});
+  std::erase_if(clips, [](const fs::path& path) { return path.extension() != ".flac"; });
+  std::ranges::sort(clips);
+  if (clips.size() < count) throw std::runtime_error("the test data has too few clips");
+  clips.resize(count);
+  return clips;
+}
+
+size_t EditDistance(const std::vector<std::string>& a, const std::vector<std::string>& b) {
+  std::vector<size_t> row(b.size() + 1);
+  for (size_t j = 0; j < row.size(); ++j) row[j] = j;
+  for (const std::string& word : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (word == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
 const Floats& Sample() {
   static const Floats samples = ReadAudio("examples/sample.flac");
   return samples;

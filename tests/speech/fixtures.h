@@ -33,6 +33,8 @@ std::shared_ptr<const speech::SpeechModel> Model(const std::string& name,
                                                  Precision precision = Precision::kAuto);
 
 Floats ReadAudio(const fs::path& path);
+// The first clips of the test data, or none if that is absent.
+std::vector<fs::path> LibriSpeech(size_t count);
 // examples/sample.flac, and what it says.
 const Floats& Sample();
 std::string SampleText();
@@ -43,6 +45,7 @@ Floats Join(std::initializer_list<Floats> parts);
 Floats Silence(double seconds);
 Floats Resample(const Floats& samples, int rate);
 
+size_t EditDistance(const std::vector<std::string>& a, const std::vector<std::string>& b);
 std::string Text(const Transcripts& results);
 // Every field, with numbers to the last bit.
 std::string Dump(const Transcripts& results);

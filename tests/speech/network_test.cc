@@ -103,7 +103,7 @@ TEST_P(Networks, MatchKaldiInFp32) {
 }
 
 TEST_P(Networks, GiveAStreamTheSameBitsInAnyBatch) {
-  for (const WeightType type : {WeightType::kFp32, WeightType::kInt8}) {
+  for (const WeightType type : {WeightType::kFp32, WeightType::kReduced}) {
     const speech::AcousticModel model = Import(Name(), {}, type);
     std::vector<Pass> passes;
     passes.reserve(5);
@@ -147,6 +147,7 @@ TEST(NetworkPlan, InInt8StaysNearFp32) {
 struct Tally final : nn::Device {
   struct Queue final : nn::Queue {
     explicit Queue(const Tally& owner) : tally(owner) {}
+    void Wait() override {}
     void Upload(std::span<const float>, nn::Buffer&, size_t) override {}
     void Download(const nn::Buffer&, size_t, std::span<float>) override {}
     void CopyAll(std::span<const nn::Copy>) override {}
@@ -206,7 +207,7 @@ struct Tally final : nn::Device {
 
 TEST(NetworkPlan, RunsOneFusedOpAProductForAWholeBatchAndNoFrameTwice) {
   const Tally tally;
-  const speech::AcousticModel model = Import(kReal, {}, WeightType::kInt8, tally);
+  const speech::AcousticModel model = Import(kReal, {}, WeightType::kReduced, tally);
   Pass a(*model.network, Mfcc(0, 1), 0);
   Pass b(*model.network, Mfcc(0, 1), 0);
   const auto runner = model.network->NewRunner();

@@ -73,19 +73,6 @@ std::string Print(const std::string& key, const RawLattice& raw) {
   return absl::StrCat(key, " \n", start, rest, "\n");
 }
 
-size_t EditDistance(const std::vector<std::string>& a, const std::vector<std::string>& b) {
-  std::vector<size_t> row(b.size() + 1);
-  for (size_t j = 0; j < row.size(); ++j) row[j] = j;
-  for (const std::string& word : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (word == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
 class Search : public testing::Test {
  protected:
   speech::GraphStore OpenGraph(const speech::GraphFiles& files) const {
@@ -214,13 +201,8 @@ TEST_F(Search, EqualsKaldiOnSpeechWithoutPruning) {
 }
 
 TEST_F(Search, DiffersFromKaldiInFewWordsAtTheModelsBeams) {
-  const char* data = std::getenv("PARLEY_TEST_DATA");
-  if (data == nullptr || !fs::exists(data)) GTEST_SKIP() << "there is no test data";
-  std::vector<fs::path> clips(fs::directory_iterator(fs::path(data) / "librispeech"), {});
-  std::erase_if(clips, [](const fs::path& path) { return path.extension() != ".flac"; });
-  std::ranges::sort(clips);
-  ASSERT_GE(clips.size(), 40);
-  clips.resize(40);
+  const std::vector<fs::path> clips = LibriSpeech(40);
+  if (clips.empty()) GTEST_SKIP() << "there is no test data";
   EXPECT_LE(DifferenceFromKaldi(*model_.graph.graph, model_.spec.graph.whole, clips), 0.002);
 }
 

@@ -126,6 +126,7 @@ class Host {
   std::deque<Instance> instances;
   uint32_t api_minor = kApiMinor;
   bool auto_complete = true;
+  bool emulates_gpu = false;
   std::string log;
   int undeleted = 0;  // errors, messages, responses and factories
 

@@ -260,14 +260,17 @@ Error* TRITONBACKEND_InputProperties(Input* input, const char** name, DataType* 
   Give(bytes, input->tensor.data.size());
   return Give(buffers, input->pieces.size());
 }
+// Touching GPU memory crashes, unless the GPU is emulated.
+static bool IsOutOfReach(Memory memory) {
+  return memory == Memory::kGpu && !Host::Current().emulates_gpu;
+}
 Error* TRITONBACKEND_InputBuffer(Input* input, uint32_t index, const void** data, uint64_t* bytes,
                                  Memory* memory, int64_t*) {
   ENTER();
   Live(input->request);
   *memory = input->memory;
-  // Reading GPU memory crashes.
-  *data = input->memory == Memory::kGpu ? reinterpret_cast<const void*>(8)
-                                        : input->pieces.at(index).data();
+  *data = IsOutOfReach(input->memory) ? reinterpret_cast<const void*>(8)
+                                      : input->pieces.at(index).data();
   return Give(bytes, input->pieces.at(index).size());
 }
 
@@ -313,7 +316,7 @@ Error* TRITONBACKEND_OutputBuffer(Output* output, void** data, uint64_t bytes, M
   ENTER();
   output->data.resize(bytes);
   *memory = output->request->output_memory;
-  return Give(data, *memory == Memory::kGpu ? reinterpret_cast<char*>(8) : output->data.data());
+  return Give(data, IsOutOfReach(*memory) ? reinterpret_cast<char*>(8) : output->data.data());
 }
 
 }  // extern "C"

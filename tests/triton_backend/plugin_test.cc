@@ -183,6 +183,21 @@ TEST(Plugin, LeavesFillersOutOfTheEngineAndTheStatistics) {
   EXPECT_THAT(r.host.instances[0].batches, ElementsAre(1));
 }
 
+TEST(Plugin, WithADeviceItFollowsTheConfigAndTakesGpuMemory) {
+  Rig r;
+  r.host.emulates_gpu = true;
+  r.host.backend.config = {R"({"cmdline": {"device": "emulated"}})"};
+  ASSERT_EQ(r.host.Load(kDecoupled + R"(, "instance_group": [{"kind": "KIND_GPU", "gpus": [1]}],
+      "parameters": {"use_tensor_cores": {"string_value": "0"}}})"),
+            absl::OkStatus());
+  EXPECT_EQ(r.options.device.kind, DeviceId::Kind::kEmulated);
+  EXPECT_EQ(r.options.device.index, 1);
+  EXPECT_EQ(r.options.precision, Precision::kFp32);
+  Request request = Chunk(1U, kStart | kEnd, {5, 6, 7});
+  request.inputs[0].memory = request.output_memory = Memory::kGpu;
+  EXPECT_EQ(r.Hear(request), r.Hear(Chunk(2U, kStart | kEnd, {5, 6, 7})));
+}
+
 TEST(Plugin, RefusesGpuMemoryAndGoesOn) {
   Rig r(kOldest);
   r.Ask(Chunk(1U, kStart, {1}));

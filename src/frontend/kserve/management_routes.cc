@@ -90,6 +90,10 @@ absl::Status ReadCudaRegion(const HttpRequest& http, JsonView body,
   message.set_name(http.Capture("region"));
   PARLEY_ASSIGN_OR_RETURN(*message.mutable_raw_handle(),
                           ReadBase64(body["raw_handle"]["b64"], "the b64 of raw_handle"));
+  PARLEY_ASSIGN_OR_RETURN(const uint64_t size, ReadSize(body, "byte_size"));
+  message.set_byte_size(size);
+  PARLEY_ASSIGN_OR_RETURN(const uint64_t device, ReadSize(body, "device_id"));
+  message.set_device_id(static_cast<int64_t>(device));
   return absl::OkStatus();
 }
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/memory_budget.h"
 #include "base/utf8.h"
+#include "devices/devices.h"
 #include "frontend/metrics/exposition.h"
 #include "frontend/metrics/machine.h"
 
@@ -65,6 +66,9 @@ void AddRequests(const Statistics::Totals& totals, Exposition& out) {
 void AddSpeech(const serving::SpeechReadings& speech, Exposition& out) {
   out.AddGauge("parley_live_streams", "Open live audio streams", speech.live_streams);
   out.AddCounter("parley_audio_seconds_total", "Audio that was recognized", speech.audio_seconds);
+  out.AddCounter("parley_narrowed_frames_total",
+                 "Frames whose beam a full queue of the GPU's search has narrowed",
+                 speech.narrowed_frames);
   out.AddHistogram("parley_stream_lag_seconds", "From a live chunk's arrival to its answer",
                    speech.lag);
   out.AddHistogram("parley_final_latency_seconds",
@@ -116,6 +120,11 @@ absl::StatusOr<std::string> Scrape(const serving::Service& service) {
   out.AddGauge("parley_memory_used_bytes", "Memory that counts against the budget", memory.used());
   out.AddGauge("parley_memory_budget_bytes", "Memory at which new work is refused", memory.limit());
   AddMachineMetrics(out);
+  for (const GpuMemoryUse& gpu : MeasureGpus()) {
+    out.SetLabels({{"gpu_uuid", gpu.uuid}});
+    out.AddGauge("nv_gpu_memory_total_bytes", "Memory of the GPU", gpu.total);
+    out.AddGauge("nv_gpu_memory_used_bytes", "Memory of the GPU that is in use", gpu.used);
+  }
   for (const serving::ModelHandle& model : service.models.All()) AddModel(*model, out);
   return out.Text();
 }

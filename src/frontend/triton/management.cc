@@ -20,7 +20,7 @@ using serving::Invalid;
 using serving::Quote;
 using serving::Service;
 
-constexpr size_t kCudaHandleBytes = 64;
+using RegionKind = serving::SharedMemory::Kind;
 
 absl::Status CheckRepositoryName(const std::string& name) {
   if (name.empty()) return absl::OkStatus();
@@ -100,7 +100,8 @@ void Order(const Service& server, std::string_view request, Answer answer) {
 
 absl::Status SystemStatus(const Service& server, const pb::SystemSharedMemoryStatusRequest& in,
                           pb::SystemSharedMemoryStatusResponse& out) {
-  PARLEY_ASSIGN_OR_RETURN(const auto regions, server.shared_memory.List(in.name()));
+  PARLEY_ASSIGN_OR_RETURN(const auto regions,
+                          server.shared_memory.List(in.name(), RegionKind::kSystem));
   for (const serving::SharedRegion& region : regions) {
     auto& status = (*out.mutable_regions())[region.name];
     status.set_name(region.name);
@@ -119,29 +120,38 @@ absl::Status SystemRegister(const Service& server, const pb::SystemSharedMemoryR
 absl::Status SystemUnregister(const Service& server,
                               const pb::SystemSharedMemoryUnregisterRequest& in,
                               pb::SystemSharedMemoryUnregisterResponse&) {
-  return server.shared_memory.Unregister(in.name());
+  return server.shared_memory.Unregister(in.name(), RegionKind::kSystem);
 }
 
-absl::Status NoCuda() {
-  return absl::UnimplementedError("this server has no CUDA device; use system shared memory");
+// Clients list or clear all CUDA regions as a matter of routine, so that works on any server.
+absl::Status CudaStatus(const Service& server, const pb::CudaSharedMemoryStatusRequest& in,
+                        pb::CudaSharedMemoryStatusResponse& out) {
+  if (!in.name().empty()) PARLEY_RETURN_IF_ERROR(server.shared_memory.CheckHasCuda());
+  PARLEY_ASSIGN_OR_RETURN(const auto regions,
+                          server.shared_memory.List(in.name(), RegionKind::kCuda));
+  for (const serving::SharedRegion& region : regions) {
+    auto& status = (*out.mutable_regions())[region.name];
+    status.set_name(region.name);
+    status.set_device_id(*region.gpu);
+    status.set_byte_size(region.size);
+  }
+  return absl::OkStatus();
 }
 
-// Clients list or clear all CUDA regions as a matter of routine, and that is true of none.
-absl::Status CudaStatus(const Service&, const pb::CudaSharedMemoryStatusRequest& in,
-                        pb::CudaSharedMemoryStatusResponse&) {
-  return in.name().empty() ? absl::OkStatus() : NoCuda();
-}
-
-absl::Status CudaUnregister(const Service&, const pb::CudaSharedMemoryUnregisterRequest& in,
+absl::Status CudaUnregister(const Service& server, const pb::CudaSharedMemoryUnregisterRequest& in,
                             pb::CudaSharedMemoryUnregisterResponse&) {
-  return in.name().empty() ? absl::OkStatus() : NoCuda();
+  serving::SharedMemory& memory = server.shared_memory;
+  if (in.name().empty() && !memory.CheckAllowed().ok()) return absl::OkStatus();
+  if (!in.name().empty()) PARLEY_RETURN_IF_ERROR(memory.CheckHasCuda());
+  return memory.Unregister(in.name(), RegionKind::kCuda);
 }
 
-absl::Status CudaRegister(const Service&, const pb::CudaSharedMemoryRegisterRequest& in,
+absl::Status CudaRegister(const Service& server, const pb::CudaSharedMemoryRegisterRequest& in,
                           pb::CudaSharedMemoryRegisterResponse&) {
-  if (in.raw_handle().size() == kCudaHandleBytes) return NoCuda();
-  return Invalid("raw_handle has ", in.raw_handle().size(), " bytes, but a CUDA handle has ",
-                 kCudaHandleBytes, "; besides, ", NoCuda().message());
+  if (!std::in_range<int>(in.device_id()))
+    return Invalid("device_id ", in.device_id(), " is no GPU's");
+  return server.shared_memory.Register(
+      {in.name(), in.raw_handle(), 0, in.byte_size(), static_cast<int>(in.device_id())});
 }
 
 absl::Status TraceSetting(const Service& server, const pb::TraceSettingRequest& in,

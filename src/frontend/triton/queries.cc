@@ -49,7 +49,10 @@ absl::Status ServerMetadata(const Service& server, const pb::ServerMetadataReque
         "trace", "logging"}) {
     out.add_extensions(extension);
   }
-  if (server.shared_memory.CheckAllowed().ok()) out.add_extensions("system_shared_memory");
+  if (server.shared_memory.CheckAllowed().ok()) {
+    out.add_extensions("system_shared_memory");
+    if (server.shared_memory.CheckHasCuda().ok()) out.add_extensions("cuda_shared_memory");
+  }
   return absl::OkStatus();
 }
 

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
+#include "devices/devices.h"
 #include "nn/cpu/cpu_device.h"
 
 namespace parley::llm {
@@ -99,13 +100,13 @@ Steps CheckWhole(const MediaEncoder& encoder, Medium& medium, absl::Status& stat
 
 }  // namespace
 
-MediaService::MediaService(std::unique_ptr<const MediaEncoder> encoder, size_t cache_bytes,
-                           Executor& executor)
+MediaService::MediaService(std::unique_ptr<const MediaEncoder> encoder, const nn::Device& device,
+                           size_t cache_bytes, Executor& executor)
     : encoder_(std::move(encoder)),
       cache_(cache_bytes),
       executor_(executor),
-      checks_(std::make_shared<StepsQueue>(executor, kMaxAtOnce)),
-      encodings_(std::make_shared<StepsQueue>(executor, kMaxAtOnce)) {}
+      checks_(std::make_shared<StepsQueue>(executor, nn::CpuDevice(), kMaxAtOnce)),
+      encodings_(std::make_shared<StepsQueue>(executor, device, kMaxAtOnce)) {}
 
 void MediaService::Measure(std::string owner, Medium medium, Flag cancelled, Done<Medium> done) {
   auto digest = [owner = std::move(owner)](nn::Queue&, Medium& held, absl::Status&) {
@@ -168,15 +169,17 @@ absl::StatusOr<std::shared_ptr<MediaService>> LoadMediaService(const std::filesy
                     : type == "qwen2_audio"                 ? NewQwen2Audio
                                                             : nullptr;
   if (make == nullptr) return nullptr;
+  PARLEY_ASSIGN_OR_RETURN(const Placement placement, Place(options.device, options.precision));
   PARLEY_ASSIGN_OR_RETURN(
       WeightReader reader,
-      WeightReader::Open(folder, {options.precision, options.cache_dir}, nn::CpuDevice()));
+      WeightReader::Open(folder, {placement.precision, options.cache_dir}, placement.device));
   PARLEY_ASSIGN_OR_RETURN(auto encoder, make({folder, config, reader, tokenizer, width, options}));
   PARLEY_ASSIGN_OR_RETURN(encoder->storage, reader.Finish("media-encoder", executor));
-  return std::make_shared<MediaService>(std::move(encoder), options.media_cache_bytes, executor);
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError(
-      absl::StrCat("out of memory while loading ", folder.string(), "; use a lower precision"));
+  return std::make_shared<MediaService>(std::move(encoder), placement.device,
+                                        options.media_cache_bytes, executor);
+} catch (const std::exception& error) {
+  return FailureOf(error, absl::StrCat("out of memory while loading ", folder.string(),
+                                       "; use a lower precision"));
 }
 
 }  // namespace parley::llm

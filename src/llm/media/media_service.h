@@ -31,7 +31,8 @@ class MediaService : public std::enable_shared_from_this<MediaService> {
     bool cached = false;
   };
 
-  MediaService(std::unique_ptr<const MediaEncoder> encoder, size_t cache_bytes, Executor& executor);
+  MediaService(std::unique_ptr<const MediaEncoder> encoder, const nn::Device& device,
+               size_t cache_bytes, Executor& executor);
 
   const MediaEncoder& encoder() const { return *encoder_; }
 

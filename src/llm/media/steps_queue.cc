@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "nn/cpu/cpu_device.h"
-
 namespace parley::llm {
 
 void StepsQueue::Add(std::string key, transformer::StepsTask task) {
@@ -18,7 +16,7 @@ void StepsQueue::Dispatch() {
   const std::scoped_lock lock(mutex_);
   for (std::shared_ptr<Entry>& entry : waiting_) {
     if (*entry->task.cancelled) {
-      transformer::RunSteps(executor_, nn::CpuDevice(), std::move(entry->task));  // to end it
+      transformer::RunSteps(executor_, device_, std::move(entry->task));  // to end it
       entry = nullptr;
     } else if (running_.size() < max_running_ && running_.insert(entry->key).second) {
       Start(std::exchange(entry, nullptr));
@@ -37,7 +35,7 @@ void StepsQueue::Start(std::shared_ptr<Entry> entry) {
     self->Dispatch();
     std::move(entry->task.done)(std::move(status));
   };
-  transformer::RunSteps(executor_, nn::CpuDevice(),
+  transformer::RunSteps(executor_, device_,
                         {.work_class = held.task.work_class,
                          .start = [this, &held](nn::Queue& queue) { return Run(queue, held); },
                          .cancelled = held.task.cancelled,

@@ -15,8 +15,8 @@ namespace parley::llm {
 // within a step of those that run. Thread-safe, and its tasks keep it alive.
 class StepsQueue : public std::enable_shared_from_this<StepsQueue> {
  public:
-  StepsQueue(Executor& executor, size_t max_running)
-      : executor_(executor), max_running_(max_running) {}
+  StepsQueue(Executor& executor, const nn::Device& device, size_t max_running)
+      : executor_(executor), device_(device), max_running_(max_running) {}
 
   // The task must have a flag to cancel it. Each caller bounds its own tasks.
   void Add(std::string key, transformer::StepsTask task);
@@ -33,6 +33,7 @@ class StepsQueue : public std::enable_shared_from_this<StepsQueue> {
   transformer::Steps Run(nn::Queue& queue, Entry& entry);
 
   Executor& executor_;
+  const nn::Device& device_;
   const size_t max_running_;
   std::mutex mutex_;  // guards the rest
   std::list<std::shared_ptr<Entry>> waiting_;

@@ -46,6 +46,7 @@ void ForwardPass::Begin(const Batch& batch) {
 bool ForwardPass::Advance() {
   if (next_layer_ == std::ssize(model_.layers)) {
     RunHead();
+    queue_->Wait();
     return true;
   }
   RunLayer(next_layer_++);
@@ -110,6 +111,11 @@ std::span<float> ForwardPass::Logits(int index) {
   const std::span<float> logits = std::span(host_).first(model_.vocabulary_size);
   queue_->Download(*logits_, index * logits.size(), logits);
   return logits;
+}
+
+std::optional<TokenId> ForwardPass::Sample(int index, int count, const nn::gpu::Draw& draw) {
+  return nn::gpu::Sample(
+      *queue_, {logits_.get(), size_t{1} * index * model_.vocabulary_size, 1, count}, draw);
 }
 
 }  // namespace parley::llm

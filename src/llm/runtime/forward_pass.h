@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "llm/runtime/model_weights.h"
 #include "llm/runtime/page_cache.h"
 #include "nn/device.h"
+#include "nn/gpu/sampling.h"
 
 namespace parley::llm {
 
@@ -42,6 +44,8 @@ class ForwardPass {
   bool Advance();
   // Of batch.outputs[index]. They last until the next call.
   std::span<float> Logits(int index);
+  // As DeviceLogits::Sample.
+  std::optional<TokenId> Sample(int index, int count, const nn::gpu::Draw& draw);
 
  private:
   void RunLayer(int index);

@@ -3,16 +3,15 @@
 #include <algorithm>
 #include <list>
 #include <mutex>
-#include <new>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/memory_budget.h"
 #include "base/status_macros.h"
+#include "devices/devices.h"
 #include "llm/runtime/forward_pass.h"
 #include "llm/runtime/slice_planner.h"
-#include "nn/cpu/cpu_device.h"
 #include "transformer/team.h"
 
 namespace parley::llm {
@@ -30,6 +29,20 @@ struct LoadedModel {
   std::unique_ptr<ModelWeights> weights;
   std::unique_ptr<nn::KvPages> pages;
   RuntimeInfo info;
+};
+
+class PassLogits final : public DeviceLogits {
+ public:
+  PassLogits(ForwardPass& pass, int index) : pass_(pass), index_(index) {}
+
+  std::span<float> Read() override { return pass_.Logits(index_); }
+  std::optional<TokenId> Sample(int count, const nn::gpu::Draw& draw) override {
+    return pass_.Sample(index_, count, draw);
+  }
+
+ private:
+  ForwardPass& pass_;
+  int index_;
 };
 
 // One task at a time runs slices for as long as jobs wait, with idle workers as its team.
@@ -64,8 +77,8 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
       if (!slice_ && !TakeJobs()) return;
       try {
         Advance();
-      } catch (const std::bad_alloc&) {
-        FailAll();
+      } catch (const std::exception& error) {
+        FailAll(FailureOf(error, "out of memory; try again later, or use a smaller model"));
       }
     } while (executor_.spare() >= 0);
     team_.Dismiss();
@@ -131,11 +144,14 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
   }
 
   void Advance() {
-    team_.Recruit();
+    if (!info().on_gpu) team_.Recruit();
     if (!slice_) {
       began_ = SteadyClock::now();
       const size_t page_bytes = info().cache_bytes_per_token * kPageTokens;
-      slice_ = PlanSlice(jobs_, *cache_, MemoryBudget::Shared().CacheRoom() / page_bytes);
+      // A GPU's pages are all there from the start, and take none of the host's memory.
+      const size_t room =
+          info().on_gpu ? kMaxPages : MemoryBudget::Shared().CacheRoom() / page_bytes;
+      slice_ = PlanSlice(jobs_, *cache_, room);
       computed_ = slice_->batch.tokens.empty();
       if (!computed_) pass_.Begin(slice_->batch);
     }
@@ -157,7 +173,12 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
     for (const Slice::Share& share : slice_->shares) {
       WaitingJob& waiting = *share.job;
       for (int i = 0; i < share.outputs; ++i) {
-        waiting.job.on_logits(waiting.delivered++, pass_.Logits(output++));
+        PassLogits logits(pass_, output++);
+        if (waiting.job.on_device_logits) {
+          waiting.job.on_device_logits(waiting.delivered++, logits);
+        } else {
+          waiting.job.on_logits(waiting.delivered++, logits.Read());
+        }
       }
       if (!share.last) continue;
       WaitingJob finished = std::move(waiting);
@@ -168,12 +189,10 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
   }
 
   // The cache may list pages that were never written, so it starts afresh.
-  void FailAll() {
+  void FailAll(const absl::Status& failure) {
     slice_.reset();
     cache_.emplace(info().cache_tokens / kPageTokens);
-    EndFaulty(jobs_, [](const Job&) {
-      return absl::ResourceExhaustedError("out of memory; try again later, or use a smaller model");
-    });
+    EndFaulty(jobs_, [&](const Job&) { return failure; });
   }
 
   const LoadedModel model_;
@@ -225,24 +244,28 @@ absl::Status AllocateCache(const RuntimeOptions& options, const nn::Device& devi
 absl::StatusOr<std::shared_ptr<Runtime>> LoadRuntime(const std::filesystem::path& folder,
                                                      const RuntimeOptions& options,
                                                      Executor& executor) try {
-  const nn::Device& device = nn::CpuDevice();
+  PARLEY_ASSIGN_OR_RETURN(const Placement placement, Place(options.device, options.precision));
+  const nn::Device& device = placement.device;
   LoadedModel model;
   PARLEY_ASSIGN_OR_RETURN(model.architecture, ReadArchitecture(folder / "config.json"));
   PARLEY_ASSIGN_OR_RETURN(
-      model.weights, ModelWeights::Load(folder, model.architecture,
-                                        {options.precision, options.cache_dir}, device, executor));
+      model.weights,
+      ModelWeights::Load(folder, model.architecture, {placement.precision, options.cache_dir},
+                         device, executor));
   model.info = {.architecture = model.architecture.name,
                 .precision = model.weights->storage.precision,
                 .vocabulary_size = model.architecture.vocabulary_size,
                 .embedding_size = model.architecture.hidden_size,
                 .parameters = model.weights->storage.parameters,
                 .weight_bytes = model.weights->step_bytes,
-                .notes = model.weights->storage.Notes()};
+                .notes = model.weights->storage.Notes(),
+                .on_gpu = options.device.is_gpu()};
+  model.info.notes.insert(model.info.notes.end(), placement.notes.begin(), placement.notes.end());
   PARLEY_RETURN_IF_ERROR(AllocateCache(options, device, model));
   return std::make_shared<Scheduler>(std::move(model), device, options, executor);
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError(absl::StrCat("out of memory while loading ", folder.string(),
-                                                   "; use a lower precision or a smaller cache"));
+} catch (const std::exception& error) {
+  return FailureOf(error, absl::StrCat("out of memory while loading ", folder.string(),
+                                       "; use a lower precision or a smaller cache"));
 }
 
 }  // namespace parley::llm

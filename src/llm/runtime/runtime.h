@@ -4,7 +4,8 @@
 // a session holds nothing but tokens: to rewind, clone or branch is to send other tokens, an idle
 // session costs nothing, and one whose pages were evicted is simply recomputed.
 //
-// Logits depend on the sequence alone, bit for bit: not on the batch, the slices or the cache.
+// On the CPU, logits depend on the sequence alone, bit for bit: not on the batch, the slices or the
+// cache.
 #pragma once
 
 #include <atomic>
@@ -14,6 +15,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,7 +23,12 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
 #include "base/executor.h"
+#include "parley/device.h"
 #include "parley/precision.h"
+
+namespace parley::nn::gpu {
+struct Draw;
+}
 
 namespace parley::llm {
 
@@ -44,6 +51,16 @@ struct Insert {
 struct JobReport {
   int computed_tokens = 0;  // the rest came from the cache
   bool crowded = false;     // other jobs had to wait for room in the cache
+};
+
+// One row of logits that is still on a GPU.
+class DeviceLogits {
+ public:
+  virtual ~DeviceLogits() = default;
+  // A copy on the host.
+  virtual std::span<float> Read() = 0;
+  // Among the first `count` tokens. Gives nothing if none is possible.
+  virtual std::optional<TokenId> Sample(int count, const nn::gpu::Draw& draw) = 0;
 };
 
 struct Job {
@@ -70,6 +87,9 @@ struct Job {
   // For index 0 to outputs - 1 in order. The logits may be changed, and die on return.
   absl::AnyInvocable<void(int index, std::span<float> logits)> on_logits;
   absl::AnyInvocable<void(absl::StatusOr<JobReport>) &&> done;
+  // If set, it is called in the place of on_logits. Only on a GPU. It lets the device's faults
+  // pass.
+  absl::AnyInvocable<void(int index, DeviceLogits& logits)> on_device_logits;
 };
 
 struct RuntimeInfo {
@@ -84,6 +104,7 @@ struct RuntimeInfo {
   size_t cache_bytes_per_token = 0;
   int cache_tokens = 0;
   std::vector<std::string> notes;  // for the log
+  bool on_gpu = false;
 };
 
 struct SliceReport {
@@ -101,6 +122,7 @@ struct RuntimeOptions {
   size_t cache_bytes = size_t{1} << 30;
   int max_context = 0;  // 0 is the model's
   std::function<void(const SliceReport&)> on_slice;
+  DeviceId device;
 };
 
 // Thread-safe. Waiting jobs keep it alive, so it may be released at any time, also by a callback.

@@ -40,7 +40,7 @@ struct CpuWeights final : Weights {
   CpuWeights(std::span<const float> matrix, int outputs, WeightType weight_type)
       : type(weight_type), inputs(matrix.size() / outputs) {
     std::vector<int8_t> levels;
-    if (type == WeightType::kInt8) levels = Quantize(matrix);
+    if (type == WeightType::kReduced) levels = Quantize(matrix);
     const void* data = levels.empty() ? static_cast<const void*>(matrix.data()) : levels.data();
     product = std::make_unique<cpu::MatMul>(data, outputs, static_cast<int>(inputs), type);
   }
@@ -85,6 +85,8 @@ class CpuQueue final : public Queue {
  public:
   explicit CpuQueue(Parallel* threads) : threads_(threads != nullptr ? *threads : alone_) {}
 
+  void Wait() override {}
+
   void Upload(std::span<const float> from, Buffer& to, size_t start) override {
     std::ranges::copy(from, Data(&to) + start);
   }
@@ -104,7 +106,7 @@ class CpuQueue final : public Queue {
     const auto& packed = static_cast<const CpuWeights&>(weights);
     for (int first = 0; first < out.rows; first += cpu::kTileRows) {
       const int count = std::min(cpu::kTileRows, out.rows - first);
-      if (packed.type == WeightType::kInt8) {
+      if (packed.type == WeightType::kReduced) {
         Int8Tile(parts, packed, epilogue, out, first, count);
       } else {
         Fp32Tile(parts, packed, epilogue, out, first, count);

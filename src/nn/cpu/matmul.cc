@@ -101,7 +101,7 @@ struct MatMul::State {
   dnnl::memory weights;
   std::array<Kernel, kTileRows / kRowStep> kernels;
 
-  bool convolves() const { return type == WeightType::kInt8 && Int8NeedsConvolution(); }
+  bool convolves() const { return type == WeightType::kReduced && Int8NeedsConvolution(); }
 
   dnnl::primitive_desc Describe(int rows, const dnnl::memory::desc& layout) const {
     return convolves() ? AsConvolution(rows, layout) : AsProduct(rows, layout);
@@ -110,7 +110,7 @@ struct MatMul::State {
 
 MatMul::MatMul(const void* weights, int outputs, int inputs, WeightType type)
     : state_(std::make_unique<State>(outputs, inputs, type)) {
-  const DataType data_type = type == WeightType::kInt8 ? DataType::s8 : DataType::f32;
+  const DataType data_type = type == WeightType::kReduced ? DataType::s8 : DataType::f32;
   const dnnl::memory::desc given =
       state_->convolves() ? dnnl::memory::desc({outputs, inputs, 1, 1}, data_type, Layout::oihw)
                           : dnnl::memory::desc({inputs, outputs}, data_type, Layout::ba);

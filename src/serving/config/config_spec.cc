@@ -86,19 +86,15 @@ std::vector<TensorSpec> ReadTensors(std::string_view kind, const Messages& messa
   return tensors;
 }
 
-int ReadInstances(const ModelConfig& config, Findings& findings) {
-  bool wants_gpu = false;
-  int instances = 0;
-  for (const inference::ModelInstanceGroup& group : config.instance_group()) {
-    wants_gpu |= group.kind() == inference::ModelInstanceGroup::KIND_GPU;
+void ReadInstances(const ModelConfig& config, ModelSpec& spec, Findings& findings) {
+  using Group = inference::ModelInstanceGroup;
+  for (const Group& group : config.instance_group()) {
+    if (group.kind() == Group::KIND_GPU) spec.wants_gpu = true;
+    if (group.kind() == Group::KIND_CPU && !spec.wants_gpu) spec.wants_gpu = false;
+    spec.gpus.insert(spec.gpus.end(), group.gpus().begin(), group.gpus().end());
     if (group.count() < 0) findings.Fault("instance_group: count", group.count(), "0 or more");
-    instances += std::clamp(group.count(), 0, kMaxInstances);
+    spec.instances += std::clamp(group.count(), 0, kMaxInstances);
   }
-  if (wants_gpu) {
-    findings.warnings.emplace_back(
-        "instance_group asks for KIND_GPU, but the model runs on the CPU");
-  }
-  return instances;
 }
 
 }  // namespace
@@ -114,7 +110,6 @@ ModelSpec ReadSpec(const ModelConfig& config, const std::string& name, Findings&
                  .decoupled = config.model_transaction_policy().decoupled(),
                  .model_file = config.default_model_filename(),
                  .graph_level = config.optimization().graph().level(),
-                 .instances = ReadInstances(config, findings),
                  .config_message = config.SerializeAsString()};
   if (!config.name().empty() && config.name() != name) {
     findings.Fault("name", Quote(config.name()), "the folder's name, " + Quote(name));
@@ -122,6 +117,7 @@ ModelSpec ReadSpec(const ModelConfig& config, const std::string& name, Findings&
   if (spec.max_batch_size < 0) findings.Fault("max_batch_size", spec.max_batch_size, "0 or more");
   for (const auto& [key, value] : config.parameters()) spec.parameters[key] = value.string_value();
   CheckFileName("default_model_filename", spec.model_file, findings);
+  ReadInstances(config, spec, findings);
   ReadScheduling(config, spec, findings);
   return spec;
 }
@@ -135,6 +131,10 @@ void AssignBackend(const ModelConfig& config, const Backend& backend, ModelSpec&
       findings.warnings.emplace_back("decoupled is false, but the model is always decoupled");
     }
     spec.has_sequences = spec.decoupled = true;
+  }
+  if (spec.wants_gpu == true && !backend.uses_gpus) {
+    findings.warnings.emplace_back(
+        "instance_group asks for KIND_GPU, but the model runs on the CPU");
   }
   if (config.response_cache().enable() && (spec.has_sequences || spec.decoupled)) {
     findings.Fault("response_cache: enable", "true",

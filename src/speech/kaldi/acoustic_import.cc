@@ -113,17 +113,20 @@ absl::StatusOr<AcousticModel> ImportAcousticModel(const ModelSpec& spec, nn::Wei
   AcousticModel model{.transition_model = transition_model,
                       .acoustic_scale = options.acoustic_scale};
   PARLEY_ASSIGN_OR_RETURN(model.transitions, ListTransitions(*transition_model, spec));
+  Plan plan;
   PARLEY_RETURN_IF_ERROR(GuardKaldi("cannot compile " + spec.acoustic_model.string(), [&] {
     try {
-      Plan plan = ImportPlan(*network, options.acoustic_scale);
+      plan = ImportPlan(*network, options.acoustic_scale);
       network.reset();
-      model.network = MakePlannedNetwork(std::move(plan), options.frames_per_chunk,
-                                         options.subsampling, type, device);
     } catch (const NotPlannable& part) {
       model.unplannable = part.what();
       model.network = MakeLoopedNetwork(std::move(network), options);
     }
   }));
+  if (model.network == nullptr) {
+    model.network = MakePlannedNetwork(std::move(plan), options.frames_per_chunk,
+                                       options.subsampling, type, device);
+  }
   return model;
 }
 

@@ -46,7 +46,6 @@ constexpr auto kInapplicable = std::to_array<std::string_view>({
     "word-determinize",
     "word-symbol-table",
     // The CUDA pipeline
-    "aux-q-capacity",
     "batch-drain-size",
     "cuda-cache-memory",
     "cuda-control-threads",
@@ -56,7 +55,6 @@ constexpr auto kInapplicable = std::to_array<std::string_view>({
     "cuda-use-tf32-compute",
     "cuda-worker-threads",
     "gpu-feature-extract",
-    "main-q-capacity",
     "max-batch-size",
     "max-outstanding-queue-length",
     "min-segment-length",
@@ -172,6 +170,8 @@ void TakeSearchOptions(OptionFile& options, ModelSpec& spec) {
   options.Take("max-active", spec.search.max_active, 1, INT32_MAX);
   options.Take("min-active", spec.search.min_active, 0, INT32_MAX);
   spec.search.min_active = std::min(spec.search.min_active, spec.search.max_active);
+  options.Take("main-q-capacity", spec.queues.tokens, -1, QueueCapacities::kMost);
+  options.Take("aux-q-capacity", spec.queues.ways, -1, QueueCapacities::kMost);
   options.Take("max-mem", spec.finisher.max_determinization_bytes, 1 << 16, INT32_MAX);
   options.Take("acoustic-scale", spec.network.acoustic_scale, 1e-4, kMaxScale);
   options.Take("frame-subsampling-factor", spec.network.subsampling, 1, kMaxSubsampling);

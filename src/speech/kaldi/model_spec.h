@@ -14,6 +14,7 @@
 #include "speech/features/ivector_model.h"
 #include "speech/lattice/finisher.h"
 #include "speech/search/frame_search.h"
+#include "speech/search/gpu/queue_capacities.h"
 
 namespace parley::speech {
 
@@ -62,6 +63,7 @@ struct ModelSpec {
   GraphFiles graph;
   NetworkOptions network;
   SearchOptions search{.beam = 13, .lattice_beam = 6, .max_active = 7000};
+  QueueCapacities queues;
   std::vector<int> silence_phones;
   EndpointRules endpoints;
   SilenceWeighting silence_weighting;

@@ -5,6 +5,10 @@
 #include <span>
 #include <vector>
 
+namespace parley::nn {
+struct Matrix;
+}
+
 namespace parley::speech {
 
 struct NetworkShape {
@@ -32,6 +36,9 @@ struct NetworkStep {
   std::span<const float> features;
   std::span<const float> ivector;
   std::span<float> scores;  // receives step_outputs() rows of scaled log-likelihoods
+  // If given, a planned network leaves them on its device instead, and says here where. They last
+  // until its runner's next batch.
+  nn::Matrix* device_scores = nullptr;
 };
 
 // The scratch memory of one worker.

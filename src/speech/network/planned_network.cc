@@ -18,7 +18,8 @@ struct DeviceOp {
 };
 
 struct Context final : NetworkState {
-  std::unique_ptr<nn::Buffer> kept_rows;
+  std::unique_ptr<nn::Buffer>
+      kept_rows;  // from its first step on, so that only workers use the device
   Phase phase = kFirstStep;
 };
 
@@ -50,11 +51,7 @@ class PlannedNetwork final : public AcousticNetwork {
 
   const NetworkShape& shape() const override { return shape_; }
 
-  std::unique_ptr<NetworkState> NewState() const override {
-    auto context = std::make_unique<Context>();
-    context->kept_rows = device_.Allocate(schedule_.context_size);
-    return context;
-  }
+  std::unique_ptr<NetworkState> NewState() const override { return std::make_unique<Context>(); }
 
   std::unique_ptr<NetworkRunner> NewRunner() const override;
 
@@ -79,11 +76,12 @@ class Runner final : public NetworkRunner {
 
   void Run(std::span<const NetworkStep> steps) override {
     steps_ = steps;
-    LayOut();
-    for (size_t s = 0; s < steps.size(); ++s) {
-      queue_->Upload(steps[s].features, *workspace_, RowStart(kFeatureTensor, s, 0));
-      queue_->Upload(steps[s].ivector, *workspace_, RowStart(kIvectorTensor, s, 0));
+    for (const NetworkStep& step : steps) {
+      network_.device_.Reserve(ContextOf(step).kept_rows, network_.schedule_.context_size);
     }
+    LayOut();
+    Upload(kFeatureTensor, &NetworkStep::features);
+    Upload(kIvectorTensor, &NetworkStep::ivector);
     ExchangeContext(kFeatureTensor);
     const int output = network_.plan_.TensorCount() - 1;
     for (int tensor = kFirstOpTensor; tensor <= output; ++tensor) {
@@ -91,9 +89,16 @@ class Runner final : public NetworkRunner {
       ExchangeContext(tensor);
     }
     for (size_t s = 0; s < steps.size(); ++s) {
-      queue_->Download(*workspace_, RowStart(output, s, 0), steps[s].scores);
+      const size_t start = RowStart(output, s, 0);
+      if (steps[s].device_scores != nullptr) {
+        *steps[s].device_scores = {workspace_.get(), start, network_.shape_.step_outputs(),
+                                   network_.shape_.output_dim};
+      } else {
+        queue_->Download(*workspace_, start, steps[s].scores);
+      }
       ContextOf(steps[s]).phase = kLaterStep;
     }
+    queue_->Wait();
   }
 
  private:
@@ -133,6 +138,18 @@ class Runner final : public NetworkRunner {
       slot_ends_[slot] += slot_ends_[slot - 1];
     for (size_t t = 0; t < tensors_.size(); ++t) places_[t].start = slot_ends_[tensors_[t].slot];
     network_.device_.Reserve(workspace_, slot_ends_.back());
+  }
+
+  // As one copy, since each costs a GPU as much as thousands of values do.
+  void Upload(int tensor, std::span<const float> NetworkStep::* input) {
+    const Place& place = places_[tensor];
+    host_.resize(place.first_rows.back() * place.width);
+    for (size_t s = 0; s < steps_.size(); ++s) {
+      const size_t size = StepOf(tensor, s).rows * place.width;
+      std::ranges::copy((steps_[s].*input).first(size),
+                        host_.begin() + place.first_rows[s] * place.width);
+    }
+    queue_->Upload(host_, *workspace_, place.start);
   }
 
   void Compute(int tensor) {
@@ -197,6 +214,7 @@ class Runner final : public NetworkRunner {
   std::span<const NetworkStep> steps_;
   std::vector<Place> places_;
   std::vector<size_t> slot_ends_;
+  std::vector<float> host_;
   std::vector<uint32_t> starts_;
   std::vector<nn::Rows> parts_;
   std::vector<nn::Copy> copies_;

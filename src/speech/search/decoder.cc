@@ -1,6 +1,7 @@
 #include "speech/search/decoder.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace parley::speech {
@@ -24,16 +25,40 @@ bool Decoder::Advance(std::span<const float> scores, int width, SearchScratch& s
   const FrameSearch::Job job{options_, *reader, booster_, frontier_, trellis_};
   for (size_t row = 0; row < scores.size(); row += width) {
     if (!scratch.frame.Advance(job, scores.subspan(row, width))) return false;
-    const size_t allowance = std::max(kNodesBetweenPrunings, 4 * frontier_.keys.size());
-    if (trellis_.nodes.size() < nodes_after_pruning_ + allowance) continue;
-    // Old layers seldom change, so a pruning twice as deep comes half as often.
-    ++prunings_;
-    const int64_t depth = int64_t{kLayersInShortPruning} * (prunings_ & -prunings_);
-    const auto first_layer = static_cast<int>(std::max<int64_t>(0, frames() - depth));
-    scratch.pruner.Prune(trellis_, first_layer, frontier_.nodes, {}, options_.lattice_beam);
-    nodes_after_pruning_ = trellis_.nodes.size();
+    PruneIfGrown(scratch);
   }
   return true;
+}
+
+void Decoder::Extend(SearchScratch& scratch, const std::function<void(Trellis&, Frontier&)>& add) {
+  add(trellis_, frontier_);
+  PruneIfGrown(scratch);
+}
+
+void Decoder::KeepBest(size_t count) {
+  if (frontier_.keys.size() <= count) return;
+  std::vector<size_t> order(frontier_.keys.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [this](size_t i) { return frontier_.costs[i]; });
+  Frontier kept{.best_cost = frontier_.best_cost, .beam = frontier_.beam};
+  for (const size_t i : std::span(order).first(count)) {
+    kept.keys.push_back(frontier_.keys[i]);
+    kept.boost_states.push_back(frontier_.boost_states[i]);
+    kept.costs.push_back(frontier_.costs[i]);
+    kept.nodes.push_back(frontier_.nodes[i]);
+  }
+  frontier_ = std::move(kept);
+}
+
+void Decoder::PruneIfGrown(SearchScratch& scratch) {
+  const size_t allowance = std::max(kNodesBetweenPrunings, 4 * frontier_.keys.size());
+  if (trellis_.nodes.size() < nodes_after_pruning_ + allowance) return;
+  // Old layers seldom change, so a pruning twice as deep comes half as often.
+  ++prunings_;
+  const int64_t depth = int64_t{kLayersInShortPruning} * (prunings_ & -prunings_);
+  const auto first_layer = static_cast<int>(std::max<int64_t>(0, frames() - depth));
+  scratch.pruner.Prune(trellis_, first_layer, frontier_.nodes, {}, options_.lattice_beam);
+  nodes_after_pruning_ = trellis_.nodes.size();
 }
 
 void Decoder::BestPath(std::vector<Link>& path) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -37,6 +38,14 @@ class Decoder {
   // which case only Finish makes sense.
   bool Advance(std::span<const float> scores, int width, SearchScratch& scratch);
 
+  // For a search that runs elsewhere. `add` appends layers to the trellis and replaces the
+  // frontier.
+  void Extend(SearchScratch& scratch, const std::function<void(Trellis&, Frontier&)>& add);
+  const Frontier& frontier() const { return frontier_; }
+  uint32_t nodes() const { return static_cast<uint32_t>(trellis_.nodes.size()); }
+  // Drops all but that many tokens.
+  void KeepBest(size_t count);
+
   int frames() const { return trellis_.frames(); }
 
   // Replaces `path` with the links to the best token.
@@ -52,6 +61,7 @@ class Decoder {
   RawLattice Finish() &&;
 
  private:
+  void PruneIfGrown(SearchScratch& scratch);
   std::vector<float> FinalCosts() const;
 
   const Graph& graph_;

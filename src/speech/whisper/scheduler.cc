@@ -28,7 +28,13 @@ Scheduler::Scheduler(std::shared_ptr<const Model> model, Executor& executor,
       executor_(executor),
       on_batch_(std::move(on_batch)),
       capacity_(std::clamp<size_t>(kMaxEncodedBytes / model_->encoded_bytes(), 1,
-                                   kGoodBatch + 2 * executor.concurrency())) {}
+                                   kGoodBatch + 2 * executor.concurrency())) {
+  // A GPU's memory is taken at once, so the load should be what finds too little.
+  if (model_->device.gpu() == nullptr) return;
+  for (const WorkClass work_class : {WorkClass::kLiveAudio, WorkClass::kFiles}) {
+    LaneOf(work_class).decoder = std::make_unique<Decoder>(*model_);
+  }
+}
 
 void Scheduler::Submit(Job job) {
   const WorkClass work_class = job.work_class;

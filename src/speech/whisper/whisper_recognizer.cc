@@ -10,7 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
-#include "nn/cpu/cpu_device.h"
+#include "devices/devices.h"
 #include "speech/stream_options.h"
 #include "speech/whisper/stream.h"
 
@@ -29,13 +29,15 @@ std::string CodeOf(std::string_view tag) {
 
 class WhisperRecognizer final : public Recognizer {
  public:
-  explicit WhisperRecognizer(std::shared_ptr<whisper::Scheduler> scheduler)
+  WhisperRecognizer(std::shared_ptr<whisper::Scheduler> scheduler,
+                    const std::vector<std::string>& notes)
       : scheduler_(std::move(scheduler)),
         model_(scheduler_->model()),
         info_{.sample_rate = transformer::LogMel::kSampleRate,
               .precision = model_.storage.precision,
               .notes = model_.storage.Notes(),
               .why_no_lattices = whisper::kWhyNoLattices} {
+    info_.notes.insert(info_.notes.end(), notes.begin(), notes.end());
     for (const whisper::Language& language : model_.tokens.languages) {
       info_.languages.push_back(language.code);
     }
@@ -136,14 +138,16 @@ absl::StatusOr<std::unique_ptr<Recognizer>> LoadWhisper(const std::filesystem::p
         absl::StrCat(folder.string(), " is a Whisper model, which has no Kaldi option '",
                      options.kaldi_options.begin()->first, "'; leave it out"));
   }
+  PARLEY_ASSIGN_OR_RETURN(const Placement placement, Place(options.device, options.precision));
   PARLEY_ASSIGN_OR_RETURN(auto model,
-                          whisper::Model::Load(folder, {options.precision, options.cache_dir},
-                                               nn::CpuDevice(), executor));
+                          whisper::Model::Load(folder, {placement.precision, options.cache_dir},
+                                               placement.device, executor));
   return std::make_unique<WhisperRecognizer>(
-      std::make_shared<whisper::Scheduler>(std::move(model), executor, options.on_batch));
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError(absl::StrCat("out of memory while loading ", folder.string(),
-                                                   "; use a lower precision or a smaller model"));
+      std::make_shared<whisper::Scheduler>(std::move(model), executor, options.on_batch),
+      placement.notes);
+} catch (const std::exception& error) {
+  return FailureOf(error, absl::StrCat("out of memory while loading ", folder.string(),
+                                       "; use a lower precision or a smaller model"));
 }
 
 }  // namespace parley::speech

@@ -141,6 +141,16 @@ TEST(VisionReference, ATinyModelMatchesFromFilesAndFromTensors) {
   EXPECT_EQ(model.Embed(Part::ImageTensor(tensor)), model.Embed(Part::Image(file)));
 }
 
+TEST(MediaOnGpu, TheTinyModelsMatch) {
+  EngineOptions options = kExact;
+  options.device = {DeviceId::Kind::kEmulated};
+  options.cache_bytes = 16 << 20;
+  for (const std::string name : {"tiny-vision", "tiny-audio"}) {
+    MediaModel model(kMediaReferences / name, options);
+    ExpectSameChat(model, Reference(name));
+  }
+}
+
 TEST(VisionReference, SmolVlmMatchesInFp32AndIsNearInInt8) {
   EngineOptions options = kExact;
   options.image_tiles = 1;

@@ -43,8 +43,12 @@ class MediaModel : public Driver {
  public:
   explicit MediaModel(const std::filesystem::path& folder, EngineOptions options = {}) {
     options.cache_dir = cache_.path();
-    parts = {.runtime = Must(llm::LoadRuntime(
-                 folder, {options.precision, options.cache_dir, options.cache_bytes}, executor)),
+    parts = {.runtime = Must(llm::LoadRuntime(folder,
+                                              {.precision = options.precision,
+                                               .cache_dir = options.cache_dir,
+                                               .cache_bytes = options.cache_bytes,
+                                               .device = options.device},
+                                              executor)),
              .tokenizer = Must(text::Tokenizer::Load(folder)),
              .executor = &executor};
     parts.chat_template = text::ChatTemplate::Load(parts.tokenizer);

@@ -10,6 +10,7 @@
 #include "base/text_lines.h"
 #include "serving/errors.h"
 #include "serving/parameter_value.h"
+#include "serving/placement.h"
 
 namespace parley::serving {
 namespace {
@@ -60,10 +61,15 @@ Backend LlmBackend(const LlmBackendOptions& options, Executor& executor) {
   return {.name = "llm",
           .alias = "vllm",
           .streams = true,
+          .uses_gpus = true,
+          .honours = {"instance_group.gpus"},
           .recognizes = Recognizes,
           .plan = [options, &executor](const ModelSource& source, Findings& findings) {
-            return Backend::Load([config = ReadLlmConfig(source, findings), options, &executor](
-                                     Findings&) { return Load(config, options, executor); });
+            LlmBackendOptions own = options;
+            own.settings.device =
+                ChooseDevice(source.spec, options.settings.device.value_or(DeviceId()), findings);
+            return Backend::Load([config = ReadLlmConfig(source, findings), own,
+                                  &executor](Findings&) { return Load(config, own, executor); });
           }};
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/text_lines.h"
+#include "devices/devices.h"
 #include "serving/config_parameters.h"
 #include "serving/models/llm/llm_model.h"
 #include "serving/models/llm/parse_json.h"
@@ -87,12 +88,9 @@ void ReadParameters(const ModelSource& source, LlmSettings& settings, Findings& 
     }
   }
   if (const auto name = parameters.Take("precision")) {
-    if (name == "auto") settings.precision = Precision::kAuto;
-    if (name == "fp32") settings.precision = Precision::kFp32;
-    if (name == "int8") settings.precision = Precision::kInt8;
-    if (name == "int4") settings.precision = Precision::kInt4;
+    settings.precision = PrecisionNamed(*name);
     if (!settings.precision) {
-      findings.Fault("parameter precision", Quote(*name), "auto, fp32, int8 or int4");
+      findings.Fault("parameter precision", Quote(*name), "auto, fp32, fp16, int8 or int4");
     }
   }
   if (const auto path = parameters.Take("draft_model")) {
@@ -108,6 +106,7 @@ void ReadParameters(const ModelSource& source, LlmSettings& settings, Findings& 
 }  // namespace
 
 void LlmSettings::ApplyTo(EngineOptions& engine, Speculation& speculation_in_use) const {
+  engine.device = device.value_or(engine.device);
   engine.precision = precision.value_or(engine.precision);
   if (kv_cache_mb) engine.cache_bytes = static_cast<size_t>(*kv_cache_mb) << 20;
   engine.max_context = max_context.value_or(engine.max_context);

@@ -24,6 +24,7 @@ struct LlmSettings {
   std::optional<int> max_audio_seconds;
   std::optional<int> media_cache_mb;
   std::optional<int> image_tiles;
+  std::optional<DeviceId> device;
 };
 
 std::optional<Speculation> SpeculationNamed(std::string_view name);

@@ -24,7 +24,7 @@ constexpr std::array<std::string_view, 9> kOpNames = {
     "generate", "prefill", "decode", "score", "checkpoint", "rewind", "clone", "cancel", "status"};
 constexpr auto kOwnParameters = std::to_array<std::string_view>(
     {"op", "label", "from", "candidate", "system", "template", "template_variables",
-     "special_tokens", "markers", "call_required", "parallel_calls", "allowed_tools"});
+     "special_tokens", "markers", "call_required", "parallel_calls", "allowed_tools", "sampler"});
 constexpr std::array kReturns = {"finish_reason", "cumulative_logprob", "logprobs",
                                  "num_input_tokens", "num_output_tokens"};
 constexpr size_t kMaxUnknownReported = 8;
@@ -109,6 +109,9 @@ absl::Status ReadSession(const Request& request, const EngineInfo& engine,
   PARLEY_RETURN_IF_ERROR(ReadFlag(request, "special_tokens", session.parse_special_tokens));
   if (const Parameter* value = Find(request, "template_variables")) {
     session.template_variables = ParameterValue("template_variables", *value).Text();
+  }
+  if (const Parameter* value = Find(request, "sampler")) {
+    session.sampler = ParameterValue("sampler", *value).Text();
   }
   if (const Parameter* value = Find(request, "system")) {
     session.messages.push_back({"system", ParameterValue("system", *value).Text()});

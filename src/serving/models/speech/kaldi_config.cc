@@ -5,11 +5,13 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "serving/config_parameters.h"
 #include "serving/inner_path.h"
 #include "serving/models/speech/speech_model.h"
+#include "serving/placement.h"
 #include "serving/quote.h"
 #include "serving/validate.h"
 
@@ -106,6 +108,27 @@ std::map<std::string, std::string> TakeSearchOptions(ConfigParameters& parameter
   return options;
 }
 
+void TakeGpuOptions(ConfigParameters& parameters, KaldiConfig& config, Findings& findings) {
+  for (const char* name : {"main_q_capacity", "aux_q_capacity"}) {
+    const std::optional<int> capacity = parameters.TakeInteger(name, -1);
+    if (!capacity) continue;
+    if (config.device.is_gpu()) {
+      config.kaldi_options[absl::StrReplaceAll(name, {{"_", "-"}})] = absl::StrCat(*capacity);
+    } else {
+      findings.unused.emplace_back(name);
+    }
+  }
+  const std::optional<std::string> choice = parameters.Take("use_tensor_cores");
+  if (!choice) return;
+  if (bool use = false; !config.device.is_gpu()) {
+    findings.unused.emplace_back("use_tensor_cores");
+  } else if (absl::SimpleAtob(*choice, &use)) {
+    config.precision = use ? Precision::kFp16 : Precision::kFp32;
+  } else {
+    findings.Fault("parameter use_tensor_cores", Quote(*choice), "0 or 1");
+  }
+}
+
 // A client may send a config, so the path cannot leave the model's folder.
 fs::path TakeSecondPass(ConfigParameters& parameters, std::span<const fs::path> folders,
                         Findings& findings) {
@@ -125,10 +148,12 @@ fs::path TakeSecondPass(ConfigParameters& parameters, std::span<const fs::path> 
 void KaldiConfig::Complete(RecognizerOptions& options) const {
   options.kaldi_options.insert(kaldi_options.begin(), kaldi_options.end());
   if (options.second_pass.empty()) options.second_pass = second_pass;
+  if (options.precision == Precision::kAuto) options.precision = precision;
+  options.device = device;
 }
 
 KaldiConfig ReadKaldiConfig(ModelSpec declared, std::span<const fs::path> folders,
-                            Findings& findings) {
+                            DeviceId usual_device, Findings& findings) {
   KaldiConfig config{.spec = std::move(declared)};
   ModelSpec& spec = config.spec;
   const ModelSpec usual = SpeechModel::DefaultSpec(spec.name);
@@ -145,10 +170,10 @@ KaldiConfig ReadKaldiConfig(ModelSpec declared, std::span<const fs::path> folder
       channels > 0) {
     spec.max_sequences = std::min(*channels, spec.max_sequences.value_or(*channels));
   }
-  for (const char* name : {"num_worker_threads", "main_q_capacity", "aux_q_capacity"}) {
-    if (parameters.TakeInteger(name, -1)) findings.unused.emplace_back(name);
-  }
-  if (parameters.Take("use_tensor_cores")) findings.unused.emplace_back("use_tensor_cores");
+  if (parameters.TakeInteger("num_worker_threads", -1))
+    findings.unused.emplace_back("num_worker_threads");
+  config.device = ChooseDevice(spec, usual_device, findings);
+  TakeGpuOptions(parameters, config, findings);
   parameters.ReportRest();
   return config;
 }

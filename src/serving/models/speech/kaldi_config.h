@@ -24,11 +24,13 @@ struct KaldiConfig {
   std::optional<KaldiFiles> files;
   std::map<std::string, std::string> kaldi_options;
   std::filesystem::path second_pass;
+  DeviceId device;
+  Precision precision = Precision::kAuto;
 };
 
 // The result is usable if this adds no faults. A relative path is sought in each of `folders`, and
 // then in the working directory.
 KaldiConfig ReadKaldiConfig(ModelSpec declared, std::span<const std::filesystem::path> folders,
-                            Findings& findings);
+                            DeviceId usual_device, Findings& findings);
 
 }  // namespace parley::serving

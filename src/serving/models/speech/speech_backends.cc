@@ -39,7 +39,8 @@ Backend::Load Plan(ModelSource source, const SpeechBackendOptions& backend, Exec
   SpeechModelOptions options = backend.model;
   if (source.uploaded) options.recognizer.confined_to = source.folders.back();
   fs::path folder = FindWhisper(source, backend);
-  KaldiConfig config = ReadKaldiConfig(std::move(source.spec), source.folders, findings);
+  KaldiConfig config =
+      ReadKaldiConfig(std::move(source.spec), source.folders, options.recognizer.device, findings);
   if (!folder.empty() && !config.files) {
     options.recognizer.kaldi_options.clear();
     options.recognizer.second_pass.clear();
@@ -71,6 +72,8 @@ Backend WhisperBackend(const SpeechBackendOptions& options, Executor& executor) 
 Backend KaldiBackend(const SpeechBackendOptions& options, Executor& executor) {
   return {.name = "kaldi",
           .streams = true,
+          .uses_gpus = true,
+          .honours = {"instance_group.gpus"},
           .recognizes = [](const ModelSource&) { return true; },
           .plan =
               [options, &executor](ModelSource source, Findings& findings) {

@@ -22,7 +22,11 @@ absl::StatusOr<std::shared_ptr<SpeechModel>> SpeechModel::Load(ModelSpec spec, c
                                                                Executor& executor) {
   if (!spec.idle_limit) spec.idle_limit = options.idle_limit;
   auto statistics = std::make_shared<Statistics>();
-  options.recognizer.on_batch = [statistics](const BatchReport& batch) {
+  auto meter = std::make_shared<Meter>(Readings{.speech = SpeechReadings()});
+  options.recognizer.on_batch = [statistics, meter](const BatchReport& batch) {
+    if (batch.narrowed_frames > 0) {
+      meter->Update([&](Readings& all) { all.speech->narrowed_frames += batch.narrowed_frames; });
+    }
     statistics->AddBatch({.input = batch.features + batch.ivectors,
                           .infer = batch.network + batch.search,
                           .items = batch.streams});
@@ -35,14 +39,14 @@ absl::StatusOr<std::shared_ptr<SpeechModel>> SpeechModel::Load(ModelSpec spec, c
     }
   }
   return std::make_shared<SpeechModel>(std::move(spec), std::move(statistics),
-                                       std::move(recognizer), std::move(options), executor);
+                                       std::move(recognizer), std::move(options), executor,
+                                       std::move(meter));
 }
 
 SpeechModel::SpeechModel(ModelSpec spec, std::shared_ptr<Statistics> statistics,
                          std::unique_ptr<Recognizer> recognizer, SpeechModelOptions options,
-                         Executor& executor)
-    : MeteredModel(std::move(spec), std::move(statistics),
-                   std::make_shared<Meter>(Readings{.speech = SpeechReadings()})),
+                         Executor& executor, std::shared_ptr<Meter> meter)
+    : MeteredModel(std::move(spec), std::move(statistics), std::move(meter)),
       recognizer_(std::move(recognizer)),
       options_(std::move(options)),
       executor_(executor) {}

@@ -41,7 +41,7 @@ class SpeechModel final : public MeteredModel, public std::enable_shared_from_th
 
   SpeechModel(ModelSpec spec, std::shared_ptr<Statistics> statistics,
               std::unique_ptr<Recognizer> recognizer, SpeechModelOptions options,
-              Executor& executor);
+              Executor& executor, std::shared_ptr<Meter> meter);
 
   std::shared_ptr<Sequence> NewSequence() override;
 

@@ -1,0 +1,40 @@
+# CUDA's compiler and cuBLAS from conda-forge, and the check that the GPU path builds with them.
+# Sourced by ./dev.
+# shellcheck shell=bash
+
+: "${root:?}" "${cache:?}"
+
+cuda_versions=(13.0 12.9) # the first is the usual one
+
+# set_up_cuda VERSION: sets $cuda_options, for CMake.
+set_up_cuda() {
+  local toolkit=$cache/cuda/$1
+  locked "$cache/tools.lock" install_tool "$toolkit" "cuda-version=$1" cuda-nvcc-impl cuda-cuobjdump \
+    libcublas-dev >&2 </dev/null
+  cuda_options=(-DPARLEY_CUDA=ON "-DCMAKE_CUDA_COMPILER=$toolkit/bin/nvcc"
+    "-DCMAKE_CUDA_HOST_COMPILER=$PARLEY_ENV/bin/x86_64-conda-linux-gnu-g++")
+}
+
+build_gpu_check() {
+  cmake -S "$root/gpu_check" -B "$1" -G Ninja --toolchain "$root/cmake/Toolchain.cmake" \
+    --log-level=WARNING -DCMAKE_COMPILE_WARNING_AS_ERROR=ON "${cuda_options[@]}" &&
+    ninja -C "$1" -j "$PARLEY_JOBS"
+}
+
+# With each version: the code for both architectures is there, and what nvcc made for the host works.
+run_cuda_tests() {
+  local version folder architecture
+  for version in "${cuda_versions[@]}"; do
+    set_up_cuda "$version"
+    folder=$root/build/cuda-$version
+    mkdir -p "$folder"
+    locked "$folder/.lock" build_gpu_check "$folder" >&2
+    for architecture in sm_80 sm_90; do
+      [[ $("$cache/cuda/$version/bin/cuobjdump" --list-elf "$folder/parley-gpu-check") == *$architecture* ]] ||
+        die "the build with CUDA $version has no code for $architecture"
+    done
+    "$folder/parley-gpu-check" --device emulated --only checks --seeds 1
+    [[ $("$folder/parley-gpu-check" --device cuda:999 2>&1) =~ no\ (NVIDIA\ driver|device) ]] ||
+      die "the build with CUDA $version does not say that a device is missing"
+  done
+}
