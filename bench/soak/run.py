@@ -110,7 +110,7 @@ async def _soak(plan: Plan, server: Server) -> Findings:
     await fill_kv_cache(visit, _KV_TOKENS)
     after = await await_rest(server, before, _PATIENCE_SECONDS)
 
-    failures = {name: "leaked" for name in leaks(before, after)}
+    failures = dict.fromkeys(leaks(before, after), "leaked")
     if ledger.faults:
         failures["Clients"] = f"{len(ledger.faults)} faults, the first in {ledger.faults[0]}"
     visits = [
@@ -119,8 +119,8 @@ async def _soak(plan: Plan, server: Server) -> Findings:
         for name in sorted({name for name, _ in ledger.visits})
     ]
     blocks = [
-        f"{plan.clients} clients for {plan.seconds:g} s: {ledger.answered:,} requests were answered "
-        f"once each, with {len(ledger.faults)} faults.",
+        f"{plan.clients} clients for {plan.seconds:g} s: {ledger.answered:,} requests were "
+        f"answered once each, with {len(ledger.faults)} faults.",
         table(visits),
         table(
             [{"At rest": k, "Before": str(n), "After": str(after[k])} for k, n in before.items()]

@@ -127,7 +127,8 @@ def measure_capacity(server: Server, clips: Sequence[Clip], seconds: float) -> F
     blocks = [
         f"The most streams on one core with a p99 final latency within {BOUND_MS} ms:",
         table(rows),
-        f"WebSocket over gRPC: {ratio:.2f}. Target, {TARGET_RATIO}: {verdict(ratio >= TARGET_RATIO)}.",
+        f"WebSocket over gRPC: {ratio:.2f}. "
+        f"Target, {TARGET_RATIO}: {verdict(ratio >= TARGET_RATIO)}.",
     ]
     figures = {name: list(map(asdict, series)) for name, series in runs.items()}
     return Findings("Live streams", blocks, {"runs": figures, "most_streams": most, "wer": errors})

@@ -67,6 +67,7 @@ def measure_overload(
         final_ms, refusal_ms = final["p99"] or 0, refusal["p99"] or 0
         figures[name] = {"admitted": admitted, "final_ms": final, "refusal_ms": refusal}
         met = 0 < final_ms <= FINAL_BOUND_MS and 0 < refusal_ms <= REFUSAL_BOUND_MS
+        slowest_ms = 1000 * max(refusals, default=0)
         rows.append(
             {
                 "Protocol": name,
@@ -74,7 +75,7 @@ def measure_overload(
                 "Admitted": str(admitted),
                 "Final p99, ms": f"{final_ms:.0f}",
                 "Refusals": str(len(refusals)),
-                "Refusal p99 / most, ms": f"{refusal_ms:.0f} / {1000 * max(refusals, default=0):.0f}",
+                "Refusal p99 / most, ms": f"{refusal_ms:.0f} / {slowest_ms:.0f}",
                 f"Target, {FINAL_BOUND_MS} and {REFUSAL_BOUND_MS} ms": verdict(met),
             }
         )

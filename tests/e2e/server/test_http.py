@@ -31,8 +31,9 @@ INDEX = "/v2/repository/index"
 FRIEND = "https://app.example"
 BROWSER = {"User_Agent": "Mozilla/5.0", "Accept_Language": "en"}
 HANDSHAKE = (
-    b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: keep-alive, Upgrade\r\nUpgrade: WebSocket\r\n"
-    b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+    b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: keep-alive, Upgrade\r\n"
+    b"Upgrade: WebSocket\r\nSec-WebSocket-Version: 13\r\n"
+    b"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
 )
 
 
@@ -317,16 +318,19 @@ def test_wrong_flags(parley, model_dir, server, keys):
 def test_a_call_goes_on_after_sigterm_and_idle_connections_do_not_delay_the_exit(
     serve, speech, sample
 ):
-    with serve("--vosk-port", 0, "--exit-timeout-secs", 10 * PATIENCE) as server:
-        with vosk_socket(server, "/?sample_rate=16000") as call, vosk_socket(server) as idle:
-            call.send(silence(0.1).tobytes())
-            call.recv(PATIENCE)
-            with dial(server.http_address):
-                server.process.send_signal(signal.SIGTERM)
-                server.wait_for_log("stopping")
-                assert fetch(server.http_address, "/v2/health/ready").status != 200
-                call.send(speech.tobytes())
-                call.send('{"eof":1}')
-                assert json.loads(list(call)[-1])["text"] == sample.text
-                assert closing(idle).code == 1001
-                assert server.process.wait(PATIENCE) == 0
+    with (
+        serve("--vosk-port", 0, "--exit-timeout-secs", 10 * PATIENCE) as server,
+        vosk_socket(server, "/?sample_rate=16000") as call,
+        vosk_socket(server) as idle,
+    ):
+        call.send(silence(0.1).tobytes())
+        call.recv(PATIENCE)
+        with dial(server.http_address):
+            server.process.send_signal(signal.SIGTERM)
+            server.wait_for_log("stopping")
+            assert fetch(server.http_address, "/v2/health/ready").status != 200
+            call.send(speech.tobytes())
+            call.send('{"eof":1}')
+            assert json.loads(list(call)[-1])["text"] == sample.text
+            assert closing(idle).code == 1001
+            assert server.process.wait(PATIENCE) == 0

@@ -1,5 +1,6 @@
 """Vosk's WebSocket. The first tests replay what each of its stock clients sends and expects."""
 
+import contextlib
 import json
 import random
 import re
@@ -247,10 +248,8 @@ def test_eof_alone_gets_an_empty_final(server):
 def test_a_wrong_message_closes_with_its_cause(server, message, cause):
     with vosk_socket(server) as socket:
         socket.send(message)
-        try:
+        with contextlib.suppress(ConnectionClosed):
             socket.send(bytes(320))
-        except ConnectionClosed:
-            pass
         close = closing(socket)
     assert close.code == 1008 and cause in close.reason
 
