@@ -70,7 +70,8 @@ class Schedule {
   // Waits for streams that are due. None come once the time is up.
   std::vector<Due> Take(size_t most) {
     std::vector<Due> batch;
-    for (double now = Now(); now < end_; now = Now()) {
+    while (Now() < end_) {
+      const double now = Now();
       std::unique_lock lock(mutex_);
       for (; !waiting_.empty() && waiting_.top().time <= now && batch.size() < most;
            waiting_.pop()) {
@@ -140,6 +141,7 @@ class Worker {
       const double began = schedule.Now();
       std::vector<speech::BatchSearch::Job> jobs(batch.size());
       std::vector<speech::NetworkStep> steps;
+      steps.reserve(batch.size());
       for (size_t i = 0; i < batch.size(); ++i) steps.push_back(Prepare(*batch[i].stream, jobs[i]));
       runner_->Run(steps);
       Tally step;

@@ -132,6 +132,7 @@ struct Problem {
       ended += std::ranges::count(jobs, false, &BatchSearch::Job::alive);
     }
     std::vector<RawLattice> lattices;
+    lattices.reserve(decoders.size());
     for (speech::Decoder& decoder : decoders) lattices.push_back(std::move(decoder).Finish());
     return lattices;
   }

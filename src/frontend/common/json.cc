@@ -21,7 +21,7 @@ absl::Status CheckSize(std::string_view text, std::string_view what, size_t max_
   for (size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
     if (c == '"') {
-      while (++at < text.size() && text[at] != '"') at += text[at] == '\\' ? 1 : 0;
+      for (++at; at < text.size() && text[at] != '"';) at += text[at] == '\\' ? 2 : 1;
     } else if (c == '{' || c == '[') {
       keys.push_back(0);
       ++values;

@@ -9,7 +9,7 @@
 #include "absl/status/status.h"
 
 namespace boost::asio {
-class io_context;
+class io_context;  // NOLINT(readability-identifier-naming): Asio names it
 }  // namespace boost::asio
 
 namespace parley::frontend {

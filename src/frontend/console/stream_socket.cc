@@ -45,7 +45,7 @@ class StreamSocket final : public SocketHandler {
     socket_->Hold(true);
     socket_->RunAside([text = std::move(text)] { return ParseStreamOpening(text); },
                       [this](absl::StatusOr<StreamOpening> opening) {
-                        Check(opening.ok() ? Open(*std::move(opening)) : opening.status());
+                        Check(opening.ok() ? Open(std::move(*opening)) : opening.status());
                         socket_->Hold(false);
                       });
   }

@@ -57,6 +57,7 @@ std::vector<asio::ip::address> Resolve(std::string_view host) {
   Error error;
   std::vector<asio::ip::address> addresses;
   host = absl::StripSuffix(absl::StripPrefix(host, "["), "]");
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): no flags are 0
   for (const auto& entry : tcp::resolver(context).resolve(host, "", {}, error)) {
     addresses.push_back(entry.endpoint().address());
   }
@@ -122,7 +123,7 @@ class AsioNetwork final : public Network {
     const auto listener = std::make_shared<Listener>(
         decltype(Listener::acceptor)(loops_.front().context), std::move(protocol), std::move(tls));
     const std::vector<asio::ip::address> addresses = Resolve(port.host);
-    const auto failure = absl::UnavailableError(CannotListen(port.host, port.number, port.flag));
+    auto failure = absl::UnavailableError(CannotListen(port.host, port.number, port.flag));
     if (addresses.empty()) return failure;
     try {
       listener->acceptor = {loops_.front().context, tcp::endpoint(addresses.front(), port.number)};
