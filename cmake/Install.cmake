@@ -12,7 +12,10 @@ target_link_libraries(parley_engines
   PRIVATE parley_llm parley_speech)
 set(exports "${CMAKE_CURRENT_LIST_DIR}/engines.map")
 # The worker pool outlives a dlclose, so its code must stay mapped.
-target_link_options(parley_engines PRIVATE "LINKER:--version-script=${exports},-z,defs,-z,nodelete")
+target_link_options(parley_engines PRIVATE "LINKER:--version-script=${exports},-z,nodelete")
+if(NOT PARLEY_SANITIZER) # whose functions are in the program
+  target_link_options(parley_engines PRIVATE "LINKER:-z,defs")
+endif()
 set_target_properties(parley_engines PROPERTIES
   EXPORT_NAME Engines
   OUTPUT_NAME parley

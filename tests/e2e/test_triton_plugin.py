@@ -41,6 +41,7 @@ def test_neither_it_nor_its_libraries_link_grpc_or_protobuf(parley, plugin):
     assert not re.search("grpc|protobuf", output_of("x86_64-conda-linux-gnu-nm", "-j", plugin))
 
 
+@pytest.mark.unsanitized
 def test_it_leaves_only_tritons_functions_to_its_host(plugin):
     unresolved = re.findall(r"undefined symbol: (\S+)", output_of("ldd", "-r", plugin))
     assert "TRITONBACKEND_RequestRelease" in unresolved

@@ -209,11 +209,13 @@ TEST(AudioReader, ReadsALongPipeInBoundedMemory) {
   };
   const std::string header = dir.Write("header", Wav(48000, 8, {}, 0xffffffff));
   const Pipe pipe = OutputOf("cat " + header + " && head -c 153600000 /dev/zero");
-  const auto before = peak_megabytes();
+  [[maybe_unused]] const auto before = peak_megabytes();
   AudioReader reader = Must(AudioReader::OpenDescriptor(fileno(pipe.get()), "pipe"));
   while (!reader.ended()) Must(reader.ReadMixed(48000));
   EXPECT_EQ(reader.seconds_read(), 200);
+#ifndef __SANITIZE_ADDRESS__  // which holds freed memory back
   EXPECT_LT(peak_megabytes() - before, 20);
+#endif
 }
 
 TEST(AudioReader, DecodesEachFileOfTheTestDataToItsTrueLength) {

@@ -167,9 +167,11 @@ TEST(DynamicBatcher, DropsACancelledRequestAtOnce) {
 }
 
 TEST(DynamicBatcher, HasLimits) {
-  const auto third = [](const Copier& model) {
+  const auto third = [](Copier model) {
     model.SendEach({1, 2});
-    return model.h.Send(Rows(3, 1, 1000))->at(0).status;
+    absl::Status status = model.h.Send(Rows(3, 1, 1000))->at(0).status;
+    EXPECT_FALSE(model.Run().empty());
+    return status;
   };
   EXPECT_THAT(third(Copier(BatchingPolicy{.default_queue = {.max_size = 2}})),
               Fails(StatusCode::kUnavailable, "max_queue_size is 2"));

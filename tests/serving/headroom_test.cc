@@ -24,7 +24,8 @@ class HeadroomTest : public testing::Test {
   void Play(const Streams& streams, int chunks, int speed = 1) {
     for (int i = 0; i < chunks; ++i) {
       for (const auto& stream : streams) {
-        if (stream->Take(0.2, 0) && i > 0) work_ += cost_ / 5;
+        // As an engine does, it decodes the first chunk together with the second.
+        if (stream->Take(0.2, 0) && i > 0) work_ += (i == 1 ? 2 : 1) * cost_ / 5;
         stream->Done();
       }
       clock_.Advance(200ms / speed);

@@ -7,7 +7,7 @@
 
 #include "base/worker_pool.h"
 #include "serving/batching/batched_model.h"
-#include "serving/sequence_table.h"
+#include "serving/dispatcher.h"
 #include "support/random.h"
 #include "support/status.h"
 
@@ -47,6 +47,9 @@ TEST_P(Threads, EachRequestGetsItsOwnAnswerOnce) {
   const serving::ModelHandle model = MakeCopier(GetParam(), *pool);
   const auto table = std::make_shared<serving::SequenceTable>(
       serving::SequenceLimits{.max_sequences = 6, .max_queued_requests = 8}, Clock::System());
+  const serving::Repository models;
+  serving::Tracer tracer{{}};
+  const serving::Dispatcher dispatcher(models, *table, tracer, Clock::System());
 
   OnThreads(kClients, [&](int client) {
     Random random(client);
@@ -61,7 +64,7 @@ TEST_P(Threads, EachRequestGetsItsOwnAnswerOnce) {
           .timeout = random.Int(0, 9) == 0 ? 20us : 0us};
       std::promise<void> answered;
       const std::future<void> answer = answered.get_future();
-      table->Submit(
+      dispatcher.Submit(
           model, std::move(request),
           [&, number, answered = std::move(answered)](const serving::Response& response) mutable {
             if (response.status.ok()) {

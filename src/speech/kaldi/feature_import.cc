@@ -121,13 +121,16 @@ void CheckFraming(const FeatureModel& model) {
   }
 }
 
-// Kaldi would allocate any number of bins, and would overflow on the other two.
+// Kaldi would allocate any number of bins, and would overflow on the others.
 void CheckRanges(const kaldi::FrameExtractionOptions& frame, const kaldi::MelBanksOptions& mel) {
   const auto check = [](std::string_view name, double value, double high) {
     if (value >= 0 && value <= high) return;
     throw std::runtime_error(absl::StrCat("--", name, " is ", value, "; use 0 to ", high));
   };
   check("num-mel-bins", mel.num_bins, 1024);
+  check("sample-frequency", frame.samp_freq, media::kMaxSampleRate);
+  check("frame-length", frame.frame_length_ms, 60'000);
+  check("frame-shift", frame.frame_shift_ms, 60'000);
   check("dither", frame.dither, 32768);
   check("preemphasis-coefficient", frame.preemph_coeff, 1);
 }
@@ -149,10 +152,10 @@ absl::StatusOr<int> ImportSource(const FeatureSpec& spec, FeatureModel& model) {
   int base_dim = 0;
   PARLEY_RETURN_IF_ERROR(GuardKaldi("cannot use the options in " + spec.config.string(), [&] {
     const kaldi::FrameExtractionOptions& frame = options.frame_opts;
+    CheckRanges(frame, options.mel_opts);
     model.sample_rate = static_cast<int>(frame.samp_freq);
     model.framing = {frame.WindowSize(), frame.WindowShift(), frame.snip_edges};
     CheckFraming(model);
-    CheckRanges(frame, options.mel_opts);
     const auto new_chain = [=] { return MakeChain<Feature>(options, pitch); };
     const KaldiFeatureChain chain = new_chain();  // Kaldi checks the options here
     base_dim = chain.outputs.front()->Dim();

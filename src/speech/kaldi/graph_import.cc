@@ -30,9 +30,7 @@ class Source {
   absl::Status Read(const fs::path& path) {
     path_ = path;
     return ReadWithKaldi(path, [&](std::istream& in) {
-      fst_.reset(fst::StdFst::Read(in, fst::FstReadOptions(path.string())));
-      // OpenFst does not notice every short read.
-      if (fst_ == nullptr || in.fail()) throw std::runtime_error("it is not a whole OpenFst graph");
+      fst_ = ReadFst(in, path);
       size_ = fst::CountStates(*fst_);
       start_ = fst_->Start();
       if (start_ < 0 || start_ >= size_) throw std::runtime_error("the graph is empty");

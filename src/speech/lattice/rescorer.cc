@@ -27,11 +27,8 @@ class OldModel {
  public:
   absl::Status Load(const std::filesystem::path& path) {
     return ReadWithKaldi(path, [&](std::istream& in) {
-      const std::unique_ptr<fst::StdFst> model(
-          fst::StdFst::Read(in, fst::FstReadOptions(path.string())));
-      if (model == nullptr || model->Start() == fst::kNoStateId) {
-        throw std::runtime_error("it is not a whole OpenFst graph");
-      }
+      const std::unique_ptr<fst::StdFst> model = ReadFst(in, path);
+      if (model->Start() == fst::kNoStateId) throw std::runtime_error("the graph is empty");
       fst_ = *model;
       fst::Project(&fst_, fst::ProjectType::OUTPUT);  // turns the back-off symbol into epsilon
       fst::ArcSort(&fst_, fst::ILabelCompare<fst::StdArc>());

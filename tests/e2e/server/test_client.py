@@ -49,6 +49,7 @@ def test_the_example_takes_silence_and_names_a_missing_model(programs, server):
     assert "NOT_FOUND" in done.stderr and "absent" in done.stderr
 
 
+@pytest.mark.unsanitized
 def test_find_package(prefix, tmp_path, server, speech, sample):
     run("cmake", "-S", EXAMPLE, "-B", tmp_path, *TOOLCHAIN, f"-DParleyClient_ROOT={prefix}")
     run("cmake", "--build", tmp_path)
@@ -56,6 +57,7 @@ def test_find_package(prefix, tmp_path, server, speech, sample):
     assert done.stdout.strip() == sample.text
 
 
+@pytest.mark.unsanitized
 def test_pkg_config(prefix, tmp_path, server, speech, sample):
     env = Path(os.environ["PARLEY_ENV"])
     folders = f"{next(prefix.glob('*/pkgconfig'))}:{env}/lib/pkgconfig"

@@ -30,6 +30,7 @@ def test_the_program_runs(prefix, model_dir, sample):
     assert done.stdout.strip() == sample.text
 
 
+@pytest.mark.unsanitized
 def test_an_outside_project_links_the_engines_and_the_client(
     prefix, tmp_path, model_dir, server, speech, sample
 ):
@@ -59,6 +60,7 @@ def test_libraries_are_sought_only_in_the_environment(prefix, name):
     assert set(run_path(prefix / name)) == {f"{os.environ['PARLEY_ENV']}/lib"}
 
 
+@pytest.mark.unsanitized
 def test_the_engines_need_no_network_library_and_export_only_their_own_names(prefix):
     library = prefix / "lib/libparley.so"
     assert not re.search("grpc|protobuf|curl", dynamic_section(library))

@@ -60,6 +60,7 @@ def resident_megabytes(server):
     return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) / 1024
 
 
+@pytest.mark.unsanitized
 def test_a_long_stream_at_full_speed_keeps_time_in_level_memory(serve, speech, reference):
     minute = np.concatenate([speech, silence(60)])[: 60 * RATE]
     words, memory = [], []

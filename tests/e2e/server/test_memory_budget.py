@@ -11,6 +11,8 @@ from websockets.exceptions import ConnectionClosed
 from tests.e2e.server.harness import FREE_PORTS, PATIENCE, RATE, pieces
 from tests.e2e.server.wire import dial, exchange, fetch, open_sequences, vosk_socket, wait_until
 
+pytestmark = pytest.mark.unsanitized
+
 ROOM_MB = 100
 
 

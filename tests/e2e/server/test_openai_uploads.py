@@ -112,6 +112,7 @@ def test_a_malformed_form_is_refused(server, content_type, body, message):
     assert message in answer["error"]["message"]
 
 
+@pytest.mark.unsanitized
 def test_three_hours_take_little_memory(server, speech, sample):
     """Whisper passes over silence, so this costs little more than the reading."""
     speech_then_minutes = [speech.tobytes(), *[silence(60).tobytes()] * 180]

@@ -6,6 +6,7 @@ from bench.soak.ledger import FaultError, Ledger
 from bench.soak.run import CLIENTS, Plan, soak
 
 
+@pytest.mark.unsanitized
 def test_a_mixed_load_is_answered_and_leaves_nothing(parley, model_dir, chat_dir, speech, tmp_path):
     recordings = [speech.tobytes(), speech[: len(speech) // 2].tobytes()]
     findings = soak(Plan(parley.path, model_dir, chat_dir, recordings, 10, 8, 2, 1), tmp_path)

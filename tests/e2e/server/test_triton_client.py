@@ -4,6 +4,8 @@ import os
 import shlex
 from pathlib import Path
 
+import pytest
+
 from tests.e2e.server.harness import MODEL
 from tests.e2e.server.test_client import TOOLCHAIN
 from tests.support.commands import run
@@ -33,6 +35,7 @@ int main(int, char** argv) {
 """
 
 
+@pytest.mark.unsanitized
 def test_both_ways_to_find_it(parley, server, tmp_path):
     """One test, so that the slow header is compiled once."""
     prefix, build, source = tmp_path / "prefix", tmp_path / "build", tmp_path / "user.cc"
