@@ -133,7 +133,7 @@ SharedMemory::Opened SharedMemory::OpenCuda(SharedRegion region) const {
   }
   PARLEY_RETURN_IF_ERROR(CheckHasCuda());
   PARLEY_RETURN_IF_ERROR(CheckAllowed());
-  const auto opened = std::make_shared<SharedSpan::OpenRegion>(std::move(region), -1);
+  auto opened = std::make_shared<SharedSpan::OpenRegion>(std::move(region), -1);
   opened->device = {options_.device.kind, *opened->gpu};
   PARLEY_ASSIGN_OR_RETURN(opened->on_gpu,
                           OpenSharedOnGpu(opened->device, opened->key, opened->size));
@@ -149,7 +149,7 @@ SharedMemory::Opened SharedMemory::OpenSystem(SharedRegion region) {
         absl::StrCat("cannot open the shared memory object ", Quote(region.key), ": ", cause,
                      "; create it on the server's machine, with access for the server's user"));
   }
-  const auto opened = std::make_shared<SharedSpan::OpenRegion>(std::move(region), fd);
+  auto opened = std::make_shared<SharedSpan::OpenRegion>(std::move(region), fd);
   if (const uint64_t room = opened->ObjectSize(); !Fits(opened->offset, opened->size, room)) {
     return Invalid("offset ", opened->offset, " and byte_size ", opened->size,
                    " pass the end of the object ", Quote(opened->key), ", which has ", room,
