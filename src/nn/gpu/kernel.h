@@ -98,7 +98,11 @@ class Team {
 
   template <typename Body>
   PARLEY_KERNEL void Once(const Body& body) const {
+#ifdef __CUDA_ARCH__
     For(1, [&](int) { body(); });
+#else
+    body();
+#endif
   }
 
   // Of term(0) to term(count - 1), each of which is a body. The order of a sum is fixed.
