@@ -45,7 +45,7 @@ class StreamSocket final : public SocketHandler {
     socket_->Hold(true);
     socket_->RunAside([text = std::move(text)] { return ParseStreamOpening(text); },
                       [this](absl::StatusOr<StreamOpening> opening) {
-                        Check(opening.ok() ? Open(std::move(*opening)) : opening.status());
+                        Check(opening.ok() ? Open(*opening) : opening.status());
                         socket_->Hold(false);
                       });
   }
@@ -58,7 +58,7 @@ class StreamSocket final : public SocketHandler {
 
  private:
   // It starts the sequence with no audio, so that a refusal comes at once.
-  absl::Status Open(StreamOpening opening) {
+  absl::Status Open(StreamOpening& opening) {
     PARLEY_ASSIGN_OR_RETURN(const serving::ModelHandle model,
                             FindListener(socket_->site(), opening.model));
     is_voice_ = KindOf(model->spec()) == ModelKind::kVoice;
