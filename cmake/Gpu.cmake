@@ -10,6 +10,8 @@ if(PARLEY_CUDA)
   set(CMAKE_CUDA_FLAGS_RELEASE "-O2")
   enable_language(CUDA)
   find_package(CUDAToolkit 12.9 REQUIRED)
+  get_filename_component(cublas_folder "${CUDA_cublas_LIBRARY}" DIRECTORY)
+  list(APPEND CMAKE_BUILD_RPATH "${cublas_folder}")
   set(flags --extended-lambda --expt-relaxed-constexpr -lineinfo -Werror=all-warnings
             "-Xcompiler=-Wall$<COMMA>-Wextra$<COMMA>-Wno-missing-field-initializers")
   add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
