@@ -54,6 +54,7 @@ def percentiles(seconds: Sequence[float]) -> dict[str, float | None]:
     """In milliseconds, by the nearest rank."""
     ordered = sorted(seconds)
     ranks = {f"p{p}": math.ceil(len(ordered) * p / 100) for p in (50, 95, 99)}
+    ranks["max"] = len(ordered)
     values = {name: 1000 * ordered[rank - 1] if ordered else None for name, rank in ranks.items()}
     return {"count": len(ordered), **values}
 

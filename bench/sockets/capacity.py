@@ -1,20 +1,18 @@
 """How many real-time streams one core holds in each protocol."""
 
 import asyncio
-import math
 import sys
-import time
-from collections.abc import Iterable, Sequence
-from contextlib import AsyncExitStack
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict
 from statistics import median
 
 from bench.corpus import Clip
 from bench.live import BOUND_MS, Run, most_streams
 from bench.report import Findings, table, verdict
 from bench.server import Server
-from bench.sockets.links import PROTOCOLS, Link, Opener
-from bench.vosk_live import CHUNK_BYTES, Chunk, Schedule, percentiles, read_samples
+from bench.sockets.links import PROTOCOLS, Opener
+from bench.sockets.loads import LOADERS, Load
+from bench.vosk_live import CHUNK_BYTES, read_samples
 from bench.word_errors import count_errors
 
 TARGET_RATIO = 0.9
@@ -38,54 +36,14 @@ async def _transcribe(server: Server, opener: Opener, clips: Sequence[Clip]) -> 
     return texts
 
 
-@dataclass
-class Latencies:
-    """In seconds, from the moment at which a chunk's last sample is spoken."""
-
-    warmup: float
-    timeout: float = math.inf
-    partial: list[float] = field(default_factory=list)
-    final: list[float] = field(default_factory=list)
-
-    async def play(self, link: Link, chunks: Iterable[Chunk], origin: float) -> None:
-        sent: asyncio.Queue[tuple[float, list[float]] | None] = asyncio.Queue()
-
-        async def speak() -> None:
-            for chunk in chunks:
-                await asyncio.sleep(origin + chunk.due - time.monotonic())
-                for audio in [chunk.audio, None] if chunk.last else [chunk.audio]:
-                    sent.put_nowait((chunk.due, self.final if audio is None else self.partial))
-                    await link.send(audio)
-            sent.put_nowait(None)
-
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(speak())
-            while message := await sent.get():
-                due, series = message
-                await link.receive()
-                latency = time.monotonic() - origin - due
-                if due >= self.warmup:
-                    series.append(latency)
-                if latency > self.timeout:
-                    raise TimeoutError
-
-
-async def run_streams(server: Server, opener: Opener, schedule: Schedule, streams: int) -> Run:
-    latencies = Latencies(schedule.warmup, _TIMEOUT_SECONDS)
-    errors = 0
-    async with AsyncExitStack() as stack:
-        links = [await stack.enter_async_context(opener(server, i)) for i in range(streams)]
-        origin, cpu = time.monotonic(), server.cpu_seconds()
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                for stream, link in enumerate(links):
-                    tasks.create_task(
-                        latencies.play(link, schedule.chunks(stream, streams), origin)
-                    )
-        except* TimeoutError:
-            errors = 1
-        busy = (server.cpu_seconds() - cpu) / (time.monotonic() - origin)
-    return Run(streams, percentiles(latencies.partial), percentiles(latencies.final), errors, busy)
+def run_streams(
+    server: Server, protocol: str, clips: Sequence[Clip], streams: int, seconds: float
+) -> Run:
+    load = Load(clips, streams, seconds / 5, seconds, _TIMEOUT_SECONDS)
+    cpu = server.cpu_seconds()
+    run = LOADERS[protocol](server, load)
+    busy = (server.cpu_seconds() - cpu) / (load.warmup + run.seconds)
+    return Run(streams, run.partial_ms, run.final_ms, run.errors, busy)
 
 
 def measure_capacity(server: Server, clips: Sequence[Clip], seconds: float) -> Findings:
@@ -95,12 +53,11 @@ def measure_capacity(server: Server, clips: Sequence[Clip], seconds: float) -> F
         name: count_errors(references, asyncio.run(_transcribe(server, opener, clips))).percent
         for name, opener in PROTOCOLS.items()
     }
-    schedule = Schedule([read_samples(str(clip.path)) for clip in clips], seconds / 5, seconds)
     runs: dict[str, list[Run]] = {name: [] for name in PROTOCOLS}
 
     def take_turns(streams: int) -> list[Run]:
-        for name, opener in PROTOCOLS.items():
-            runs[name].append(asyncio.run(run_streams(server, opener, schedule, streams)))
+        for name in PROTOCOLS:
+            runs[name].append(run_streams(server, name, clips, streams, seconds))
             print(f"{name}: {runs[name][-1]}", file=sys.stderr, flush=True)
         return [series[-1] for series in runs.values()]
 

@@ -27,7 +27,7 @@ from bench.sockets.capacity import measure_capacity
 from bench.sockets.memory import measure_memory
 from bench.sockets.overload import estimate_capacity, measure_overload
 
-JSON_VERSION = 1
+JSON_VERSION = 2
 PARTS = ("memory", "capacity", "overload")
 
 
@@ -41,8 +41,8 @@ def _measure(
         if capacity is None:
             with start() as server:
                 capacity = estimate_capacity(server, clips, arguments.live_seconds)
-        with start(admission=True) as server:
-            return measure_overload(server, clips, arguments.live_seconds, capacity)
+        admitting = functools.partial(start, admission=True)
+        return measure_overload(admitting, clips, arguments.live_seconds, capacity)
     if part == "memory":
         return measure_memory(start, clips[0], arguments.sockets)
     with start() as server:

@@ -86,6 +86,9 @@ struct RecognizerInfo {
 };
 
 struct StreamOptions {
+  static constexpr int kMaxEndpointSilenceMs = 60'000;
+  static constexpr int kMaxAlternatives = 100;
+
   static constexpr int kMaxBeamSize = 8;
   static constexpr size_t kMaxPromptBytes = 16 << 10;
   static constexpr size_t kMaxKeywordBytes = 64 << 10;  // of all together

@@ -50,7 +50,7 @@ Json ToJson(const LoadReport::Run& run) {
   Json json = {{"streams", result.streams},        {"seconds", result.seconds},
                {"throughput", Throughput(result)}, {"partial_ms", ToJson(result.partial)},
                {"final_ms", ToJson(result.final)}, {"send_lag_ms", ToJson(result.send_lag)},
-               {"errors", result.errors}};
+               {"errors", result.errors},          {"refusal_ms", ToJson(result.refusal)}};
   if (result.errors > 0) json["first_error"] = result.first_error;
   if (run.accuracy) {
     json["wer"] = {{"percent", Percent(*run.accuracy)},

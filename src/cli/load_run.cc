@@ -176,6 +176,9 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
 
     if (!response.status.ok() && !std::exchange(utterance.failed, true)) {
       CountError(response.status.message());
+      if (from == 0 && absl::IsUnavailable(response.status)) {
+        result_.refusal.Add(clock_.Now() - Due(utterance, to));
+      }
     }
     if (!utterance.failed) Measure(utterance, to, last, has_text);
     if (!last) return;

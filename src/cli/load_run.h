@@ -42,6 +42,8 @@ struct LoadResult {
   // time that it has waited.
   Latencies partial;
   Latencies final;
+  // To the UNAVAILABLE that answers a recording's first chunk; the warm-up's too.
+  Latencies refusal;
   // How late this process was in handing chunks to gRPC.
   Latencies send_lag;
   // Recordings that were refused or not answered, and lost streams; the warm-up's too.

@@ -20,6 +20,7 @@
 #include "cli/raw_audio_flags.h"
 #include "cli/terminal_text.h"
 #include "cli/voice_link.h"
+#include "parley/recognizer.h"
 #include "serving/models/llm/parse_json.h"
 
 namespace parley::cli {
@@ -227,7 +228,7 @@ Command TalkCommand() {
                  &settings->temperature, 0, 100),
       NumberFlag("--max-tokens", "The most tokens in an answer", &settings->max_tokens, 1),
       NumberFlag("--endpoint-silence-ms", "The pause that ends a turn (default: the model's)",
-                 &settings->endpoint_silence_ms, 1, 60'000),
+                 &settings->endpoint_silence_ms, 1, StreamOptions::kMaxEndpointSilenceMs),
       NumberFlag("--interrupt-words",
                  "The words that cut off an answer; 0 is never (default: 2, or 0 for a file)",
                  &settings->interrupt_words, 0, 100)};

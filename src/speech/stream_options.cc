@@ -22,11 +22,12 @@ absl::Status CheckRanges(const StreamOptions& options) {
     return absl::InvalidArgumentError(absl::StrCat("'keywords' must be UTF-8 text of at most ",
                                                    StreamOptions::kMaxKeywordBytes, " bytes"));
   }
-  PARLEY_RETURN_IF_ERROR(CheckRange("alternatives", options.alternatives, 0, kMaxAlternatives));
+  PARLEY_RETURN_IF_ERROR(
+      CheckRange("alternatives", options.alternatives, 0, StreamOptions::kMaxAlternatives));
   PARLEY_RETURN_IF_ERROR(
       CheckRange("beam_size", options.beam_size, 1, StreamOptions::kMaxBeamSize));
   return CheckRange("endpoint_silence_ms", options.endpoint_silence_ms.value_or(1), 1,
-                    kMaxEndpointSilenceMs);
+                    StreamOptions::kMaxEndpointSilenceMs);
 }
 
 }  // namespace parley::speech

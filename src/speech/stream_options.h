@@ -5,9 +5,6 @@
 
 namespace parley::speech {
 
-inline constexpr int kMaxAlternatives = 100;
-inline constexpr int kMaxEndpointSilenceMs = 60'000;
-
 // Of the numbers, for any kind of model.
 absl::Status CheckRanges(const StreamOptions& options);
 

@@ -25,7 +25,7 @@ def test_vosk_gets_each_chunk_when_it_has_been_spoken():
 
 
 def test_vosks_percentiles_use_the_nearest_rank():
-    expected = {"count": 200, "p50": 100_000, "p95": 190_000, "p99": 198_000}
+    expected = {"count": 200, "p50": 100_000, "p95": 190_000, "p99": 198_000, "max": 200_000}
     assert vosk_live.percentiles(range(200, 0, -1)) == expected
 
 

@@ -164,12 +164,19 @@ TEST_F(LoadTest, ASilentServerEndsTheRunEarly) {
   EXPECT_GE(result.final.PercentileMs(100), 2000);
 }
 
-TEST_F(LoadTest, ARefusedRecordingIsOneErrorAndNoLatency) {
+TEST_F(LoadTest, AFailedRecordingIsOneErrorAndNoLatency) {
   server->status = absl::UnknownError("full");
   const LoadResult result = Play({});
   EXPECT_EQ(result.errors, 12);
   EXPECT_EQ(result.first_error, "full");
-  EXPECT_EQ(result.partial.count() + result.final.count(), 0);
+  EXPECT_EQ(result.partial.count() + result.final.count() + result.refusal.count(), 0);
+}
+
+TEST_F(LoadTest, AFullServersRefusalsAreTimed) {
+  server->status = absl::UnavailableError("full");
+  const LoadResult result = Play({});
+  EXPECT_EQ(result.refusal.count(), 12);
+  EXPECT_EQ(result.refusal.PercentileMs(100), 2);
 }
 
 TEST_F(LoadTest, FlatOutMeasuresTheServersCapacity) {

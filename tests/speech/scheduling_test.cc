@@ -190,7 +190,7 @@ TEST_F(Scheduling, NamesAStreamOptionOutOfRange) {
   refuses({.sample_rate = -5}, "-5 Hz");
   refuses({.endpoint_silence_ms = 0}, "'endpoint_silence_ms' is 0");
   refuses({.alternatives = -1}, "'alternatives' is -1");
-  refuses({.alternatives = speech::kMaxAlternatives + 1}, "use 0 to 100");
+  refuses({.alternatives = StreamOptions::kMaxAlternatives + 1}, "use 0 to 100");
 }
 
 }  // namespace

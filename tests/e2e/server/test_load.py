@@ -62,6 +62,7 @@ def test_refusals_are_errors(bench, serve, clip):
         (run,) = bench(full.address, "--streams", 1, clip, status=1)["runs"]
     assert (run["errors"], run["final_ms"]["count"]) == (2, 0)
     assert "UNAVAILABLE" in run["first_error"]
+    assert run["refusal_ms"]["count"] == 2
 
 
 class FixedChunkServer(service_pb2_grpc.GRPCInferenceServiceServicer):

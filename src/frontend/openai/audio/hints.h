@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "frontend/common/models.h"
 #include "frontend/common/requests.h"
+#include "parley/recognizer.h"
 
 namespace parley::frontend::openai {
 
@@ -17,7 +18,7 @@ absl::StatusOr<serving::ModelHandle> FindAudioModel(const Site& site, std::strin
                                                     SpeechUse use);
 
 struct Hints {
-  static constexpr int kMaxSilenceMs = 60'000;
+  static constexpr int kMaxSilenceMs = StreamOptions::kMaxEndpointSilenceMs;
 
   bool operator==(const Hints&) const = default;
 

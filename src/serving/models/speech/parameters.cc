@@ -14,8 +14,6 @@
 namespace parley::serving {
 namespace {
 
-constexpr int kMaxAlternatives = 100;
-constexpr int kMaxEndpointSilenceMs = 60'000;
 constexpr size_t kMaxUnknownReported = 8;
 
 absl::Status ReadEncoding(const ParameterValue& value, StreamParameters& parameters) {
@@ -47,9 +45,11 @@ absl::Status ReadOne(std::string_view name, const ParameterValue& value,
   } else if (name == "segments") {
     PARLEY_ASSIGN_OR_RETURN(options.segments, value.Bool());
   } else if (name == "endpoint_silence_ms") {
-    PARLEY_ASSIGN_OR_RETURN(options.endpoint_silence_ms, value.Integer(1, kMaxEndpointSilenceMs));
+    PARLEY_ASSIGN_OR_RETURN(options.endpoint_silence_ms,
+                            value.Integer(1, StreamOptions::kMaxEndpointSilenceMs));
   } else if (name == "alternatives") {
-    PARLEY_ASSIGN_OR_RETURN(options.alternatives, value.Integer(0, kMaxAlternatives));
+    PARLEY_ASSIGN_OR_RETURN(options.alternatives,
+                            value.Integer(0, StreamOptions::kMaxAlternatives));
   } else if (name == "phrases") {
     PARLEY_ASSIGN_OR_RETURN(
         options.phrases,

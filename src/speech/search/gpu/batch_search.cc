@@ -67,6 +67,13 @@ struct BatchSearch::State {
     array = reinterpret_cast<T*>(blocks.back().get());
   }
 
+  // In words. Any one layer fits, so each launch gets some way.
+  size_t LinkRoom(size_t jobs) const {
+    return std::max<size_t>(jobs * link_words,
+                            batch.token_room() * (gpu::kLinkWords + gpu::kMarkWords) +
+                                batch.max_ways * gpu::kSideLinkWords);
+  }
+
   std::unique_ptr<nn::Queue> queue;
   nn::gpu::Pipe& pipe = nn::gpu::GpuDevice::PipeOf(*queue);
   std::vector<nn::gpu::Block> blocks;
@@ -96,7 +103,7 @@ size_t BatchSearch::bytes_per_job() const {
   const gpu::Batch& batch = state_->batch;
   return batch.table_size * sizeof(gpu::Token) + batch.max_ways * sizeof(gpu::Way) +
          batch.token_room() * (2 * sizeof(Active) + gpu::Batch::kLists * sizeof(uint32_t)) +
-         2 * state_->link_words * sizeof(uint32_t);
+         2 * state_->LinkRoom(1) * sizeof(uint32_t);
 }
 
 void BatchSearch::Reserve(size_t jobs) {
@@ -118,10 +125,7 @@ void BatchSearch::Allocate(size_t jobs) {
   state.blocks.clear();
   gpu::Batch& batch = state.batch;
   const size_t tokens = jobs * batch.token_room();
-  // Any one layer fits, so each launch gets some way.
-  batch.link_room = std::max<size_t>(jobs * state.link_words,
-                                     batch.token_room() * (gpu::kLinkWords + gpu::kMarkWords) +
-                                         batch.max_ways * gpu::kSideLinkWords);
+  batch.link_room = state.LinkRoom(jobs);
   state.Allocate(batch.tables, jobs * batch.table_size);
   state.Allocate(batch.ways, jobs * batch.max_ways);
   state.Allocate(batch.active, tokens);
