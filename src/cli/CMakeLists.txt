@@ -98,5 +98,6 @@ set_source_files_properties(command_line.cc PROPERTIES
   COMPILE_OPTIONS -O0
   SKIP_PRECOMPILE_HEADERS ON)
 
+find_package(OpenSSL REQUIRED)
 add_executable(parley main.cc)
-target_link_libraries(parley PRIVATE parley_cli)
+target_link_libraries(parley PRIVATE parley_cli OpenSSL::Crypto)

@@ -1,3 +1,5 @@
+#include <openssl/crypto.h>
+
 #include <csignal>
 #include <vector>
 
@@ -6,6 +8,8 @@
 int main(int argc, char** argv) {
   // A write past `ulimit -f` is to fail as on a full disk, and not to end the process.
   std::signal(SIGXFSZ, SIG_IGN);
+  // gRPC's threads outlive main, so OpenSSL must not be torn down under them.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   const std::vector<parley::cli::Command> commands = {
       parley::cli::TranscribeCommand(), parley::cli::ServeCommand(), parley::cli::ChatCommand(),
       parley::cli::TalkCommand(),       parley::cli::PullCommand(),  parley::cli::ModelsCommand(),
