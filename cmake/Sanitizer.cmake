@@ -34,5 +34,6 @@ add_compile_definitions(NDEBUG_SANITIZER _GLIBCXX_ASSERTIONS)
 
 # Optimizing instrumented code is slow, so only the inner loops get it, once their folders are known.
 cmake_language(DEFER CALL parley_source_options -O1
-  llm/sampler media/* nn/* speech/features/* speech/network/* speech/search/*
-  speech/whisper/alignment speech/whisper/search speech/whisper/token_rules transformer/*)
+  hub/safetensors/checkpoint llm/sampler media/* nn/* speech/features/* speech/network/*
+  speech/search/* speech/whisper/alignment speech/whisper/search speech/whisper/token_rules
+  transformer/*)
