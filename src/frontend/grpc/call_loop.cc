@@ -2,6 +2,7 @@
 
 #include <grpc/event_engine/event_engine.h>
 #include <pthread.h>
+#include <sched.h>
 
 #include <atomic>
 #include <utility>
@@ -13,6 +14,14 @@ namespace {
 constexpr int kWaitingWires = 32;
 // A larger message is parsed on one of gRPC's threads, so that it holds up no other call.
 constexpr size_t kMaxBytesOnLoop = 1 << 20;
+
+// A worker that answers a call wakes the loop from inside gRPC's locks. If the loop took its core
+// there and then, it would only block on them and hand the core back, several times a request.
+// An operator's own policy stays, and a failure only costs speed.
+void WakeWithoutPreempting() {
+  const sched_param priority{};
+  if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &priority);
+}
 
 }  // namespace
 
@@ -110,6 +119,7 @@ CallLoop::CallLoop(grpc::AsyncGenericService& service,
     : service_(service), queue_(std::move(queue)), start_(std::move(start)) {
   thread_ = std::thread([this] {
     pthread_setname_np(pthread_self(), "parley-calls");
+    WakeWithoutPreempting();
     void* event = nullptr;
     for (bool ok = false; queue_->Next(&event, &ok);) {
       const auto [wire, handle] = *static_cast<Wire::Tag*>(event);

@@ -1,7 +1,10 @@
 """Starting and stopping the server, and its limits."""
 
+import os
 import subprocess
 import sys
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -71,6 +74,17 @@ def test_limits_on_requests_and_calls(serve):
         assert server.client().is_server_live()
         streams[0].client.stop_stream()
         assert eventually(lambda: server.infer(silence(0.1))).text == ""
+
+
+def test_call_threads_do_not_preempt_the_workers(server):
+    policies = defaultdict(set)
+    for thread in Path(f"/proc/{server.process.pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):  # gRPC's own threads come and go
+            name = (thread / "comm").read_text().strip()
+            policies[name].add(os.sched_getscheduler(int(thread.name)))
+    ours = os.sched_getscheduler(0)
+    assert policies["parley-worker"] == {ours}
+    assert policies["parley-calls"] == {os.SCHED_BATCH if ours == os.SCHED_OTHER else ours}
 
 
 def test_the_example_prints_the_words(server, sample):
