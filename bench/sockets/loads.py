@@ -1,6 +1,7 @@
 """Plays real-time streams in each protocol, on one schedule and with a connection for each."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -137,7 +138,13 @@ class _SocketRun:
 
 
 def _load_sockets(server: Server, load: Load) -> Outcome:
-    return asyncio.run(_SocketRun(server, load).run())
+    # A full collection stops the client for up to 0.1 s, which would count as the server's latency.
+    gc.collect()
+    gc.disable()
+    try:
+        return asyncio.run(_SocketRun(server, load).run())
+    finally:
+        gc.enable()
 
 
 LOADERS: dict[str, Callable[[Server, Load], Outcome]] = {
