@@ -36,6 +36,7 @@ dependencies:
   - libwebp-base=1
   # Utilities
   - nlohmann_json=3.12
+  - simdjson=4.6
   - cli11=2.7
   - spdlog=1.17
   - libarchive=3.8.*=lgpl*

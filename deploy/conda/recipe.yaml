@@ -46,6 +46,7 @@ requirements:
     - openfst
     - openssl
     - prometheus-cpp
+    - simdjson
     - soxr
     - spdlog
   run:
