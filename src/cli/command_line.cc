@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "cli/build_report.h"
-#include "cli/command.h"
+#include "cli/common/command.h"
 
 namespace parley::cli {
 namespace {

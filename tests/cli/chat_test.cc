@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "cli/terminal_text.h"
-#include "cli/token_meter.h"
+#include "cli/bench/token_meter.h"
+#include "cli/common/terminal_text.h"
 #include "support/random.h"
 
 namespace parley::cli {

@@ -1,4 +1,4 @@
-#include "cli/file_batch.h"
+#include "cli/transcribe/file_batch.h"
 
 #include <algorithm>
 #include <map>

@@ -6,9 +6,9 @@
 #include <random>
 #include <set>
 
-#include "cli/latencies.h"
-#include "cli/load_run.h"
-#include "cli/load_search.h"
+#include "cli/bench/latencies.h"
+#include "cli/bench/load_run.h"
+#include "cli/bench/load_search.h"
 #include "support/fake_clock.h"
 
 namespace parley::cli {

@@ -21,7 +21,7 @@ target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 # Only the parsers tell libFuzzer what they have run, since that makes code slower.
 parley_source_options("-fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp"
   base/text_lines base/utf8
-  cli/inputs cli/list_file cli/phrase_files cli/references
+  cli/common/inputs cli/common/list_file cli/transcribe/phrase_files cli/common/references
   frontend/common/api_keys frontend/common/json frontend/console/stream_messages
   frontend/grpc/requests
   frontend/http/message frontend/http/origins frontend/http/request_key

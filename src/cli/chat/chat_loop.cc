@@ -1,0 +1,226 @@
+#include "cli/chat/chat_loop.h"
+
+#include <semaphore.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <mutex>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "base/status_macros.h"
+#include "cli/chat/line_reader.h"
+#include "cli/common/command.h"
+#include "cli/common/terminal_text.h"
+
+namespace parley::cli {
+namespace {
+
+constexpr int kMaxUndos = 100;
+constexpr std::string_view kHelp = R"(/undo    Forget the last message and its answer
+/stats   Show the token counts and the speed of the last answer
+/help    Show this list
+/quit    Leave, as Ctrl-D does
+Ctrl-C stops an answer. End a line with \ to go on in the next. // sends a leading /.)";
+
+// Wakes the main thread for an answer's news or for Ctrl-C. A handler can do no more than this.
+class Wakeups {
+ public:
+  static Wakeups& Get() {
+    static Wakeups wakeups;
+    return wakeups;
+  }
+
+  // Without SA_RESTART, so that Ctrl-C also ends the editing of a line.
+  static void CatchInterrupts() {
+    Get();
+    struct sigaction action{};
+    action.sa_handler = [](int) {
+      Get().interrupted_ = true;
+      Get().Post();
+    };
+    sigaction(SIGINT, &action, nullptr);
+  }
+
+  void Post() { sem_post(&posted_); }
+  // May return for no reason.
+  void Wait() { sem_wait(&posted_); }
+  bool TakeInterrupt() { return interrupted_.exchange(false); }
+
+ private:
+  Wakeups() { sem_init(&posted_, 0, 0); }
+
+  sem_t posted_{};
+  std::atomic<bool> interrupted_ = false;
+};
+
+// A slow terminal must not hold up the thread that brings the answer.
+struct Inbox {
+  std::mutex mutex;
+  std::string text;
+  std::optional<absl::StatusOr<TurnFigures>> end;
+};
+
+// Ctrl-C must not cut a write short.
+absl::Status PrintWhole(std::string_view text) {
+  sigset_t interrupt;
+  sigset_t former;
+  sigemptyset(&interrupt);
+  sigaddset(&interrupt, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &interrupt, &former);
+  absl::Status status = Print(text);
+  pthread_sigmask(SIG_SETMASK, &former, nullptr);
+  return status;
+}
+
+void Say(std::string_view text) { absl::FPrintF(stderr, "%s\n", TerminalText(text)); }
+
+class ChatLoop {
+ public:
+  ChatLoop(Conversation& conversation, Question first)
+      : conversation_(conversation), first_(std::move(first)) {}
+
+  absl::Status Run() {
+    if (reader_.interactive()) {
+      Wakeups::CatchInterrupts();
+      Say("Type a message. /help lists the commands, and Ctrl-D leaves.");
+    }
+    int failures = 0;
+    while (true) {
+      PARLEY_ASSIGN_OR_RETURN(const std::optional<std::string> line, reader_.Read());
+      if (!line) break;
+      const std::string_view word = absl::StripAsciiWhitespace(*line);
+      if (word == "/quit" || word == "/exit") break;
+      if (word.empty()) continue;
+      absl::Status status = word.starts_with('/') && !word.starts_with("//") ? Obey(word)
+                            : word.starts_with('/') ? Answer(word.substr(1))
+                                                    : Answer(*line);
+      if (status.ok()) continue;
+      if (lost_ || std::ferror(stdout) != 0) return status;
+      LogError(status.message());
+      ++failures;
+    }
+    if (failures == 0 || reader_.interactive()) return absl::OkStatus();
+    return absl::UnknownError(absl::StrCat(failures, " of the lines failed"));
+  }
+
+ private:
+  // Labels come round again, since a session keeps only so many.
+  static std::string Label(int turn) { return absl::StrCat("turn ", turn % (kMaxUndos + 1)); }
+
+  absl::Status Answer(std::string_view text) {
+    absl::Status marked = conversation_.Checkpoint(Label(turns_));
+    lost_ = !marked.ok();
+    if (lost_) return marked;
+    Question question = turns_ == 0 ? first_ : Question();
+    question.text = text;
+    const absl::StatusOr<TurnFigures> turn = PrintAnswer(conversation_, std::move(question));
+    if (absl::IsCancelled(turn.status()) && reader_.interactive()) {
+      Say("Stopped. That message is forgotten; the up arrow brings it back.");
+      return absl::OkStatus();
+    }
+    if (absl::IsOutOfRange(turn.status())) {
+      return absl::OutOfRangeError(absl::StrCat(turn.status().message(), " (/undo makes room)"));
+    }
+    if (!turn.ok()) return turn.status();
+    last_ = *turn;
+    ++turns_;
+    undos_ = std::min(undos_ + 1, kMaxUndos);
+    return absl::OkStatus();
+  }
+
+  absl::Status Obey(std::string_view command) {
+    if (command == "/undo") return Undo();
+    if (command == "/help") {
+      Say(kHelp);
+    } else if (command != "/stats") {
+      return absl::InvalidArgumentError("there is no such command; /help lists them");
+    } else if (!last_) {
+      Say("There is no answer to report on.");
+    } else {
+      Say(absl::StrFormat(
+          "Prompt: %d tokens, %d of them cached; %.1f tokens/s, and %.0f ms to the first token\n"
+          "Answer: %d tokens; %.1f tokens/s\nSession: %d tokens; turns: %d",
+          last_->prompt_tokens, last_->cached_tokens, last_->prefill_rate, last_->first_token_ms,
+          last_->output_tokens, last_->decode_rate, last_->step, turns_));
+      if (last_->encoded_media > 0) {
+        Say(absl::StrFormat("Media: %d encoded in %.0f ms", last_->encoded_media,
+                            last_->encoder_ms));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Undo() {
+    if (undos_ == 0) {
+      Say("There is nothing to undo.");
+      return absl::OkStatus();
+    }
+    PARLEY_RETURN_IF_ERROR(conversation_.Rewind(Label(turns_ - 1)));
+    --turns_;
+    --undos_;
+    last_.reset();
+    Say("The last message and its answer are forgotten.");
+    return absl::OkStatus();
+  }
+
+  Conversation& conversation_;
+  LineReader reader_;
+  const Question first_;  // its media go with whatever message opens the conversation
+  std::optional<TurnFigures> last_;
+  int turns_ = 0;
+  int undos_ = 0;
+  bool lost_ = false;  // the session is gone
+};
+
+}  // namespace
+
+absl::StatusOr<TurnFigures> PrintAnswer(Conversation& conversation, Question question) {
+  Wakeups& wakeups = Wakeups::Get();
+  wakeups.TakeInterrupt();
+  const auto inbox = std::make_shared<Inbox>();
+  conversation.Ask(
+      std::move(question),
+      [inbox, &wakeups](std::string_view text) {
+        const std::lock_guard lock(inbox->mutex);
+        inbox->text += text;
+        wakeups.Post();
+      },
+      [inbox, &wakeups](absl::StatusOr<TurnFigures> end) {
+        const std::lock_guard lock(inbox->mutex);
+        inbox->end = std::move(end);
+        wakeups.Post();
+      });
+  absl::Status printed;
+  std::optional<absl::StatusOr<TurnFigures>> end;
+  bool line_open = false;
+  while (!end) {
+    wakeups.Wait();
+    std::unique_lock lock(inbox->mutex);
+    const std::string text = TerminalText(std::exchange(inbox->text, {}));
+    end = inbox->end;
+    lock.unlock();
+    if (!text.empty()) {
+      printed.Update(PrintWhole(text));
+      line_open = !text.ends_with('\n');
+    }
+    const bool interrupted = wakeups.TakeInterrupt();
+    line_open |= interrupted;  // the terminal has shown "^C"
+    if (!end && (interrupted || !printed.ok())) conversation.Cancel();
+  }
+  if (line_open) printed.Update(PrintWhole("\n"));
+  PARLEY_RETURN_IF_ERROR(printed);
+  if (!end->ok()) return absl::Status(end->status().code(), TerminalText(end->status().message()));
+  if ((*end)->reached_limit) LogInfo("the answer ends at --max-tokens or the context's length");
+  return *end;
+}
+
+absl::Status RunChatLoop(Conversation& conversation, Question first) {
+  return ChatLoop(conversation, std::move(first)).Run();
+}
+
+}  // namespace parley::cli

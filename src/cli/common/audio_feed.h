@@ -1,0 +1,61 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/statusor.h"
+#include "base/executor.h"
+#include "cli/common/inputs.h"
+#include "media/audio_reader.h"
+
+namespace parley::cli {
+
+struct FeedOptions {
+  double piece_seconds = 4;
+  bool separate_channels = false;
+  // The format of files that have no header.
+  std::optional<media::PcmFormat> raw;
+};
+
+struct AudioPiece {
+  int sample_rate = 0;
+  // One, unless the channels are separate.
+  std::vector<std::vector<float>> tracks;
+  bool last = false;
+  double fraction_read = 0;
+  std::chrono::nanoseconds decoding{0};
+  std::vector<std::string> warnings;
+};
+
+// Opens and decodes a recording away from the calling thread: a file on the workers, and a pipe on
+// a thread that may wait for it.
+class AudioFeed : public std::enable_shared_from_this<AudioFeed> {
+ public:
+  using Callback = absl::AnyInvocable<void(absl::StatusOr<AudioPiece>) &&>;
+
+  AudioFeed(const Input& input, const FeedOptions& options, Executor& executor)
+      : file_(input.file),
+        name_(input.name()),
+        may_wait_(input.IsStream()),
+        options_(options),
+        executor_(executor) {}
+
+  // One call at a time. An error names the file.
+  void ReadAsync(Callback done);
+
+ private:
+  absl::StatusOr<AudioPiece> Read();
+
+  const std::string file_;
+  const std::string name_;
+  const bool may_wait_;
+  const FeedOptions options_;
+  Executor& executor_;
+  std::optional<media::AudioReader> reader_;
+};
+
+}  // namespace parley::cli

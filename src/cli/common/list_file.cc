@@ -1,0 +1,63 @@
+#include "cli/common/list_file.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "base/status_macros.h"
+
+namespace parley::cli {
+namespace {
+
+constexpr std::string_view kSeparators = " \t,;";
+constexpr std::string_view kNoBreakSpace = "\u00a0";
+// Comments, the fence around text that was copied from Markdown, and a hint for Excel.
+constexpr std::array kIgnoredStarts = {"# ", "// ", "```", "sep="};
+
+std::string_view Trim(std::string_view text) {
+  for (size_t before = 0; before != text.size();) {
+    before = text.size();
+    text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSeparators)));
+    text = text.substr(0, text.find_last_not_of(" \t,;\x1a") + 1);  // DOS ends a file with 0x1a
+    if (text.starts_with(kNoBreakSpace)) text.remove_prefix(kNoBreakSpace.size());
+    if (text.ends_with(kNoBreakSpace)) text.remove_suffix(kNoBreakSpace.size());
+  }
+  return text;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<TextLine>> ReadListFile(const std::filesystem::path& path,
+                                                   size_t max_bytes) {
+  PARLEY_ASSIGN_OR_RETURN(std::vector<TextLine> lines, ReadTextLines(path, max_bytes));
+  std::erase_if(lines, [](const TextLine& line) {
+    return line.text == "#" || CleanCell(line.text).empty() ||
+           std::ranges::any_of(kIgnoredStarts, [&](auto s) { return line.text.starts_with(s); });
+  });
+  return lines;
+}
+
+std::string CleanCell(std::string_view text) {
+  text = Trim(text);
+  if (text.size() < 2 || text.front() != '"' || text.back() != '"') return std::string(text);
+  return absl::StrReplaceAll(Trim(text.substr(1, text.size() - 2)), {{"\"\"", "\""}});
+}
+
+std::pair<std::string, std::string> SplitKey(std::string_view line) {
+  line = Trim(line);
+  // Spreadsheets quote a whole line if it is one cell.
+  const bool one_cell = line.starts_with('"') && line.find('"', 1) == line.size() - 1;
+  const std::string text = one_cell ? CleanCell(line) : std::string(line);
+  const size_t end =
+      std::min({text.size(), text.find_first_of(kSeparators), text.find(kNoBreakSpace)});
+  return {CleanCell(text.substr(0, end)), CleanCell(text.substr(end))};
+}
+
+absl::Status LineError(const std::filesystem::path& path, const TextLine& line,
+                       std::string_view problem) {
+  return absl::InvalidArgumentError(
+      absl::StrCat(path.string(), ", line ", line.number, ": ", problem));
+}
+
+}  // namespace parley::cli

@@ -1,0 +1,54 @@
+#include "cli/common/timings.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include "absl/strings/str_format.h"
+
+namespace parley::cli {
+namespace {
+
+std::chrono::nanoseconds ReadClock(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
+double Seconds(std::chrono::duration<double> time) { return time.count(); }
+
+}  // namespace
+
+std::chrono::nanoseconds ThreadCpuTime() { return ReadClock(CLOCK_THREAD_CPUTIME_ID); }
+
+void Timings::MarkLoaded() { load_ = Seconds(ReadClock(CLOCK_PROCESS_CPUTIME_ID)); }
+
+void Timings::AddBatch(const BatchReport& batch) {
+  features_ += Seconds(batch.features);
+  ivectors_ += Seconds(batch.ivectors);
+  network_ += Seconds(batch.network);
+  search_ += Seconds(batch.search);
+  streams_ += batch.streams;
+  ++batches_;
+}
+
+void Timings::AddFile(double audio_seconds, std::chrono::nanoseconds decoding) {
+  audio_ += audio_seconds;
+  decode_ += Seconds(decoding);
+}
+
+std::string Timings::Json() const {
+  const double cpu = Seconds(ReadClock(CLOCK_PROCESS_CPUTIME_ID));
+  // The engine's stages are elapsed time, so on a busy machine they can add up to more.
+  const double other =
+      std::max(0.0, cpu - load_ - decode_ - features_ - ivectors_ - network_ - search_);
+  return absl::StrFormat(
+      R"({"audio":%.3f,"wall":%.3f,"cpu":%.3f,"load":%.3f,"decode":%.3f,"features":%.3f,)"
+      R"("ivectors":%.3f,"network":%.3f,"search":%.3f,"other":%.3f,"batches":%d,)"
+      R"("streams_per_batch":%.2f})"
+      "\n",
+      audio_.load(), Seconds(std::chrono::steady_clock::now() - start_), cpu, load_, decode_.load(),
+      features_.load(), ivectors_.load(), network_.load(), search_.load(), other, batches_.load(),
+      static_cast<double>(streams_) / std::max<int64_t>(batches_, 1));
+}
+
+}  // namespace parley::cli

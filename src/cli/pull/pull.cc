@@ -1,0 +1,34 @@
+#include <memory>
+
+#include "base/status_macros.h"
+#include "cli/commands.h"
+#include "cli/common/fetch.h"
+
+namespace parley::cli {
+namespace {
+
+absl::Status Pull(const std::vector<std::string>& sources) {
+  for (const std::string& source : sources) {
+    PARLEY_ASSIGN_OR_RETURN(const std::filesystem::path folder, FetchModel(source));
+    PARLEY_RETURN_IF_ERROR(Print(folder.string() + "\n"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Command PullCommand() {
+  auto sources = std::make_shared<std::vector<std::string>>();
+  return {
+      .name = "pull",
+      .summary = "Download models into the cache, and print their folders",
+      .flags = {{.name = "SOURCE",
+                 .help =
+                     "A Vosk name such as vosk-model-small-en-us-0.15, or "
+                     "OWNER/NAME[@REVISION] on the Hugging Face hub, such as openai/whisper-base",
+                 .value = sources.get(),
+                 .required = true}},
+      .run = [sources] { return Pull(*sources); }};
+}
+
+}  // namespace parley::cli

@@ -1,0 +1,169 @@
+#include "cli/serve/serve_models.h"
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "base/memory_budget.h"
+#include "base/status_macros.h"
+#include "base/worker_pool.h"
+#include "cli/common/fetch.h"
+#include "serving/models/llm/llm_backend.h"
+#include "serving/models/onnx/onnx_backend.h"
+#include "serving/models/speech/headroom.h"
+#include "serving/models/speech/speech_backends.h"
+#include "serving/models/voice/voice_model.h"
+#include "speech/whisper/whisper_recognizer.h"
+
+namespace parley::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+// How many times --max-queued-bytes may wait for a client that has stopped reading.
+constexpr size_t kUnsentQueues = 4;
+
+// `flag` is [NAME=]SOURCE. The default name is the last part of the source.
+absl::StatusOr<serving::StoredModel> FindNamedModel(const std::string& flag) {
+  std::error_code ignored;
+  const size_t equals = flag.find('=');
+  const bool has_name = equals < flag.find('/') && !fs::exists(flag, ignored);
+  const std::string source = has_name ? flag.substr(equals + 1) : flag;
+  fs::path path = fs::absolute(source, ignored).lexically_normal();
+  if (!path.has_filename()) path = path.parent_path();
+  const bool is_file = path.extension() == ".onnx" && fs::is_regular_file(path, ignored);
+  serving::StoredModel model{.name = is_file ? path.stem() : path.filename(), .versions = {1}};
+  if (has_name) model.name = flag.substr(0, equals);
+  if (model.name.empty() || source.empty()) {
+    return WrongUse(absl::StrCat("--model takes SOURCE or NAME=SOURCE, not \"", flag, "\""));
+  }
+  if (is_file) {
+    model.folder = path.parent_path();
+    model.model_file = path.filename();
+  } else {
+    PARLEY_ASSIGN_OR_RETURN(model.folder, FetchModel(source));
+  }
+  return model;
+}
+
+// The name of a voice model's part. One that is no model's name is a SOURCE, and is served too.
+absl::StatusOr<std::string> FindPart(const std::string& part, serving::ControlOptions& options) {
+  const auto holds_it = [&](const fs::path& repository) {
+    std::error_code ignored;
+    return part.find('/') == std::string::npos && fs::is_directory(repository / part, ignored);
+  };
+  if (std::ranges::count(options.named, part, &serving::StoredModel::name) > 0 ||
+      std::ranges::any_of(options.repositories, holds_it)) {
+    return part;
+  }
+  const absl::StatusOr<serving::StoredModel> model = FindNamedModel(part);
+  if (!model.ok()) {
+    return absl::Status(model.status().code(),
+                        absl::StrCat("--voice: \"", part, "\" is not a served model's name, nor a ",
+                                     "source: ", model.status().message()));
+  }
+  const auto served =
+      std::ranges::find(options.named, model->folder, &serving::StoredModel::folder);
+  if (served != options.named.end()) return served->name;
+  return options.named.emplace_back(*model).name;
+}
+
+// `flag` is NAME=SPEECH,LLM.
+absl::Status AddVoice(const std::string& flag, serving::ControlOptions& options) {
+  const std::pair<std::string, std::string> named = absl::StrSplit(flag, absl::MaxSplits('=', 1));
+  const std::vector<std::string> parts = absl::StrSplit(named.second, ',');
+  if (named.first.empty() || parts.size() != 2 || parts[0].empty() || parts[1].empty()) {
+    return WrongUse(absl::StrCat("--voice takes NAME=SPEECH,LLM, not \"", flag, "\""));
+  }
+  serving::VoiceModel::Names names{.voice = named.first};
+  PARLEY_ASSIGN_OR_RETURN(names.speech, FindPart(parts[0], options));
+  PARLEY_ASSIGN_OR_RETURN(names.llm, FindPart(parts[1], options));
+  options.composed.push_back({names.voice, [names](const serving::Repository& models) {
+                                return serving::VoiceModel::Load(names, models);
+                              }});
+  return absl::OkStatus();
+}
+
+std::shared_ptr<serving::Headroom> MakeHeadroom(const ServeFlags& flags) {
+  serving::Headroom::Options options{
+      .workers = WorkerPool::Shared().concurrency(),
+      .live_work = [] { return WorkerPool::Shared().time_spent(WorkClass::kLiveAudio); }};
+  options.max_load = flags.max_load.value_or(options.max_load);
+  return std::make_shared<serving::Headroom>(std::move(options), Clock::System());
+}
+
+// These are only defaults. The caches may need this much once they have been told not to grow.
+void FitCachesToBudget(RecognizerOptions& speech, EngineOptions& language) {
+  const size_t budget = MemoryBudget::Shared().limit();
+  speech.graph_cache_bytes = std::min(speech.graph_cache_bytes, budget / 16);
+  language.cache_bytes = std::min(language.cache_bytes, budget / 4);
+}
+
+absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>& backends) {
+  serving::BatchedModelOptions batched{
+      .limits = {.max_requests = static_cast<size_t>(flags.max_model_queue),
+                 .max_bytes = static_cast<size_t>(flags.max_model_queue_bytes)},
+      .executor = &WorkerPool::Shared()};
+  serving::SpeechModelOptions speech{.max_file_bytes =
+                                         static_cast<size_t>(flags.grpc.max_request_bytes)};
+  speech.headroom = MakeHeadroom(flags);
+  PARLEY_ASSIGN_OR_RETURN(speech.recognizer, flags.engine.FetchRecognizerOptions());
+  // The flag is for all of a server's models, and speech stays at 8 bits.
+  if (speech.recognizer.precision == Precision::kInt4) {
+    speech.recognizer.precision = Precision::kInt8;
+  }
+  serving::LlmBackendOptions llm{
+      .model = {.max_unsent_bytes = kUnsentQueues * static_cast<size_t>(flags.max_queued_bytes)}};
+  PARLEY_ASSIGN_OR_RETURN(llm.settings, flags.language.Settings(flags.engine));
+  FitCachesToBudget(speech.recognizer, llm.model.engine);
+  if (!flags.allow_uploads) llm.fetch = FetchModel;
+  if (flags.idle_timeout_secs) {
+    llm.model.idle_limit = batched.idle_limit = speech.idle_limit =
+        std::chrono::round<Clock::Duration>(*flags.idle_timeout_secs * 1s);
+  }
+  const serving::SpeechBackendOptions speech_backend{speech, speech::IsWhisperFolder};
+  backends.push_back(serving::WhisperBackend(speech_backend, WorkerPool::Shared()));
+  backends.push_back(serving::LlmBackend(llm, WorkerPool::Shared()));
+  backends.push_back(serving::OnnxBackend(batched));
+  backends.push_back(serving::KaldiBackend(speech_backend, WorkerPool::Shared()));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<serving::ControlOptions> ControlOptionsOf(const ServeFlags& flags,
+                                                         std::vector<serving::Backend> backends) {
+  const bool bare = flags.models.empty() && flags.repositories.empty() && flags.voices.empty();
+  if (bare && flags.engine.tunes_kaldi()) {
+    return WrongUse(
+        "--second-pass, --beam, --lattice-beam and --max-active are for a Kaldi model; name one "
+        "with --model");
+  }
+  PARLEY_RETURN_IF_ERROR(AddBackends(flags, backends));
+  serving::ControlOptions options{
+      .repositories = {flags.repositories.begin(), flags.repositories.end()},
+      .first_models = flags.first_models,
+      .allow_uploads = flags.allow_uploads,
+      .exit_on_error = flags.exit_on_error,
+      .strict_readiness = flags.strict_readiness,
+      .backends = std::move(backends)};
+  if (flags.control_mode == "poll") options.mode = serving::ControlMode::kPoll;
+  if (flags.control_mode == "explicit") options.mode = serving::ControlMode::kExplicit;
+  if (flags.poll_secs) {
+    options.poll_interval = std::chrono::round<std::chrono::milliseconds>(*flags.poll_secs * 1s);
+  }
+  for (const std::string& flag : flags.models) {
+    PARLEY_ASSIGN_OR_RETURN(options.named.emplace_back(), FindNamedModel(flag));
+  }
+  for (const std::string& flag : flags.voices) PARLEY_RETURN_IF_ERROR(AddVoice(flag, options));
+  if (bare) {
+    PARLEY_ASSIGN_OR_RETURN(options.named.emplace_back(), FindNamedModel(kDefaultSpeechModel));
+  }
+  return options;
+}
+
+}  // namespace parley::cli

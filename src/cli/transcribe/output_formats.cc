@@ -1,0 +1,130 @@
+#include "cli/transcribe/output_formats.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "base/spacing.h"
+#include "base/status_macros.h"
+#include "cli/transcribe/json_document.h"
+#include "subtitles/writer.h"
+
+namespace parley::cli {
+namespace {
+
+// A format that is written from start to end, and has no partial results.
+class SequentialDocument : public Document {
+ public:
+  explicit SequentialDocument(SpoolFile& spools) : spool_(spools) {}
+
+  void Add(int channel, const Transcript& transcript) final {
+    if (transcript.final) spool_.Append(Utterance(channel, transcript));
+  }
+  void Finish(const FileResult& result) final {
+    failed_ = !result.status.ok();
+    spool_.Append(Ending(result.duration));
+  }
+  absl::Status Drain(ByteSink sink) final {
+    return failed_ ? absl::OkStatus() : spool_.Drain(sink);
+  }
+
+ private:
+  virtual std::string Utterance(int channel, const Transcript& utterance) = 0;
+  virtual std::string Ending(double /*duration*/) { return ""; }
+
+  Spool spool_;
+  bool failed_ = false;
+};
+
+class TextDocument final : public SequentialDocument {
+ public:
+  TextDocument(const FormatOptions& options, const Input& input, SpoolFile& spools)
+      : SequentialDocument(spools), line_each_(options.live) {
+    if (!options.with_name) return;
+    prefix_ = input.listed ? input.key : input.file;
+    std::ranges::replace_if(prefix_, absl::ascii_iscntrl, '?');
+    prefix_ += '\t';
+  }
+
+ private:
+  std::string Utterance(int channel, const Transcript& utterance) override {
+    const bool first = !std::exchange(started_, true);
+    line_each_ |= channel != 0;
+    if (!line_each_) return absl::StrCat(first ? prefix_ : SpaceBefore(utterance), utterance.text);
+    const std::string label = channel == 0 ? "" : absl::StrCat("[", channel, "] ");
+    return absl::StrCat(prefix_, label, utterance.text, "\n");
+  }
+  std::string Ending(double /*duration*/) override {
+    return line_each_ ? "" : started_ ? "\n" : prefix_ + "\n";
+  }
+
+  std::string prefix_;
+  bool line_each_;
+  bool started_ = false;
+};
+
+class CtmDocument final : public SequentialDocument {
+ public:
+  CtmDocument(const Input& input, SpoolFile& spools)
+      : SequentialDocument(spools), key_(input.key) {}
+
+ private:
+  std::string Utterance(int channel, const Transcript& utterance) override {
+    std::string lines;
+    for (const Word& word : utterance.words) {
+      absl::StrAppendFormat(&lines, "%s %d %.2f %.2f %s %.2f\n", key_, std::max(channel, 1),
+                            word.start, word.end - word.start, word.text, word.confidence);
+    }
+    return lines;
+  }
+
+  const std::string& key_;
+};
+
+// Entries of a binary Kaldi archive.
+class LatticeDocument final : public SequentialDocument {
+ public:
+  LatticeDocument(const Input& input, SpoolFile& spools)
+      : SequentialDocument(spools), key_(input.key) {}
+
+ private:
+  std::string Utterance(int channel, const Transcript& utterance) override {
+    if (utterance.lattice.empty()) return "";
+    const std::string suffix = channel == 0 ? "" : absl::StrCat("-ch", channel);
+    return absl::StrCat(key_, suffix, " ", utterance.lattice);
+  }
+
+  const std::string& key_;
+};
+
+class SubtitleDocument final : public SequentialDocument {
+ public:
+  SubtitleDocument(const FormatOptions& options, SpoolFile& spools)
+      : SequentialDocument(spools),
+        writer_(options.format == "vtt" ? subtitles::Format::kVtt : subtitles::Format::kSrt,
+                options.live) {}
+
+ private:
+  std::string Utterance(int channel, const Transcript& utterance) override {
+    return writer_.Add(utterance, channel);
+  }
+  std::string Ending(double duration) override { return writer_.Finish(duration); }
+
+  subtitles::Writer writer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Document> Document::Create(const FormatOptions& options, const Input& input,
+                                           SpoolFile& spools) {
+  if (options.format == "json") return CreateJsonDocument(options.live, input, spools);
+  if (options.format == "ctm") return std::make_unique<CtmDocument>(input, spools);
+  if (options.format == "lattice") return std::make_unique<LatticeDocument>(input, spools);
+  if (options.format == "text") return std::make_unique<TextDocument>(options, input, spools);
+  return std::make_unique<SubtitleDocument>(options, spools);
+}
+
+}  // namespace parley::cli

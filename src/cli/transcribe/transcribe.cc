@@ -1,0 +1,168 @@
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <memory>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/worker_pool.h"
+#include "cli/commands.h"
+#include "cli/common/references.h"
+#include "cli/transcribe/output_folder.h"
+#include "cli/transcribe/phrase_files.h"
+#include "cli/transcribe/remote_recognizer.h"
+#include "cli/transcribe/reporter.h"
+#include "cli/transcribe/transcribe_flags.h"
+
+namespace parley::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kOpenFilesPerThread = 16;
+// Well within the usual limit of 1,024 descriptors.
+constexpr int kMaxOpenFiles = 512;
+// A server has a limit on streams, and other clients.
+constexpr int kOpenFilesOnServer = 16;
+constexpr double kLivePieceSeconds = 0.1;
+
+std::atomic<bool> interrupted = false;
+
+// The first Ctrl-C ends the audio, so that the last words are not lost. A second ends the program.
+void FinishOnInterrupt() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  sigaction(SIGINT, &action, nullptr);
+}
+
+Job WithoutWhatIsDone(Job all) {
+  Job rest;
+  std::set<fs::path> planned;
+  for (size_t i = 0; i < all.inputs.size(); ++i) {
+    std::error_code error;
+    const fs::path& output = all.output_files[i];
+    if (fs::is_regular_file(output, error) || !planned.insert(output).second) continue;
+    rest.inputs.push_back(std::move(all.inputs[i]));
+    rest.output_files.push_back(output);
+    if (!all.references.empty()) rest.references.push_back(std::move(all.references[i]));
+  }
+  if (const size_t done = all.inputs.size() - rest.inputs.size(); done > 0) {
+    LogInfo(
+        absl::StrCat("skipping ", done, " of ", all.inputs.size(), " recordings, which are done"));
+    if (!all.references.empty()) LogWarning("the word error rate leaves out what is skipped");
+  }
+  return rest;
+}
+
+absl::StatusOr<Job> PlanJob(const TranscribeFlags& flags) {
+  Job job = {.inputs = ListInputs(flags.files)};
+  if (!flags.reference.empty()) {
+    // With nothing to transcribe, the reason for that is the one to give.
+    if (job.inputs.size() == 1) PARLEY_RETURN_IF_ERROR(job.inputs.front().refusal);
+    PARLEY_ASSIGN_OR_RETURN(job.references, ReadReferences(flags.reference, job.inputs));
+  }
+  if (flags.output_dir.empty()) return job;
+  const std::string extension = flags.format == "text"      ? ".txt"
+                                : flags.format == "lattice" ? ".lat"
+                                                            : "." + flags.format;
+  PARLEY_ASSIGN_OR_RETURN(job.output_files,
+                          AssignOutputFiles(flags.output_dir, job.inputs, extension));
+  return WithoutWhatIsDone(std::move(job));
+}
+
+absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
+  const int for_threads = kOpenFilesPerThread * WorkerPool::Shared().concurrency();
+  FileBatchOptions options = {
+      .max_open_files =
+          flags.server.has_address() ? kOpenFilesOnServer : std::min(kMaxOpenFiles, for_threads),
+      .lattice = flags.format == "lattice",
+      .live = flags.live,
+      .feed = {.separate_channels = flags.separate_channels, .raw = flags.raw.format()},
+      .stream = {.endpoint_silence_ms = flags.endpoint_silence_ms,
+                 .alternatives = flags.alternatives,
+                 .language = flags.language,
+                 .translate = flags.translate,
+                 .prompt = flags.prompt,
+                 .beam_size = flags.beam_size},
+      .stop = &interrupted};
+  if (flags.live) options.feed.piece_seconds = kLivePieceSeconds;
+  if (!flags.phrases.empty()) {
+    PARLEY_ASSIGN_OR_RETURN(options.stream.phrases, ReadPhrases(flags.phrases));
+  }
+  if (!flags.boost.empty()) {
+    PARLEY_ASSIGN_OR_RETURN(options.stream.boost, ReadBoosts(flags.boost));
+  }
+  return options;
+}
+
+absl::StatusOr<std::unique_ptr<Recognizer>> OpenRecognizer(const TranscribeFlags& flags,
+                                                           std::shared_ptr<Timings> timings) {
+  if (flags.server.has_address()) return ConnectRecognizer(flags.server, flags.model);
+  PARLEY_ASSIGN_OR_RETURN(RecognizerOptions options, flags.engine.FetchRecognizerOptions());
+  if (flags.timings) {
+    options.on_batch = [timings](const BatchReport& batch) { timings->AddBatch(batch); };
+  }
+  return LoadRecognizer(flags.model.empty() ? kDefaultSpeechModel : flags.model, options);
+}
+
+absl::Status TryEmptyStream(Recognizer& recognizer, const StreamOptions& options,
+                            bool lattice = false) {
+  PARLEY_ASSIGN_OR_RETURN(const auto stream, recognizer.OpenStream(options));
+  return stream->Push({.last = true, .lattice = lattice}).status();
+}
+
+absl::Status CheckList(Recognizer& recognizer, const std::string& file,
+                       const StreamOptions& options) {
+  if (file.empty()) return absl::OkStatus();
+  const absl::Status status = TryEmptyStream(recognizer, options);
+  return {status.code(), absl::StrCat(file, ": ", status.message())};
+}
+
+// What the model cannot take is reported once, and not as a fault of each recording.
+absl::Status CheckOptions(Recognizer& recognizer, const TranscribeFlags& flags,
+                          const FileBatchOptions& batch) {
+  PARLEY_RETURN_IF_ERROR(CheckList(recognizer, flags.phrases, {.phrases = batch.stream.phrases}));
+  PARLEY_RETURN_IF_ERROR(CheckList(recognizer, flags.boost, {.boost = batch.stream.boost}));
+  if (!batch.lattice && !flags.translate && flags.language.empty() && flags.prompt.empty()) {
+    return absl::OkStatus();
+  }
+  return TryEmptyStream(recognizer, batch.stream, batch.lattice);
+}
+
+absl::Status Transcribe(const TranscribeFlags& flags) {
+  const auto timings = std::make_shared<Timings>();
+  PARLEY_RETURN_IF_ERROR(flags.CheckUse());
+  PARLEY_RETURN_IF_ERROR(flags.engine.Apply());
+  PARLEY_ASSIGN_OR_RETURN(const FileBatchOptions options, BatchOptions(flags));
+  PARLEY_ASSIGN_OR_RETURN(const Job job, PlanJob(flags));
+  if (job.inputs.empty()) return absl::OkStatus();
+  PARLEY_ASSIGN_OR_RETURN(const auto recognizer, OpenRecognizer(flags, timings));
+  PARLEY_RETURN_IF_ERROR(CheckOptions(*recognizer, flags, options));
+  timings->MarkLoaded();
+
+  if (flags.live) FinishOnInterrupt();
+  const FormatOptions format = {.format = flags.format,
+                                .with_name = flags.several() && flags.output_dir.empty(),
+                                .live = flags.live};
+  Reporter reporter(job, format, !flags.live && !flags.no_progress, *timings);
+  PARLEY_RETURN_IF_ERROR(
+      TranscribeFiles(*recognizer, WorkerPool::Shared(), job.inputs, options, reporter));
+  absl::Status outcome = reporter.Conclude();
+  if (flags.timings) std::fputs(timings->Json().c_str(), stderr);
+  return outcome;
+}
+
+}  // namespace
+
+Command TranscribeCommand() {
+  auto flags = std::make_shared<TranscribeFlags>();
+  return {.name = "transcribe",
+          .summary = "Print the words of recordings",
+          .flags = flags->Table(),
+          .run = [flags] { return Transcribe(*flags); }};
+}
+
+}  // namespace parley::cli

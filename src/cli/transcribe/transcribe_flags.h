@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "cli/common/command.h"
+#include "cli/common/engine_flags.h"
+#include "cli/common/raw_audio_flags.h"
+#include "cli/common/server_flags.h"
+
+namespace parley::cli {
+
+struct TranscribeFlags {
+  // The flags point into this object.
+  std::vector<Flag> Table();
+
+  // Refuses flags that do not go together.
+  absl::Status CheckUse() const;
+
+  // Whether the arguments can stand for more than one recording.
+  bool several() const;
+
+  std::vector<std::string> files;
+  std::string model;
+  ServerFlags server;
+  std::string format = "text";
+  std::string output_dir;
+  std::string reference;
+  bool live = false;
+  bool separate_channels = false;
+  RawAudioFlags raw;
+  std::string language;
+  bool translate = false;
+  std::string prompt;
+  int beam_size = 1;
+  std::string phrases;
+  std::string boost;
+  int alternatives = 0;
+  std::optional<int> endpoint_silence_ms;
+  bool no_progress = false;
+  bool timings = false;
+  EngineFlags engine;
+};
+
+}  // namespace parley::cli
