@@ -25,6 +25,7 @@ function(parley_avx2_test name filter)
 endfunction()
 
 add_subdirectory(base)
+add_subdirectory(json)
 add_subdirectory(media)
 add_subdirectory(text)
 add_subdirectory(cli)

@@ -1,7 +1,7 @@
 #include "frontend/console/stream_messages.h"
 
 #include "base/status_macros.h"
-#include "frontend/common/json.h"
+#include "json/json.h"
 #include "serving/errors.h"
 #include "serving/quote.h"
 

@@ -6,7 +6,7 @@
 
 #include "absl/strings/numbers.h"
 #include "base/status_macros.h"
-#include "frontend/common/json.h"
+#include "json/json.h"
 #include "serving/errors.h"
 
 namespace parley::frontend::vosk {

@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "frontend/common/json.h"
+#include "json/json.h"
 #include "serving/errors.h"
 
 namespace parley::frontend::wyoming {

@@ -7,8 +7,8 @@
 
 #include "absl/strings/escaping.h"
 #include "base/status_macros.h"
-#include "frontend/common/json.h"
 #include "frontend/openai/errors.h"
+#include "json/json.h"
 #include "serving/errors.h"
 #include "serving/quote.h"
 

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "frontend/common/json.h"
 #include "frontend/openai/errors.h"
+#include "json/json.h"
 #include "serving/errors.h"
 #include "serving/quote.h"
 

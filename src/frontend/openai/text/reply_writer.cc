@@ -9,8 +9,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/utf8.h"
-#include "frontend/common/json.h"
 #include "frontend/common/requests.h"
+#include "json/json.h"
 #include "serving/json.h"
 
 namespace parley::frontend::openai {

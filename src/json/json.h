@@ -1,0 +1,31 @@
+// Bounded parsing of clients' JSON. This header is slow to compile, so keep it out of other
+// headers.
+#pragma once
+
+#include <cstddef>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "json/limits.h"
+
+namespace parley {
+
+// Keeps the order of keys, since generated JSON follows the order of a schema's properties.
+using Json = nlohmann::ordered_json;
+
+// Fails with INVALID_ARGUMENT if the text is malformed or passes a limit. `what` names the text in
+// errors, such as "the body".
+absl::StatusOr<Json> ParseJson(std::string_view text, std::string_view what,
+                               size_t max_values = kMaxJsonValues);
+absl::StatusOr<Json> ParseJsonObject(std::string_view text, std::string_view what,
+                                     size_t max_values = kMaxJsonValues);
+
+// The value on one line. Bytes that are not UTF-8 become U+FFFD.
+std::string JsonText(const Json& value);
+
+// The member `key`, or nullptr if it is missing or null, or if `object` is not an object.
+const Json* Member(const Json& object, std::string_view key);
+
+}  // namespace parley

@@ -1,0 +1,1 @@
+parley_test(json SOURCES json_test.cc LINK parley_json)
