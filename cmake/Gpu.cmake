@@ -43,7 +43,7 @@ function(parley_add_gpu_device target)
 endfunction()
 
 function(parley_add_network_and_search target)
-  parley_portable_sources(${target} speech
+  parley_portable_sources(${target} speech/kaldi
     SOURCES network/plan.cc network/planned_network.cc network/schedule.cc search/booster.cc
             search/decoder.cc search/frame_search.cc search/gpu/batch_search.cc
             search/static_graph.cc search/trellis.cc

@@ -34,6 +34,6 @@ add_compile_definitions(NDEBUG_SANITIZER _GLIBCXX_ASSERTIONS)
 
 # Optimizing instrumented code is slow, so only the inner loops get it, once their folders are known.
 cmake_language(DEFER CALL parley_source_options -O1
-  hub/safetensors/checkpoint llm/sampler media/* nn/* speech/features/* speech/network/*
-  speech/search/* speech/whisper/alignment speech/whisper/search speech/whisper/token_rules
+  hub/safetensors/checkpoint llm/sampler media/* nn/* speech/kaldi/features/* speech/kaldi/network/*
+  speech/kaldi/search/* speech/whisper/alignment speech/whisper/search speech/whisper/token_rules
   transformer/*)

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "speech/search/static_graph.h"
+#include "speech/kaldi/search/static_graph.h"
 
 namespace parley::check {
 

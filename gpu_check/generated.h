@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "speech/network/plan.h"
+#include "speech/kaldi/network/plan.h"
 #include "support/random.h"
 
 namespace parley::check {

@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "generated.h"
-#include "speech/network/planned_network.h"
-#include "speech/search/gpu/batch_search.h"
+#include "speech/kaldi/network/planned_network.h"
+#include "speech/kaldi/search/gpu/batch_search.h"
 
 namespace parley::check {
 namespace {

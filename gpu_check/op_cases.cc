@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "generated.h"
-#include "speech/network/planned_network.h"
+#include "speech/kaldi/network/planned_network.h"
 #include "support/random.h"
 
 namespace parley::check {

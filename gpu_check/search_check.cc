@@ -9,7 +9,7 @@
 
 #include "checks.h"
 #include "generated.h"
-#include "speech/search/gpu/batch_search.h"
+#include "speech/kaldi/search/gpu/batch_search.h"
 
 namespace parley::check {
 namespace {

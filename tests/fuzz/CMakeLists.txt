@@ -47,7 +47,7 @@ parley_source_options("-fsanitize-coverage=inline-8bit-counters,pc-table,trace-c
   serving/models/speech/audio_input serving/models/speech/kaldi_config
   serving/models/speech/parameters
   serving/models/voice/voice_request serving/trace_settings serving/tracer
-  speech/kaldi/descriptor speech/kaldi/model_options speech/kaldi/option_file
-  speech/kaldi/word_import
+  speech/kaldi/import/descriptor speech/kaldi/import/model_options speech/kaldi/import/option_file
+  speech/kaldi/import/word_import
   transformer/model_config
   ../client/src/decode ../client/src/result)

@@ -29,9 +29,9 @@
 #include "serving/models/llm/llm_config.h"
 #include "serving/models/speech/kaldi_config.h"
 #include "serving/tracer.h"
-#include "speech/kaldi/descriptor.h"
-#include "speech/kaldi/model_options.h"
-#include "speech/kaldi/word_import.h"
+#include "speech/kaldi/import/descriptor.h"
+#include "speech/kaldi/import/model_options.h"
+#include "speech/kaldi/import/word_import.h"
 
 namespace parley::fuzz {
 namespace {

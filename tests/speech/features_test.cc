@@ -2,8 +2,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "nn/cpu/cpu_device.h"
-#include "speech/features/ivector.h"
-#include "speech/kaldi/feature_import.h"
+#include "speech/kaldi/features/ivector.h"
+#include "speech/kaldi/import/feature_import.h"
 #include "speech/kaldi_tools.h"
 #include "support/random.h"
 #include "support/status.h"

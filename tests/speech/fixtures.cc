@@ -5,7 +5,7 @@
 #include "base/text_lines.h"
 #include "media/audio_reader.h"
 #include "media/resampler.h"
-#include "speech/kaldi_recognizer.h"
+#include "speech/kaldi/kaldi_recognizer.h"
 #include "speech/whisper/whisper_recognizer.h"
 #include "support/status.h"
 #include "support/temp_dir.h"

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "parley/recognizer.h"
-#include "speech/speech_model.h"
+#include "speech/kaldi/speech_model.h"
 #include "support/manual_executor.h"
 
 namespace parley::test {

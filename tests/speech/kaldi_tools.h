@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "speech/features/feature_model.h"
 #include "speech/fixtures.h"
+#include "speech/kaldi/features/feature_model.h"
 #include "support/temp_dir.h"
 
 namespace parley::test {

@@ -1,9 +1,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "speech/batch_scheduler.h"
 #include "speech/fixtures.h"
-#include "speech/kaldi_recognizer.h"
+#include "speech/kaldi/batch_scheduler.h"
+#include "speech/kaldi/kaldi_recognizer.h"
 #include "support/status.h"
 
 namespace parley::test {

@@ -4,10 +4,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "speech/acoustic_stream.h"
+#include "speech/kaldi/acoustic_stream.h"
+#include "speech/kaldi/search/composed_graph.h"
+#include "speech/kaldi/search/decoder.h"
 #include "speech/kaldi_tools.h"
-#include "speech/search/composed_graph.h"
-#include "speech/search/decoder.h"
 #include "support/random.h"
 #include "support/status.h"
 

@@ -1,6 +1,6 @@
 // Both passes are fakes that hear each sample as a word. Only the first takes a negative one for an
 // endpoint, so a text that has one is the second's.
-#include "speech/second_pass.h"
+#include "speech/stream/second_pass.h"
 
 #include <random>
 

@@ -16,7 +16,7 @@
 #include "serving/models/speech/headroom.h"
 #include "serving/models/speech/speech_backends.h"
 #include "serving/models/voice/voice_model.h"
-#include "speech/whisper/whisper_recognizer.h"
+#include "speech/families.h"
 
 namespace parley::cli {
 namespace {
@@ -125,7 +125,7 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
     llm.model.idle_limit = batched.idle_limit = speech.idle_limit =
         std::chrono::round<Clock::Duration>(*flags.idle_timeout_secs * 1s);
   }
-  const serving::SpeechBackendOptions speech_backend{speech, speech::IsWhisperFolder};
+  const serving::SpeechBackendOptions speech_backend{speech, speech::IsSpeechCheckpoint};
   backends.push_back(serving::WhisperBackend(speech_backend, WorkerPool::Shared()));
   backends.push_back(serving::LlmBackend(llm, WorkerPool::Shared()));
   backends.push_back(serving::OnnxBackend(batched));

@@ -4,7 +4,7 @@
 #include <deque>
 #include <utility>
 
-#include "speech/chunk_queue.h"
+#include "speech/stream/chunk_queue.h"
 
 namespace parley::speech::whisper {
 namespace {

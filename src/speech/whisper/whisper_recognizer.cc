@@ -11,7 +11,7 @@
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "devices/devices.h"
-#include "speech/stream_options.h"
+#include "speech/stream/stream_options.h"
 #include "speech/whisper/stream.h"
 
 namespace parley::speech {

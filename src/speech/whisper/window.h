@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "parley/transcript.h"
-#include "speech/whisper/cutter.h"
+#include "speech/vad/cutter.h"
 #include "speech/whisper/hearing.h"
 
 namespace parley::speech::whisper {

@@ -1,0 +1,98 @@
+// Speaker adaptation. A step is: Append on each stream, one IvectorWorker::Align for them all, then
+// IvectorWorker::Update on each.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "nn/device.h"
+#include "speech/kaldi/features/cmvn.h"
+#include "speech/kaldi/features/ivector_model.h"
+
+namespace parley::speech {
+
+// What is known of one stream's speaker. It borrows the model.
+class IvectorStream {
+ public:
+  // The weight of a frame can still change while it is among this many latest ones.
+  static constexpr int kRevisableFrames = 192;
+
+  explicit IvectorStream(const IvectorModel& model);
+
+  void Append(std::span<const float> rows, int row_width);
+
+  // The frames [first_revisable(), aligned()) need a weight in Update.
+  int64_t first_revisable() const { return std::max<int64_t>(0, aligned_ - kRevisableFrames); }
+  int64_t aligned() const { return aligned_; }
+  int64_t appended() const { return appended_; }
+
+  // Lets the past count no more than the model remembers, so that a new speaker can take over.
+  void EndUtterance();
+
+  std::span<const float> ivector() const { return ivector_; }
+
+ private:
+  friend class IvectorWorker;
+
+  struct Posterior {
+    int gaussian;
+    float value;
+  };
+
+  const IvectorModel& model_;
+  Cmvn cmvn_;
+  // Frames that are not aligned yet, after their left context: each raw, then normalized.
+  std::vector<float> waiting_;
+  int64_t appended_ = 0;
+  int64_t aligned_ = 0;
+
+  // Rings over the revisable frames.
+  std::vector<float> features_;
+  std::vector<Posterior> posteriors_;
+  std::vector<float> weights_;  // with which each is in the statistics
+
+  double count_ = 0;
+  std::vector<double> linear_;
+  std::vector<double> quadratic_;
+  std::vector<double> solution_;
+  std::vector<float> ivector_;
+};
+
+// The scratch memory of one worker. It borrows the model.
+class IvectorWorker {
+ public:
+  explicit IvectorWorker(const IvectorModel& model);
+
+  // Finds the Gaussians of the frames that have their right context, in products over all streams.
+  void Align(std::span<IvectorStream* const> streams);
+
+  // Brings the statistics to these weights, and estimates the i-vector anew.
+  void Update(IvectorStream& stream, std::span<const float> weights);
+
+ private:
+  size_t ReadyFrames(const IvectorStream& stream) const;
+  void Project(std::span<IvectorStream* const> streams, size_t frames);
+  void Select(std::span<const float> log_likelihoods, std::span<IvectorStream::Posterior> out);
+  void Solve(IvectorStream& stream);
+
+  const IvectorModel& model_;
+  std::unique_ptr<nn::Queue> queue_;
+  std::unique_ptr<nn::Buffer> in_;
+  std::unique_ptr<nn::Buffer> out_;
+  std::vector<uint32_t> starts_;
+  std::vector<float> projected_;  // of each frame, raw and then normalized
+  std::vector<float> expanded_;
+  std::vector<float> log_likelihoods_;
+  std::vector<std::pair<float, int>> best_;
+  // For each Gaussian, the weighted sum of its frames and then their weight. Zero between calls.
+  std::vector<float> sums_;
+  std::vector<int> touched_;
+  std::vector<float> change_;
+  std::vector<double> matrix_;
+};
+
+}  // namespace parley::speech

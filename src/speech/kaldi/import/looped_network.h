@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+
+#include "speech/kaldi/import/model_spec.h"
+#include "speech/kaldi/network/acoustic_network.h"
+
+namespace kaldi::nnet3 {
+class AmNnetSimple;
+}
+
+namespace parley::speech {
+
+// Runs any nnet3 network through Kaldi's own computation, one stream at a time. Throws as Kaldi
+// does.
+std::unique_ptr<AcousticNetwork> MakeLoopedNetwork(
+    std::unique_ptr<kaldi::nnet3::AmNnetSimple> model, const NetworkOptions& options);
+
+}  // namespace parley::speech

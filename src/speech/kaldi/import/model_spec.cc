@@ -1,0 +1,132 @@
+#include "speech/kaldi/import/model_spec.h"
+
+#include <initializer_list>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/text_lines.h"
+#include "speech/kaldi/import/model_options.h"
+
+namespace parley::speech {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool Exists(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+// Empty if none exists.
+fs::path FirstOf(std::initializer_list<fs::path> paths) {
+  for (const fs::path& path : paths) {
+    if (Exists(path)) return path;
+  }
+  return {};
+}
+
+// Where neither kind of graph is there, an error will name HCLG.fst.
+void FindGraph(const fs::path& folder, ModelSpec& spec) {
+  if (Exists(folder / "HCLG.fst") || FirstOf({folder / "HCLr.fst", folder / "Gr.fst"}).empty()) {
+    spec.graph.whole = folder / "HCLG.fst";
+  } else {
+    spec.graph.lexicon = folder / "HCLr.fst";
+    spec.graph.grammar = folder / "Gr.fst";
+    spec.graph.disambiguation = folder / "disambig_tid.int";
+  }
+  spec.graph.words = folder / "words.txt";
+  spec.word_boundaries =
+      FirstOf({folder / "phones/word_boundary.int", folder / "word_boundary.int"});
+}
+
+// A part that has only some of its files gets an error that names the missing one.
+void FindRescoring(const fs::path& folder, ModelSpec& spec) {
+  const RescoringFiles files{folder / "rescore/G.fst", folder / "rescore/G.carpa",
+                             folder / "rnnlm"};
+  const bool rnnlm = !FirstOf({files.rnnlm / "final.raw", files.rnnlm / "word_feats.txt"}).empty();
+  if (!FirstOf({files.old_model, files.new_model}).empty()) {
+    spec.finisher.rescoring = {files.old_model, files.new_model, rnnlm ? files.rnnlm : ""};
+  } else if (rnnlm) {
+    spec.notes.push_back(absl::StrCat(files.rnnlm.string(), " is not used without rescore/"));
+  }
+}
+
+// Kaldi's recipes record this beside final.mdl, and not in online.conf.
+absl::Status ReadSubsampling(const fs::path& folder, ModelSpec& spec) {
+  const fs::path path = folder / "frame_subsampling_factor";
+  if (!Exists(path)) return absl::OkStatus();
+  PARLEY_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, 1024));
+  int& factor = spec.network.subsampling;
+  if (absl::SimpleAtoi(text, &factor) && factor >= 1 && factor <= kMaxSubsampling) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(path.string(), " should hold one whole number from 1 to ", kMaxSubsampling));
+}
+
+// The two Vosk layouts differ in these three folders. The numbers are those that Vosk uses.
+ModelSpec DescribeVosk(const fs::path& folder, const fs::path& am, const fs::path& conf,
+                       const fs::path& graph) {
+  ModelSpec spec{.acoustic_model = am / "final.mdl"};
+  FeatureSpec& features = spec.features;
+  if (!Exists(conf / "mfcc.conf") && Exists(conf / "fbank.conf")) features.type = "fbank";
+  features.config = conf / (features.type + ".conf");
+  features.pitch_config = FirstOf({conf / "pitch.conf"});
+  features.pitch = !features.pitch_config.empty();
+  features.global_cmvn = FirstOf({am / "global_cmvn.stats"});
+  if (const fs::path from = folder / "ivector"; Exists(from)) {
+    features.ivectors = {from / "final.mat",        from / "global_cmvn.stats",
+                         from / "online_cmvn.conf", from / "splice.conf",
+                         from / "final.dubm",       from / "final.ie",
+                         {.max_count = 100}};
+  }
+  FindGraph(graph, spec);
+  FindRescoring(folder, spec);
+  spec.silence_weighting.silence_weight = 0.001F;
+  spec.finisher.lm_scale = 0.9F;
+  return spec;
+}
+
+}  // namespace
+
+absl::StatusOr<ModelSpec> DescribeFolder(const fs::path& folder, const KaldiOptions& overrides,
+                                         const fs::path& fence) {
+  ModelSpec spec;
+  fs::path config;
+  if (Exists(folder / "am") || Exists(folder / "conf/model.conf")) {
+    spec = DescribeVosk(folder, folder / "am", folder / "conf", folder / "graph");
+    config = folder / "conf/model.conf";
+  } else if (Exists(folder / "conf/online.conf")) {
+    spec.acoustic_model = folder / "final.mdl";
+    FindGraph(Exists(folder / "graph") && !Exists(folder / "HCLG.fst") ? folder / "graph" : folder,
+              spec);
+    FindRescoring(folder, spec);
+    PARLEY_RETURN_IF_ERROR(ReadSubsampling(folder, spec));
+    config = folder / "conf/online.conf";
+  } else if (!FirstOf({folder / "final.mdl", folder / "mfcc.conf"}).empty()) {
+    spec = DescribeVosk(folder, folder, folder, folder);
+    spec.silence_phones = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
+  } else {
+    return absl::NotFoundError(absl::StrCat(
+        folder.string(), " holds no speech model; name a folder with am/final.mdl (Vosk), ",
+        "final.mdl and mfcc.conf (older Vosk), conf/online.conf (Kaldi) or Whisper's config.json"));
+  }
+  PARLEY_RETURN_IF_ERROR(ReadModelOptions(config, {folder, fence}, overrides, spec));
+  return spec;
+}
+
+absl::StatusOr<ModelSpec> DescribeFiles(const KaldiFiles& files, const KaldiOptions& overrides,
+                                        const fs::path& fence) {
+  ModelSpec spec{.acoustic_model = files.acoustic_model,
+                 .graph = {.whole = files.graph, .words = files.words}};
+  const fs::path folder = files.acoustic_model.parent_path();
+  PARLEY_RETURN_IF_ERROR(ReadSubsampling(folder, spec));
+  PARLEY_RETURN_IF_ERROR(ReadModelOptions(files.config, {folder, fence}, overrides, spec));
+  if (!files.postprocessor.empty()) {
+    PARLEY_RETURN_IF_ERROR(ReadPostprocessorOptions(files.postprocessor, {folder, fence}, spec));
+  }
+  return spec;
+}
+
+}  // namespace parley::speech

@@ -1,0 +1,144 @@
+#include "speech/kaldi/search/composition.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace parley::speech {
+namespace {
+
+constexpr int kModeShift = 61;
+constexpr int kLexiconShift = 32;
+
+// The inputs within the range: two binary searches in step, and without branches, which could not
+// be predicted.
+std::pair<const uint32_t*, const uint32_t*> SeekInputs(const uint32_t* first, const uint32_t* last,
+                                                       WordRange range) {
+  size_t size = last - first;
+  last = first;
+  if (size == 0) return {first, last};
+  for (size_t half = size / 2; half > 0; size -= half, half = size / 2) {
+    first += half * static_cast<size_t>(first[half - 1] < range.begin);
+    last += half * static_cast<size_t>(last[half - 1] < range.end);
+  }
+  return {first + (*first < range.begin ? 1 : 0), last + (*last < range.end ? 1 : 0)};
+}
+
+ArcLabels WithWord(ArcLabels labels, uint32_t word) {
+  labels.word = word;
+  return labels;
+}
+
+}  // namespace
+
+StateKey Composition::Key(Mode mode, uint32_t lexicon_state, uint32_t grammar_index) const {
+  bool epsilons = lexicon_.states[lexicon_state].has_epsilons != 0;
+  if (mode == kBetweenWords) {
+    const GrammarState& state = grammar_.states[grammar_index];
+    epsilons = epsilons || state.first_arc != state.first_word_arc;
+  }
+  return (epsilons ? kHasEpsilons : 0) | StateKey{mode} << kModeShift |
+         StateKey{lexicon_state} << kLexiconShift | grammar_index;
+}
+
+Composition::Lookahead Composition::LookAhead(uint32_t lexicon_state, uint32_t grammar_state,
+                                              const Lookahead& within) const {
+  const GrammarState& state = grammar_.states[grammar_state];
+  const uint32_t* const inputs = grammar_.inputs.data();
+  const auto mass_before = [&](const uint32_t* input) {
+    return input == inputs + state.first_word_arc ? 0 : grammar_.mass[input - inputs - 1];
+  };
+  Lookahead found;
+  size_t matches = 0;
+  double mass = 0;
+  // The searches do not depend on each other, so the processor overlaps them.
+  for (const WordRange& range : lexicon_.ranges(lexicon_state)) {
+    const auto [first, last] = SeekInputs(within.first, within.last, range);
+    if (first == last) continue;
+    if (matches == 0) found.first = first;
+    found.last = last;
+    matches += last - first;
+    mass += mass_before(last) - mass_before(first);
+  }
+
+  found.cost = lexicon_.states[lexicon_state].reaches_final != 0 ? state.final_cost : kInfiniteCost;
+  if (matches == 1 && found.cost == kInfiniteCost) {
+    found.one_word = true;
+    found.cost = grammar_.arcs[found.first - inputs].cost;
+  } else if (matches > 0) {
+    // Sums of very unlikely words can round to 0; any finite cost is repaid at the word's end.
+    found.cost = std::min(found.cost, -std::log(std::max(static_cast<float>(mass), 1e-30F)));
+  }
+  return found;
+}
+
+float Composition::Expand(StateKey key, std::vector<Arc>& arcs) const {
+  arcs.clear();
+  const auto mode = static_cast<Mode>(key >> kModeShift & 3);
+  const auto lexicon_state = static_cast<uint32_t>(key >> kLexiconShift & (kMaxLexiconStates - 1));
+  const auto index = static_cast<uint32_t>(key);
+  if (mode == kWordKnown) {
+    ExpandKnownWord(lexicon_state, index, arcs);
+    return kInfiniteCost;
+  }
+  const GrammarState& state = grammar_.states[index];
+  Lookahead paid{grammar_.inputs.data() + state.first_word_arc,
+                 grammar_.inputs.data() + grammar_.states[index + 1].first_arc};
+  if (mode == kInsideWord) paid = LookAhead(lexicon_state, index, paid);
+  ExpandOpenWord(lexicon_state, index, paid, arcs);
+  for (uint32_t i = state.first_arc; mode == kBetweenWords && i < state.first_word_arc; ++i) {
+    const GrammarTarget& target = grammar_.targets[grammar_.arcs[i].target];
+    arcs.push_back({Key(kBetweenWords, lexicon_state, target.state), WithWord({}, target.word),
+                    grammar_.arcs[i].cost});
+  }
+  return lexicon_.states[lexicon_state].final_cost + state.final_cost - paid.cost;
+}
+
+void Composition::ExpandKnownWord(uint32_t lexicon_state, uint32_t target,
+                                  std::vector<Arc>& arcs) const {
+  const GrammarTarget& known = grammar_.targets[target];
+  for (const LexiconArc& arc : lexicon_.arcs(lexicon_state)) {
+    if (arc.labels.word == known.input) {
+      arcs.push_back(
+          {Key(kBetweenWords, arc.next, known.state), WithWord(arc.labels, 0), arc.cost});
+    } else if (arc.labels.word == 0) {
+      const std::span<const WordRange> ranges = lexicon_.ranges(arc.next);
+      const auto range = std::ranges::upper_bound(ranges, known.input, {}, &WordRange::end);
+      if (range == ranges.end() || range->begin > known.input) continue;
+      arcs.push_back({Key(kWordKnown, arc.next, target), arc.labels, arc.cost});
+    }
+  }
+}
+
+void Composition::ExpandOpenWord(uint32_t lexicon_state, uint32_t grammar_state,
+                                 const Lookahead& paid, std::vector<Arc>& arcs) const {
+  const uint32_t* const inputs = grammar_.inputs.data();
+  for (const LexiconArc& arc : lexicon_.arcs(lexicon_state)) {
+    __builtin_prefetch(&lexicon_.states[arc.next]);
+  }
+  uint32_t looked_at = UINT32_MAX;
+  Lookahead ahead;
+  for (const LexiconArc& arc : lexicon_.arcs(lexicon_state)) {
+    const float cost = arc.cost - paid.cost;
+    if (const uint32_t wanted = arc.labels.word; wanted != 0) {
+      const auto [first, last] = SeekInputs(paid.first, paid.last, {wanted, wanted + 1});
+      for (const uint32_t* match = first; match != last; ++match) {
+        const GrammarArc& taken = grammar_.arcs[match - inputs];
+        const GrammarTarget& target = grammar_.targets[taken.target];
+        arcs.push_back({Key(kBetweenWords, arc.next, target.state),
+                        WithWord(arc.labels, target.word), cost + taken.cost});
+      }
+      continue;
+    }
+    if (arc.next != looked_at) ahead = LookAhead(looked_at = arc.next, grammar_state, paid);
+    if (ahead.one_word) {
+      const uint32_t target = grammar_.arcs[ahead.first - inputs].target;
+      arcs.push_back({Key(kWordKnown, arc.next, target),
+                      WithWord(arc.labels, grammar_.targets[target].word), cost + ahead.cost});
+    } else if (ahead.cost != kInfiniteCost) {
+      arcs.push_back({Key(kInsideWord, arc.next, grammar_state), arc.labels, cost + ahead.cost});
+    }
+  }
+}
+
+}  // namespace parley::speech

@@ -1,0 +1,113 @@
+#include "speech/kaldi/search/decoder.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+namespace parley::speech {
+namespace {
+
+// Pruning by growth, not by time, bounds a stream's memory and leaves quiet stretches alone.
+constexpr size_t kNodesBetweenPrunings = 16384;
+constexpr int kLayersInShortPruning = 32;
+
+}  // namespace
+
+Decoder::Decoder(const Graph& graph, const SearchOptions& options, const Booster* booster,
+                 SearchScratch& scratch)
+    : graph_(graph), options_(options), booster_(booster) {
+  scratch.frame.Start({options_, *graph_.NewReader(), booster_, frontier_, trellis_},
+                      graph.start());
+}
+
+bool Decoder::Advance(std::span<const float> scores, int width, SearchScratch& scratch) {
+  const std::unique_ptr<GraphReader> reader = graph_.NewReader();
+  const FrameSearch::Job job{options_, *reader, booster_, frontier_, trellis_};
+  for (size_t row = 0; row < scores.size(); row += width) {
+    if (!scratch.frame.Advance(job, scores.subspan(row, width))) return false;
+    PruneIfGrown(scratch);
+  }
+  return true;
+}
+
+void Decoder::Extend(SearchScratch& scratch, const std::function<void(Trellis&, Frontier&)>& add) {
+  add(trellis_, frontier_);
+  PruneIfGrown(scratch);
+}
+
+void Decoder::KeepBest(size_t count) {
+  if (frontier_.keys.size() <= count) return;
+  std::vector<size_t> order(frontier_.keys.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [this](size_t i) { return frontier_.costs[i]; });
+  Frontier kept{.best_cost = frontier_.best_cost, .beam = frontier_.beam};
+  for (const size_t i : std::span(order).first(count)) {
+    kept.keys.push_back(frontier_.keys[i]);
+    kept.boost_states.push_back(frontier_.boost_states[i]);
+    kept.costs.push_back(frontier_.costs[i]);
+    kept.nodes.push_back(frontier_.nodes[i]);
+  }
+  frontier_ = std::move(kept);
+}
+
+void Decoder::PruneIfGrown(SearchScratch& scratch) {
+  const size_t allowance = std::max(kNodesBetweenPrunings, 4 * frontier_.keys.size());
+  if (trellis_.nodes.size() < nodes_after_pruning_ + allowance) return;
+  // Old layers seldom change, so a pruning twice as deep comes half as often.
+  ++prunings_;
+  const int64_t depth = int64_t{kLayersInShortPruning} * (prunings_ & -prunings_);
+  const auto first_layer = static_cast<int>(std::max<int64_t>(0, frames() - depth));
+  scratch.pruner.Prune(trellis_, first_layer, frontier_.nodes, {}, options_.lattice_beam);
+  nodes_after_pruning_ = trellis_.nodes.size();
+}
+
+void Decoder::BestPath(std::vector<Link>& path) const {
+  trellis_.TraceBack(frontier_.nodes[frontier_.best], path);
+}
+
+size_t Decoder::SettledLinks() const {
+  std::vector<Link> shared;
+  trellis_.TraceBack(trellis_.CommonAncestor(frontier_.nodes), shared);
+  return shared.size();
+}
+
+std::vector<float> Decoder::FinalCosts() const {
+  const std::unique_ptr<GraphReader> reader = graph_.NewReader();
+  std::vector<const GraphState*> states(frontier_.keys.size());
+  reader->Find(frontier_.keys, states.data());
+  std::vector<float> costs(states.size());
+  for (size_t i = 0; i < states.size(); ++i) costs[i] = states[i]->final_cost;
+  return costs;
+}
+
+float Decoder::FinalRelativeCost() const {
+  const std::vector<float> final_costs = FinalCosts();
+  float best = kInfiniteCost;
+  for (size_t i = 0; i < final_costs.size(); ++i) {
+    best = std::min(best, frontier_.costs[i] + final_costs[i]);
+  }
+  return best;
+}
+
+RawLattice Decoder::Finish() && {
+  std::vector<float> final_costs = FinalCosts();
+  if (std::ranges::min(final_costs) == kInfiniteCost) std::ranges::fill(final_costs, 0.0F);
+  std::vector<float> handicaps(final_costs.size());
+  for (size_t i = 0; i < final_costs.size(); ++i) {
+    if (booster_ != nullptr) final_costs[i] += booster_->FinalCost(frontier_.boost_states[i]);
+    handicaps[i] = frontier_.costs[i] + final_costs[i];
+  }
+  const float best = std::ranges::min(handicaps);
+  for (float& handicap : handicaps) handicap -= best;
+  TrellisPruner().Prune(trellis_, 0, frontier_.nodes, handicaps, options_.lattice_beam);
+
+  RawLattice lattice{.trellis = std::move(trellis_), .best_cost = frontier_.best_cost + best};
+  for (size_t i = 0; i < handicaps.size(); ++i) {
+    if (handicaps[i] > options_.lattice_beam) continue;
+    lattice.ends.push_back({frontier_.nodes[i], final_costs[i]});
+    if (handicaps[i] == 0) std::swap(lattice.ends.front(), lattice.ends.back());
+  }
+  return lattice;
+}
+
+}  // namespace parley::speech

@@ -1,0 +1,97 @@
+// Token passing over one frame. All memory that is not part of a stream's result is here.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "speech/kaldi/search/booster.h"
+#include "speech/kaldi/search/graph.h"
+#include "speech/kaldi/search/trellis.h"
+
+namespace parley::speech {
+
+// These mean what they mean to Kaldi's decoders, and have the same defaults.
+struct SearchOptions {
+  float beam = 16;
+  float lattice_beam = 10;
+  float beam_delta = 0.5;
+  int max_active = INT32_MAX;
+  int min_active = 200;
+};
+
+// The tokens that go on to the next frame, with an entry in each array.
+struct Frontier {
+  std::vector<StateKey> keys;
+  std::vector<uint32_t> boost_states;
+  std::vector<float> costs;  // above the best token's
+  std::vector<uint32_t> nodes;
+  size_t best = 0;
+  double best_cost = 0;
+  float beam = 0;  // for the next frame, as max_active and min_active have bent it
+};
+
+// For one worker. Its arrays grow to the largest frame seen, and then nothing is allocated.
+class FrameSearch {
+ public:
+  struct Job {
+    const SearchOptions& options;
+    GraphReader& graph;
+    const Booster* booster;  // may be null
+    Frontier& frontier;
+    Trellis& trellis;
+  };
+
+  // Makes the trellis's first layer.
+  void Start(const Job& job, StateKey start);
+
+  // Adds a layer. False, with nothing changed, if no path can take another frame.
+  bool Advance(const Job& job, std::span<const float> scores);
+
+ private:
+  // One way into a token.
+  struct Step {
+    const Arc* arc;
+    uint32_t from;  // in the frontier if the arc emits, else in tokens_
+    float cost;
+  };
+  struct Token {
+    StateKey key;
+    Step best;
+    uint32_t boost_state;
+    uint32_t node;  // kNoNode, or kNeeded until it is numbered
+  };
+  struct Loser {
+    Step step;
+    uint32_t token;
+  };
+
+  template <bool kBoost>
+  float FindCandidates(const Job& job, std::span<const float> scores);
+  float GuessCutoff(const SearchOptions& options, float best, float edge) const;
+  void RelaxCandidates(const Job& job, float low, float high);
+  void ResetTokens(size_t expected);
+  void GrowSlots();
+  void Relax(const Job& job, Step step, uint32_t boost_state);
+  void FollowEpsilons(const Job& job, float cutoff);
+  float NthCost(size_t n, float low, float high);
+  float ChooseCutoff(const Job& job, float best);
+  Link MakeLink(const Job& job, const Step& step, const float* scores) const;
+  void Commit(const Job& job, const float* scores);
+
+  std::vector<const GraphState*> states_;
+  std::vector<Step> candidates_;
+  size_t candidate_count_ = 0;
+  std::vector<uint32_t> chosen_;
+  std::vector<Token> tokens_;
+  std::vector<uint32_t> slots_;  // a hash table of indexes into tokens_
+  int slot_shift_ = 0;
+  std::vector<Loser> losers_;
+  std::vector<uint32_t> unexpanded_;  // tokens whose epsilon arcs are still to follow
+  std::vector<uint32_t> expanding_;
+  std::vector<StateKey> keys_;
+  std::vector<float> near_costs_;
+  std::vector<uint32_t> kept_;
+};
+
+}  // namespace parley::speech

@@ -1,0 +1,98 @@
+#include "speech/kaldi/speech_model.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/cache_dir.h"
+#include "base/status_macros.h"
+#include "base/worker_pool.h"
+#include "devices/devices.h"
+#include "nn/cpu/cpu_device.h"
+#include "speech/kaldi/import/feature_import.h"
+#include "speech/kaldi/import/guard.h"
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+namespace parley::speech {
+namespace {
+
+absl::Status CheckInputs(const SpeechModel& model) {
+  const NetworkShape& shape = model.shape();
+  const FeatureModel& features = model.features;
+  if (shape.feature_dim != features.dim) {
+    return Mismatch(model.spec.acoustic_model,
+                    absl::StrCat("it takes ", shape.feature_dim, " features, and ",
+                                 model.spec.features.config.string(), " gives ", features.dim));
+  }
+  const int ivector_dim = features.ivectors ? features.ivectors->dim : 0;
+  if (shape.ivector_dim == ivector_dim) return absl::OkStatus();
+  const std::optional<IvectorSpec>& files = model.spec.features.ivectors;
+  return Mismatch(
+      model.spec.acoustic_model,
+      absl::StrCat("it takes i-vectors of ", shape.ivector_dim, " values, and ",
+                   files ? absl::StrCat(files->extractor.string(), " gives ", ivector_dim)
+                         : "the model has no extractor (ivector/final.ie)"));
+}
+
+RecognizerInfo Describe(const SpeechModel& model, const Placement& placement) {
+  const bool planned = model.acoustic.unplannable.empty();
+  RecognizerInfo info{.sample_rate = model.features.sample_rate,
+                      .precision = planned ? placement.precision : Precision::kFp32,
+                      .notes = model.spec.notes};
+  if (planned) {
+    info.notes.insert(info.notes.end(), placement.notes.begin(), placement.notes.end());
+  } else {
+    info.notes.push_back(absl::StrCat("the network uses ", model.acoustic.unplannable,
+                                      ", so it runs through Kaldi's own computation: in fp32, ",
+                                      "without batching, and more slowly",
+                                      placement.device.gpu() != nullptr ? ", on the CPU" : ""));
+  }
+  if (planned && placement.device.gpu() != nullptr && model.device_search == nullptr) {
+    info.notes.emplace_back("the graph is too large for a GPU, so it is searched on the CPU");
+  }
+  if (const absl::Status& stored = model.graph.file.stored(); !stored.ok()) {
+    info.notes.push_back(
+        absl::StrCat("the graph is converted anew at each start: ", stored.message(),
+                     "; set PARLEY_CACHE to a folder that can be written"));
+  }
+  return info;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const SpeechModel>> SpeechModel::Load(
+    ModelSpec model_spec, const RecognizerOptions& options) {
+  if (options.precision == Precision::kInt4) {
+    return absl::InvalidArgumentError("Kaldi models do not run in int4; use auto, int8 or fp32");
+  }
+  PARLEY_ASSIGN_OR_RETURN(const Placement placement, Place(options.device, options.precision));
+  const nn::WeightType type =
+      placement.precision == Precision::kFp32 ? nn::WeightType::kFp32 : nn::WeightType::kReduced;
+  auto model = std::make_shared<SpeechModel>(std::move(model_spec));
+  ModelSpec& spec = model->spec;
+  PARLEY_ASSIGN_OR_RETURN(model->acoustic, ImportAcousticModel(spec, type, placement.device));
+  PARLEY_ASSIGN_OR_RETURN(model->features, ImportFeatures(spec.features, nn::CpuDevice()));
+  PARLEY_RETURN_IF_ERROR(CheckInputs(*model));
+  PARLEY_ASSIGN_OR_RETURN(
+      model->graph, GraphStore::Open(spec, model->acoustic.transitions,
+                                     options.cache_dir.empty() ? CacheDir() : options.cache_dir,
+                                     options.graph_cache_bytes));
+  if (placement.device.gpu() != nullptr && model->acoustic.unplannable.empty()) {
+    model->device_search = DeviceSearch::Make(model->graph, spec, *placement.device.gpu(),
+                                              WorkerPool::Shared().concurrency());
+  }
+  spec.finisher.lattice_beam = spec.search.lattice_beam;
+  spec.finisher.search_acoustic_scale = model->acoustic.acoustic_scale;
+  PARLEY_ASSIGN_OR_RETURN(model->finisher,
+                          LatticeFinisher::Create(model->acoustic.transition_model,
+                                                  model->acoustic.transitions, spec.finisher));
+  model->info = Describe(*model, placement);
+#ifdef __GLIBC__
+  malloc_trim(0);  // Kaldi's copies of the model are gone, but would stay resident
+#endif
+  return model;
+}
+
+}  // namespace parley::speech

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "parley/recognizer.h"
+#include "speech/kaldi/device_search.h"
+#include "speech/kaldi/features/feature_model.h"
+#include "speech/kaldi/import/acoustic_import.h"
+#include "speech/kaldi/import/graph_store.h"
+#include "speech/kaldi/import/model_spec.h"
+#include "speech/kaldi/lattice/finisher.h"
+
+namespace parley::speech {
+
+// All that the streams of a Kaldi model share. Immutable.
+struct SpeechModel {
+  static absl::StatusOr<std::shared_ptr<const SpeechModel>> Load(ModelSpec spec,
+                                                                 const RecognizerOptions& options);
+
+  const NetworkShape& shape() const { return acoustic.network->shape(); }
+  // The time between two rows of scores.
+  double frame_seconds() const {
+    return static_cast<double>(features.framing.shift) * shape().subsampling / features.sample_rate;
+  }
+
+  ModelSpec spec;
+  FeatureModel features;
+  AcousticModel acoustic;
+  GraphStore graph;
+  std::unique_ptr<DeviceSearch> device_search;  // null if the search is the CPU's
+  std::unique_ptr<LatticeFinisher> finisher;
+  RecognizerInfo info;
+};
+
+}  // namespace parley::speech
