@@ -31,7 +31,7 @@ endfunction()
 
 function(parley_add_gpu_device target)
   parley_portable_sources(${target} nn
-    SOURCES gpu/emulator.cc gpu/emulator_threads.cc gpu/gpu_device.cc gpu/pipe.cc tiled_matrix.cc
+    SOURCES gpu/emulator.cc gpu/emulator_threads.cc gpu/gpu_device.cc gpu/stream_context.cc tiled_matrix.cc
     KERNELS gpu/attention_ops.cc gpu/network_ops.cc gpu/projection_ops.cc gpu/sampling.cc)
   target_link_libraries(${target} PRIVATE Threads::Threads rt)
   if(PARLEY_CUDA)

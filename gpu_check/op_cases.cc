@@ -143,18 +143,18 @@ Floats Embed(Trial& t) {
 
 Floats Project(Trial& t) {
   Floats results;
-  for (const nn::Finish finish :
-       {nn::Finish::kStore, nn::Finish::kAdd, nn::Finish::kSiluGate, nn::Finish::kGeluGate,
-        nn::Finish::kGelu, nn::Finish::kGeluTanh}) {
+  for (const nn::PostOp post_op :
+       {nn::PostOp::kStore, nn::PostOp::kAdd, nn::PostOp::kSiluGate, nn::PostOp::kGeluGate,
+        nn::PostOp::kGelu, nn::PostOp::kGeluTanh}) {
     nn::Matrix in = AnyRows(t, 400);
     in.stride = t.random.Int(0, in.width);  // rows that overlap
     const nn::Matrix out = t.Rows(in.rows, t.random.Int(1, 100));
-    const bool gated = finish == nn::Finish::kSiluGate || finish == nn::Finish::kGeluGate;
+    const bool gated = post_op == nn::PostOp::kSiluGate || post_op == nn::PostOp::kGeluGate;
     const int padded = gated ? (out.width + 15) / 16 * 32 : (out.width + 31) / 32 * 32;
     const auto weights = t.Tiled(gated ? padded : out.width, in.width);
     t.queue->Project(
         in,
-        {t.random.Flip() ? t.Norm(in.width) : nn::Norm(), weights.get(), t.Maybe(padded), finish},
+        {t.random.Flip() ? t.Norm(in.width) : nn::Norm(), weights.get(), t.Maybe(padded), post_op},
         out);
     results = t.Read(out.buffer);
   }
@@ -176,7 +176,7 @@ Floats AddNormalized(Trial& t) {
 
 // A sequence is prefilled. Then it goes on beside a fork of it, and beside a third one that reads
 // the fork's new keys.
-Floats Attend(Trial& t) {
+Floats PagedAttention(Trial& t) {
   const int size = std::array{16, 24, 64, 160}[t.random.Int(0, 3)];
   const nn::KvShape shape{2, t.random.Int(1, 2), size, t.half};
   const int query_heads = shape.heads * t.random.Int(1, 2);
@@ -187,8 +187,8 @@ Floats Attend(Trial& t) {
   std::iota(own.rbegin(), own.rend(), 0);
   std::vector<int32_t> forked = own;
   forked.back() = used;
-  nn::Attention op{pages.get(), 1, query_heads, 2 / std::sqrt(static_cast<float>(size)),
-                   t.random.Flip() ? 0 : t.random.Int(1, 50)};
+  nn::PagedAttentionOp op{pages.get(), 1, query_heads, 2 / std::sqrt(static_cast<float>(size)),
+                          t.random.Flip() ? 0 : t.random.Int(1, 50)};
   if (t.random.Flip()) op.query_norm = {t.Values(size), 1e-6F};
   if (t.random.Flip()) op.key_norm = {t.Values(size), 1e-6F};
   const auto attend = [&](const std::vector<nn::Segment>& segments) {
@@ -196,7 +196,7 @@ Floats Attend(Trial& t) {
     op.segments = segments;
     op.rotations = t.Maybe(rows * size);
     const nn::Matrix out = t.Rows(rows, query_heads * size);
-    t.queue->Attend(t.Rows(rows, (query_heads + 2 * shape.heads) * size), op, out);
+    t.queue->PagedAttention(t.Rows(rows, (query_heads + 2 * shape.heads) * size), op, out);
     return t.Read(out.buffer);
   };
   attend({{0, prefix, 0, 0, own}});
@@ -206,23 +206,23 @@ Floats Attend(Trial& t) {
                  {3, 5, prefix, prefix, forked}});
 }
 
-Floats AttendMemory(Trial& t) {
-  const nn::MemoryShape shape{t.random.Int(1, 700), t.random.Int(2, 3), 16 * t.random.Int(1, 5),
-                              t.half};
+Floats CrossAttention(Trial& t) {
+  const nn::CrossKvShape shape{t.random.Int(1, 700), t.random.Int(2, 3), 16 * t.random.Int(1, 5),
+                               t.half};
   const int width = shape.heads * shape.head_size;
-  const std::array memories{t.device.AllocateMemory(shape), t.device.AllocateMemory(shape)};
-  for (const auto& memory : memories) {
+  const std::array kvs{t.device.AllocateCrossKv(shape), t.device.AllocateCrossKv(shape)};
+  for (const auto& kv : kvs) {
     const nn::Matrix both = t.Rows(shape.positions, 2 * width);
-    t.queue->Memorize(both.SomeColumns(0, width), both.SomeColumns(width, width), *memory);
+    t.queue->StoreCrossKv(both.ColumnRange(0, width), both.ColumnRange(width, width), *kv);
   }
   nn::Buffer* weights = t.Values(10 * shape.positions);
   const size_t run = 3 * shape.positions;
-  const std::vector<nn::WatchedHead> watched{
+  const std::vector<nn::HeadCapture> captures{
       {1, weights, 0}, {0, weights, run}, {1, weights, 2 * run}};
-  const std::vector<nn::MemoryReader> readers{{0, 2, memories[0].get(), {}},
-                                              {2, 3, memories[1].get(), watched}};
+  const std::vector<nn::CrossSegment> segments{{0, 2, kvs[0].get(), {}},
+                                               {2, 3, kvs[1].get(), captures}};
   const nn::Matrix out = t.Rows(5, width);
-  t.queue->AttendMemory(t.Rows(5, 2 * width).SomeColumns(width, width), {1.5F, readers}, out);
+  t.queue->CrossAttention(t.Rows(5, 2 * width).ColumnRange(width, width), {1.5F, segments}, out);
   t.Read(weights);
   return t.Read(out.buffer);
 }
@@ -271,18 +271,19 @@ float OpCase::Difference(const nn::Device& device, bool half, const nn::Device& 
 }
 
 std::span<const OpCase> OpCases() {
-  static constexpr auto kCases = std::to_array<OpCase>({{"CopyAll", CopyAll},
-                                                        {"Product", Product},
-                                                        {"Sum", Sum},
-                                                        {"NormalizeRms", NormalizeRms},
-                                                        {"LogSoftmax", LogSoftmax},
-                                                        {"Embed", Embed},
-                                                        {"Project", Project},
-                                                        {"Normalize", Normalize},
-                                                        {"AddNormalized", AddNormalized},
-                                                        {"Attend and CopyPage", Attend},
-                                                        {"Memorize and AttendMemory", AttendMemory},
-                                                        {"A network in steps", Network}});
+  static constexpr auto kCases =
+      std::to_array<OpCase>({{"CopyAll", CopyAll},
+                             {"Product", Product},
+                             {"Sum", Sum},
+                             {"NormalizeRms", NormalizeRms},
+                             {"LogSoftmax", LogSoftmax},
+                             {"Embed", Embed},
+                             {"Project", Project},
+                             {"Normalize", Normalize},
+                             {"AddNormalized", AddNormalized},
+                             {"PagedAttention and CopyPage", PagedAttention},
+                             {"StoreCrossKv and CrossAttention", CrossAttention},
+                             {"A network in steps", Network}});
   return kCases;
 }
 

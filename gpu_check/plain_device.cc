@@ -12,8 +12,8 @@ namespace parley::check {
 namespace {
 
 using Floats = std::vector<float>;
-using nn::Finish;
 using nn::Matrix;
+using nn::PostOp;
 
 struct PlainBuffer final : nn::Buffer {
   size_t size() const override { return values.size(); }
@@ -31,8 +31,8 @@ struct PlainPages final : nn::KvPages {
   nn::KvShape shape;
   std::map<int, std::map<std::pair<int, int>, Entry>> pages;  // by layer and slot
 };
-struct PlainMemory final : nn::Memory {
-  nn::MemoryShape shape;
+struct PlainCrossKv final : nn::CrossKv {
+  nn::CrossKvShape shape;
   std::vector<Entry> entries;
 };
 
@@ -65,9 +65,9 @@ void ApplyNorm(const nn::Norm& norm, std::span<float> row) {
   }
 }
 
-double Activate(Finish finish, double x) {
-  if (finish == Finish::kSiluGate) return x / (1 + std::exp(-x));
-  if (finish == Finish::kGelu) return x * std::erfc(-x / std::numbers::sqrt2) / 2;
+double Activate(PostOp post_op, double x) {
+  if (post_op == PostOp::kSiluGate) return x / (1 + std::exp(-x));
+  if (post_op == PostOp::kGelu) return x * std::erfc(-x / std::numbers::sqrt2) / 2;
   return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
 }
 
@@ -143,13 +143,13 @@ class PlainQueue final : public nn::Queue {
       for (size_t i = 0; op.bias != nullptr && i < values.size(); ++i) values[i] += *At(op.bias, i);
       for (int i = 0; i < out.width; ++i) {
         float& result = Row(out, row)[i];
-        if (op.finish == Finish::kSiluGate || op.finish == Finish::kGeluGate) {
+        if (op.post_op == PostOp::kSiluGate || op.post_op == PostOp::kGeluGate) {
           const int gate = i + i / 16 * 16;
-          result = Activate(op.finish, values[gate]) * values[gate + 16];
-        } else if (op.finish == Finish::kGelu || op.finish == Finish::kGeluTanh) {
-          result = Activate(op.finish, values[i]);
+          result = Activate(op.post_op, values[gate]) * values[gate + 16];
+        } else if (op.post_op == PostOp::kGelu || op.post_op == PostOp::kGeluTanh) {
+          result = Activate(op.post_op, values[i]);
         } else {
-          result = op.finish == Finish::kAdd ? result + values[i] : values[i];
+          result = op.post_op == PostOp::kAdd ? result + values[i] : values[i];
         }
       }
     }
@@ -164,7 +164,8 @@ class PlainQueue final : public nn::Queue {
     for (int i = 0; i < rows.rows; ++i) ApplyNorm(norm, Row(rows, i));
   }
 
-  void Attend(const Matrix& in, const nn::Attention& op, const Matrix& out) override {
+  void PagedAttention(const Matrix& in, const nn::PagedAttentionOp& op,
+                      const Matrix& out) override {
     const nn::KvShape& shape = static_cast<PlainPages*>(op.pages)->shape;
     const int size = shape.head_size;
     for (const nn::Segment& segment : op.segments) {
@@ -189,27 +190,26 @@ class PlainQueue final : public nn::Queue {
     auto& all = static_cast<PlainPages&>(pages).pages;
     all[to] = all[from];
   }
-  void Memorize(const Matrix& keys, const Matrix& values, nn::Memory& memory) override {
-    std::vector<Entry>& entries = static_cast<PlainMemory&>(memory).entries;
+  void StoreCrossKv(const Matrix& keys, const Matrix& values, nn::CrossKv& kv) override {
+    std::vector<Entry>& entries = static_cast<PlainCrossKv&>(kv).entries;
     entries.clear();
     for (int i = 0; i < keys.rows; ++i)
       entries.push_back({Copied(Row(keys, i)), Copied(Row(values, i))});
   }
-  void AttendMemory(const Matrix& queries, const nn::MemoryAttention& op,
-                    const Matrix& out) override {
-    for (const nn::MemoryReader& reader : op.readers) {
-      const auto& memory = *static_cast<const PlainMemory*>(reader.memory);
-      const int size = memory.shape.head_size;
-      for (int i = 0; i < reader.rows * memory.shape.heads; ++i) {
-        const int row = i / memory.shape.heads;
-        const int head = i % memory.shape.heads;
-        const Floats weights =
-            Weigh(Row(queries, reader.first_row + row).subspan(head * size, size), op.scale,
-                  memory.entries, head * size,
-                  Row(out, reader.first_row + row).subspan(head * size, size));
-        for (const nn::WatchedHead& watched : reader.watched) {
-          if (watched.head == head)
-            Upload(weights, *watched.to, watched.start + row * weights.size());
+  void CrossAttention(const Matrix& queries, const nn::CrossAttentionOp& op,
+                      const Matrix& out) override {
+    for (const nn::CrossSegment& segment : op.segments) {
+      const auto& kv = *static_cast<const PlainCrossKv*>(segment.kv);
+      const int size = kv.shape.head_size;
+      for (int i = 0; i < segment.rows * kv.shape.heads; ++i) {
+        const int row = i / kv.shape.heads;
+        const int head = i % kv.shape.heads;
+        const Floats weights = Weigh(
+            Row(queries, segment.first_row + row).subspan(head * size, size), op.scale, kv.entries,
+            head * size, Row(out, segment.first_row + row).subspan(head * size, size));
+        for (const nn::HeadCapture& capture : segment.captures) {
+          if (capture.head == head)
+            Upload(weights, *capture.to, capture.start + row * weights.size());
         }
       }
     }
@@ -237,14 +237,14 @@ class PlainQueue final : public nn::Queue {
     }
   }
 
-  static Entry& EntryAt(const nn::Attention& op, const nn::Segment& segment, int position) {
+  static Entry& EntryAt(const nn::PagedAttentionOp& op, const nn::Segment& segment, int position) {
     auto& page =
         static_cast<PlainPages*>(op.pages)->pages[segment.pages[position / nn::kPageTokens]];
     return page[{op.layer, position % nn::kPageTokens}];
   }
 
   // Normalizes and turns a row's queries and keys, and stores its keys and values.
-  static void Prepare(const Matrix& in, const nn::Attention& op, const nn::Segment& segment,
+  static void Prepare(const Matrix& in, const nn::PagedAttentionOp& op, const nn::Segment& segment,
                       int i) {
     const nn::KvShape& shape = static_cast<PlainPages*>(op.pages)->shape;
     const int size = shape.head_size;
@@ -295,10 +295,10 @@ class Plain final : public nn::Device {
     pages->shape = shape;
     return pages;
   }
-  std::unique_ptr<nn::Memory> AllocateMemory(const nn::MemoryShape& shape) const override {
-    auto memory = std::make_unique<PlainMemory>();
-    memory->shape = shape;
-    return memory;
+  std::unique_ptr<nn::CrossKv> AllocateCrossKv(const nn::CrossKvShape& shape) const override {
+    auto kv = std::make_unique<PlainCrossKv>();
+    kv->shape = shape;
+    return kv;
   }
   std::unique_ptr<nn::Queue> NewSharedQueue(nn::Parallel* /*threads*/) const override {
     return std::make_unique<PlainQueue>();

@@ -10,11 +10,11 @@
 namespace parley::check {
 namespace {
 
-using nn::gpu::Draw;
+using nn::gpu::SamplingParams;
 
 // Of each token. They are all 0 if none is possible.
-std::vector<double> Probabilities(std::vector<float> logits, const Draw& draw) {
-  for (const Draw::Adjustment& by : draw.adjustments) {
+std::vector<double> Probabilities(std::vector<float> logits, const SamplingParams& draw) {
+  for (const SamplingParams::Adjustment& by : draw.adjustments) {
     const float x = logits[by.token] + by.bias;
     logits[by.token] = (x > 0 ? x / by.divisor : x * by.divisor) - by.penalty;
   }
@@ -52,18 +52,18 @@ std::string CheckSampler(const nn::gpu::GpuDevice& device, unsigned seed) {
   // In steps of a half, many are equal.
   for (float& logit : logits) logit = seed % 3 == 0 ? std::round(2 * logit) / 2 : logit;
   logits[random.Int(0, count - 1)] = NAN;
-  std::vector<Draw::Adjustment> adjustments;
+  std::vector<SamplingParams::Adjustment> adjustments;
   for (int token = 0; token < count; token += random.Int(1, 40)) {
     adjustments.push_back({token, random.Flip() ? 2 : -INFINITY, 1.25F, random.Real(0, 1)});
   }
   std::vector<uint32_t> mask(random.Flip() ? (count + 31) / 32 : 0);
   for (uint32_t& word : mask) word = seed % 7 == 0 ? 0 : random.Int(0, 1 << 30) * 3U;
-  Draw draw{adjustments,
-            mask,
-            seed % 5 == 0 ? 0 : random.Real(0.5F, 3),
-            random.Flip() ? 0 : random.Int(1, 60),
-            random.Flip() ? 1 : random.Real(0, 1),
-            random.Flip() ? 0 : random.Real(0, 0.3F)};
+  SamplingParams draw{adjustments,
+                      mask,
+                      seed % 5 == 0 ? 0 : random.Real(0.5F, 3),
+                      random.Flip() ? 0 : random.Int(1, 60),
+                      random.Flip() ? 1 : random.Real(0, 1),
+                      random.Flip() ? 0 : random.Real(0, 0.3F)};
   const std::vector<double> shares = Probabilities(logits, draw);
   const auto buffer = device.Store(logits);
   const auto queue = device.NewQueue();

@@ -125,8 +125,8 @@ struct Problem {
       std::vector<BatchSearch::Job> jobs;
       for (size_t i = 0; i < rest.size(); ++i) {
         const int frames = std::min(rest[i].rows, random.Int(0, 9));
-        jobs.push_back({&decoders[i], rest[i].SomeRows(0, frames)});
-        rest[i] = rest[i].SomeRows(frames, rest[i].rows - frames);
+        jobs.push_back({&decoders[i], rest[i].RowRange(0, frames)});
+        rest[i] = rest[i].RowRange(frames, rest[i].rows - frames);
       }
       narrowed += search.Run(jobs, scratch);
       ended += std::ranges::count(jobs, false, &BatchSearch::Job::alive);

@@ -7,7 +7,7 @@ struct DeviceId {
   enum class Kind {
     kCpu,
     kCuda,      // needs a build with CUDA
-    kEmulated,  // the code for CUDA, on CPU threads; it is for tests, and slow
+    kEmulated,  // the CUDA kernels on CPU threads; slow, and meant for tests
   };
 
   bool is_gpu() const { return kind != Kind::kCpu; }

@@ -43,15 +43,15 @@ struct EngineOptions {
   Precision precision = Precision::kAuto;  // which is int8, or on a GPU fp16
   // Where the quantized weights are kept. Empty means the user's cache folder.
   std::filesystem::path cache_dir;
-  // The most memory for the keys and values of all sessions, and as much again for a draft model.
+  // The size of the KV cache that all sessions share. A draft model gets as much again.
   size_t cache_bytes = size_t{1} << 30;
   int max_context = 0;  // in tokens; 0 is the model's
-  // The folder of a smaller model with the same vocabulary, whose guesses speed up decoding.
+  // The folder of a smaller model with the same vocabulary, for speculative decoding.
   std::filesystem::path draft_model;
   // Called on a worker thread after each step. It must neither block nor throw.
   std::function<void(const StepReport&)> on_step;
 
-  // An image or a clip past these is refused before it is decoded.
+  // An image or a clip over these limits is refused before it is decoded.
   int64_t max_image_pixels = int64_t{1} << 25;
   int max_audio_seconds = 300;
   // The most memory for the embeddings of images and clips that no running call needs.
@@ -73,7 +73,7 @@ struct EngineInfo {
   std::string architecture;
   Precision precision = Precision::kAuto;  // the one in use
   int64_t parameters = 0;
-  size_t weight_bytes = 0;  // that a step reads
+  size_t weight_bytes = 0;  // the weights that one step reads
   int vocabulary_size = 0;
   int context_length = 0;  // the model's own, or less if the options say so
   int cache_tokens = 0;
@@ -104,7 +104,7 @@ struct SessionOptions {
   std::string template_variables;
   // Decode may follow the `messages` whatever the role of the last.
   bool turn_open = false;
-  // Where tokens are drawn: "cpu", or "gpu" if the engine is on one.
+  // Where tokens are sampled: "cpu", or "gpu" if the engine is on one.
   std::string sampler = "cpu";
 };
 
@@ -120,8 +120,8 @@ class Call {
 
   // The call ends with CANCELLED within one step of the model, unless it has finished.
   void Cancel() const;
-  // Ends an answer early and well, with kInterrupted: the session keeps exactly what was streamed.
-  // It does nothing to other kinds of call.
+  // Ends an answer early but successfully, with kInterrupted: the session keeps exactly what was
+  // streamed. Other kinds of call ignore it.
   void Interrupt() const;
   // Returns the call's status once its last callback has returned. Like every blocking form, it
   // gives FAILED_PRECONDITION on a worker thread or in a callback, instead of waiting there.
@@ -165,9 +165,9 @@ class Session {
   // How likely each target is as what comes next, after `prompt` (which may be empty) is added as
   // by Prefill. The session keeps neither.
   virtual Call ScoreAsync(Content prompt, std::vector<Content> targets, Done<Scores> done) = 0;
-  // Goes on from another candidate of the last answer than the first, if nothing was added since.
+  // Continues from another candidate of the last answer, if nothing was added since.
   virtual Call SelectCandidateAsync(int index, Done<Usage> done) = 0;
-  // Names the present point. An earlier point of that name is forgotten.
+  // Labels the current position, replacing any checkpoint with that label.
   virtual Call CheckpointAsync(std::string label, Done<Usage> done) = 0;
   // Goes back to a checkpoint and drops the later ones. NOT_FOUND for an unknown label.
   virtual Call RewindAsync(std::string label, Done<Usage> done) = 0;
@@ -179,7 +179,7 @@ class Session {
   virtual void Cancel() = 0;
   virtual void Interrupt() = 0;
 
-  // The tokens that it holds, as of the last finished call.
+  // The number of tokens in the session, as of the last finished call.
   virtual int step() const = 0;
   virtual const std::string& owner() const = 0;
 

@@ -22,10 +22,10 @@ using TokenId = int32_t;
 
 // What a model's processor in `transformers` makes of a file, without a batch dimension.
 struct MediaTensor {
-  // Of an image, [tiles, 3, size, size]. Of a clip, [bins, frames].
+  // An image is [tiles, 3, size, size], and a clip [bins, frames].
   std::vector<int64_t> shape;
   std::vector<float> values;
-  // How an image's tiles lie, but for the last, which shows the whole. Both are 0 for one tile.
+  // The grid of an image's tiles, without the last, which shows the whole. Both 0 for one tile.
   int tile_rows = 0;
   int tile_columns = 0;
   // The frames of a clip that come before its padding; 0 is all.
@@ -82,7 +82,7 @@ struct Sampling {
   float min_p = 0;
   // Divides the logit of each token of the context and the answer (or multiplies a negative one).
   float repetition_penalty = 1;
-  // Subtracted from the logit of each token of the answer: once, and for each time it came.
+  // Subtracted from the logit of each token of the answer: once, and once for each occurrence.
   float presence_penalty = 0;
   float frequency_penalty = 0;
   std::map<TokenId, float> bias;  // added to logits; minus infinity bans a token
@@ -121,11 +121,11 @@ using ConstraintFactory = std::function<std::unique_ptr<TokenConstraint>()>;
 using Constraint =
     std::variant<std::monostate, JsonSchema, Regex, Choice, LarkGrammar, ConstraintFactory>;
 
-// Where guesses of the next tokens come from. They change the speed, and never the answer.
+// Where the draft tokens of speculative decoding come from. They never change the answer.
 enum class Speculation {
   kAuto,  // lookup; and the draft model, if there is one, where lookup finds little
   kOff,
-  kLookup,  // what followed the latest tokens earlier in the session
+  kLookup,  // prompt lookup: what followed the latest n-gram earlier in the session
   kDraft,
 };
 
@@ -135,7 +135,7 @@ struct DecodeOptions {
   static constexpr size_t kMaxStops = 64;         // of each kind
   static constexpr size_t kMaxStopLength = 1024;  // bytes or tokens
 
-  // For each candidate. An answer also ends at the session's limits.
+  // The limit for each candidate. An answer also ends at the session's limits.
   std::optional<int> max_tokens;
   int candidates = 1;
   Sampling sampling;
@@ -185,7 +185,7 @@ struct Candidate {
 struct Usage {
   int step = 0;           // the tokens that the session holds after the call
   int prompt_tokens = 0;  // the whole context, without the answer or the targets
-  int cached_tokens = 0;  // those of them that did not have to be computed
+  int cached_tokens = 0;  // the prompt tokens that were already in the KV cache
   int output_tokens = 0;  // of all candidates, with end tokens and stops; or of all targets
   int guessed_tokens = 0;
   int accepted_guesses = 0;
@@ -199,7 +199,7 @@ struct Usage {
   double decode_rate = 0;
 
   int encoded_media = 0;  // the images and clips that went through an encoder, and not a cache
-  // To decode, prepare and encode them. It is a part of prefill_time.
+  // The time to decode, prepare and encode those media. It is a part of prefill_time.
   std::chrono::nanoseconds encoder_time{0};
 };
 
@@ -223,10 +223,10 @@ struct Scores {
 };
 
 struct SessionState {
-  int step = 0;                          // the tokens that it holds
+  int step = 0;                          // the number of tokens in the session
   bool turn_open = false;                // whether Decode may come next
   std::vector<std::string> checkpoints;  // oldest first
-  // Enough to rebuild it elsewhere: its messages, or its tokens if it has no chat template. Media
+  // Enough to rebuild the session: its messages, or its tokens if it has no chat template. Media
   // are parts of the messages; among the tokens they are only placeholders.
   std::vector<Message> messages;
   std::vector<TokenId> tokens;

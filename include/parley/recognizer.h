@@ -44,7 +44,7 @@ struct BatchReport {
   std::chrono::nanoseconds ivectors{0};
   std::chrono::nanoseconds network{0};
   std::chrono::nanoseconds search{0};
-  int64_t narrowed_frames = 0;  // whose beam a full queue of the GPU's search has narrowed
+  int64_t narrowed_frames = 0;  // frames whose beam shrank because a GPU search queue was full
 };
 
 struct RecognizerOptions {
@@ -57,7 +57,7 @@ struct RecognizerOptions {
   size_t graph_cache_bytes = size_t{128} << 20;
   // Called on a worker thread after each batch, from several threads at once.
   std::function<void(const BatchReport&)> on_batch;
-  // For a Kaldi model: the folder of a Whisper model, which hears each utterance again and gives
+  // For a Kaldi model: the folder of a Whisper model, which decodes each utterance again and gives
   // its final result.
   std::filesystem::path second_pass;
   // If set, a Kaldi model's option files can name only files within this folder.
@@ -91,9 +91,9 @@ struct StreamOptions {
 
   static constexpr int kMaxBeamSize = 8;
   static constexpr size_t kMaxPromptBytes = 16 << 10;
-  static constexpr size_t kMaxKeywordBytes = 64 << 10;  // of all together
+  static constexpr size_t kMaxKeywordBytes = 64 << 10;  // of all keywords together
 
-  // Of the samples that will be pushed. 0 means the model's own rate.
+  // The rate of the samples that will be pushed. 0 means the model's own.
   int sample_rate = 0;
   WorkClass work_class = WorkClass::kLiveAudio;
   // Close and report an utterance at each endpoint, instead of one result at the end.
@@ -112,11 +112,11 @@ struct StreamOptions {
 
   // The rest is for Whisper. The spoken language, such as "de"; empty means that it is detected.
   std::string language;
-  // The candidates, if it is detected. Those that the model does not know are left out.
+  // The candidates for language detection. Those that the model does not know are left out.
   std::vector<std::string> languages;
-  // Write English, whatever is spoken.
+  // Translate the speech into English.
   bool translate = false;
-  // Text that Whisper takes as said before, to guide its spelling and style. Its end counts.
+  // Text that Whisper takes as said before, to guide spelling and style. If long, its end is used.
   std::string prompt;
   int beam_size = 1;
 };
@@ -134,7 +134,7 @@ struct AudioChunk {
   Partial partial = Partial::kNone;
   // Fill Transcript::lattice in the final results of this chunk.
   bool lattice = false;
-  // From this chunk until one without it, the stream's work waits with that of files.
+  // Run at the priority of files, from this chunk until one without the flag.
   bool yields = false;
 };
 

@@ -8,7 +8,7 @@
 
 namespace parley {
 
-// Moves `at` past it. Negative for bytes that are not UTF-8.
+// Decodes the code point at `at`, and moves `at` past it. Negative for invalid UTF-8.
 inline UChar32 NextCharacter(std::string_view text, size_t& at) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
   UChar32 character = 0;

@@ -33,11 +33,11 @@ class Clock {
   // Never runs the task before returning. The task must be short, since it delays other timers.
   virtual Timer RunAt(Time time, Task task) = 0;
 
-  // Does not wait: a task that has already been taken up still runs.
+  // Does not wait: a task that is already being started still runs.
   virtual void Cancel(Timer timer) = 0;
 };
 
-// The time since it was made.
+// Measures the time since its construction.
 class Stopwatch {
  public:
   explicit Stopwatch(const Clock& clock = Clock::System()) : clock_(&clock), start_(clock.Now()) {}
@@ -49,7 +49,7 @@ class Stopwatch {
   Clock::Time start_;
 };
 
-// For a number from outside. It is cut to ten years, so that no time overflows.
+// Converts an untrusted count, clamped to ten years so that no time overflows.
 inline Clock::Duration FromMicroseconds(uint64_t count) {
   constexpr std::chrono::microseconds kLongest = std::chrono::years(10);
   return std::chrono::microseconds(std::min<uint64_t>(count, kLongest.count()));

@@ -19,8 +19,8 @@ class Executor {
   // How many tasks can run at once.
   virtual int concurrency() const = 0;
 
-  // How many more tasks could start now; negative while tasks wait. It is cheap, so that a long
-  // task can ask often and make way.
+  // Idle workers less waiting tasks, so negative while tasks wait. Cheap, so that a long task can
+  // poll it and yield its worker.
   virtual int spare() const = 0;
 };
 

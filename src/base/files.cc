@@ -34,7 +34,7 @@ bool WriteAll(int fd, std::string_view bytes) {
   return true;
 }
 
-int OpenNamelessFile() {
+int OpenTempFile() {
   const char* folder = std::getenv("TMPDIR");
   std::string name =
       absl::StrCat(folder != nullptr && *folder != '\0' ? folder : "/tmp", "/parley-XXXXXX");

@@ -16,11 +16,11 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t m
 
 using ByteSink = absl::FunctionRef<absl::Status(std::string_view)>;
 
-// If false, errno says why.
+// Retries short writes. Returns false, with errno set, on failure.
 bool WriteAll(int fd, std::string_view bytes);
 
-// Opens a file in TMPDIR that goes when it is closed. If negative, errno says why.
-int OpenNamelessFile();
+// Opens an unnamed file in TMPDIR, deleted on close. Returns -1, with errno set, on failure.
+int OpenTempFile();
 
 // Readers see the old file or all of the new one, even if the process is killed or the disk fills.
 absl::Status WriteFileAtomically(const std::filesystem::path& path,

@@ -40,7 +40,7 @@ MemoryBudget& MemoryBudget::Shared() {
   return *budget;
 }
 
-size_t MemoryBudget::UsualLimit() {
+size_t MemoryBudget::DefaultLimit() {
   const uint64_t machine = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
   return std::min(machine, ReadContainerLimits().memory_bytes.value_or(machine)) / 10 * 9;
 }
@@ -56,11 +56,11 @@ size_t MemoryBudget::used() {
     resident_ = process_.resident_bytes();
     // Or memory that is long free would keep the server full. Not on the caller's thread, which
     // may hold a lock or carry live audio.
-    if (resident_ + outside_ > cache_limit() && IsDue(next_trim_, 1s)) {
+    if (resident_ + external_ > cache_limit() && IsDue(next_trim_, 1s)) {
       clock_.RunAt(clock_.Now(), [this] { Refresh(); });
     }
   }
-  return resident_ + outside_;
+  return resident_ + external_;
 }
 
 void MemoryBudget::Refresh() {
@@ -88,8 +88,8 @@ absl::Status MemoryBudget::AdmitMessage(size_t bytes) {
   return bytes <= kSmallMessageBytes ? absl::OkStatus() : Admit(bytes);
 }
 
-size_t MemoryBudget::QueueBytes(size_t usual) {
-  return used() < limit_ ? usual : std::min(usual, kScarceQueueBytes);
+size_t MemoryBudget::QueueBytes(size_t normal) {
+  return used() < limit_ ? normal : std::min(normal, kScarceQueueBytes);
 }
 
 }  // namespace parley

@@ -31,7 +31,7 @@ class MemoryBudget {
   static MemoryBudget& Shared();
 
   // Nine tenths of what the container or the machine has.
-  static size_t UsualLimit();
+  static size_t DefaultLimit();
 
   MemoryBudget(Process process, Clock& clock) : process_(std::move(process)), clock_(clock) {}
 
@@ -40,17 +40,17 @@ class MemoryBudget {
   size_t used();
 
   // For memory that counts against the process without being its own, as files in a tmpfs do.
-  void AddOutside(int64_t bytes) { outside_ += bytes; }
+  void AddExternal(int64_t bytes) { external_ += bytes; }
 
   // How much the caches may still grow.
   size_t CacheRoom();
 
-  // UNAVAILABLE unless new work, which may take that much, has room.
+  // UNAVAILABLE unless there is room for new work that may take `bytes`.
   absl::Status Admit(size_t bytes = 0);
   // The same for a message that is arriving. Small ones pass, since live streams send those.
   absl::Status AdmitMessage(size_t bytes);
-  // How much of a client's input may wait, if `usual` is the limit while memory lasts.
-  size_t QueueBytes(size_t usual);
+  // How much of a client's input may be queued: `normal`, or less while memory is short.
+  size_t QueueBytes(size_t normal);
 
   // Trims and measures at once, which can take milliseconds.
   void Refresh();
@@ -64,7 +64,7 @@ class MemoryBudget {
   Clock& clock_;
   std::atomic<size_t> limit_ = kNoLimit;
   std::atomic<size_t> resident_ = 0;
-  std::atomic<int64_t> outside_ = 0;
+  std::atomic<int64_t> external_ = 0;
   std::atomic<Clock::Time> next_measurement_;
   std::atomic<Clock::Time> next_trim_;
 };

@@ -57,8 +57,8 @@ PendingFile::PendingFile(fs::path path)
     : path_(std::move(path)),
       hidden_(path_.parent_path() / HiddenName()),
       fd_(OpenNameless(path_.parent_path())),
-      nameless_(fd_ >= 0) {
-  if (!nameless_) fd_ = open(hidden_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+      unnamed_(fd_ >= 0) {
+  if (!unnamed_) fd_ = open(hidden_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (fd_ >= 0) flock(fd_, LOCK_EX | LOCK_NB);
 }
 
@@ -71,7 +71,7 @@ PendingFile::~PendingFile() {
 bool PendingFile::Publish() {
   if (fsync(fd_) != 0) return false;
   // A link cannot replace a file, so even a nameless one has the hidden name for a moment.
-  if (nameless_ &&
+  if (unnamed_ &&
       linkat(AT_FDCWD, PathOf(fd_).c_str(), AT_FDCWD, hidden_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
     return false;
   }

@@ -4,8 +4,8 @@
 
 namespace parley {
 
-// A file that gets its name only once it is whole. Until then it has none, so a killed process
-// leaves nothing. Where the file system cannot do that, as on NFS, it has a hidden name and a lock.
+// A file that gets its name only once it is complete (O_TMPFILE), so a killed process leaves
+// nothing. Where the file system cannot do that, as on NFS, it has a hidden name and a lock.
 class PendingFile {
  public:
   // Removes the hidden files whose writers have died.
@@ -16,17 +16,17 @@ class PendingFile {
   PendingFile& operator=(const PendingFile&) = delete;
   ~PendingFile();
 
-  // If negative, errno says why.
+  // Negative, with errno set, if the file could not be created.
   int fd() const { return fd_; }
 
-  // Flushes it, and puts it in the place of any file of that name. If false, errno says why.
+  // Syncs the file and replaces any file of its name. Returns false, with errno set, on failure.
   bool Publish();
 
  private:
   const std::filesystem::path path_;
   const std::filesystem::path hidden_;
   int fd_ = -1;
-  bool nameless_ = false;
+  bool unnamed_ = false;
 };
 
 }  // namespace parley

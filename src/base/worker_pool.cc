@@ -109,7 +109,7 @@ void WorkerPool::Work() {
   std::unique_lock lock(mutex_);
   while (true) {
     auto queue = std::ranges::find_if(queues_, [](const auto& q) { return !q.empty(); });
-    if (queue == generation && !files->empty() && order_.files_are_due()) queue = files;
+    if (queue == generation && !files->empty() && share_.files_are_due()) queue = files;
     if (queue == queues_.end() || halted_) {
       if (stopping_) return;
       wake_.wait(lock);
@@ -124,7 +124,7 @@ void WorkerPool::Work() {
     const std::chrono::nanoseconds took = std::chrono::steady_clock::now() - began;
     spent_[queue - queues_.begin()] += took.count();
     lock.lock();
-    order_.Count(static_cast<WorkClass>(queue - queues_.begin()), took, !generation->empty(),
+    share_.Count(static_cast<WorkClass>(queue - queues_.begin()), took, !generation->empty(),
                  !files->empty());
     --running_;
     ++spare_;

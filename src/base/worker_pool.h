@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/executor.h"
-#include "base/work_order.h"
+#include "base/fair_share.h"
 
 namespace parley {
 
@@ -47,7 +47,7 @@ class WorkerPool final : public Executor {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::array<std::deque<Task>, 3> queues_;  // by WorkClass; guarded by mutex_
-  WorkOrder order_;                         // guarded by mutex_
+  FairShare share_;                         // guarded by mutex_
   bool stopping_ = false;                   // guarded by mutex_
   bool halted_ = false;                     // guarded by mutex_
   int running_ = 0;                         // guarded by mutex_

@@ -52,14 +52,14 @@ absl::StatusOr<const GpuDevice*> OpenGpu(DeviceId id) try {
 }
 
 template <typename Use>
-absl::Status WithPipe(DeviceId id, const Use& use) try {
+absl::Status WithContext(DeviceId id, const Use& use) try {
   PARLEY_ASSIGN_OR_RETURN(const GpuDevice* device, OpenGpu(id));
   const std::unique_ptr<nn::Queue> queue = device->NewQueue();
-  use(GpuDevice::PipeOf(*queue));
+  use(GpuDevice::ContextOf(*queue));
   queue->Wait();
   return absl::OkStatus();
 } catch (const std::exception& error) {
-  return FailureOf(error, kNoMemory);
+  return StatusFromException(error, kNoMemory);
 }
 
 }  // namespace
@@ -109,7 +109,7 @@ absl::StatusOr<Placement> Place(DeviceId id, Precision precision) {
   return placement;
 }
 
-absl::Status FailureOf(const std::exception& error, std::string_view out_of_memory) {
+absl::Status StatusFromException(const std::exception& error, std::string_view out_of_memory) {
   if (dynamic_cast<const nn::gpu::OutOfMemory*>(&error) != nullptr) {
     return absl::ResourceExhaustedError(error.what());
   }
@@ -142,13 +142,15 @@ absl::StatusOr<std::shared_ptr<std::byte>> OpenSharedOnGpu(DeviceId id, std::str
 }
 
 absl::Status ReadFromGpu(DeviceId id, const void* from, std::span<char> to) {
-  return WithPipe(id,
-                  [&](nn::gpu::Pipe& pipe) { pipe.Download(from, std::as_writable_bytes(to)); });
+  return WithContext(id, [&](nn::gpu::StreamContext& context) {
+    context.Download(from, std::as_writable_bytes(to));
+  });
 }
 
 absl::Status WriteToGpu(DeviceId id, std::string_view from, void* to) {
-  return WithPipe(id,
-                  [&](nn::gpu::Pipe& pipe) { pipe.Upload(std::as_bytes(std::span(from)), to); });
+  return WithContext(id, [&](nn::gpu::StreamContext& context) {
+    context.Upload(std::as_bytes(std::span(from)), to);
+  });
 }
 
 }  // namespace parley

@@ -36,18 +36,18 @@ struct Placement {
 };
 absl::StatusOr<Placement> Place(DeviceId id, Precision precision);
 
-// For what a device has thrown. `out_of_memory` is the message if the host's has run out.
-absl::Status FailureOf(const std::exception& error, std::string_view out_of_memory);
+// Converts what a device has thrown. `out_of_memory` is the message if host memory ran out.
+absl::Status StatusFromException(const std::exception& error, std::string_view out_of_memory);
 
 struct GpuMemoryUse {
   std::string uuid;
   size_t total = 0;
   size_t used = 0;  // by all processes
 };
-// Of the GPUs that are open and answer.
+// The memory use of each GPU that is open and responds.
 std::vector<GpuMemoryUse> MeasureGpus();
 
-// These take a GPU. `handle` is the bytes of another process's cudaIpcMemHandle_t.
+// CUDA shared memory; `id` must be a GPU. `handle` is another process's cudaIpcMemHandle_t.
 absl::StatusOr<std::shared_ptr<std::byte>> OpenSharedOnGpu(DeviceId id, std::string_view handle,
                                                            size_t bytes);
 absl::Status ReadFromGpu(DeviceId id, const void* from, std::span<char> to);

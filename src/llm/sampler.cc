@@ -19,7 +19,7 @@ using transformer::CleanAndMax;
 using transformer::CollectFrom;
 using transformer::Exponentiate;
 using transformer::IndexOf;
-using transformer::Weighted;
+using transformer::TokenValue;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kGreedyBelow = 1e-5F;
@@ -29,7 +29,7 @@ constexpr size_t kBlock = 1024;
 // Kept from token to token, so that sampling allocates nothing.
 struct Scratch {
   std::vector<float> block_sums;
-  std::vector<Weighted> pool;
+  std::vector<TokenValue> pool;
   std::vector<float> logits;
 };
 thread_local Scratch scratch;
@@ -42,13 +42,13 @@ uint64_t Mix(uint64_t x) {
   return x ^ (x >> 31);
 }
 
-constexpr auto kHeavier = [](const Weighted& a, const Weighted& b) {
+constexpr auto kHeavier = [](const TokenValue& a, const TokenValue& b) {
   return a.value != b.value ? a.value > b.value : a.id < b.id;
 };
 
-double Mass(std::span<const Weighted> tokens) {
+double Mass(std::span<const TokenValue> tokens) {
   double mass = 0;
-  for (const Weighted& token : tokens) mass += token.value;
+  for (const TokenValue& token : tokens) mass += token.value;
   return mass;
 }
 
@@ -71,7 +71,7 @@ size_t Locate(const Weights& weights, double& point, Weigh weigh) {
 }
 
 // Keeps the fewest tokens that reach `mass`, in linear time.
-void KeepNucleus(std::vector<Weighted>& pool, double mass) {
+void KeepNucleus(std::vector<TokenValue>& pool, double mass) {
   auto low = pool.begin();
   auto high = pool.end();
   while (high - low > 1) {
@@ -89,7 +89,7 @@ void KeepNucleus(std::vector<Weighted>& pool, double mass) {
 
 // Leaves in `pool` the tokens that top-k, top-p and min-p keep. The greatest weight is 1.
 void Truncate(const Sampling& sampling, std::span<const float> weights, double total,
-              std::vector<Weighted>& pool) {
+              std::vector<TokenValue>& pool) {
   const size_t top_k = sampling.top_k;
   const float floor = std::max(top_k > 0 ? 0 : sampling.min_p, std::numeric_limits<float>::min());
   // Few tokens have any real weight, so a high threshold nearly always finds enough.
@@ -105,7 +105,7 @@ void Truncate(const Sampling& sampling, std::span<const float> weights, double t
     total = Mass(pool);
   }
   if (sampling.top_p < 1) KeepNucleus(pool, sampling.top_p * total);
-  std::erase_if(pool, [&](const Weighted& token) { return token.value < sampling.min_p; });
+  std::erase_if(pool, [&](const TokenValue& token) { return token.value < sampling.min_p; });
 }
 
 }  // namespace
@@ -189,7 +189,7 @@ double Sampler::RandomPoint() const {
 
 std::optional<TokenId> Sampler::Sample(DeviceLogits& logits, int count,
                                        std::span<const uint32_t> mask) const {
-  std::vector<nn::gpu::Draw::Adjustment> adjustments;
+  std::vector<nn::gpu::SamplingParams::Adjustment> adjustments;
   for (const auto& [token, bias] : sampling_.bias) {
     if (!counts_.contains(token)) adjustments.push_back({token, bias});
   }
@@ -224,10 +224,10 @@ std::optional<TokenId> Sampler::Sample(std::span<float> logits,
     const size_t block = Locate(sums, point, std::identity());
     return block * kBlock + Locate(Block(logits, block), point, std::identity());
   }
-  std::vector<Weighted>& pool = scratch.pool;
+  std::vector<TokenValue>& pool = scratch.pool;
   Truncate(sampling_, logits, total, pool);
   point *= Mass(pool);
-  return pool[Locate(pool, point, [](const Weighted& token) { return token.value; })].id;
+  return pool[Locate(pool, point, [](const TokenValue& token) { return token.value; })].id;
 }
 
 LogProbabilities::LogProbabilities(std::span<const float> logits) {
@@ -252,7 +252,7 @@ ScoredToken LogProbabilities::Of(TokenId token) const {
 
 std::vector<ScoredToken> LogProbabilities::Likeliest(int count) const {
   if (count == 0) return {};
-  std::vector<Weighted>& pool = scratch.pool;
+  std::vector<TokenValue>& pool = scratch.pool;
   for (const float depth : {5.0F, 10.0F, 15.0F, 25.0F, kInfinity}) {
     CollectFrom(logits_, max_ - depth, pool);
     if (std::ssize(pool) >= count) break;

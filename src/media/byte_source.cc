@@ -138,7 +138,7 @@ absl::StatusOr<std::unique_ptr<ByteSource>> ByteSource::Spool(ByteSource& pipe) 
   const auto failed = [] {
     return absl::ErrnoToStatus(errno, "cannot copy it from the pipe to a temporary file in TMPDIR");
   };
-  const int fd = OpenNamelessFile();
+  const int fd = OpenTempFile();
   if (fd < 0) return failed();
   const absl::Cleanup close_original = [fd] { close(fd); };
   std::array<char, kBlockBytes> block;

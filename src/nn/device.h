@@ -1,5 +1,5 @@
-// What a network needs from a processor: opaque memory, packed weights and a few fused ops.
-// Uses the standard library only. Failure to allocate throws.
+// The interface to a CPU or GPU: opaque buffers, packed weights and a few fused ops. Uses the
+// standard library only. A failed allocation throws.
 #pragma once
 
 #include <cstddef>
@@ -33,31 +33,31 @@ class Weights {
   virtual ~Weights() = default;
 };
 
-// Rows of equal width anywhere in a buffer. Listing each row's place is what lets one op serve a
-// ragged batch, and read neighbouring frames, with no copy.
+// Rows of equal width anywhere in a buffer. Listing each row's offset lets one op serve a ragged
+// batch, and splice neighbouring frames, with no copy.
 struct Rows {
   const Buffer* buffer = nullptr;
   std::span<const uint32_t> starts;
   int width = 0;
-  // The columns of the op's input that these rows fill, from this one on.
+  // The first column of the op's input that these rows fill.
   int column = 0;
   float scale = 1;
 };
 
-// Rows that follow each other in a buffer. As an op's output, they overlap none of its inputs.
+// Consecutive rows of a buffer. An op's output must not overlap its inputs.
 struct Matrix {
   Buffer* buffer = nullptr;
   size_t start = 0;
   int rows = 0;
   int width = 0;
-  // From a row to the next, if that is not the width. Only for the inputs of Project, Memorize and
-  // AttendMemory, whose rows may then overlap or be some columns of a wider matrix.
+  // The row stride; 0 means `width`. Only the inputs of Project, StoreCrossKv and CrossAttention
+  // may have one, so that their rows can overlap or be a column range.
   int stride = 0;
 
-  Matrix SomeRows(int first, int count) const {
+  Matrix RowRange(int first, int count) const {
     return {buffer, start + size_t{1} * first * step(), count, width, stride};
   }
-  Matrix SomeColumns(int first, int count) const {
+  Matrix ColumnRange(int first, int count) const {
     return {buffer, start + first, rows, count, step()};
   }
   int step() const { return stride == 0 ? width : stride; }
@@ -80,14 +80,14 @@ struct Copy {
   size_t count = 0;
 };
 
-// Runs ops in the order of the calls. Any argument may be freed once a
-// call returns. A row's result never depends on the other rows, though on a GPU its rounding
-// depends on their number. For one thread at a time.
+// Runs ops in the order of the calls. Any argument may be freed once a call returns. A row's result
+// never depends on the other rows, though on a GPU its rounding depends on their number. Not
+// thread-safe.
 class Queue {
  public:
   virtual ~Queue() = default;
 
-  // Until then, no other queue may touch what the ops read or write.
+  // Waits for the queued ops. Until then, no other queue may touch their buffers.
   virtual void Wait() = 0;
   virtual void Upload(std::span<const float> from, Buffer& to, size_t start) = 0;
   // Waits for the earlier ops.
@@ -104,21 +104,21 @@ class Queue {
   virtual void NormalizeRms(const Matrix& rows, float target_rms) = 0;
   virtual void LogSoftmax(const Matrix& rows) = 0;
 
-  // These take weights from Device::Adopt.
+  // The transformer ops, whose weights come from Device::Adopt.
   virtual void Embed(const Weights& table, std::span<const int32_t> ids, float scale,
                      const Matrix& out) = 0;
   virtual void Project(const Matrix& in, const Projection& op, const Matrix& out) = 0;
   // out += norm(in). It overwrites `in`.
   virtual void AddNormalized(const Matrix& in, const Norm& norm, const Matrix& out) = 0;
   virtual void Normalize(const Matrix& rows, const Norm& norm) = 0;
-  // A row of `in` has all queries, keys and values, in that order, and is overwritten. All segments
-  // store their keys and values before any attends.
-  virtual void Attend(const Matrix& in, const Attention& op, const Matrix& out) = 0;
+  // A row of `in` holds its queries, keys and values, in that order, and is overwritten. All
+  // segments write to the KV cache before any attends.
+  virtual void PagedAttention(const Matrix& in, const PagedAttentionOp& op, const Matrix& out) = 0;
   virtual void CopyPage(KvPages& pages, int from, int to) = 0;
-  // Replaces what the memory holds. Both matrices have a row for each of its positions.
-  virtual void Memorize(const Matrix& keys, const Matrix& values, Memory& memory) = 0;
-  virtual void AttendMemory(const Matrix& queries, const MemoryAttention& op,
-                            const Matrix& out) = 0;
+  // Overwrites `kv`. Both matrices have a row for each of its positions.
+  virtual void StoreCrossKv(const Matrix& keys, const Matrix& values, CrossKv& kv) = 0;
+  virtual void CrossAttention(const Matrix& queries, const CrossAttentionOp& op,
+                              const Matrix& out) = 0;
 };
 
 // Thread-safe.
@@ -126,7 +126,7 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  // Null if it is none.
+  // The GPU behind this device, or null for the CPU.
   virtual const gpu::GpuDevice* gpu() const { return nullptr; }
 
   // The contents are undefined.
@@ -135,14 +135,14 @@ class Device {
   // input gets a scale of its own.
   virtual std::unique_ptr<Weights> Pack(std::span<const float> matrix, int outputs,
                                         WeightType type) const = 0;
-  // On the CPU, the matrix's data must outlive the weights, which use it where it lies.
+  // The CPU uses the matrix's data in place, so the data must outlive the weights.
   virtual std::unique_ptr<Weights> Adopt(const TiledMatrix& matrix) const = 0;
 
   virtual size_t PageBytes(const KvShape& shape) const = 0;
   virtual std::unique_ptr<KvPages> AllocatePages(const KvShape& shape, int pages) const = 0;
-  virtual std::unique_ptr<Memory> AllocateMemory(const MemoryShape& shape) const = 0;
+  virtual std::unique_ptr<CrossKv> AllocateCrossKv(const CrossKvShape& shape) const = 0;
 
-  // The ops for transformers are shared among `threads`, if given, which must outlive the queue.
+  // Transformer ops are split among `threads`, if given, which must outlive the queue.
   virtual std::unique_ptr<Queue> NewSharedQueue(Parallel* threads) const = 0;
   std::unique_ptr<Queue> NewQueue() const { return NewSharedQueue(nullptr); }
 

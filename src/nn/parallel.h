@@ -2,7 +2,7 @@
 
 namespace parley::nn {
 
-// Threads that share the parts of one op. For one calling thread at a time.
+// Intra-op parallelism: threads that split one op. For one calling thread at a time.
 class Parallel {
  public:
   virtual ~Parallel() = default;
@@ -21,7 +21,7 @@ class Parallel {
  protected:
   using Part = void (*)(const void* body, int index);
 
-  // This one uses the calling thread alone.
+  // The default runs all parts on the calling thread.
   virtual void Run(int count, Part part, const void* body) {
     for (int i = 0; i < count; ++i) part(body, i);
   }

@@ -31,7 +31,7 @@ inline constexpr std::array<int8_t, 16> kInt4Levels = {-127, -104, -75, -56, -41
 constexpr int GroupSize(TileFormat format) {
   return format == TileFormat::kInt8 ? 64 : format == TileFormat::kInt4 ? 32 : 16;
 }
-// Of a block, without and with its scales.
+// The size of a block, without and with its scales.
 constexpr size_t LevelBytes(TileFormat format) { return format == TileFormat::kInt4 ? 512 : 2048; }
 constexpr size_t BlockBytes(TileFormat format) {
   return LevelBytes(format) + (format == TileFormat::kFp32 ? 0 : kTileOutputs * sizeof(uint16_t));
@@ -53,7 +53,7 @@ struct TiledMatrix {
   int outputs = 0;
   int inputs = 0;
   const std::byte* data = nullptr;
-  bool half = false;  // a GPU rounds it to 16-bit floats
+  bool half = false;  // a GPU stores the matrix in fp16
 };
 
 }  // namespace parley::nn

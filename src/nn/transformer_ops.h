@@ -1,4 +1,4 @@
-// The arguments of a Queue's ops for transformers.
+// The arguments of Queue's transformer ops.
 #pragma once
 
 #include <cstddef>
@@ -10,24 +10,24 @@ namespace parley::nn {
 class Buffer;
 class Weights;
 
-// x * weights / sqrt(mean(x^2) + epsilon), or nothing without weights. With a bias it is a layer
-// norm: x is centred before, and the bias is added after.
+// RMSNorm, x * weights / sqrt(mean(x^2) + epsilon); the identity without weights. With a bias it is
+// LayerNorm: x is centred first, and the bias is added last.
 struct Norm {
   const Buffer* weights = nullptr;
   float epsilon = 0;
   const Buffer* bias = nullptr;
 };
 
-// With a gate, the first half of each tile's outputs gates the second, so the result is half as
-// wide. kGeluGate and kGeluTanh have GELU's tanh form, and kGelu the exact one.
-enum class Finish { kStore, kAdd, kSiluGate, kGeluGate, kGelu, kGeluTanh };
+// What a projection does with its result. With a gate, the first half of each tile's outputs gates
+// the second, which halves the width. kGeluGate and kGeluTanh use GELU's tanh approximation.
+enum class PostOp { kStore, kAdd, kSiluGate, kGeluGate, kGelu, kGeluTanh };
 
 // Quantized weights get inputs in int8, with a scale for each group of each row.
 struct Projection {
-  Norm norm;  // of the input
+  Norm norm;  // applied to the input
   const Weights* weights = nullptr;
   const Buffer* bias = nullptr;  // padded to whole tiles
-  Finish finish = Finish::kStore;
+  PostOp post_op = PostOp::kStore;
 };
 
 inline constexpr int kPageTokens = 16;
@@ -39,7 +39,7 @@ struct KvShape {
   bool half = false;  // 16-bit floats
 };
 
-// Pages of keys and values, each for kPageTokens positions of all layers.
+// The storage of a paged KV cache. A page holds kPageTokens positions of all layers.
 class KvPages {
  public:
   virtual ~KvPages() = default;
@@ -50,59 +50,59 @@ struct Segment {
   int first_row = 0;
   int rows = 0;
   int position = 0;  // of the first row
-  // Earlier positions have their keys and values already, or get them from another segment.
+  // The first position to write. Earlier ones are cached, or are written by another segment.
   int write_from = 0;
-  std::span<const int32_t> pages;  // from position 0
+  std::span<const int32_t> pages;  // the page table, from position 0
 };
 
-// Causal attention, with several query heads for each head of keys and values.
-struct Attention {
+// Causal grouped-query attention over a paged KV cache.
+struct PagedAttentionOp {
   KvPages* pages = nullptr;
   int layer = 0;
   int query_heads = 0;
   float scale = 1;
-  int window = 0;   // how many positions a query sees; 0 is all
-  Norm query_norm;  // of each head
+  int window = 0;   // the sliding window, in positions; 0 is none
+  Norm query_norm;  // applied to each head
   Norm key_norm;
-  // For each row, head_size / 2 cosines and then the sines. They turn the pairs (i, i + head_size /
-  // 2). Null turns nothing.
+  // RoPE: for each row, head_size / 2 cosines and then the sines, which rotate the pairs (i, i +
+  // head_size / 2). Null means no RoPE.
   const Buffer* rotations = nullptr;
   std::span<const Segment> segments;
 };
 
-struct MemoryShape {
+struct CrossKvShape {
   int positions = 0;
   int heads = 0;
   int head_size = 0;
   bool quantized = false;  // both products of attention are then in int8, or on a GPU in fp16
 };
 
-// Keys and values that are written at once and read by many queries: an encoder's own, or those
-// through which a decoder sees the encoder's result.
-class Memory {
+// Keys and values that are written once and attended to without a mask: in a decoder's
+// cross-attention, or in an encoder's self-attention.
+class CrossKv {
  public:
-  virtual ~Memory() = default;
+  virtual ~CrossKv() = default;
 };
 
-// Receives one head's weights as [row of the reader][position].
-struct WatchedHead {
+// Receives one head's attention weights, as [row of the segment][position].
+struct HeadCapture {
   int head = 0;
   Buffer* to = nullptr;
   size_t start = 0;
 };
 
-// Consecutive rows of a batch that see all positions of one memory.
-struct MemoryReader {
+// Consecutive rows of a batch that attend to all positions of one CrossKv.
+struct CrossSegment {
   int first_row = 0;
   int rows = 0;
-  const Memory* memory = nullptr;
-  std::span<const WatchedHead> watched;
+  const CrossKv* kv = nullptr;
+  std::span<const HeadCapture> captures;
 };
 
-// All memories have the same heads and precision.
-struct MemoryAttention {
+// The CrossKv of all segments must have the same heads and precision.
+struct CrossAttentionOp {
   float scale = 1;
-  std::span<const MemoryReader> readers;
+  std::span<const CrossSegment> segments;
 };
 
 }  // namespace parley::nn

@@ -27,12 +27,12 @@ absl::Status CannotKeep() {
 Upload::~Upload() {
   if (fd_ >= 0) close(fd_);
   *total_ -= size_;
-  if (in_memory_) MemoryBudget::Shared().AddOutside(-static_cast<int64_t>(size_));
+  if (in_memory_) MemoryBudget::Shared().AddExternal(-static_cast<int64_t>(size_));
 }
 
 absl::Status Upload::Append(std::string_view bytes) {
   if (fd_ < 0) {
-    fd_ = OpenNamelessFile();
+    fd_ = OpenTempFile();
     if (fd_ < 0) return CannotKeep();
     struct statfs system{};
     in_memory_ = fstatfs(fd_, &system) == 0 && system.f_type == TMPFS_MAGIC;
@@ -47,7 +47,7 @@ absl::Status Upload::Append(std::string_view bytes) {
     if (total_->compare_exchange_weak(total, total + bytes.size())) break;
   }
   size_ += bytes.size();
-  if (in_memory_) MemoryBudget::Shared().AddOutside(std::ssize(bytes));
+  if (in_memory_) MemoryBudget::Shared().AddExternal(std::ssize(bytes));
   return WriteAll(fd_, bytes) ? absl::OkStatus() : CannotKeep();
 }
 

@@ -17,9 +17,9 @@ inline constexpr double kMinCueSeconds = 1;
 struct Cue {
   double start = 0;
   double end = 0;
-  // From 1; 0 for mixed channels.
+  // The audio channel, from 1; 0 if the channels are mixed.
   int channel = 0;
-  // One or two, not yet escaped.
+  // One or two lines, not yet escaped.
   std::vector<std::string> lines;
 };
 

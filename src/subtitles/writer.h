@@ -13,10 +13,10 @@ enum class Format { kSrt, kVtt };
 // Writes the subtitles of one recording, piece by piece. Not thread-safe.
 class Writer {
  public:
-  // Unless it is `live`, it holds cues back until it knows what follows them.
+  // Unless `live` is set, cues are held back until the writer knows what follows them.
   explicit Writer(Format format, bool live = false) : format_(format), live_(live) {}
 
-  // Both return the text that comes next.
+  // Both return the next piece of the subtitle file.
   std::string Add(const Transcript& utterance, int channel = 0);
   std::string Finish(double duration);
 

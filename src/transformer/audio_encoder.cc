@@ -35,10 +35,10 @@ AudioEncoder::AudioEncoder(WeightReader& reader, const std::string& prefix,
               {"self_attn_layer_norm", "final_layer_norm", "fc1", "fc2"}) {
   const int width = shape.layers.width;
   // Features lie far from zero, and would lose their detail in 8 bits.
-  reader.Join(first_convolution_, {{prefix + "conv1", width}}, shape.bins,
-              {.narrowest = nn::TileFormat::kFp32, .kernel = {kTaps}});
-  reader.Join(second_convolution_, {{prefix + "conv2", width}}, width,
-              {.narrowest = nn::TileFormat::kInt8, .kernel = {kTaps}});
+  reader.Join(conv1_, {{prefix + "conv1", width}}, shape.bins,
+              {.min_format = nn::TileFormat::kFp32, .kernel = {kTaps}});
+  reader.Join(conv2_, {{prefix + "conv2", width}}, width,
+              {.min_format = nn::TileFormat::kInt8, .kernel = {kTaps}});
   positions_ =
       device_.Store(reader.Values(prefix + "embed_positions.weight", {shape.positions, width}));
   final_norm_ = reader.LayerNorm(prefix + "layer_norm", width, shape.layers.norm_epsilon);
@@ -63,14 +63,13 @@ Steps AudioEncoder::Run(nn::Queue& queue, std::span<const float> features, nn::M
     std::vector<uint32_t> position_starts = starts;
     for (int first = 0; first < out.rows; first += kBlockRows) {
       const int rows = std::min(kBlockRows, out.rows - first);
-      queue.Project(frames.SomeRows(2 * first, 2 * rows),
-                    first_convolution_.With(nn::Finish::kGelu),
+      queue.Project(frames.RowRange(2 * first, 2 * rows), conv1_.With(nn::PostOp::kGelu),
                     {between.get(), static_cast<size_t>(width), 2 * rows, width});
       queue.Project({between.get(), 0, rows, kTaps * width, 2 * width},
-                    second_convolution_.With(nn::Finish::kGelu), {convolved.get(), 0, rows, width});
+                    conv2_.With(nn::PostOp::kGelu), {convolved.get(), 0, rows, width});
       const std::vector<nn::Rows> parts{{convolved.get(), starts, width},
                                         {positions_.get(), position_starts, width}};
-      queue.Sum(parts, {}, out.SomeRows(first, rows));
+      queue.Sum(parts, {}, out.RowRange(first, rows));
       for (uint32_t& start : position_starts) start += kBlockRows * width;
       const nn::Copy last_row{between.get(), size_t{2} * rows * width, between.get(), 0,
                               static_cast<size_t>(width)};

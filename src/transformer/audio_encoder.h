@@ -13,7 +13,7 @@ namespace parley::transformer {
 struct AudioEncoderShape {
   static AudioEncoderShape Read(const ModelConfig& config);
 
-  // Of the features that it takes at once: two for each position.
+  // The feature frames of one window: two for each position.
   int frames() const { return 2 * positions; }
 
   int bins = 0;
@@ -30,7 +30,7 @@ class AudioEncoder {
   AudioEncoder& operator=(const AudioEncoder&) = delete;
 
   const AudioEncoderShape& shape() const { return shape_; }
-  // Run leaves it to the caller, who may pool first, or fuse it with a product.
+  // Run leaves the final norm to the caller, who may pool first, or fuse it with a projection.
   const Norm& final_norm() const { return final_norm_; }
 
   // `features` is [frame][bin], for all of shape().frames(). Only the first out.rows positions are
@@ -40,7 +40,7 @@ class AudioEncoder {
  private:
   const nn::Device& device_;
   AudioEncoderShape shape_;
-  Linear first_convolution_, second_convolution_;
+  Linear conv1_, conv2_;
   std::unique_ptr<nn::Buffer> positions_;
   Encoder layers_;
   Norm final_norm_;

@@ -1,5 +1,5 @@
-// The layers of a transformer in which every position sees every other, with a layer norm before
-// each half. Whisper's encoder and SigLIP are such stacks.
+// A stack of pre-norm transformer layers with bidirectional attention, as in Whisper's encoder and
+// SigLIP.
 #pragma once
 
 #include <string>
@@ -11,7 +11,7 @@
 
 namespace parley::transformer {
 
-// Rows go through the products in blocks of this many, which stay in the cache.
+// Rows go through a layer in blocks of this many, which stay in the CPU's cache.
 inline constexpr int kBlockRows = 126;
 
 struct EncoderShape {
@@ -19,14 +19,14 @@ struct EncoderShape {
   int width = 0;
   int heads = 0;  // must divide the width
   int inner_size = 0;
-  nn::Finish activation = nn::Finish::kGelu;
+  nn::PostOp activation = nn::PostOp::kGelu;
   float norm_epsilon = 1e-5F;
 };
 
-// Of the parts of a layer, other than those of "self_attn".
+// The checkpoint's names for the parts of a layer, other than those under "self_attn".
 struct EncoderNames {
   const char* attention_norm;
-  const char* feed_norm;
+  const char* mlp_norm;
   const char* up;
   const char* down;
 };
@@ -40,13 +40,13 @@ class Encoder {
 
   const EncoderShape& shape() const { return shape_; }
 
-  // In place.
+  // Runs all layers on the residual stream, in place.
   Steps Run(nn::Queue& queue, nn::Matrix stream) const;
 
  private:
   struct Layer {
-    Norm attention_norm, feed_norm;
-    Linear query_key_value, attended, up, down;
+    Norm attention_norm, mlp_norm;
+    Linear qkv, out, up, down;
   };
 
   const nn::Device& device_;

@@ -1,4 +1,4 @@
-// Whisper's features.
+// Whisper's log-mel spectrogram.
 #pragma once
 
 #include <cstddef>

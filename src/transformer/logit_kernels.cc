@@ -80,7 +80,7 @@ float Exponentiate(std::span<const float> values, float max, float scale, float*
   return hn::ReduceSum(d, sum);
 }
 
-void CollectFrom(std::span<const float> values, float threshold, std::vector<Weighted>& out) {
+void CollectFrom(std::span<const float> values, float threshold, std::vector<TokenValue>& out) {
   const Floats d;
   const size_t lanes = hn::Lanes(d);
   out.clear();
@@ -123,7 +123,7 @@ float Exponentiate(std::span<const float> values, float max, float scale, float*
   return HWY_DYNAMIC_DISPATCH(Exponentiate)(values, max, scale, out);
 }
 
-void CollectFrom(std::span<const float> values, float threshold, std::vector<Weighted>& out) {
+void CollectFrom(std::span<const float> values, float threshold, std::vector<TokenValue>& out) {
   HWY_DYNAMIC_DISPATCH(CollectFrom)(values, threshold, out);
 }
 

@@ -20,12 +20,12 @@ void ApplyMask(std::span<const uint32_t> mask, std::span<float> values);
 // Writes exp((value - max) * scale), which may be in place, and returns the sum.
 float Exponentiate(std::span<const float> values, float max, float scale, float* out);
 
-struct Weighted {
+struct TokenValue {
   float value;
   int32_t id;
 };
 
 // Replaces `out` with the values that reach `threshold`, in the order of their ids.
-void CollectFrom(std::span<const float> values, float threshold, std::vector<Weighted>& out);
+void CollectFrom(std::span<const float> values, float threshold, std::vector<TokenValue>& out);
 
 }  // namespace parley::transformer

@@ -11,8 +11,8 @@
 
 namespace parley::transformer {
 
-// An object of config.json. A key that is null counts as absent. A fault is kept for status(), and
-// reading goes on with a harmless value, so that a family reads like a list of facts.
+// An object of config.json. A key that is null counts as absent. An error is kept for status(), and
+// reading goes on with a harmless value, so that callers need no check after each key.
 class ModelConfig {
  public:
   static constexpr int kRequired = -1;
@@ -20,23 +20,23 @@ class ModelConfig {
   static absl::StatusOr<ModelConfig> Read(const std::filesystem::path& file);
 
   bool Has(const std::string& key) const { return Find(key) != nullptr; }
-  // From 1 to `most`; a fallback of 0 also allows that.
+  // An integer from 1 to `most`, or from 0 if the fallback is 0.
   int Count(const std::string& key, int fallback = kRequired, int most = 1 << 24) const;
-  // Above 0.
+  // A number above 0.
   double Number(const std::string& key, double fallback = kRequired) const;
   bool Flag(const std::string& key, bool fallback) const;
   std::string Text(const std::string& key, const std::string& fallback) const;
   std::vector<std::string> Texts(const std::string& key) const;
-  // A list of whole numbers from 0 to `most`, or of such lists, which are joined.
+  // A list of integers from 0 to `most`. A list of such lists is flattened.
   std::vector<int> Integers(const std::string& key, int most) const;
   std::vector<double> Numbers(const std::string& key) const;
   std::vector<std::string> Keys() const;
-  // Empty if absent.
+  // A nested object, which is empty if the key is absent.
   ModelConfig Object(const std::string& key) const;
 
-  // Such as Refuse("hidden_act", "must be silu").
+  // Records an error, such as Refuse("hidden_act", "must be silu").
   void Refuse(const std::string& key, const std::string& rule) const;
-  // The first fault, of any object of the file.
+  // The first error in any object of the file.
   absl::Status status() const;
 
  private:

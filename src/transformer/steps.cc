@@ -46,7 +46,7 @@ class Run {
     } while (executor_.spare() >= 0);
     return std::nullopt;
   } catch (const std::exception& error) {
-    return FailureOf(error, "out of memory; try again later, or use a smaller model");
+    return StatusFromException(error, "out of memory; try again later, or use a smaller model");
   }
 
   Executor& executor_;

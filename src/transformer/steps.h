@@ -62,8 +62,8 @@ class Steps {
 
 struct StepsTask {
   WorkClass work_class = WorkClass::kFiles;
-  // Called once, on a worker, with a queue whose ops are shared among idle workers. It lives until
-  // the steps have ended, so it can own what they use.
+  // Called once, on a worker, with a queue whose ops are shared among idle workers. The callable
+  // lives until the steps have ended, so it can own what they use.
   absl::AnyInvocable<Steps(nn::Queue&)> start;
   // May be null. Once it is true, the task ends with CANCELLED at its next pause.
   std::shared_ptr<const std::atomic<bool>> cancelled;

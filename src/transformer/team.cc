@@ -20,7 +20,7 @@ void Spin(int& spins) {
 
 }  // namespace
 
-bool Team::Board::TakePart() {
+bool Team::State::RunOnePart() {
   int left = unclaimed.load(std::memory_order_relaxed);
   while (left > 0 && !unclaimed.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) {
   }
@@ -35,14 +35,14 @@ bool Team::Board::TakePart() {
 }
 
 void Team::Recruit() {
-  if (!board_->open) board_->open = true;
+  if (!state_->open) state_->open = true;
   for (int idle = executor_.spare(); idle > 0; --idle) {
-    executor_.Post(work_class_, [board = board_, &executor = executor_] {
-      ++board->present;
-      for (int spins = 0; board->open && executor.spare() >= 0;) {
-        if (!board->TakePart()) Spin(spins);
+    executor_.Post(work_class_, [state = state_, &executor = executor_] {
+      ++state->helpers;
+      for (int spins = 0; state->open && executor.spare() >= 0;) {
+        if (!state->RunOnePart()) Spin(spins);
       }
-      --board->present;
+      --state->helpers;
     });
   }
 }
@@ -52,16 +52,16 @@ void Team::Run(int count, Part part, const void* body) {
     Parallel::Run(count, part, body);
     return;
   }
-  Board& board = *board_;
-  board.count = count;
-  board.part = part;
-  board.body = body;
-  board.unfinished.store(count, std::memory_order_relaxed);
-  board.unclaimed.store(count, std::memory_order_release);
-  while (board.TakePart()) {
+  State& state = *state_;
+  state.count = count;
+  state.part = part;
+  state.body = body;
+  state.unfinished.store(count, std::memory_order_relaxed);
+  state.unclaimed.store(count, std::memory_order_release);
+  while (state.RunOnePart()) {
   }
-  for (int spins = 0; board.unfinished.load(std::memory_order_acquire) > 0;) Spin(spins);
-  if (board.failed && board.failed.exchange(false)) throw std::bad_alloc();
+  for (int spins = 0; state.unfinished.load(std::memory_order_acquire) > 0;) Spin(spins);
+  if (state.failed && state.failed.exchange(false)) throw std::bad_alloc();
 }
 
 }  // namespace parley::transformer

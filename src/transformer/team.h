@@ -16,18 +16,18 @@ class Team final : public nn::Parallel {
   Team(Executor& executor, WorkClass work_class) : executor_(executor), work_class_(work_class) {}
   ~Team() override { Dismiss(); }
 
-  // Cheap when there is no one to call.
+  // Calls in the idle workers. Cheap if there are none.
   void Recruit();
-  void Dismiss() { board_->open = false; }
+  void Dismiss() { state_->open = false; }
 
-  int width() const override { return 1 + board_->present.load(std::memory_order_relaxed); }
+  int width() const override { return 1 + state_->helpers.load(std::memory_order_relaxed); }
 
  private:
-  struct Board {
-    bool TakePart();
+  struct State {
+    bool RunOnePart();
 
     std::atomic<bool> open = false;
-    std::atomic<int> present = 0;
+    std::atomic<int> helpers = 0;
     // The op's description is read only by a thread that holds one of its parts.
     alignas(64) std::atomic<int> unclaimed = 0;
     int count = 0;
@@ -37,12 +37,12 @@ class Team final : public nn::Parallel {
     std::atomic<bool> failed = false;
   };
 
-  // Throws std::bad_alloc if a part has thrown, which is all that a part can fail of.
+  // Rethrows std::bad_alloc, the only exception that a part may throw.
   void Run(int count, Part part, const void* body) override;
 
   Executor& executor_;
   const WorkClass work_class_;
-  const std::shared_ptr<Board> board_ = std::make_shared<Board>();
+  const std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 
 }  // namespace parley::transformer

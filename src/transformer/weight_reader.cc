@@ -182,10 +182,10 @@ Norm WeightReader::LayerNorm(const std::string& name, int size, float epsilon) {
 void WeightReader::Join(Linear& target, const std::vector<Source>& sources, int inputs,
                         const MatrixOptions& options) {
   // The formats are listed from the widest.
-  const TileFormat format = std::min(FormatOf(state_->options.precision), options.narrowest);
+  const TileFormat format = std::min(FormatOf(state_->options.precision), options.min_format);
   Joined joined{.target = &target, .tiled = {.format = format}, .gated = options.gated};
   joined.tiled.half =
-      state_->options.precision == Precision::kFp16 && options.narrowest != TileFormat::kFp32;
+      state_->options.precision == Precision::kFp16 && options.min_format != TileFormat::kFp32;
   for (const int64_t size : options.kernel) joined.taps *= static_cast<int>(size);
   joined.tiled.inputs = inputs * joined.taps;
   for (const auto& [name, outputs] : sources) {

@@ -24,9 +24,9 @@ struct Norm {
 };
 
 struct Linear {
-  nn::Projection With(nn::Finish finish) const { return {{}, matrix.get(), bias.get(), finish}; }
-  nn::Projection After(const Norm& norm, nn::Finish finish = nn::Finish::kStore) const {
-    return {norm.op(), matrix.get(), bias.get(), finish};
+  nn::Projection With(nn::PostOp post_op) const { return {{}, matrix.get(), bias.get(), post_op}; }
+  nn::Projection After(const Norm& norm, nn::PostOp post_op = nn::PostOp::kStore) const {
+    return {norm.op(), matrix.get(), bias.get(), post_op};
   }
 
   std::unique_ptr<nn::Weights> matrix;
@@ -40,18 +40,18 @@ struct WeightOptions {
 };
 
 struct MatrixOptions {
-  // The two sources are a gate and what it gates, as nn::Finish describes.
+  // The two sources are a gate and an up projection, interleaved as nn::PostOp describes.
   bool gated = false;
   // The fewest bits that the matrix may have, whatever the precision.
-  nn::TileFormat narrowest = nn::TileFormat::kInt4;
-  // Of a convolution, whose weights are [output][input][kernel...]. The matrix's inputs are then
-  // [kernel...][input], so that neighbouring rows of a signal can be read as one.
+  nn::TileFormat min_format = nn::TileFormat::kInt4;
+  // The kernel shape of a convolution, whose weights are [output][input][kernel...]. The matrix's
+  // inputs are then [kernel...][input], so that neighbouring frames can be read as one row.
   std::vector<int64_t> kernel;
 };
 
 // Holds the data of the matrices, and so must outlive them.
 struct WeightStorage {
-  // For the log.
+  // What an operator should know about the weights, for the log.
   std::vector<std::string> Notes() const;
 
   DerivedFile file;
@@ -60,8 +60,8 @@ struct WeightStorage {
   size_t bytes = 0;  // of all matrices
 };
 
-// A missing or wrong tensor is kept as the error of Finish, and reading goes on with null or empty
-// values, so that a model reads like a list of its parts.
+// A missing or wrong tensor becomes the error of Finish, and reading goes on with null or empty
+// values, so that callers need no check after each tensor.
 class WeightReader {
  public:
   struct Source {
@@ -84,7 +84,7 @@ class WeightReader {
   // `offset` is added to the weights.
   Norm RmsNorm(const std::string& name, int size, float epsilon, float offset = 0);
   Norm LayerNorm(const std::string& name, int size, float epsilon);
-  // Matrices that share their input become one. Finish fills `target`, which must not move.
+  // Fuses matrices that share their input. Finish fills `target`, which must not move.
   void Join(Linear& target, const std::vector<Source>& sources, int inputs,
             const MatrixOptions& options = {});
 

@@ -58,9 +58,9 @@ TEST_F(MemoryBudgetTest, SmallMessagesPassAtTheLimit) {
 
 TEST_F(MemoryBudgetTest, FilesInMemoryCount) {
   Use(50);
-  budget_.AddOutside(50 * kMiB);
+  budget_.AddExternal(50 * kMiB);
   EXPECT_FALSE(budget_.Admit().ok());
-  budget_.AddOutside(-static_cast<int64_t>(kMiB));
+  budget_.AddExternal(-static_cast<int64_t>(kMiB));
   EXPECT_TRUE(budget_.Admit().ok());
 }
 

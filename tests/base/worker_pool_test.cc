@@ -23,9 +23,9 @@ TEST(WorkerPool, RunsTheMostUrgentClassFirstAndDrainsOnDestruction) {
   EXPECT_EQ(order, "abcd");
 }
 
-TEST(WorkOrder, GivesFilesATenthOfEndlessGeneration) {
+TEST(FairShare, GivesFilesATenthOfEndlessGeneration) {
   using namespace std::chrono_literals;
-  WorkOrder order;
+  FairShare order;
   order.Count(WorkClass::kInteractive, 1h, true, false);
   order.Count(WorkClass::kLiveAudio, 1h, true, true);
   order.Count(WorkClass::kInteractive, 150ms, true, true);

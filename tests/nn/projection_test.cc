@@ -59,14 +59,14 @@ TEST(TiledMatrix, KeepsBellShapedWeightsClosely) {
   }
 }
 
-double Activate(Finish finish, double x) {
-  if (finish == Finish::kSiluGate) return x / (1 + std::exp(-x));
-  if (finish == Finish::kGelu) return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+double Activate(PostOp post_op, double x) {
+  if (post_op == PostOp::kSiluGate) return x / (1 + std::exp(-x));
+  if (post_op == PostOp::kGelu) return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
   return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
 }
 
-void CheckRandomProjection(test::Random& random, TileFormat format, Finish finish) {
-  const bool gated = finish == Finish::kSiluGate || finish == Finish::kGeluGate;
+void CheckRandomProjection(test::Random& random, TileFormat format, PostOp post_op) {
+  const bool gated = post_op == PostOp::kSiluGate || post_op == PostOp::kGeluGate;
   const int rows = random.Int(1, 20);
   const int inputs = random.Int(1, 200);
   const int width = random.Int(1, 70);
@@ -87,7 +87,7 @@ void CheckRandomProjection(test::Random& random, TileFormat format, Finish finis
   const auto weights = device.Adopt(packed.matrix);
   const auto out = device.Store(before);
   queue->Project({device.Store(in).get(), 0, rows, inputs},
-                 {.weights = weights.get(), .bias = device.Store(bias).get(), .finish = finish},
+                 {.weights = weights.get(), .bias = device.Store(bias).get(), .post_op = post_op},
                  {out.get(), 0, rows, width});
   std::vector<float> got(before.size());
   queue->Download(*out, 0, got);
@@ -102,10 +102,10 @@ void CheckRandomProjection(test::Random& random, TileFormat format, Finish finis
     };
     const int column = i % width;
     const int gate = column / 16 * kTileOutputs + column % 16;
-    double expected = gated ? Activate(finish, sum_of(gate)) * sum_of(gate + 16) : sum_of(column);
-    if (finish == Finish::kAdd) expected += before[i];
-    if (finish == Finish::kGelu || finish == Finish::kGeluTanh)
-      expected = Activate(finish, expected);
+    double expected = gated ? Activate(post_op, sum_of(gate)) * sum_of(gate + 16) : sum_of(column);
+    if (post_op == PostOp::kAdd) expected += before[i];
+    if (post_op == PostOp::kGelu || post_op == PostOp::kGeluTanh)
+      expected = Activate(post_op, expected);
     ASSERT_NEAR(got[i], expected, 1e-4 * (1 + std::abs(expected)));
   }
 }
@@ -115,7 +115,7 @@ TEST(Projection, MatchesPlainSums) {
     SCOPED_TRACE(seed);
     test::Random random(seed);
     CheckRandomProjection(random, static_cast<TileFormat>(seed % 3),
-                          static_cast<Finish>(seed / 3 % 6));
+                          static_cast<PostOp>(seed / 3 % 6));
   }
 }
 

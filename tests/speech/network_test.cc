@@ -169,13 +169,17 @@ struct Tally final : nn::Device {
     void AddNormalized(const nn::Matrix&, const nn::Norm&, const nn::Matrix&) override {
       ++tally.others;
     }
-    void Attend(const nn::Matrix&, const nn::Attention&, const nn::Matrix&) override {
+    void PagedAttention(const nn::Matrix&, const nn::PagedAttentionOp&,
+                        const nn::Matrix&) override {
       ++tally.others;
     }
     void CopyPage(nn::KvPages&, int, int) override { ++tally.others; }
     void Normalize(const nn::Matrix&, const nn::Norm&) override { ++tally.others; }
-    void Memorize(const nn::Matrix&, const nn::Matrix&, nn::Memory&) override { ++tally.others; }
-    void AttendMemory(const nn::Matrix&, const nn::MemoryAttention&, const nn::Matrix&) override {
+    void StoreCrossKv(const nn::Matrix&, const nn::Matrix&, nn::CrossKv&) override {
+      ++tally.others;
+    }
+    void CrossAttention(const nn::Matrix&, const nn::CrossAttentionOp&,
+                        const nn::Matrix&) override {
       ++tally.others;
     }
     const Tally& tally;
@@ -193,7 +197,7 @@ struct Tally final : nn::Device {
   std::unique_ptr<nn::KvPages> AllocatePages(const nn::KvShape&, int) const override {
     return nullptr;
   }
-  std::unique_ptr<nn::Memory> AllocateMemory(const nn::MemoryShape&) const override {
+  std::unique_ptr<nn::CrossKv> AllocateCrossKv(const nn::CrossKvShape&) const override {
     return nullptr;
   }
   std::unique_ptr<nn::Queue> NewSharedQueue(nn::Parallel*) const override {

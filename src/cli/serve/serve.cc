@@ -108,7 +108,7 @@ absl::Status Serve(const ServeFlags& flags, const std::vector<serving::Backend>&
   PARLEY_RETURN_IF_ERROR(flags.engine.Apply());
   MemoryBudget::Shared().SetLimit(flags.max_memory_mb
                                       ? static_cast<size_t>(*flags.max_memory_mb) << 20
-                                      : MemoryBudget::UsualLimit());
+                                      : MemoryBudget::DefaultLimit());
   PARLEY_ASSIGN_OR_RETURN(serving::ControlOptions control_options,
                           ControlOptionsOf(flags, more_backends));
 

@@ -21,7 +21,7 @@ SpoolFile::~SpoolFile() {
 }
 
 absl::StatusOr<int64_t> SpoolFile::Store(std::string_view block) {
-  if (fd_ < 0) fd_ = OpenNamelessFile();
+  if (fd_ < 0) fd_ = OpenTempFile();
   if (fd_ < 0) return Failed();
   if (free_.empty()) {
     free_.push_back(size_);

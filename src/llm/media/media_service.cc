@@ -178,8 +178,8 @@ absl::StatusOr<std::shared_ptr<MediaService>> LoadMediaService(const std::filesy
   return std::make_shared<MediaService>(std::move(encoder), placement.device,
                                         options.media_cache_bytes, executor);
 } catch (const std::exception& error) {
-  return FailureOf(error, absl::StrCat("out of memory while loading ", folder.string(),
-                                       "; use a lower precision"));
+  return StatusFromException(error, absl::StrCat("out of memory while loading ", folder.string(),
+                                                 "; use a lower precision"));
 }
 
 }  // namespace parley::llm

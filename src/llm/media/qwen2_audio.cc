@@ -45,7 +45,7 @@ class Qwen2Audio final : public MediaEncoder {
         log_mel_(shape.bins, device_),
         encoder_(source.reader, prefix + "audio_tower.", shape) {
     source.reader.Join(projector_, {{prefix + "multi_modal_projector.linear", token_width_}},
-                       shape.layers.width, {.narrowest = nn::TileFormat::kInt8});
+                       shape.layers.width, {.min_format = nn::TileFormat::kInt8});
   }
 
   Steps Measure(const Part& part, MediaLayout& layout, absl::Status& status) const override {
@@ -195,7 +195,7 @@ class Qwen2Audio final : public MediaEncoder {
                                          {states.get(), odd, width, 0, 0.5F}};
       queue.Sum(halves, {}, pooled);
       queue.Project(pooled, projector_.After(encoder_.final_norm()),
-                    tokens.SomeRows(first, pooled.rows));
+                    tokens.RowRange(first, pooled.rows));
       co_yield kPause;
     }
     encoded.pieces.push_back(DownloadPiece(queue, tokens));

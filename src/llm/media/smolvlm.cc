@@ -46,7 +46,7 @@ VisionShape ReadShape(const ModelConfig& whole) {
                  .width = config.Count("hidden_size", 1152, 1 << 14),
                  .heads = config.Count("num_attention_heads", 16),
                  .inner_size = config.Count("intermediate_size", 3072, 1 << 18),
-                 .activation = nn::Finish::kGeluTanh,
+                 .activation = nn::PostOp::kGeluTanh,
                  .norm_epsilon = static_cast<float>(config.Number("layer_norm_eps", 1e-6))}};
   if (shape.layers.width % shape.layers.heads != 0) {
     config.Refuse("num_attention_heads", "must divide hidden_size");
@@ -75,12 +75,12 @@ class SmolVlm final : public MediaEncoder {
     const int width = shape.layers.width;
     reader.Join(
         patch_embedding_, {{prefix + "embeddings.patch_embedding", width}}, kChannels,
-        {.narrowest = nn::TileFormat::kFp32, .kernel = {shape.patch_size, shape.patch_size}});
+        {.min_format = nn::TileFormat::kFp32, .kernel = {shape.patch_size, shape.patch_size}});
     positions_ = device_.Store(
         reader.Values(prefix + "embeddings.position_embedding.weight", {shape.patches(), width}));
     final_norm_ = reader.LayerNorm(prefix + "post_layernorm", width, shape.layers.norm_epsilon);
     reader.Join(connector_, {{"model.connector.modality_projection.proj", token_width_}},
-                width * shape.shuffle * shape.shuffle, {.narrowest = nn::TileFormat::kInt8});
+                width * shape.shuffle * shape.shuffle, {.min_format = nn::TileFormat::kInt8});
   }
 
   Steps Measure(const Part& part, MediaLayout& layout, absl::Status& status) const override {
@@ -198,7 +198,7 @@ class SmolVlm final : public MediaEncoder {
       const int rows = std::min(kBlockRows, stream.rows - first);
       queue.Upload(Patches(tile, first, rows), *patches, 0);
       queue.Project({patches.get(), 0, rows, shape_.patch_values()},
-                    patch_embedding_.With(nn::Finish::kAdd), stream.SomeRows(first, rows));
+                    patch_embedding_.With(nn::PostOp::kAdd), stream.RowRange(first, rows));
       co_yield kPause;
     }
     for (Steps steps = layers_.Run(queue, stream); steps.Advance();) co_yield kPause;
@@ -208,7 +208,7 @@ class SmolVlm final : public MediaEncoder {
     const auto rows = device_.Allocate(size_t{1} * shape_.tokens() * token_width_);
     const nn::Matrix tokens{rows.get(), 0, shape_.tokens(), token_width_};
     queue.Project({squares.get(), 0, tokens.rows, stream.width * shape_.shuffle * shape_.shuffle},
-                  connector_.With(nn::Finish::kStore), tokens);
+                  connector_.With(nn::PostOp::kStore), tokens);
     encoded.pieces.push_back(DownloadPiece(queue, tokens));
     co_yield kPause;
   }

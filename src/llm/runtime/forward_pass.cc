@@ -59,23 +59,23 @@ void ForwardPass::RunLayer(int index) {
   const nn::Matrix heads = RowsOf(wide_, model_.query_size() + 2 * model_.kv_size());
   const nn::Matrix attended = RowsOf(attended_, model_.query_size());
   queue_->Project(stream, layer.query_key_value.After(layer.attention_norm), heads);
-  queue_->Attend(heads,
-                 {.pages = &pages_,
-                  .layer = index,
-                  .query_heads = model_.heads,
-                  .scale = model_.attention_scale,
-                  .window = model_.layers[index].window,
-                  .query_norm = layer.query_norm.op(),
-                  .key_norm = layer.key_norm.op(),
-                  .rotations = rotations_[model_.layers[index].rotary].get(),
-                  .segments = batch_->segments},
-                 attended);
+  queue_->PagedAttention(heads,
+                         {.pages = &pages_,
+                          .layer = index,
+                          .query_heads = model_.heads,
+                          .scale = model_.attention_scale,
+                          .window = model_.layers[index].window,
+                          .query_norm = layer.query_norm.op(),
+                          .key_norm = layer.key_norm.op(),
+                          .rotations = rotations_[model_.layers[index].rotary].get(),
+                          .segments = batch_->segments},
+                         attended);
   // Of the last layer, a prefill needs only the keys and values.
   if (index + 1 == std::ssize(model_.layers) && batch_->outputs.empty()) return;
   AddToStream(attended, layer.attended, layer.attended_norm);
 
   const nn::Matrix gated = RowsOf(wide_, model_.inner_size);
-  const nn::Finish gate = model_.gelu ? nn::Finish::kGeluGate : nn::Finish::kSiluGate;
+  const nn::PostOp gate = model_.gelu ? nn::PostOp::kGeluGate : nn::PostOp::kSiluGate;
   queue_->Project(stream, layer.gate_and_up.After(layer.feed_norm, gate), gated);
   AddToStream(gated, layer.down, layer.fed_norm);
 }
@@ -84,11 +84,11 @@ void ForwardPass::AddToStream(const nn::Matrix& in, const ModelWeights::Linear& 
                               const ModelWeights::Norm& norm) {
   const nn::Matrix stream = RowsOf(stream_, model_.hidden_size);
   if (norm.weights == nullptr) {
-    queue_->Project(in, linear.With(nn::Finish::kAdd), stream);
+    queue_->Project(in, linear.With(nn::PostOp::kAdd), stream);
     return;
   }
   const nn::Matrix added = RowsOf(added_, model_.hidden_size);
-  queue_->Project(in, linear.With(nn::Finish::kStore), added);
+  queue_->Project(in, linear.With(nn::PostOp::kStore), added);
   queue_->AddNormalized(added, norm.op(), stream);
 }
 
@@ -113,7 +113,8 @@ std::span<float> ForwardPass::Logits(int index) {
   return logits;
 }
 
-std::optional<TokenId> ForwardPass::Sample(int index, int count, const nn::gpu::Draw& draw) {
+std::optional<TokenId> ForwardPass::Sample(int index, int count,
+                                           const nn::gpu::SamplingParams& draw) {
   return nn::gpu::Sample(
       *queue_, {logits_.get(), size_t{1} * index * model_.vocabulary_size, 1, count}, draw);
 }

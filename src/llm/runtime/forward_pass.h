@@ -45,7 +45,7 @@ class ForwardPass {
   // Of batch.outputs[index]. They last until the next call.
   std::span<float> Logits(int index);
   // As DeviceLogits::Sample.
-  std::optional<TokenId> Sample(int index, int count, const nn::gpu::Draw& draw);
+  std::optional<TokenId> Sample(int index, int count, const nn::gpu::SamplingParams& draw);
 
  private:
   void RunLayer(int index);

@@ -58,7 +58,7 @@ absl::StatusOr<std::unique_ptr<ModelWeights>> ModelWeights::Load(
     if (reader.Has(absl::StrCat(other, "embed_tokens.weight"))) prefix = other;
   }
   // Every token's logit depends on these directly.
-  const transformer::MatrixOptions wide{.narrowest = nn::TileFormat::kInt8};
+  const transformer::MatrixOptions wide{.min_format = nn::TileFormat::kInt8};
   reader.Join(weights->embeddings, {{prefix + "embed_tokens", model.vocabulary_size}},
               model.hidden_size, wide);
   weights->layers.resize(model.layers.size());

@@ -15,7 +15,7 @@ struct Rotary {
   static Rotary Read(const ModelConfig& parameters, double theta, int head_size,
                      int context_length);
 
-  // The cosines and then the sines, as nn::Attention takes them.
+  // The cosines and then the sines, as nn::PagedAttentionOp takes them.
   void At(int position, std::span<float> out) const;
 
   std::vector<float> frequencies;

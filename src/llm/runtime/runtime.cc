@@ -36,7 +36,7 @@ class PassLogits final : public DeviceLogits {
   PassLogits(ForwardPass& pass, int index) : pass_(pass), index_(index) {}
 
   std::span<float> Read() override { return pass_.Logits(index_); }
-  std::optional<TokenId> Sample(int count, const nn::gpu::Draw& draw) override {
+  std::optional<TokenId> Sample(int count, const nn::gpu::SamplingParams& draw) override {
     return pass_.Sample(index_, count, draw);
   }
 
@@ -78,7 +78,8 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
       try {
         Advance();
       } catch (const std::exception& error) {
-        FailAll(FailureOf(error, "out of memory; try again later, or use a smaller model"));
+        FailAll(
+            StatusFromException(error, "out of memory; try again later, or use a smaller model"));
       }
     } while (executor_.spare() >= 0);
     team_.Dismiss();
@@ -264,8 +265,8 @@ absl::StatusOr<std::shared_ptr<Runtime>> LoadRuntime(const std::filesystem::path
   PARLEY_RETURN_IF_ERROR(AllocateCache(options, device, model));
   return std::make_shared<Scheduler>(std::move(model), device, options, executor);
 } catch (const std::exception& error) {
-  return FailureOf(error, absl::StrCat("out of memory while loading ", folder.string(),
-                                       "; use a lower precision or a smaller cache"));
+  return StatusFromException(error, absl::StrCat("out of memory while loading ", folder.string(),
+                                                 "; use a lower precision or a smaller cache"));
 }
 
 }  // namespace parley::llm

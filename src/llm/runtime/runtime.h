@@ -27,7 +27,7 @@
 #include "parley/precision.h"
 
 namespace parley::nn::gpu {
-struct Draw;
+struct SamplingParams;
 }
 
 namespace parley::llm {
@@ -60,7 +60,7 @@ class DeviceLogits {
   // A copy on the host.
   virtual std::span<float> Read() = 0;
   // Among the first `count` tokens. Gives nothing if none is possible.
-  virtual std::optional<TokenId> Sample(int count, const nn::gpu::Draw& draw) = 0;
+  virtual std::optional<TokenId> Sample(int count, const nn::gpu::SamplingParams& draw) = 0;
 };
 
 struct Job {

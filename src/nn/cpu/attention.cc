@@ -26,7 +26,7 @@ constexpr float kLargestHalf = 65504;
 
 struct Task {
   const Matrix& in;
-  const Attention& op;
+  const PagedAttentionOp& op;
   const Matrix& out;
   const CpuKvPages& pages = *static_cast<const CpuKvPages*>(op.pages);
   int head_size = pages.shape().head_size;
@@ -89,7 +89,7 @@ HWY_INLINE void NormalizeAndRotate(std::span<float> head, const Norm& norm, cons
 template <typename Element>
 void PrepareRows(const Task& task, const Part& part) {
   static thread_local std::vector<Element> key;
-  const Attention& op = task.op;
+  const PagedAttentionOp& op = task.op;
   const int size = task.head_size;
   const int heads = task.pages.shape().heads;
   key.resize(size);
@@ -303,7 +303,8 @@ void AttendWith(const Task& task, Parallel& parallel) {
   parallel.For(std::ssize(parts), [&](int i) { AttendQueries<Element>(task, parts[i]); });
 }
 
-void Attend(const Matrix& in, const Attention& op, const Matrix& out, Parallel& parallel) {
+void PagedAttention(const Matrix& in, const PagedAttentionOp& op, const Matrix& out,
+                    Parallel& parallel) {
   const Task task{in, op, out};
   if (task.pages.shape().half) {
     AttendWith<hwy::float16_t>(task, parallel);
@@ -319,10 +320,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace parley::nn::cpu {
 
-HWY_EXPORT(Attend);
+HWY_EXPORT(PagedAttention);
 
-void Attend(const Matrix& in, const Attention& op, const Matrix& out, Parallel& parallel) {
-  HWY_DYNAMIC_DISPATCH(Attend)(in, op, out, parallel);
+void PagedAttention(const Matrix& in, const PagedAttentionOp& op, const Matrix& out,
+                    Parallel& parallel) {
+  HWY_DYNAMIC_DISPATCH(PagedAttention)(in, op, out, parallel);
 }
 
 }  // namespace parley::nn::cpu

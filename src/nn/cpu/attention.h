@@ -5,7 +5,9 @@
 
 namespace parley::nn::cpu {
 
-// See Queue::Attend. Each query's sums run in the order of the positions, whatever its neighbours.
-void Attend(const Matrix& in, const Attention& op, const Matrix& out, Parallel& parallel);
+// See Queue::PagedAttention. Each query's sums run in the order of the positions, whatever its
+// neighbours.
+void PagedAttention(const Matrix& in, const PagedAttentionOp& op, const Matrix& out,
+                    Parallel& parallel);
 
 }  // namespace parley::nn::cpu

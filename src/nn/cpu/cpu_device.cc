@@ -9,9 +9,9 @@
 
 #include "nn/cpu/attention.h"
 #include "nn/cpu/cpu_buffer.h"
+#include "nn/cpu/cross_kv.h"
 #include "nn/cpu/kv_pages.h"
 #include "nn/cpu/matmul.h"
-#include "nn/cpu/memory.h"
 #include "nn/cpu/projection.h"
 #include "nn/cpu/row_kernels.h"
 
@@ -152,20 +152,21 @@ class CpuQueue final : public Queue {
 
   void Normalize(const Matrix& rows, const Norm& norm) override { cpu::Normalize(rows, norm); }
 
-  void Attend(const Matrix& in, const Attention& op, const Matrix& out) override {
-    cpu::Attend(in, op, out, threads_);
+  void PagedAttention(const Matrix& in, const PagedAttentionOp& op, const Matrix& out) override {
+    cpu::PagedAttention(in, op, out, threads_);
   }
 
   void CopyPage(KvPages& pages, int from, int to) override {
     static_cast<cpu::CpuKvPages&>(pages).Copy(from, to);
   }
 
-  void Memorize(const Matrix& keys, const Matrix& values, Memory& memory) override {
-    cpu::Memorize(keys, values, static_cast<cpu::CpuMemory&>(memory), threads_);
+  void StoreCrossKv(const Matrix& keys, const Matrix& values, CrossKv& kv) override {
+    cpu::StoreCrossKv(keys, values, static_cast<cpu::CpuCrossKv&>(kv), threads_);
   }
 
-  void AttendMemory(const Matrix& queries, const MemoryAttention& op, const Matrix& out) override {
-    cpu::AttendMemory(queries, op, out, threads_);
+  void CrossAttention(const Matrix& queries, const CrossAttentionOp& op,
+                      const Matrix& out) override {
+    cpu::CrossAttention(queries, op, out, threads_);
   }
 
  private:
@@ -235,8 +236,8 @@ class Cpu final : public Device {
   std::unique_ptr<KvPages> AllocatePages(const KvShape& shape, int pages) const override {
     return std::make_unique<cpu::CpuKvPages>(shape, pages);
   }
-  std::unique_ptr<Memory> AllocateMemory(const MemoryShape& shape) const override {
-    return std::make_unique<cpu::CpuMemory>(shape);
+  std::unique_ptr<CrossKv> AllocateCrossKv(const CrossKvShape& shape) const override {
+    return std::make_unique<cpu::CpuCrossKv>(shape);
   }
   std::unique_ptr<Queue> NewSharedQueue(Parallel* threads) const override {
     return std::make_unique<CpuQueue>(threads);

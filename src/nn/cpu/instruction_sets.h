@@ -1,4 +1,4 @@
-// Which of their kernels the two libraries pick on this processor.
+// The instruction sets that Highway and oneDNN pick on this processor.
 #pragma once
 
 #include <string>

@@ -34,21 +34,21 @@ HWY_INLINE Vector ExactGelu(Vector x) {
   return hn::NegMulAdd(size, tail, hn::ZeroIfNegative(x));
 }
 
-template <Finish kFinish>
+template <PostOp kPostOp>
 HWY_INLINE Vector Activate(Vector x) {
-  if constexpr (kFinish == Finish::kGelu) return ExactGelu(x);
+  if constexpr (kPostOp == PostOp::kGelu) return ExactGelu(x);
   const Floats d;
   Vector slope = hn::Set(d, -1);
-  if constexpr (kFinish != Finish::kSiluGate) {  // GELU's tanh form, as a sigmoid
+  if constexpr (kPostOp != PostOp::kSiluGate) {  // GELU's tanh form, as a sigmoid
     slope = hn::MulAdd(hn::Mul(x, x), hn::Set(d, -0.0713548163F), hn::Set(d, -1.59576912F));
   }
   return hn::Div(x, hn::Add(hn::Set(d, 1), QuickExp(hn::Mul(x, slope))));
 }
 
-template <Finish kFinish>
+template <PostOp kPostOp>
 HWY_FLATTEN void FinishTile(const ProjectionTask& task, int tile, int first_row, int rows,
                             const float* sums) {
-  constexpr bool kGated = kFinish == Finish::kSiluGate || kFinish == Finish::kGeluGate;
+  constexpr bool kGated = kPostOp == PostOp::kSiluGate || kPostOp == PostOp::kGeluGate;
   constexpr int kWidth = kGated ? kTileOutputs / 2 : kTileOutputs;
   static constexpr std::array<float, kTileOutputs> kNoBias{};
   const float* bias =
@@ -60,22 +60,22 @@ HWY_FLATTEN void FinishTile(const ProjectionTask& task, int tile, int first_row,
       const float* own = sums + row * kTileOutputs;
       Vector x = hn::Add(piece.Load(own), piece.Load(bias));
       if constexpr (kGated) {
-        x = hn::Mul(Activate<kFinish>(x),
+        x = hn::Mul(Activate<kPostOp>(x),
                     hn::Add(piece.Load(own + kWidth), piece.Load(bias + kWidth)));
-      } else if constexpr (kFinish == Finish::kAdd) {
+      } else if constexpr (kPostOp == PostOp::kAdd) {
         x = hn::Add(x, piece.Load(out + row * stride));
-      } else if constexpr (kFinish != Finish::kStore) {
-        x = Activate<kFinish>(x);
+      } else if constexpr (kPostOp != PostOp::kStore) {
+        x = Activate<kPostOp>(x);
       }
       piece.Store(x, out + row * stride);
     }
   });
 }
 
-// In the order of Finish.
-constexpr std::array kFinishers = {FinishTile<Finish::kStore>,    FinishTile<Finish::kAdd>,
-                                   FinishTile<Finish::kSiluGate>, FinishTile<Finish::kGeluGate>,
-                                   FinishTile<Finish::kGelu>,     FinishTile<Finish::kGeluTanh>};
+// In the order of PostOp.
+constexpr std::array kPostOps = {FinishTile<PostOp::kStore>,    FinishTile<PostOp::kAdd>,
+                                 FinishTile<PostOp::kSiluGate>, FinishTile<PostOp::kGeluGate>,
+                                 FinishTile<PostOp::kGelu>,     FinishTile<PostOp::kGeluTanh>};
 
 // Normalizes and quantizes one band of rows.
 template <typename Kernel>
@@ -112,7 +112,7 @@ void RunTile(const ProjectionTask& task, int tile, const typename Kernel::Input*
   Prefetch ahead{.next = weights + bytes,
                  .lines = (static_cast<int>(Kernel::kBlockBytes / kLineBytes) + bands - 1) / bands};
   if (bands == 1) ahead.lines = 0;
-  const auto finish = kFinishers[static_cast<int>(task.op.finish)];
+  const auto post_op = kPostOps[static_cast<int>(task.op.post_op)];
   HWY_ALIGN std::array<float, kBandRows * kTileOutputs> sums;  // NOLINT(*-member-init)
   for (int row = 0; row < task.in.rows; row += kBandRows, inputs += kBandRows * groups) {
     const int rows = std::min(kBandRows, task.in.rows - row);
@@ -124,7 +124,7 @@ void RunTile(const ProjectionTask& task, int tile, const typename Kernel::Input*
       }
     });
     ahead.next += static_cast<size_t>(ahead.lines) * groups * kLineBytes;
-    finish(task, tile, row, rows, sums.data());
+    post_op(task, tile, row, rows, sums.data());
   }
 }
 

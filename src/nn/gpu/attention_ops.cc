@@ -6,7 +6,7 @@
 namespace parley::nn::gpu {
 namespace {
 
-constexpr int kLanes = 128;
+constexpr int kThreads = 128;
 constexpr int kPositionsAtOnce = 512;
 
 // One head's keys and values, in pages or in a memory, which is one long page.
@@ -33,21 +33,21 @@ struct HeadView {
   int size;
 };
 
-HeadView FirstHead(const Memory& memory) {
-  const auto& own = static_cast<const GpuMemory&>(memory);
+HeadView FirstHead(const CrossKv& kv) {
+  const auto& own = static_cast<const GpuCrossKv&>(kv);
   return {own.array.elements, nullptr, 0, 0, own.shape.positions, own.shape.head_size};
 }
 
 // Of some positions: their scores, then their weights; and the sums of their weighted values.
 struct Weighing {
   float weights[kPositionsAtOnce];
-  float sums[kLanes];
+  float sums[kThreads];
 };
 
 // out = out * rescale + the weighted values. A narrow head leaves lanes to share its positions.
-PARLEY_KERNEL void Mix(const Team& team, Weighing& shared, const HeadView& head, int first,
+PARLEY_KERNEL void Mix(const ThreadBlock& block, Weighing& shared, const HeadView& head, int first,
                        int count, float rescale, float* out) {
-  const int shares = Greater(1, kLanes / head.size);
+  const int shares = Max(1, kThreads / head.size);
   const auto share_of = [&](int share, int dimension) {
     float sum = 0;
     for (int i = share; i < count; i += shares) {
@@ -56,12 +56,12 @@ PARLEY_KERNEL void Mix(const Team& team, Weighing& shared, const HeadView& head,
     return sum;
   };
   if (shares == 1) {
-    team.For(head.size, [&](int i) { out[i] = out[i] * rescale + share_of(0, i); });
+    block.For(head.size, [&](int i) { out[i] = out[i] * rescale + share_of(0, i); });
     return;
   }
-  team.For(shares * head.size,
-           [&](int i) { shared.sums[i] = share_of(i / head.size, i % head.size); });
-  team.For(head.size, [&](int i) {
+  block.For(shares * head.size,
+            [&](int i) { shared.sums[i] = share_of(i / head.size, i % head.size); });
+  block.For(head.size, [&](int i) {
     float sum = out[i] * rescale;
     for (int share = 0; share < shares; ++share) sum += shared.sums[share * head.size + i];
     out[i] = sum;
@@ -70,33 +70,33 @@ PARLEY_KERNEL void Mix(const Team& team, Weighing& shared, const HeadView& head,
 
 // One query over the positions from `begin` to `end`, with a running softmax. `watched`, if given,
 // receives the weights.
-PARLEY_KERNEL void AttendHead(const Team& team, Weighing& shared, const HeadView& head, int begin,
-                              int end, const float* query, float scale, float* out,
-                              float* watched) {
+PARLEY_KERNEL void AttendHead(const ThreadBlock& block, Weighing& shared, const HeadView& head,
+                              int begin, int end, const float* query, float scale, float* out,
+                              float* captures) {
   float high = -kInfinity;
   float total = 0;
-  team.For(head.size, [&](int i) { out[i] = 0; });
+  block.For(head.size, [&](int i) { out[i] = 0; });
   for (int first = begin; first < end; first += kPositionsAtOnce) {
-    const int count = Lesser(kPositionsAtOnce, end - first);
-    const float highest = Greater(high, team.Max(count, [&](int i) {
+    const int count = Min(kPositionsAtOnce, end - first);
+    const float highest = Max(high, block.Max(count, [&](int i) {
       const size_t key = head.Key(first + i);
       float score = 0;
       for (int d = 0; d < head.size; ++d) {
         score += query[d] * head.elements.Get(key + size_t{1} * d * head.page_tokens);
       }
-      if (watched != nullptr) watched[first + i] = score * scale;
+      if (captures != nullptr) captures[first + i] = score * scale;
       return shared.weights[i] = score * scale;
     }));
     const float rescale = expf(high - highest);
-    total = total * rescale + team.Sum(count, [&](int i) {
+    total = total * rescale + block.Sum(count, [&](int i) {
       return shared.weights[i] = expf(shared.weights[i] - highest);
     });
     high = highest;
-    Mix(team, shared, head, first, count, rescale, out);
+    Mix(block, shared, head, first, count, rescale, out);
   }
-  team.For(head.size, [&](int i) { out[i] /= total; });
-  if (watched != nullptr) {
-    team.For(end, [&](int i) { watched[i] = expf(watched[i] - high) / total; });
+  block.For(head.size, [&](int i) { out[i] /= total; });
+  if (captures != nullptr) {
+    block.For(end, [&](int i) { captures[i] = expf(captures[i] - high) / total; });
   }
 }
 
@@ -114,7 +114,8 @@ struct ReaderRow {
 
 }  // namespace
 
-void Attend(Pipe& pipe, const Matrix& in, const Attention& op, const Matrix& out) {
+void PagedAttention(StreamContext& context, const Matrix& in, const PagedAttentionOp& op,
+                    const Matrix& out) {
   std::vector<SequenceRow> listed;
   std::vector<int32_t> page_lists;
   for (const Segment& segment : op.segments) {
@@ -129,9 +130,9 @@ void Attend(Pipe& pipe, const Matrix& in, const Attention& op, const Matrix& out
   const int heads = pages.shape.heads;
   const int size = pages.shape.head_size;
   const int queries = op.query_heads;
-  const SequenceRow* rows = pipe.Send(listed);
+  const SequenceRow* rows = context.Send(listed);
   const HeadView layer = HeadView{pages.array.elements,
-                                  pipe.Send(page_lists),
+                                  context.Send(page_lists),
                                   GpuKvPages::PageSize(pages.shape),
                                   0,
                                   kPageTokens,
@@ -144,61 +145,61 @@ void Attend(Pipe& pipe, const Matrix& in, const Attention& op, const Matrix& out
   const int count = static_cast<int>(listed.size());
 
   // Each head of queries or keys is normalized and turned where it lies.
-  ForEachTeam<64>(pipe.stream(), count * (queries + heads),
-                  [=] PARLEY_KERNEL(int index, const Team& team, Nothing&) {
-                    const SequenceRow row = rows[index / (queries + heads)];
-                    const int head = index % (queries + heads);
-                    if (head >= queries && !row.stores) return;
-                    float* const own = from.Row(row.row) + head * size;
-                    const NormView::OfRow value =
-                        (head < queries ? query_norm : key_norm).Measure(team, own, size);
-                    team.For(size, [&](int i) { own[i] = value(i); });
-                    team.For(rotations == nullptr ? 0 : size / 2, [&](int i) {
-                      const float cosine = rotations[row.row * size + i];
-                      const float sine = rotations[row.row * size + size / 2 + i];
-                      const float x = own[i];
-                      const float y = own[size / 2 + i];
-                      own[i] = x * cosine - y * sine;
-                      own[size / 2 + i] = x * sine + y * cosine;
-                    });
-                    if (head < queries) return;
-                    HeadView to = layer.Later(head - queries);
-                    to.pages += row.first_page;
-                    team.For(size, [&](int i) {
-                      to.elements.Set(to.Key(row.position) + i * kPageTokens, own[i]);
-                      to.elements.Set(to.Value(row.position) + i, own[heads * size + i]);
-                    });
-                  });
+  ForEachBlock<64>(context.stream(), count * (queries + heads),
+                   [=] PARLEY_KERNEL(int index, const ThreadBlock& block, NoShared&) {
+                     const SequenceRow row = rows[index / (queries + heads)];
+                     const int head = index % (queries + heads);
+                     if (head >= queries && !row.stores) return;
+                     float* const own = from.Row(row.row) + head * size;
+                     const NormView::OfRow value =
+                         (head < queries ? query_norm : key_norm).Measure(block, own, size);
+                     block.For(size, [&](int i) { own[i] = value(i); });
+                     block.For(rotations == nullptr ? 0 : size / 2, [&](int i) {
+                       const float cosine = rotations[row.row * size + i];
+                       const float sine = rotations[row.row * size + size / 2 + i];
+                       const float x = own[i];
+                       const float y = own[size / 2 + i];
+                       own[i] = x * cosine - y * sine;
+                       own[size / 2 + i] = x * sine + y * cosine;
+                     });
+                     if (head < queries) return;
+                     HeadView to = layer.Later(head - queries);
+                     to.pages += row.first_page;
+                     block.For(size, [&](int i) {
+                       to.elements.Set(to.Key(row.position) + i * kPageTokens, own[i]);
+                       to.elements.Set(to.Value(row.position) + i, own[heads * size + i]);
+                     });
+                   });
 
   const MatrixView to(out);
   const float scale = op.scale;
   const int window = op.window;
-  ForEachTeam<kLanes, Weighing>(pipe.stream(), count * queries,
-                                [=] PARLEY_KERNEL(int index, const Team& team, Weighing& shared) {
-                                  const SequenceRow row = rows[index / queries];
-                                  const int query = index % queries;
-                                  HeadView head = layer.Later(query / (queries / heads));
-                                  head.pages += row.first_page;
-                                  const int end = row.position + 1;
-                                  AttendHead(team, shared, head,
-                                             window > 0 ? Greater(0, end - window) : 0, end,
-                                             from.Row(row.row) + query * size, scale,
-                                             to.Row(row.row) + query * size, nullptr);
-                                });
+  ForEachBlock<kThreads, Weighing>(
+      context.stream(), count * queries,
+      [=] PARLEY_KERNEL(int index, const ThreadBlock& block, Weighing& shared) {
+        const SequenceRow row = rows[index / queries];
+        const int query = index % queries;
+        HeadView head = layer.Later(query / (queries / heads));
+        head.pages += row.first_page;
+        const int end = row.position + 1;
+        AttendHead(block, shared, head, window > 0 ? Max(0, end - window) : 0, end,
+                   from.Row(row.row) + query * size, scale, to.Row(row.row) + query * size,
+                   nullptr);
+      });
 }
 
-void CopyPage(Pipe& pipe, KvPages& pages, int from, int to) {
+void CopyPage(StreamContext& context, KvPages& pages, int from, int to) {
   const auto& own = static_cast<const GpuKvPages&>(pages);
   const size_t bytes = Elements::Bytes(GpuKvPages::PageSize(own.shape), own.shape.half);
-  std::byte* const first = own.array.block.get();
-  pipe.stream().Copy(first + to * bytes, first + from * bytes, bytes);
+  std::byte* const first = own.array.allocation.get();
+  context.stream().Copy(first + to * bytes, first + from * bytes, bytes);
 }
 
-void Memorize(Pipe& pipe, const Matrix& keys, const Matrix& values, Memory& memory) {
-  const HeadView first = FirstHead(memory);
+void StoreCrossKv(StreamContext& context, const Matrix& keys, const Matrix& values, CrossKv& kv) {
+  const HeadView first = FirstHead(kv);
   const MatrixView key_rows(keys);
   const MatrixView value_rows(values);
-  ForEach(pipe.stream(), size_t{1} * keys.rows * keys.width, [=] PARLEY_KERNEL(size_t i) {
+  ForEach(context.stream(), size_t{1} * keys.rows * keys.width, [=] PARLEY_KERNEL(size_t i) {
     const auto position = static_cast<int>(i / key_rows.width);
     const auto column = static_cast<int>(i % key_rows.width);
     const HeadView head = first.Later(column / first.size);
@@ -209,46 +210,47 @@ void Memorize(Pipe& pipe, const Matrix& keys, const Matrix& values, Memory& memo
   });
 }
 
-void AttendMemory(Pipe& pipe, const Matrix& queries, const MemoryAttention& op, const Matrix& out) {
-  if (op.readers.empty()) return;
-  const int heads = static_cast<const GpuMemory*>(op.readers.front().memory)->shape.heads;
+void CrossAttention(StreamContext& context, const Matrix& queries, const CrossAttentionOp& op,
+                    const Matrix& out) {
+  if (op.segments.empty()) return;
+  const int heads = static_cast<const GpuCrossKv*>(op.segments.front().kv)->shape.heads;
   std::vector<ReaderRow> listed;
   std::vector<float*> watch_list;  // by row and head
   std::vector<Copy> repeats;       // of a head that is watched twice
-  for (const MemoryReader& reader : op.readers) {
-    const HeadView head = FirstHead(*reader.memory);
+  for (const CrossSegment& segment : op.segments) {
+    const HeadView head = FirstHead(*segment.kv);
     const size_t first = listed.size();
-    for (int i = 0; i < reader.rows; ++i) listed.push_back({reader.first_row + i, head});
+    for (int i = 0; i < segment.rows; ++i) listed.push_back({segment.first_row + i, head});
     watch_list.resize(listed.size() * heads);
-    for (const WatchedHead& watched : reader.watched) {
-      const WatchedHead& earliest =
-          *std::ranges::find(reader.watched, watched.head, &WatchedHead::head);
-      if (&earliest != &watched) {
-        repeats.push_back({earliest.to, earliest.start, watched.to, watched.start,
-                           size_t{1} * reader.rows * head.page_tokens});
+    for (const HeadCapture& capture : segment.captures) {
+      const HeadCapture& earliest =
+          *std::ranges::find(segment.captures, capture.head, &HeadCapture::head);
+      if (&earliest != &capture) {
+        repeats.push_back({earliest.to, earliest.start, capture.to, capture.start,
+                           size_t{1} * segment.rows * head.page_tokens});
         continue;
       }
-      for (int i = 0; i < reader.rows; ++i) {
-        watch_list[(first + i) * heads + watched.head] =
-            Data(watched.to) + watched.start + size_t{1} * i * head.page_tokens;
+      for (int i = 0; i < segment.rows; ++i) {
+        watch_list[(first + i) * heads + capture.head] =
+            Data(capture.to) + capture.start + size_t{1} * i * head.page_tokens;
       }
     }
   }
-  const ReaderRow* rows = pipe.Send(listed);
-  float* const* watched = pipe.Send(watch_list);
+  const ReaderRow* rows = context.Send(listed);
+  float* const* captures = context.Send(watch_list);
   const MatrixView from(queries);
   const MatrixView to(out);
   const float scale = op.scale;
-  ForEachTeam<kLanes, Weighing>(
-      pipe.stream(), static_cast<int>(watch_list.size()),
-      [=] PARLEY_KERNEL(int index, const Team& team, Weighing& shared) {
+  ForEachBlock<kThreads, Weighing>(
+      context.stream(), static_cast<int>(watch_list.size()),
+      [=] PARLEY_KERNEL(int index, const ThreadBlock& block, Weighing& shared) {
         const int row = rows[index / heads].row;
         const HeadView head = rows[index / heads].head.Later(index % heads);
         const int column = index % heads * head.size;
-        AttendHead(team, shared, head, 0, head.page_tokens, from.Row(row) + column, scale,
-                   to.Row(row) + column, watched[index]);
+        AttendHead(block, shared, head, 0, head.page_tokens, from.Row(row) + column, scale,
+                   to.Row(row) + column, captures[index]);
       });
-  CopyAll(pipe, repeats);
+  CopyAll(context, repeats);
 }
 
 }  // namespace parley::nn::gpu

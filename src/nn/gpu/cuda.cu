@@ -127,7 +127,7 @@ class Cuda final : public Processor {
     return {total, total - std::min<size_t>(total, free + reserved - std::min(used, reserved))};
   }
 
-  Block Allocate(size_t bytes) const override {
+  Allocation Allocate(size_t bytes) const override {
     Select();
     void* memory = nullptr;
     const auto allocate = [&] {
@@ -145,33 +145,34 @@ class Cuda final : public Processor {
       throw OutOfMemory(name(), bytes, use.total - use.used);
     }
     Check(result, "allocate memory");
-    Block block(static_cast<std::byte*>(memory), [this](std::byte* freed) { Free(freed); });
+    Allocation allocation(static_cast<std::byte*>(memory),
+                          [this](std::byte* freed) { Free(freed); });
     Check(cudaStreamSynchronize(allocating_.get()), "allocate memory");
-    return block;
+    return allocation;
   }
 
-  Block AllocatePinned(size_t bytes) const override {
+  Allocation AllocatePinned(size_t bytes) const override {
     Select();
     void* memory = nullptr;
     Check(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable), "pin memory of the host");
     return {static_cast<std::byte*>(memory), cudaFreeHost};
   }
 
-  Block OpenShared(std::string_view handle, size_t bytes) const override {
+  Allocation OpenShared(std::string_view handle, size_t bytes) const override {
     cudaIpcMemHandle_t opened{};
     static_assert(sizeof(opened) == kHandleBytes);
     std::memcpy(&opened, handle.data(), std::min(handle.size(), kHandleBytes));
     Select();
     void* memory = nullptr;
     Check(cudaIpcOpenMemHandle(&memory, opened, cudaIpcMemLazyEnablePeerAccess), "open the handle");
-    Block block(static_cast<std::byte*>(memory), [index = index_](std::byte* closed) {
+    Allocation allocation(static_cast<std::byte*>(memory), [index = index_](std::byte* closed) {
       cudaSetDevice(index);
       cudaIpcCloseMemHandle(closed);
     });
     if (const size_t size = BytesFrom(memory); size < bytes) {
       throw Fault("the handle's memory has only " + std::to_string(size) + " bytes");
     }
-    return block;
+    return allocation;
   }
 
   std::unique_ptr<Stream> NewStream() const override;

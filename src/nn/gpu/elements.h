@@ -1,4 +1,4 @@
-// Numbers as kernels read and write them.
+// Scalar helpers and fp16 conversion for kernels.
 #pragma once
 
 #include <cstddef>
@@ -18,13 +18,13 @@ namespace parley::nn::gpu {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-// These take values, since device code cannot refer to the host's constants.
+// Unlike std::min and std::max, by value: device code cannot refer to the host's constants.
 template <typename T>
-PARLEY_KERNEL T Lesser(T a, T b) {
+PARLEY_KERNEL T Min(T a, T b) {
   return b < a ? b : a;
 }
 template <typename T>
-PARLEY_KERNEL T Greater(T a, T b) {
+PARLEY_KERNEL T Max(T a, T b) {
   return a < b ? b : a;
 }
 
@@ -42,14 +42,14 @@ PARLEY_KERNEL inline float FromBits(uint32_t bits) {
 // Rounds to the nearest 16-bit float, and never to infinity.
 PARLEY_KERNEL inline uint16_t ToHalf(float value) {
   constexpr float kLargest = 65504;
-  value = Lesser(Greater(value, -kLargest), kLargest);
+  value = Min(Max(value, -kLargest), kLargest);
 #ifdef __CUDA_ARCH__
   return __half_as_ushort(__float2half_rn(value));
 #else
   const uint32_t sign = BitsOf(value) >> 16 & 0x8000;
   const uint32_t size = BitsOf(value) & 0x7FFFFFFF;
   if (size > BitsOf(kInfinity)) return 0x7E00;
-  // Floats near a half are spaced as the smallest halves are.
+  // Subnormals: floats near 0.5 have their spacing, so adding 0.5 does the rounding.
   if (size < BitsOf(0x1p-14F)) return sign | (BitsOf(FromBits(size) + 0.5F) - BitsOf(0.5F));
   return sign | (size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13;
 #endif

@@ -20,8 +20,8 @@
 namespace parley::nn::gpu {
 namespace {
 
-constexpr int kLanes = MatrixProduct::kAlignment;
-constexpr int kOutputsInPart = 8 * kLanes;
+constexpr int kThreads = MatrixProduct::kAlignment;
+constexpr int kOutputsInPart = 8 * kThreads;
 
 // The values themselves if they are floats, else a copy in `storage`.
 const float* AsFloats(const void* data, bool half, size_t first, size_t count,
@@ -36,12 +36,12 @@ const float* AsFloats(const void* data, bool half, size_t first, size_t count,
 // Four outputs at a time, written so that the compiler makes vector code of it.
 void MultiplyRow(const float* in, const float* weights, size_t inputs, int outputs, float* out) {
   for (int first = 0; first < outputs; first += 4, weights += 4 * inputs) {
-    std::array<std::array<float, kLanes>, 4> sums{};
-    for (size_t i = 0; i < inputs; i += kLanes) {
+    std::array<std::array<float, kThreads>, 4> sums{};
+    for (size_t i = 0; i < inputs; i += kThreads) {
 #pragma GCC unroll 4
       for (int output = 0; output < 4; ++output) {
 #pragma GCC unroll 8
-        for (int lane = 0; lane < kLanes; ++lane) {
+        for (int lane = 0; lane < kThreads; ++lane) {
           sums[output][lane] += in[i + lane] * weights[output * inputs + i + lane];
         }
       }
@@ -67,10 +67,10 @@ void MultiplyOnHost(const MatrixProduct& product, Parallel& threads) {
   });
 }
 
-Block Poisoned(size_t bytes) {
-  Block block(new std::byte[bytes], std::default_delete<std::byte[]>());
-  std::memset(block.get(), 0xFF, bytes);
-  return block;
+Allocation Poisoned(size_t bytes) {
+  Allocation allocation(new std::byte[bytes], std::default_delete<std::byte[]>());
+  std::memset(allocation.get(), 0xFF, bytes);
+  return allocation;
 }
 
 class Emulator final : public Processor {
@@ -83,11 +83,11 @@ class Emulator final : public Processor {
   std::string uuid() const override { return "GPU-emulated"; }
   MemoryUse memory() const override { return {total_, used_}; }
 
-  Block Allocate(size_t bytes) const override {
+  Allocation Allocate(size_t bytes) const override {
     if (const size_t used = used_; bytes > total_ - std::min(used, total_)) {
       throw OutOfMemory(name(), bytes, total_ - std::min(used, total_));
     }
-    Block memory = Poisoned(bytes);
+    Allocation memory = Poisoned(bytes);
     std::byte* const data = memory.get();
     used_ += bytes;
     return {data, [this, bytes, memory = std::move(memory)](std::byte*) mutable {
@@ -100,9 +100,9 @@ class Emulator final : public Processor {
             }};
   }
 
-  Block AllocatePinned(size_t bytes) const override { return Poisoned(bytes); }
+  Allocation AllocatePinned(size_t bytes) const override { return Poisoned(bytes); }
 
-  Block OpenShared(std::string_view handle, size_t bytes) const override {
+  Allocation OpenShared(std::string_view handle, size_t bytes) const override {
     const int file = shm_open(std::string(handle).c_str(), O_RDWR | O_CLOEXEC, 0);
     if (file < 0) throw Fault("the handle names no memory");
     struct stat facts{};
@@ -124,7 +124,7 @@ class Emulator final : public Processor {
   // A stream's work that is not done, and the memory that was let go meanwhile.
   struct Backlog {
     std::deque<std::function<void(Parallel&)>> work;
-    std::vector<Block> freed;
+    std::vector<Allocation> freed;
   };
 
   const size_t total_;

@@ -1,10 +1,10 @@
-// How one body runs on a GPU and on CPU threads. With elements.h, it has all the device-only code.
+// Kernels that run both on CUDA and on CPU threads. With elements.h, it has all device-only code.
 //
 //   ForEach(stream, count, [=] PARLEY_KERNEL(size_t i) { out[i] = 2 * in[i]; });
 //
-//   ForEachTeam<128>(stream, rows, [=] PARLEY_KERNEL(int row, const Team& team, Nothing&) {
-//     const float sum = team.Sum(width, [&](int i) { return in[row * width + i]; });
-//     team.For(width, [&](int i) { in[row * width + i] /= sum; });
+//   ForEachBlock<128>(stream, rows, [=] PARLEY_KERNEL(int row, const auto& block, NoShared&) {
+//     const float sum = block.Sum(width, [&](int i) { return in[row * width + i]; });
+//     block.For(width, [&](int i) { in[row * width + i] /= sum; });
 //   });
 #pragma once
 
@@ -21,43 +21,43 @@ namespace parley::nn::gpu {
 
 using Word64 = unsigned long long;  // as CUDA's atomics spell it
 
-// These order nothing but the accesses to `place`. Each returns what it held before.
+// Relaxed atomics. Each returns the previous value of `target`.
 #ifdef __CUDA_ARCH__
 template <typename T>
-PARLEY_KERNEL T AtomicLoad(T& place) {
-  return *static_cast<volatile T*>(&place);
+PARLEY_KERNEL T AtomicLoad(T& target) {
+  return *static_cast<volatile T*>(&target);
 }
 template <typename T>
-PARLEY_KERNEL T AtomicAdd(T& place, T value) {
-  return atomicAdd(&place, value);
+PARLEY_KERNEL T AtomicAdd(T& target, T value) {
+  return atomicAdd(&target, value);
 }
 template <typename T>
-PARLEY_KERNEL T AtomicMin(T& place, T value) {
-  return atomicMin(&place, value);
+PARLEY_KERNEL T AtomicMin(T& target, T value) {
+  return atomicMin(&target, value);
 }
 template <typename T>
-PARLEY_KERNEL T AtomicReplace(T& place, T expected, T value) {
-  return atomicCAS(&place, expected, value);
+PARLEY_KERNEL T AtomicCas(T& target, T expected, T value) {
+  return atomicCAS(&target, expected, value);
 }
 #else
 template <typename T>
-PARLEY_KERNEL T AtomicLoad(T& place) {
-  return std::atomic_ref<T>(place).load(std::memory_order_relaxed);
+PARLEY_KERNEL T AtomicLoad(T& target) {
+  return std::atomic_ref<T>(target).load(std::memory_order_relaxed);
 }
 template <typename T>
-PARLEY_KERNEL T AtomicAdd(T& place, T value) {
-  return std::atomic_ref<T>(place).fetch_add(value, std::memory_order_relaxed);
+PARLEY_KERNEL T AtomicAdd(T& target, T value) {
+  return std::atomic_ref<T>(target).fetch_add(value, std::memory_order_relaxed);
 }
 template <typename T>
-PARLEY_KERNEL T AtomicReplace(T& place, T expected, T value) {
-  std::atomic_ref<T>(place).compare_exchange_strong(expected, value, std::memory_order_relaxed);
+PARLEY_KERNEL T AtomicCas(T& target, T expected, T value) {
+  std::atomic_ref<T>(target).compare_exchange_strong(expected, value, std::memory_order_relaxed);
   return expected;
 }
 template <typename T>
-PARLEY_KERNEL T AtomicMin(T& place, T value) {
-  T held = AtomicLoad(place);
+PARLEY_KERNEL T AtomicMin(T& target, T value) {
+  T held = AtomicLoad(target);
   while (value < held) {
-    const T before = AtomicReplace(place, held, value);
+    const T before = AtomicCas(target, held, value);
     if (before == held) break;
     held = before;
   }
@@ -65,11 +65,11 @@ PARLEY_KERNEL T AtomicMin(T& place, T value) {
 }
 #endif
 
-// Calls body(count - 1) to body(0), in runs that `threads` share if given. Backwards, so that a
-// body that counts on the order fails on the host too.
+// Calls body(count - 1) down to body(0), in runs that `threads` share if given. Backwards, so that
+// a body that depends on the order fails on the host too.
 template <typename Index, typename Body>
-void ForOnHost(Parallel* threads, Index count, Index least_run, const Body& body) {
-  const size_t runs = threads == nullptr ? 1 : std::min<size_t>(count / least_run, 16);
+void ForOnHost(Parallel* threads, Index count, Index min_run, const Body& body) {
+  const size_t runs = threads == nullptr ? 1 : std::min<size_t>(count / min_run, 16);
   const auto run = [&](size_t index, size_t of) {
     const auto first = static_cast<Index>(count * index / of);
     for (auto i = static_cast<Index>(count * (index + 1) / of); i > first;) body(--i);
@@ -78,12 +78,12 @@ void ForOnHost(Parallel* threads, Index count, Index least_run, const Body& body
   threads->For(static_cast<int>(runs), [&](int index) { run(index, runs); });
 }
 
-// The lanes of one CUDA block. All of them run the code between these calls alike, so that code may
-// read memory and change its own variables, and nothing else. A body may write memory, and must
-// leave those variables alone. Each call is a barrier, both as it begins and as it ends.
-class Team {
+// A CUDA thread block. All its threads run the code between these calls, so that code may only read
+// memory and change local variables. A body may write memory, and must not change those variables.
+// Each call is a barrier, at its start and at its end.
+class ThreadBlock {
  public:
-  PARLEY_KERNEL explicit Team(Parallel* host_threads) : host_threads_(host_threads) {}
+  PARLEY_KERNEL explicit ThreadBlock(Parallel* host_threads) : host_threads_(host_threads) {}
 
   template <typename Body>
   PARLEY_KERNEL void For(int count, const Body& body) const {
@@ -105,33 +105,33 @@ class Team {
 #endif
   }
 
-  // Of term(0) to term(count - 1), each of which is a body. The order of a sum is fixed.
+  // Reductions over term(0) to term(count - 1), which are bodies. The order of a sum is fixed.
   template <typename Term>
   PARLEY_KERNEL float Sum(int count, const Term& term) const {
     return Reduce(count, term, 0, [](float a, float b) { return a + b; });
   }
   template <typename Term>
   PARLEY_KERNEL float Max(int count, const Term& term) const {
-    return Reduce(count, term, -kInfinity, [](float a, float b) { return Greater(a, b); });
+    return Reduce(count, term, -kInfinity, [](float a, float b) { return gpu::Max(a, b); });
   }
 
  private:
   template <typename Term, typename Join>
-  PARLEY_KERNEL float Reduce(int count, const Term& term, float none, const Join& join) const {
-    float all = none;
+  PARLEY_KERNEL float Reduce(int count, const Term& term, float identity, const Join& join) const {
+    float all = identity;
 #ifdef __CUDA_ARCH__
-    __shared__ float of_warps[32];
-    float own = none;
+    __shared__ float warp_results[32];
+    float own = identity;
     For(count, [&](int i) { own = join(own, term(i)); });
     for (int step = 16; step > 0; step /= 2) own = join(own, __shfl_xor_sync(~0U, own, step));
-    if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = own;
+    if (threadIdx.x % 32 == 0) warp_results[threadIdx.x / 32] = own;
     __syncthreads();
-    for (unsigned warp = 0; warp < blockDim.x / 32; ++warp) all = join(all, of_warps[warp]);
+    for (unsigned warp = 0; warp < blockDim.x / 32; ++warp) all = join(all, warp_results[warp]);
 #else
     constexpr int kRun = 256;  // in runs, or a long sum would lose its small terms
     for (int first = 0; first < count; first += kRun) {
-      float own = none;
-      for (int i = Lesser(first + kRun, count); i > first;) own = join(own, term(--i));
+      float own = identity;
+      for (int i = Min(first + kRun, count); i > first;) own = join(own, term(--i));
       all = join(all, own);
     }
 #endif
@@ -141,19 +141,19 @@ class Team {
   Parallel* host_threads_;
 };
 
-struct Nothing {};
+struct NoShared {};
 
 #ifdef __CUDACC__
 template <typename Body>
-__global__ void EachOnCuda(size_t count, Body body) {
+__global__ void ElementKernel(size_t count, Body body) {
   const size_t i = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
   if (i < count) body(i);
 }
 
-template <int kLanes, typename Shared, typename Body>
-__global__ void __launch_bounds__(kLanes) TeamOnCuda(Body body) {
+template <int kThreads, typename Shared, typename Body>
+__global__ void __launch_bounds__(kThreads) BlockKernel(Body body) {
   __shared__ Shared shared;
-  body(static_cast<int>(blockIdx.x), Team(nullptr), shared);
+  body(static_cast<int>(blockIdx.x), ThreadBlock(nullptr), shared);
 }
 #endif
 
@@ -164,30 +164,30 @@ void ForEach(Stream& stream, size_t count, const Body& body) {
 #ifdef __CUDACC__
   launch.on_cuda = [=](void* cuda) {
     const auto blocks = static_cast<unsigned>((count + 255) / 256);
-    EachOnCuda<<<blocks, 256, 0, static_cast<cudaStream_t>(cuda)>>>(count, body);
+    ElementKernel<<<blocks, 256, 0, static_cast<cudaStream_t>(cuda)>>>(count, body);
   };
 #endif
   stream.Run(std::move(launch));
 }
 
-// Each team has a `Shared` of its own in fast memory, with undefined contents. On the host, the
-// threads share the lanes of a wide team, as a GPU's would, and otherwise take a team each.
-template <int kLanes, typename Shared = Nothing, typename Body>
-void ForEachTeam(Stream& stream, int count, const Body& body) {
-  static_assert(kLanes % 32 == 0 && kLanes <= 1024);
+// Launches `count` thread blocks, each with an uninitialized `Shared` in shared memory. On the
+// host, a large block is split among the threads, as on a GPU; a small one runs on one thread.
+template <int kThreads, typename Shared = NoShared, typename Body>
+void ForEachBlock(Stream& stream, int count, const Body& body) {
+  static_assert(kThreads % 32 == 0 && kThreads <= 1024);
   if (count == 0) return;
   Launch launch;
   launch.on_host = [=](Parallel& threads) {
-    const bool wide = kLanes >= 512;
+    const bool wide = kThreads >= 512;
     ForOnHost(wide ? nullptr : &threads, count, 8, [&](int index) {
       Shared shared;
       std::memset(&shared, 0xFF, sizeof(shared));
-      body(index, Team(wide ? &threads : nullptr), shared);
+      body(index, ThreadBlock(wide ? &threads : nullptr), shared);
     });
   };
 #ifdef __CUDACC__
   launch.on_cuda = [=](void* cuda) {
-    TeamOnCuda<kLanes, Shared><<<count, kLanes, 0, static_cast<cudaStream_t>(cuda)>>>(body);
+    BlockKernel<kThreads, Shared><<<count, kThreads, 0, static_cast<cudaStream_t>(cuda)>>>(body);
   };
 #endif
   stream.Run(std::move(launch));

@@ -18,17 +18,18 @@ struct RowsView {
   float scale;
 };
 
-RowsView Send(Pipe& pipe, const Rows& rows, int count) {
-  return {Data(rows.buffer), pipe.Send(rows.starts.first(count)), rows.width, rows.column,
+RowsView Send(StreamContext& context, const Rows& rows, int count) {
+  return {Data(rows.buffer), context.Send(rows.starts.first(count)), rows.width, rows.column,
           rows.scale};
 }
 
 // The sum of the parts, each in its own columns.
 struct PartsView {
-  PartsView(Pipe& pipe, std::span<const Rows> all, int rows) : count(static_cast<int>(all.size())) {
+  PartsView(StreamContext& context, std::span<const Rows> all, int rows)
+      : count(static_cast<int>(all.size())) {
     std::vector<RowsView> views;
-    for (const Rows& part : all) views.push_back(Send(pipe, part, rows));
-    parts = pipe.Send(views);
+    for (const Rows& part : all) views.push_back(Send(context, part, rows));
+    parts = context.Send(views);
   }
 
   PARLEY_KERNEL float At(size_t row, int column) const {
@@ -45,17 +46,17 @@ struct PartsView {
 };
 
 struct EpilogueView {
-  EpilogueView(Pipe& pipe, const Epilogue& epilogue, int rows)
+  EpilogueView(StreamContext& context, const Epilogue& epilogue, int rows)
       : bias(Data(epilogue.bias)),
         scale(Data(epilogue.scale)),
         shift(Data(epilogue.shift)),
         relu(epilogue.relu),
-        residual(epilogue.residual == nullptr ? RowsView{} : Send(pipe, *epilogue.residual, rows)) {
-  }
+        residual(epilogue.residual == nullptr ? RowsView{}
+                                              : Send(context, *epilogue.residual, rows)) {}
 
   PARLEY_KERNEL float Apply(float x, size_t row, int column) const {
     if (bias != nullptr) x += bias[column];
-    if (relu) x = Greater(x, 0.0F);
+    if (relu) x = Max(x, 0.0F);
     if (scale != nullptr) x = x * scale[column] + shift[column];
     return residual.data == nullptr ? x : x + residual.At(row, column);
   }
@@ -73,91 +74,96 @@ struct CopyView {
 
 }  // namespace
 
-std::unique_ptr<Weights> Pack(Pipe& pipe, std::span<const float> matrix, int outputs, bool half) {
+std::unique_ptr<Weights> Pack(StreamContext& context, std::span<const float> matrix, int outputs,
+                              bool half) {
   const size_t inputs = matrix.size() / outputs;
   auto weights =
-      std::make_unique<GpuWeights>(pipe.processor(), outputs, static_cast<int>(inputs), half);
-  const GpuBuffer plain(pipe.processor(), matrix.size());
+      std::make_unique<GpuWeights>(context.processor(), outputs, static_cast<int>(inputs), half);
+  const GpuBuffer plain(context.processor(), matrix.size());
   float* const from = plain.data();
-  pipe.Upload(std::as_bytes(matrix), from);
+  context.Upload(std::as_bytes(matrix), from);
   const Elements to = weights->array.elements;
   const size_t width = weights->inputs;
   const size_t rows = outputs;
-  ForEach(pipe.stream(), weights->outputs * width, [=] PARLEY_KERNEL(size_t i) {
+  ForEach(context.stream(), weights->outputs * width, [=] PARLEY_KERNEL(size_t i) {
     const size_t row = i / width;
     to.Set(i, row < rows && i % width < inputs ? from[row * inputs + i % width] : 0);
   });
   return weights;
 }
 
-void CopyAll(Pipe& pipe, std::span<const Copy> copies) {
+void CopyAll(StreamContext& context, std::span<const Copy> copies) {
   std::vector<CopyView> views;
   views.reserve(copies.size());
   for (const Copy& copy : copies) {
     views.push_back({Data(copy.from) + copy.from_start, Data(copy.to) + copy.to_start,
                      static_cast<int>(copy.count)});
   }
-  const CopyView* all = pipe.Send(views);
-  ForEachTeam<kRowLanes>(pipe.stream(), static_cast<int>(views.size()),
-                         [=] PARLEY_KERNEL(int index, const Team& team, Nothing&) {
-                           const CopyView copy = all[index];
-                           team.For(copy.count, [&](int i) { copy.to[i] = copy.from[i]; });
-                         });
+  const CopyView* all = context.Send(views);
+  ForEachBlock<kRowLanes>(context.stream(), static_cast<int>(views.size()),
+                          [=] PARLEY_KERNEL(int index, const ThreadBlock& block, NoShared&) {
+                            const CopyView copy = all[index];
+                            block.For(copy.count, [&](int i) { copy.to[i] = copy.from[i]; });
+                          });
 }
 
-void Product(Pipe& pipe, std::span<const Rows> parts, const Weights& weights,
+void Product(StreamContext& context, std::span<const Rows> parts, const Weights& weights,
              const Epilogue& epilogue, const Matrix& out) {
   if (out.rows == 0) return;
   const auto& packed = static_cast<const GpuWeights&>(weights);
-  const PartsView in(pipe, parts, out.rows);
-  const EpilogueView finish(pipe, epilogue, out.rows);
-  const Elements operands = packed.Operands(pipe, out.rows);
+  const PartsView in(context, parts, out.rows);
+  const EpilogueView finish(context, epilogue, out.rows);
+  const Elements operands = packed.Operands(context, out.rows);
   const int inputs = packed.inputs;
-  ForEachTeam<kRowLanes>(
-      pipe.stream(), out.rows, [=] PARLEY_KERNEL(int row, const Team& team, Nothing&) {
-        team.For(inputs, [&](int i) { operands.Set(size_t{1} * row * inputs + i, in.At(row, i)); });
+  ForEachBlock<kRowLanes>(
+      context.stream(), out.rows, [=] PARLEY_KERNEL(int row, const ThreadBlock& block, NoShared&) {
+        block.For(inputs,
+                  [&](int i) { operands.Set(size_t{1} * row * inputs + i, in.At(row, i)); });
       });
-  const float* sums = packed.Multiply(pipe, operands, out.rows);
+  const float* sums = packed.Multiply(context, operands, out.rows);
   const size_t outputs = packed.outputs;
   const MatrixView to(out);
-  ForEachTeam<kRowLanes>(
-      pipe.stream(), out.rows, [=] PARLEY_KERNEL(int row, const Team& team, Nothing&) {
-        team.For(to.width,
-                 [&](int i) { to.Row(row)[i] = finish.Apply(sums[row * outputs + i], row, i); });
+  ForEachBlock<kRowLanes>(
+      context.stream(), out.rows, [=] PARLEY_KERNEL(int row, const ThreadBlock& block, NoShared&) {
+        block.For(to.width,
+                  [&](int i) { to.Row(row)[i] = finish.Apply(sums[row * outputs + i], row, i); });
       });
 }
 
-void Sum(Pipe& pipe, std::span<const Rows> parts, const Epilogue& epilogue, const Matrix& out) {
-  const PartsView in(pipe, parts, out.rows);
-  const EpilogueView finish(pipe, epilogue, out.rows);
+void Sum(StreamContext& context, std::span<const Rows> parts, const Epilogue& epilogue,
+         const Matrix& out) {
+  const PartsView in(context, parts, out.rows);
+  const EpilogueView finish(context, epilogue, out.rows);
   const MatrixView to(out);
-  ForEachTeam<kRowLanes>(
-      pipe.stream(), out.rows, [=] PARLEY_KERNEL(int row, const Team& team, Nothing&) {
-        team.For(to.width, [&](int i) { to.Row(row)[i] = finish.Apply(in.At(row, i), row, i); });
+  ForEachBlock<kRowLanes>(
+      context.stream(), out.rows, [=] PARLEY_KERNEL(int row, const ThreadBlock& block, NoShared&) {
+        block.For(to.width, [&](int i) { to.Row(row)[i] = finish.Apply(in.At(row, i), row, i); });
       });
 }
 
-void NormalizeRms(Pipe& pipe, const Matrix& rows, float target_rms) {
+void NormalizeRms(StreamContext& context, const Matrix& rows, float target_rms) {
   const MatrixView all(rows);
-  ForEachTeam<kRowLanes>(
-      pipe.stream(), rows.rows, [=] PARLEY_KERNEL(int index, const Team& team, Nothing&) {
+  ForEachBlock<kRowLanes>(
+      context.stream(), rows.rows,
+      [=] PARLEY_KERNEL(int index, const ThreadBlock& block, NoShared&) {
         float* const row = all.Row(index);
-        const float squares = team.Sum(all.width, [&](int i) { return row[i] * row[i]; });
+        const float squares = block.Sum(all.width, [&](int i) { return row[i] * row[i]; });
         const float factor =
-            target_rms / sqrtf(Greater(squares / static_cast<float>(all.width), 0x1p-66F));
-        team.For(all.width, [&](int i) { row[i] *= factor; });
+            target_rms / sqrtf(Max(squares / static_cast<float>(all.width), 0x1p-66F));
+        block.For(all.width, [&](int i) { row[i] *= factor; });
       });
 }
 
-void LogSoftmax(Pipe& pipe, const Matrix& rows) {
+void LogSoftmax(StreamContext& context, const Matrix& rows) {
   const MatrixView all(rows);
-  ForEachTeam<kRowLanes>(
-      pipe.stream(), rows.rows, [=] PARLEY_KERNEL(int index, const Team& team, Nothing&) {
+  ForEachBlock<kRowLanes>(
+      context.stream(), rows.rows,
+      [=] PARLEY_KERNEL(int index, const ThreadBlock& block, NoShared&) {
         float* const row = all.Row(index);
-        const float high = team.Max(all.width, [&](int i) { return row[i]; });
+        const float high = block.Max(all.width, [&](int i) { return row[i]; });
         const float total =
-            high + logf(team.Sum(all.width, [&](int i) { return expf(row[i] - high); }));
-        team.For(all.width, [&](int i) { row[i] -= total; });
+            high + logf(block.Sum(all.width, [&](int i) { return expf(row[i] - high); }));
+        block.For(all.width, [&](int i) { row[i] -= total; });
       });
 }
 

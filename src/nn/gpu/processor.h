@@ -1,5 +1,5 @@
-// What the GPU path needs from a GPU: memory, and streams of work. CUDA is one processor; the other
-// runs the same kernels on CPU threads.
+// What the GPU path needs from a driver: memory and streams. CUDA implements it, and so does an
+// emulator that runs the same kernels on CPU threads.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,7 @@
 
 namespace parley::nn::gpu {
 
-// Its message names the cause and the remedy.
+// A GPU error. The message names the cause and the remedy.
 class Fault : public std::runtime_error {
  public:
   using runtime_error::runtime_error;
@@ -34,9 +34,9 @@ class OutOfMemory : public std::bad_alloc {
   std::runtime_error message_;  // copied without throwing
 };
 
-using Block = std::shared_ptr<std::byte>;
+using Allocation = std::shared_ptr<std::byte>;
 
-// One launch of a kernel. `on_cuda` takes a cudaStream_t, and exists if CUDA's compiler made it.
+// One kernel launch. `on_cuda` takes a cudaStream_t, and is set only if nvcc compiled the kernel.
 struct Launch {
   std::function<void(Parallel&)> on_host;
   std::function<void(void*)> on_cuda;
@@ -49,7 +49,7 @@ struct MatrixProduct {
 
   const void* in;
   const void* weights;
-  bool half;  // of those two
+  bool half;  // `in` and `weights` are fp16
   float* out;
   int rows;
   int outputs;
@@ -74,7 +74,7 @@ struct MemoryUse {
   size_t used = 0;
 };
 
-// Thread-safe. It must outlive its blocks and streams.
+// One GPU, real or emulated. Thread-safe. It must outlive its allocations and streams.
 class Processor {
  public:
   static constexpr size_t kHandleBytes = 64;
@@ -85,20 +85,20 @@ class Processor {
   virtual std::string uuid() const = 0;
   virtual MemoryUse memory() const = 0;
 
-  // Once let go, it stays valid for the work that any stream has been given so far.
-  virtual Block Allocate(size_t bytes) const = 0;
-  // Memory of the host that copies can use while the host goes on.
-  virtual Block AllocatePinned(size_t bytes) const = 0;
-  // At least `bytes` of another process's device memory, by its cudaIpcMemHandle_t.
-  virtual Block OpenShared(std::string_view handle, size_t bytes) const = 0;
+  // Freeing is stream-ordered: the memory stays valid for all work that is already queued.
+  virtual Allocation Allocate(size_t bytes) const = 0;
+  // Page-locked host memory, for asynchronous copies.
+  virtual Allocation AllocatePinned(size_t bytes) const = 0;
+  // Maps at least `bytes` of another process's device memory, by its cudaIpcMemHandle_t.
+  virtual Allocation OpenShared(std::string_view handle, size_t bytes) const = 0;
   virtual std::unique_ptr<Stream> NewStream() const = 0;
 };
 
 // Throws Fault if this build has no CUDA, or this machine has no driver or no such device.
 std::unique_ptr<Processor> OpenCuda(int index);
 
-// It does its work as late as it may and in new memory full of NaNs, so that a missing wait or a
-// missing write shows. A shared handle is the name of a POSIX shared memory object.
+// The emulator defers work as long as it may and fills new memory with NaNs, to expose a missing
+// wait or write. A shared handle is the name of a POSIX shared memory object.
 std::unique_ptr<Processor> OpenEmulator(size_t memory_bytes = size_t{8} << 30);
 
 }  // namespace parley::nn::gpu

@@ -8,13 +8,13 @@
 
 namespace parley::nn::gpu {
 
-// How to draw one token. The fields apply in their order, and mean what parley::Sampling's do.
-struct Draw {
-  // A token may be listed once.
+// How to sample one token. The fields apply in their order, and mean what parley::Sampling's do.
+struct SamplingParams {
+  // The bias and penalties of one token, which may be listed only once.
   struct Adjustment {
     int32_t token = 0;
     float bias = 0;
-    float divisor = 1;  // of a positive logit; it multiplies a negative one
+    float divisor = 1;  // divides a positive logit, and multiplies a negative one
     float penalty = 0;
   };
 
@@ -24,11 +24,11 @@ struct Draw {
   int top_k = 0;
   float top_p = 1;
   float min_p = 0;
-  float point = 0;  // a random number from 0 to 1
+  float point = 0;  // uniformly random from 0 to 1: where to cut the CDF
 };
 
-// Draws from one row, which it leaves as it is, and waits. `queue` is a GpuDevice's. Gives nothing
-// if no token is possible.
-std::optional<int32_t> Sample(Queue& queue, const Matrix& logits, const Draw& draw);
+// Samples from one row of logits without changing it, and waits. `queue` is a GpuDevice's. Returns
+// nullopt if every token is ruled out.
+std::optional<int32_t> Sample(Queue& queue, const Matrix& logits, const SamplingParams& draw);
 
 }  // namespace parley::nn::gpu

@@ -1,4 +1,4 @@
-// What nn's opaque objects are on a GPU, and their views for kernels.
+// The GPU's implementations of nn's opaque types, and their views for kernels.
 #pragma once
 
 #include <cmath>
@@ -6,20 +6,20 @@
 
 #include "nn/device.h"
 #include "nn/gpu/kernel.h"
-#include "nn/gpu/pipe.h"
+#include "nn/gpu/stream_context.h"
 
 namespace parley::nn::gpu {
 
 class GpuBuffer final : public Buffer {
  public:
   GpuBuffer(const Processor& processor, size_t size)
-      : block_(processor.Allocate(size * sizeof(float))), size_(size) {}
+      : allocation_(processor.Allocate(size * sizeof(float))), size_(size) {}
 
   size_t size() const override { return size_; }
-  float* data() const { return reinterpret_cast<float*>(block_.get()); }
+  float* data() const { return reinterpret_cast<float*>(allocation_.get()); }
 
  private:
-  Block block_;
+  Allocation allocation_;
   size_t size_;
 };
 
@@ -29,9 +29,10 @@ inline float* Data(const Buffer* buffer) {
 
 struct GpuArray {
   GpuArray(const Processor& processor, size_t count, bool half)
-      : block(processor.Allocate(Elements::Bytes(count, half))), elements{block.get(), half} {}
+      : allocation(processor.Allocate(Elements::Bytes(count, half))),
+        elements{allocation.get(), half} {}
 
-  Block block;
+  Allocation allocation;
   Elements elements;
 };
 
@@ -46,14 +47,15 @@ struct GpuWeights final : Weights {
         inputs(Padded(input_count)),
         array(processor, size_t{1} * outputs * inputs, half) {}
 
-  // The memory for `rows` of input, and the product with what has been written there.
-  Elements Operands(Pipe& pipe, int rows) const {
+  // Operands returns scratch memory for `rows` of input, and Multiply their product.
+  Elements Operands(StreamContext& context, int rows) const {
     const bool half = array.elements.half;
-    return {pipe.operands.Get<std::byte>(Elements::Bytes(size_t{1} * rows * inputs, half)), half};
+    return {context.operands.Get<std::byte>(Elements::Bytes(size_t{1} * rows * inputs, half)),
+            half};
   }
-  const float* Multiply(Pipe& pipe, Elements in, int rows) const {
-    auto* out = pipe.results.Get<float>(size_t{1} * rows * outputs);
-    pipe.stream().Multiply({in.data, array.elements.data, in.half, out, rows, outputs, inputs});
+  const float* Multiply(StreamContext& context, Elements in, int rows) const {
+    auto* out = context.results.Get<float>(size_t{1} * rows * outputs);
+    context.stream().Multiply({in.data, array.elements.data, in.half, out, rows, outputs, inputs});
     return out;
   }
 
@@ -62,8 +64,8 @@ struct GpuWeights final : Weights {
   GpuArray array;
 };
 
-// Keys are [dimension][position] and values [position][dimension], so that neighbouring lanes read
-// neighbouring memory in both products of attention. A page has them for each layer and head.
+// Keys are [dimension][position] and values [position][dimension], so that adjacent threads read
+// adjacent memory in both products of attention. A page has them for each layer and head.
 struct GpuKvPages final : KvPages {
   static size_t PageSize(const KvShape& shape) {
     return size_t{2} * kPageTokens * shape.head_size * shape.heads * shape.layers;
@@ -76,14 +78,14 @@ struct GpuKvPages final : KvPages {
   GpuArray array;
 };
 
-// As one page of one layer that has all positions.
-struct GpuMemory final : Memory {
-  GpuMemory(const Processor& processor, const MemoryShape& memory)
-      : shape(memory),
+// Laid out as a single page of one layer that holds all positions.
+struct GpuCrossKv final : CrossKv {
+  GpuCrossKv(const Processor& processor, const CrossKvShape& kv)
+      : shape(kv),
         array(processor, size_t{2} * shape.positions * shape.heads * shape.head_size,
               shape.quantized) {}
 
-  MemoryShape shape;
+  CrossKvShape shape;
   GpuArray array;
 };
 
@@ -114,13 +116,13 @@ struct NormView {
   explicit NormView(const Norm& norm)
       : weights(Data(norm.weights)), bias(Data(norm.bias)), epsilon(norm.epsilon) {}
 
-  PARLEY_KERNEL OfRow Measure(const Team& team, const float* row, int width) const {
+  PARLEY_KERNEL OfRow Measure(const ThreadBlock& block, const float* row, int width) const {
     if (weights == nullptr) return {row, nullptr, nullptr, 0, 1};
     const auto size = static_cast<float>(width);
     const float centre =
-        bias == nullptr ? 0 : team.Sum(width, [&](int i) { return row[i]; }) / size;
+        bias == nullptr ? 0 : block.Sum(width, [&](int i) { return row[i]; }) / size;
     const float squares =
-        team.Sum(width, [&](int i) { return (row[i] - centre) * (row[i] - centre); });
+        block.Sum(width, [&](int i) { return (row[i] - centre) * (row[i] - centre); });
     return {row, weights, bias, centre, 1 / sqrtf(squares / size + epsilon)};
   }
 

@@ -90,7 +90,8 @@ absl::StatusOr<std::unique_ptr<Recognizer>> LoadKaldi(absl::StatusOr<ModelSpec> 
     PARLEY_ASSIGN_OR_RETURN(auto model, SpeechModel::Load(*spec, options));
     return MakeKaldiRecognizer(std::move(model), WorkerPool::Shared(), options.on_batch);
   } catch (const std::bad_alloc& error) {
-    return FailureOf(error, "out of memory while loading " + spec->acoustic_model.string());
+    return StatusFromException(error,
+                               "out of memory while loading " + spec->acoustic_model.string());
   } catch (const std::exception& error) {
     return absl::InternalError(absl::StrCat("cannot load the model that has ",
                                             spec->acoustic_model.string(), ": ", error.what()));

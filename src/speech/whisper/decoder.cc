@@ -8,8 +8,8 @@
 namespace parley::speech::whisper {
 namespace {
 
-using nn::Finish;
 using nn::kPageTokens;
+using nn::PostOp;
 
 // Beyond one for each sequence.
 constexpr int kExtraRows = transformer::kBlockRows;
@@ -111,31 +111,31 @@ void Decoder::RunLayer(nn::Queue& queue, const Batch& batch, int index) {
 
   const nn::Matrix heads{wide_.get(), 0, rows, 3 * width};
   queue.Project(stream, layer.query_key_value.After(layer.own_norm), heads);
-  queue.Attend(heads,
-               {.pages = pages_.get(),
-                .layer = index,
-                .query_heads = model_.shape.heads,
-                .scale = scale_,
-                .segments = batch.segments},
-               attended);
-  queue.Project(attended, layer.attended.With(Finish::kAdd), stream);
+  queue.PagedAttention(heads,
+                       {.pages = pages_.get(),
+                        .layer = index,
+                        .query_heads = model_.shape.heads,
+                        .scale = scale_,
+                        .segments = batch.segments},
+                       attended);
+  queue.Project(attended, layer.attended.With(PostOp::kAdd), stream);
 
   const nn::Matrix queries{wide_.get(), 0, rows, width};
   queue.Project(stream, layer.audio_query.After(layer.audio_norm), queries);
   AttendAudio(queue, batch, index, queries, attended);
-  queue.Project(attended, layer.audio_attended.With(Finish::kAdd), stream);
+  queue.Project(attended, layer.audio_attended.With(PostOp::kAdd), stream);
 
   const nn::Matrix inner{wide_.get(), 0, rows, model_.shape.inner_size};
-  queue.Project(stream, layer.up.After(layer.feed_norm, Finish::kGelu), inner);
-  queue.Project(inner, layer.down.With(Finish::kAdd), stream);
+  queue.Project(stream, layer.up.After(layer.feed_norm, PostOp::kGelu), inner);
+  queue.Project(inner, layer.down.With(PostOp::kAdd), stream);
 }
 
 void Decoder::AttendAudio(nn::Queue& queue, const Batch& batch, int layer,
                           const nn::Matrix& queries, const nn::Matrix& out) const {
-  std::vector<nn::MemoryReader> readers;
-  std::vector<std::vector<nn::WatchedHead>> watch_lists;
+  std::vector<nn::CrossSegment> readers;
+  std::vector<std::vector<nn::HeadCapture>> watch_lists;
   for (const Listener& listener : batch.listeners) {
-    std::vector<nn::WatchedHead>& watched = watch_lists.emplace_back();
+    std::vector<nn::HeadCapture>& watched = watch_lists.emplace_back();
     for (size_t i = 0; listener.attention != nullptr && i < model_.alignment_heads.size(); ++i) {
       if (model_.alignment_heads[i].layer != layer) continue;
       watched.push_back({model_.alignment_heads[i].head, listener.attention,
@@ -143,7 +143,7 @@ void Decoder::AttendAudio(nn::Queue& queue, const Batch& batch, int layer,
     }
     readers.push_back({listener.first_row, listener.rows, (*listener.audio)[layer].get(), watched});
   }
-  queue.AttendMemory(queries, {scale_, readers}, out);
+  queue.CrossAttention(queries, {scale_, readers}, out);
 }
 
 void Decoder::RunHead(nn::Queue& queue, const Batch& batch) {

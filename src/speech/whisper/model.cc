@@ -74,7 +74,7 @@ Model::Model(transformer::WeightReader& reader, const transformer::AudioEncoderS
   const auto norm = [&](const std::string& name) {
     return reader.LayerNorm(name, width, audio.layers.norm_epsilon);
   };
-  const transformer::MatrixOptions wide{.narrowest = nn::TileFormat::kInt8};
+  const transformer::MatrixOptions wide{.min_format = nn::TileFormat::kInt8};
   reader.Join(embeddings, {{"model.decoder.embed_tokens", shape.vocabulary_size}}, width, wide);
   positions =
       device.Store(reader.Values("model.decoder.embed_positions.weight", {shape.positions, width}));
@@ -148,12 +148,12 @@ Steps Model::Encode(nn::Queue& queue, std::span<const float> features,
   for (const Layer& layer : layers) {
     for (int first = 0; first < ticks; first += kBlockRows) {
       const int rows = std::min(kBlockRows, ticks - first);
-      queue.Project(audio.SomeRows(first, rows), layer.audio_key_value.With(nn::Finish::kStore),
-                    both.SomeRows(first, rows));
+      queue.Project(audio.RowRange(first, rows), layer.audio_key_value.With(nn::PostOp::kStore),
+                    both.RowRange(first, rows));
       co_yield kPause;
     }
-    encoded.push_back(device.AllocateMemory({ticks, shape.heads, shape.head_size(), quantized}));
-    queue.Memorize(both.SomeColumns(0, width), both.SomeColumns(width, width), *encoded.back());
+    encoded.push_back(device.AllocateCrossKv({ticks, shape.heads, shape.head_size(), quantized}));
+    queue.StoreCrossKv(both.ColumnRange(0, width), both.ColumnRange(width, width), *encoded.back());
   }
 }
 

@@ -33,7 +33,7 @@ struct AlignmentHead {
 };
 
 // What each layer of the decoder sees of a window.
-using EncodedAudio = std::vector<std::unique_ptr<nn::Memory>>;
+using EncodedAudio = std::vector<std::unique_ptr<nn::CrossKv>>;
 
 // A checkpoint on a device. Immutable.
 struct Model {

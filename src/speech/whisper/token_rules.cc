@@ -66,7 +66,7 @@ std::vector<Choice> Choose(const Tokens& tokens, std::span<const Choice> written
 
   const float total = LogSum(logits);
   if (total == kNever) return {{tokens.end, 0}};
-  std::vector<transformer::Weighted> likely;
+  std::vector<transformer::TokenValue> likely;
   const float max = transformer::CleanAndMax(logits);
   transformer::CollectFrom(logits, count == 1 ? max : max - kDepth, likely);
   count = std::min(count, likely.size());

@@ -146,8 +146,8 @@ absl::StatusOr<std::unique_ptr<Recognizer>> LoadWhisper(const std::filesystem::p
       std::make_shared<whisper::Scheduler>(std::move(model), executor, options.on_batch),
       placement.notes);
 } catch (const std::exception& error) {
-  return FailureOf(error, absl::StrCat("out of memory while loading ", folder.string(),
-                                       "; use a lower precision or a smaller model"));
+  return StatusFromException(error, absl::StrCat("out of memory while loading ", folder.string(),
+                                                 "; use a lower precision or a smaller model"));
 }
 
 }  // namespace parley::speech

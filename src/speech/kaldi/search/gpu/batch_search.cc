@@ -54,7 +54,7 @@ void AppendLayer(const gpu::Layer& layer, const uint32_t* links, Trellis& trelli
 DeviceGraph::DeviceGraph(std::span<const uint32_t> blocks, const nn::gpu::GpuDevice& device)
     : device_(device), on_host_(blocks), words_(device.processor().Allocate(blocks.size_bytes())) {
   const std::unique_ptr<nn::Queue> queue = device.NewQueue();
-  nn::gpu::GpuDevice::PipeOf(*queue).Upload(std::as_bytes(blocks), words_.get());
+  nn::gpu::GpuDevice::ContextOf(*queue).Upload(std::as_bytes(blocks), words_.get());
   queue->Wait();
 }
 
@@ -63,7 +63,7 @@ struct BatchSearch::State {
 
   template <typename T>
   void Allocate(T*& array, size_t count) {
-    blocks.push_back(pipe.processor().Allocate(count * sizeof(T)));
+    blocks.push_back(context.processor().Allocate(count * sizeof(T)));
     array = reinterpret_cast<T*>(blocks.back().get());
   }
 
@@ -75,8 +75,8 @@ struct BatchSearch::State {
   }
 
   std::unique_ptr<nn::Queue> queue;
-  nn::gpu::Pipe& pipe = nn::gpu::GpuDevice::PipeOf(*queue);
-  std::vector<nn::gpu::Block> blocks;
+  nn::gpu::StreamContext& context = nn::gpu::GpuDevice::ContextOf(*queue);
+  std::vector<nn::gpu::Allocation> blocks;
   gpu::Batch batch{};
   size_t link_words = 0;  // for each job
   size_t reserved_jobs = 0;
@@ -133,7 +133,7 @@ void BatchSearch::Allocate(size_t jobs) {
   state.Allocate(batch.new_frontiers, tokens);
   state.Allocate(batch.links, batch.link_room);
   state.Allocate(batch.kept_links, batch.link_room);
-  state.pipe.stream().Fill(batch.tables, 0xFF, jobs * batch.table_size * sizeof(gpu::Token));
+  state.context.stream().Fill(batch.tables, 0xFF, jobs * batch.table_size * sizeof(gpu::Token));
   state.reserved_jobs = jobs;
 }
 
@@ -172,28 +172,28 @@ int64_t BatchSearch::Launch(std::span<Job* const> jobs, SearchScratch& scratch) 
     AppendFrontier(frontier, state.frontiers);
     batch.max_frames = std::max(batch.max_frames, job->scores.rows);
   }
-  nn::gpu::Pipe& pipe = state.pipe;
+  nn::gpu::StreamContext& context = state.context;
   // The totals, the outcomes and the layers lie together, so that one copy brings them.
   const size_t outcomes_at = sizeof(gpu::Totals);
   const size_t layers_at = outcomes_at + jobs.size() * sizeof(gpu::Outcome);
   std::vector<std::byte> report(layers_at + jobs.size() * batch.max_frames * sizeof(gpu::Layer));
-  auto* const on_device = pipe.results.Get<std::byte>(report.size());
+  auto* const on_device = context.results.Get<std::byte>(report.size());
   batch.totals = reinterpret_cast<gpu::Totals*>(on_device);
   batch.outcomes = reinterpret_cast<gpu::Outcome*>(on_device + outcomes_at);
   batch.layers = reinterpret_cast<gpu::Layer*>(on_device + layers_at);
-  pipe.stream().Fill(on_device, 0, report.size());
-  batch.tasks = pipe.Send(tasks);
-  batch.frontiers = pipe.Send(state.frontiers);
-  gpu::LaunchSearch(pipe.stream(), batch, static_cast<int>(jobs.size()));
-  gpu::LaunchPruning(pipe.stream(), batch, static_cast<int>(jobs.size()));
+  context.stream().Fill(on_device, 0, report.size());
+  batch.tasks = context.Send(tasks);
+  batch.frontiers = context.Send(state.frontiers);
+  gpu::LaunchSearch(context.stream(), batch, static_cast<int>(jobs.size()));
+  gpu::LaunchPruning(context.stream(), batch, static_cast<int>(jobs.size()));
 
-  pipe.Download(on_device, report);
+  context.Download(on_device, report);
   const auto& totals = *reinterpret_cast<const gpu::Totals*>(report.data());
   const auto* outcomes = reinterpret_cast<const gpu::Outcome*>(&report[outcomes_at]);
   const auto* layers = reinterpret_cast<const gpu::Layer*>(&report[layers_at]);
-  const auto active = pipe.Fetch(batch.new_frontiers, totals.active);
+  const auto active = context.Fetch(batch.new_frontiers, totals.active);
   state.frontiers.assign(active.begin(), active.end());
-  const uint32_t* links = pipe.Fetch(batch.kept_links, totals.kept_words).data();
+  const uint32_t* links = context.Fetch(batch.kept_links, totals.kept_words).data();
   int64_t narrowed = 0;
   for (size_t i = 0; i < jobs.size(); ++i) {
     const gpu::Outcome& outcome = outcomes[i];
@@ -208,7 +208,7 @@ int64_t BatchSearch::Launch(std::span<Job* const> jobs, SearchScratch& scratch) 
       frontier.beam = outcome.beam;
     });
     job.alive = outcome.alive;
-    job.scores = job.scores.SomeRows(outcome.frames, job.scores.rows - outcome.frames);
+    job.scores = job.scores.RowRange(outcome.frames, job.scores.rows - outcome.frames);
     narrowed += outcome.narrowed_frames;
   }
   return narrowed;

@@ -30,7 +30,7 @@ class DeviceGraph {
 
   const nn::gpu::GpuDevice& device_;
   StaticGraph on_host_;
-  nn::gpu::Block words_;
+  nn::gpu::Allocation words_;
 };
 
 // For one worker, whose scratch memory it holds. It borrows the graph.

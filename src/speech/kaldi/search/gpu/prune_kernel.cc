@@ -7,7 +7,7 @@ namespace {
 
 using nn::gpu::AtomicAdd;
 using nn::gpu::AtomicLoad;
-using nn::gpu::Team;
+using nn::gpu::ThreadBlock;
 
 struct Shared {
   uint32_t changed;
@@ -47,9 +47,10 @@ struct FoundLayer {
 
 class StreamPruning {
  public:
-  PARLEY_KERNEL StreamPruning(const Batch& batch, size_t index, const Team& team, Shared& shared)
+  PARLEY_KERNEL StreamPruning(const Batch& batch, size_t index, const ThreadBlock& block,
+                              Shared& shared)
       : batch_(batch),
-        team_(team),
+        block_(block),
         shared_(shared),
         layers_(batch.layers + index * batch.max_frames),
         frames_(batch.outcomes[index].frames),
@@ -62,11 +63,11 @@ class StreamPruning {
     FoundLayer layer = LayerAt(0, first_node_);
     for (int frame = 0; frame < frames_; ++frame) {
       if (frame > 0) layer = LayerAt(frame, layer.first_node + layer.size.nodes);
-      team_.For(layer.size.nodes,
-                [&](int i) { layer.Excess(layer.first_node + i) = Rank(nn::gpu::kInfinity); });
+      block_.For(layer.size.nodes,
+                 [&](int i) { layer.Excess(layer.first_node + i) = Rank(nn::gpu::kInfinity); });
     }
     const FoundLayer last = layer;
-    team_.For(end_count_, [&](int i) { last.Excess(ends_[i].node) = Rank(0); });
+    block_.For(end_count_, [&](int i) { last.Excess(ends_[i].node) = Rank(0); });
     for (int frame = frames_ - 1; frame >= 0; --frame) {
       const FoundLayer before =
           frame == 0 ? FoundLayer{}
@@ -79,10 +80,10 @@ class StreamPruning {
       const FoundLayer before = layer;
       layer = LayerAt(frame, frame == 0 ? first_node_ : before.first_node + before.size.nodes);
       const Layer kept = Compact(layer, before, next_number);
-      team_.Once([&] { layers_[frame] = kept; });
+      block_.Once([&] { layers_[frame] = kept; });
       next_number += kept.nodes;
     }
-    team_.For(end_count_, [&](int i) { ends_[i].node = last.Number(ends_[i].node); });
+    block_.For(end_count_, [&](int i) { ends_[i].node = last.Number(ends_[i].node); });
   }
 
  private:
@@ -97,14 +98,14 @@ class StreamPruning {
   // Links within the layer come in no order, so it goes round until they change nothing.
   PARLEY_KERNEL void SpreadBack(const FoundLayer& layer, const FoundLayer& before) const {
     do {
-      team_.Once([&] { shared_.changed = 0; });
-      team_.For(layer.links(), [&](int i) {
+      block_.Once([&] { shared_.changed = 0; });
+      block_.For(layer.links(), [&](int i) {
         if (!Keeps(layer, i)) return;
         const uint32_t from = layer.Link(i)[0];
         const uint32_t excess = Rank(layer.ExcessThrough(i));
         if (before.Has(from)) nn::gpu::AtomicMin(before.Excess(from), excess);
         if (layer.Has(from) && nn::gpu::AtomicMin(layer.Excess(from), excess) > excess) {
-          nn::gpu::AtomicReplace(shared_.changed, 0U, 1U);
+          nn::gpu::AtomicCas(shared_.changed, 0U, 1U);
         }
       });
     } while (shared_.changed != 0);
@@ -112,20 +113,20 @@ class StreamPruning {
 
   PARLEY_KERNEL Layer Compact(const FoundLayer& layer, const FoundLayer& before,
                               uint32_t first_number) const {
-    team_.Once([&] { shared_.nodes = shared_.side_links = 0; });
-    team_.For(layer.links(), [&](int i) {
+    block_.Once([&] { shared_.nodes = shared_.side_links = 0; });
+    block_.For(layer.links(), [&](int i) {
       if (!Keeps(layer, i)) return;
       const uint32_t place = AtomicAdd(layer.IsNode(i) ? shared_.nodes : shared_.side_links, 1U);
       if (layer.IsNode(i)) layer.Number(layer.Target(i)) = first_number + place;
     });
     Layer kept{0, shared_.nodes, shared_.side_links};
-    team_.Once([&] {
+    block_.Once([&] {
       shared_.first_word =
           AtomicAdd(batch_.totals->kept_words, static_cast<uint32_t>(kept.link_words()));
       shared_.side_links = 0;
     });
     kept.first_word = shared_.first_word;
-    team_.For(layer.links(), [&](int i) {
+    block_.For(layer.links(), [&](int i) {
       if (!Keeps(layer, i)) return;
       const uint32_t* link = layer.Link(i);
       const uint32_t target = layer.Number(layer.Target(i));
@@ -145,7 +146,7 @@ class StreamPruning {
   }
 
   const Batch& batch_;
-  const Team& team_;
+  const ThreadBlock& block_;
   Shared& shared_;
   Layer* const layers_;
   const int frames_;
@@ -157,9 +158,9 @@ class StreamPruning {
 }  // namespace
 
 void LaunchPruning(nn::gpu::Stream& stream, const Batch& batch, int count) {
-  nn::gpu::ForEachTeam<kLanes, Shared>(
-      stream, count, [=] PARLEY_KERNEL(int index, const Team& team, Shared& shared) {
-        StreamPruning(batch, index, team, shared).Run();
+  nn::gpu::ForEachBlock<kLanes, Shared>(
+      stream, count, [=] PARLEY_KERNEL(int index, const ThreadBlock& block, Shared& shared) {
+        StreamPruning(batch, index, block, shared).Run();
       });
 }
 

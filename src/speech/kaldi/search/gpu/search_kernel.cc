@@ -9,10 +9,10 @@ namespace {
 
 using nn::gpu::AtomicAdd;
 using nn::gpu::AtomicLoad;
-using nn::gpu::Greater;
 using nn::gpu::kInfinity;
-using nn::gpu::Lesser;
-using nn::gpu::Team;
+using nn::gpu::Max;
+using nn::gpu::Min;
+using nn::gpu::ThreadBlock;
 
 constexpr uint32_t kNone = TokenTable::kNone;
 constexpr uint32_t kWaiting = 0;  // a token's node, while it is in the next wave
@@ -37,11 +37,12 @@ struct Shared {
 // Each lane has a copy, and all copies stay alike.
 class StreamSearch {
  public:
-  PARLEY_KERNEL StreamSearch(const Batch& batch, size_t index, const Team& team, Shared& shared)
+  PARLEY_KERNEL StreamSearch(const Batch& batch, size_t index, const ThreadBlock& block,
+                             Shared& shared)
       : batch_(batch),
         graph_(batch.graph),
         options_(batch.options),
-        team_(team),
+        block_(block),
         shared_(shared),
         index_(index),
         frontier_(batch.active + index * batch.token_room()),
@@ -56,22 +57,22 @@ class StreamSearch {
     const Task task = batch_.tasks[index_];
     outcome_ = {0, 0, 0, 0, task.active, task.beam, true};
     first_node_ = task.first_node;
-    team_.Once([&] { shared_.counts = {0, 0}; });
-    team_.For(task.active, [&](int i) { frontier_[i] = batch_.frontiers[task.first_active + i]; });
+    block_.Once([&] { shared_.counts = {0, 0}; });
+    block_.For(task.active, [&](int i) { frontier_[i] = batch_.frontiers[task.first_active + i]; });
     for (; outcome_.frames < task.frames; ++outcome_.frames) {
       scores_ = task.scores + size_t{1} * outcome_.frames * batch_.width;
       outcome_.alive = FindWays();
       if (!outcome_.alive) break;
       FindTokens();
       const bool committed = Commit();
-      table_.Clear(team_);
+      table_.Clear(block_);
       if (!committed) break;
     }
-    team_.Once([&] { shared_.active = AtomicAdd(batch_.totals->active, outcome_.active); });
+    block_.Once([&] { shared_.active = AtomicAdd(batch_.totals->active, outcome_.active); });
     outcome_.first_active = shared_.active;
-    team_.For(outcome_.active,
-              [&](int i) { batch_.new_frontiers[outcome_.first_active + i] = frontier_[i]; });
-    team_.Once([&] { batch_.outcomes[index_] = outcome_; });
+    block_.For(outcome_.active,
+               [&](int i) { batch_.new_frontiers[outcome_.first_active + i] = frontier_[i]; });
+    block_.Once([&] { batch_.outcomes[index_] = outcome_; });
   }
 
  private:
@@ -79,13 +80,13 @@ class StreamSearch {
   // states' degrees. Returns how many they are.
   template <typename Degree>
   PARLEY_KERNEL int LineUp(int count, const Degree& degree) const {
-    team_.For(count, [&](int i) { arcs_before_[i] = degree(i); });
-    return static_cast<int>(SumBefore(team_, shared_.sums, arcs_before_, count));
+    block_.For(count, [&](int i) { arcs_before_[i] = degree(i); });
+    return static_cast<int>(SumBefore(block_, shared_.sums, arcs_before_, count));
   }
 
   template <typename CostOf>
   PARLEY_KERNEL float Nth(int count, const CostOf& cost_of, int64_t n) const {
-    return NthCost(team_, shared_.sums, shared_.histogram, count, cost_of, n);
+    return NthCost(block_, shared_.sums, shared_.histogram, count, cost_of, n);
   }
 
   PARLEY_KERNEL Way EmittingWay(int n) const {
@@ -97,8 +98,8 @@ class StreamSearch {
 
   // Lists the emitting arcs that cost less than `limit` and may be within the beam.
   PARLEY_KERNEL void ListWays(int arcs, float limit) const {
-    team_.Once([&] { shared_.ways = 0; });
-    team_.For(arcs, [&](int n) {
+    block_.Once([&] { shared_.ways = 0; });
+    block_.For(arcs, [&](int n) {
       const Way way = EmittingWay(n);
       const float best = CostOfRank(AtomicLoad(shared_.best));
       if (way.cost < best) nn::gpu::AtomicMin(shared_.best, Rank(way.cost));
@@ -112,20 +113,20 @@ class StreamSearch {
   PARLEY_KERNEL bool FindWays() {
     const int arcs =
         LineUp(outcome_.active, [&](int i) { return graph_.EmittingCount(frontier_[i].state); });
-    team_.Once([&] { shared_.best = Rank(kInfinity); });
+    block_.Once([&] { shared_.best = Rank(kInfinity); });
     ListWays(arcs, kInfinity);
     best_ = CostOfRank(shared_.best);
     if (best_ == kInfinity) return false;
-    edge_ = Greater(Above(best_), best_ + outcome_.beam);
+    edge_ = Max(Above(best_), best_ + outcome_.beam);
     forced_edge_ = kInfinity;
     // The first pass took arcs before it knew the best.
     if (shared_.ways > batch_.max_ways) ListWays(arcs, edge_);
     if (shared_.ways > batch_.max_ways) {
       const float limit = Nth(arcs, [&](int n) { return EmittingWay(n).cost; }, batch_.max_ways);
-      edge_ = forced_edge_ = Greater(Above(best_), limit);
+      edge_ = forced_edge_ = Max(Above(best_), limit);
       ListWays(arcs, edge_);
     }
-    way_count_ = static_cast<int>(Lesser(shared_.ways, batch_.max_ways));
+    way_count_ = static_cast<int>(Min(shared_.ways, batch_.max_ways));
     return true;
   }
 
@@ -134,13 +135,13 @@ class StreamSearch {
     const uint32_t state = graph_.Next(way.arc);
     const uint32_t entry = table_.Relax(state, way);
     if (entry == kNone || (state & kEpsilonBit) == 0) return;
-    if (nn::gpu::AtomicReplace(table_.entries[entry].node, kNone, kWaiting) == kNone) {
+    if (nn::gpu::AtomicCas(table_.entries[entry].node, kNone, kWaiting) == kNone) {
       next_wave_[AtomicAdd(shared_.waiting, 1U)] = entry;
     }
   }
 
   PARLEY_KERNEL void RelaxWays() const {
-    team_.For(way_count_, [&](int i) { Relax(ways_[i]); });
+    block_.For(way_count_, [&](int i) { Relax(ways_[i]); });
   }
 
   // Calls visit(way) for the epsilon arcs of those entries of the table.
@@ -148,7 +149,7 @@ class StreamSearch {
   PARLEY_KERNEL void ForEpsilonWays(const uint32_t* entries, int count, const Visit& visit) const {
     const int arcs =
         LineUp(count, [&](int i) { return graph_.EpsilonCount(table_.entries[entries[i]].state); });
-    team_.For(arcs, [&](int n) {
+    block_.For(arcs, [&](int n) {
       const int i = Owner(arcs_before_, count, n);
       Token& from = table_.entries[entries[i]];
       const uint32_t arc = graph_.Epsilon(AtomicLoad(from.state), n - arcs_before_[i]);
@@ -159,11 +160,11 @@ class StreamSearch {
   // In waves. A token that improves after its arcs were followed is in the next wave again.
   PARLEY_KERNEL void FollowEpsilons() const {
     while (const int count = static_cast<int>(shared_.waiting)) {
-      team_.For(count, [&](int i) {
+      block_.For(count, [&](int i) {
         wave_[i] = next_wave_[i];
         table_.entries[wave_[i]].node = kNone;
       });
-      team_.Once([&] { shared_.waiting = 0; });
+      block_.Once([&] { shared_.waiting = 0; });
       ForEpsilonWays(wave_, count, [&](const Way& way) { Relax(way); });
     }
   }
@@ -174,13 +175,13 @@ class StreamSearch {
       return Above(Nth(way_count_, [&](int i) { return ways_[i].cost; }, 3 * active / 2));
     };
     const float beam_edge = best_ + options_.beam;
-    const float wide = edge_ <= beam_edge ? edge_ : Greater(beam_edge, above(options_.min_active));
-    return Lesser(edge_, Lesser(wide, above(options_.max_active)));
+    const float wide = edge_ <= beam_edge ? edge_ : Max(beam_edge, above(options_.min_active));
+    return Min(edge_, Min(wide, above(options_.max_active)));
   }
 
   PARLEY_KERNEL void FindTokens() {
     cutoff_ = GuessCutoff();
-    team_.Once([&] { shared_.waiting = 0; });
+    block_.Once([&] { shared_.waiting = 0; });
     RelaxWays();
     const int enough = cutoff_ >= best_ + options_.beam ? options_.min_active : options_.max_active;
     if (cutoff_ < edge_ && table_.size() <= enough && !table_.overflowed()) {
@@ -189,11 +190,11 @@ class StreamSearch {
     }
     FollowEpsilons();
     for (int i = 0; table_.overflowed() && i < kMaxNarrowings; ++i) {
-      const float worst = team_.Max(
+      const float worst = block_.Max(
           way_count_, [&](int n) { return ways_[n].cost < cutoff_ ? ways_[n].cost : best_; });
-      const float width = Lesser(cutoff_, worst + kEpsilonReach) - best_;
+      const float width = Min(cutoff_, worst + kEpsilonReach) - best_;
       cutoff_ = forced_edge_ = Above(best_ + 0.75F * width);
-      table_.Clear(team_);
+      table_.Clear(block_);
       RelaxWays();
       FollowEpsilons();
     }
@@ -205,7 +206,7 @@ class StreamSearch {
     const auto cost_of = [&](int i) { return table_.CostAt(i); };
     float limit = best + options_.beam;
     const auto within = static_cast<int>(
-        team_.Sum(count, [&](int i) { return cost_of(i) <= limit ? 1.0F : 0.0F; }));
+        block_.Sum(count, [&](int i) { return cost_of(i) <= limit ? 1.0F : 0.0F; }));
     beam = options_.beam;
     if (within <= options_.max_active && within > options_.min_active) return limit;
     limit = Nth(count, cost_of,
@@ -225,13 +226,13 @@ class StreamSearch {
       if (token.node == kNone || slack < 0 || slack > options_.lattice_beam) return;
       visit(way, emits, token, TokenTable::Pack(way) == token.best);
     };
-    team_.For(way_count_, [&](int i) { consider(ways_[i], true); });
+    block_.For(way_count_, [&](int i) { consider(ways_[i], true); });
     ForEpsilonWays(table_.used, table_.size(), [&](const Way& way) { consider(way, false); });
   }
 
   PARLEY_KERNEL void WriteLinks(const Layer& layer) const {
     uint32_t* const nodes = batch_.links + layer.first_word;
-    team_.Once([&] {
+    block_.Once([&] {
       shared_.side_links = shared_.active = 0;
       batch_.layers[index_ * batch_.max_frames + outcome_.frames] = layer;
     });
@@ -253,11 +254,11 @@ class StreamSearch {
   // room for the layer.
   PARLEY_KERNEL bool Commit() {
     const int count = table_.size();
-    const float best = -team_.Max(count, [&](int i) { return -table_.CostAt(i); });
+    const float best = -block_.Max(count, [&](int i) { return -table_.CostAt(i); });
     float beam = 0;
     const float limit = ChooseLimit(best, beam);
-    team_.Once([&] { shared_.nodes = shared_.side_links = 0; });
-    team_.For(count, [&](int i) {
+    block_.Once([&] { shared_.nodes = shared_.side_links = 0; });
+    block_.For(count, [&](int i) {
       Token& token = table_.At(i);
       // One with epsilon arcs may lead to one that goes on.
       if (table_.CostAt(i) > limit && (token.state & kEpsilonBit) == 0) return;
@@ -267,14 +268,14 @@ class StreamSearch {
       if (!is_best) AtomicAdd(shared_.side_links, 1U);
     });
     const bool loses_links = shared_.side_links > batch_.max_ways;
-    Layer layer{0, shared_.nodes, Lesser(shared_.side_links, batch_.max_ways)};
+    Layer layer{0, shared_.nodes, Min(shared_.side_links, batch_.max_ways)};
     const Word64 words = layer.link_words() + Word64{layer.nodes} * kMarkWords;
-    team_.Once([&] { shared_.reserved = AtomicAdd(batch_.totals->link_words, words); });
+    block_.Once([&] { shared_.reserved = AtomicAdd(batch_.totals->link_words, words); });
     if (shared_.reserved + words > batch_.link_room) return false;
     layer.first_word = static_cast<uint32_t>(shared_.reserved);
     WriteLinks(layer);
 
-    team_.For(count, [&](int i) {
+    block_.For(count, [&](int i) {
       if (table_.CostAt(i) > limit) return;
       const Token& token = table_.At(i);
       frontier_[AtomicAdd(shared_.active, 1U)] = {token.state, table_.CostAt(i) - best, token.node};
@@ -282,7 +283,7 @@ class StreamSearch {
     outcome_.active = shared_.active;
     outcome_.beam = beam;
     outcome_.gain += best;
-    if (loses_links || forced_edge_ < Lesser(limit, best + options_.beam)) {
+    if (loses_links || forced_edge_ < Min(limit, best + options_.beam)) {
       ++outcome_.narrowed_frames;
     }
     first_node_ += layer.nodes;
@@ -292,7 +293,7 @@ class StreamSearch {
   const Batch& batch_;
   const GraphView& graph_;
   const SearchOptions& options_;
-  const Team& team_;
+  const ThreadBlock& block_;
   Shared& shared_;
   const size_t index_;
   Active* const frontier_;
@@ -317,9 +318,9 @@ class StreamSearch {
 }  // namespace
 
 void LaunchSearch(nn::gpu::Stream& stream, const Batch& batch, int count) {
-  nn::gpu::ForEachTeam<kLanes, Shared>(
-      stream, count, [=] PARLEY_KERNEL(int index, const Team& team, Shared& shared) {
-        StreamSearch(batch, index, team, shared).Run();
+  nn::gpu::ForEachBlock<kLanes, Shared>(
+      stream, count, [=] PARLEY_KERNEL(int index, const ThreadBlock& block, Shared& shared) {
+        StreamSearch(batch, index, block, shared).Run();
       });
 }
 

@@ -37,8 +37,8 @@ struct Histogram {
 };
 
 // Replaces each number with the sum of those before it, and returns the sum of all.
-PARLEY_KERNEL inline uint32_t SumBefore(const nn::gpu::Team& team, Sums& shared, uint32_t* numbers,
-                                        int count) {
+PARLEY_KERNEL inline uint32_t SumBefore(const nn::gpu::ThreadBlock& block, Sums& shared,
+                                        uint32_t* numbers, int count) {
   constexpr int kGroupSize = Sums::kRuns / Sums::kGroups;
   const auto scan = [](uint32_t* first, int size) {
     uint32_t sum = 0;
@@ -49,15 +49,15 @@ PARLEY_KERNEL inline uint32_t SumBefore(const nn::gpu::Team& team, Sums& shared,
     return sum;
   };
   const int length = (count + Sums::kRuns - 1) / Sums::kRuns;
-  team.For(Sums::kRuns, [&](int run) {
-    const int first = nn::gpu::Lesser(run * length, count);
-    shared.runs[run] = scan(numbers + first, nn::gpu::Lesser(length, count - first));
+  block.For(Sums::kRuns, [&](int run) {
+    const int first = nn::gpu::Min(run * length, count);
+    shared.runs[run] = scan(numbers + first, nn::gpu::Min(length, count - first));
   });
-  team.For(Sums::kGroups, [&](int group) {
+  block.For(Sums::kGroups, [&](int group) {
     shared.groups[group] = scan(shared.runs + group * kGroupSize, kGroupSize);
   });
-  team.Once([&] { shared.total = scan(shared.groups, Sums::kGroups); });
-  team.For(count, [&](int i) {
+  block.Once([&] { shared.total = scan(shared.groups, Sums::kGroups); });
+  block.For(count, [&](int i) {
     numbers[i] += shared.runs[i / length] + shared.groups[i / length / kGroupSize];
   });
   return shared.total;
@@ -75,18 +75,18 @@ PARLEY_KERNEL inline int Owner(const uint32_t* sums, int count, uint32_t n) {
 // The nth lowest of cost_of(0) to cost_of(count - 1), from 0, or infinity if they are too few. Each
 // histogram settles one byte of its rank.
 template <typename CostOf>
-PARLEY_KERNEL float NthCost(const nn::gpu::Team& team, Sums& sums, Histogram& histogram, int count,
-                            const CostOf& cost_of, int64_t n) {
+PARLEY_KERNEL float NthCost(const nn::gpu::ThreadBlock& block, Sums& sums, Histogram& histogram,
+                            int count, const CostOf& cost_of, int64_t n) {
   if (n >= count) return nn::gpu::kInfinity;
   auto rest = static_cast<uint32_t>(n);
   uint32_t known = 0;
   for (int shift = 24; shift >= 0; shift -= 8) {
-    team.For(Histogram::kBins, [&](int bin) { histogram.bins[bin] = 0; });
-    team.For(count, [&](int i) {
+    block.For(Histogram::kBins, [&](int bin) { histogram.bins[bin] = 0; });
+    block.For(count, [&](int i) {
       const uint32_t rank = Rank(cost_of(i)) >> shift;
       if (rank >> 8 == known) nn::gpu::AtomicAdd(histogram.bins[rank & 255], 1U);
     });
-    SumBefore(team, sums, histogram.bins, Histogram::kBins);
+    SumBefore(block, sums, histogram.bins, Histogram::kBins);
     const int bin = Owner(histogram.bins, Histogram::kBins, rest);
     rest -= histogram.bins[bin];
     known = known << 8 | bin;

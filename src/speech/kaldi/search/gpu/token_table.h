@@ -26,9 +26,9 @@ struct TokenTable {
   // These three are for the code between a team's calls.
   PARLEY_KERNEL int size() const { return static_cast<int>(counts->tokens); }
   PARLEY_KERNEL bool overflowed() const { return counts->refused != 0; }
-  PARLEY_KERNEL void Clear(const nn::gpu::Team& team) const {
-    team.For(size(), [&](int i) { At(i) = {~Word64{0}, kNone, kNone}; });
-    team.Once([&] { *counts = {0, 0}; });
+  PARLEY_KERNEL void Clear(const nn::gpu::ThreadBlock& block) const {
+    block.For(size(), [&](int i) { At(i) = {~Word64{0}, kNone, kNone}; });
+    block.Once([&] { *counts = {0, 0}; });
   }
 
   // Tokens 0 to size() - 1, in no order.
@@ -58,10 +58,10 @@ struct TokenTable {
     for (uint32_t i = Hash(state);; i = (i + 1) & mask) {
       uint32_t held = nn::gpu::AtomicLoad(entries[i].state);
       if (held == kNone && nn::gpu::AtomicLoad(counts->tokens) >= capacity) {
-        nn::gpu::AtomicReplace(counts->refused, 0U, 1U);
+        nn::gpu::AtomicCas(counts->refused, 0U, 1U);
         return kNone;
       }
-      if (held == kNone) held = nn::gpu::AtomicReplace(entries[i].state, kNone, state);
+      if (held == kNone) held = nn::gpu::AtomicCas(entries[i].state, kNone, state);
       if (held == kNone) used[nn::gpu::AtomicAdd(counts->tokens, 1U)] = i;
       if (held == kNone || held == state) return i;
     }

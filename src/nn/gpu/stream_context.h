@@ -9,7 +9,7 @@
 
 namespace parley::nn::gpu {
 
-// Device memory that grows to the largest size asked of it, and then loses its contents.
+// Device memory that grows on demand. Growing drops its contents.
 class Scratch {
  public:
   explicit Scratch(const Processor& processor) : processor_(processor) {}
@@ -24,20 +24,20 @@ class Scratch {
   std::byte* Reserve(size_t bytes);
 
   const Processor& processor_;
-  Block block_;
+  Allocation allocation_;
   size_t bytes_ = 0;
 };
 
-// A stream, with the pinned memory through which its copies go. For one thread at a time.
-class Pipe {
+// A stream with its pinned staging buffers and scratch memory. Not thread-safe.
+class StreamContext {
  public:
-  explicit Pipe(const Processor& processor);
+  explicit StreamContext(const Processor& processor);
 
   const Processor& processor() const { return processor_; }
   Stream& stream();
 
-  // A copy on the device, which lasts until the next Upload or wait. Those that are sent together
-  // go as one copy, at the next call of stream().
+  // Returns a device copy of `values`, valid until the next Upload or wait. Consecutive calls are
+  // merged into one transfer, which the next call of stream() starts.
   template <typename T>
   const T* Send(std::span<const T> values) {
     return reinterpret_cast<const T*>(SendBytes(std::as_bytes(values)));
@@ -49,7 +49,7 @@ class Pipe {
 
   // `from` may be freed once it returns.
   void Upload(std::span<const std::byte> from, void* to);
-  // Waits. The result lasts until the next Fetch.
+  // Downloads and waits. The result is valid until the next Fetch.
   template <typename T>
   std::span<const T> Fetch(const T* from, size_t count) {
     return {reinterpret_cast<const T*>(FetchBytes(from, count * sizeof(T))), count};
@@ -63,13 +63,13 @@ class Pipe {
 
  private:
   struct Chunk {
-    Block pinned;
-    Block device;
+    Allocation pinned;
+    Allocation device;
     size_t size = 0;
     size_t used = 0;
   };
 
-  // Copies `values` to the end of a chunk's pinned memory, and returns where in it they start.
+  // Appends `values` to a chunk's pinned memory, and returns the chunk and their offset.
   std::pair<const Chunk*, size_t> Stage(std::span<const std::byte> values);
   const std::byte* SendBytes(std::span<const std::byte> values);
   const std::byte* FetchBytes(const void* from, size_t bytes);
@@ -81,10 +81,10 @@ class Pipe {
     const std::byte* from = nullptr;
     size_t bytes = 0;
   } unsent_;
-  size_t staged_ = 0;  // since the last wait
-  Block fetched_;
+  size_t staged_ = 0;  // bytes since the last wait
+  Allocation fetched_;
   size_t fetched_size_ = 0;
-  std::unique_ptr<Stream> stream_;  // goes first, with the work that uses the rest
+  std::unique_ptr<Stream> stream_;  // last, so that its work ends before the buffers are freed
 };
 
 }  // namespace parley::nn::gpu

@@ -14,9 +14,9 @@
 
 namespace parley::nn::cpu {
 
-struct CpuMemory final : Memory {
-  explicit CpuMemory(const MemoryShape& memory_shape)
-      : shape(memory_shape),
+struct CpuCrossKv final : CrossKv {
+  explicit CpuCrossKv(const CrossKvShape& kv_shape)
+      : shape(kv_shape),
         keys{shape.quantized ? TileFormat::kInt8 : TileFormat::kFp32, shape.positions,
              shape.head_size},
         values{keys.format, shape.head_size, shape.positions},
@@ -28,7 +28,7 @@ struct CpuMemory final : Memory {
   std::byte* Keys(int head) const { return &bytes[head * (keys.bytes() + values.bytes())]; }
   std::byte* Values(int head) const { return Keys(head) + keys.bytes(); }
 
-  const MemoryShape shape;
+  const CrossKvShape shape;
   const TiledMatrix keys, values;  // the layout of one head, without data
   const hwy::AlignedFreeUniquePtr<std::byte[]> bytes;
   // Keys and values are stored less their mean over the positions, which would otherwise use up
@@ -36,9 +36,9 @@ struct CpuMemory final : Memory {
   std::vector<float> value_means;
 };
 
-void Memorize(const Matrix& keys, const Matrix& values, CpuMemory& memory, Parallel& parallel);
+void StoreCrossKv(const Matrix& keys, const Matrix& values, CpuCrossKv& kv, Parallel& parallel);
 
-void AttendMemory(const Matrix& queries, const MemoryAttention& op, const Matrix& out,
-                  Parallel& parallel);
+void CrossAttention(const Matrix& queries, const CrossAttentionOp& op, const Matrix& out,
+                    Parallel& parallel);
 
 }  // namespace parley::nn::cpu

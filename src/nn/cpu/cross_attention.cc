@@ -3,10 +3,10 @@
 #include <vector>
 
 #include "nn/cpu/cpu_buffer.h"
-#include "nn/cpu/memory.h"
+#include "nn/cpu/cross_kv.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "nn/cpu/memory_attention.cc"
+#define HWY_TARGET_INCLUDE "nn/cpu/cross_attention.cc"
 #include <hwy/foreach_target.h>
 // foreach_target.h must come first.
 #include "nn/cpu/tile_kernels-inl.h"
@@ -22,7 +22,7 @@ constexpr int kScoreStep = 64;
 
 // Some rows of a reader, for one head.
 struct Part {
-  const MemoryReader* reader;
+  const CrossSegment* segment;
   int head;
   int first;
   int rows;
@@ -59,16 +59,15 @@ template <typename Kernel>
 class Attender {
  public:
   Attender(const Matrix& queries, float scale, const Matrix& out, const Part& part)
-      : memory_(*static_cast<const CpuMemory*>(part.reader->memory)),
-        size_(memory_.shape.head_size),
-        queries_(queries.SomeRows(part.reader->first_row, part.reader->rows)
-                     .SomeColumns(part.head * size_, size_)),
-        out_(out.SomeRows(part.reader->first_row, part.reader->rows)
-                 .SomeColumns(part.head * size_, size_)),
+      : kv_(*static_cast<const CpuCrossKv*>(part.segment->kv)),
+        size_(kv_.shape.head_size),
+        queries_(queries.RowRange(part.segment->first_row, part.segment->rows)
+                     .ColumnRange(part.head * size_, size_)),
+        out_(out.RowRange(part.segment->first_row, part.segment->rows)
+                 .ColumnRange(part.head * size_, size_)),
         scale_(scale),
         part_(part),
-        stride_((std::max(memory_.shape.positions, size_) + kScoreStep - 1) / kScoreStep *
-                kScoreStep) {
+        stride_((std::max(kv_.shape.positions, size_) + kScoreStep - 1) / kScoreStep * kScoreStep) {
     static thread_local hwy::AlignedVector<float> scores;
     static thread_local hwy::AlignedVector<Input> inputs;
     scores.resize(std::max<size_t>(scores.size(), kBandRows * stride_));
@@ -81,14 +80,14 @@ class Attender {
     for (int first = part_.first; first < part_.first + part_.rows; first += kBandRows) {
       const int rows = std::min(kBandRows, part_.first + part_.rows - first);
       PrepareQueries(first, rows);
-      Multiply(memory_.keys, memory_.Keys(part_.head), rows);
+      Multiply(kv_.keys, kv_.Keys(part_.head), rows);
       std::array<float, kBandRows> factors{};
       for (int row = 0; row < rows; ++row) {
-        factors[row] = 1 / Exponentiate(Scores(row), memory_.shape.positions, stride_);
+        factors[row] = 1 / Exponentiate(Scores(row), kv_.shape.positions, stride_);
         Watch(first + row, Scores(row), factors[row]);
-        Prepare(row, rows, memory_.values.groups());
+        Prepare(row, rows, kv_.values.groups());
       }
-      Multiply(memory_.values, memory_.Values(part_.head), rows);
+      Multiply(kv_.values, kv_.Values(part_.head), rows);
       for (int row = 0; row < rows; ++row) Finish(Scores(row), factors[row], first + row);
     }
   }
@@ -106,7 +105,7 @@ class Attender {
   }
 
   void PrepareQueries(int first, int rows) const {
-    const int groups = memory_.keys.groups();
+    const int groups = kv_.keys.groups();
     for (int row = 0; row < rows; ++row) {
       Scale(Row(queries_, first + row).data(), size_, scale_, Scores(row));
       std::fill(Scores(row) + size_, Scores(row) + groups * Kernel::kGroup, 0.0F);
@@ -129,22 +128,22 @@ class Attender {
   }
 
   void Watch(int row, const float* weights, float factor) const {
-    const int positions = memory_.shape.positions;
-    for (const WatchedHead& watched : part_.reader->watched) {
-      if (watched.head != part_.head) continue;
-      Scale(weights, positions, factor, Data(watched.to) + watched.start + row * positions);
+    const int positions = kv_.shape.positions;
+    for (const HeadCapture& capture : part_.segment->captures) {
+      if (capture.head != part_.head) continue;
+      Scale(weights, positions, factor, Data(capture.to) + capture.start + row * positions);
     }
   }
 
   void Finish(const float* sums, float factor, int row) const {
-    const float* means = &memory_.value_means[part_.head * size_];
+    const float* means = &kv_.value_means[part_.head * size_];
     float* out = Row(out_, row).data();
     ForEachPiece(size_, [&](auto piece) HWY_ATTR {
       piece.Store(hn::MulAdd(piece.Load(sums), hn::Set(Floats(), factor), piece.Load(means)), out);
     });
   }
 
-  const CpuMemory& memory_;
+  const CpuCrossKv& kv_;
   const int size_;
   const Matrix queries_, out_;
   const float scale_;
@@ -154,15 +153,15 @@ class Attender {
   Input* inputs_;
 };
 
-void AttendMemory(const Matrix& queries, const MemoryAttention& op, const Matrix& out,
-                  Parallel& parallel) {
-  if (op.readers.empty()) return;
-  const MemoryShape& shape = static_cast<const CpuMemory*>(op.readers[0].memory)->shape;
+void CrossAttention(const Matrix& queries, const CrossAttentionOp& op, const Matrix& out,
+                    Parallel& parallel) {
+  if (op.segments.empty()) return;
+  const CrossKvShape& shape = static_cast<const CpuCrossKv*>(op.segments[0].kv)->shape;
   std::vector<Part> parts;
-  for (const MemoryReader& reader : op.readers) {
+  for (const CrossSegment& segment : op.segments) {
     for (int head = 0; head < shape.heads; ++head) {
-      for (int first = 0; first < reader.rows; first += kRowsInPart) {
-        parts.push_back({&reader, head, first, std::min(kRowsInPart, reader.rows - first)});
+      for (int first = 0; first < segment.rows; first += kRowsInPart) {
+        parts.push_back({&segment, head, first, std::min(kRowsInPart, segment.rows - first)});
       }
     }
   }
@@ -184,11 +183,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace parley::nn::cpu {
 
-HWY_EXPORT(AttendMemory);
+HWY_EXPORT(CrossAttention);
 
-void AttendMemory(const Matrix& queries, const MemoryAttention& op, const Matrix& out,
-                  Parallel& parallel) {
-  HWY_DYNAMIC_DISPATCH(AttendMemory)(queries, op, out, parallel);
+void CrossAttention(const Matrix& queries, const CrossAttentionOp& op, const Matrix& out,
+                    Parallel& parallel) {
+  HWY_DYNAMIC_DISPATCH(CrossAttention)(queries, op, out, parallel);
 }
 
 }  // namespace parley::nn::cpu

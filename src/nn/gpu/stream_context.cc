@@ -1,4 +1,4 @@
-#include "nn/gpu/pipe.h"
+#include "nn/gpu/stream_context.h"
 
 #include <algorithm>
 #include <bit>
@@ -14,27 +14,28 @@ constexpr size_t kAlignment = 16;
 }  // namespace
 
 std::byte* Scratch::Reserve(size_t bytes) {
-  if (bytes <= bytes_) return block_.get();
-  block_.reset();
+  if (bytes <= bytes_) return allocation_.get();
+  allocation_.reset();
   bytes_ = 0;
-  block_ = processor_.Allocate(bytes);
+  allocation_ = processor_.Allocate(bytes);
   bytes_ = bytes;
-  return block_.get();
+  return allocation_.get();
 }
 
-Pipe::Pipe(const Processor& processor)
+StreamContext::StreamContext(const Processor& processor)
     : operands(processor),
       results(processor),
       processor_(processor),
       stream_(processor.NewStream()) {}
 
-Stream& Pipe::stream() {
+Stream& StreamContext::stream() {
   if (unsent_.bytes > 0) stream_->Copy(unsent_.to, unsent_.from, unsent_.bytes);
   unsent_ = {};
   return *stream_;
 }
 
-std::pair<const Pipe::Chunk*, size_t> Pipe::Stage(std::span<const std::byte> values) {
+std::pair<const StreamContext::Chunk*, size_t> StreamContext::Stage(
+    std::span<const std::byte> values) {
   const size_t bytes = (values.size() + kAlignment - 1) / kAlignment * kAlignment;
   auto chunk =
       std::ranges::find_if(chunks_, [&](const Chunk& c) { return bytes <= c.size - c.used; });
@@ -49,7 +50,7 @@ std::pair<const Pipe::Chunk*, size_t> Pipe::Stage(std::span<const std::byte> val
   return {&*chunk, start};
 }
 
-const std::byte* Pipe::SendBytes(std::span<const std::byte> values) {
+const std::byte* StreamContext::SendBytes(std::span<const std::byte> values) {
   if (values.empty()) return nullptr;
   const auto [chunk, start] = Stage(values);
   std::byte* const to = chunk->device.get() + start;
@@ -61,7 +62,7 @@ const std::byte* Pipe::SendBytes(std::span<const std::byte> values) {
   return to;
 }
 
-void Pipe::Upload(std::span<const std::byte> from, void* to) {
+void StreamContext::Upload(std::span<const std::byte> from, void* to) {
   for (size_t done = 0; done < from.size(); done += kPieceBytes) {
     if (staged_ >= kPieceBytes) Wait();
     const auto piece = from.subspan(done, std::min(kPieceBytes, from.size() - done));
@@ -70,7 +71,7 @@ void Pipe::Upload(std::span<const std::byte> from, void* to) {
   }
 }
 
-const std::byte* Pipe::FetchBytes(const void* from, size_t bytes) {
+const std::byte* StreamContext::FetchBytes(const void* from, size_t bytes) {
   if (bytes > fetched_size_) {
     const size_t size = std::bit_ceil(std::max(bytes, kLeastChunkBytes));
     fetched_ = processor_.AllocatePinned(size);
@@ -81,14 +82,14 @@ const std::byte* Pipe::FetchBytes(const void* from, size_t bytes) {
   return fetched_.get();
 }
 
-void Pipe::Download(const void* from, std::span<std::byte> to) {
+void StreamContext::Download(const void* from, std::span<std::byte> to) {
   for (size_t done = 0; done < to.size(); done += kPieceBytes) {
     const size_t bytes = std::min(kPieceBytes, to.size() - done);
     std::copy_n(FetchBytes(static_cast<const std::byte*>(from) + done, bytes), bytes, &to[done]);
   }
 }
 
-void Pipe::Wait() {
+void StreamContext::Wait() {
   unsent_ = {};
   stream_->Wait();
   for (Chunk& chunk : chunks_) chunk.used = 0;

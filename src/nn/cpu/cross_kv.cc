@@ -1,13 +1,14 @@
+#include "nn/cpu/cross_kv.h"
+
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <vector>
 
 #include "nn/cpu/cpu_buffer.h"
-#include "nn/cpu/memory.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "nn/cpu/memorize.cc"
+#define HWY_TARGET_INCLUDE "nn/cpu/cross_kv.cc"
 #include <hwy/foreach_target.h>
 // foreach_target.h must come first.
 #include "nn/cpu/vector_math-inl.h"
@@ -80,27 +81,27 @@ void PackBlock(const TiledMatrix& layout, int tile, int group, std::byte* out, c
   }
 }
 
-void PackKeys(const Matrix& keys, const float* means, int tile, CpuMemory& memory) {
-  for (int head = 0; head < memory.shape.heads; ++head) {
+void PackKeys(const Matrix& keys, const float* means, int tile, CpuCrossKv& kv) {
+  for (int head = 0; head < kv.shape.heads; ++head) {
     const auto fill = [&](Block& block, int position, int positions, int first, int count) {
-      const int column = head * memory.shape.head_size + first;
+      const int column = head * kv.shape.head_size + first;
       for (int p = 0; p < positions; ++p) {
         const float* key = &Row(keys, position + p)[column];
         for (int i = 0; i < count; ++i) block[i * kTileOutputs + p] = key[i] - means[column + i];
       }
     };
-    for (int group = 0; group < memory.keys.groups(); ++group) {
-      PackBlock(memory.keys, tile, group, memory.Keys(head), fill);
+    for (int group = 0; group < kv.keys.groups(); ++group) {
+      PackBlock(kv.keys, tile, group, kv.Keys(head), fill);
     }
   }
 }
 
-void PackValues(const Matrix& values, int group, CpuMemory& memory) {
-  for (int head = 0; head < memory.shape.heads; ++head) {
+void PackValues(const Matrix& values, int group, CpuCrossKv& kv) {
+  for (int head = 0; head < kv.shape.heads; ++head) {
     const auto fill = [&](Block& block, int first, int count, int position,
                           int positions) HWY_ATTR {
-      const int column = head * memory.shape.head_size + first;
-      const float* means = &memory.value_means[column];
+      const int column = head * kv.shape.head_size + first;
+      const float* means = &kv.value_means[column];
       for (int p = 0; p < positions; ++p) {
         const float* value = &Row(values, position + p)[column];
         ForEachPiece(count, [&](auto piece) HWY_ATTR {
@@ -108,23 +109,23 @@ void PackValues(const Matrix& values, int group, CpuMemory& memory) {
         });
       }
     };
-    for (int tile = 0; tile < memory.values.tiles(); ++tile) {
-      PackBlock(memory.values, tile, group, memory.Values(head), fill);
+    for (int tile = 0; tile < kv.values.tiles(); ++tile) {
+      PackBlock(kv.values, tile, group, kv.Values(head), fill);
     }
   }
 }
 
-void Memorize(const Matrix& keys, const Matrix& values, CpuMemory& memory, Parallel& parallel) {
+void StoreCrossKv(const Matrix& keys, const Matrix& values, CpuCrossKv& kv, Parallel& parallel) {
   std::vector<float> key_means(keys.width);
   parallel.For(2, [&](int part) {
-    ColumnMeans(part == 0 ? keys : values, (part == 0 ? key_means : memory.value_means).data());
+    ColumnMeans(part == 0 ? keys : values, (part == 0 ? key_means : kv.value_means).data());
   });
-  const int tiles = memory.keys.tiles();
-  parallel.For(tiles + memory.values.groups(), [&](int part) {
+  const int tiles = kv.keys.tiles();
+  parallel.For(tiles + kv.values.groups(), [&](int part) {
     if (part < tiles) {
-      PackKeys(keys, key_means.data(), part, memory);
+      PackKeys(keys, key_means.data(), part, kv);
     } else {
-      PackValues(values, part - tiles, memory);
+      PackValues(values, part - tiles, kv);
     }
   });
 }
@@ -136,10 +137,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace parley::nn::cpu {
 
-HWY_EXPORT(Memorize);
+HWY_EXPORT(StoreCrossKv);
 
-void Memorize(const Matrix& keys, const Matrix& values, CpuMemory& memory, Parallel& parallel) {
-  HWY_DYNAMIC_DISPATCH(Memorize)(keys, values, memory, parallel);
+void StoreCrossKv(const Matrix& keys, const Matrix& values, CpuCrossKv& kv, Parallel& parallel) {
+  HWY_DYNAMIC_DISPATCH(StoreCrossKv)(keys, values, kv, parallel);
 }
 
 }  // namespace parley::nn::cpu

@@ -19,7 +19,7 @@ std::vector<double> Softmax(std::vector<double> scores) {
 }
 
 void CheckRandomAttention(test::Random& random, bool quantized) {
-  const MemoryShape shape{random.Int(1, 150), random.Int(1, 3), random.Int(1, 80), quantized};
+  const CrossKvShape shape{random.Int(1, 150), random.Int(1, 3), random.Int(1, 80), quantized};
   const int rows = random.Int(1, 14);
   const int size = shape.head_size;
   const int width = shape.heads * size;
@@ -32,16 +32,16 @@ void CheckRandomAttention(test::Random& random, bool quantized) {
   const auto queue = device.NewQueue();
   const auto stored = device.Store(both);
   const Matrix matrix{stored.get(), 0, shape.positions, 2 * width};
-  const auto memory = device.AllocateMemory(shape);
-  queue->Memorize(matrix.SomeColumns(0, width), matrix.SomeColumns(width, width), *memory);
+  const auto kv = device.AllocateCrossKv(shape);
+  queue->StoreCrossKv(matrix.ColumnRange(0, width), matrix.ColumnRange(width, width), *kv);
   std::vector<float> got(queries.size());
   std::vector<float> seen(rows * shape.positions);
   const auto out = device.Allocate(got.size());
   const auto watch = device.Allocate(seen.size());
-  const WatchedHead watched{shape.heads - 1, watch.get()};
-  const MemoryReader reader{0, rows, memory.get(), {&watched, 1}};
-  queue->AttendMemory({device.Store(queries).get(), 0, rows, width}, {scale, {&reader, 1}},
-                      {out.get(), 0, rows, width});
+  const HeadCapture capture{shape.heads - 1, watch.get()};
+  const CrossSegment segment{0, rows, kv.get(), {&capture, 1}};
+  queue->CrossAttention({device.Store(queries).get(), 0, rows, width}, {scale, {&segment, 1}},
+                        {out.get(), 0, rows, width});
   queue->Download(*out, 0, got);
   queue->Download(*watch, 0, seen);
 
@@ -60,14 +60,14 @@ void CheckRandomAttention(test::Random& random, bool quantized) {
       for (int p = 0; p < shape.positions; ++p) sum += weights[p] * at(p, width + i);
       ASSERT_NEAR(got[start + i], sum, tolerance);
     }
-    for (int p = 0; p < shape.positions && start % width == watched.head * size; ++p) {
+    for (int p = 0; p < shape.positions && start % width == capture.head * size; ++p) {
       ASSERT_NEAR(seen[start / width * shape.positions + p], weights[p],
                   2 * tolerance * weights[p]);
     }
   }
 }
 
-TEST(MemoryAttention, MatchesPlainSums) {
+TEST(CrossAttention, MatchesPlainSums) {
   for (int seed = 0; seed < 60 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     test::Random random(seed);
