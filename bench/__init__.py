@@ -1,1 +1,1 @@
-"""Benchmarks that measure Parley beside its peers. docs/performance.md leads to the methods."""
+"""Benchmarks that measure Parley beside its peers. docs/benchmarks.md has the methods."""

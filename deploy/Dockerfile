@@ -1,4 +1,4 @@
-# From the checkout's root (docs/installing.md has more):
+# From the checkout's root (docs/guides/install.md has more):
 #   docker build -f deploy/Dockerfile --build-arg PARLEY_COMMIT=$(git rev-parse --short=12 HEAD) -t parley .
 FROM debian:12-slim AS base
 RUN apt-get update \

@@ -1,4 +1,4 @@
-// The Talk view. docs/voice.md describes the events.
+// The Talk view. docs/reference/tensors.md describes the events.
 import { $, announce, enable, setText, setToggle } from "./dom.js";
 import { counted } from "./format.js";
 import { Messages, readSettings } from "./messages.js";

@@ -1,4 +1,4 @@
-# Parley as a runtime of KServe, in its Standard mode. See docs/kubernetes.md.
+# Parley as a runtime of KServe, in its Standard mode. See docs/guides/install.md.
 apiVersion: serving.kserve.io/v1alpha1
 kind: ServingRuntime
 metadata:

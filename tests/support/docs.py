@@ -11,7 +11,7 @@ PORTS = {"8000": "HTTP", "8001": "gRPC", "8002": "metrics", "2700": "Vosk", "103
 
 def run_example(page, server, cwd=None):
     """Runs the Python blocks of docs/PAGE as one script against the server. Gives its output."""
-    text = (ROOT / "docs" / Path(page).name).read_text()
+    text = (ROOT / "docs" / page).read_text()
     script = "\n".join(re.findall(r"^```python\n(.*?)^```", text, re.M | re.S))
     assert script, f"{page} has no example"
     script = re.sub(

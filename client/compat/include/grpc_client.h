@@ -1,5 +1,5 @@
 // The interface of Triton's C++ gRPC client, on top of parley::client, so that programs written for
-// it recompile unchanged. Needs only C++17. See docs/triton-client.md.
+// it recompile unchanged. Needs only C++17. See docs/guides/migrate.md.
 #pragma once
 
 #include <grpcpp/grpcpp.h>

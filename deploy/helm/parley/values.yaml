@@ -46,7 +46,7 @@ drain:
   # Then its open streams have this long to end.
   timeoutSeconds: 300
 
-# Needs Prometheus and its adapter; see docs/kubernetes.md.
+# Needs Prometheus and its adapter; see docs/guides/install.md.
 autoscaling:
   enabled: false
   minReplicas: 2

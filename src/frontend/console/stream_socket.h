@@ -6,7 +6,7 @@
 
 namespace parley::frontend {
 
-// Carries one sequence of a speech or voice model. docs/console.md has the protocol.
+// Carries one sequence of a speech or voice model. See docs/reference/websocket.md.
 std::shared_ptr<SocketHandler> NewStreamSocket();
 
 }  // namespace parley::frontend

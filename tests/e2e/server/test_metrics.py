@@ -41,13 +41,17 @@ def test_the_manual_lists_exactly_what_both_ports_serve(server):
         assert response.headers["Content-Type"].startswith("text/plain; version=0.0.4")
         page = response.read().decode()
     rows = re.findall(
-        r"^\| (.*?) \| (Counter|Gauge|Histogram) ", (ROOT / "docs/metrics.md").read_text(), re.M
+        r"^\| (.*?) \| (Counter|Gauge|Histogram) ",
+        (ROOT / "docs/reference/metrics.md").read_text(),
+        re.M,
     )
     listed = [(name, kind.lower()) for names, kind in rows for name in re.findall("`(.*?)`", names)]
     listed = [row for row in listed if not row[0].startswith("nv_gpu_")]  # see test_gpu.py
     for text in (page, Metrics(server).page):
         assert sorted(re.findall(r"^# TYPE (\S+) (\S+)", text, re.M)) == sorted(listed)
-    assert re.fullmatch(r"english has heard \d+\.\d s\n", run_example("metrics.md", server))
+    assert re.fullmatch(
+        r"english has heard \d+\.\d s\n", run_example("reference/metrics.md", server)
+    )
 
 
 def test_the_machine_and_the_process(server):

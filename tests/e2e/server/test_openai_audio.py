@@ -37,7 +37,9 @@ def opening(speech):
 
 
 def test_the_example_of_the_manual(two_speech_models, sample):
-    text, first_word, live = run_example("openai-audio.md", two_speech_models).splitlines()
+    text, first_word, live = run_example(
+        "reference/openai-audio.md", two_speech_models
+    ).splitlines()
     assert plain_words(text) == live == sample.text
     assert first_word.endswith(" The")
 

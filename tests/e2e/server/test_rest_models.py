@@ -25,7 +25,7 @@ GENERATE = f"/v2/models/{CHAT}/generate"
 
 
 def test_the_example_of_the_manual(server, sample):
-    assert run_example("rest.md", server).strip() == sample.text
+    assert run_example("reference/rest.md", server).strip() == sample.text
 
 
 @pytest.mark.parametrize("binary", [True, False])

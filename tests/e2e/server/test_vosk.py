@@ -277,4 +277,4 @@ def test_the_words_do_not_depend_on_the_sizes_of_messages(server, speech, sample
 
 
 def test_the_example_in_the_docs(server, sample):
-    assert sample.text in run_example("vosk.md", server)
+    assert sample.text in run_example("reference/vosk.md", server)

@@ -110,4 +110,4 @@ def test_a_disconnect_frees_the_stream(server):
 
 
 def test_the_example_in_the_docs(server, sample):
-    assert run_example("wyoming.md", server).strip() == sample.text
+    assert run_example("reference/wyoming.md", server).strip() == sample.text

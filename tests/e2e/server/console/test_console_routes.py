@@ -65,7 +65,7 @@ def test_every_file_is_served_under_a_policy_and_revalidated(console_server):
 
 
 def test_the_example_transcribes_the_sample(console_server, sample):
-    assert run_example("console.md", console_server).split() == sample.text.split()
+    assert run_example("reference/websocket.md", console_server).split() == sample.text.split()
 
 
 def test_each_message_is_answered_once(console_server, speech):

@@ -44,7 +44,7 @@ def test_the_image_serves_and_its_health_check_tells_when(
 def test_the_unit_serves_with_the_settings_of_the_manual(
     parley, model_dir, tmp_path, monkeypatch, speech, sample
 ):
-    manual = (DEPLOY.parent / "docs/installing.md").read_text()
+    manual = (DEPLOY.parent / "docs/guides/install.md").read_text()
     text = (DEPLOY / "parley.service").read_text() + re.search(r"```ini(.*?)```", manual, re.S)[1]
     settings = re.findall(r"^(\w+)=(.*)", text.replace("%d", "/credentials"), re.M)
     unit = dict(settings)

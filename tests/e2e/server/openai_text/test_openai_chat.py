@@ -23,7 +23,11 @@ def encoded(path):
 
 
 def test_the_example_of_the_docs_runs(text_server):
-    assert "Paris" in run_example("docs/openai-text.md", text_server)
+    assert "Paris" in run_example("reference/openai-text.md", text_server)
+
+
+def test_the_session_of_the_chat_guide_runs(text_server):
+    assert "Paris" in run_example("guides/chat.md", text_server)
 
 
 def test_models_are_listed_with_what_they_take(client):
