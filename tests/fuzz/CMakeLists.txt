@@ -22,7 +22,7 @@ target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 parley_source_options("-fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp"
   base/text_lines base/utf8
   cli/common/inputs cli/common/list_file cli/transcribe/phrase_files cli/common/references
-  frontend/common/api_keys frontend/common/json frontend/console/stream_messages
+  frontend/common/api_keys json/json frontend/console/stream_messages
   frontend/grpc/requests
   frontend/http/message frontend/http/origins frontend/http/request_key
   frontend/http/request_parser frontend/http/router

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/inner_path.h"
 #include "serving/findings.h"
-#include "serving/inner_path.h"
 
 namespace parley::serving {
 

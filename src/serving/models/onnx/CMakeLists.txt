@@ -1,6 +1,4 @@
-find_package(onnxruntime CONFIG REQUIRED)
-
 parley_layer(serving_onnx
-  SOURCES onnx_backend.cc onnx_session.cc onnx_spec.cc
+  SOURCES onnx_backend.cc onnx_model.cc onnx_spec.cc
   PUBLIC parley_serving_batching
-  PRIVATE onnxruntime::onnxruntime)
+  PRIVATE parley_onnx)

@@ -5,7 +5,7 @@
 
 #include "base/status_macros.h"
 #include "serving/batching/stateful_sequence.h"
-#include "serving/models/onnx/onnx_session.h"
+#include "serving/models/onnx/onnx_model.h"
 #include "serving/models/onnx/onnx_spec.h"
 #include "serving/quote.h"
 
@@ -14,10 +14,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kUsualName = "model.onnx";
+constexpr const char* kDefaultFileName = "model.onnx";
 
 std::string FileName(const ModelSpec& spec) {
-  return spec.model_file.empty() ? kUsualName : spec.model_file;
+  return spec.model_file.empty() ? kDefaultFileName : spec.model_file;
 }
 
 // A model with separate weight files may be a folder of that name. Hub downloads have onnx/.
@@ -25,7 +25,7 @@ std::optional<fs::path> FindFile(const ModelSource& source) {
   const std::string name = FileName(source.spec);
   for (const fs::path& folder : source.folders) {
     for (const fs::path& file :
-         {folder / name, folder / name / kUsualName, folder / "onnx" / name}) {
+         {folder / name, folder / name / kDefaultFileName, folder / "onnx" / name}) {
       if (std::error_code ignored; fs::is_regular_file(file, ignored)) return file;
     }
   }
@@ -35,10 +35,10 @@ std::optional<fs::path> FindFile(const ModelSource& source) {
 absl::StatusOr<ModelHandle> Load(ModelSource source, const fs::path& file,
                                  const BatchedModelOptions& options, Findings& findings) {
   ModelSpec& spec = source.spec;
-  PARLEY_ASSIGN_OR_RETURN(OnnxSession session, OnnxSession::Open(file, spec.graph_level));
-  CompleteOnnxSpec(session, spec, findings);
+  PARLEY_ASSIGN_OR_RETURN(OnnxModel model, OnnxModel::Open(file, spec.graph_level));
+  CompleteOnnxSpec(model, spec, findings);
   PARLEY_ASSIGN_OR_RETURN(auto initial_state, MakeInitialState(spec, source.folders.back()));
-  return MakeBatchedModel(std::move(spec), std::move(session.compute), std::move(initial_state),
+  return MakeBatchedModel(std::move(spec), std::move(model.compute), std::move(initial_state),
                           options);
 }
 

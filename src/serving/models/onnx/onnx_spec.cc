@@ -20,29 +20,29 @@ bool CanBatch(const Specs& tensors) {
   });
 }
 
-// Whether no declared tensor has the rank that it has in the model.
-bool LeavesOutBatch(const Specs& declared, const Specs& real) {
+// Whether every declared shape omits the model's batch dimension.
+bool LeavesOutBatch(const Specs& declared, const Specs& actual) {
   return std::ranges::all_of(declared, [&](const TensorSpec& tensor) {
-    const TensorSpec* own = FindTensor(real, tensor.name);
-    return own == nullptr || tensor.dims.empty() ||
-           tensor.reshape.value_or(tensor.dims).size() < own->dims.size();
+    const TensorSpec* in_model = FindTensor(actual, tensor.name);
+    return in_model == nullptr || tensor.dims.empty() ||
+           tensor.reshape.value_or(tensor.dims).size() < in_model->dims.size();
   });
 }
 
-void CompleteBatching(const OnnxSession& model, ModelSpec& spec, Findings& findings) {
+void CompleteBatching(const OnnxModel& model, ModelSpec& spec, Findings& findings) {
   Specs inputs = spec.inputs;
   for (const StateTensor& state : spec.states)
     inputs.push_back({.name = state.input, .dims = state.dims});
   const auto has_dims = [](const TensorSpec& tensor) { return !tensor.dims.empty(); };
   const bool declares_dims =
       std::ranges::any_of(inputs, has_dims) || std::ranges::any_of(spec.outputs, has_dims);
-  if (spec.max_batch_size == 0 && (model.rows_correspond || declares_dims) &&
+  if (spec.max_batch_size == 0 && (model.has_batch_axis || declares_dims) &&
       CanBatch(model.inputs) && CanBatch(model.outputs) && LeavesOutBatch(inputs, model.inputs) &&
       LeavesOutBatch(spec.outputs, model.outputs)) {
     spec.max_batch_size = kDefaultMaxBatchSize;
   }
   if (spec.max_batch_size > 1 && !spec.batching) spec.batching.emplace();
-  if (spec.max_batch_size > 1 && !model.rows_correspond) {
+  if (spec.max_batch_size > 1 && !model.has_batch_axis) {
     findings.warnings.emplace_back(
         "the model does not say that its first dimensions are one batch; unless each row of an "
         "output belongs to that row of the inputs, set max_batch_size to 0 and declare whole "
@@ -56,12 +56,12 @@ void CompleteBatching(const OnnxSession& model, ModelSpec& spec, Findings& findi
   }
 }
 
-class Completer {
+class TensorChecker {
  public:
-  Completer(std::string_view kind, const Specs& real, bool batched, Findings& findings)
-      : kind_(kind), real_(real), batched_(batched), findings_(findings) {}
+  TensorChecker(std::string_view kind, const Specs& actual, bool batched, Findings& findings)
+      : kind_(kind), actual_(actual), batched_(batched), findings_(findings) {}
 
-  // The tensor is fed or kept by the server.
+  // For a control input or a state tensor, which the server supplies.
   void Claim(TensorSpec tensor) {
     claimed_.push_back(tensor.name);
     Check(tensor);
@@ -70,14 +70,15 @@ class Completer {
   // `add_rest` also adds the model's tensors that are neither declared nor claimed.
   void Complete(Specs& declared, bool add_rest) {
     for (TensorSpec& tensor : declared) Check(tensor);
-    for (const TensorSpec& own : real_) {
-      const bool known = FindTensor(declared, own.name) || std::ranges::count(claimed_, own.name);
-      if (known || own.optional || !add_rest) continue;
-      if (own.type == DataType::kInvalid && kind_ == "output") {
+    for (const TensorSpec& in_model : actual_) {
+      const bool known =
+          FindTensor(declared, in_model.name) || std::ranges::count(claimed_, in_model.name);
+      if (known || in_model.optional || !add_rest) continue;
+      if (in_model.type == DataType::kInvalid && kind_ == "output") {
         findings_.warnings.push_back(absl::StrCat(
-            "the output ", Quote(own.name), " is no tensor of the protocol, and is left out"));
+            "the output ", Quote(in_model.name), " is no tensor of the protocol, and is left out"));
       } else {
-        Check(declared.emplace_back(TensorSpec{.name = own.name}));
+        Check(declared.emplace_back(TensorSpec{.name = in_model.name}));
       }
     }
   }
@@ -85,48 +86,48 @@ class Completer {
  private:
   void Check(TensorSpec& tensor) {
     const std::string field = absl::StrCat(kind_, " ", Quote(tensor.name));
-    const TensorSpec* own = FindTensor(real_, tensor.name);
-    if (own == nullptr) {
+    const TensorSpec* in_model = FindTensor(actual_, tensor.name);
+    if (in_model == nullptr) {
       findings_.Fault(absl::StrCat(kind_, ": name"), Quote(tensor.name),
-                      "one of " + NamesOf(real_));
+                      "one of " + NamesOf(actual_));
       return;
     }
-    if (own->type == DataType::kInvalid) {
+    if (in_model->type == DataType::kInvalid) {
       findings_.Fault(field, "a list, a map or of a rare type", "a tensor of a Triton datatype");
       return;
     }
-    if (tensor.type == DataType::kInvalid) tensor.type = own->type;
-    if (tensor.type != own->type) {
-      findings_.Fault(field + ": data_type", ConfigName(tensor.type), ConfigName(own->type));
+    if (tensor.type == DataType::kInvalid) tensor.type = in_model->type;
+    if (tensor.type != in_model->type) {
+      findings_.Fault(field + ": data_type", ConfigName(tensor.type), ConfigName(in_model->type));
     }
-    if (tensor.optional && !own->optional) {
+    if (tensor.optional && !in_model->optional) {
       findings_.Fault(field + ": optional", "true", "false, since the model has no default for it");
     }
-    CheckDims(field, own->dims, tensor);
+    CheckDims(field, in_model->dims, tensor);
   }
 
-  void CheckDims(const std::string& field, Shape real, TensorSpec& tensor) {
-    const bool open = real.empty();
-    if (batched_ && !open && real[0] != -1) {
+  void CheckDims(const std::string& field, Shape actual, TensorSpec& tensor) {
+    const bool any_rank = actual.empty();
+    if (batched_ && !any_rank && actual[0] != -1) {
       findings_.Fault("max_batch_size", "above 0",
-                      absl::StrCat("0, since the ", field, " has the shape ", ShapeText(real)));
+                      absl::StrCat("0, since the ", field, " has the shape ", ShapeText(actual)));
       return;
     }
-    if (batched_ && !open) real.erase(real.begin());
+    if (batched_ && !any_rank) actual.erase(actual.begin());
     if (tensor.dims.empty()) {
       // The protocol's tensors have at least one dimension.
-      if (real.empty()) tensor.reshape.emplace();
-      tensor.dims = real.empty() ? Shape{1} : real;
+      if (actual.empty()) tensor.reshape.emplace();
+      tensor.dims = actual.empty() ? Shape{1} : actual;
     } else if (const Shape dims = tensor.reshape.value_or(tensor.dims);
-               !open && !ShapeFits(dims, real)) {
+               !any_rank && !ShapeFits(dims, actual)) {
       findings_.Fault(field + (tensor.reshape ? ": reshape" : ": dims"), ShapeText(dims),
-                      absl::StrCat("like the model's, ", ShapeText(real),
+                      absl::StrCat("like the model's, ", ShapeText(actual),
                                    batched_ ? " after its batch dimension" : ""));
     }
   }
 
   const std::string_view kind_;
-  const Specs& real_;
+  const Specs& actual_;
   const bool batched_;
   Findings& findings_;
   std::vector<std::string> claimed_;
@@ -134,10 +135,10 @@ class Completer {
 
 }  // namespace
 
-void CompleteOnnxSpec(const OnnxSession& model, ModelSpec& spec, Findings& findings) {
+void CompleteOnnxSpec(const OnnxModel& model, ModelSpec& spec, Findings& findings) {
   CompleteBatching(model, spec, findings);
-  Completer inputs("input", model.inputs, spec.max_batch_size > 0, findings);
-  Completer outputs("output", model.outputs, spec.max_batch_size > 0, findings);
+  TensorChecker inputs("input", model.inputs, spec.max_batch_size > 0, findings);
+  TensorChecker outputs("output", model.outputs, spec.max_batch_size > 0, findings);
   for (const ControlInput& control : spec.controls) {
     inputs.Claim({.name = control.name, .type = control.type, .dims = {1}});
   }

@@ -2,7 +2,7 @@
 
 #include "serving/findings.h"
 #include "serving/model.h"
-#include "serving/models/onnx/onnx_session.h"
+#include "serving/models/onnx/onnx_model.h"
 
 namespace parley::serving {
 
@@ -10,6 +10,6 @@ namespace parley::serving {
 inline constexpr int kDefaultMaxBatchSize = 32;
 
 // Checks what the config declares against the model, and adds what it leaves out.
-void CompleteOnnxSpec(const OnnxSession& model, ModelSpec& spec, Findings& findings);
+void CompleteOnnxSpec(const OnnxModel& model, ModelSpec& spec, Findings& findings);
 
 }  // namespace parley::serving

@@ -9,18 +9,17 @@
 
 namespace parley::serving {
 
-// A model in ONNX Runtime. It computes on the thread that calls it.
-struct OnnxSession {
+// An onnx::Session, described and run in the protocol's tensors.
+struct OnnxModel {
   // `graph_level` is optimization.graph.level of config.pbtxt.
-  static absl::StatusOr<OnnxSession> Open(const std::filesystem::path& file, int graph_level);
+  static absl::StatusOr<OnnxModel> Open(const std::filesystem::path& file, int graph_level);
 
-  // With whole shapes. An empty one is a scalar, or a shape that the file leaves open. A tensor
+  // Shapes include the batch dimension. An empty shape is a scalar or an unknown rank. A tensor
   // that the protocol cannot carry has the type kInvalid.
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
-  // The first dimensions of all tensors have one name, so each row of an output is of one input
-  // row.
-  bool rows_correspond = false;
+  // Whether all tensors give their first dimension one name, which makes it a batch dimension.
+  bool has_batch_axis = false;
   Compute compute;
 };
 

@@ -6,7 +6,7 @@
 
 #include "absl/strings/ascii.h"
 
-namespace parley::serving {
+namespace parley {
 
 // Whether the path is relative, and cannot lead out of the folder that it starts from.
 inline bool StaysInside(std::string_view path) {
@@ -15,4 +15,4 @@ inline bool StaysInside(std::string_view path) {
          std::ranges::none_of(path, absl::ascii_iscntrl);
 }
 
-}  // namespace parley::serving
+}  // namespace parley
