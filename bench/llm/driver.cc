@@ -157,8 +157,7 @@ class Driver {
   // The KL divergence needs whole rows of logits, which only the runtime under the engine gives.
   Json WriteLogits(const Tokens& tokens, const std::string& path) {
     if (runtime_ == nullptr) {
-      const llm::RuntimeOptions options{.precision = options_.precision,
-                                        .cache_dir = options_.cache_dir};
+      const EngineOptions options{.precision = options_.precision, .cache_dir = options_.cache_dir};
       runtime_ = Must(llm::LoadRuntime(model_, options, WorkerPool::Shared()));
     }
     std::ofstream file(path, std::ios::binary);

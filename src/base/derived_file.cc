@@ -44,7 +44,7 @@ uint64_t Fnv(std::string_view text) {
 
 size_t Padding(size_t size) { return -size % kAlignment; }
 
-// All goes through one descriptor, since another process may replace the entry meanwhile.
+// Checks and maps through one descriptor, since another process may replace the entry meanwhile.
 std::optional<DerivedFile::Sections> Map(const fs::path& path, const Header& wanted) {
   const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (fd < 0) return std::nullopt;

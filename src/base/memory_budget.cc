@@ -54,8 +54,8 @@ bool MemoryBudget::IsDue(std::atomic<Clock::Time>& next, Clock::Duration period)
 size_t MemoryBudget::used() {
   if (IsDue(next_measurement_, 10ms)) {
     resident_ = process_.resident_bytes();
-    // Or memory that is long free would keep the server full. Not on the caller's thread, which
-    // may hold a lock or carry live audio.
+    // Without a trim, freed memory would keep the server full. It runs on the timer's thread, since
+    // the caller may hold a lock or carry live audio.
     if (resident_ + external_ > cache_limit() && IsDue(next_trim_, 1s)) {
       clock_.RunAt(clock_.Now(), [this] { Refresh(); });
     }
@@ -77,7 +77,7 @@ absl::Status MemoryBudget::Admit(size_t bytes) {
   const size_t now = used();
   const size_t most = limit_;
   if (now < most && bytes <= most - now) return absl::OkStatus();
-  // The sum may pass the limit while the use is below that of the caches.
+  // A large request can be refused while the use is too low for used() to trim.
   if (IsDue(next_trim_, 1s)) clock_.RunAt(clock_.Now(), [this] { Refresh(); });
   return absl::UnavailableError(absl::StrCat("the server is short of memory: it uses ", now >> 20,
                                              " of ", most >> 20,

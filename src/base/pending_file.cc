@@ -31,8 +31,8 @@ bool IsHiddenName(std::string_view name) {
 
 std::string PathOf(int fd) { return absl::StrCat("/proc/self/fd/", fd); }
 
-// Negative unless the file can be given a name later.
-int OpenNameless(const fs::path& folder) {
+// Opens an O_TMPFILE. Returns -1 unless /proc can give it a name later.
+int OpenUnnamed(const fs::path& folder) {
   const int fd = open((folder / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
   if (fd < 0 || access(PathOf(fd).c_str(), F_OK) == 0) return fd;
   close(fd);
@@ -47,7 +47,7 @@ void PendingFile::RemoveAbandoned(const fs::path& folder) {
     if (!IsHiddenName(it->path().filename().native())) continue;
     const int fd = open(it->path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0) continue;
-    // The writer of an empty one may be about to lock it.
+    // An empty file is kept, since its writer may be about to lock it.
     if (lseek(fd, 0, SEEK_END) > 0 && flock(fd, LOCK_SH | LOCK_NB) == 0) unlink(it->path().c_str());
     close(fd);
   }
@@ -56,7 +56,7 @@ void PendingFile::RemoveAbandoned(const fs::path& folder) {
 PendingFile::PendingFile(fs::path path)
     : path_(std::move(path)),
       hidden_(path_.parent_path() / HiddenName()),
-      fd_(OpenNameless(path_.parent_path())),
+      fd_(OpenUnnamed(path_.parent_path())),
       unnamed_(fd_ >= 0) {
   if (!unnamed_) fd_ = open(hidden_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (fd_ >= 0) flock(fd_, LOCK_EX | LOCK_NB);
@@ -70,7 +70,7 @@ PendingFile::~PendingFile() {
 
 bool PendingFile::Publish() {
   if (fsync(fd_) != 0) return false;
-  // A link cannot replace a file, so even a nameless one has the hidden name for a moment.
+  // A link cannot replace a file, so even an unnamed one has the hidden name for a moment.
   if (unnamed_ &&
       linkat(AT_FDCWD, PathOf(fd_).c_str(), AT_FDCWD, hidden_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
     return false;

@@ -11,14 +11,14 @@
 
 namespace parley::hub {
 
-// These follow links, and take what cannot be read for absent.
+// These follow links, and treat what cannot be read as absent.
 bool IsFolder(const std::filesystem::path& path);
 bool IsFile(const std::filesystem::path& path);
 std::vector<std::filesystem::path> Children(const std::filesystem::path& folder);
 std::vector<std::filesystem::path> Descendants(const std::filesystem::path& folder);
 uint64_t BytesIn(const std::filesystem::path& folder);
 
-// Of an errno. A lack of room is RESOURCE_EXHAUSTED, and names the remedy.
+// The status for a write's errno. A full disk is RESOURCE_EXHAUSTED, and names the remedy.
 absl::Status CannotWrite(int error, const std::filesystem::path& path);
 
 // Runs `change` while no other thread or process holds `lock`. A filesystem_error becomes a status

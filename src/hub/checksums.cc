@@ -107,13 +107,13 @@ void Checksums::ForgetModel(std::string_view name) const {
   fs::remove(folder_ / name, ignored);
 }
 
-bool Checksums::IsSoundBlob(const fs::path& blob) const {
+bool Checksums::IsIntactBlob(const fs::path& blob) const {
   const std::string hash = blob.filename();
   const std::string fingerprint = Fingerprint(blob);
   if (fingerprint.empty()) return false;
   if (fingerprint == ReadRecord(folder_ / hash)) return true;
   if (FlushAndHash(blob, hash).value_or("") != hash) return false;
-  // Without it, the next use only takes longer.
+  // If this write fails, the next use only takes longer.
   WriteRecord(folder_ / hash, fingerprint).IgnoreError();
   return true;
 }

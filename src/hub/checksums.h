@@ -1,4 +1,4 @@
-// Tells whether downloaded files are still as they came.
+// Detects damage to downloaded files.
 #pragma once
 
 #include <filesystem>
@@ -11,10 +11,10 @@
 
 namespace parley::hub {
 
-// Flushes the file, and gives a hash of the kind of `like`: git's SHA-1, or SHA-256.
+// Syncs the file, and returns its hash of the same kind as `like`: git's SHA-1, or SHA-256.
 absl::StatusOr<std::string> FlushAndHash(const std::filesystem::path& file, std::string_view like);
 
-// For a failed download: says first which cached file made it necessary, if one did.
+// Prefixes a failed download's error with the damaged file that made it necessary, if any.
 absl::Status WithDamage(const absl::Status& failure,
                         const std::optional<std::filesystem::path>& damaged);
 
@@ -24,17 +24,17 @@ class Checksums {
  public:
   explicit Checksums(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
-  // Of all files in `model`, under the model's name.
+  // Records the CRCs of all files in `model`, under the model's name.
   absl::Status RecordModel(std::string_view name, const std::filesystem::path& model) const;
-  // The first of those that has changed or is gone. A model that has no record has none.
+  // The first recorded file that has changed or is gone. A model without a record counts as intact.
   std::optional<std::filesystem::path> FindDamage(std::string_view name,
                                                   const std::filesystem::path& model) const;
   void ForgetModel(std::string_view name) const;
 
-  // A blob is named after its hash. That is slow to compute, so it decides only where the CRC is
-  // not recorded or differs.
-  bool IsSoundBlob(const std::filesystem::path& blob) const;
-  // For one that is known to have its hash.
+  // A blob is named after its hash, which is slow to compute, and so is checked only where the CRC
+  // is missing or differs.
+  bool IsIntactBlob(const std::filesystem::path& blob) const;
+  // Records the CRC of a blob whose hash has just been verified.
   void RecordBlob(const std::filesystem::path& blob) const;
 
  private:

@@ -12,13 +12,13 @@ namespace parley::hub {
 struct Source {
   std::string url;
   uint64_t max_bytes = 0;
-  std::string mirror_variable;  // that an error suggests
+  std::string mirror_variable;  // the environment variable that an error suggests setting
   std::string token;            // may be empty; see Request
 };
 
-// Fetches an HTTP or HTTPS address into `file`. What an earlier call left there is continued, if
-// the server confirms that its file is still the same; `file`.validator keeps what that takes. A
-// broken connection is retried for as long as each try gets further. One caller at a time a file.
+// Downloads an HTTP or HTTPS URL into `file`. A partial file is resumed if the server confirms, by
+// the ETag or date in `file`.validator, that it has not changed. A broken connection is retried for
+// as long as each try gets further. Only one caller at a time may use a file.
 absl::Status Download(const Source& source, const std::filesystem::path& file,
                       const Observer& observer);
 

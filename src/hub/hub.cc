@@ -18,6 +18,7 @@
 #include "hub/cache_files.h"
 #include "hub/checksums.h"
 #include "hub/download.h"
+#include "hub/repository.h"
 #include "hub/repository_cache.h"
 #include "hub/repository_fetch.h"
 #include "hub/unpack.h"
@@ -28,7 +29,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kPublisherUrl = "https://alphacephei.com/vosk/models";
-constexpr size_t kMaxNameLength = 128;
+constexpr size_t kMaxVoskNameLength = 128;
 constexpr uint64_t kMaxArchiveBytes = uint64_t{16} << 30;
 constexpr size_t kMaxTokenBytes = 16384;
 
@@ -43,12 +44,8 @@ fs::path Folder(const char* variable, const fs::path& otherwise) {
   return path.starts_with("~/") ? Variable("HOME", "~") + path.substr(1) : path;
 }
 
-// Such a name is safe as a file name and in a URL.
 bool IsVoskName(std::string_view name) {
-  return name.starts_with("vosk-model-") && name.size() <= kMaxNameLength &&
-         std::ranges::all_of(name, [](char c) {
-           return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
-         });
+  return name.starts_with("vosk-model-") && name.size() <= kMaxVoskNameLength && IsPlainName(name);
 }
 
 // Published archives wrap the model in one folder; those made on a Mac add another.
@@ -121,13 +118,13 @@ absl::StatusOr<fs::path> Hub::FetchVosk(const std::string& name, const Observer&
   const fs::path work = downloads_ / name;
   const fs::path lock = downloads_ / "locks" / name;
   std::optional<fs::path> damaged;
-  const auto is_sound = [&] {
+  const auto is_intact = [&] {
     if (!IsFolder(folder)) return false;
     damaged = Checksums(checksums_).FindDamage(name, folder);
     return !damaged;
   };
-  if (is_sound()) {
-    // A process was killed before it had tidied up, unless it is doing that now.
+  if (is_intact()) {
+    // The work folder is left by a killed process, unless a live one holds the lock.
     const auto tidy = [&] {
       fs::remove_all(work);
       return absl::OkStatus();
@@ -143,7 +140,7 @@ absl::StatusOr<fs::path> Hub::FetchVosk(const std::string& name, const Observer&
         observer.on_step("waiting for another process that is downloading " + name);
         return absl::OkStatus();
       },
-      [&] { return is_sound() ? absl::OkStatus() : Install(name, observer); });
+      [&] { return is_intact() ? absl::OkStatus() : Install(name, observer); });
   if (status.ok()) return folder;
   return WithDamage(status, damaged);
 }
@@ -157,7 +154,7 @@ absl::Status Hub::Install(const std::string& name, const Observer& observer) con
   fs::create_directories(models_);
   fs::remove_all(unpacked);
   fs::remove_all(replaced);
-  const bool continues = IsFile(archive);
+  const bool resuming = IsFile(archive);
 
   observer.on_step("downloading " + name);
   absl::Status status = Download({.url = vosk_url_ + name + ".zip",
@@ -175,7 +172,7 @@ absl::Status Hub::Install(const std::string& name, const Observer& observer) con
     // A bad archive must be fetched anew, but a good one need not be when the disk was full.
     fs::remove_all(absl::IsInvalidArgument(status) ? work : unpacked);
     // What was kept from an earlier run may have been damaged since.
-    if (absl::IsInvalidArgument(status) && continues) return Install(name, observer);
+    if (absl::IsInvalidArgument(status) && resuming) return Install(name, observer);
     return {status.code(), absl::StrCat("cannot unpack ", name, ": ", status.message())};
   }
   PARLEY_RETURN_IF_ERROR(FlushToDisk(unpacked));

@@ -1,4 +1,4 @@
-// Turns what a user calls a model into a folder on this machine.
+// Resolves a model's name to a folder on this machine, and downloads the model if need be.
 #pragma once
 
 #include <cstdint>

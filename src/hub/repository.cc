@@ -21,13 +21,6 @@ constexpr size_t kMaxNameLength = 200;
 constexpr size_t kMaxIndexBytes = size_t{32} << 20;
 constexpr size_t kMaxShards = 1000;
 
-bool IsPlainName(std::string_view name) {
-  return !name.empty() && name.size() <= kMaxNameLength && name[0] != '.' && name[0] != '-' &&
-         std::ranges::all_of(name, [](char c) {
-           return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
-         });
-}
-
 // In the cache, two hyphens stand for the slash.
 bool IsIdPart(std::string_view part) {
   return IsPlainName(part) && part.size() <= kMaxIdPartLength && !part.ends_with('-') &&
@@ -49,6 +42,13 @@ const Json& Field(const Json& object, const char* name) {
 }
 
 }  // namespace
+
+bool IsPlainName(std::string_view name) {
+  return !name.empty() && name.size() <= kMaxNameLength && name[0] != '.' && name[0] != '-' &&
+         std::ranges::all_of(name, [](char c) {
+           return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
+         });
+}
 
 std::optional<RepositoryName> RepositoryName::Parse(std::string_view source) {
   const size_t at = source.find('@');

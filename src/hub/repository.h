@@ -29,10 +29,12 @@ struct RepositoryName {
   std::string revision;  // a branch, tag or commit; empty if none was given
 };
 
+// Whether `name` is safe as a file name and in a URL.
+bool IsPlainName(std::string_view name);
 bool IsSha1(std::string_view hex);
 bool IsSha256(std::string_view hex);
 
-// What the hub says that a revision holds.
+// The hub's list of a revision's files.
 struct Listing {
   std::string commit;
   std::vector<std::string> files;  // those with plain names, outside any folder

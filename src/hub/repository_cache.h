@@ -32,7 +32,7 @@ class RepositoryCache {
   // The revision's snapshot, if it has the required files and all weights.
   std::optional<std::filesystem::path> Find(std::string_view revision) const;
 
-  // Those of a snapshot's files that Parley may read, also if their blobs are gone.
+  // The files of a snapshot that Parley may read, including links whose blobs are gone.
   static std::vector<std::filesystem::path> FilesOf(const std::filesystem::path& snapshot);
 
   // In these two, an empty revision stands for the whole repository.
@@ -45,7 +45,7 @@ class RepositoryCache {
   void Link(std::string_view commit, std::string_view file, std::string_view checksum) const;
   absl::Status SetCommit(std::string_view revision, std::string_view commit) const;
 
-  // Empty if it is not known.
+  // The revision's commit, or empty if the cache does not know it.
   std::string CommitOf(std::string_view revision) const;
 
  private:

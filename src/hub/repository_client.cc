@@ -17,9 +17,8 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMaxListingBytes = size_t{16} << 20;
 constexpr uint64_t kMaxFileBytes = uint64_t{256} << 30;
-constexpr long kImpatientSeconds = 10;
-constexpr long kPatientSeconds = 120;
-constexpr int kMaxRedirects = 10;
+constexpr long kShortTimeoutSeconds = 10;
+constexpr long kTimeoutSeconds = 120;
 
 size_t AppendToListing(char* data, size_t /*one*/, size_t count, void* context) {
   auto& body = *static_cast<std::string*>(context);
@@ -62,12 +61,12 @@ absl::Status RepositoryClient::Explain(const Request& request, bool answered) co
                    "; check the network, or set HF_ENDPOINT to a mirror"));
 }
 
-absl::StatusOr<Listing> RepositoryClient::List(std::string_view revision, bool impatient) const {
+absl::StatusOr<Listing> RepositoryClient::List(std::string_view revision, bool has_fallback) const {
   Request request(absl::StrCat(hub_.endpoint, "/api/models/", id_, "/revision/",
                                absl::StrReplaceAll(revision, {{"/", "%2F"}})),
                   hub_.token);
   std::string body;
-  request.Set(CURLOPT_TIMEOUT, impatient ? kImpatientSeconds : kPatientSeconds);
+  request.Set(CURLOPT_TIMEOUT, has_fallback ? kShortTimeoutSeconds : kTimeoutSeconds);
   request.Set(CURLOPT_WRITEFUNCTION, &AppendToListing);
   request.Set(CURLOPT_WRITEDATA, &body);
   const bool answered = request.Perform() == CURLE_OK;
@@ -92,11 +91,12 @@ absl::StatusOr<RemoteFile> RepositoryClient::Describe(std::string_view commit,
     Request request(url, url.starts_with(Origin(hub_.endpoint)) ? hub_.token : "");
     request.Set(CURLOPT_NOBODY, 1L);
     request.Set(CURLOPT_FOLLOWLOCATION, 0L);
-    request.Set(CURLOPT_TIMEOUT, kPatientSeconds);
+    request.Set(CURLOPT_TIMEOUT, kTimeoutSeconds);
     if (file.url.starts_with("https:")) request.Set(CURLOPT_PROTOCOLS_STR, "https");
     const bool answered = request.Perform() == CURLE_OK;
     url = request.RedirectUrl();
-    if (!answered || (request.HttpStatus() != 200 && url.empty()) || redirects == kMaxRedirects) {
+    if (!answered || (request.HttpStatus() != 200 && url.empty()) ||
+        redirects == Request::kMaxRedirects) {
       return Explain(request, answered);
     }
     if (file.checksum.empty()) file.checksum = request.Header("X-Linked-Etag");
@@ -108,9 +108,9 @@ absl::StatusOr<RemoteFile> RepositoryClient::Describe(std::string_view commit,
   }
   absl::StrReplaceAll({{"W/", ""}, {"\"", ""}}, &file.checksum);
   if (!(IsSha1(file.checksum) || IsSha256(file.checksum)) || file.size > kMaxFileBytes) {
-    return absl::UnavailableError(
-        absl::StrCat(Printable(hub_.endpoint), " gives no checksum for ", name,
-                     ", or no size within 256 GiB; check HF_ENDPOINT and the proxy"));
+    return absl::UnavailableError(absl::StrCat(Printable(hub_.endpoint), " gives no checksum for ",
+                                               name, ", or no size within ", kMaxFileBytes >> 30,
+                                               " GiB; check HF_ENDPOINT and the proxy"));
   }
   return file;
 }
@@ -121,13 +121,13 @@ absl::Status RepositoryClient::Fetch(const RemoteFile& file, const fs::path& par
                          .max_bytes = file.size,
                          .mirror_variable = "HF_ENDPOINT",
                          .token = hub_.token};
-  const bool continues = IsFile(part);
+  const bool resuming = IsFile(part);
   PARLEY_RETURN_IF_ERROR(file.size == 0 ? WriteFileAtomically(part, std::string_view())
                                         : Download(source, part, observer));
   PARLEY_ASSIGN_OR_RETURN(const std::string checksum, FlushAndHash(part, file.checksum));
   if (checksum == file.checksum) return absl::OkStatus();
   fs::remove(part);
-  if (continues) return Fetch(file, part, observer);  // what was kept may have been damaged
+  if (resuming) return Fetch(file, part, observer);  // what was kept may have been damaged
   return absl::DataLossError(
       absl::StrCat(file.name, " arrived with the wrong checksum; run the command again"));
 }

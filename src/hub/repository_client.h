@@ -25,12 +25,12 @@ class RepositoryClient {
  public:
   RepositoryClient(const HuggingFace& hub, const std::string& id) : hub_(hub), id_(id) {}
 
-  // An impatient caller has a copy to fall back on.
-  absl::StatusOr<Listing> List(std::string_view revision, bool impatient) const;
+  // With `has_fallback`, the caller has a cached copy, so the timeout is short.
+  absl::StatusOr<Listing> List(std::string_view revision, bool has_fallback) const;
 
   absl::StatusOr<RemoteFile> Describe(std::string_view commit, std::string_view name) const;
 
-  // Continues what `part` holds. On success its contents have the checksum, and are on the disk.
+  // Downloads into `part`, resuming if it exists. On success it is verified and synced to disk.
   absl::Status Fetch(const RemoteFile& file, const std::filesystem::path& part,
                      const Observer& observer) const;
 

@@ -34,7 +34,7 @@ class Fetcher {
 
   std::optional<fs::path> FindDamage(const fs::path& snapshot) {
     for (fs::path& file : RepositoryCache::FilesOf(snapshot)) {
-      if (!IsSound(file)) return std::move(file);
+      if (!IsIntact(file)) return std::move(file);
     }
     return std::nullopt;
   }
@@ -59,20 +59,20 @@ class Fetcher {
 
  private:
   bool Listed(std::string_view file) const { return std::ranges::count(listing_.files, file) > 0; }
-  bool Has(std::string_view file) { return IsSound(cache_.Snapshot(listing_.commit) / file); }
+  bool Has(std::string_view file) { return IsIntact(cache_.Snapshot(listing_.commit) / file); }
 
-  bool IsSound(const fs::path& file) {
+  bool IsIntact(const fs::path& file) {
     std::error_code no_link;
     const std::string hash = fs::read_symlink(file, no_link).filename();
-    // A copy in the place of a link has lost its hash.
+    // A plain file instead of a link has no hash to check.
     if (!IsSha1(hash) && !IsSha256(hash)) return IsFile(file);
     return IsFile(file) && HasBlob(hash);
   }
 
   bool HasBlob(const std::string& hash) {
-    if (sound_.contains(hash)) return true;
-    if (!checksums_.IsSoundBlob(cache_.Blob(hash))) return false;
-    sound_.insert(hash);
+    if (intact_.contains(hash)) return true;
+    if (!checksums_.IsIntactBlob(cache_.Blob(hash))) return false;
+    intact_.insert(hash);
     return true;
   }
 
@@ -134,7 +134,7 @@ class Fetcher {
   const RepositoryCache cache_;
   const RepositoryClient client_;
   Listing listing_;
-  std::set<std::string> sound_;  // the blobs that have been checked
+  std::set<std::string> intact_;  // the blobs that have been checked
 };
 
 }  // namespace

@@ -8,7 +8,6 @@ namespace {
 
 constexpr long kConnectSeconds = 30;
 constexpr long kStallSeconds = 60;
-constexpr long kMaxRedirects = 10;
 
 }  // namespace
 

@@ -14,6 +14,8 @@ std::string Printable(std::string url);
 
 class Request {
  public:
+  static constexpr long kMaxRedirects = 10;
+
   // It follows redirects, but not from HTTPS to HTTP. A `token` that is not empty goes only to the
   // scheme, host and port of `url`.
   Request(const std::string& url, const std::string& token);
@@ -28,7 +30,7 @@ class Request {
 
   CURLcode Perform();
 
-  // Of the last answer so far.
+  // These describe the latest response.
   long HttpStatus() const;
   std::string Header(const char* name) const;
   curl_off_t ContentLength() const;  // or -1

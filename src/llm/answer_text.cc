@@ -7,18 +7,18 @@
 
 namespace parley::llm {
 
-AnswerText::Finder::Finder(std::vector<int> pattern)
+AnswerText::StopMatcher::StopMatcher(std::vector<int> pattern)
     : pattern_(std::move(pattern)), fallback_(pattern_.size()) {
   for (size_t i = 1; i < pattern_.size(); ++i)
     fallback_[i] = Advance(fallback_[i - 1], pattern_[i]);
 }
 
-size_t AnswerText::Finder::Advance(size_t matched, int symbol) const {
+size_t AnswerText::StopMatcher::Advance(size_t matched, int symbol) const {
   while (matched > 0 && pattern_[matched] != symbol) matched = fallback_[matched - 1];
   return pattern_[matched] == symbol ? matched + 1 : 0;
 }
 
-bool AnswerText::Finder::Feed(int symbol) {
+bool AnswerText::StopMatcher::Feed(int symbol) {
   matched_ = Advance(matched_, symbol);
   return matched_ == pattern_.size();
 }
@@ -26,22 +26,22 @@ bool AnswerText::Finder::Feed(int symbol) {
 AnswerText::AnswerText(std::span<const std::string> stop_strings,
                        std::span<const std::vector<TokenId>> stop_sequences) {
   for (const std::string& stop : stop_strings) {
-    string_finders_.emplace_back(std::vector<int>(stop.begin(), stop.end()));
+    string_matchers_.emplace_back(std::vector<int>(stop.begin(), stop.end()));
   }
-  for (const std::vector<TokenId>& stop : stop_sequences) sequence_finders_.emplace_back(stop);
+  for (const std::vector<TokenId>& stop : stop_sequences) sequence_matchers_.emplace_back(stop);
 }
 
-size_t AnswerText::Feed(std::vector<Finder>& finders, int symbol) {
+size_t AnswerText::Feed(std::vector<StopMatcher>& matchers, int symbol) {
   size_t longest = 0;
-  for (Finder& finder : finders) {
-    if (finder.Feed(symbol)) longest = std::max(longest, finder.matched());
+  for (StopMatcher& matcher : matchers) {
+    if (matcher.Feed(symbol)) longest = std::max(longest, matcher.matched());
   }
   return longest;
 }
 
-size_t AnswerText::Held(const std::vector<Finder>& finders) {
+size_t AnswerText::LongestPartialMatch(const std::vector<StopMatcher>& matchers) {
   size_t held = 0;
-  for (const Finder& finder : finders) held = std::max(held, finder.matched());
+  for (const StopMatcher& matcher : matchers) held = std::max(held, matcher.matched());
   return held;
 }
 
@@ -52,11 +52,11 @@ bool AnswerText::Add(TokenId token, std::string_view bytes) {
   tokens_.push_back(token);
   ends_.push_back({text_.size(), unfinished_.empty()});
 
-  if (const size_t length = Feed(sequence_finders_, token); length > 0) {
+  if (const size_t length = Feed(sequence_matchers_, token); length > 0) {
     CloseAt(tokens_.size() - length, BytesOf(tokens_.size() - length));
   }
   for (size_t i = start; i < text_.size() && !closed_; ++i) {
-    if (const size_t length = Feed(string_finders_, text_[i]); length > 0) {
+    if (const size_t length = Feed(string_matchers_, text_[i]); length > 0) {
       CloseAt(TokensThatBeginBefore(i + 1 - length), i + 1 - length);
     }
   }
@@ -86,8 +86,8 @@ size_t AnswerText::TokensThatBeginBefore(size_t bytes) const {
 std::string_view AnswerText::settled_text() const {
   if (closed_) return text_;
   return std::string_view(text_).substr(
-      0, std::min(text_.size() - Held(string_finders_),
-                  BytesOf(tokens_.size() - Held(sequence_finders_))));
+      0, std::min(text_.size() - LongestPartialMatch(string_matchers_),
+                  BytesOf(tokens_.size() - LongestPartialMatch(sequence_matchers_))));
 }
 
 std::span<const TokenId> AnswerText::settled_tokens() const {
@@ -98,9 +98,9 @@ std::span<const TokenId> AnswerText::settled_tokens() const {
 AnswerRecord AnswerText::Record() const {
   AnswerRecord record{.text = text_, .tokens = tokens_};
   for (size_t i = 0; i < ends_.size() && ends_[i].bytes <= text_.size(); ++i) {
-    if (ends_[i].between_characters) record.seams.push_back({i + 1, ends_[i].bytes});
+    if (ends_[i].between_characters) record.boundaries.push_back({i + 1, ends_[i].bytes});
   }
-  record.tokens.resize(record.seams.empty() ? 0 : record.seams.back().tokens);
+  record.tokens.resize(record.boundaries.empty() ? 0 : record.boundaries.back().tokens);
   return record;
 }
 

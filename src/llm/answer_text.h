@@ -1,4 +1,4 @@
-// Turns an answer's tokens into valid UTF-8, finds its stops, and says how much may be streamed.
+// Incremental detokenization: keeps an answer valid UTF-8, and holds back what may become a stop.
 #pragma once
 
 #include <cstddef>
@@ -11,17 +11,17 @@
 
 namespace parley::llm {
 
-// A place where the first `tokens` tokens stand for exactly the first `bytes` bytes of a text.
-struct Seam {
+// A point at which the first `tokens` tokens spell exactly the first `bytes` bytes of a text.
+struct TokenBoundary {
   size_t tokens = 0;
   size_t bytes = 0;
 };
 
-// What a conversation keeps of an answer. Its text may go on past the last seam.
+// What a conversation keeps of an answer. Its text may go on past the last boundary.
 struct AnswerRecord {
   std::string text;
   std::vector<TokenId> tokens;
-  std::vector<Seam> seams;
+  std::vector<TokenBoundary> boundaries;
 };
 
 class AnswerText {
@@ -31,21 +31,21 @@ class AnswerText {
 
   // True if this token completed a stop, which closes the answer before that stop.
   bool Add(TokenId token, std::string_view bytes);
-  // An unfinished character becomes U+FFFD, or is left out.
+  // Ends the answer. An unfinished character becomes U+FFFD, or is left out.
   void Close(bool replace_unfinished);
 
-  // The parts that no later token can take back. After closing, that is all.
+  // The prefix that no later token can turn into a stop. After Close, that is the whole answer.
   std::string_view settled_text() const;
   std::span<const TokenId> settled_tokens() const;
 
   AnswerRecord Record() const;
 
  private:
-  // Finds a pattern in a stream, after Knuth, Morris and Pratt.
-  class Finder {
+  // A Knuth-Morris-Pratt matcher for one stop.
+  class StopMatcher {
    public:
-    explicit Finder(std::vector<int> pattern);
-    // True once the stream ends with the pattern, after which it takes no more.
+    explicit StopMatcher(std::vector<int> pattern);
+    // True once the input ends with the pattern. It must not be fed after that.
     bool Feed(int symbol);
     size_t matched() const { return matched_; }
 
@@ -63,14 +63,14 @@ class AnswerText {
   };
 
   // The length of the longest pattern that this symbol completes, or 0.
-  static size_t Feed(std::vector<Finder>& finders, int symbol);
-  static size_t Held(const std::vector<Finder>& finders);
+  static size_t Feed(std::vector<StopMatcher>& matchers, int symbol);
+  static size_t LongestPartialMatch(const std::vector<StopMatcher>& matchers);
   size_t BytesOf(size_t tokens) const { return tokens == 0 ? 0 : ends_[tokens - 1].bytes; }
   size_t TokensThatBeginBefore(size_t bytes) const;
   void CloseAt(size_t tokens, size_t bytes);
 
-  std::vector<Finder> string_finders_;
-  std::vector<Finder> sequence_finders_;
+  std::vector<StopMatcher> string_matchers_;
+  std::vector<StopMatcher> sequence_matchers_;
   std::string text_;
   std::string unfinished_;  // the first bytes of a character
   std::vector<TokenId> tokens_;

@@ -1,4 +1,4 @@
-// What a Call handle and the work behind it share.
+// The state that a Call handle shares with the work behind it.
 #pragma once
 
 #include <atomic>
@@ -38,7 +38,7 @@ class CallControl {
   void Interrupt() {
     if (interruptible_) Halt();
   }
-  // Ends the call's jobs.
+  // Stops the call's jobs, whether it was cancelled, was interrupted or has failed.
   void Halt() { *halted_ = true; }
 
   bool cancelled() const { return *cancelled_; }

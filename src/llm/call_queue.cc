@@ -12,8 +12,8 @@ absl::Status Cancelled() { return absl::CancelledError("the call was cancelled")
 
 }  // namespace
 
-CallQueue::CallQueue(std::shared_ptr<const Setting> setting, History history)
-    : setting_(std::move(setting)), history_(std::move(history)), step_(history_.step()) {}
+CallQueue::CallQueue(std::shared_ptr<const SessionConfig> config, History history)
+    : config_(std::move(config)), history_(std::move(history)), step_(history_.step()) {}
 
 std::shared_ptr<CallControl> CallQueue::NewControl(bool interruptible) {
   return std::make_shared<CallControl>(interruptible,
@@ -23,7 +23,7 @@ std::shared_ptr<CallControl> CallQueue::NewControl(bool interruptible) {
 }
 
 void CallQueue::Add(std::shared_ptr<CallControl> control, Start start) {
-  Waiting call{std::move(control), std::move(start), CallScope::Now()};
+  QueuedCall call{std::move(control), std::move(start), CallScope::Now()};
   std::unique_lock lock(mutex_);
   if (!running_) {
     running_ = call.control;
@@ -38,9 +38,9 @@ void CallQueue::Add(std::shared_ptr<CallControl> control, Start start) {
   }
 }
 
-void CallQueue::Launch(Waiting call) {
+void CallQueue::Launch(QueuedCall call) {
   // The task may end the session, and with it this, before Post returns.
-  Executor& executor = *setting_->model->executor;
+  Executor& executor = *config_->model->executor;
   executor.Post(WorkClass::kInteractive,
                 [self = shared_from_this(), call = std::move(call)]() mutable {
                   if (call.control->cancelled()) {
@@ -49,16 +49,16 @@ void CallQueue::Launch(Waiting call) {
                     return;
                   }
                   std::move(call.start)(std::make_shared<CallScope>(
-                      CallScope{.setting = self->setting_,
+                      CallScope{.config = self->config_,
                                 .control = call.control,
                                 .history = self->history_,
-                                .ticket = self->setting_->model->runtime->NewTicket(),
-                                .made = call.made,
+                                .ticket = self->config_->model->runtime->NewTicket(),
+                                .queued = call.queued,
                                 .started = CallScope::Now()}));
                 });
 }
 
-absl::Status CallQueue::Settle(CallScope& scope, absl::Status status) {
+absl::Status CallQueue::Commit(CallScope& scope, absl::Status status) {
   if (scope.control->cancelled()) return Cancelled();
   if (status.ok()) {
     history_ = std::move(scope.history);
@@ -73,7 +73,7 @@ void CallQueue::Advance() {
     running_ = nullptr;
     return;
   }
-  Waiting call = std::move(waiting_.front());
+  QueuedCall call = std::move(waiting_.front());
   waiting_.pop_front();
   running_ = call.control;
   lock.unlock();
@@ -83,18 +83,18 @@ void CallQueue::Advance() {
 void CallQueue::ForEachCall(void (CallControl::*action)()) {
   const std::scoped_lock lock(mutex_);
   if (running_) std::invoke(action, running_);
-  for (const Waiting& call : waiting_) std::invoke(action, call.control);
+  for (const QueuedCall& call : waiting_) std::invoke(action, call.control);
 }
 
 void CallQueue::Withdraw(const CallControl& control) {
   std::unique_lock lock(mutex_);
-  const auto call =
-      std::ranges::find_if(waiting_, [&](const Waiting& w) { return w.control.get() == &control; });
+  const auto call = std::ranges::find_if(
+      waiting_, [&](const QueuedCall& w) { return w.control.get() == &control; });
   if (call == waiting_.end()) return;
   Start start = std::move(call->start);
   waiting_.erase(call);
   lock.unlock();
-  setting_->model->executor->Post(WorkClass::kInteractive, [start = std::move(start)]() mutable {
+  config_->model->executor->Post(WorkClass::kInteractive, [start = std::move(start)]() mutable {
     std::move(start)(Cancelled());
   });
 }

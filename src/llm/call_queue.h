@@ -13,41 +13,41 @@ namespace parley::llm {
 // alive.
 class CallQueue : public std::enable_shared_from_this<CallQueue> {
  public:
-  // Gets the call's scope and later calls Settle and Advance; or gets the reason why it won't run.
+  // Gets the call's scope, and later calls Commit and Advance; or gets the reason why it won't run.
   using Start = absl::AnyInvocable<void(absl::StatusOr<Scope>) &&>;
 
-  CallQueue(std::shared_ptr<const Setting> setting, History history);
+  CallQueue(std::shared_ptr<const SessionConfig> config, History history);
 
   std::shared_ptr<CallControl> NewControl(bool interruptible);
   void Add(std::shared_ptr<CallControl> control, Start start);
 
-  // Keeps the running call's history, unless it failed or was cancelled. Returns its last status.
-  absl::Status Settle(CallScope& scope, absl::Status status);
+  // Adopts the running call's history, unless it failed or was cancelled. Returns its final status.
+  absl::Status Commit(CallScope& scope, absl::Status status);
   // Lets the next call run.
   void Advance();
 
-  // For the running call and each waiting one.
+  // Applies `action` to the running call and to each waiting one.
   void ForEachCall(void (CallControl::*action)());
 
   int step() const { return step_; }
-  const Setting& setting() const { return *setting_; }
+  const SessionConfig& config() const { return *config_; }
 
  private:
-  struct Waiting {
+  struct QueuedCall {
     std::shared_ptr<CallControl> control;
     Start start;
-    CallScope::Time made;
+    CallScope::Time queued;
   };
 
-  void Launch(Waiting call);
+  void Launch(QueuedCall call);
   void Withdraw(const CallControl& control);
 
-  const std::shared_ptr<const Setting> setting_;
+  const std::shared_ptr<const SessionConfig> config_;
   History history_;  // used only by the running call
   std::atomic<int> step_;
   std::mutex mutex_;
   std::shared_ptr<CallControl> running_;  // guarded by mutex_
-  std::deque<Waiting> waiting_;           // guarded by mutex_
+  std::deque<QueuedCall> waiting_;        // guarded by mutex_
 };
 
 }  // namespace parley::llm

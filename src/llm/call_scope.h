@@ -1,4 +1,4 @@
-// What a running call works with.
+// The state of a session, and the copy of it that a running call works on.
 #pragma once
 
 #include <chrono>
@@ -14,53 +14,53 @@
 namespace parley::llm {
 
 struct Candidates {
-  Conversation question;
+  Conversation prompt;
   std::vector<AnswerRecord> answers;
 };
 
-struct Point {
+struct Snapshot {
   std::shared_ptr<const Conversation> conversation;
   std::shared_ptr<const Candidates> candidates;  // null unless it ends with an answer
 };
 
-struct NamedPoint {
+struct LabeledSnapshot {
   std::string label;
-  Point point;
+  Snapshot snapshot;
 };
 
 // All that can change in a session. Cheap to copy.
 struct History {
-  Point now;
-  std::vector<NamedPoint> checkpoints;  // oldest first
+  Snapshot current;
+  std::vector<LabeledSnapshot> checkpoints;  // oldest first
 
-  int step() const { return static_cast<int>(now.conversation->tokens().size()); }
+  int step() const { return static_cast<int>(current.conversation->tokens().size()); }
 };
 
 struct CallScope {
   using Time = std::chrono::steady_clock::time_point;
   static Time Now() { return std::chrono::steady_clock::now(); }
 
-  const Model& model() const { return *setting->model; }
+  const Model& model() const { return *config->model; }
 
   Job NewJob(std::vector<TokenId> tokens) const {
-    return {.owner = setting->owner,
+    return {.owner = config->owner,
             .tokens = std::move(tokens),
             .inserts = inserts,
             .ticket = ticket,
             .cancelled = control->halt_flag()};
   }
-  // For work that must not hold up the batch.
+  // Runs a task on a worker, so that it does not hold up the runtime's next batch.
   void Post(Executor::Task task) const {
     model().executor->Post(WorkClass::kInteractive, std::move(task));
   }
 
-  std::shared_ptr<const Setting> setting;
+  std::shared_ptr<const SessionConfig> config;
   std::shared_ptr<CallControl> control;
   History history;  // a copy, which becomes the session's if the call succeeds
   uint64_t ticket = 0;
-  Time made;
+  Time queued;
   Time started;
-  // Of the media in the call's context.
+  // The embeddings of the media in the call's context.
   std::shared_ptr<const std::vector<Insert>> inserts;
   int encoded_media = 0;
   std::chrono::nanoseconds encoder_time{0};

@@ -10,7 +10,7 @@ namespace parley::llm {
 
 CandidateWriter::CandidateWriter(const Model& model, const DecodeOptions& options, int index,
                                  uint64_t seed, int max_tokens, std::vector<TokenId> context,
-                                 std::unique_ptr<Guide> guide)
+                                 std::unique_ptr<GrammarConstraint> constraint)
     : model_(model),
       options_(options),
       index_(index),
@@ -18,16 +18,17 @@ CandidateWriter::CandidateWriter(const Model& model, const DecodeOptions& option
       sequence_(std::move(context)),
       sampler_(options.sampling, seed, index, sequence_),
       text_(options.stop_strings, options.stop_sequences),
-      guide_(std::move(guide)) {
-  if (guide_)
+      constraint_(std::move(constraint)) {
+  if (constraint_)
     mask_.resize((std::max(model.info.vocabulary_size, model.tokenizer->size()) + 31) / 32);
 }
 
 absl::Status CandidateWriter::Write(std::span<float> logits, DeviceLogits* on_device) {
-  std::optional<LogProbabilities> odds;
-  if (options_.log_probabilities) odds.emplace(logits);
+  std::optional<LogProbabilities> log_probs;
+  if (options_.log_probabilities) log_probs.emplace(logits);
   PARLEY_ASSIGN_OR_RETURN(const TokenId token, Choose(logits, on_device));
-  if (odds) scores_.push_back({odds->Of(token), odds->Likeliest(*options_.log_probabilities)});
+  if (log_probs)
+    scores_.push_back({log_probs->Of(token), log_probs->Likeliest(*options_.log_probabilities)});
   PARLEY_RETURN_IF_ERROR(Append(token));
   return AppendForced();
 }
@@ -38,13 +39,13 @@ absl::StatusOr<TokenId> CandidateWriter::Choose(std::span<float> logits, DeviceL
     forced_.pop_front();
     return token;
   }
-  if (guide_) PARLEY_RETURN_IF_ERROR(guide_->FillMask(mask_));
+  if (constraint_) PARLEY_RETURN_IF_ERROR(constraint_->FillMask(mask_));
   const std::optional<TokenId> token =
       on_device != nullptr
           ? sampler_.Sample(*on_device, static_cast<int>(model_.sampled_tokens), mask_)
           : sampler_.Sample(logits.first(model_.sampled_tokens), mask_);
   if (token) return *token;
-  if (guide_ || !options_.sampling.bias.empty()) {
+  if (constraint_ || !options_.sampling.bias.empty()) {
     return absl::InvalidArgumentError(
         "no token can come next; the constraint and the bias must allow at least one");
   }
@@ -59,11 +60,11 @@ absl::Status CandidateWriter::Append(TokenId token) {
     Finish(FinishReason::kEndToken);
     return absl::OkStatus();
   }
-  if (guide_) PARLEY_RETURN_IF_ERROR(guide_->Accept(token));
+  if (constraint_) PARLEY_RETURN_IF_ERROR(constraint_->Accept(token));
   const text::Tokenizer& tokenizer = *model_.tokenizer;
   if (text_.Add(token, tokenizer.IsControl(token) ? "" : tokenizer.Bytes(token))) {
     Finish(FinishReason::kStop);
-  } else if (guide_ && guide_->Complete()) {
+  } else if (constraint_ && constraint_->Complete()) {
     Finish(FinishReason::kEndToken);
   } else if (room() == 0) {
     Finish(FinishReason::kLength);
@@ -72,9 +73,9 @@ absl::Status CandidateWriter::Append(TokenId token) {
 }
 
 absl::Status CandidateWriter::AppendForced() {
-  while (guide_ && !finished()) {
+  while (constraint_ && !finished()) {
     if (forced_.empty()) {
-      PARLEY_ASSIGN_OR_RETURN(const std::vector<TokenId> forced, guide_->Forced());
+      PARLEY_ASSIGN_OR_RETURN(const std::vector<TokenId> forced, constraint_->Forced());
       PARLEY_RETURN_IF_ERROR(model_.CheckTokens(forced, "what the constraint forces"));
       forced_.assign(forced.begin(), forced.end());
     }

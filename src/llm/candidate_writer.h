@@ -8,19 +8,20 @@
 #include <vector>
 
 #include "llm/answer_text.h"
-#include "llm/guide.h"
+#include "llm/grammar_constraint.h"
 #include "llm/model.h"
 #include "llm/sampler.h"
 
 namespace parley::llm {
 
-// Writes one candidate, given the logits of each position in turn. It knows nothing of jobs or
-// guesses, which therefore cannot change what it writes.
+// Generates one candidate from the logits of each position in turn. It knows nothing of jobs or
+// draft tokens, so speculation cannot change what it writes.
 class CandidateWriter {
  public:
-  // The model and the options outlive it. The guide may be null.
+  // The model and the options must outlive it. The constraint may be null.
   CandidateWriter(const Model& model, const DecodeOptions& options, int index, uint64_t seed,
-                  int max_tokens, std::vector<TokenId> context, std::unique_ptr<Guide> guide);
+                  int max_tokens, std::vector<TokenId> context,
+                  std::unique_ptr<GrammarConstraint> constraint);
 
   // Appends what the constraint forces at the start.
   absl::Status Begin() { return AppendForced(); }
@@ -40,13 +41,13 @@ class CandidateWriter {
   int index() const { return index_; }
   bool finished() const { return finish_reason_ != FinishReason::kNone; }
 
-  // What has settled since the last piece.
+  // The text and tokens that have become safe to stream since the last piece.
   Candidate TakePiece();
   Candidate Whole() const { return From(0, 0); }
   AnswerRecord Record() const { return text_.Record(); }
 
  private:
-  // The token is drawn from `on_device` if that is given.
+  // Samples from `on_device` if that is given, and otherwise from `logits`.
   absl::Status Write(std::span<float> logits, DeviceLogits* on_device);
   absl::StatusOr<TokenId> Choose(std::span<float> logits, DeviceLogits* on_device);
   absl::Status Append(TokenId token);
@@ -60,12 +61,12 @@ class CandidateWriter {
   std::vector<TokenId> sequence_;
   Sampler sampler_;
   AnswerText text_;
-  std::unique_ptr<Guide> guide_;
+  std::unique_ptr<GrammarConstraint> constraint_;
   std::vector<uint32_t> mask_;
   std::deque<TokenId> forced_;
   std::vector<TokenScores> scores_;
   int written_ = 0;
-  Seam taken_;
+  TokenBoundary taken_;
   FinishReason finish_reason_ = FinishReason::kNone;
 };
 

@@ -13,24 +13,24 @@
 namespace parley::llm {
 namespace {
 
-absl::Status TooLong(const Setting& setting, std::string_view what, std::string_view count) {
+absl::Status TooLong(const SessionConfig& config, std::string_view what, std::string_view count) {
   return absl::OutOfRangeError(
-      absl::StrCat(what, " needs ", count, " tokens, but the context holds ",
-                   setting.context_length, "; send less, rewind, or start a new session"));
+      absl::StrCat(what, " needs ", count, " tokens, but the context holds ", config.context_length,
+                   "; send less, rewind, or start a new session"));
 }
 
 // Refuses text that cannot possibly fit, which could keep a worker tokenizing for seconds.
-absl::Status CheckTextSize(const Setting& setting, std::string_view text) {
-  const size_t fewest = text.size() / setting.model->longest_token_bytes;
-  if (std::cmp_less_equal(fewest, setting.context_length)) return absl::OkStatus();
-  return TooLong(setting, "the text", absl::StrCat("at least ", fewest));
+absl::Status CheckTextSize(const SessionConfig& config, std::string_view text) {
+  const size_t fewest = text.size() / config.model->longest_token_bytes;
+  if (std::cmp_less_equal(fewest, config.context_length)) return absl::OkStatus();
+  return TooLong(config, "the text", absl::StrCat("at least ", fewest));
 }
 
-absl::StatusOr<std::vector<TokenId>> EncodeText(const Setting& setting, const std::string& text,
-                                                bool at_start) {
-  PARLEY_RETURN_IF_ERROR(CheckTextSize(setting, text));
-  const text::Tokenizer& tokenizer = *setting.model->tokenizer;
-  if (!setting.parse_special_tokens) return tokenizer.Encode(text, at_start);
+absl::StatusOr<std::vector<TokenId>> EncodeText(const SessionConfig& config,
+                                                const std::string& text, bool at_start) {
+  PARLEY_RETURN_IF_ERROR(CheckTextSize(config, text));
+  const text::Tokenizer& tokenizer = *config.model->tokenizer;
+  if (!config.parse_special_tokens) return tokenizer.Encode(text, at_start);
   PARLEY_ASSIGN_OR_RETURN(const text::Prompt prompt, tokenizer.ParseControls(text));
   if (prompt.controls.empty()) return tokenizer.Encode(text, at_start);
   PARLEY_ASSIGN_OR_RETURN(text::Encoding encoding, tokenizer.Encode(prompt));
@@ -41,8 +41,8 @@ absl::StatusOr<std::vector<TokenId>> EncodeText(const Setting& setting, const st
   return std::move(encoding.ids);
 }
 
-size_t BytesOf(const Medium& medium) {
-  const Part& part = *medium.part;
+size_t BytesOf(const MediaItem& item) {
+  const Part& part = *item.part;
   return part.bytes.size() + (part.tensor ? part.tensor->values.size() * sizeof(float) : 0);
 }
 
@@ -57,14 +57,14 @@ absl::Status CheckKind(const EngineInfo& info, Part::Kind kind) {
 
 }  // namespace
 
-absl::Status TakeMedia(const Setting& setting, Content& content, size_t first,
-                       std::vector<Medium>& media) {
+absl::Status TakeMedia(const SessionConfig& config, Content& content, size_t first,
+                       std::vector<MediaItem>& media) {
   size_t bytes = 0;
-  for (const Medium& medium : media) bytes += BytesOf(medium);
+  for (const MediaItem& item : media) bytes += BytesOf(item);
   for (Part& part : content.parts) {
-    if (!IsMedium(part)) continue;
+    if (!IsMedia(part)) continue;
     const Part::Kind kind = part.kind;
-    PARLEY_RETURN_IF_ERROR(CheckKind(setting.model->info, kind));
+    PARLEY_RETURN_IF_ERROR(CheckKind(config.model->info, kind));
     const size_t number = media.size() - first + 1;
     if (number > Session::kMaxMedia) {
       return absl::InvalidArgumentError(absl::StrCat("there are more than ", Session::kMaxMedia,
@@ -82,7 +82,7 @@ absl::Status TakeMedia(const Setting& setting, Content& content, size_t first,
   return absl::OkStatus();
 }
 
-absl::Status CheckContent(const Setting& setting, const Content& content, size_t& total) {
+absl::Status CheckContent(const SessionConfig& config, const Content& content, size_t& total) {
   for (const Part& part : content.parts) {
     total += part.bytes.size() + part.tokens.size() * sizeof(TokenId);
     if (total > Session::kMaxContentBytes) {
@@ -90,7 +90,7 @@ absl::Status CheckContent(const Setting& setting, const Content& content, size_t
           "the content has more than ", Session::kMaxContentBytes, " bytes; send less"));
     }
     if (!IsUtf8(part.bytes)) return absl::InvalidArgumentError("the text is not valid UTF-8");
-    PARLEY_RETURN_IF_ERROR(setting.model->CheckTokens(part.tokens, "the content"));
+    PARLEY_RETURN_IF_ERROR(config.model->CheckTokens(part.tokens, "the content"));
   }
   return absl::OkStatus();
 }
@@ -102,8 +102,8 @@ bool IsEmpty(const Content& content) {
   });
 }
 
-absl::StatusOr<std::vector<TokenId>> EncodeContent(const Setting& setting, const Content& content,
-                                                   bool at_start) {
+absl::StatusOr<std::vector<TokenId>> EncodeContent(const SessionConfig& config,
+                                                   const Content& content, bool at_start) {
   std::vector<TokenId> tokens;
   for (auto part = content.parts.begin(); part != content.parts.end();) {
     if (part->kind == Part::Kind::kTokens) {
@@ -116,28 +116,28 @@ absl::StatusOr<std::vector<TokenId>> EncodeContent(const Setting& setting, const
       text += part->bytes;
     }
     if (text.empty()) continue;
-    PARLEY_ASSIGN_OR_RETURN(const auto ids, EncodeText(setting, text, at_start && tokens.empty()));
+    PARLEY_ASSIGN_OR_RETURN(const auto ids, EncodeText(config, text, at_start && tokens.empty()));
     tokens.insert(tokens.end(), ids.begin(), ids.end());
-    PARLEY_RETURN_IF_ERROR(CheckRoom(setting, tokens.size(), "the text"));
+    PARLEY_RETURN_IF_ERROR(CheckRoom(config, tokens.size(), "the text"));
   }
-  PARLEY_RETURN_IF_ERROR(setting.model->CheckTokens(tokens, "the tokenized text"));
+  PARLEY_RETURN_IF_ERROR(config.model->CheckTokens(tokens, "the tokenized text"));
   return tokens;
 }
 
-absl::Status CheckRoom(const Setting& setting, size_t tokens, std::string_view what) {
-  if (std::cmp_less_equal(tokens, setting.context_length)) return absl::OkStatus();
-  return TooLong(setting, what, absl::StrCat(tokens));
+absl::Status CheckRoom(const SessionConfig& config, size_t tokens, std::string_view what) {
+  if (std::cmp_less_equal(tokens, config.context_length)) return absl::OkStatus();
+  return TooLong(config, what, absl::StrCat(tokens));
 }
 
-absl::StatusOr<Conversation> Conversation::From(const Setting& setting,
+absl::StatusOr<Conversation> Conversation::From(const SessionConfig& config,
                                                 std::vector<Message> messages, bool turn_open) {
   Conversation conversation;
   if (messages.empty()) return conversation;
-  if (!setting.chat) {
+  if (!config.chat) {
     return absl::InvalidArgumentError(
         "messages, such as a system prompt, need the chat template; without it, prefill text");
   }
-  PARLEY_RETURN_IF_ERROR(CheckRoom(setting, messages.size(), "with one token a message, the chat"));
+  PARLEY_RETURN_IF_ERROR(CheckRoom(config, messages.size(), "with one token a message, the chat"));
   size_t total = 0;
   for (auto& [role, content, fields] : messages) {
     if (role != "system" && role != "user" && role != "assistant" && role != "tool") {
@@ -145,51 +145,51 @@ absl::StatusOr<Conversation> Conversation::From(const Setting& setting,
                                                      absl::CHexEscape(role.substr(0, 40)),
                                                      "\"; use system, user, assistant or tool"));
     }
-    PARLEY_RETURN_IF_ERROR(TakeMedia(setting, content, 0, conversation.media_));
-    PARLEY_RETURN_IF_ERROR(CheckContent(setting, content, total));
-    PARLEY_RETURN_IF_ERROR(CheckContent(setting, fields, total));
+    PARLEY_RETURN_IF_ERROR(TakeMedia(config, content, 0, conversation.media_));
+    PARLEY_RETURN_IF_ERROR(CheckContent(config, content, total));
+    PARLEY_RETURN_IF_ERROR(CheckContent(config, fields, total));
     conversation.messages_.push_back({.role = role, .fields = std::move(fields)});
     PARLEY_RETURN_IF_ERROR(conversation.AddToMessage(content));
   }
-  for (Medium& medium : conversation.media_) medium.name += " of the messages";
+  for (MediaItem& item : conversation.media_) item.name += " of the messages";
   conversation.turn_open_ =
       turn_open || messages.back().role == "user" || messages.back().role == "tool";
   return conversation;
 }
 
-absl::StatusOr<Conversation> Conversation::WithContent(const Setting& setting,
+absl::StatusOr<Conversation> Conversation::WithContent(const SessionConfig& config,
                                                        const Content& content,
-                                                       std::vector<Medium> media) const {
+                                                       std::vector<MediaItem> media) const {
   size_t total = 0;
   for (const Message& message : messages_) {
     for (const Part& part : message.content.parts) total += part.bytes.size();
   }
-  PARLEY_RETURN_IF_ERROR(CheckContent(setting, content, total));
+  PARLEY_RETURN_IF_ERROR(CheckContent(config, content, total));
   Conversation next = *this;
   next.turn_open_ = true;
   next.media_ = std::move(media);
-  if (setting.chat) {
+  if (config.chat) {
     if (!IsEmpty(content)) {
       if (!turn_open_ || messages_.back().role != "user")
         next.messages_.push_back({.role = "user"});
       PARLEY_RETURN_IF_ERROR(next.AddToMessage(content));
     }
-    if (!IsEmpty(content) || tokens_.empty()) PARLEY_RETURN_IF_ERROR(next.Render(setting));
+    if (!IsEmpty(content) || tokens_.empty()) PARLEY_RETURN_IF_ERROR(next.Render(config));
   } else {
-    PARLEY_RETURN_IF_ERROR(next.AddPlain(setting, content, media_.size()));
+    PARLEY_RETURN_IF_ERROR(next.AddPlain(config, content, media_.size()));
   }
   if (next.tokens_.empty()) return absl::InvalidArgumentError("the input has no tokens; send text");
   PARLEY_RETURN_IF_ERROR(
-      CheckRoom(setting, next.tokens_.size() + 1, "with one token of answer, this turn"));
+      CheckRoom(config, next.tokens_.size() + 1, "with one token of answer, this turn"));
   return next;
 }
 
 std::vector<Message> Conversation::Messages() const {
   std::vector<Message> messages = messages_;
-  auto medium = media_.begin();
+  auto item = media_.begin();
   for (Message& message : messages) {
     for (Part& part : message.content.parts) {
-      if (IsMedium(part)) part = *(medium++)->part;
+      if (IsMedia(part)) part = *(item++)->part;
     }
   }
   return messages;
@@ -202,10 +202,10 @@ absl::Status Conversation::AddToMessage(const Content& content) {
       return absl::InvalidArgumentError(
           "a chat takes text, not token ids; open a session without the chat template for those");
     }
-    if (IsMedium(part)) {
+    if (IsMedia(part)) {
       parts.push_back(part);
     } else if (!part.bytes.empty()) {
-      if (parts.empty() || IsMedium(parts.back())) parts.emplace_back();
+      if (parts.empty() || IsMedia(parts.back())) parts.emplace_back();
       parts.back().bytes += part.bytes;
     }
   }
@@ -213,20 +213,20 @@ absl::Status Conversation::AddToMessage(const Content& content) {
   return absl::OkStatus();
 }
 
-absl::Status Conversation::AddPlain(const Setting& setting, const Content& content,
-                                    size_t first_medium) {
-  const Model& model = *setting.model;
+absl::Status Conversation::AddPlain(const SessionConfig& config, const Content& content,
+                                    size_t first_item) {
+  const Model& model = *config.model;
   const text::Tokenizer& tokenizer = *model.tokenizer;
-  auto medium = media_.begin() + static_cast<ptrdiff_t>(first_medium);
+  auto item = media_.begin() + static_cast<ptrdiff_t>(first_item);
   for (auto part = content.parts.begin();; ++part) {
-    const auto end = std::find_if(part, content.parts.end(), IsMedium);
+    const auto end = std::find_if(part, content.parts.end(), IsMedia);
     PARLEY_ASSIGN_OR_RETURN(const auto tokens,
-                            EncodeContent(setting, std::vector(part, end), tokens_.empty()));
+                            EncodeContent(config, std::vector(part, end), tokens_.empty()));
     tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
     part = end;
     if (part == content.parts.end()) return absl::OkStatus();
     if (tokens_.empty()) tokens_.assign(tokenizer.start_ids().begin(), tokenizer.start_ids().end());
-    const std::string spelling = model.media->encoder().SpellAlone((medium++)->layout);
+    const std::string spelling = model.media->encoder().ExpandWithoutTemplate((item++)->layout);
     PARLEY_ASSIGN_OR_RETURN(const text::Prompt prompt, tokenizer.ParseControls(spelling));
     PARLEY_ASSIGN_OR_RETURN(const text::Encoding spelled, tokenizer.Encode(prompt));
     for (const TokenId token : spelled.ids) AddToken(model, token);
@@ -237,16 +237,16 @@ void Conversation::AddToken(const Model& model, TokenId token) {
   size_t count = 1;
   if (model.media && token == model.media->encoder().placeholder) {
     size_t piece = piece_positions_.size();
-    auto medium = media_.begin();
-    while (piece >= medium->layout.pieces.size()) piece -= (medium++)->layout.pieces.size();
-    count = medium->layout.pieces[piece];
+    auto item = media_.begin();
+    while (piece >= item->layout.pieces.size()) piece -= (item++)->layout.pieces.size();
+    count = item->layout.pieces[piece];
     piece_positions_.push_back(static_cast<int>(tokens_.size()));
   }
   tokens_.insert(tokens_.end(), count, token);
 }
 
-absl::StatusOr<text::Prompt> Conversation::ApplyTemplate(const Setting& setting) const {
-  const Model& model = *setting.model;
+absl::StatusOr<text::Prompt> Conversation::ApplyTemplate(const SessionConfig& config) const {
+  const Model& model = *config.model;
   std::vector<text::ChatMessage> messages;
   messages.reserve(messages_.size());
   for (const auto& [role, content, fields] : messages_) {
@@ -255,49 +255,52 @@ absl::StatusOr<text::Prompt> Conversation::ApplyTemplate(const Setting& setting)
   }
   PARLEY_ASSIGN_OR_RETURN(
       text::Prompt prompt,
-      (*model.chat_template)->Render(messages, {.variables_json = setting.template_variables}));
+      (*model.chat_template)->Render(messages, {.variables_json = config.template_variables}));
   if (!model.media) return prompt;
-  return SpellMedia(prompt, media_, model.media->encoder(), *model.tokenizer);
+  return ExpandPlaceholders(prompt, media_, model.media->encoder(), *model.tokenizer);
 }
 
-absl::Status Conversation::Render(const Setting& setting) {
-  const Model& model = *setting.model;
-  PARLEY_ASSIGN_OR_RETURN(text::Prompt prompt, ApplyTemplate(setting));
-  PARLEY_RETURN_IF_ERROR(CheckTextSize(setting, prompt.text));
+absl::Status Conversation::Render(const SessionConfig& config) {
+  const Model& model = *config.model;
+  PARLEY_ASSIGN_OR_RETURN(text::Prompt prompt, ApplyTemplate(config));
+  PARLEY_RETURN_IF_ERROR(CheckTextSize(config, prompt.text));
   const size_t same = text::CommonPrefix(prompt_, prompt);
-  seams_.erase(std::ranges::upper_bound(seams_, same, {}, &Seam::bytes), seams_.end());
-  const Seam kept = seams_.empty() ? Seam() : seams_.back();
+  boundaries_.erase(std::ranges::upper_bound(boundaries_, same, {}, &TokenBoundary::bytes),
+                    boundaries_.end());
+  const TokenBoundary kept = boundaries_.empty() ? TokenBoundary() : boundaries_.back();
   PARLEY_ASSIGN_OR_RETURN(const text::Encoding rest, model.tokenizer->Encode(prompt, kept.bytes));
   PARLEY_RETURN_IF_ERROR(model.CheckTokens(rest.ids, "the rendered chat"));
   tokens_.resize(kept.tokens);
   std::erase_if(piece_positions_, [&](int position) { return position >= std::ssize(tokens_); });
   for (size_t i = 0; i < rest.ids.size(); ++i) {
     AddToken(model, rest.ids[i]);
-    if (model.tokenizer->IsControl(rest.ids[i])) seams_.push_back({tokens_.size(), rest.ends[i]});
+    if (model.tokenizer->IsControl(rest.ids[i]))
+      boundaries_.push_back({tokens_.size(), rest.ends[i]});
   }
   prompt_ = std::move(prompt);
   return absl::OkStatus();
 }
 
-absl::StatusOr<Conversation> Conversation::WithAnswer(const Setting& setting,
+absl::StatusOr<Conversation> Conversation::WithAnswer(const SessionConfig& config,
                                                       const AnswerRecord& answer) const {
   Conversation next = *this;
   next.turn_open_ = false;
   next.tokens_.insert(next.tokens_.end(), answer.tokens.begin(), answer.tokens.end());
   // A stop string can begin inside a token.
-  const size_t spelled = answer.seams.empty() ? 0 : answer.seams.back().bytes;
+  const size_t spelled = answer.boundaries.empty() ? 0 : answer.boundaries.back().bytes;
   if (spelled < answer.text.size()) {
-    PARLEY_ASSIGN_OR_RETURN(const auto rest, setting.model->tokenizer->Encode(
+    PARLEY_ASSIGN_OR_RETURN(const auto rest, config.model->tokenizer->Encode(
                                                  answer.text.substr(spelled), /*at_start=*/false));
     next.tokens_.insert(next.tokens_.end(), rest.begin(), rest.end());
   }
-  if (setting.chat) {
+  if (config.chat) {
     // After "Assistant:" the model writes a space that the template puts there too.
     const bool spaced = prompt_.text.ends_with(':') && answer.text.starts_with(' ');
     next.messages_.push_back({.role = "assistant", .content = answer.text.substr(spaced ? 1 : 0)});
     next.prompt_.text += answer.text;
-    for (const Seam& seam : answer.seams) {
-      next.seams_.push_back({tokens_.size() + seam.tokens, prompt_.text.size() + seam.bytes});
+    for (const TokenBoundary& boundary : answer.boundaries) {
+      next.boundaries_.push_back(
+          {tokens_.size() + boundary.tokens, prompt_.text.size() + boundary.bytes});
     }
   }
   return next;

@@ -1,4 +1,4 @@
-// What a session has heard and said, as text and as tokens.
+// A session's messages, as text and as tokens.
 #pragma once
 
 #include <cstddef>
@@ -8,13 +8,13 @@
 
 #include "absl/status/statusor.h"
 #include "llm/answer_text.h"
-#include "llm/media/medium.h"
+#include "llm/media/media_item.h"
 #include "llm/model.h"
 
 namespace parley::llm {
 
-// What never changes in a session.
-struct Setting {
+// The options of a session, which never change.
+struct SessionConfig {
   std::shared_ptr<const Model> model;
   std::string owner;
   bool chat = true;
@@ -25,65 +25,66 @@ struct Setting {
   bool samples_on_gpu = false;
 };
 
-// Moves the content's media to the end of `media`, of which those from `first` on belong to the
-// same call. Their parts keep only their kind. INVALID_ARGUMENT past a limit, or for a kind that
-// the model does not take.
-absl::Status TakeMedia(const Setting& setting, Content& content, size_t first,
-                       std::vector<Medium>& media);
+// Moves the content's media to the end of `media`, leaving parts that have only a kind. The items
+// from `first` on count as one call's. INVALID_ARGUMENT past a limit, or for a kind that the model
+// does not take.
+absl::Status TakeMedia(const SessionConfig& config, Content& content, size_t first,
+                       std::vector<MediaItem>& media);
 
 // INVALID_ARGUMENT for text that is too large or is not UTF-8, and for unknown tokens. `total`
 // counts the bytes of a call's contents.
-absl::Status CheckContent(const Setting& setting, const Content& content, size_t& total);
+absl::Status CheckContent(const SessionConfig& config, const Content& content, size_t& total);
 bool IsEmpty(const Content& content);
 
-// The tokens of checked content, with no media or template. `at_start` begins a sequence.
-absl::StatusOr<std::vector<TokenId>> EncodeContent(const Setting& setting, const Content& content,
-                                                   bool at_start);
+// Tokenizes checked content that has no media, without a template. `at_start` begins a sequence.
+absl::StatusOr<std::vector<TokenId>> EncodeContent(const SessionConfig& config,
+                                                   const Content& content, bool at_start);
 
 // OUT_OF_RANGE if the context cannot hold this many tokens.
-absl::Status CheckRoom(const Setting& setting, size_t tokens, std::string_view what);
+absl::Status CheckRoom(const SessionConfig& config, size_t tokens, std::string_view what);
 
-// A value: a change gives a new one, so that a failed call has nothing to undo.
+// Immutable: a change returns a new conversation, so that a failed call has nothing to undo.
 class Conversation {
  public:
-  // It has no tokens until it is first extended.
-  static absl::StatusOr<Conversation> From(const Setting& setting, std::vector<Message> messages,
-                                           bool turn_open = false);
+  // The result has no tokens until WithContent renders it.
+  static absl::StatusOr<Conversation> From(const SessionConfig& config,
+                                           std::vector<Message> messages, bool turn_open = false);
 
-  // With the content, which may be empty, in the user's open turn. Its tokens end where the answer
-  // begins, and leave room for one. `media` are its own and then the content's, all measured.
-  absl::StatusOr<Conversation> WithContent(const Setting& setting, const Content& content,
-                                           std::vector<Medium> media) const;
-  // Of a conversation from WithContent.
-  absl::StatusOr<Conversation> WithAnswer(const Setting& setting, const AnswerRecord& answer) const;
+  // Adds the content, which may be empty, to the user's open turn. The tokens end where the answer
+  // begins, with room for one more. `media` is media() and then the content's, all measured.
+  absl::StatusOr<Conversation> WithContent(const SessionConfig& config, const Content& content,
+                                           std::vector<MediaItem> media) const;
+  // Appends the answer to a conversation that WithContent returned.
+  absl::StatusOr<Conversation> WithAnswer(const SessionConfig& config,
+                                          const AnswerRecord& answer) const;
 
   const std::vector<TokenId>& tokens() const { return tokens_; }
-  const std::vector<Medium>& media() const { return media_; }
-  // Where the tokens of each piece of each medium begin.
+  const std::vector<MediaItem>& media() const { return media_; }
+  // The position of the first token of each piece of each media item.
   const std::vector<int>& piece_positions() const { return piece_positions_; }
-  // With copies of the media.
+  // The messages, with their media put back in.
   std::vector<Message> Messages() const;
   bool turn_open() const { return turn_open_; }
 
  private:
   absl::Status AddToMessage(const Content& content);
-  absl::Status AddPlain(const Setting& setting, const Content& content, size_t first_medium);
-  // A placeholder is added once for each token of the next piece.
+  absl::Status AddPlain(const SessionConfig& config, const Content& content, size_t first_item);
+  // Repeats a placeholder token once for each embedding of the next piece.
   void AddToken(const Model& model, TokenId token);
-  absl::StatusOr<text::Prompt> ApplyTemplate(const Setting& setting) const;
-  absl::Status Render(const Setting& setting);
+  absl::StatusOr<text::Prompt> ApplyTemplate(const SessionConfig& config) const;
+  absl::Status Render(const SessionConfig& config);
 
   std::vector<TokenId> tokens_;
   bool turn_open_ = false;
-  std::vector<Medium> media_;
+  std::vector<MediaItem> media_;
   std::vector<int> piece_positions_;
-  // The rest is for chats.
-  // No two text parts follow each other, and a medium's part has only its kind.
+  // The rest is for chats. In a message, adjacent text parts are merged, and a media part has only
+  // its kind.
   std::vector<Message> messages_;
   text::Prompt prompt_;  // what the tokens stand for, with one placeholder for each piece
-  // After each control token and each sampled token. Encoding starts again from a seam, so sampled
+  // After each control token and each sampled token. Tokenizing resumes at a boundary, so sampled
   // tokens stay, and other text has the same tokens however it was split into calls.
-  std::vector<Seam> seams_;
+  std::vector<TokenBoundary> boundaries_;
 };
 
 }  // namespace parley::llm

@@ -1,7 +1,7 @@
 // Each candidate is a chain of jobs, in which one job's `done` submits the next.
 //
-// A job may end with guesses. The candidate's writer gets a position's logits only if every guess
-// before it is what the writer wrote, so it sees exactly the logits that plain decoding would give.
+// A job may end with draft tokens. The candidate's writer gets a position's logits only if it has
+// accepted every draft token before it, so it sees exactly the logits of plain decoding.
 #include <algorithm>
 #include <cmath>
 #include <deque>
@@ -14,18 +14,18 @@
 #include "base/status_macros.h"
 #include "llm/candidate_writer.h"
 #include "llm/decode_options.h"
-#include "llm/guesser.h"
+#include "llm/drafter.h"
 #include "llm/operations.h"
-#include "llm/question.h"
+#include "llm/prompt.h"
 #include "transformer/logit_kernels.h"
 
 namespace parley::llm {
 namespace {
 
 constexpr size_t kMaxForcedAtOnce = 64;
-// With this many guesses from lookup, which are free, the draft model rests.
+// With this many tokens from prompt lookup, which are free, the draft model is skipped.
 constexpr size_t kConfidentLookup = 4;
-// Besides reading its weights for each guess, a draft model must catch up with the sequence.
+// Besides reading its weights for each token, a draft model must catch up with the sequence.
 constexpr float kDraftOverhead = 1.25F;
 
 uint64_t RandomSeed() {
@@ -34,27 +34,27 @@ uint64_t RandomSeed() {
   return seeds();
 }
 
-// A candidate has one job at a time, so it needs no lock.
-struct Chain {
+// The decoding state of one candidate. It has one job at a time, so it needs no lock.
+struct Sequence {
   enum class Source { kForced, kLookup, kDraft };
 
   CandidateWriter writer;
-  LookupGuesser lookup;
+  NgramDrafter lookup;
   DraftPacer pacer;
   bool draft_failed = false;
-  // While it drafts, a candidate has no job to keep its pages, so it must not in a full cache.
+  // The KV cache is full. Drafting then stops, since no job keeps the candidate's pages meanwhile.
   bool crowded = false;
   bool prefilled = false;
   absl::Status status;
-  // Of the present job.
-  size_t known = 0;
-  std::vector<TokenId> guesses;
+  // The running job: the length of its sequence without the draft, and the draft.
+  size_t length = 0;
+  std::vector<TokenId> draft;
   Source source = Source::kLookup;
 };
 
-class Decoding : public std::enable_shared_from_this<Decoding> {
+class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
  public:
-  Decoding(Scope scope, DecodeOptions options, Session::OnPiece on_piece, Reply<Answer> reply)
+  DecodeCall(Scope scope, DecodeOptions options, Session::OnPiece on_piece, Reply<Answer> reply)
       : scope_(std::move(scope)),
         model_(scope_->model()),
         options_(std::move(options)),
@@ -65,30 +65,30 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
     if (absl::Status status = CheckDecodeOptions(model_, options_); !status.ok()) {
       return End(status);
     }
-    PrepareQuestion(scope_, std::move(content),
-                    [self = shared_from_this()](absl::StatusOr<Conversation> question) {
-                      self->Begin(std::move(question));
-                    });
+    PreparePrompt(scope_, std::move(content),
+                  [self = shared_from_this()](absl::StatusOr<Conversation> prompt) {
+                    self->Begin(std::move(prompt));
+                  });
   }
 
  private:
-  void Begin(absl::StatusOr<Conversation> question) {
-    if (absl::Status status = Prepare(std::move(question)); !status.ok()) return End(status);
+  void Begin(absl::StatusOr<Conversation> prompt) {
+    if (absl::Status status = Prepare(std::move(prompt)); !status.ok()) return End(status);
     if (options_.score_context) return ScoreContext();
     StartCandidates();
   }
 
   void ScoreContext() {
-    const std::vector<TokenId>& tokens = question_.tokens();
+    const std::vector<TokenId>& tokens = prompt_.tokens();
     usage_.cached_tokens = 0;
     context_.push_back({.chosen = {tokens.front(), NAN}});
     Job job = scope_->NewJob(tokens);
     job.outputs = static_cast<int>(tokens.size());
     job.on_logits = [this, &tokens](size_t index, std::span<float> logits) {
       if (index + 1 == tokens.size()) return;
-      const LogProbabilities odds(logits);
-      context_.push_back(
-          {odds.Of(tokens[index + 1]), odds.Likeliest(options_.log_probabilities.value_or(0))});
+      const LogProbabilities log_probs(logits);
+      context_.push_back({log_probs.Of(tokens[index + 1]),
+                          log_probs.Likeliest(options_.log_probabilities.value_or(0))});
     };
     job.done = [self = shared_from_this()](const absl::StatusOr<JobReport>& report) {
       if (!self->scope_->control->halted()) self->status_ = report.status();
@@ -102,185 +102,186 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
     const int count = running_ = options_.candidates;
     model_.running_candidates += count;
     for (int i = 0; i < count; ++i) {
-      Chain& chain = chains_[i];
-      if (chain.writer.room() == 0) chain.writer.Finish(FinishReason::kLength);
-      chain.status = chain.writer.Begin();
-      Continue(chain);
+      Sequence& seq = sequences_[i];
+      if (seq.writer.room() == 0) seq.writer.Finish(FinishReason::kLength);
+      seq.status = seq.writer.Begin();
+      Continue(seq);
     }
   }
 
-  absl::Status Prepare(absl::StatusOr<Conversation> question) {
-    const Setting& setting = *scope_->setting;
-    if (!question.ok()) return Blame("content", question.status());
-    question_ = *std::move(question);
-    auto guides = MakeGuides(model_, options_.constraint, options_.candidates);
-    if (!guides.ok()) return Blame("constraint", guides.status());
-    usage_.prompt_tokens = usage_.cached_tokens = static_cast<int>(question_.tokens().size());
-    int most = setting.context_length - usage_.prompt_tokens;
-    most = std::min(most, options_.max_tokens.value_or(most));
-    if (setting.max_answer_tokens > 0) most = std::min(most, setting.max_answer_tokens);
+  absl::Status Prepare(absl::StatusOr<Conversation> prompt) {
+    const SessionConfig& config = *scope_->config;
+    if (!prompt.ok()) return Blame("content", prompt.status());
+    prompt_ = *std::move(prompt);
+    auto constraints = MakeConstraints(model_, options_.constraint, options_.candidates);
+    if (!constraints.ok()) return Blame("constraint", constraints.status());
+    usage_.prompt_tokens = usage_.cached_tokens = static_cast<int>(prompt_.tokens().size());
+    int limit = config.context_length - usage_.prompt_tokens;
+    limit = std::min(limit, options_.max_tokens.value_or(limit));
+    if (config.max_answer_tokens > 0) limit = std::min(limit, config.max_answer_tokens);
     const uint64_t seed = options_.sampling.seed.value_or(RandomSeed());
     for (int i = 0; i < options_.candidates; ++i) {
-      chains_.push_back({.writer = {model_, options_, i, seed, most, question_.tokens(),
-                                    std::move((*guides)[i])}});
+      sequences_.push_back({.writer = {model_, options_, i, seed, limit, prompt_.tokens(),
+                                       std::move((*constraints)[i])}});
     }
     return absl::OkStatus();
   }
 
   // Streams what is new, and then takes the candidate's next step or ends it.
-  void Continue(Chain& chain) {
+  void Continue(Sequence& seq) {
     CallControl& control = *scope_->control;
-    if (!chain.writer.finished() && !control.halted()) Stream(chain);
-    if (chain.status.ok() && !chain.writer.finished() && !control.halted()) {
+    if (!seq.writer.finished() && !control.halted()) Stream(seq);
+    if (seq.status.ok() && !seq.writer.finished() && !control.halted()) {
       try {
-        return Step(chain);
+        return Step(seq);
       } catch (const std::bad_alloc&) {
-        chain.status = absl::ResourceExhaustedError("out of memory; try again later");
+        seq.status = absl::ResourceExhaustedError("out of memory; try again later");
       }
     }
 
-    if (!chain.writer.finished()) chain.writer.Finish(FinishReason::kInterrupted);
-    Stream(chain);
+    if (!seq.writer.finished()) seq.writer.Finish(FinishReason::kInterrupted);
+    Stream(seq);
     --model_.running_candidates;
     std::unique_lock lock(mutex_);
-    status_.Update(chain.status);
+    status_.Update(seq.status);
     if (!status_.ok()) control.Halt();
     if (--running_ > 0) return;
     ended_ = CallScope::Now();
     lock.unlock();
-    scope_->Post([self = shared_from_this()] { self->End(self->Conclude()); });
+    scope_->Post([self = shared_from_this()] { self->End(self->BuildAnswer()); });
   }
 
-  void Stream(Chain& chain) {
-    if (!on_piece_ || !chain.status.ok()) return;
-    const Candidate piece = chain.writer.TakePiece();
-    if (piece.text.empty() && !chain.writer.finished()) return;
+  void Stream(Sequence& seq) {
+    if (!on_piece_ || !seq.status.ok()) return;
+    const Candidate piece = seq.writer.TakePiece();
+    if (piece.text.empty() && !seq.writer.finished()) return;
     const std::scoped_lock lock(mutex_);
     if (!status_.ok() || scope_->control->cancelled()) return;
-    status_ = chain.status = RunCallback("the streaming callback", [&] {
+    status_ = seq.status = RunCallback("the streaming callback", [&] {
       on_piece_(piece);
       return absl::OkStatus();
     });
   }
 
-  void Step(Chain& chain) {
-    const CandidateWriter& writer = chain.writer;
-    const int most = writer.room() - 1;
+  void Step(Sequence& seq) {
+    const CandidateWriter& writer = seq.writer;
+    const int limit = writer.room() - 1;
     const float row_cost = RowCost(model_.running_candidates);
-    const Speculation mode = chain.prefilled ? options_.speculation : Speculation::kOff;
-    chain.known = writer.sequence().size();
-    chain.guesses.clear();
-    chain.source = Chain::Source::kLookup;
+    const Speculation mode = seq.prefilled ? options_.speculation : Speculation::kOff;
+    seq.length = writer.sequence().size();
+    seq.draft.clear();
+    seq.source = Sequence::Source::kLookup;
     if (!writer.forced().empty()) {
-      const auto count = std::min<ptrdiff_t>({std::ssize(writer.forced()), most, kMaxForcedAtOnce});
-      chain.guesses.assign(writer.forced().begin(), writer.forced().begin() + count);
-      chain.source = Chain::Source::kForced;
-      return Verify(chain);
+      const auto count =
+          std::min<ptrdiff_t>({std::ssize(writer.forced()), limit, kMaxForcedAtOnce});
+      seq.draft.assign(writer.forced().begin(), writer.forced().begin() + count);
+      seq.source = Sequence::Source::kForced;
+      return Verify(seq);
     }
     if (mode == Speculation::kAuto || mode == Speculation::kLookup) {
-      chain.guesses = chain.lookup.Guess(writer.sequence(), most, row_cost);
+      seq.draft = seq.lookup.Propose(writer.sequence(), limit, row_cost);
     }
     if ((mode == Speculation::kAuto || mode == Speculation::kDraft) && model_.draft &&
-        !chain.draft_failed && !chain.crowded && chain.guesses.size() < kConfidentLookup) {
+        !seq.draft_failed && !seq.crowded && seq.draft.size() < kConfidentLookup) {
       const float draft_cost = kDraftOverhead *
                                static_cast<float>(model_.draft->info().weight_bytes) /
                                static_cast<float>(model_.info.weight_bytes);
-      int count = chain.pacer.Count(most, row_cost + draft_cost);
-      if (mode == Speculation::kDraft) count = std::max(count, std::min(most, 1));
+      int count = seq.pacer.Count(limit, row_cost + draft_cost);
+      if (mode == Speculation::kDraft) count = std::max(count, std::min(limit, 1));
       if (count > 0) {
-        chain.guesses.clear();
-        chain.source = Chain::Source::kDraft;
-        return Draft(chain, count);
+        seq.draft.clear();
+        seq.source = Sequence::Source::kDraft;
+        return Draft(seq, count);
       }
     }
-    Verify(chain);
+    Verify(seq);
   }
 
-  Job JobWithGuesses(const Chain& chain) const {
+  Job JobWithDraft(const Sequence& seq) const {
     std::vector<TokenId> tokens;
-    tokens.reserve(chain.known + chain.guesses.size());
-    tokens.assign(chain.writer.sequence().begin(), chain.writer.sequence().end());
-    tokens.insert(tokens.end(), chain.guesses.begin(), chain.guesses.end());
+    tokens.reserve(seq.length + seq.draft.size());
+    tokens.assign(seq.writer.sequence().begin(), seq.writer.sequence().end());
+    tokens.insert(tokens.end(), seq.draft.begin(), seq.draft.end());
     Job job = scope_->NewJob(std::move(tokens));
-    job.rank = chain.writer.index();
-    if (chain.source != Chain::Source::kForced) job.tentative = std::ssize(chain.guesses);
+    job.rank = seq.writer.index();
+    if (seq.source != Sequence::Source::kForced) job.tentative = std::ssize(seq.draft);
     return job;
   }
 
-  // Has the draft model add its likeliest token, until there are `count` guesses.
-  void Draft(Chain& chain, size_t count) {
-    Job job = JobWithGuesses(chain);
-    job.inserts = nullptr;  // it guesses from the placeholders
+  // Runs the draft model greedily until there are `count` draft tokens.
+  void Draft(Sequence& seq, size_t count) {
+    Job job = JobWithDraft(seq);
+    job.inserts = nullptr;  // the draft model sees only the placeholder tokens
     job.outputs = 1;
-    job.on_logits = [&chain, size = model_.sampled_tokens](int, std::span<float> logits) {
+    job.on_logits = [&seq, size = model_.sampled_tokens](int, std::span<float> logits) {
       logits = logits.first(std::min(size, logits.size()));
-      chain.guesses.push_back(
+      seq.draft.push_back(
           static_cast<TokenId>(transformer::IndexOf(logits, transformer::CleanAndMax(logits))));
     };
-    job.done = [self = shared_from_this(), &chain, count](const absl::StatusOr<JobReport>& report) {
+    job.done = [self = shared_from_this(), &seq, count](const absl::StatusOr<JobReport>& report) {
       // The answer goes on without a draft model whose context is too short.
-      chain.draft_failed = !report.ok();
-      if (report.ok() && chain.guesses.size() < count) return self->Draft(chain, count);
-      self->Verify(chain);
+      seq.draft_failed = !report.ok();
+      if (report.ok() && seq.draft.size() < count) return self->Draft(seq, count);
+      self->Verify(seq);
     };
     model_.draft->Submit(std::move(job));
   }
 
-  void Verify(Chain& chain) {
-    Job job = JobWithGuesses(chain);
-    job.outputs = static_cast<int>(chain.guesses.size()) + 1;
-    const auto write = [this, &chain](int index, auto&& logits) {
-      const auto written = std::span(chain.writer.sequence()).subspan(chain.known);
-      if (chain.status.ok() && !chain.writer.finished() && !scope_->control->halted() &&
-          std::ranges::equal(written, std::span(chain.guesses).first(index))) {
-        chain.status = chain.writer.Write(logits);
+  void Verify(Sequence& seq) {
+    Job job = JobWithDraft(seq);
+    job.outputs = static_cast<int>(seq.draft.size()) + 1;
+    const auto write = [this, &seq](int index, auto&& logits) {
+      const auto written = std::span(seq.writer.sequence()).subspan(seq.length);
+      if (seq.status.ok() && !seq.writer.finished() && !scope_->control->halted() &&
+          std::ranges::equal(written, std::span(seq.draft).first(index))) {
+        seq.status = seq.writer.Write(logits);
       }
     };
-    if (scope_->setting->samples_on_gpu) {
+    if (scope_->config->samples_on_gpu) {
       job.on_device_logits = write;
     } else {
       job.on_logits = write;
     }
-    job.done = [self = shared_from_this(), &chain](const absl::StatusOr<JobReport>& report) {
+    job.done = [self = shared_from_this(), &seq](const absl::StatusOr<JobReport>& report) {
       if (report.ok()) {
-        self->Count(chain, *report);
+        self->RecordStep(seq, *report);
       } else if (!absl::IsCancelled(report.status()) || !self->scope_->control->halted()) {
-        chain.status.Update(report.status());
+        seq.status.Update(report.status());
       }
-      self->Continue(chain);
+      self->Continue(seq);
     };
     model_.runtime->Submit(std::move(job));
   }
 
-  void Count(Chain& chain, const JobReport& report) {
-    chain.crowded = report.crowded;
-    const auto written = std::span(chain.writer.sequence()).subspan(chain.known);
-    const int guessed = static_cast<int>(chain.guesses.size());
+  void RecordStep(Sequence& seq, const JobReport& report) {
+    seq.crowded = report.crowded;
+    const auto written = std::span(seq.writer.sequence()).subspan(seq.length);
+    const int drafted = static_cast<int>(seq.draft.size());
     const auto accepted =
-        static_cast<int>(std::ranges::mismatch(written, chain.guesses).in1 - written.begin());
-    if (chain.source == Chain::Source::kDraft) chain.pacer.Learn(guessed, accepted);
+        static_cast<int>(std::ranges::mismatch(written, seq.draft).in1 - written.begin());
+    if (seq.source == Sequence::Source::kDraft) seq.pacer.Learn(drafted, accepted);
     const std::scoped_lock lock(mutex_);
-    if (chain.source != Chain::Source::kForced) {
-      usage_.guessed_tokens += guessed;
+    if (seq.source != Sequence::Source::kForced) {
+      usage_.guessed_tokens += drafted;
       usage_.accepted_guesses += accepted;
     }
-    if (std::exchange(chain.prefilled, true)) return;
-    const int reused = static_cast<int>(chain.known) + guessed - report.computed_tokens;
+    if (std::exchange(seq.prefilled, true)) return;
+    const int reused = static_cast<int>(seq.length) + drafted - report.computed_tokens;
     usage_.cached_tokens = std::clamp(reused, 0, usage_.cached_tokens);
-    first_tokens_ += chain.writer.written();
+    first_tokens_ += seq.writer.written();
     if (!prefilled_) prefilled_ = CallScope::Now();
   }
 
-  absl::StatusOr<Answer> Conclude() {
+  absl::StatusOr<Answer> BuildAnswer() {
     PARLEY_RETURN_IF_ERROR(status_);
     Answer answer{.usage = usage_, .context = std::move(context_)};
-    Candidates candidates{.question = std::move(question_)};
-    for (const Chain& chain : chains_) {
-      answer.candidates.push_back(chain.writer.Whole());
-      candidates.answers.push_back(chain.writer.Record());
-      answer.usage.output_tokens += chain.writer.written();
+    Candidates candidates{.prompt = std::move(prompt_)};
+    for (const Sequence& seq : sequences_) {
+      answer.candidates.push_back(seq.writer.Whole());
+      candidates.answers.push_back(seq.writer.Record());
+      answer.usage.output_tokens += seq.writer.written();
     }
-    scope_->history.now.candidates = std::make_shared<Candidates>(std::move(candidates));
+    scope_->history.current.candidates = std::make_shared<Candidates>(std::move(candidates));
     PARLEY_RETURN_IF_ERROR(UseCandidate(*scope_, 0));
     Usage& usage = answer.usage;
     CompleteUsage(*scope_, prefilled_.value_or(ended_), usage);
@@ -291,8 +292,8 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
   }
 
   void End(absl::StatusOr<Answer> result) {
-    // The caller's objects go first, since it may free what they use once the call has ended.
-    chains_.clear();
+    // The caller's objects are destroyed first: once the call ends, it may free what they use.
+    sequences_.clear();
     options_.constraint = {};
     on_piece_ = nullptr;
     std::exchange(reply_, nullptr)(std::move(result));
@@ -303,9 +304,9 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
   DecodeOptions options_;
   Session::OnPiece on_piece_;
   Reply<Answer> reply_;
-  Conversation question_;
+  Conversation prompt_;
   std::vector<TokenScores> context_;
-  std::deque<Chain> chains_;
+  std::deque<Sequence> sequences_;
 
   std::mutex mutex_;  // guards the rest, and the calls of on_piece_
   absl::Status status_;
@@ -320,7 +321,7 @@ class Decoding : public std::enable_shared_from_this<Decoding> {
 
 void RunDecode(const Scope& scope, std::optional<Content> content, DecodeOptions options,
                Session::OnPiece on_piece, Reply<Answer> reply) {
-  std::make_shared<Decoding>(scope, std::move(options), std::move(on_piece), std::move(reply))
+  std::make_shared<DecodeCall>(scope, std::move(options), std::move(on_piece), std::move(reply))
       ->Start(std::move(content));
 }
 

@@ -4,7 +4,7 @@
 
 namespace parley::llm {
 
-// All but the constraint's own text, which is checked when it is compiled.
+// Checks everything but the constraint's text, which is checked when it is compiled.
 absl::Status CheckDecodeOptions(const Model& model, const DecodeOptions& options);
 
 }  // namespace parley::llm

@@ -85,21 +85,21 @@ absl::Status CheckOptions(const EngineOptions& options) {
 }  // namespace
 
 Model::Model(ModelParts parts) : ModelParts(std::move(parts)) {
-  const RuntimeInfo& facts = runtime->info();
-  info = {.architecture = facts.architecture,
-          .precision = facts.precision,
-          .parameters = facts.parameters,
-          .weight_bytes = facts.weight_bytes,
-          .vocabulary_size = facts.vocabulary_size,
-          .context_length = facts.context_length,
-          .cache_tokens = facts.cache_tokens,
-          .cache_bytes_per_token = facts.cache_bytes_per_token,
+  const RuntimeInfo& loaded = runtime->info();
+  info = {.architecture = loaded.architecture,
+          .precision = loaded.precision,
+          .parameters = loaded.parameters,
+          .weight_bytes = loaded.weight_bytes,
+          .vocabulary_size = loaded.vocabulary_size,
+          .context_length = loaded.context_length,
+          .cache_tokens = loaded.cache_tokens,
+          .cache_bytes_per_token = loaded.cache_bytes_per_token,
           .has_chat_template = chat_template.ok(),
           .has_draft_model = draft != nullptr,
           .end_tokens = {tokenizer->end_ids().begin(), tokenizer->end_ids().end()},
           .suggested_sampling = SuggestedSampling(tokenizer->sampler_defaults()),
           .load_time = load_time,
-          .notes = facts.notes};
+          .notes = loaded.notes};
   if (!chat_template.ok() && !absl::IsNotFound(chat_template.status())) {
     info.notes.push_back(
         absl::StrCat("only plain completions work, since the chat template fails: ",
@@ -111,7 +111,7 @@ Model::Model(ModelParts parts) : ModelParts(std::move(parts)) {
     (encoder.kind == Part::Kind::kImage ? info.takes_images : info.takes_audio) = true;
     info.parameters += encoder.storage.parameters;
   }
-  sampled_tokens = std::min(facts.vocabulary_size, tokenizer->size());
+  sampled_tokens = std::min(loaded.vocabulary_size, tokenizer->size());
   for (TokenId id = 0; id < tokenizer->size(); ++id) {
     longest_token_bytes = std::max(longest_token_bytes, tokenizer->Bytes(id).size());
   }
@@ -137,19 +137,8 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Load(const std::filesystem::path
                                                      const EngineOptions& options) {
   const auto start = std::chrono::steady_clock::now();
   PARLEY_RETURN_IF_ERROR(llm::CheckOptions(options));
-  llm::RuntimeOptions runtime_options{.precision = options.precision,
-                                      .cache_dir = options.cache_dir,
-                                      .cache_bytes = options.cache_bytes,
-                                      .max_context = options.max_context,
-                                      .device = options.device};
-  if (options.on_step) {
-    runtime_options.on_slice = [on_step = options.on_step](const llm::SliceReport& slice) {
-      on_step({slice.jobs, slice.rows, slice.cached_tokens, slice.time});
-    };
-  }
   llm::ModelParts parts{.executor = &WorkerPool::Shared()};
-  PARLEY_ASSIGN_OR_RETURN(parts.runtime,
-                          llm::LoadRuntime(folder, runtime_options, *parts.executor));
+  PARLEY_ASSIGN_OR_RETURN(parts.runtime, llm::LoadRuntime(folder, options, *parts.executor));
   PARLEY_ASSIGN_OR_RETURN(parts.tokenizer, text::Tokenizer::Load(folder));
   parts.chat_template = text::ChatTemplate::Load(parts.tokenizer);
   PARLEY_ASSIGN_OR_RETURN(parts.media, llm::LoadMediaService(folder, *parts.tokenizer,
@@ -157,9 +146,10 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Load(const std::filesystem::path
                                                              options, *parts.executor));
   if (!options.draft_model.empty()) {
     PARLEY_RETURN_IF_ERROR(llm::CheckDraftVocabulary(*parts.tokenizer, options.draft_model));
-    runtime_options.on_slice = nullptr;
-    PARLEY_ASSIGN_OR_RETURN(
-        parts.draft, llm::LoadRuntime(options.draft_model, runtime_options, *parts.executor));
+    EngineOptions draft_options = options;
+    draft_options.on_step = nullptr;
+    PARLEY_ASSIGN_OR_RETURN(parts.draft,
+                            llm::LoadRuntime(options.draft_model, draft_options, *parts.executor));
   }
   parts.load_time = std::chrono::steady_clock::now() - start;
   return llm::MakeEngine(std::move(parts));

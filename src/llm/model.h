@@ -22,7 +22,7 @@ struct ModelParts {
   std::shared_ptr<Runtime> runtime;
   std::shared_ptr<Runtime> draft;  // may be null
   std::shared_ptr<const text::Tokenizer> tokenizer;
-  // Or why there is none, which only a session that needs it is told.
+  // Or the reason why there is none, which is reported only to a session that needs it.
   absl::StatusOr<std::shared_ptr<const text::ChatTemplate>> chat_template =
       absl::NotFoundError("none");
   std::shared_ptr<MediaService> media;  // null for a text-only model
@@ -38,7 +38,7 @@ struct Model : ModelParts {
   absl::Status CheckTokens(std::span<const TokenId> tokens, std::string_view what) const;
 
   EngineInfo info;
-  // Those that have both a logit and a spelling: a model may pad its vocabulary.
+  // How many tokens have both a logit and a spelling: a model may pad its vocabulary.
   size_t sampled_tokens = 0;
   size_t longest_token_bytes = 1;
   mutable std::atomic<int> running_candidates = 0;

@@ -1,4 +1,4 @@
-// What each call of a session does. All of it starts on a worker, and changes only its scope.
+// The calls of a session. Each starts on a worker, and changes only its scope.
 #pragma once
 
 #include <optional>

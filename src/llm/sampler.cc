@@ -42,7 +42,7 @@ uint64_t Mix(uint64_t x) {
   return x ^ (x >> 31);
 }
 
-constexpr auto kHeavier = [](const TokenValue& a, const TokenValue& b) {
+constexpr auto kMoreLikely = [](const TokenValue& a, const TokenValue& b) {
   return a.value != b.value ? a.value > b.value : a.id < b.id;
 };
 
@@ -56,8 +56,8 @@ std::span<const float> Block(std::span<const float> values, size_t index) {
   return values.subspan(index * kBlock, std::min(kBlock, values.size() - index * kBlock));
 }
 
-// The index in whose weight `point` falls, which is left relative to that weight. If rounding takes
-// it past the end, it is the last index that has any weight.
+// Inverts the CDF: returns the index in whose weight `point` falls, and leaves `point` relative to
+// that weight. If rounding takes it past the end, returns the last index that has any weight.
 template <typename Weights, typename Weigh>
 size_t Locate(const Weights& weights, double& point, Weigh weigh) {
   size_t last = 0;
@@ -70,13 +70,13 @@ size_t Locate(const Weights& weights, double& point, Weigh weigh) {
   return last;
 }
 
-// Keeps the fewest tokens that reach `mass`, in linear time.
+// Top-p: keeps the fewest tokens that reach `mass`, in linear time.
 void KeepNucleus(std::vector<TokenValue>& pool, double mass) {
   auto low = pool.begin();
   auto high = pool.end();
   while (high - low > 1) {
     const auto middle = low + (high - low) / 2;
-    std::nth_element(low, middle, high, kHeavier);
+    std::nth_element(low, middle, high, kMoreLikely);
     if (const double upper = Mass({low, middle}); upper >= mass) {
       high = middle;
     } else {
@@ -100,7 +100,7 @@ void Truncate(const Sampling& sampling, std::span<const float> weights, double t
     if (enough || step <= floor) break;
   }
   if (top_k > 0 && pool.size() >= top_k) {
-    std::nth_element(pool.begin(), pool.begin() + sampling.top_k, pool.end(), kHeavier);
+    std::nth_element(pool.begin(), pool.begin() + sampling.top_k, pool.end(), kMoreLikely);
     pool.resize(top_k);
     total = Mass(pool);
   }
@@ -258,7 +258,7 @@ std::vector<ScoredToken> LogProbabilities::Likeliest(int count) const {
     if (std::ssize(pool) >= count) break;
   }
   const auto end = pool.begin() + std::min<ptrdiff_t>(count, std::ssize(pool));
-  std::partial_sort(pool.begin(), end, pool.end(), kHeavier);
+  std::partial_sort(pool.begin(), end, pool.end(), kMoreLikely);
   std::vector<ScoredToken> likeliest;
   for (auto token = pool.begin(); token != end; ++token) likeliest.push_back(Of(token->id));
   return likeliest;

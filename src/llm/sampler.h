@@ -22,7 +22,7 @@ class Sampler {
   // `sampling` has passed CheckSampling, and outlives this.
   Sampler(const Sampling& sampling, uint64_t seed, int candidate, std::span<const TokenId> context);
 
-  // Changes the logits. An empty mask allows all tokens. Gives nothing if no token is possible.
+  // Overwrites the logits. An empty mask allows all tokens. Returns nullopt if all are ruled out.
   std::optional<TokenId> Sample(std::span<float> logits, std::span<const uint32_t> mask) const;
   // The same on a GPU, among the first `count` tokens.
   std::optional<TokenId> Sample(DeviceLogits& logits, int count,
@@ -35,7 +35,7 @@ class Sampler {
   void Penalize(std::span<float> logits) const;
   float PenaltyOf(int count) const;
   bool greedy() const;
-  // From 0 to 1.
+  // This position's random number, from 0 to 1.
   double RandomPoint() const;
 
   const Sampling& sampling_;

@@ -4,7 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "llm/operations.h"
-#include "llm/question.h"
+#include "llm/prompt.h"
 #include "llm/sampler.h"
 
 namespace parley::llm {
@@ -15,9 +15,9 @@ constexpr size_t kTargetsAtOnce = 32;
 // Tokenizing this much takes a few milliseconds, after which more urgent work gets its turn.
 constexpr size_t kBytesPerTask = 8 << 10;
 
-class Scoring : public std::enable_shared_from_this<Scoring> {
+class ScoreCall : public std::enable_shared_from_this<ScoreCall> {
  public:
-  Scoring(Scope scope, std::vector<Content> contents, Reply<Scores> reply)
+  ScoreCall(Scope scope, std::vector<Content> contents, Reply<Scores> reply)
       : scope_(std::move(scope)), contents_(std::move(contents)), reply_(std::move(reply)) {}
 
   void Start(Content prompt) {
@@ -28,10 +28,10 @@ class Scoring : public std::enable_shared_from_this<Scoring> {
     const auto begin = [self = shared_from_this()](const absl::StatusOr<Conversation>& context) {
       self->Begin(context);
     };
-    if (!IsEmpty(prompt)) return PrepareQuestion(scope_, std::move(prompt), begin);
+    if (!IsEmpty(prompt)) return PreparePrompt(scope_, std::move(prompt), begin);
     // Plain text can be continued anywhere, but a chat only by an answer.
-    if (!scope_->setting->chat && scope_->history.step() > 0) return PrepareContext(scope_, begin);
-    PrepareQuestion(scope_, std::nullopt, begin);
+    if (!scope_->config->chat && scope_->history.step() > 0) return PrepareContext(scope_, begin);
+    PreparePrompt(scope_, std::nullopt, begin);
   }
 
  private:
@@ -59,16 +59,16 @@ class Scoring : public std::enable_shared_from_this<Scoring> {
   }
 
   absl::Status AddTarget(const Content& content) {
-    const Setting& setting = *scope_->setting;
+    const SessionConfig& config = *scope_->config;
     const std::string name = absl::StrCat("target ", targets_.size());
-    if (std::ranges::any_of(content.parts, IsMedium)) {
+    if (std::ranges::any_of(content.parts, IsMedia)) {
       return absl::InvalidArgumentError(name + " has an image or a clip; put that in the prompt");
     }
-    PARLEY_RETURN_IF_ERROR(CheckContent(setting, content, bytes_));
-    PARLEY_ASSIGN_OR_RETURN(auto tokens, EncodeContent(setting, content, /*at_start=*/false));
+    PARLEY_RETURN_IF_ERROR(CheckContent(config, content, bytes_));
+    PARLEY_ASSIGN_OR_RETURN(auto tokens, EncodeContent(config, content, /*at_start=*/false));
     if (tokens.empty()) return absl::InvalidArgumentError(name + " is empty; give it some text");
     PARLEY_RETURN_IF_ERROR(
-        CheckRoom(setting, context_.size() + tokens.size(), "with what comes before it, " + name));
+        CheckRoom(config, context_.size() + tokens.size(), "with what comes before it, " + name));
     scores_.usage.output_tokens += static_cast<int>(tokens.size());
     targets_.push_back(std::move(tokens));
     return absl::OkStatus();
@@ -111,7 +111,7 @@ class Scoring : public std::enable_shared_from_this<Scoring> {
   const Scope scope_;
   const std::vector<Content> contents_;
   Reply<Scores> reply_;
-  size_t bytes_ = 0;  // of the contents that are tokenized
+  size_t bytes_ = 0;  // the size of the targets that are tokenized so far
   std::vector<TokenId> context_;
   std::vector<std::vector<TokenId>> targets_;
   // Once the first job is submitted, only the runtime's callbacks use these, one at a time.
@@ -125,7 +125,8 @@ class Scoring : public std::enable_shared_from_this<Scoring> {
 
 void RunScore(const Scope& scope, Content prompt, std::vector<Content> targets,
               Reply<Scores> reply) {
-  std::make_shared<Scoring>(scope, std::move(targets), std::move(reply))->Start(std::move(prompt));
+  std::make_shared<ScoreCall>(scope, std::move(targets), std::move(reply))
+      ->Start(std::move(prompt));
 }
 
 }  // namespace parley::llm

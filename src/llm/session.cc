@@ -28,8 +28,8 @@ void Deliver(CallControl& control, Session::Done<T> done, absl::StatusOr<T> resu
 
 class QueuedSession final : public Session {
  public:
-  QueuedSession(std::shared_ptr<const Setting> setting, History history)
-      : queue_(std::make_shared<CallQueue>(std::move(setting), std::move(history))) {}
+  QueuedSession(std::shared_ptr<const SessionConfig> config, History history)
+      : queue_(std::make_shared<CallQueue>(std::move(config), std::move(history))) {}
   ~QueuedSession() override { Cancel(); }
 
   Call PrefillAsync(Content content, Done<Usage> done) override {
@@ -75,7 +75,7 @@ class QueuedSession final : public Session {
 
   Call CloneAsync(Done<std::unique_ptr<Session>> done) override {
     return Enqueue(std::move(done), [](const Scope& scope, Reply<std::unique_ptr<Session>> reply) {
-      std::move(reply)(std::make_unique<QueuedSession>(scope->setting, scope->history));
+      std::move(reply)(std::make_unique<QueuedSession>(scope->config, scope->history));
     });
   }
 
@@ -88,7 +88,7 @@ class QueuedSession final : public Session {
   void Cancel() override { queue_->ForEachCall(&CallControl::Cancel); }
   void Interrupt() override { queue_->ForEachCall(&CallControl::Interrupt); }
   int step() const override { return queue_->step(); }
-  const std::string& owner() const override { return queue_->setting().owner; }
+  const std::string& owner() const override { return queue_->config().owner; }
 
  private:
   template <typename T>
@@ -106,7 +106,7 @@ class QueuedSession final : public Session {
       }
       work(*scope,
            [queue, scope = *scope, done = std::move(done)](absl::StatusOr<T> result) mutable {
-             if (absl::Status status = queue->Settle(*scope, result.status()); !status.ok()) {
+             if (absl::Status status = queue->Commit(*scope, result.status()); !status.ok()) {
                result = std::move(status);
              }
              Deliver<T>(*scope->control, std::move(done), std::move(result));
@@ -126,20 +126,20 @@ class QueuedSession final : public Session {
     });
   }
 
-  // For a call that needs no computing.
+  // For a call that only edits the history, and does not run the model.
   Call EnqueueEdit(Done<Usage> done, absl::AnyInvocable<absl::Status(CallScope&) const> edit) {
     return Enqueue(
         std::move(done), [edit = std::move(edit)](const Scope& scope, Reply<Usage> reply) {
           if (absl::Status status = edit(*scope); !status.ok()) return std::move(reply)(status);
           std::move(reply)(
-              Usage{.step = scope->history.step(), .queue_time = scope->started - scope->made});
+              Usage{.step = scope->history.step(), .queue_time = scope->started - scope->queued});
         });
   }
 
   const std::shared_ptr<CallQueue> queue_;
 };
 
-// Every blocking form.
+// Implements each blocking call through its async form.
 template <typename T, typename... Parameters, typename... Arguments>
 absl::StatusOr<T> StartAndWait(Session* session, Call (Session::*start)(Parameters...),
                                Arguments... arguments) {
@@ -177,7 +177,7 @@ absl::StatusOr<std::unique_ptr<Session>> NewSession(std::shared_ptr<const Model>
         "the sampler gpu needs a model that is on a GPU; load it on one, or use the sampler cpu");
   }
   const int most = model->info.context_length;
-  const auto setting = std::make_shared<const Setting>(Setting{
+  const auto config = std::make_shared<const SessionConfig>(SessionConfig{
       .model = std::move(model),
       .owner = std::move(options.owner),
       .chat = options.chat_template,
@@ -188,9 +188,9 @@ absl::StatusOr<std::unique_ptr<Session>> NewSession(std::shared_ptr<const Model>
       .samples_on_gpu = options.sampler == "gpu"});
   PARLEY_ASSIGN_OR_RETURN(
       Conversation first,
-      Conversation::From(*setting, std::move(options.messages), options.turn_open));
+      Conversation::From(*config, std::move(options.messages), options.turn_open));
   return std::make_unique<QueuedSession>(
-      setting, History{.now = {std::make_shared<Conversation>(std::move(first))}});
+      config, History{.current = {std::make_shared<Conversation>(std::move(first))}});
 }
 
 }  // namespace llm

@@ -10,7 +10,7 @@
 namespace parley::llm {
 namespace {
 
-// The engine drops control tokens from an answer, so a call must be made of others.
+// The engine drops control tokens from an answer, so a tool call must be made of plain ones.
 bool HasAsText(const text::Prompt& prompt, std::string_view text) {
   const size_t at = prompt.text.find(text);
   return at != std::string::npos &&

@@ -5,7 +5,7 @@
 
 namespace parley::llm {
 
-// Renders a short chat with a call, and looks at what the template made of it.
+// Renders a short chat with a tool call, and sees in which format the template wrote it.
 ToolFormat FindToolFormat(const text::ChatTemplate& chat_template);
 
 }  // namespace parley::llm

@@ -15,7 +15,7 @@ uint16_t ToBfloat16(float value, bool away_from_zero) {
   return (std::bit_cast<uint32_t>(value) + (away_from_zero ? 0xFFFF : 0x8000)) >> 16;
 }
 
-// Where input `i` of a group has its byte.
+// The offset within a block of the byte that holds input `i` of this output.
 size_t LevelAt(TileFormat format, int output, int i) {
   const int row = i / (format == TileFormat::kInt4 ? 2 * kQuad : kQuad);
   return row * kQuadBytes + output * kQuad + i % kQuad;
@@ -50,7 +50,7 @@ int NearestLevel(float value) {
   return kByHalves[static_cast<int>(std::clamp(value * 2 + 256, 0.0F, 511.0F))];
 }
 
-// Tries a few places for the largest weight, each with its least-squares scale.
+// Tries mapping the largest weight to a few levels, each with its least-squares scale.
 float BestInt4Scale(std::span<const float> weights) {
   const float extreme = Extreme(weights);
   if (std::abs(extreme) < kTiny) return kTiny;

@@ -26,7 +26,7 @@ constexpr double kMaxPauseSeconds = 1;
 constexpr double kAfterSentence = 1;
 constexpr double kAfterClause = 0.3;
 constexpr double kAtLoneMark = -10;
-// How much less even two lines may be for a second of that worth.
+// How many columns of imbalance between two lines a second of that worth makes up for.
 constexpr double kColumnsForSecond = 16;
 
 std::string Join(std::string_view label, Words words) {
@@ -68,7 +68,7 @@ bool IsAbbreviation(std::string_view word) {
          word.find_first_of("aeiou") == std::string_view::npos;
 }
 
-// What the punctuation makes a break before this word worth.
+// The worth of a break before this word, judged by punctuation alone.
 double PunctuationBefore(Words words, size_t index) {
   std::vector<UChar32> before = Characters(words[index - 1].text);
   const auto trails = [](UChar32 c) { return Closes(c) || EndsClause(c); };
@@ -81,8 +81,8 @@ double PunctuationBefore(Words words, size_t index) {
   return u_hasBinaryProperty(before.back(), UCHAR_S_TERM) ? kAfterSentence : kAfterClause;
 }
 
-// One line, or two that are even or break at punctuation. None if the words do not fit; but a
-// single word always does.
+// Wraps the words into one line, or two that are even or break at punctuation. Empty if they do not
+// fit, though a single word always does.
 std::vector<std::string> Wrap(std::string_view label, Words words) {
   const std::string whole = Join(label, words);
   const size_t length = Columns(whole);

@@ -33,7 +33,7 @@ absl::StatusOr<Encoding> EncodeRanges(const ParleyTokenizer* tokenizer, std::str
   std::vector<ParleyRange> ranges;
   ranges.reserve(controls.size());
   for (const ControlRange& control : controls) {
-    // Cut so that what is out of range stays so.
+    // Clamped, so that an offset that is out of range cannot wrap around to a valid one.
     ranges.push_back({static_cast<uint32_t>(std::min(control.begin, kMaxTextBytes + 1)),
                       static_cast<uint32_t>(std::min(control.end, kMaxTextBytes + 1)),
                       static_cast<uint32_t>(control.id)});

@@ -14,10 +14,12 @@ AudioEncoderShape AudioEncoderShape::Read(const ModelConfig& config) {
   const AudioEncoderShape shape{
       .bins = config.Count("num_mel_bins", 80, 512),
       .positions = config.Count("max_source_positions", 1500, 1 << 13),
-      .layers = {.layers = config.Count("encoder_layers", ModelConfig::kRequired, 1024),
-                 .width = config.Count("d_model", ModelConfig::kRequired, 1 << 14),
-                 .heads = config.Count("encoder_attention_heads"),
-                 .inner_size = config.Count("encoder_ffn_dim", ModelConfig::kRequired, 1 << 18)}};
+      .layers = {
+          .layers = config.Count("encoder_layers", ModelConfig::kRequired, ModelConfig::kMaxLayers),
+          .width = config.Count("d_model", ModelConfig::kRequired, ModelConfig::kMaxEncoderWidth),
+          .heads = config.Count("encoder_attention_heads"),
+          .inner_size =
+              config.Count("encoder_ffn_dim", ModelConfig::kRequired, ModelConfig::kMaxWidth)}};
   if (shape.layers.width % shape.layers.heads != 0) {
     config.Refuse("encoder_attention_heads", "must divide d_model");
   }

@@ -9,8 +9,8 @@ namespace {
 
 constexpr int kWindow = 400;
 constexpr int kFrequencies = kWindow / 2 + 1;
-constexpr int kFramesInStep = 240;
-constexpr float kLeastLog = -10;
+constexpr int kFramesPerStep = 240;
+constexpr float kMinLog = -10;
 constexpr float kLogRange = 8;  // below the loudest bin
 
 // Slaney's scale: linear to 1 kHz, and logarithmic above.
@@ -81,25 +81,25 @@ Steps LogMel::Run(nn::Queue& queue, std::span<const float> samples,
                   std::span<float> features) const {
   const int frames = static_cast<int>(features.size() / filters_.size());
   // Later frames see only zeros.
-  const int heard = std::min<int>(frames, (samples.size() + kWindow / 2) / kHop + 1);
-  const auto signal = device_.Store(Framed(samples, frames * kHop, heard));
-  const auto spectra = device_.Allocate(size_t{kFramesInStep} * 2 * kFrequencies);
+  const int audible = std::min<int>(frames, (samples.size() + kWindow / 2) / kHop + 1);
+  const auto signal = device_.Store(Framed(samples, frames * kHop, audible));
+  const auto spectra = device_.Allocate(size_t{kFramesPerStep} * 2 * kFrequencies);
   std::vector<float> host(spectra->size());
-  std::ranges::fill(features, kLeastLog);
+  std::ranges::fill(features, kMinLog);
   float* feature = features.data();
-  float loudest = kLeastLog;
-  for (int first = 0; first < heard; first += kFramesInStep) {
-    const int rows = std::min(kFramesInStep, heard - first);
+  float loudest = kMinLog;
+  for (int first = 0; first < audible; first += kFramesPerStep) {
+    const int rows = std::min(kFramesPerStep, audible - first);
     queue.Project({signal.get(), size_t{1} * first * kHop, rows, kWindow, kHop},
                   {.weights = transform_.get()}, {spectra.get(), 0, rows, 2 * kFrequencies});
     queue.Download(*spectra, 0, host);
     for (int row = 0; row < rows; ++row) {
       for (const Filter& filter : filters_) {
-        const float* wave = &host[size_t{2} * (row * kFrequencies + filter.first)];
+        const float* spectrum = &host[size_t{2} * (row * kFrequencies + filter.first)];
         float power = 0;
         for (const float weight : filter.weights) {
-          power += weight * (wave[0] * wave[0] + wave[1] * wave[1]);
-          wave += 2;
+          power += weight * (spectrum[0] * spectrum[0] + spectrum[1] * spectrum[1]);
+          spectrum += 2;
         }
         *feature = std::log10(std::clamp(power, 1e-10F, 1e30F));
         loudest = std::max(loudest, *feature++);

@@ -17,7 +17,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::CappedTag<float, 32>;  // so that one word of a mask covers a vector
 using Vector = hn::Vec<Floats>;
 
-constexpr float kNever = -std::numeric_limits<float>::infinity();
+constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 
 // Writes body(start, vector) to `out`. Lanes past the end hold minus infinity.
 template <typename Body>
@@ -29,15 +29,16 @@ HWY_INLINE void Transform(std::span<const float> values, float* out, Body body) 
     hn::StoreU(body(i, hn::LoadU(d, &values[i])), d, out + i);
   }
   if (const size_t rest = values.size() - i; rest > 0) {
-    hn::StoreN(body(i, hn::LoadNOr(hn::Set(d, kNever), d, &values[i], rest)), d, out + i, rest);
+    hn::StoreN(body(i, hn::LoadNOr(hn::Set(d, kMinusInfinity), d, &values[i], rest)), d, out + i,
+               rest);
   }
 }
 
 float CleanAndMax(std::span<float> values) {
   const Floats d;
-  Vector max = hn::Set(d, kNever);
+  Vector max = hn::Set(d, kMinusInfinity);
   Transform(values, values.data(), [&](size_t, Vector x) HWY_ATTR {
-    x = hn::IfThenElse(hn::IsNaN(x), hn::Set(d, kNever), hn::Min(x, hn::Set(d, 1e30F)));
+    x = hn::IfThenElse(hn::IsNaN(x), hn::Set(d, kMinusInfinity), hn::Min(x, hn::Set(d, 1e30F)));
     max = hn::Max(max, x);
     return x;
   });
@@ -62,7 +63,7 @@ void ApplyMask(std::span<const uint32_t> mask, std::span<float> values) {
   const auto lane_bits = hn::Shl(hn::Set(words, 1), hn::Iota(words, 0));
   Transform(values, values.data(), [&](size_t start, Vector x) HWY_ATTR {
     const auto allowed = hn::TestBit(hn::Set(words, mask[start / 32] >> (start % 32)), lane_bits);
-    return hn::IfThenElse(hn::RebindMask(d, allowed), x, hn::Set(d, kNever));
+    return hn::IfThenElse(hn::RebindMask(d, allowed), x, hn::Set(d, kMinusInfinity));
   });
 }
 

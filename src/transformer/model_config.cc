@@ -10,7 +10,7 @@ namespace parley::transformer {
 namespace {
 
 constexpr size_t kMaxConfigBytes = 4 << 20;
-constexpr double kLargestNumber = 1e30;
+constexpr double kMaxNumber = 1e30;
 
 }  // namespace
 
@@ -50,7 +50,7 @@ int ModelConfig::Count(const std::string& key, int fallback, int most) const {
 double ModelConfig::Number(const std::string& key, double fallback) const {
   const nlohmann::json* value = Find(key);
   if (value == nullptr && fallback != kRequired) return fallback;
-  if (value != nullptr && value->is_number() && *value > 0 && *value < kLargestNumber) {
+  if (value != nullptr && value->is_number() && *value > 0 && *value < kMaxNumber) {
     return value->get<double>();
   }
   Refuse(key, "must be a number above 0");

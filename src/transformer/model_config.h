@@ -16,12 +16,17 @@ namespace parley::transformer {
 class ModelConfig {
  public:
   static constexpr int kRequired = -1;
+  // Bounds on a model's shape, far above any real one, so that no size overflows.
+  static constexpr int kMaxCount = 1 << 24;
+  static constexpr int kMaxLayers = 1024;
+  static constexpr int kMaxWidth = 1 << 18;
+  static constexpr int kMaxEncoderWidth = 1 << 14;
 
   static absl::StatusOr<ModelConfig> Read(const std::filesystem::path& file);
 
   bool Has(const std::string& key) const { return Find(key) != nullptr; }
   // An integer from 1 to `most`, or from 0 if the fallback is 0.
-  int Count(const std::string& key, int fallback = kRequired, int most = 1 << 24) const;
+  int Count(const std::string& key, int fallback = kRequired, int most = kMaxCount) const;
   // A number above 0.
   double Number(const std::string& key, double fallback = kRequired) const;
   bool Flag(const std::string& key, bool fallback) const;

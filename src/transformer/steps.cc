@@ -31,7 +31,7 @@ class Run {
   }
 
  private:
-  // Empty if there is more to do.
+  // The task's final status, or nullopt if it has more to do.
   std::optional<absl::Status> Work() try {
     do {
       if (task_.cancelled && *task_.cancelled)

@@ -6,7 +6,7 @@
 namespace parley::transformer {
 namespace {
 
-// Now and then it lets the system run another thread, which may be the one that it waits for.
+// One turn of a spin-wait. It yields now and then, since the awaited thread may need this core.
 void Spin(int& spins) {
   constexpr int kSpinsBeforeYield = 256;
   if (++spins % kSpinsBeforeYield == 0) {

@@ -17,12 +17,12 @@ using hub::StoredTensor;
 using nn::kTileOutputs;
 using nn::TileFormat;
 
-// Of nn::TiledMatrix, and of the order in which any model names its matrices.
+// Raise it when nn::TiledMatrix's layout changes, or the order in which a model reads its matrices.
 constexpr uint32_t kCacheVersion = 1;
 constexpr std::align_val_t kAlignment{64};
 
-struct Joined {
-  // Which row of which part an output is. Past the end, the part is null.
+struct FusedMatrix {
+  // The tensor and the row that an output comes from. The tensor is null for padding.
   std::pair<const StoredTensor*, int> RowAt(const std::vector<const StoredTensor*>& of,
                                             int output) const {
     if (gated) {
@@ -45,11 +45,11 @@ struct Joined {
   std::vector<const StoredTensor*> biases;  // each may be null
 };
 
-// `out` is zeros, in rows of `width`.
-absl::Status ReadRows(const Joined& joined, const std::vector<const StoredTensor*>& parts,
+// Reads rows of `width` into `out`, which must be zeroed, since padding is skipped.
+absl::Status ReadRows(const FusedMatrix& fused, const std::vector<const StoredTensor*>& parts,
                       int first, size_t width, std::span<float> out) {
   for (size_t i = 0; i < out.size() / width; ++i) {
-    const auto [tensor, row] = joined.RowAt(parts, first + i);
+    const auto [tensor, row] = fused.RowAt(parts, first + i);
     if (tensor == nullptr) continue;
     PARLEY_RETURN_IF_ERROR(tensor->Read(row * width, out.subspan(i * width, width)));
   }
@@ -57,57 +57,56 @@ absl::Status ReadRows(const Joined& joined, const std::vector<const StoredTensor
 }
 
 std::vector<float> WithTapsFirst(const std::vector<float>& rows, size_t width, size_t taps) {
-  std::vector<float> turned(rows.size());
+  std::vector<float> reordered(rows.size());
   for (size_t i = 0; i < rows.size(); ++i) {
     const size_t column = i % width;
-    turned[i - column + column % taps * (width / taps) + column / taps] = rows[i];
+    reordered[i - column + column % taps * (width / taps) + column / taps] = rows[i];
   }
-  return turned;
+  return reordered;
 }
 
-absl::Status PackTile(const Joined& joined, int tile, std::byte* bytes) {
-  const nn::TiledMatrix& tiled = joined.tiled;
+absl::Status PackTile(const FusedMatrix& fused, int tile, std::byte* bytes) {
+  const nn::TiledMatrix& tiled = fused.tiled;
   std::vector<float> rows(size_t{kTileOutputs} * tiled.inputs);
-  PARLEY_RETURN_IF_ERROR(ReadRows(joined, joined.weights, tile * kTileOutputs, tiled.inputs, rows));
-  if (joined.taps > 1) rows = WithTapsFirst(rows, tiled.inputs, joined.taps);
+  PARLEY_RETURN_IF_ERROR(ReadRows(fused, fused.weights, tile * kTileOutputs, tiled.inputs, rows));
+  if (fused.taps > 1) rows = WithTapsFirst(rows, tiled.inputs, fused.taps);
   tiled.PackTile(rows, bytes + tile * tiled.tile_bytes());
   return absl::OkStatus();
 }
 
-absl::StatusOr<DerivedFile::Sections> Pack(const std::vector<Joined>& matrices,
+absl::StatusOr<DerivedFile::Sections> Pack(const std::vector<FusedMatrix>& matrices,
                                            Executor& executor) {
   DerivedFile::Sections sections;
   Team team(executor, WorkClass::kFiles);
-  for (const Joined& joined : matrices) {
-    const nn::TiledMatrix& tiled = joined.tiled;
+  for (const FusedMatrix& fused : matrices) {
+    const nn::TiledMatrix& tiled = fused.tiled;
     const std::shared_ptr<std::byte> bytes(
         static_cast<std::byte*>(operator new(tiled.bytes(), kAlignment)),
         [](std::byte* memory) { operator delete(memory, kAlignment); });
     std::vector<absl::Status> statuses(tiled.tiles());
     team.Recruit();
-    team.For(tiled.tiles(),
-             [&](int tile) { statuses[tile] = PackTile(joined, tile, bytes.get()); });
+    team.For(tiled.tiles(), [&](int tile) { statuses[tile] = PackTile(fused, tile, bytes.get()); });
     for (const absl::Status& status : statuses) PARLEY_RETURN_IF_ERROR(status);
     sections.emplace_back(std::span<const std::byte>(bytes.get(), tiled.bytes()), bytes);
   }
   return sections;
 }
 
-absl::Status Install(const Joined& joined, std::span<const std::byte> bytes,
+absl::Status Install(const FusedMatrix& fused, std::span<const std::byte> bytes,
                      const nn::Device& device) {
-  nn::TiledMatrix tiled = joined.tiled;
+  nn::TiledMatrix tiled = fused.tiled;
   if (bytes.size() != tiled.bytes()) {
     return absl::DataLossError("the model's files changed during the load; load it again");
   }
   tiled.data = bytes.data();
-  joined.target->matrix = device.Adopt(tiled);
-  joined.target->bytes = bytes.size() / (tiled.half ? 2 : 1);
-  if (std::ranges::count(joined.biases, nullptr) == std::ssize(joined.biases)) {
+  fused.target->matrix = device.Adopt(tiled);
+  fused.target->bytes = bytes.size() / (tiled.half ? 2 : 1);
+  if (std::ranges::count(fused.biases, nullptr) == std::ssize(fused.biases)) {
     return absl::OkStatus();
   }
   std::vector<float> bias(size_t{kTileOutputs} * tiled.tiles());
-  PARLEY_RETURN_IF_ERROR(ReadRows(joined, joined.biases, 0, 1, bias));
-  joined.target->bias = device.Store(bias);
+  PARLEY_RETURN_IF_ERROR(ReadRows(fused, fused.biases, 0, 1, bias));
+  fused.target->bias = device.Store(bias);
   return absl::OkStatus();
 }
 
@@ -136,7 +135,7 @@ struct WeightReader::State {
   hub::Checkpoint checkpoint;
   WeightOptions options;
   const nn::Device& device;
-  std::vector<Joined> matrices;
+  std::vector<FusedMatrix> matrices;
   int64_t parameters = 0;
   absl::Status status;
 };
@@ -183,22 +182,21 @@ void WeightReader::Join(Linear& target, const std::vector<Source>& sources, int 
                         const MatrixOptions& options) {
   // The formats are listed from the widest.
   const TileFormat format = std::min(FormatOf(state_->options.precision), options.min_format);
-  Joined joined{.target = &target, .tiled = {.format = format}, .gated = options.gated};
-  joined.tiled.half =
+  FusedMatrix fused{.target = &target, .tiled = {.format = format}, .gated = options.gated};
+  fused.tiled.half =
       state_->options.precision == Precision::kFp16 && options.min_format != TileFormat::kFp32;
-  for (const int64_t size : options.kernel) joined.taps *= static_cast<int>(size);
-  joined.tiled.inputs = inputs * joined.taps;
+  for (const int64_t size : options.kernel) fused.taps *= static_cast<int>(size);
+  fused.tiled.inputs = inputs * fused.taps;
   for (const auto& [name, outputs] : sources) {
     std::vector<int64_t> shape = options.kernel;
     shape.insert(shape.begin(), {outputs, inputs});
-    joined.tiled.outputs += outputs;
-    joined.sizes.push_back(outputs);
-    joined.weights.push_back(state_->Find(name + ".weight", shape));
-    joined.biases.push_back(Has(name + ".bias") ? state_->Find(name + ".bias", {outputs})
-                                                : nullptr);
+    fused.tiled.outputs += outputs;
+    fused.sizes.push_back(outputs);
+    fused.weights.push_back(state_->Find(name + ".weight", shape));
+    fused.biases.push_back(Has(name + ".bias") ? state_->Find(name + ".bias", {outputs}) : nullptr);
   }
-  if (options.gated) joined.tiled.outputs = joined.tiled.tiles() * kTileOutputs;
-  state_->matrices.push_back(std::move(joined));
+  if (options.gated) fused.tiled.outputs = fused.tiled.tiles() * kTileOutputs;
+  state_->matrices.push_back(std::move(fused));
 }
 
 absl::StatusOr<WeightStorage> WeightReader::Finish(const std::string& kind, Executor& executor) {
@@ -220,9 +218,9 @@ absl::StatusOr<WeightStorage> WeightReader::Finish(const std::string& kind, Exec
     storage.file = DerivedFile(std::move(sections));
   }
   for (size_t i = 0; i < state_->matrices.size(); ++i) {
-    const Joined& joined = state_->matrices[i];
-    PARLEY_RETURN_IF_ERROR(Install(joined, storage.file.section<std::byte>(i), device()));
-    storage.bytes += joined.target->bytes;
+    const FusedMatrix& fused = state_->matrices[i];
+    PARLEY_RETURN_IF_ERROR(Install(fused, storage.file.section<std::byte>(i), device()));
+    storage.bytes += fused.target->bytes;
   }
   if (device().gpu() != nullptr) storage.file = {};  // the device has its own copy
   return storage;

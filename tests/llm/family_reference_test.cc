@@ -33,7 +33,7 @@ class FamilyReference : public testing::TestWithParam<std::tuple<std::string, st
 
   // The logits after every token, computed `step` tokens at a time.
   std::vector<float> Logits(Precision precision, size_t step, DeviceId device = {}) {
-    RuntimeOptions options;
+    EngineOptions options;
     options.precision = precision;
     options.device = device;
     options.cache_bytes = 1 << 20;

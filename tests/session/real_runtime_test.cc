@@ -21,7 +21,7 @@ class TinyModel : public testing::TestWithParam<std::string>, public Driver {
 
   TinyModel() {
     const std::string folder = "tests/llm/references/" + GetParam();
-    llm::RuntimeOptions options{.cache_dir = cache_.path(), .cache_bytes = 1 << 22};
+    EngineOptions options{.cache_dir = cache_.path(), .cache_bytes = 1 << 22};
     roomy_ = Must(llm::LoadRuntime(folder, options, executor));
     options.cache_bytes = kCacheTokens * roomy_->info().cache_bytes_per_token;
     const auto runtime = Must(llm::LoadRuntime(folder, options, executor));

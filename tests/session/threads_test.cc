@@ -14,7 +14,7 @@ TEST(Threads, DoNotChangeAnAnswerWhileOthersAreCancelledAndEvicted) {
   const TempDir cache;
   WorkerPool pool(3);
   const std::string folder = "tests/llm/references/qwen3";
-  llm::RuntimeOptions options{.cache_dir = cache.path(), .cache_bytes = 1 << 22};
+  EngineOptions options{.cache_dir = cache.path(), .cache_bytes = 1 << 22};
   options.cache_bytes =
       128 * Must(llm::LoadRuntime(folder, options, pool))->info().cache_bytes_per_token;
   const auto engine = llm::MakeEngine({.runtime = Must(llm::LoadRuntime(folder, options, pool)),

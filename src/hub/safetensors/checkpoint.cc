@@ -21,7 +21,7 @@ using Json = nlohmann::json;
 constexpr size_t kMaxHeaderBytes = 32 << 20;
 constexpr size_t kMaxShownBytes = 200;
 // Far above any trained weight, and low enough that no square of one overflows.
-constexpr float kLargestWeight = 1e15F;
+constexpr float kMaxWeight = 1e15F;
 
 template <typename... Pieces>
 absl::Status Damaged(const std::string& file, const Pieces&... pieces) {
@@ -33,7 +33,7 @@ std::string Shown(std::string_view text) {
   return absl::CHexEscape(text.substr(0, kMaxShownBytes));
 }
 
-// 0 if it is no float.
+// The size of an element, or 0 if the type is not a float.
 size_t FloatBytes(std::string_view type) {
   return type == "F32" ? 4 : type == "F16" || type == "BF16" ? 2 : 0;
 }
@@ -89,16 +89,16 @@ absl::Status StoredTensor::Read(size_t first, std::span<float> out) const {
   if (type == "F32") {
     std::memcpy(out.data(), from, out.size_bytes());
   } else {
-    const bool brain = type == "BF16";
+    const bool bfloat16 = type == "BF16";
     for (size_t i = 0; i < out.size(); ++i) {
       uint16_t bits = 0;
       std::memcpy(&bits, from + i * sizeof(bits), sizeof(bits));
-      out[i] = brain ? std::bit_cast<float>(uint32_t{bits} << 16) : FromHalf(bits);
+      out[i] = bfloat16 ? std::bit_cast<float>(uint32_t{bits} << 16) : FromHalf(bits);
     }
   }
-  bool sound = true;
-  for (const float value : out) sound &= std::abs(value) < kLargestWeight;
-  if (sound) return absl::OkStatus();
+  bool valid = true;
+  for (const float value : out) valid &= std::abs(value) < kMaxWeight;
+  if (valid) return absl::OkStatus();
   return Damaged(file, "the tensor ", name, " has values that are huge or no numbers");
 }
 

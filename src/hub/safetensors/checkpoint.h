@@ -15,7 +15,7 @@
 namespace parley::hub {
 
 struct StoredTensor {
-  // Converts elements from `first` on. One that is not finite is an error. Thread-safe.
+  // Converts the elements from `first` on to floats. A non-finite one is an error. Thread-safe.
   absl::Status Read(size_t first, std::span<float> out) const;
 
   std::string name;
@@ -29,13 +29,13 @@ struct StoredTensor {
 // Immutable.
 class Checkpoint {
  public:
-  // Of model.safetensors, or of the shards that model.safetensors.index.json names.
+  // Opens model.safetensors, or the shards that model.safetensors.index.json names.
   static absl::StatusOr<Checkpoint> Open(const std::filesystem::path& folder);
 
   const std::vector<std::filesystem::path>& files() const { return files_; }
 
   bool Has(const std::string& name) const { return tensors_.contains(name); }
-  // An error unless it holds floats of this shape.
+  // An error unless the tensor exists, and holds floats of this shape.
   absl::StatusOr<const StoredTensor*> Find(const std::string& name,
                                            const std::vector<int64_t>& shape) const;
 

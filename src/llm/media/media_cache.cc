@@ -7,25 +7,25 @@
 
 namespace parley::llm {
 
-std::shared_ptr<const EncodedMedium> MediaCache::Find(const std::string& digest) {
+std::shared_ptr<const EncodedMedia> MediaCache::Find(const std::string& digest) {
   const std::scoped_lock lock(mutex_);
   const auto found = by_digest_.find(digest);
   if (found == by_digest_.end()) return nullptr;
-  by_age_.splice(by_age_.end(), by_age_, found->second);
+  lru_.splice(lru_.end(), lru_, found->second);
   return found->second->encoded;
 }
 
-void MediaCache::Add(const std::string& digest, std::shared_ptr<const EncodedMedium> encoded) {
+void MediaCache::Add(const std::string& digest, std::shared_ptr<const EncodedMedia> encoded) {
   size_t bytes = 0;
   for (const auto& piece : encoded->pieces) bytes += piece->values.size() * sizeof(float);
   const std::scoped_lock lock(mutex_);
   const size_t most = bytes_ + std::min(max_bytes_ - bytes_, MemoryBudget::Shared().CacheRoom());
   if (bytes > most || by_digest_.contains(digest)) return;
-  for (bytes_ += bytes; bytes_ > most; by_age_.pop_front()) {
-    bytes_ -= by_age_.front().bytes;
-    by_digest_.erase(by_age_.front().digest);
+  for (bytes_ += bytes; bytes_ > most; lru_.pop_front()) {
+    bytes_ -= lru_.front().bytes;
+    by_digest_.erase(lru_.front().digest);
   }
-  by_digest_[digest] = by_age_.insert(by_age_.end(), {digest, std::move(encoded), bytes});
+  by_digest_[digest] = lru_.insert(lru_.end(), {digest, std::move(encoded), bytes});
 }
 
 }  // namespace parley::llm

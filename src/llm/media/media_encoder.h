@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "llm/media/medium.h"
+#include "llm/media/media_item.h"
 #include "parley/engine.h"
 #include "text/tokenizer.h"
 #include "transformer/model_config.h"
@@ -16,30 +16,32 @@
 
 namespace parley::llm {
 
-// Immutable once loaded. Steps that fail set `status`, whose message speaks of the medium as "it".
+// Immutable once loaded. Steps that fail set `status`, whose message calls the item "it".
 class MediaEncoder {
  public:
   virtual ~MediaEncoder() = default;
 
-  // Checks the limits, and then that all of a file can be decoded. It keeps no pixels or samples.
+  // Checks the limits and that the whole file decodes, and fills `layout`. Keeps no decoded data.
   virtual transformer::Steps Measure(const Part& part, MediaLayout& layout,
                                      absl::Status& status) const = 0;
-  // Adds the pieces of the layout, which is from Measure.
-  virtual transformer::Steps Encode(nn::Queue& queue, const Part& part, EncodedMedium& encoded,
+  // Appends the embeddings of each piece of `encoded.layout`, which is from Measure.
+  virtual transformer::Steps Encode(nn::Queue& queue, const Part& part, EncodedMedia& encoded,
                                     absl::Status& status) const = 0;
 
-  // What takes the place of the placeholder that a chat template writes: the model's markers, and
-  // one placeholder for each piece.
-  virtual std::string Spell(const MediaLayout& layout) const = 0;
+  // The text that replaces a chat template's placeholder: the model's marker tokens, and one
+  // placeholder for each piece.
+  virtual std::string ExpandPlaceholder(const MediaLayout& layout) const = 0;
   // The same where there is no template to add markers of its own.
-  virtual std::string SpellAlone(const MediaLayout& layout) const { return Spell(layout); }
+  virtual std::string ExpandWithoutTemplate(const MediaLayout& layout) const {
+    return ExpandPlaceholder(layout);
+  }
 
   Part::Kind kind = Part::Kind::kImage;
   TokenId placeholder = 0;  // a control token
   transformer::WeightStorage storage;
 };
 
-// What a family is made from. A fault of the config or the weights stays in them.
+// The inputs for loading an encoder. Errors of the config and the weights are kept in those.
 struct EncoderSource {
   // The control token of this spelling.
   absl::StatusOr<TokenId> Control(const char* spelling) const;
@@ -55,7 +57,7 @@ struct EncoderSource {
 absl::StatusOr<std::unique_ptr<MediaEncoder>> NewSmolVlm(const EncoderSource& source);
 absl::StatusOr<std::unique_ptr<MediaEncoder>> NewQwen2Audio(const EncoderSource& source);
 
-// The rows as a piece of a medium.
+// Copies the rows to the host, as the embeddings of one piece.
 std::shared_ptr<const Embeddings> DownloadPiece(nn::Queue& queue, const nn::Matrix& rows);
 
 }  // namespace parley::llm

@@ -12,21 +12,22 @@ namespace parley::llm {
 std::string PartsAsFields(const Content& content, std::string_view others) {
   std::string parts;
   for (const Part& part : content.parts) {
-    const char* type = IsMedium(part) ? KindName(part.kind) : "text";
+    const char* type = IsMedia(part) ? KindName(part.kind) : "text";
     // Some templates look at the type, and others for a key of that name.
     absl::StrAppend(&parts, parts.empty() ? "" : ",", R"({"type":")", type, R"(",")", type, R"(":)",
-                    nlohmann::json(IsMedium(part) ? "" : part.bytes).dump(), "}");
+                    nlohmann::json(IsMedia(part) ? "" : part.bytes).dump(), "}");
   }
-  // The others are joined as text, which keeps the order of their keys.
+  // The other fields are joined as text, which keeps the order of their keys.
   std::string_view rest = others.empty() ? "{}" : absl::StripLeadingAsciiWhitespace(others);
   if (!rest.starts_with('{')) return std::string(others);  // which the template refuses
   rest = absl::StripLeadingAsciiWhitespace(rest.substr(1));
   return absl::StrCat(R"({"content":[)", parts, rest.starts_with('}') ? "]" : "],", rest);
 }
 
-absl::StatusOr<text::Prompt> SpellMedia(const text::Prompt& rendered, std::span<const Medium> media,
-                                        const MediaEncoder& encoder,
-                                        const text::Tokenizer& tokenizer) {
+absl::StatusOr<text::Prompt> ExpandPlaceholders(const text::Prompt& rendered,
+                                                std::span<const MediaItem> media,
+                                                const MediaEncoder& encoder,
+                                                const text::Tokenizer& tokenizer) {
   const auto written =
       std::ranges::count(rendered.controls, encoder.placeholder, &text::ControlRange::id);
   if (written != std::ssize(media)) {
@@ -36,14 +37,15 @@ absl::StatusOr<text::Prompt> SpellMedia(const text::Prompt& rendered, std::span<
   }
   text::Prompt prompt;
   size_t copied = 0;
-  auto medium = media.begin();
+  auto item = media.begin();
   for (const text::ControlRange& control : rendered.controls) {
     prompt.text.append(rendered.text, copied, control.begin - copied);
     copied = control.end;
     const size_t length = control.end - control.begin;
     text::Prompt added{rendered.text.substr(control.begin, length), {{0, length, control.id}}};
     if (control.id == encoder.placeholder) {
-      PARLEY_ASSIGN_OR_RETURN(added, tokenizer.ParseControls(encoder.Spell((medium++)->layout)));
+      PARLEY_ASSIGN_OR_RETURN(added,
+                              tokenizer.ParseControls(encoder.ExpandPlaceholder((item++)->layout)));
     }
     for (const auto& [begin, end, id] : added.controls) {
       prompt.controls.push_back({prompt.text.size() + begin, prompt.text.size() + end, id});

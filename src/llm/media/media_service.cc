@@ -22,10 +22,10 @@ using transformer::ModelConfig;
 using transformer::Steps;
 using transformer::WeightReader;
 
-constexpr size_t kBytesInStep = 1 << 20;
+constexpr size_t kBytesPerStep = 1 << 20;
 constexpr size_t kMaxRank = 4;
 // Far more than any processor gives, and far from where an encoder's sums could overflow.
-constexpr float kLargestValue = 1000;
+constexpr float kMaxValue = 1000;
 
 Steps CheckTensor(const MediaTensor& tensor, absl::Status& status) {
   double count = 1;
@@ -35,17 +35,17 @@ Steps CheckTensor(const MediaTensor& tensor, absl::Status& status) {
         absl::StrCat("its shape does not fit its ", tensor.values.size(), " values"));
   }
   for (std::span<const float> rest = tensor.values; status.ok() && !rest.empty();) {
-    const auto some = rest.first(std::min(rest.size(), kBytesInStep / sizeof(float)));
-    if (!std::ranges::all_of(some, [](float x) { return std::abs(x) <= kLargestValue; })) {
-      status = absl::InvalidArgumentError(absl::StrCat(
-          "it has a value that is not within ±", kLargestValue, "; send the processor's output"));
+    const auto some = rest.first(std::min(rest.size(), kBytesPerStep / sizeof(float)));
+    if (!std::ranges::all_of(some, [](float x) { return std::abs(x) <= kMaxValue; })) {
+      status = absl::InvalidArgumentError(absl::StrCat("it has a value that is not within ±",
+                                                       kMaxValue, "; send the processor's output"));
     }
     rest = rest.subspan(some.size());
     co_yield kPause;
   }
 }
 
-// SHA-256. With the owner in it, the cache's timing tells no one what another has sent.
+// SHA-256. It covers the owner, so that cache timing cannot reveal what another owner has sent.
 Steps Digest(const std::string& owner, const Part& part, std::string& digest) {
   std::string head = absl::StrCat(owner.size(), " ", owner);
   std::span<const std::byte> rest = std::as_bytes(std::span(part.bytes));
@@ -59,7 +59,7 @@ Steps Digest(const std::string& owner, const Part& part, std::string& digest) {
   if (!hash || EVP_DigestInit(hash.get(), EVP_sha256()) != 1) throw std::bad_alloc();
   EVP_DigestUpdate(hash.get(), head.data(), head.size());
   while (!rest.empty()) {
-    const size_t count = std::min(rest.size(), kBytesInStep);
+    const size_t count = std::min(rest.size(), kBytesPerStep);
     EVP_DigestUpdate(hash.get(), rest.data(), count);
     rest = rest.subspan(count);
     co_yield kPause;
@@ -68,7 +68,7 @@ Steps Digest(const std::string& owner, const Part& part, std::string& digest) {
   EVP_DigestFinal(hash.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
 }
 
-// A task whose `steps` fill in a value, or a status that then gets the medium's name.
+// A task whose `steps` fill in a value, or an error to which the item's name is prefixed.
 template <typename T, typename MakeSteps>
 // NOLINTNEXTLINE(performance-unnecessary-value-param): `cancelled` is moved.
 transformer::StepsTask TaskOf(std::string name, T value, MediaService::Flag cancelled,
@@ -87,13 +87,13 @@ transformer::StepsTask TaskOf(std::string name, T value, MediaService::Flag canc
               }};
 }
 
-Steps CheckWhole(const MediaEncoder& encoder, Medium& medium, absl::Status& status) {
-  const Part& part = *medium.part;
+Steps CheckWhole(const MediaEncoder& encoder, MediaItem& item, absl::Status& status) {
+  const Part& part = *item.part;
   if (part.tensor) {
     for (Steps steps = CheckTensor(*part.tensor, status); steps.Advance();) co_yield kPause;
     if (!status.ok()) co_return;
   }
-  for (Steps steps = encoder.Measure(part, medium.layout, status); steps.Advance();) {
+  for (Steps steps = encoder.Measure(part, item.layout, status); steps.Advance();) {
     co_yield kPause;
   }
 }
@@ -108,53 +108,54 @@ MediaService::MediaService(std::unique_ptr<const MediaEncoder> encoder, const nn
       checks_(std::make_shared<StepsQueue>(executor, nn::CpuDevice(), kMaxAtOnce)),
       encodings_(std::make_shared<StepsQueue>(executor, device, kMaxAtOnce)) {}
 
-void MediaService::Measure(std::string owner, Medium medium, Flag cancelled, Done<Medium> done) {
-  auto digest = [owner = std::move(owner)](nn::Queue&, Medium& held, absl::Status&) {
+void MediaService::Measure(std::string owner, MediaItem item, Flag cancelled,
+                           Done<MediaItem> done) {
+  auto digest = [owner = std::move(owner)](nn::Queue&, MediaItem& held, absl::Status&) {
     return Digest(owner, *held.part, held.digest);
   };
   auto then = [self = shared_from_this(), cancelled,
-               done = std::move(done)](absl::StatusOr<Medium> digested) mutable {
+               done = std::move(done)](absl::StatusOr<MediaItem> digested) mutable {
     if (!digested.ok()) return std::move(done)(std::move(digested));
     self->Check(*std::move(digested), std::move(cancelled), std::move(done));
   };
-  std::string name = medium.name;
+  std::string name = item.name;
   transformer::RunSteps(executor_, nn::CpuDevice(),
-                        TaskOf<Medium>(std::move(name), std::move(medium), std::move(cancelled),
-                                       std::move(digest), std::move(then)));
+                        TaskOf<MediaItem>(std::move(name), std::move(item), std::move(cancelled),
+                                          std::move(digest), std::move(then)));
 }
 
-void MediaService::Check(Medium medium, Flag cancelled, Done<Medium> done) {
-  if (const auto encoded = Find(medium)) {
-    medium.layout = encoded->layout;
-    return std::move(done)(std::move(medium));
+void MediaService::Check(MediaItem item, Flag cancelled, Done<MediaItem> done) {
+  if (const auto encoded = Find(item)) {
+    item.layout = encoded->layout;
+    return std::move(done)(std::move(item));
   }
-  auto check = [self = shared_from_this()](nn::Queue&, Medium& held, absl::Status& status) {
+  auto check = [self = shared_from_this()](nn::Queue&, MediaItem& held, absl::Status& status) {
     return CheckWhole(*self->encoder_, held, status);
   };
-  checks_->Add(medium.digest, TaskOf<Medium>(medium.name, medium, std::move(cancelled),
-                                             std::move(check), std::move(done)));
+  checks_->Add(item.digest, TaskOf<MediaItem>(item.name, item, std::move(cancelled),
+                                              std::move(check), std::move(done)));
 }
 
-void MediaService::Encode(Medium medium, Flag cancelled, Done<Result> done) {
-  auto encode = [self = shared_from_this(), medium](nn::Queue& queue, Result& result,
-                                                    absl::Status& status) {
-    return self->EncodeOrFind(queue, medium, result, status);
+void MediaService::Encode(MediaItem item, Flag cancelled, Done<Result> done) {
+  auto encode = [self = shared_from_this(), item](nn::Queue& queue, Result& result,
+                                                  absl::Status& status) {
+    return self->EncodeOrFind(queue, item, result, status);
   };
-  encodings_->Add(std::move(medium.digest),
-                  TaskOf<Result>(std::move(medium.name), {}, std::move(cancelled),
-                                 std::move(encode), std::move(done)));
+  encodings_->Add(std::move(item.digest),
+                  TaskOf<Result>(std::move(item.name), {}, std::move(cancelled), std::move(encode),
+                                 std::move(done)));
 }
 
-Steps MediaService::EncodeOrFind(nn::Queue& queue, const Medium& medium, Result& result,
+Steps MediaService::EncodeOrFind(nn::Queue& queue, const MediaItem& item, Result& result,
                                  absl::Status& status) {
-  result = {.encoded = Find(medium), .cached = true};
+  result = {.encoded = Find(item), .cached = true};
   if (result.encoded) co_return;
-  const auto encoded = std::make_shared<EncodedMedium>(medium.layout);
-  for (Steps steps = encoder_->Encode(queue, *medium.part, *encoded, status); steps.Advance();) {
+  const auto encoded = std::make_shared<EncodedMedia>(item.layout);
+  for (Steps steps = encoder_->Encode(queue, *item.part, *encoded, status); steps.Advance();) {
     co_yield kPause;
   }
   if (!status.ok()) co_return;
-  cache_.Add(medium.digest, encoded);
+  cache_.Add(item.digest, encoded);
   result = {.encoded = encoded};
 }
 

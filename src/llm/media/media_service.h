@@ -15,11 +15,11 @@ namespace parley::llm {
 
 // Runs a model's encoder for all its sessions, on the workers and in short steps. Thread-safe, and
 // its work keeps it alive. `done` is called once, on a worker, and never from within its call.
-// Errors start with the medium's name. Once `cancelled` is true, work ends within a step.
+// Errors start with the item's name. Once `cancelled` is true, work ends within a step.
 class MediaService : public std::enable_shared_from_this<MediaService> {
  public:
-  // So many are checked at once, and so many encoded, which bounds the memory of decoded images.
-  // One encoding alone already uses all idle workers.
+  // The most items that are checked at once, and the most that are encoded. It bounds the memory of
+  // decoded images; one encoding alone already uses all idle workers.
   static constexpr size_t kMaxAtOnce = 4;
 
   using Flag = std::shared_ptr<const std::atomic<bool>>;
@@ -27,7 +27,7 @@ class MediaService : public std::enable_shared_from_this<MediaService> {
   using Done = absl::AnyInvocable<void(absl::StatusOr<T>) &&>;
 
   struct Result {
-    std::shared_ptr<const EncodedMedium> encoded;
+    std::shared_ptr<const EncodedMedia> encoded;
     bool cached = false;
   };
 
@@ -36,19 +36,19 @@ class MediaService : public std::enable_shared_from_this<MediaService> {
 
   const MediaEncoder& encoder() const { return *encoder_; }
 
-  // Checks all of the medium, and gives it a digest and a layout.
-  void Measure(std::string owner, Medium medium, Flag cancelled, Done<Medium> done);
+  // Validates the whole item, and fills in its digest and layout.
+  void Measure(std::string owner, MediaItem item, Flag cancelled, Done<MediaItem> done);
 
-  // These take a measured medium. Find gives null if it is not cached.
-  std::shared_ptr<const EncodedMedium> Find(const Medium& medium) {
-    return cache_.Find(medium.digest);
+  // These take a measured item. Find returns null if it is not cached.
+  std::shared_ptr<const EncodedMedia> Find(const MediaItem& item) {
+    return cache_.Find(item.digest);
   }
-  // It waits for its turn, and for an encoding of the same content.
-  void Encode(Medium medium, Flag cancelled, Done<Result> done);
+  // Queues behind other items, and reuses a running encoding of the same content.
+  void Encode(MediaItem item, Flag cancelled, Done<Result> done);
 
  private:
-  void Check(Medium medium, Flag cancelled, Done<Medium> done);
-  transformer::Steps EncodeOrFind(nn::Queue& queue, const Medium& medium, Result& result,
+  void Check(MediaItem item, Flag cancelled, Done<MediaItem> done);
+  transformer::Steps EncodeOrFind(nn::Queue& queue, const MediaItem& item, Result& result,
                                   absl::Status& status);
 
   const std::unique_ptr<const MediaEncoder> encoder_;

@@ -1,5 +1,5 @@
-// Whisper's encoder hears a window of the clip at a time. Each two of its positions are averaged,
-// and one product makes a token of them.
+// Qwen2-Audio: Whisper's encoder takes one window of the clip at a time. Pairs of its positions are
+// averaged, and a projection turns each pair into a token's embedding.
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -25,12 +25,12 @@ using transformer::Steps;
 constexpr const char* kPlaceholder = "<|AUDIO|>";
 constexpr const char* kBegin = "<|audio_bos|>";
 constexpr const char* kEnd = "<|audio_eos|>";
-constexpr int kFramesInSecond = LogMel::kSampleRate / LogMel::kHop;
-constexpr size_t kSamplesInStep = 1 << 14;
+constexpr int kFramesPerSecond = LogMel::kSampleRate / LogMel::kHop;
+constexpr size_t kSamplesPerStep = 1 << 14;
 
 int PositionsOf(int frames) { return (frames + 1) / 2; }
 
-// The reader's errors start with the name that it is given.
+// Strips the ": " that the reader's errors start with when its file has no name.
 absl::Status Unnamed(const absl::Status& status) {
   return {status.code(), status.message().substr(std::min<size_t>(2, status.message().size()))};
 }
@@ -65,18 +65,18 @@ class Qwen2Audio final : public MediaEncoder {
     }
   }
 
-  Steps Encode(nn::Queue& queue, const Part& part, EncodedMedium& encoded,
+  Steps Encode(nn::Queue& queue, const Part& part, EncodedMedia& encoded,
                absl::Status& status) const override {
     return part.tensor ? EncodeTensor(queue, *part.tensor, encoded)
                        : EncodeFile(queue, part.bytes, encoded, status);
   }
 
-  std::string Spell(const MediaLayout& layout) const override {
+  std::string ExpandPlaceholder(const MediaLayout& layout) const override {
     return absl::StrJoin(std::vector(layout.pieces.size(), kPlaceholder), "");
   }
 
-  std::string SpellAlone(const MediaLayout& layout) const override {
-    return absl::StrCat(kBegin, Spell(layout), kEnd);
+  std::string ExpandWithoutTemplate(const MediaLayout& layout) const override {
+    return absl::StrCat(kBegin, ExpandPlaceholder(layout), kEnd);
   }
 
  private:
@@ -103,7 +103,7 @@ class Qwen2Audio final : public MediaEncoder {
                           tensor.shape[1]));
     }
     frames = tensor.valid_frames > 0 ? tensor.valid_frames : tensor.shape[1];
-    return frames > int64_t{max_seconds_} * kFramesInSecond ? TooLong() : absl::OkStatus();
+    return frames > int64_t{max_seconds_} * kFramesPerSecond ? TooLong() : absl::OkStatus();
   }
 
   // A header may be wrong about the length, so the samples are decoded, counted and dropped.
@@ -111,7 +111,7 @@ class Qwen2Audio final : public MediaEncoder {
     absl::StatusOr<media::AudioReader> reader = media::AudioReader::OpenBytes(file, "");
     status = Unnamed(reader.status());
     while (status.ok() && !reader->ended()) {
-      status = Unnamed(reader->ReadMixed(kSamplesInStep).status());
+      status = Unnamed(reader->ReadMixed(kSamplesPerStep).status());
       if (reader->seconds_read() > max_seconds_) status = TooLong();
       co_yield kPause;
     }
@@ -123,7 +123,7 @@ class Qwen2Audio final : public MediaEncoder {
     frames = (samples + LogMel::kHop - 1) / LogMel::kHop;
   }
 
-  Steps EncodeFile(nn::Queue& queue, const std::string& file, EncodedMedium& encoded,
+  Steps EncodeFile(nn::Queue& queue, const std::string& file, EncodedMedia& encoded,
                    absl::Status& status) const {
     absl::StatusOr<media::AudioReader> reader = media::AudioReader::OpenBytes(file, "");
     status = Unnamed(reader.status());
@@ -135,7 +135,7 @@ class Qwen2Audio final : public MediaEncoder {
     std::vector<float> features(size_t{1} * window_frames() * bins());
     while (status.ok() && encoded.pieces.size() < encoded.layout.pieces.size()) {
       while (samples.size() < window_samples && !reader->ended()) {
-        absl::StatusOr<std::vector<float>> read = reader->ReadMixed(kSamplesInStep);
+        absl::StatusOr<std::vector<float>> read = reader->ReadMixed(kSamplesPerStep);
         status = Unnamed(read.status());
         if (!status.ok()) co_return;
         for (float& sample : *read) sample /= media::kFullScale;
@@ -150,8 +150,8 @@ class Qwen2Audio final : public MediaEncoder {
     }
   }
 
-  Steps EncodeTensor(nn::Queue& queue, const MediaTensor& tensor, EncodedMedium& encoded) const {
-    // The features of silence: a fixed way below the loudest bin, but never below a floor.
+  Steps EncodeTensor(nn::Queue& queue, const MediaTensor& tensor, EncodedMedia& encoded) const {
+    // Padding gets the features of silence: kRange below the loudest bin, but at least kFloor.
     constexpr float kRange = 2;
     constexpr float kFloor = -1.5F;
     const size_t frames = tensor.shape[1];
@@ -171,9 +171,9 @@ class Qwen2Audio final : public MediaEncoder {
     }
   }
 
-  // Adds the next piece.
+  // Encodes one window, and appends it as the next piece.
   Steps EncodeWindow(nn::Queue& queue, std::span<const float> features,
-                     EncodedMedium& encoded) const {
+                     EncodedMedia& encoded) const {
     const int width = encoder_.shape().layers.width;
     const int positions = PositionsOf(FramesIn(std::ssize(encoded.pieces), encoded.layout));
     const auto states = device_.Allocate(size_t{1} * positions * width);

@@ -1,5 +1,5 @@
-// SigLIP encodes each tile. A pixel shuffle joins squares of its patches, and one product makes a
-// token of each square.
+// SmolVLM: SigLIP encodes each tile. A pixel shuffle joins squares of its patches, and a projection
+// turns each square into a token's embedding.
 #include <algorithm>
 #include <vector>
 
@@ -42,10 +42,10 @@ VisionShape ReadShape(const ModelConfig& whole) {
       .tile_size = config.Count("image_size", 224, 2048),
       .patch_size = config.Count("patch_size", 32, 128),
       .shuffle = whole.Count("scale_factor", 2, 16),
-      .layers = {.layers = config.Count("num_hidden_layers", 12, 1024),
-                 .width = config.Count("hidden_size", 1152, 1 << 14),
+      .layers = {.layers = config.Count("num_hidden_layers", 12, ModelConfig::kMaxLayers),
+                 .width = config.Count("hidden_size", 1152, ModelConfig::kMaxEncoderWidth),
                  .heads = config.Count("num_attention_heads", 16),
-                 .inner_size = config.Count("intermediate_size", 3072, 1 << 18),
+                 .inner_size = config.Count("intermediate_size", 3072, ModelConfig::kMaxWidth),
                  .activation = nn::PostOp::kGeluTanh,
                  .norm_epsilon = static_cast<float>(config.Number("layer_norm_eps", 1e-6))}};
   if (shape.layers.width % shape.layers.heads != 0) {
@@ -92,7 +92,7 @@ class SmolVlm final : public MediaEncoder {
     layout.pieces.assign(layout.tile_rows * layout.tile_columns + 1, shape_.tokens());
   }
 
-  Steps Encode(nn::Queue& queue, const Part& part, EncodedMedium& encoded,
+  Steps Encode(nn::Queue& queue, const Part& part, EncodedMedia& encoded,
                absl::Status& status) const override {
     TiledImage image(tiling_);
     if (!part.tensor) {
@@ -111,7 +111,7 @@ class SmolVlm final : public MediaEncoder {
     }
   }
 
-  std::string Spell(const MediaLayout& layout) const override {
+  std::string ExpandPlaceholder(const MediaLayout& layout) const override {
     std::string text;
     for (int row = 1; row <= layout.tile_rows; ++row) {
       for (int column = 1; column <= layout.tile_columns; ++column) {
@@ -172,7 +172,7 @@ class SmolVlm final : public MediaEncoder {
     return rows;
   }
 
-  // Each run of patches in a row goes to its square.
+  // The pixel shuffle, as copies that move each run of patches in a row to its square.
   std::vector<nn::Copy> Shuffle(const nn::Buffer& from, nn::Buffer& to) const {
     const size_t side = shape_.shuffle;
     const size_t squares = shape_.patches_across() / side;
@@ -188,7 +188,7 @@ class SmolVlm final : public MediaEncoder {
     return copies;
   }
 
-  Steps EncodeTile(nn::Queue& queue, std::span<const float> tile, EncodedMedium& encoded) const {
+  Steps EncodeTile(nn::Queue& queue, std::span<const float> tile, EncodedMedia& encoded) const {
     const auto states = device_.Allocate(positions_->size());
     const nn::Matrix stream{states.get(), 0, shape_.patches(), shape_.layers.width};
     const nn::Copy positions{positions_.get(), 0, states.get(), 0, states->size()};

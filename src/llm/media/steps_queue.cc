@@ -16,7 +16,7 @@ void StepsQueue::Dispatch() {
   const std::scoped_lock lock(mutex_);
   for (std::shared_ptr<Entry>& entry : waiting_) {
     if (*entry->task.cancelled) {
-      transformer::RunSteps(executor_, device_, std::move(entry->task));  // to end it
+      transformer::RunSteps(executor_, device_, std::move(entry->task));  // which ends it at once
       entry = nullptr;
     } else if (running_.size() < max_running_ && running_.insert(entry->key).second) {
       Start(std::exchange(entry, nullptr));

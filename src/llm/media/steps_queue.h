@@ -11,14 +11,14 @@
 
 namespace parley::llm {
 
-// Runs tasks in order: a few at a time, and never two of one key. A cancelled task that waits ends
-// within a step of those that run. Thread-safe, and its tasks keep it alive.
+// Runs tasks in order, a few at a time and never two with one key. A waiting task that is cancelled
+// ends within one step of the running ones. Thread-safe, and its tasks keep it alive.
 class StepsQueue : public std::enable_shared_from_this<StepsQueue> {
  public:
   StepsQueue(Executor& executor, const nn::Device& device, size_t max_running)
       : executor_(executor), device_(device), max_running_(max_running) {}
 
-  // The task must have a flag to cancel it. Each caller bounds its own tasks.
+  // `task.cancelled` must not be null. The queue has no limit, so callers bound their own tasks.
   void Add(std::string key, transformer::StepsTask task);
 
  private:
@@ -27,7 +27,7 @@ class StepsQueue : public std::enable_shared_from_this<StepsQueue> {
     transformer::StepsTask task;
   };
 
-  // Starts or ends each task that need wait no longer.
+  // Starts the waiting tasks that may run, and ends the cancelled ones.
   void Dispatch();
   void Start(std::shared_ptr<Entry> entry);
   transformer::Steps Run(nn::Queue& queue, Entry& entry);

@@ -21,7 +21,7 @@ using transformer::Steps;
 constexpr int kLongestSide = 4096;
 constexpr int kLanczos = 1;  // in Pillow's numbering
 
-// Newer checkpoints have it within processor_config.json.
+// Newer checkpoints have the image processor's config within processor_config.json.
 absl::StatusOr<ModelConfig> ReadProcessor(const std::filesystem::path& folder) {
   const absl::StatusOr<ModelConfig> whole = ModelConfig::Read(folder / "processor_config.json");
   if (whole.ok() && whole->Has("image_processor")) return whole->Object("image_processor");

@@ -15,18 +15,18 @@
 namespace parley::llm {
 
 struct Tiling {
-  // The most on a side for which the model has markers.
+  // The most tiles on a side for which the model has marker tokens.
   static constexpr int kMaxTiles = 6;
 
   struct Plan {
     media::ImageSize scaled;
     media::ImageSize stretched;
-    // Both are 0 if the whole is the only tile.
+    // Both are 0 if the whole image is the only tile.
     int rows = 0;
     int columns = 0;
   };
 
-  // From the checkpoint's settings. `tiles` replaces their longer side, unless it is 0.
+  // Reads the processor's config. `tiles` overrides its longer side, unless it is 0.
   static absl::StatusOr<Tiling> Read(const std::filesystem::path& folder, int tile_size, int tiles);
 
   Plan PlanFor(media::ImageSize size) const;
@@ -34,7 +34,7 @@ struct Tiling {
   int tile_size = 0;
   int longer_side = 0;
   bool split = true;
-  std::array<std::array<float, 256>, media::Image::kChannels> levels{};  // of each byte
+  std::array<std::array<float, 256>, media::Image::kChannels> levels{};  // normalized bytes
 };
 
 class TiledImage {
@@ -44,7 +44,7 @@ class TiledImage {
 
   transformer::Steps Read(std::string_view file, int64_t max_pixels, absl::Status& status);
 
-  // As [channel][y][x]. The tiles are in reading order, and the whole is last.
+  // Writes a tile as [channel][y][x]. The tiles are in reading order, and the whole image is last.
   void CopyTile(int index, std::span<float> out) const;
 
  private:

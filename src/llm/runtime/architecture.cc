@@ -12,10 +12,8 @@
 namespace parley::llm {
 namespace {
 
-constexpr int kMaxLayers = 1024;
 constexpr int kMaxHeads = 1024;
 constexpr int kMaxHeadSize = 1024;
-constexpr int kMaxWidth = 1 << 18;
 constexpr int kMaxVocabulary = 1 << 20;
 
 struct Family {
@@ -48,12 +46,12 @@ Architecture ReadCommon(const ModelConfig& config, const Defaults& defaults) {
   Architecture model{
       .vocabulary_size = config.Count("vocab_size", defaults.vocabulary_size, kMaxVocabulary),
       .context_length = config.Count("max_position_embeddings", defaults.context_length),
-      .hidden_size = config.Count("hidden_size", defaults.hidden_size, kMaxWidth),
-      .inner_size = config.Count("intermediate_size", defaults.inner_size, kMaxWidth),
+      .hidden_size = config.Count("hidden_size", defaults.hidden_size, ModelConfig::kMaxWidth),
+      .inner_size = config.Count("intermediate_size", defaults.inner_size, ModelConfig::kMaxWidth),
       .heads = config.Count("num_attention_heads", defaults.heads, kMaxHeads),
       .norm_epsilon = static_cast<float>(config.Number("rms_norm_eps", 1e-6)),
       .tied = config.Flag("tie_word_embeddings", defaults.tied)};
-  model.layers.resize(config.Count("num_hidden_layers", defaults.layers, kMaxLayers));
+  model.layers.resize(config.Count("num_hidden_layers", defaults.layers, ModelConfig::kMaxLayers));
   model.kv_heads =
       config.Count("num_key_value_heads", defaults.kv_heads > 0 ? defaults.kv_heads : model.heads);
   const int divided = std::clamp(model.hidden_size / model.heads, 1, kMaxHeadSize);

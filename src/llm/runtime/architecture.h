@@ -9,11 +9,11 @@
 
 namespace parley::llm {
 
-// A decoder of pre-normed layers, each with grouped-query attention and a gated feed-forward part.
+// A decoder of pre-norm layers, each with grouped-query attention and a gated MLP.
 struct Architecture {
   struct Layer {
-    int window = 0;  // 0 sees all earlier positions
-    int rotary = 0;  // its index
+    int window = 0;  // the sliding window; 0 is full attention
+    int rotary = 0;  // an index into `rotaries`
   };
 
   int query_size() const { return heads * head_size; }
@@ -33,11 +33,11 @@ struct Architecture {
   float embedding_scale = 1;
   float attention_scale = 1;
   float norm_epsilon = 0;
-  float norm_offset = 0;      // added to the weights of each norm
-  bool head_norms = false;    // on each query and key
-  bool output_norms = false;  // also on what each part adds to the stream
-  bool gelu = false;          // or else SiLU
-  bool tied = false;          // the embeddings also give the logits
+  float norm_offset = 0;    // added to the weights of each norm
+  bool qk_norms = false;    // on each query and key
+  bool post_norms = false;  // on the outputs of attention and the MLP, before the residual
+  bool gelu = false;        // or else SiLU
+  bool tied = false;        // the embeddings are also the LM head
 };
 
 absl::StatusOr<Architecture> ReadArchitecture(const std::filesystem::path& config_file);

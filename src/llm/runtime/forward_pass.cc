@@ -8,7 +8,7 @@ ForwardPass::ForwardPass(const Architecture& model, const ModelWeights& weights,
                          const nn::Device& device, nn::KvPages& pages, nn::Parallel& threads)
     : model_(model), weights_(weights), pages_(pages), queue_(device.NewSharedQueue(&threads)) {
   const auto rows_of = [&](size_t width) { return device.Allocate(Batch::kMaxRows * width); };
-  stream_ = rows_of(model.hidden_size);
+  residual_ = rows_of(model.hidden_size);
   wide_ = rows_of(std::max(model.query_size() + 2 * model.kv_size(), model.inner_size));
   attended_ = rows_of(model.query_size());
   added_ = rows_of(model.hidden_size);
@@ -27,9 +27,10 @@ void ForwardPass::Begin(const Batch& batch) {
   next_layer_ = 0;
   for (const PageCopy& copy : batch.copies) queue_->CopyPage(pages_, copy.from, copy.to);
   queue_->Embed(*weights_.embeddings.matrix, batch.tokens, model_.embedding_scale,
-                RowsOf(stream_, model_.hidden_size));
-  for (const Batch::Given& given : batch.given) {
-    queue_->Upload(given.values, *stream_, size_t{1} * given.first_row * model_.hidden_size);
+                RowsOf(residual_, model_.hidden_size));
+  for (const Batch::InputEmbeddings& embeddings : batch.embeddings) {
+    queue_->Upload(embeddings.values, *residual_,
+                   size_t{1} * embeddings.first_row * model_.hidden_size);
   }
   const size_t size = model_.head_size;
   for (size_t kind = 0; kind < rotations_.size(); ++kind) {
@@ -55,10 +56,10 @@ bool ForwardPass::Advance() {
 
 void ForwardPass::RunLayer(int index) {
   const ModelWeights::Layer& layer = weights_.layers[index];
-  const nn::Matrix stream = RowsOf(stream_, model_.hidden_size);
+  const nn::Matrix residual = RowsOf(residual_, model_.hidden_size);
   const nn::Matrix heads = RowsOf(wide_, model_.query_size() + 2 * model_.kv_size());
   const nn::Matrix attended = RowsOf(attended_, model_.query_size());
-  queue_->Project(stream, layer.query_key_value.After(layer.attention_norm), heads);
+  queue_->Project(residual, layer.qkv.After(layer.attention_norm), heads);
   queue_->PagedAttention(heads,
                          {.pages = &pages_,
                           .layer = index,
@@ -70,26 +71,26 @@ void ForwardPass::RunLayer(int index) {
                           .rotations = rotations_[model_.layers[index].rotary].get(),
                           .segments = batch_->segments},
                          attended);
-  // Of the last layer, a prefill needs only the keys and values.
+  // A prefill needs only the last layer's keys and values, and not its output.
   if (index + 1 == std::ssize(model_.layers) && batch_->outputs.empty()) return;
-  AddToStream(attended, layer.attended, layer.attended_norm);
+  AddResidual(attended, layer.out, layer.post_attention_norm);
 
   const nn::Matrix gated = RowsOf(wide_, model_.inner_size);
   const nn::PostOp gate = model_.gelu ? nn::PostOp::kGeluGate : nn::PostOp::kSiluGate;
-  queue_->Project(stream, layer.gate_and_up.After(layer.feed_norm, gate), gated);
-  AddToStream(gated, layer.down, layer.fed_norm);
+  queue_->Project(residual, layer.gate_up.After(layer.mlp_norm, gate), gated);
+  AddResidual(gated, layer.down, layer.post_mlp_norm);
 }
 
-void ForwardPass::AddToStream(const nn::Matrix& in, const ModelWeights::Linear& linear,
+void ForwardPass::AddResidual(const nn::Matrix& in, const ModelWeights::Linear& linear,
                               const ModelWeights::Norm& norm) {
-  const nn::Matrix stream = RowsOf(stream_, model_.hidden_size);
+  const nn::Matrix residual = RowsOf(residual_, model_.hidden_size);
   if (norm.weights == nullptr) {
-    queue_->Project(in, linear.With(nn::PostOp::kAdd), stream);
+    queue_->Project(in, linear.With(nn::PostOp::kAdd), residual);
     return;
   }
   const nn::Matrix added = RowsOf(added_, model_.hidden_size);
   queue_->Project(in, linear.With(nn::PostOp::kStore), added);
-  queue_->AddNormalized(added, norm.op(), stream);
+  queue_->AddNormalized(added, norm.op(), residual);
 }
 
 void ForwardPass::RunHead() {
@@ -98,7 +99,7 @@ void ForwardPass::RunHead() {
   std::vector<nn::Copy> copies;
   copies.reserve(batch_->outputs.size());
   for (const int row : batch_->outputs) {
-    copies.push_back({stream_.get(), row * width, added_.get(), copies.size() * width, width});
+    copies.push_back({residual_.get(), row * width, added_.get(), copies.size() * width, width});
   }
   queue_->CopyAll(copies);
   const int rows = static_cast<int>(copies.size());
@@ -114,9 +115,9 @@ std::span<float> ForwardPass::Logits(int index) {
 }
 
 std::optional<TokenId> ForwardPass::Sample(int index, int count,
-                                           const nn::gpu::SamplingParams& draw) {
+                                           const nn::gpu::SamplingParams& params) {
   return nn::gpu::Sample(
-      *queue_, {logits_.get(), size_t{1} * index * model_.vocabulary_size, 1, count}, draw);
+      *queue_, {logits_.get(), size_t{1} * index * model_.vocabulary_size, 1, count}, params);
 }
 
 }  // namespace parley::llm

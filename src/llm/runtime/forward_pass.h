@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "llm/runtime/architecture.h"
+#include "llm/runtime/kv_cache.h"
 #include "llm/runtime/model_weights.h"
-#include "llm/runtime/page_cache.h"
 #include "nn/device.h"
 #include "nn/gpu/sampling.h"
 
@@ -18,21 +18,21 @@ struct Batch {
   static constexpr int kMaxRows = 120;
   static constexpr int kMaxOutputs = 48;
 
-  // Embeddings in the place of those of some tokens.
-  struct Given {
+  // Input embeddings that replace those of the tokens from `first_row` on.
+  struct InputEmbeddings {
     int first_row = 0;
     std::span<const float> values;
   };
 
-  std::vector<PageCopy> copies;  // made first
+  std::vector<PageCopy> copies;  // made before the pass
   std::vector<TokenId> tokens;
-  std::vector<Given> given;
+  std::vector<InputEmbeddings> embeddings;
   std::vector<nn::Segment> segments;
   std::vector<int> outputs;  // the rows that need logits
 };
 
-// Runs a batch a layer at a time, so that its worker can make way in between. For one thread at a
-// time. What it is given must outlive it.
+// Runs a batch one layer at a time, so that its worker can yield in between. Not thread-safe. The
+// constructor's arguments must outlive it.
 class ForwardPass {
  public:
   ForwardPass(const Architecture& model, const ModelWeights& weights, const nn::Device& device,
@@ -40,16 +40,16 @@ class ForwardPass {
 
   // The batch must stay as it is until the pass has finished.
   void Begin(const Batch& batch);
-  // True once the pass has finished.
+  // Runs the next layer. True once the pass has finished.
   bool Advance();
-  // Of batch.outputs[index]. They last until the next call.
+  // The logits of batch.outputs[index], valid until the next call.
   std::span<float> Logits(int index);
   // As DeviceLogits::Sample.
-  std::optional<TokenId> Sample(int index, int count, const nn::gpu::SamplingParams& draw);
+  std::optional<TokenId> Sample(int index, int count, const nn::gpu::SamplingParams& params);
 
  private:
   void RunLayer(int index);
-  void AddToStream(const nn::Matrix& in, const ModelWeights::Linear& linear,
+  void AddResidual(const nn::Matrix& in, const ModelWeights::Linear& linear,
                    const ModelWeights::Norm& norm);
   void RunHead();
   nn::Matrix RowsOf(const std::unique_ptr<nn::Buffer>& buffer, int width) const;
@@ -58,7 +58,7 @@ class ForwardPass {
   const ModelWeights& weights_;
   nn::KvPages& pages_;
   const std::unique_ptr<nn::Queue> queue_;
-  std::unique_ptr<nn::Buffer> stream_, wide_, attended_, added_, logits_;
+  std::unique_ptr<nn::Buffer> residual_, wide_, attended_, added_, logits_;
   std::vector<std::unique_ptr<nn::Buffer>> rotations_;
   std::vector<float> host_;
 

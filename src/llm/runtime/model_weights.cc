@@ -23,23 +23,23 @@ void ReadLayer(WeightReader& reader, const Architecture& model, const std::strin
     return ReadNorm(reader, model, prefix + name, hidden);
   };
   layer.attention_norm = norm("input_layernorm");
-  layer.feed_norm = norm("post_attention_layernorm");
-  if (model.output_norms) {
-    layer.attended_norm = std::exchange(layer.feed_norm, norm("pre_feedforward_layernorm"));
-    layer.fed_norm = norm("post_feedforward_layernorm");
+  layer.mlp_norm = norm("post_attention_layernorm");
+  if (model.post_norms) {
+    layer.post_attention_norm = std::exchange(layer.mlp_norm, norm("pre_feedforward_layernorm"));
+    layer.post_mlp_norm = norm("post_feedforward_layernorm");
   }
-  if (model.head_norms) {
+  if (model.qk_norms) {
     layer.query_norm = ReadNorm(reader, model, attention + "q_norm", model.head_size);
     layer.key_norm = ReadNorm(reader, model, attention + "k_norm", model.head_size);
   }
-  reader.Join(layer.query_key_value,
+  reader.Join(layer.qkv,
               {{attention + "q_proj", model.query_size()},
                {attention + "k_proj", model.kv_size()},
                {attention + "v_proj", model.kv_size()}},
               hidden);
-  reader.Join(layer.attended, {{attention + "o_proj", hidden}}, model.query_size());
+  reader.Join(layer.out, {{attention + "o_proj", hidden}}, model.query_size());
   reader.Join(
-      layer.gate_and_up,
+      layer.gate_up,
       {{prefix + "mlp.gate_proj", model.inner_size}, {prefix + "mlp.up_proj", model.inner_size}},
       hidden, {.gated = true});
   reader.Join(layer.down, {{prefix + "mlp.down_proj", hidden}}, model.inner_size);
@@ -57,7 +57,7 @@ absl::StatusOr<std::unique_ptr<ModelWeights>> ModelWeights::Load(
        {"language_model.model.", "model.language_model.", "model.text_model.", ""}) {
     if (reader.Has(absl::StrCat(other, "embed_tokens.weight"))) prefix = other;
   }
-  // Every token's logit depends on these directly.
+  // The embeddings and the LM head keep at least 8 bits: every logit depends on them directly.
   const transformer::MatrixOptions wide{.min_format = nn::TileFormat::kInt8};
   reader.Join(weights->embeddings, {{prefix + "embed_tokens", model.vocabulary_size}},
               model.hidden_size, wide);
@@ -68,7 +68,7 @@ absl::StatusOr<std::unique_ptr<ModelWeights>> ModelWeights::Load(
   weights->final_norm = ReadNorm(reader, model, prefix + "norm", model.hidden_size);
   if (!model.tied) {
     const char* name = prefix.starts_with("language_model") ? "language_model.lm_head" : "lm_head";
-    reader.Join(weights->own_head, {{name, model.vocabulary_size}}, model.hidden_size, wide);
+    reader.Join(weights->lm_head, {{name, model.vocabulary_size}}, model.hidden_size, wide);
   }
   PARLEY_ASSIGN_OR_RETURN(weights->storage, reader.Finish("weights", executor));
   weights->step_bytes = weights->storage.bytes - (model.tied ? 0 : weights->embeddings.bytes);

@@ -11,26 +11,26 @@
 
 namespace parley::llm {
 
-// A checkpoint on a device. Immutable. What an architecture lacks is null.
+// A checkpoint's weights on a device. Immutable. Parts that an architecture lacks are null.
 struct ModelWeights {
   using Linear = transformer::Linear;
   using Norm = transformer::Norm;
   struct Layer {
-    Norm attention_norm, query_norm, key_norm, attended_norm, feed_norm, fed_norm;
-    Linear query_key_value, attended, gate_and_up, down;
+    Norm attention_norm, query_norm, key_norm, post_attention_norm, mlp_norm, post_mlp_norm;
+    Linear qkv, out, gate_up, down;
   };
 
   static absl::StatusOr<std::unique_ptr<ModelWeights>> Load(
       const std::filesystem::path& folder, const Architecture& model,
       const transformer::WeightOptions& options, const nn::Device& device, Executor& executor);
 
-  const nn::Weights& head() const { return *(own_head.matrix ? own_head : embeddings).matrix; }
+  const nn::Weights& head() const { return *(lm_head.matrix ? lm_head : embeddings).matrix; }
 
   transformer::WeightStorage storage;
   Linear embeddings;
   std::vector<Layer> layers;
   Norm final_norm;
-  Linear own_head;
+  Linear lm_head;
   size_t step_bytes = 0;
 };
 

@@ -9,7 +9,6 @@ namespace parley::llm {
 namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
-constexpr double kLongestContext = 1 << 24;
 
 // How much of a frequency is divided by the scaling factor, from 0 to 1, given its index.
 using Stretch = std::function<double(int index, double frequency)>;
@@ -58,8 +57,8 @@ Rotary Rotary::Read(const ModelConfig& parameters, double theta, int head_size,
     stretch = Llama3(parameters);
   } else if (type == "yarn") {
     stretch = Yarn(parameters, theta, head_size, context_length);
-    rotary.context_length = static_cast<int>(std::min(
-        factor * parameters.Number("original_max_position_embeddings", 0), kLongestContext));
+    rotary.context_length = static_cast<int>(std::min<double>(
+        factor * parameters.Number("original_max_position_embeddings", 0), ModelConfig::kMaxCount));
     rotary.magnitude =
         parameters.Number("attention_factor", 1 + 0.1 * std::log(std::max(factor, 1.0)));
   } else if (type != "default" && type != "dynamic") {

@@ -11,7 +11,7 @@ using transformer::ModelConfig;
 
 // Rotary position embeddings.
 struct Rotary {
-  // `parameters` is rope_scaling or rope_parameters; `theta` holds unless it names its own.
+  // `parameters` is rope_scaling or rope_parameters; its rope_theta, if any, overrides `theta`.
   static Rotary Read(const ModelConfig& parameters, double theta, int head_size,
                      int context_length);
 

@@ -10,8 +10,8 @@
 #include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "devices/devices.h"
+#include "llm/runtime/batch_planner.h"
 #include "llm/runtime/forward_pass.h"
-#include "llm/runtime/slice_planner.h"
 #include "transformer/team.h"
 
 namespace parley::llm {
@@ -20,7 +20,7 @@ namespace {
 using nn::kPageTokens;
 using SteadyClock = std::chrono::steady_clock;
 
-// One page is kept spare, for the copy where a sequence of full length departs from another.
+// One page is kept spare, for the copy where a sequence of full length diverges from another.
 constexpr size_t kMinPages = 2;
 constexpr size_t kMaxPages = 1 << 22;
 
@@ -36,8 +36,8 @@ class PassLogits final : public DeviceLogits {
   PassLogits(ForwardPass& pass, int index) : pass_(pass), index_(index) {}
 
   std::span<float> Read() override { return pass_.Logits(index_); }
-  std::optional<TokenId> Sample(int count, const nn::gpu::SamplingParams& draw) override {
-    return pass_.Sample(index_, count, draw);
+  std::optional<TokenId> Sample(int count, const nn::gpu::SamplingParams& params) override {
+    return pass_.Sample(index_, count, params);
   }
 
  private:
@@ -45,13 +45,13 @@ class PassLogits final : public DeviceLogits {
   int index_;
 };
 
-// One task at a time runs slices for as long as jobs wait, with idle workers as its team.
+// A single task runs batches for as long as jobs wait, and idle workers help with its ops.
 class Scheduler final : public Runtime, public std::enable_shared_from_this<Scheduler> {
  public:
-  Scheduler(LoadedModel model, const nn::Device& device, const RuntimeOptions& options,
+  Scheduler(LoadedModel model, const nn::Device& device, const EngineOptions& options,
             Executor& executor)
       : model_(std::move(model)),
-        on_slice_(options.on_slice),
+        on_step_(options.on_step),
         executor_(executor),
         team_(executor, WorkClass::kInteractive),
         cache_(std::in_place, model_.info.cache_tokens / kPageTokens),
@@ -74,7 +74,7 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
 
   void Work() {
     do {
-      if (!slice_ && !TakeJobs()) return;
+      if (!plan_ && !TakeJobs()) return;
       try {
         Advance();
       } catch (const std::exception& error) {
@@ -86,7 +86,7 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
     Post();
   }
 
-  // False if there are none, and this task has given up its turn.
+  // Takes in new jobs. False if no job is left, in which case the task must end.
   bool TakeJobs() {
     while (true) {
       std::unique_lock lock(mutex_);
@@ -97,10 +97,10 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
       }
       std::list<WaitingJob> fresh = std::exchange(arrived_, {});
       lock.unlock();
-      EndFaulty(fresh, [this](const Job& job) { return Check(job); });
+      EndFailed(fresh, [this](const Job& job) { return Check(job); });
       for (WaitingJob& waiting : fresh) waiting.keys = CacheKeys(waiting.job);
       jobs_.splice(jobs_.end(), fresh);
-      EndFaulty(jobs_, [](const Job& job) {
+      EndFailed(jobs_, [](const Job& job) {
         return job.cancelled && *job.cancelled ? absl::CancelledError("the call was cancelled")
                                                : absl::OkStatus();
       });
@@ -108,12 +108,12 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
     }
   }
 
-  template <typename FindFault>
-  static void EndFaulty(std::list<WaitingJob>& jobs, const FindFault& find_fault) {
+  template <typename Checker>
+  static void EndFailed(std::list<WaitingJob>& jobs, const Checker& check) {
     jobs.remove_if([&](WaitingJob& waiting) {
-      const absl::Status fault = find_fault(waiting.job);
-      if (!fault.ok()) std::move(waiting.job.done)(fault);
-      return !fault.ok();
+      const absl::Status status = check(waiting.job);
+      if (!status.ok()) std::move(waiting.job.done)(status);
+      return !status.ok();
     });
   }
 
@@ -146,15 +146,15 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
 
   void Advance() {
     if (!info().on_gpu) team_.Recruit();
-    if (!slice_) {
+    if (!plan_) {
       began_ = SteadyClock::now();
       const size_t page_bytes = info().cache_bytes_per_token * kPageTokens;
-      // A GPU's pages are all there from the start, and take none of the host's memory.
+      // A GPU's KV cache is allocated at the start, and takes none of the host's memory.
       const size_t room =
           info().on_gpu ? kMaxPages : MemoryBudget::Shared().CacheRoom() / page_bytes;
-      slice_ = PlanSlice(jobs_, *cache_, room);
-      computed_ = slice_->batch.tokens.empty();
-      if (!computed_) pass_.Begin(slice_->batch);
+      plan_ = PlanBatch(jobs_, *cache_, room);
+      computed_ = plan_->batch.tokens.empty();
+      if (!computed_) pass_.Begin(plan_->batch);
     }
     if (computed_) {
       Deliver();
@@ -164,14 +164,14 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
   }
 
   void Deliver() {
-    if (on_slice_ && !slice_->batch.tokens.empty()) {
-      on_slice_({.jobs = static_cast<int>(slice_->batch.segments.size()),
-                 .rows = static_cast<int>(slice_->batch.tokens.size()),
-                 .cached_tokens = cache_->cached_tokens(),
-                 .time = SteadyClock::now() - began_});
+    if (on_step_ && !plan_->batch.tokens.empty()) {
+      on_step_({.sequences = static_cast<int>(plan_->batch.segments.size()),
+                .tokens = static_cast<int>(plan_->batch.tokens.size()),
+                .cached_tokens = cache_->cached_tokens(),
+                .time = SteadyClock::now() - began_});
     }
     int output = 0;
-    for (const Slice::Share& share : slice_->shares) {
+    for (const BatchPlan::Share& share : plan_->shares) {
       WaitingJob& waiting = *share.job;
       for (int i = 0; i < share.outputs; ++i) {
         PassLogits logits(pass_, output++);
@@ -186,18 +186,18 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
       jobs_.erase(share.job);
       std::move(finished.job.done)(finished.report);
     }
-    slice_.reset();
+    plan_.reset();
   }
 
-  // The cache may list pages that were never written, so it starts afresh.
+  // The KV cache may list pages that were never written, so it is cleared.
   void FailAll(const absl::Status& failure) {
-    slice_.reset();
+    plan_.reset();
     cache_.emplace(info().cache_tokens / kPageTokens);
-    EndFaulty(jobs_, [&](const Job&) { return failure; });
+    EndFailed(jobs_, [&](const Job&) { return failure; });
   }
 
   const LoadedModel model_;
-  const std::function<void(const SliceReport&)> on_slice_;
+  const std::function<void(const StepReport&)> on_step_;
   Executor& executor_;
 
   std::mutex mutex_;
@@ -206,15 +206,15 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
 
   // These belong to the running task.
   transformer::Team team_;
-  std::optional<PageCache> cache_;
+  std::optional<KvCache> cache_;
   ForwardPass pass_;
   std::list<WaitingJob> jobs_;
-  std::optional<Slice> slice_;
-  bool computed_ = false;  // the slice has only to be delivered
+  std::optional<BatchPlan> plan_;
+  bool computed_ = false;  // the forward pass is done; only delivery is left
   SteadyClock::time_point began_;
 };
 
-absl::Status AllocateCache(const RuntimeOptions& options, const nn::Device& device,
+absl::Status AllocateCache(const EngineOptions& options, const nn::Device& device,
                            LoadedModel& model) {
   const Architecture& shape = model.architecture;
   RuntimeInfo& info = model.info;
@@ -243,7 +243,7 @@ absl::Status AllocateCache(const RuntimeOptions& options, const nn::Device& devi
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Runtime>> LoadRuntime(const std::filesystem::path& folder,
-                                                     const RuntimeOptions& options,
+                                                     const EngineOptions& options,
                                                      Executor& executor) try {
   PARLEY_ASSIGN_OR_RETURN(const Placement placement, Place(options.device, options.precision));
   const nn::Device& device = placement.device;

@@ -4,16 +4,14 @@
 // a session holds nothing but tokens: to rewind, clone or branch is to send other tokens, an idle
 // session costs nothing, and one whose pages were evicted is simply recomputed.
 //
-// On the CPU, logits depend on the sequence alone, bit for bit: not on the batch, the slices or the
-// cache.
+// On the CPU, logits depend on the sequence alone, bit for bit: not on the batch, the chunks of the
+// prefill or the cache.
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -23,8 +21,7 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
 #include "base/executor.h"
-#include "parley/device.h"
-#include "parley/precision.h"
+#include "parley/engine.h"
 
 namespace parley::nn::gpu {
 struct SamplingParams;
@@ -32,18 +29,16 @@ struct SamplingParams;
 
 namespace parley::llm {
 
-using TokenId = int32_t;
-
 // Rows as wide as RuntimeInfo::embedding_size.
 struct Embeddings {
   int rows = 0;
   std::vector<float> values;
 };
 
-// Embeddings that take the place of some tokens' own.
+// Input embeddings, as of an image, that replace those of the tokens from `position` on.
 struct Insert {
   int position = 0;
-  // A hash of what they were made from, by which the cache knows them.
+  // A hash of their source, which is their key in the KV cache.
   uint64_t identity = 0;
   std::shared_ptr<const Embeddings> embeddings;
 };
@@ -57,10 +52,10 @@ struct JobReport {
 class DeviceLogits {
  public:
   virtual ~DeviceLogits() = default;
-  // A copy on the host.
+  // Copies the logits to the host.
   virtual std::span<float> Read() = 0;
-  // Among the first `count` tokens. Gives nothing if none is possible.
-  virtual std::optional<TokenId> Sample(int count, const nn::gpu::SamplingParams& draw) = 0;
+  // Samples among the first `count` tokens. Returns nullopt if all are ruled out.
+  virtual std::optional<TokenId> Sample(int count, const nn::gpu::SamplingParams& params) = 0;
 };
 
 struct Job {
@@ -68,17 +63,17 @@ struct Job {
   std::string owner;
   // At least one and at most context_length, each below vocabulary_size; or INVALID_ARGUMENT.
   std::vector<TokenId> tokens;
-  // May be null. They lie within the tokens, and do not overlap.
+  // May be null. The inserts lie within the tokens, and do not overlap.
   std::shared_ptr<const std::vector<Insert>> inserts;
   // How many of the last tokens need the logits of the token that follows them. 0 only prefills.
   int outputs = 0;
-  // How many of the last tokens are guesses, whose pages are reused if the next job differs there.
+  // How many of the last tokens are drafts, whose pages are reused if the next job differs there.
   int tentative = 0;
   // From NewTicket, and the same for all jobs of one call. When the cache cannot hold all waiting
   // jobs, the lowest tickets run and the others wait.
   uint64_t ticket = 0;
   int rank = 0;  // orders the jobs of one ticket in the same way
-  // May be null. Once it is true, the job ends with CANCELLED after the slice that is running.
+  // May be null. Once it is true, the job ends with CANCELLED after the step that is running.
   std::shared_ptr<const std::atomic<bool>> cancelled;
 
   // Both are called on a worker and never from Submit, one at a time over all jobs. They hold up
@@ -87,8 +82,7 @@ struct Job {
   // For index 0 to outputs - 1 in order. The logits may be changed, and die on return.
   absl::AnyInvocable<void(int index, std::span<float> logits)> on_logits;
   absl::AnyInvocable<void(absl::StatusOr<JobReport>) &&> done;
-  // If set, it is called in the place of on_logits. Only on a GPU. It lets the device's faults
-  // pass.
+  // If set, it is called instead of on_logits. Only on a GPU. It must not catch device errors.
   absl::AnyInvocable<void(int index, DeviceLogits& logits)> on_device_logits;
 };
 
@@ -100,29 +94,11 @@ struct RuntimeInfo {
   // The model's own, or less if the options or the cache's size say so.
   int context_length = 0;
   int64_t parameters = 0;
-  size_t weight_bytes = 0;  // that a step reads
+  size_t weight_bytes = 0;  // the weights that one step reads
   size_t cache_bytes_per_token = 0;
   int cache_tokens = 0;
   std::vector<std::string> notes;  // for the log
   bool on_gpu = false;
-};
-
-struct SliceReport {
-  int jobs = 0;
-  int rows = 0;
-  int cached_tokens = 0;  // in all pages in use
-  std::chrono::nanoseconds time{0};
-};
-
-struct RuntimeOptions {
-  Precision precision = Precision::kAuto;  // which is int8
-  // Where the quantized weights are kept. Empty means the user's cache folder.
-  std::filesystem::path cache_dir;
-  // The most memory for keys and values; it is taken as it is needed.
-  size_t cache_bytes = size_t{1} << 30;
-  int max_context = 0;  // 0 is the model's
-  std::function<void(const SliceReport&)> on_slice;
-  DeviceId device;
 };
 
 // Thread-safe. Waiting jobs keep it alive, so it may be released at any time, also by a callback.
@@ -131,7 +107,7 @@ class Runtime {
   virtual ~Runtime() = default;
 
   virtual const RuntimeInfo& info() const = 0;
-  // Each caller bounds its own jobs.
+  // The queue has no limit, so each caller must bound its own jobs.
   virtual void Submit(Job job) = 0;
 
   uint64_t NewTicket() { return ++tickets_; }
@@ -140,9 +116,10 @@ class Runtime {
   std::atomic<uint64_t> tickets_ = 0;
 };
 
-// `folder` has config.json and safetensors files. The executor must outlive the runtime.
+// `folder` has config.json and safetensors files. The options for media and a draft model are
+// ignored. The executor must outlive the runtime.
 absl::StatusOr<std::shared_ptr<Runtime>> LoadRuntime(const std::filesystem::path& folder,
-                                                     const RuntimeOptions& options,
+                                                     const EngineOptions& options,
                                                      Executor& executor);
 
 }  // namespace parley::llm

@@ -21,8 +21,8 @@ namespace {
 constexpr int kMaxQueries = 6;
 constexpr int kVectors = kLanes == 16 ? 4 : 2;
 constexpr int kStep = kVectors * kLanes;
-constexpr int kQueriesInPart = 2 * kMaxQueries;
-constexpr float kLargestHalf = 65504;
+constexpr int kQueriesPerPart = 2 * kMaxQueries;
+constexpr float kMaxHalf = 65504;
 
 struct Task {
   const Matrix& in;
@@ -58,7 +58,7 @@ HWY_INLINE void StoreFloats(std::span<const float> from, Element* to) {
     if constexpr (sizeof(Element) == sizeof(float)) {
       piece.Store(x, to);
     } else {
-      const Vector held = hn::Clamp(x, hn::Set(d, -kLargestHalf), hn::Set(d, kLargestHalf));
+      const Vector held = hn::Clamp(x, hn::Set(d, -kMaxHalf), hn::Set(d, kMaxHalf));
       piece.Store(hn::DemoteTo(hn::Rebind<Element, Floats>(), held), to);
     }
   });
@@ -135,7 +135,7 @@ struct Queries {
 
 // Scores past `end` are computed from whatever lies there, and not used.
 template <typename Element, int kCount>
-HWY_NOINLINE void Score(const Queries& queries) {
+HWY_NOINLINE void ComputeScores(const Queries& queries) {
   const Task& task = queries.task;
   const Floats d;
   const auto keys_at = [&](int position) {
@@ -157,7 +157,7 @@ HWY_NOINLINE void Score(const Queries& queries) {
     for (int i = 0; i < task.head_size; ++i) {
 #pragma GCC unroll 16
       for (int v = 0; v < kVectors; ++v) {
-        // Few queries mean decoding, which finds nothing in the cache. Pages lie far apart.
+        // Few queries mean decoding, where the pages are far apart and not in the CPU's cache.
         if constexpr (kCount < kMaxQueries) {
           __builtin_prefetch((i % 2 == 0 ? next[v] : keys[v] + to_values) + i * kPageTokens, 0, 2);
         }
@@ -178,7 +178,7 @@ HWY_NOINLINE void Score(const Queries& queries) {
   }
 }
 
-// Turns the scores from `begin` to before `end` into weights, and gives their sum.
+// The softmax's numerators for the scores in [begin, end), in place. Returns their sum.
 HWY_INLINE float Exponentiate(float* scores, int begin, int end) {
   const Floats d;
   const int first = begin / kLanes * kLanes;
@@ -204,7 +204,7 @@ HWY_INLINE float Exponentiate(float* scores, int begin, int end) {
 }
 
 template <typename Element, int kCount>
-HWY_NOINLINE void Mix(const Queries& queries) {
+HWY_NOINLINE void WeightValues(const Queries& queries) {
   const Task& task = queries.task;
   const Floats d;
   const int stride = task.pages.value_stride();
@@ -266,21 +266,21 @@ void AttendQueries(const Task& task, const Part& part) {
       queries.in[q] = &Row(task.in, row)[column];
       queries.out[q] = &Row(task.out, row)[column];
     }
-    WithCount<kMaxQueries>(count, [&](auto n) { Score<Element, n>(queries); });
+    WithCount<kMaxQueries>(count, [&](auto n) { ComputeScores<Element, n>(queries); });
     for (int q = 0; q < count; ++q) {
       float* const own = queries.scores + q * queries.stride;
       queries.factor[q] = 1 / Exponentiate(own, begin_of(first + q), end_of(first + q));
       std::fill(own + queries.begin, own + begin_of(first + q), 0.0F);
       std::fill(own + end_of(first + q), own + queries.end, 0.0F);
     }
-    WithCount<kMaxQueries>(count, [&](auto n) { Mix<Element, n>(queries); });
+    WithCount<kMaxQueries>(count, [&](auto n) { WeightValues<Element, n>(queries); });
   }
 }
 
 template <typename Element>
 void AttendWith(const Task& task, Parallel& parallel) {
   static thread_local std::vector<Part> kept;
-  std::vector<Part>& parts = kept;  // other threads read this thread's
+  std::vector<Part>& parts = kept;  // so that helper threads see this thread's list
   parts.clear();
   // A part ends with its page, so that no two threads write one.
   for (const Segment& segment : task.op.segments) {
@@ -295,8 +295,8 @@ void AttendWith(const Task& task, Parallel& parallel) {
   for (const Segment& segment : task.op.segments) {
     const int queries = segment.rows * task.group;
     for (int head = 0; head < task.pages.shape().heads; ++head) {
-      for (int first = 0; first < queries; first += kQueriesInPart) {
-        parts.push_back({&segment, first, std::min(kQueriesInPart, queries - first), head});
+      for (int first = 0; first < queries; first += kQueriesPerPart) {
+        parts.push_back({&segment, first, std::min(kQueriesPerPart, queries - first), head});
       }
     }
   }

@@ -170,8 +170,8 @@ class CpuQueue final : public Queue {
   }
 
  private:
-  // Summing in place keeps a tile within the cache, but needs rows that the kernel does not
-  // overrun.
+  // Where a tile's sums go. The output itself is best for the cache, but the kernel writes whole
+  // multiples of kRowStep rows.
   float* SumsFor(const Matrix& out, int first, int count) {
     return count % cpu::kRowStep == 0 ? Row(out, first).data() : Tile(sums_, out.width);
   }

@@ -16,11 +16,11 @@ namespace parley::nn::cpu::HWY_NAMESPACE {
 namespace {
 
 // A thread takes this many queries of one head, whose keys and values stay in its cache meanwhile.
-constexpr int kRowsInPart = 21 * kBandRows;
+constexpr int kRowsPerPart = 21 * kBandRows;
 // A row of scores is padded to whole tiles and groups.
 constexpr int kScoreStep = 64;
 
-// Some rows of a reader, for one head.
+// Some rows of a segment, for one head.
 struct Part {
   const CrossSegment* segment;
   int head;
@@ -28,7 +28,7 @@ struct Part {
   int rows;
 };
 
-// Turns `count` scores into weights, with zeros up to `padded`, and gives their sum.
+// The softmax's numerators for `count` scores, in place and zero-padded. Returns their sum.
 HWY_FLATTEN float Exponentiate(float* scores, int count, int padded) {
   const Floats d;
   std::fill(scores + count, scores + padded, scores[0]);
@@ -54,11 +54,11 @@ HWY_INLINE void Scale(const float* from, int count, float factor, float* to) {
   });
 }
 
-// The queries of a part, a band at a time.
+// Computes the attention of a part's queries, one band of rows at a time.
 template <typename Kernel>
-class Attender {
+class HeadAttention {
  public:
-  Attender(const Matrix& queries, float scale, const Matrix& out, const Part& part)
+  HeadAttention(const Matrix& queries, float scale, const Matrix& out, const Part& part)
       : kv_(*static_cast<const CpuCrossKv*>(part.segment->kv)),
         size_(kv_.shape.head_size),
         queries_(queries.RowRange(part.segment->first_row, part.segment->rows)
@@ -84,7 +84,7 @@ class Attender {
       std::array<float, kBandRows> factors{};
       for (int row = 0; row < rows; ++row) {
         factors[row] = 1 / Exponentiate(Scores(row), kv_.shape.positions, stride_);
-        Watch(first + row, Scores(row), factors[row]);
+        Capture(first + row, Scores(row), factors[row]);
         Prepare(row, rows, kv_.values.groups());
       }
       Multiply(kv_.values, kv_.Values(part_.head), rows);
@@ -114,7 +114,7 @@ class Attender {
   }
 
   void Multiply(const TiledMatrix& layout, const std::byte* data, int rows) const {
-    // A lone band is a decoder's, which finds nothing in the cache.
+    // A single band means decoding, where the keys and values are not in the CPU's cache.
     const bool streams = part_.rows <= kBandRows && Kernel::StreamsAhead();
     const int groups = layout.groups();
     WithCount<kBandRows>(rows, [&](auto count) HWY_ATTR {
@@ -127,7 +127,7 @@ class Attender {
     });
   }
 
-  void Watch(int row, const float* weights, float factor) const {
+  void Capture(int row, const float* weights, float factor) const {
     const int positions = kv_.shape.positions;
     for (const HeadCapture& capture : part_.segment->captures) {
       if (capture.head != part_.head) continue;
@@ -160,14 +160,14 @@ void CrossAttention(const Matrix& queries, const CrossAttentionOp& op, const Mat
   std::vector<Part> parts;
   for (const CrossSegment& segment : op.segments) {
     for (int head = 0; head < shape.heads; ++head) {
-      for (int first = 0; first < segment.rows; first += kRowsInPart) {
-        parts.push_back({&segment, head, first, std::min(kRowsInPart, segment.rows - first)});
+      for (int first = 0; first < segment.rows; first += kRowsPerPart) {
+        parts.push_back({&segment, head, first, std::min(kRowsPerPart, segment.rows - first)});
       }
     }
   }
   const auto run = [&]<typename Kernel>(Kernel) {
     parallel.For(std::ssize(parts),
-                 [&](int i) { Attender<Kernel>(queries, op.scale, out, parts[i]).Run(); });
+                 [&](int i) { HeadAttention<Kernel>(queries, op.scale, out, parts[i]).Run(); });
   };
   if (shape.quantized) {
     WithQuantizedKernel<TileFormat::kInt8>(run);

@@ -31,8 +31,8 @@ struct CpuCrossKv final : CrossKv {
   const CrossKvShape shape;
   const TiledMatrix keys, values;  // the layout of one head, without data
   const hwy::AlignedFreeUniquePtr<std::byte[]> bytes;
-  // Keys and values are stored less their mean over the positions, which would otherwise use up
-  // much of 8 bits. A softmax ignores the mean of the keys.
+  // Keys and values are stored minus their mean over the positions, which would otherwise use up
+  // much of int8's range. The keys' mean is not needed again, since softmax ignores it.
   std::vector<float> value_means;
 };
 

@@ -6,12 +6,12 @@
 
 namespace parley::nn::cpu {
 
-// A page is [layer][head], each as keys [dimension][position] and values [position][dimension]. So
-// both products of attention run along vectors, with no sums across lanes. Memory is reserved at
-// once, and taken as pages are first written.
+// A page is [layer][head], each as keys [dimension][position] and values [position][dimension], so
+// that neither product of attention sums across SIMD lanes. The address space is reserved at once,
+// and memory is committed as pages are first written.
 class CpuKvPages final : public KvPages {
  public:
-  // The length to which values are padded.
+  // Values are padded to a multiple of this length.
   static constexpr int kValueStep = 64;
 
   static size_t PageBytes(const KvShape& shape);

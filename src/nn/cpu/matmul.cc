@@ -47,7 +47,7 @@ dnnl::primitive_desc AsProduct(int rows, const dnnl::memory::desc& weights) {
       {{rows, size[1]}, int8 ? DataType::s32 : DataType::f32, Layout::ab}, Attributes());
 }
 
-// The same sums in int8, as a filter of one pixel over an image of one line.
+// An int8 matrix product, as a 1x1 convolution over an image of one line.
 dnnl::primitive_desc AsConvolution(int rows, const dnnl::memory::desc& weights) {
   const dnnl::memory::dims size = weights.get_dims();
   return dnnl::convolution_forward::primitive_desc(
@@ -56,7 +56,7 @@ dnnl::primitive_desc AsConvolution(int rows, const dnnl::memory::desc& weights) 
       {{1, size[0], 1, rows}, DataType::s32, Layout::nhwc}, {1, 1}, {0, 0}, {0, 0}, Attributes());
 }
 
-// oneDNN falls back on these without a word, and they are a hundred times slower.
+// oneDNN silently falls back on its reference kernels, which are a hundred times slower.
 bool IsReference(const dnnl::primitive_desc& description) {
   return std::string_view(description.impl_info_str()).starts_with("ref");
 }

@@ -20,7 +20,7 @@ namespace {
 // Below this, handing a part to another thread costs more than it saves.
 constexpr size_t kMinPartBytes = 16 << 10;
 
-// x times the normal distribution at x, whose tail is Abramowitz and Stegun's 7.1.26.
+// x times the normal CDF at x, whose tail is formula 7.1.26 of Abramowitz and Stegun.
 HWY_INLINE Vector ExactGelu(Vector x) {
   const Floats d;
   const Vector size = hn::Abs(x);
@@ -138,7 +138,7 @@ void ProjectWith(const ProjectionTask& task) {
   task.parallel.For(
       bands, [&](int band) { PrepareBand<Kernel>(task, band, inputs + band * band_inputs); });
 
-  // Few rows are bound by memory, which favours long runs; many rows, an even finish.
+  // Few rows are bound by memory, which favours long parts; many rows balance better in short ones.
   const int tiles = task.weights.tiles();
   const int wanted = task.parallel.width() * (bands == 1 ? 1 : 6);
   const int most = static_cast<int>(task.weights.bytes() * bands / kMinPartBytes) + 1;

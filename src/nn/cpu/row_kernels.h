@@ -13,7 +13,7 @@ struct RowScale {
   float step = 1;
 };
 
-// Writes the parts side by side as bytes that cover their joint range.
+// Quantizes the concatenated parts to uint8, with one scale that covers their range.
 RowScale QuantizeRow(std::span<const std::span<const float>> parts, uint8_t* out);
 
 // Null pointers leave a stage out.

@@ -28,7 +28,7 @@ using ByteVector = hn::Vec<Bytes>;
 
 inline constexpr int kBandRows = 6;
 inline constexpr size_t kLineBytes = 64;
-// How far a lone band fetches ahead of what it reads. The processor's own prefetcher stops at each
+// The prefetch distance when a tile has a single band. The hardware prefetcher stops at each memory
 // page, and while the next op is prepared.
 inline constexpr size_t kStreamAheadBytes = 8192;
 
@@ -38,7 +38,7 @@ HWY_INLINE void StreamAhead(const void* read, int lines) {
   }
 }
 
-// What a band fetches of the next tile with each group.
+// Prefetches a few cache lines of the next tile with each group of this one.
 struct Prefetch {
   const std::byte* next = nullptr;
   int lines = 0;
@@ -54,22 +54,22 @@ HWY_INLINE IntVector Broadcast32(const void* from) {
   return hn::Set(Ints(), word);
 }
 
-// Inputs have outliers, so they get a scale more often than 8-bit weights do.
+// Activations get a scale for each run of this many: their outliers need more than weights do.
 inline constexpr int kRun = 32;
 
 // Adds four products of unsigned weights and signed inputs to each lane. Without VNNI, a lane is
-// two sums of 16 bits, and the fours of a run go to two chains in turn. The sums are exact because
-// the inputs' scale leaves room: a run with an outlier loses nothing by that, and an even one a
-// bit.
-struct NarrowDot {
+// two 16-bit sums, and a run's quads alternate between two accumulator chains. The sums are exact
+// because the inputs' scale leaves headroom, which costs a run with an outlier no precision, and a
+// flat run one bit.
+struct Int16Dot {
   static constexpr int kChains = 2;
   using Eight = hn::CappedTag<float, 4 * kChains>;
 
-  // What may become the level 127. A pair of products then cannot saturate, and the eight of a sum
-  // fit 16 bits once the offset has wrapped around.
-  static HWY_INLINE float Reach(const float* run) {
+  // The magnitude that is quantized to 127. A pair of products then cannot saturate, and the eight
+  // of a sum fit 16 bits once the offset has wrapped around.
+  static HWY_INLINE float Range(const float* run) {
     const Eight d;
-    auto reach = hn::Zero(d);
+    auto range = hn::Zero(d);
 #pragma GCC unroll 16
     for (size_t first = 0; first < 4 * kChains; first += hn::MaxLanes(d)) {
       auto sizes = hn::Zero(d);
@@ -77,12 +77,12 @@ struct NarrowDot {
       for (size_t i = first; i < kRun; i += 4 * kChains) {
         const auto size = hn::Abs(hn::LoadU(d, run + i));
         const auto pair = hn::Add(size, hn::Reverse2(d, size));
-        reach = hn::Max(reach, pair);
+        range = hn::Max(range, pair);
         sizes = hn::Add(sizes, pair);
       }
-      reach = hn::Max(reach, hn::Mul(sizes, hn::Set(d, 0.5F)));
+      range = hn::Max(range, hn::Mul(sizes, hn::Set(d, 0.5F)));
     }
-    return hn::ReduceMax(d, reach);
+    return hn::ReduceMax(d, range);
   }
   static HWY_INLINE void Offsets(const int8_t* levels, int32_t* offsets) {
     const hn::Full128<int16_t> d;
@@ -121,17 +121,17 @@ inline bool HasVnni() {
   return kLanes == 16 ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni");
 }
 
-// The same in one instruction, with sums of 32 bits. Highway offers it only together with
-// extensions that many processors with VNNI lack, so it is written out.
+// Int16Dot's job in one instruction, with 32-bit sums. Highway offers it only together with
+// extensions that many processors with VNNI lack, so it is inline assembly.
 struct VnniDot {
   static constexpr int kChains = 1;
 
-  static HWY_INLINE float Reach(const float* run) {
-    Vector reach = hn::Zero(Floats());
+  static HWY_INLINE float Range(const float* run) {
+    Vector range = hn::Zero(Floats());
     for (int i = 0; i < kRun; i += kLanes) {
-      reach = hn::Max(reach, hn::Abs(hn::LoadU(Floats(), run + i)));
+      range = hn::Max(range, hn::Abs(hn::LoadU(Floats(), run + i)));
     }
-    return hn::ReduceMax(Floats(), reach);
+    return hn::ReduceMax(Floats(), range);
   }
   static HWY_INLINE void Offsets(const int8_t* levels, int32_t* offsets) {
     const hn::Full256<int32_t> d;
@@ -153,7 +153,7 @@ struct VnniDot {
 inline constexpr bool kMayHaveVnni = false;
 inline bool PrefetchesBestAlone() { return false; }
 inline bool HasVnni() { return false; }
-using VnniDot = NarrowDot;
+using VnniDot = Int16Dot;
 #endif
 
 // How many vectors of outputs a pass over a tile takes.
@@ -175,15 +175,15 @@ struct QuantizedKernel {
 
   static bool StreamsAhead() { return kFormat != TileFormat::kInt8 || !PrefetchesBestAlone(); }
 
-  // Each stage is a long chain of instructions, so the runs take them side by side.
+  // Quantizes one group. Each stage has a long latency, so the runs are interleaved.
   static HWY_INLINE void Prepare(const float* values, Input& input) {
-    std::array<float, kGroup / kRun> reaches;  // NOLINT(*-member-init)
+    std::array<float, kGroup / kRun> ranges;  // NOLINT(*-member-init)
 #pragma GCC unroll 16
-    for (size_t i = 0; i < input.size(); ++i) reaches[i] = Dot::Reach(values + i * kRun) + 1e-20F;
+    for (size_t i = 0; i < input.size(); ++i) ranges[i] = Dot::Range(values + i * kRun) + 1e-20F;
 #pragma GCC unroll 16
     for (size_t i = 0; i < input.size(); ++i) {
-      Round(values + i * kRun, 127 / reaches[i], input[i].levels.data());
-      input[i].scale = reaches[i] * (1.0F / 127);
+      Round(values + i * kRun, 127 / ranges[i], input[i].levels.data());
+      input[i].scale = ranges[i] * (1.0F / 127);
       Dot::Offsets(input[i].levels.data(), input[i].offsets.data());
     }
   }
@@ -234,7 +234,7 @@ struct QuantizedKernel {
     IntVector sums[kRows][kVectors][Dot::kChains];
 #pragma GCC unroll 16
     for (int step = 0; step < kRun / 4; ++step) {
-      // Few rows need their weights in the order of memory, and many need one chain's registers.
+      // Few rows read weights in memory order; many go chain by chain, to save registers.
       constexpr int kLinks = kRun / 4 / Dot::kChains;
       const int quad = kRows < 3 ? step : step % kLinks * Dot::kChains + step / kLinks;
       const int chain = quad % Dot::kChains;
@@ -311,10 +311,10 @@ void WithQuantizedKernel(const Body& body) {
       return;
     }
   }
-  body(QuantizedKernel<kFormat, NarrowDot>());
+  body(QuantizedKernel<kFormat, Int16Dot>());
 }
 
-// `sums` is [row][output], with rows `stride` apart. A band that streams is the tile's only one.
+// `sums` is [row][output], with rows `stride` apart. kStreams is for a tile's only band.
 template <typename Kernel, int kRows, bool kStreams>
 HWY_NOINLINE void MultiplyBand(const std::byte* tile, const typename Kernel::Input* band,
                                int groups, Prefetch ahead, float* sums,

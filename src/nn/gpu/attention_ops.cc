@@ -9,7 +9,7 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kPositionsAtOnce = 512;
 
-// One head's keys and values, in pages or in a memory, which is one long page.
+// One head's keys and values, in the paged KV cache or in a CrossKv, which is one long page.
 struct HeadView {
   PARLEY_KERNEL size_t Page(int position) const {
     return first + (pages == nullptr ? 0 : pages[position / page_tokens] * page_size);
@@ -19,7 +19,7 @@ struct HeadView {
   PARLEY_KERNEL size_t Value(int position) const {
     return Page(position) + size_t{1} * size * (page_tokens + position % page_tokens);
   }
-  PARLEY_KERNEL HeadView Later(int heads) const {
+  PARLEY_KERNEL HeadView PlusHeads(int heads) const {
     HeadView view = *this;
     view.first += size_t{2} * heads * size * page_tokens;
     return view;
@@ -38,15 +38,16 @@ HeadView FirstHead(const CrossKv& kv) {
   return {own.array.elements, nullptr, 0, 0, own.shape.positions, own.shape.head_size};
 }
 
-// Of some positions: their scores, then their weights; and the sums of their weighted values.
-struct Weighing {
+// Shared memory for a run of positions: their scores, then their weights; and partial sums.
+struct AttentionShared {
   float weights[kPositionsAtOnce];
   float sums[kThreads];
 };
 
-// out = out * rescale + the weighted values. A narrow head leaves lanes to share its positions.
-PARLEY_KERNEL void Mix(const ThreadBlock& block, Weighing& shared, const HeadView& head, int first,
-                       int count, float rescale, float* out) {
+// out = out * rescale + the weighted values. With a narrow head, spare threads split the positions.
+PARLEY_KERNEL void WeightValues(const ThreadBlock& block, AttentionShared& shared,
+                                const HeadView& head, int first, int count, float rescale,
+                                float* out) {
   const int shares = Max(1, kThreads / head.size);
   const auto share_of = [&](int share, int dimension) {
     float sum = 0;
@@ -68,11 +69,11 @@ PARLEY_KERNEL void Mix(const ThreadBlock& block, Weighing& shared, const HeadVie
   });
 }
 
-// One query over the positions from `begin` to `end`, with a running softmax. `watched`, if given,
-// receives the weights.
-PARLEY_KERNEL void AttendHead(const ThreadBlock& block, Weighing& shared, const HeadView& head,
-                              int begin, int end, const float* query, float scale, float* out,
-                              float* captures) {
+// One query over the positions [begin, end), with an online softmax. `capture`, if given, receives
+// the attention weights.
+PARLEY_KERNEL void AttendHead(const ThreadBlock& block, AttentionShared& shared,
+                              const HeadView& head, int begin, int end, const float* query,
+                              float scale, float* out, float* capture) {
   float high = -kInfinity;
   float total = 0;
   block.For(head.size, [&](int i) { out[i] = 0; });
@@ -84,7 +85,7 @@ PARLEY_KERNEL void AttendHead(const ThreadBlock& block, Weighing& shared, const 
       for (int d = 0; d < head.size; ++d) {
         score += query[d] * head.elements.Get(key + size_t{1} * d * head.page_tokens);
       }
-      if (captures != nullptr) captures[first + i] = score * scale;
+      if (capture != nullptr) capture[first + i] = score * scale;
       return shared.weights[i] = score * scale;
     }));
     const float rescale = expf(high - highest);
@@ -92,11 +93,11 @@ PARLEY_KERNEL void AttendHead(const ThreadBlock& block, Weighing& shared, const 
       return shared.weights[i] = expf(shared.weights[i] - highest);
     });
     high = highest;
-    Mix(block, shared, head, first, count, rescale, out);
+    WeightValues(block, shared, head, first, count, rescale, out);
   }
   block.For(head.size, [&](int i) { out[i] /= total; });
-  if (captures != nullptr) {
-    block.For(end, [&](int i) { captures[i] = expf(captures[i] - high) / total; });
+  if (capture != nullptr) {
+    block.For(end, [&](int i) { capture[i] = expf(capture[i] - high) / total; });
   }
 }
 
@@ -107,7 +108,7 @@ struct SequenceRow {
   bool stores;
 };
 
-struct ReaderRow {
+struct CrossRow {
   int row;
   HeadView head;
 };
@@ -137,14 +138,14 @@ void PagedAttention(StreamContext& context, const Matrix& in, const PagedAttenti
                                   0,
                                   kPageTokens,
                                   size}
-                             .Later(op.layer * heads);
+                             .PlusHeads(op.layer * heads);
   const MatrixView from(in);
   const NormView query_norm(op.query_norm);
   const NormView key_norm(op.key_norm);
   const float* rotations = Data(op.rotations);
   const int count = static_cast<int>(listed.size());
 
-  // Each head of queries or keys is normalized and turned where it lies.
+  // Normalizes and rotates each query and key in place, and writes the KV cache.
   ForEachBlock<64>(context.stream(), count * (queries + heads),
                    [=] PARLEY_KERNEL(int index, const ThreadBlock& block, NoShared&) {
                      const SequenceRow row = rows[index / (queries + heads)];
@@ -163,7 +164,7 @@ void PagedAttention(StreamContext& context, const Matrix& in, const PagedAttenti
                        own[size / 2 + i] = x * sine + y * cosine;
                      });
                      if (head < queries) return;
-                     HeadView to = layer.Later(head - queries);
+                     HeadView to = layer.PlusHeads(head - queries);
                      to.pages += row.first_page;
                      block.For(size, [&](int i) {
                        to.elements.Set(to.Key(row.position) + i * kPageTokens, own[i]);
@@ -174,12 +175,12 @@ void PagedAttention(StreamContext& context, const Matrix& in, const PagedAttenti
   const MatrixView to(out);
   const float scale = op.scale;
   const int window = op.window;
-  ForEachBlock<kThreads, Weighing>(
+  ForEachBlock<kThreads, AttentionShared>(
       context.stream(), count * queries,
-      [=] PARLEY_KERNEL(int index, const ThreadBlock& block, Weighing& shared) {
+      [=] PARLEY_KERNEL(int index, const ThreadBlock& block, AttentionShared& shared) {
         const SequenceRow row = rows[index / queries];
         const int query = index % queries;
-        HeadView head = layer.Later(query / (queries / heads));
+        HeadView head = layer.PlusHeads(query / (queries / heads));
         head.pages += row.first_page;
         const int end = row.position + 1;
         AttendHead(block, shared, head, window > 0 ? Max(0, end - window) : 0, end,
@@ -202,7 +203,7 @@ void StoreCrossKv(StreamContext& context, const Matrix& keys, const Matrix& valu
   ForEach(context.stream(), size_t{1} * keys.rows * keys.width, [=] PARLEY_KERNEL(size_t i) {
     const auto position = static_cast<int>(i / key_rows.width);
     const auto column = static_cast<int>(i % key_rows.width);
-    const HeadView head = first.Later(column / first.size);
+    const HeadView head = first.PlusHeads(column / first.size);
     const size_t dimension = column % first.size;
     head.elements.Set(head.Key(position) + dimension * head.page_tokens,
                       key_rows.Row(position)[column]);
@@ -214,14 +215,14 @@ void CrossAttention(StreamContext& context, const Matrix& queries, const CrossAt
                     const Matrix& out) {
   if (op.segments.empty()) return;
   const int heads = static_cast<const GpuCrossKv*>(op.segments.front().kv)->shape.heads;
-  std::vector<ReaderRow> listed;
-  std::vector<float*> watch_list;  // by row and head
-  std::vector<Copy> repeats;       // of a head that is watched twice
+  std::vector<CrossRow> listed;
+  std::vector<float*> capture_list;  // by row and head
+  std::vector<Copy> repeats;         // for a head that is captured twice
   for (const CrossSegment& segment : op.segments) {
     const HeadView head = FirstHead(*segment.kv);
     const size_t first = listed.size();
     for (int i = 0; i < segment.rows; ++i) listed.push_back({segment.first_row + i, head});
-    watch_list.resize(listed.size() * heads);
+    capture_list.resize(listed.size() * heads);
     for (const HeadCapture& capture : segment.captures) {
       const HeadCapture& earliest =
           *std::ranges::find(segment.captures, capture.head, &HeadCapture::head);
@@ -231,21 +232,21 @@ void CrossAttention(StreamContext& context, const Matrix& queries, const CrossAt
         continue;
       }
       for (int i = 0; i < segment.rows; ++i) {
-        watch_list[(first + i) * heads + capture.head] =
+        capture_list[(first + i) * heads + capture.head] =
             Data(capture.to) + capture.start + size_t{1} * i * head.page_tokens;
       }
     }
   }
-  const ReaderRow* rows = context.Send(listed);
-  float* const* captures = context.Send(watch_list);
+  const CrossRow* rows = context.Send(listed);
+  float* const* captures = context.Send(capture_list);
   const MatrixView from(queries);
   const MatrixView to(out);
   const float scale = op.scale;
-  ForEachBlock<kThreads, Weighing>(
-      context.stream(), static_cast<int>(watch_list.size()),
-      [=] PARLEY_KERNEL(int index, const ThreadBlock& block, Weighing& shared) {
+  ForEachBlock<kThreads, AttentionShared>(
+      context.stream(), static_cast<int>(capture_list.size()),
+      [=] PARLEY_KERNEL(int index, const ThreadBlock& block, AttentionShared& shared) {
         const int row = rows[index / heads].row;
-        const HeadView head = rows[index / heads].head.Later(index % heads);
+        const HeadView head = rows[index / heads].head.PlusHeads(index % heads);
         const int column = index % heads * head.size;
         AttendHead(block, shared, head, 0, head.page_tokens, from.Row(row) + column, scale,
                    to.Row(row) + column, captures[index]);

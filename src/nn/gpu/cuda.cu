@@ -35,7 +35,7 @@ Owned<cudaStream_t> MakeStream() {
   return {stream, cudaStreamDestroy};
 }
 
-// A thread that waits for it sleeps, and leaves its core to others.
+// A blocking event: a thread that waits for it sleeps, and leaves its core to others.
 Owned<cudaEvent_t> MakeEvent() {
   cudaEvent_t event = nullptr;
   Check(cudaEventCreateWithFlags(&event, cudaEventBlockingSync | cudaEventDisableTiming),
@@ -59,7 +59,7 @@ Owned<cudaMemPool_t> MakePool(int index) {
   cudaMemPool_t pool = nullptr;
   Check(cudaMemPoolCreate(&pool, &properties), "make a memory pool");
   Owned<cudaMemPool_t> owned(pool, cudaMemPoolDestroy);
-  // Or what is freed would go back to the driver at the next wait, and be mapped again.
+  // Otherwise freed memory would go back to the driver at the next wait, and be mapped again.
   uint64_t kept = UINT64_MAX;
   Check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept), "size its pool");
   return owned;
@@ -96,7 +96,7 @@ class Cuda final : public Processor {
     reached_ = MakeEvent();
   }
 
-  // Any thread may come with any call, and the current device is the thread's.
+  // Every call starts with this, since CUDA's current device is per thread.
   void Select() const { Check(cudaSetDevice(index_), "select the device"); }
 
   std::string name() const override {
@@ -180,7 +180,7 @@ class Cuda final : public Processor {
  private:
   friend class CudaStream;
 
-  // A device that has failed fails here too, and the next call that can throw says so.
+  // Frees once all streams have passed this point. The next call that can throw reports any error.
   void Free(std::byte* memory) const {
     const std::scoped_lock lock(mutex_);
     cudaSetDevice(index_);
@@ -238,7 +238,7 @@ class CudaStream final : public Stream {
 
   void Run(Launch launch) override {
     cudaStream_t stream = Selected();
-    cudaGetLastError();  // which some earlier call has left
+    cudaGetLastError();  // clears the error of an earlier call
     launch.on_cuda(stream);
     Check(cudaGetLastError(), "launch a kernel");
   }

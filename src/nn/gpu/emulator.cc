@@ -20,8 +20,8 @@
 namespace parley::nn::gpu {
 namespace {
 
-constexpr int kThreads = MatrixProduct::kAlignment;
-constexpr int kOutputsInPart = 8 * kThreads;
+constexpr int kLanes = MatrixProduct::kAlignment;
+constexpr int kOutputsPerPart = 8 * kLanes;
 
 // The values themselves if they are floats, else a copy in `storage`.
 const float* AsFloats(const void* data, bool half, size_t first, size_t count,
@@ -36,12 +36,12 @@ const float* AsFloats(const void* data, bool half, size_t first, size_t count,
 // Four outputs at a time, written so that the compiler makes vector code of it.
 void MultiplyRow(const float* in, const float* weights, size_t inputs, int outputs, float* out) {
   for (int first = 0; first < outputs; first += 4, weights += 4 * inputs) {
-    std::array<std::array<float, kThreads>, 4> sums{};
-    for (size_t i = 0; i < inputs; i += kThreads) {
+    std::array<std::array<float, kLanes>, 4> sums{};
+    for (size_t i = 0; i < inputs; i += kLanes) {
 #pragma GCC unroll 4
       for (int output = 0; output < 4; ++output) {
 #pragma GCC unroll 8
-        for (int lane = 0; lane < kThreads; ++lane) {
+        for (int lane = 0; lane < kLanes; ++lane) {
           sums[output][lane] += in[i + lane] * weights[output * inputs + i + lane];
         }
       }
@@ -54,9 +54,9 @@ void MultiplyOnHost(const MatrixProduct& product, Parallel& threads) {
   const size_t inputs = product.inputs;
   std::vector<float> widened;
   const float* in = AsFloats(product.in, product.half, 0, product.rows * inputs, widened);
-  threads.For((product.outputs + kOutputsInPart - 1) / kOutputsInPart, [&](int part) {
-    const int first = part * kOutputsInPart;
-    const int count = std::min(kOutputsInPart, product.outputs - first);
+  threads.For((product.outputs + kOutputsPerPart - 1) / kOutputsPerPart, [&](int part) {
+    const int first = part * kOutputsPerPart;
+    const int count = std::min(kOutputsPerPart, product.outputs - first);
     std::vector<float> storage;
     const float* weights =
         AsFloats(product.weights, product.half, first * inputs, count * inputs, storage);
@@ -105,13 +105,13 @@ class Emulator final : public Processor {
   Allocation OpenShared(std::string_view handle, size_t bytes) const override {
     const int file = shm_open(std::string(handle).c_str(), O_RDWR | O_CLOEXEC, 0);
     if (file < 0) throw Fault("the handle names no memory");
-    struct stat facts{};
-    const bool fits = fstat(file, &facts) == 0 && std::cmp_greater_equal(facts.st_size, bytes);
+    struct stat info{};
+    const bool fits = fstat(file, &info) == 0 && std::cmp_greater_equal(info.st_size, bytes);
     void* memory =
         fits ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : nullptr;
     close(file);
     if (!fits)
-      throw Fault("the handle's memory has only " + std::to_string(facts.st_size) + " bytes");
+      throw Fault("the handle's memory has only " + std::to_string(info.st_size) + " bytes");
     if (memory == MAP_FAILED) throw Fault("the handle's memory cannot be mapped");
     return {static_cast<std::byte*>(memory), [bytes](std::byte* closed) { munmap(closed, bytes); }};
   }
@@ -121,7 +121,7 @@ class Emulator final : public Processor {
  private:
   friend class EmulatedStream;
 
-  // A stream's work that is not done, and the memory that was let go meanwhile.
+  // A stream's pending work, and the memory that was freed meanwhile and must outlive it.
   struct Backlog {
     std::deque<std::function<void(Parallel&)>> work;
     std::vector<Allocation> freed;

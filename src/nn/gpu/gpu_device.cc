@@ -6,7 +6,7 @@
 namespace parley::nn::gpu {
 namespace {
 
-constexpr size_t kMaxIdlePipes = 32;
+constexpr size_t kMaxIdleContexts = 32;
 
 }  // namespace
 
@@ -27,9 +27,9 @@ class GpuDevice::GpuQueue final : public Queue {
     try {
       context_->Wait();
       const std::scoped_lock lock(device_.mutex_);
-      if (device_.idle_contexts_.size() < kMaxIdlePipes)
+      if (device_.idle_contexts_.size() < kMaxIdleContexts)
         device_.idle_contexts_.push_back(std::move(context_));
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed pipe is not kept
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed stream is dropped
     }
   }
 

@@ -6,7 +6,7 @@
 namespace parley::nn::gpu {
 namespace {
 
-constexpr int kRowLanes = 128;
+constexpr int kRowThreads = 128;
 
 struct RowsView {
   PARLEY_KERNEL float At(size_t row, int i) const { return scale * data[starts[row] + i]; }
@@ -100,11 +100,11 @@ void CopyAll(StreamContext& context, std::span<const Copy> copies) {
                      static_cast<int>(copy.count)});
   }
   const CopyView* all = context.Send(views);
-  ForEachBlock<kRowLanes>(context.stream(), static_cast<int>(views.size()),
-                          [=] PARLEY_KERNEL(int index, const ThreadBlock& block, NoShared&) {
-                            const CopyView copy = all[index];
-                            block.For(copy.count, [&](int i) { copy.to[i] = copy.from[i]; });
-                          });
+  ForEachBlock<kRowThreads>(context.stream(), static_cast<int>(views.size()),
+                            [=] PARLEY_KERNEL(int index, const ThreadBlock& block, NoShared&) {
+                              const CopyView copy = all[index];
+                              block.For(copy.count, [&](int i) { copy.to[i] = copy.from[i]; });
+                            });
 }
 
 void Product(StreamContext& context, std::span<const Rows> parts, const Weights& weights,
@@ -115,7 +115,7 @@ void Product(StreamContext& context, std::span<const Rows> parts, const Weights&
   const EpilogueView finish(context, epilogue, out.rows);
   const Elements operands = packed.Operands(context, out.rows);
   const int inputs = packed.inputs;
-  ForEachBlock<kRowLanes>(
+  ForEachBlock<kRowThreads>(
       context.stream(), out.rows, [=] PARLEY_KERNEL(int row, const ThreadBlock& block, NoShared&) {
         block.For(inputs,
                   [&](int i) { operands.Set(size_t{1} * row * inputs + i, in.At(row, i)); });
@@ -123,7 +123,7 @@ void Product(StreamContext& context, std::span<const Rows> parts, const Weights&
   const float* sums = packed.Multiply(context, operands, out.rows);
   const size_t outputs = packed.outputs;
   const MatrixView to(out);
-  ForEachBlock<kRowLanes>(
+  ForEachBlock<kRowThreads>(
       context.stream(), out.rows, [=] PARLEY_KERNEL(int row, const ThreadBlock& block, NoShared&) {
         block.For(to.width,
                   [&](int i) { to.Row(row)[i] = finish.Apply(sums[row * outputs + i], row, i); });
@@ -135,7 +135,7 @@ void Sum(StreamContext& context, std::span<const Rows> parts, const Epilogue& ep
   const PartsView in(context, parts, out.rows);
   const EpilogueView finish(context, epilogue, out.rows);
   const MatrixView to(out);
-  ForEachBlock<kRowLanes>(
+  ForEachBlock<kRowThreads>(
       context.stream(), out.rows, [=] PARLEY_KERNEL(int row, const ThreadBlock& block, NoShared&) {
         block.For(to.width, [&](int i) { to.Row(row)[i] = finish.Apply(in.At(row, i), row, i); });
       });
@@ -143,7 +143,7 @@ void Sum(StreamContext& context, std::span<const Rows> parts, const Epilogue& ep
 
 void NormalizeRms(StreamContext& context, const Matrix& rows, float target_rms) {
   const MatrixView all(rows);
-  ForEachBlock<kRowLanes>(
+  ForEachBlock<kRowThreads>(
       context.stream(), rows.rows,
       [=] PARLEY_KERNEL(int index, const ThreadBlock& block, NoShared&) {
         float* const row = all.Row(index);
@@ -156,7 +156,7 @@ void NormalizeRms(StreamContext& context, const Matrix& rows, float target_rms) 
 
 void LogSoftmax(StreamContext& context, const Matrix& rows) {
   const MatrixView all(rows);
-  ForEachBlock<kRowLanes>(
+  ForEachBlock<kRowThreads>(
       context.stream(), rows.rows,
       [=] PARLEY_KERNEL(int index, const ThreadBlock& block, NoShared&) {
         float* const row = all.Row(index);

@@ -4,9 +4,9 @@
 namespace parley::nn::gpu {
 namespace {
 
-constexpr int kRowLanes = 256;
-// Of a matrix on its way to the device, which then needs little more than the result.
-constexpr size_t kAdoptedAtOnce = size_t{16} << 20;
+constexpr int kRowThreads = 256;
+// A matrix is uploaded in pieces of this size, so that staging takes little device memory.
+constexpr size_t kUploadBytes = size_t{16} << 20;
 
 PARLEY_KERNEL float Activate(PostOp post_op, float x) {
   switch (post_op) {
@@ -32,7 +32,7 @@ std::unique_ptr<Weights> Adopt(StreamContext& context, const TiledMatrix& matrix
   const size_t inputs = weights->inputs;
   const size_t tile_size = matrix.tile_bytes() / sizeof(float);
   const size_t tiles = matrix.tiles();
-  const size_t at_once = Max<size_t>(1, kAdoptedAtOnce / matrix.tile_bytes());
+  const size_t at_once = Max<size_t>(1, kUploadBytes / matrix.tile_bytes());
   for (size_t first = 0; first < tiles; first += at_once) {
     const size_t count = Min(at_once, tiles - first);
     auto* from = context.operands.Get<float>(count * tile_size);
@@ -66,7 +66,7 @@ void Project(StreamContext& context, const Matrix& in, const Projection& op, con
   const int inputs = weights.inputs;
   const MatrixView from(in);
   const NormView norm(op.norm);
-  ForEachBlock<kRowLanes>(
+  ForEachBlock<kRowThreads>(
       context.stream(), in.rows, [=] PARLEY_KERNEL(int row, const ThreadBlock& block, NoShared&) {
         const NormView::OfRow value = norm.Measure(block, from.Row(row), from.width);
         block.For(inputs, [&](int i) {
@@ -100,7 +100,7 @@ void Normalize(StreamContext& context, const Matrix& in, const Norm& norm, bool 
   const MatrixView from(in);
   const MatrixView to(out);
   const NormView view(norm);
-  ForEachBlock<kRowLanes>(
+  ForEachBlock<kRowThreads>(
       context.stream(), in.rows, [=] PARLEY_KERNEL(int row, const ThreadBlock& block, NoShared&) {
         const NormView::OfRow value = view.Measure(block, from.Row(row), from.width);
         float* const sums = to.Row(row);

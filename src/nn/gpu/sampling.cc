@@ -1,4 +1,4 @@
-// Nothing is sorted: each threshold is found a bit at a time, with one sum over the row for each.
+// Top-k and top-p without sorting: a threshold is found bit by bit, with one reduction for each.
 #include "nn/gpu/sampling.h"
 
 #include <bit>
@@ -13,13 +13,13 @@ constexpr int kThreads = 1024;
 constexpr int kWeightBits = 30;  // of a float from 0 to 1
 constexpr uint32_t kNoToken = UINT32_MAX;
 
-// The weights of all tokens, of which the greatest is 1.
+// The unnormalized probabilities of all tokens, of which the greatest is 1.
 struct WeightRow {
   PARLEY_KERNEL float Total(const ThreadBlock& block) const {
     return block.Sum(count, [&](int i) { return weights[i]; });
   }
 
-  // Leaves the fewest of the heaviest tokens that reach `needed` in number or in weight.
+  // Keeps the fewest of the likeliest tokens that reach `needed` in number or in weight.
   PARLEY_KERNEL void Keep(const ThreadBlock& block, float needed, bool by_weight) const {
     const auto rank = [&](int i) {
       return Word64{BitsOf(weights[i])} << id_bits | static_cast<uint32_t>(count - 1 - i);
@@ -37,7 +37,7 @@ struct WeightRow {
     });
   }
 
-  // The token in whose weight `point` falls, with all of them in a row from 0 to 1.
+  // Inverts the CDF: the token at `point`, which is from 0 to 1.
   PARLEY_KERNEL int Locate(const ThreadBlock& block, float point) const {
     const float total = Total(block);
     point = Min(point * total, FromBits(BitsOf(total) - 1));
@@ -57,21 +57,21 @@ struct WeightRow {
 
 }  // namespace
 
-std::optional<int32_t> Sample(Queue& queue, const Matrix& logits, const SamplingParams& draw) {
+std::optional<int32_t> Sample(Queue& queue, const Matrix& logits, const SamplingParams& params) {
   StreamContext& context = GpuDevice::ContextOf(queue);
   const float* row = MatrixView(logits).data;
   const int count = logits.width;
   const WeightRow all{context.operands.Get<float>(count), count,
                       static_cast<int>(std::bit_width(static_cast<unsigned>(count)))};
   auto* token = context.results.Get<uint32_t>(1);
-  const SamplingParams::Adjustment* adjustments = context.Send(draw.adjustments);
-  const int adjusted = static_cast<int>(draw.adjustments.size());
-  const uint32_t* mask = context.Send(draw.mask);
-  const float temperature = draw.temperature;
-  const int top_k = draw.top_k;
-  const float top_p = draw.top_p;
-  const float min_p = draw.min_p;
-  const float point = draw.point;
+  const SamplingParams::Adjustment* adjustments = context.Send(params.adjustments);
+  const int adjusted = static_cast<int>(params.adjustments.size());
+  const uint32_t* mask = context.Send(params.mask);
+  const float temperature = params.temperature;
+  const int top_k = params.top_k;
+  const float top_p = params.top_p;
+  const float min_p = params.min_p;
+  const float point = params.point;
   ForEachBlock<kThreads>(
       context.stream(), 1, [=] PARLEY_KERNEL(int, const ThreadBlock& block, NoShared&) {
         float* const values = all.weights;

@@ -6,7 +6,7 @@
 namespace parley::nn::gpu {
 namespace {
 
-constexpr size_t kLeastChunkBytes = size_t{1} << 20;
+constexpr size_t kMinChunkBytes = size_t{1} << 20;
 // Longer copies go in pieces, so that little memory is pinned.
 constexpr size_t kPieceBytes = size_t{16} << 20;
 constexpr size_t kAlignment = 16;
@@ -40,7 +40,7 @@ std::pair<const StreamContext::Chunk*, size_t> StreamContext::Stage(
   auto chunk =
       std::ranges::find_if(chunks_, [&](const Chunk& c) { return bytes <= c.size - c.used; });
   if (chunk == chunks_.end()) {
-    const size_t size = std::bit_ceil(std::max(bytes, kLeastChunkBytes));
+    const size_t size = std::bit_ceil(std::max(bytes, kMinChunkBytes));
     chunk =
         chunks_.insert(chunk, {processor_.AllocatePinned(size), processor_.Allocate(size), size});
   }
@@ -73,7 +73,7 @@ void StreamContext::Upload(std::span<const std::byte> from, void* to) {
 
 const std::byte* StreamContext::FetchBytes(const void* from, size_t bytes) {
   if (bytes > fetched_size_) {
-    const size_t size = std::bit_ceil(std::max(bytes, kLeastChunkBytes));
+    const size_t size = std::bit_ceil(std::max(bytes, kMinChunkBytes));
     fetched_ = processor_.AllocatePinned(size);
     fetched_size_ = size;
   }

@@ -65,7 +65,7 @@ double EmbeddingError(MediaModel& model, const Json& reference) {
   std::vector<float> values;
   for (const Message& message : MessagesOf(reference)) {
     for (const Part& part : message.content.parts) {
-      if (!llm::IsMedium(part)) continue;
+      if (!llm::IsMedia(part)) continue;
       const std::vector<float> more = model.Embed(part);
       values.insert(values.end(), more.begin(), more.end());
     }

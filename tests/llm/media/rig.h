@@ -65,7 +65,7 @@ class MediaModel : public Driver {
   // The embeddings of all its pieces.
   std::vector<float> Embed(Part part) {
     const auto never = std::make_shared<std::atomic<bool>>(false);
-    Outcome<llm::Medium> measured;
+    Outcome<llm::MediaItem> measured;
     parts.media->Measure("embeddings", {std::make_shared<Part>(std::move(part))}, never,
                          measured.Sink());
     executor.RunAll();

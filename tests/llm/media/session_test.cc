@@ -102,7 +102,7 @@ TEST_P(AnyMedia, RandomCallsSurviveRewindsClonesCancelsAndEvictions) {
     for (int round = 0; round < 40; ++round) {
       Twin& twin = twins[random.Int(0, 2)];
       const int kind = random.Int(0, 7);
-      const auto media = std::ranges::count_if(twin.parts, llm::IsMedium);
+      const auto media = std::ranges::count_if(twin.parts, llm::IsMedia);
       if (kind == 0 || media == 3) {
         Must(model.Rewind(*twin.session, "point"));
         twin.parts = twin.checkpoint;

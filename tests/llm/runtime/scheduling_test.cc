@@ -58,16 +58,16 @@ struct Rig {
   explicit Rig(int pages = 1000, Precision precision = Precision::kInt8, Executor* pool = nullptr) {
     folder.Write("config.json", Config());
     std::filesystem::copy("tests/llm/references/gemma3-text/model.safetensors", folder.path());
-    RuntimeOptions options{.precision = precision, .cache_dir = folder.path()};
+    EngineOptions options{.precision = precision, .cache_dir = folder.path()};
     const auto load = [&] {
       return Must(LoadRuntime(folder.path(), options, pool ? *pool : executor));
     };
     options.cache_bytes = load()->info().cache_bytes_per_token * kPage * pages;
-    options.on_slice = [this](const SliceReport& slice) { slices.push_back(slice); };
+    options.on_step = [this](const StepReport& step) { steps.push_back(step); };
     runtime = load();
   }
 
-  // With a context that is long enough for several slices.
+  // With a context that is long enough for several steps.
   static std::string Config() {
     std::ifstream file("tests/llm/references/gemma3-text/config.json");
     std::string text(std::istreambuf_iterator<char>(file), {});
@@ -92,7 +92,7 @@ struct Rig {
   test::TempDir folder;
   test::ManualExecutor executor;
   test::Random random{1};
-  std::vector<SliceReport> slices;
+  std::vector<StepReport> steps;
   std::list<Outcome> outcomes;
   std::shared_ptr<Runtime> runtime;
 };
@@ -113,7 +113,7 @@ TEST(Scheduling, JobsThatArriveTogetherShareTheirPrefix) {
   for (TokenId id = 0; id < 8; ++id) rig.Submit({.tokens = prefix + Tokens(5, id), .outputs = 1});
   rig.executor.RunAll();
   int rows = 0;
-  for (const SliceReport& slice : rig.slices) rows += slice.rows;
+  for (const StepReport& step : rig.steps) rows += step.tokens;
   EXPECT_EQ(rows, 250 + 8 * 5);
   const std::vector<float> last = rig.outcomes.back().logits;
   EXPECT_EQ(last, rig.FromScratch(prefix + Tokens(5, 7), 1));
@@ -127,10 +127,10 @@ TEST(Scheduling, WithNoMemoryToSpareTheCacheGrowsOnlyForOneJob) {
   const Outcome& outcome = rig.Submit({.tokens = last, .outputs = 1});
   rig.executor.RunAll();
   MemoryBudget::Shared().SetLimit(MemoryBudget::kNoLimit);
-  for (const SliceReport& slice : rig.slices) EXPECT_LE(slice.cached_tokens, 8 * kPage);
+  for (const StepReport& step : rig.steps) EXPECT_LE(step.cached_tokens, 8 * kPage);
   for (const Outcome& each : rig.outcomes) EXPECT_TRUE(each.report && each.report->ok());
   EXPECT_EQ(outcome.logits, rig.FromScratch(last, 1));
-  EXPECT_GE(rig.slices.back().cached_tokens, 200);
+  EXPECT_GE(rig.steps.back().cached_tokens, 200);
 }
 
 TEST(Scheduling, WrongGuessesLeaveNoPages) {
@@ -140,7 +140,7 @@ TEST(Scheduling, WrongGuessesLeaveNoPages) {
     rig.Run({.tokens = tokens + Tokens{9, 9, 9}, .outputs = 4, .tentative = 3});
     tokens.push_back(1);
   }
-  EXPECT_EQ(rig.slices.back().cached_tokens, 8 + 3);
+  EXPECT_EQ(rig.steps.back().cached_tokens, 8 + 3);
 }
 
 TEST(Scheduling, AShortJobOvertakesALongOneWhichStopsWhenCancelled) {
@@ -150,11 +150,11 @@ TEST(Scheduling, AShortJobOvertakesALongOneWhichStopsWhenCancelled) {
       rig.Submit({.tokens = RandomTokens(rig.random, 900), .cancelled = cancelled});
   const Outcome& quick = rig.Submit({.owner = "other", .tokens = {1}, .outputs = 1});
   while (!quick.report) rig.executor.RunOne();
-  EXPECT_EQ(rig.slices.size(), 1);
+  EXPECT_EQ(rig.steps.size(), 1);
   rig.executor.RunOne();
   *cancelled = true;
   rig.executor.RunAll();
-  EXPECT_EQ(rig.slices.size(), 2);
+  EXPECT_EQ(rig.steps.size(), 2);
   EXPECT_EQ(slow.report->status().code(), StatusCode::kCancelled);
 }
 
@@ -162,11 +162,11 @@ TEST(Scheduling, LiveAudioRunsBetweenLayers) {
   Rig rig;
   rig.Submit({.tokens = {1, 2, 3}, .outputs = 1});
   rig.executor.RunOne();
-  std::optional<size_t> slices_before;
-  rig.executor.Post(WorkClass::kLiveAudio, [&] { slices_before = rig.slices.size(); });
+  std::optional<size_t> steps_before;
+  rig.executor.Post(WorkClass::kLiveAudio, [&] { steps_before = rig.steps.size(); });
   rig.executor.RunAll();
-  EXPECT_EQ(slices_before, 0);
-  EXPECT_EQ(rig.slices.size(), 1);
+  EXPECT_EQ(steps_before, 0);
+  EXPECT_EQ(rig.steps.size(), 1);
 }
 
 // Submits a job for each length up to `end`, each once the one before is done.
@@ -203,7 +203,7 @@ TEST(Scheduling, AJobOfManyOutputsGetsThemAmongManyDecoders) {
   for (int i = 0; i < 60; ++i) Decode(rig, {i % 30, i / 30}, 50, i);
   const Outcome& scored = rig.Submit({.tokens = Tokens(20, 3), .outputs = 20, .ticket = 99});
   while (!scored.report) rig.executor.RunOne();
-  EXPECT_LT(rig.slices.size(), 10);
+  EXPECT_LT(rig.steps.size(), 10);
   rig.executor.RunAll();
 }
 

@@ -17,7 +17,7 @@ Architecture Gemma3(const ModelConfig& whole);
 Architecture SmolVlmDecoder(const ModelConfig& whole);
 Architecture Qwen2AudioDecoder(const ModelConfig& whole);
 
-// What a config means where it is silent. A head size of 0 divides the hidden size.
+// The values of keys that a config leaves out. A head size of 0 means hidden_size / heads.
 struct Defaults {
   int vocabulary_size = ModelConfig::kRequired;
   int context_length = 2048;
@@ -31,17 +31,17 @@ struct Defaults {
 };
 
 Architecture LlamaWith(const ModelConfig& config, const Defaults& defaults);
-// The config of a whole model's text part, which must be of this type.
+// The text_config of a multimodal model, which must have this model_type.
 ModelConfig TextConfig(const ModelConfig& whole, const std::string& type);
 
-// The keys that all families share. It leaves the rotaries to them.
+// Reads the keys that all families share, except those of RoPE.
 Architecture ReadCommon(const ModelConfig& config, const Defaults& defaults);
 
-// Whether each layer slides: as layer_types says, or else as `slides` does.
+// Whether each layer has a sliding window: as layer_types says, or else as `slides` does.
 std::vector<bool> SlidingLayers(const ModelConfig& config, const Architecture& model,
                                 const std::function<bool(int layer)>& slides);
 
-// The one rotary of all layers.
+// Reads the RoPE of a family in which all layers share one.
 Rotary ReadRotary(const ModelConfig& config, const Architecture& model);
 
 }  // namespace parley::llm

@@ -4,8 +4,8 @@
 
 namespace parley::llm {
 
-// Most layers see only a window, and have a rotary of their own. Of a model with vision, this is
-// the text part.
+// Most layers have a sliding window, and a RoPE of their own. Of a model with vision, only the text
+// part is read.
 Architecture Gemma3(const ModelConfig& whole) {
   const ModelConfig config = whole.Has("text_config") ? whole.Object("text_config") : whole;
   Architecture model = ReadCommon(config, {.vocabulary_size = 262'208,
@@ -17,7 +17,7 @@ Architecture Gemma3(const ModelConfig& whole) {
   model.embedding_scale = std::sqrt(static_cast<float>(model.hidden_size));
   model.attention_scale = 1 / std::sqrt(config.Number("query_pre_attn_scalar", 256));
   model.norm_offset = 1;
-  model.head_norms = model.output_norms = model.gelu = true;
+  model.qk_norms = model.post_norms = model.gelu = true;
 
   const ModelConfig ropes = config.Object("rope_parameters");
   const ModelConfig global =

@@ -5,7 +5,7 @@ namespace parley::llm {
 // Qwen2, with a norm on each query and key.
 Architecture Qwen3(const ModelConfig& config) {
   Architecture model = Qwen2(config);
-  model.head_norms = true;
+  model.qk_norms = true;
   return model;
 }
 

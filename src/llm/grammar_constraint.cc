@@ -1,4 +1,4 @@
-#include "llm/guide.h"
+#include "llm/grammar_constraint.h"
 
 #include <algorithm>
 #include <utility>
@@ -10,11 +10,11 @@
 namespace parley::llm {
 namespace {
 
-constexpr std::string_view kCallersConstraint = "the constraint";
+constexpr std::string_view kCallbackName = "the constraint";
 
-class GrammarGuide final : public Guide {
+class BuiltInConstraint final : public GrammarConstraint {
  public:
-  explicit GrammarGuide(text::Matcher matcher) : matcher_(std::move(matcher)) {}
+  explicit BuiltInConstraint(text::Matcher matcher) : matcher_(std::move(matcher)) {}
 
   absl::Status FillMask(std::span<uint32_t> mask) override { return matcher_.FillMask(mask); }
   absl::Status Accept(TokenId token) override { return matcher_.Consume(token); }
@@ -25,21 +25,21 @@ class GrammarGuide final : public Guide {
   text::Matcher matcher_;
 };
 
-class CallersGuide final : public Guide {
+class CustomConstraint final : public GrammarConstraint {
  public:
-  explicit CallersGuide(std::unique_ptr<TokenConstraint> constraint)
+  explicit CustomConstraint(std::unique_ptr<TokenConstraint> constraint)
       : constraint_(std::move(constraint)) {}
 
   absl::Status FillMask(std::span<uint32_t> mask) override {
     std::ranges::fill(mask, 0);
-    return RunCallback(kCallersConstraint, [&] { return constraint_->Allow(mask); });
+    return RunCallback(kCallbackName, [&] { return constraint_->Allow(mask); });
   }
   absl::Status Accept(TokenId token) override {
-    return RunCallback(kCallersConstraint, [&] { return constraint_->Accept(token); });
+    return RunCallback(kCallbackName, [&] { return constraint_->Accept(token); });
   }
   absl::StatusOr<std::vector<TokenId>> Forced() override {
     std::vector<TokenId> forced;
-    PARLEY_RETURN_IF_ERROR(RunCallback(kCallersConstraint, [&] {
+    PARLEY_RETURN_IF_ERROR(RunCallback(kCallbackName, [&] {
       forced = constraint_->Forced();
       return absl::OkStatus();
     }));
@@ -67,24 +67,23 @@ absl::StatusOr<text::Grammar> Compile(const text::Tokenizer& tokenizer,
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::unique_ptr<Guide>>> MakeGuides(const Model& model,
-                                                               const Constraint& constraint,
-                                                               int count) {
-  std::vector<std::unique_ptr<Guide>> guides(count);
+absl::StatusOr<std::vector<std::unique_ptr<GrammarConstraint>>> MakeConstraints(
+    const Model& model, const Constraint& constraint, int count) {
+  std::vector<std::unique_ptr<GrammarConstraint>> constraints(count);
   if (const auto* factory = std::get_if<ConstraintFactory>(&constraint)) {
-    for (auto& guide : guides) {
+    for (auto& each : constraints) {
       PARLEY_RETURN_IF_ERROR(RunCallback("the constraint's factory", [&] {
         std::unique_ptr<TokenConstraint> made = *factory ? (*factory)() : nullptr;
         if (!made) return absl::InvalidArgumentError("the factory gave no constraint");
-        guide = std::make_unique<CallersGuide>(std::move(made));
+        each = std::make_unique<CustomConstraint>(std::move(made));
         return absl::OkStatus();
       }));
     }
   } else if (!std::holds_alternative<std::monostate>(constraint)) {
     PARLEY_ASSIGN_OR_RETURN(const text::Grammar grammar, Compile(*model.tokenizer, constraint));
-    for (auto& guide : guides) guide = std::make_unique<GrammarGuide>(grammar.Start());
+    for (auto& each : constraints) each = std::make_unique<BuiltInConstraint>(grammar.Start());
   }
-  return guides;
+  return constraints;
 }
 
 }  // namespace parley::llm

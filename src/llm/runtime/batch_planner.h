@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "llm/runtime/forward_pass.h"
-#include "llm/runtime/page_cache.h"
+#include "llm/runtime/kv_cache.h"
 #include "llm/runtime/runtime.h"
 
 namespace parley::llm {
@@ -15,16 +15,16 @@ struct WaitingJob {
   int next_output() const { return length() - job.outputs + delivered; }
 
   Job job;
-  std::vector<PageCache::Key> keys;  // from CacheKeys
+  std::vector<KvCache::Key> keys;  // from CacheKeys
   int delivered = 0;
   JobReport report;
 };
 
-// What the cache knows each of the job's tokens by.
-std::vector<PageCache::Key> CacheKeys(const Job& job);
+// The key of each of the job's tokens in the KV cache.
+std::vector<KvCache::Key> CacheKeys(const Job& job);
 
 // The next batch, and what each job gets from it.
-struct Slice {
+struct BatchPlan {
   struct Share {
     std::list<WaitingJob>::iterator job;
     std::vector<int32_t> pages;
@@ -36,10 +36,10 @@ struct Slice {
   std::vector<Share> shares;  // in the order of the batch's outputs
 };
 
-// Admits jobs by ticket and rank for as long as the cache can hold them whole, so that they cannot
-// evict each other. Those with the fewest rows left go first, but the oldest always gets a part of
-// the batch. `jobs` are in order of arrival, and at least one makes progress. Only for that
-// one does the cache grow by more than `growth` pages.
-Slice PlanSlice(std::list<WaitingJob>& jobs, PageCache& cache, size_t growth = SIZE_MAX);
+// Continuous batching with chunked prefill. Admits jobs by ticket and rank while the cache can hold
+// them whole, so that they cannot evict each other. Those with the fewest rows left go first, but
+// the oldest always gets a part of the batch. `jobs` are in order of arrival. At least one makes
+// progress, and only for that one does the cache grow by more than `growth` pages.
+BatchPlan PlanBatch(std::list<WaitingJob>& jobs, KvCache& cache, size_t growth = SIZE_MAX);
 
 }  // namespace parley::llm

@@ -1,4 +1,4 @@
-#include "llm/runtime/page_cache.h"
+#include "llm/runtime/kv_cache.h"
 
 #include <ranges>
 
@@ -9,27 +9,27 @@ namespace {
 
 using nn::kPageTokens;
 
-int CommonLength(PageCache::Tokens a, PageCache::Tokens b) {
+int CommonLength(KvCache::Tokens a, KvCache::Tokens b) {
   return static_cast<int>(std::ranges::mismatch(a, b).in1 - a.begin());
 }
 
-// Those of the page that starts at `start`.
-PageCache::Tokens PageOf(PageCache::Tokens tokens, size_t start) {
+// The tokens of the page that starts at `start`.
+KvCache::Tokens PageOf(KvCache::Tokens tokens, size_t start) {
   return tokens.subspan(start, std::min<size_t>(kPageTokens, tokens.size() - start));
 }
 
 }  // namespace
 
-PageCache::Tokens PageCache::ByTokens::Of(const Page* page) { return page->tokens; }
+KvCache::Tokens KvCache::ByTokens::Of(const Page* page) { return page->tokens; }
 
-PageCache::Match PageCache::Find(const std::string& owner, Tokens tokens) {
+KvCache::Match KvCache::Find(const std::string& owner, Tokens tokens) {
   Match match;
   const auto root = roots_.find(owner);
   if (root == roots_.end()) return match;
   match.pages.reserve(tokens.size() / kPageTokens + 1);
   for (const Children* choices = &root->second; match.tokens < std::ssize(tokens);) {
     const Tokens wanted = PageOf(tokens, match.tokens);
-    // In sorted order, the longest common start is with a neighbour. The earlier one wins a tie,
+    // In sorted order, the longest common prefix is with a neighbour. The earlier one wins a tie,
     // since it may end there, and can then be extended.
     const auto after = choices->lower_bound(wanted);
     Page* best = after == choices->begin() ? nullptr : *std::prev(after);
@@ -47,14 +47,14 @@ PageCache::Match PageCache::Find(const std::string& owner, Tokens tokens) {
   return match;
 }
 
-int PageCache::PagesToClaim(const Match& match, int length) const {
+int KvCache::PagesToClaim(const Match& match, int length) const {
   const auto unclaimed =
       std::ranges::count_if(match.pages, [&](const Page* page) { return page->round != round_; });
   const int fresh = (length + kPageTokens - 1) / kPageTokens - match.tokens / kPageTokens;
   return static_cast<int>(unclaimed) + (match.tokens < length ? fresh : 0);
 }
 
-void PageCache::Claim(const Match& match, int firm) {
+void KvCache::Claim(const Match& match, int committed) {
   for (int i = static_cast<int>(match.pages.size()) - 1; i >= 0; --i) {
     Page& page = *match.pages[i];
     if (page.round != round_) {
@@ -64,18 +64,19 @@ void PageCache::Claim(const Match& match, int firm) {
     }
     const int used = std::min(kPageTokens, match.tokens - i * kPageTokens);
     page.claimed = std::max(page.claimed, used);
-    page.firm = std::max(page.firm, std::min(used, firm - i * kPageTokens));
-    by_age_.splice(by_age_.end(), by_age_, page.age);
+    page.committed = std::max(page.committed, std::min(used, committed - i * kPageTokens));
+    lru_.splice(lru_.end(), lru_, page.lru_entry);
   }
 }
 
-void PageCache::Extend(const std::string& owner, Tokens tokens, int firm, Match& match,
-                       std::vector<PageCopy>& copies) {
+void KvCache::Extend(const std::string& owner, Tokens tokens, int committed, Match& match,
+                     std::vector<PageCopy>& copies) {
   while (match.tokens < std::ssize(tokens)) {
     const int kept = match.tokens % kPageTokens;
     const int start = match.tokens - kept;
     Page* page = kept > 0 ? match.pages.back() : nullptr;
-    if (page == nullptr || page->firm > kept || page->claimed > kept || !page->children.empty()) {
+    if (page == nullptr || page->committed > kept || page->claimed > kept ||
+        !page->children.empty()) {
       if (page != nullptr && page->computed < kept) return;
       Page* fresh = Allocate(owner, start == 0 ? nullptr : match.pages[start / kPageTokens - 1]);
       if (fresh == nullptr) return;
@@ -87,41 +88,41 @@ void PageCache::Extend(const std::string& owner, Tokens tokens, int firm, Match&
     Rewrite(*page, own);
     page->computed = std::min(page->computed, kept);
     page->claimed = static_cast<int>(own.size());
-    page->firm = std::clamp(firm - start, page->firm, page->claimed);
+    page->committed = std::clamp(committed - start, page->committed, page->claimed);
     match.tokens = start + page->claimed;
   }
 }
 
-PageCache::Page* PageCache::Allocate(const std::string& owner, Page* parent) {
-  int index = static_cast<int>(by_age_.size());
+KvCache::Page* KvCache::Allocate(const std::string& owner, Page* parent) {
+  int index = static_cast<int>(lru_.size());
   if (index == usable_) {
-    const Page& oldest = by_age_.front();
+    const Page& oldest = lru_.front();
     if (oldest.round == round_) return nullptr;
     index = oldest.index;
     cached_tokens_ -= static_cast<int>(oldest.tokens.size());
-    oldest.siblings->erase(oldest.place);
+    oldest.siblings->erase(oldest.sibling_entry);
     if (oldest.root && oldest.siblings->empty()) roots_.erase(*oldest.root);
-    by_age_.pop_front();
+    lru_.pop_front();
   }
-  const auto age = by_age_.emplace(parent == nullptr ? by_age_.end() : parent->age);
-  Page& page = *age;
+  const auto lru_entry = lru_.emplace(parent == nullptr ? lru_.end() : parent->lru_entry);
+  Page& page = *lru_entry;
   page.index = index;
-  page.age = age;
+  page.lru_entry = lru_entry;
   page.round = round_;
   if (parent == nullptr) page.root = roots_.try_emplace(owner).first;
   page.siblings = parent == nullptr ? &(*page.root)->second : &parent->children;
-  page.place = page.siblings->insert(&page);
+  page.sibling_entry = page.siblings->insert(&page);
   return &page;
 }
 
-void PageCache::Rewrite(Page& page, Tokens tokens) {
-  auto node = page.siblings->extract(page.place);
+void KvCache::Rewrite(Page& page, Tokens tokens) {
+  auto node = page.siblings->extract(page.sibling_entry);
   cached_tokens_ += static_cast<int>(std::ssize(tokens) - std::ssize(page.tokens));
   page.tokens.assign(tokens.begin(), tokens.end());
-  page.place = page.siblings->insert(std::move(node));
+  page.sibling_entry = page.siblings->insert(std::move(node));
 }
 
-std::vector<int32_t> PageCache::IndicesOf(const Match& match) {
+std::vector<int32_t> KvCache::IndicesOf(const Match& match) {
   const auto indices = std::views::transform(match.pages, &Page::index);
   return {indices.begin(), indices.end()};
 }

@@ -12,30 +12,30 @@
 
 namespace parley::llm {
 
-// What is known of a medium before it is encoded.
+// What is known of a media item before it is encoded.
 struct MediaLayout {
-  // The tokens of each piece: a tile of an image, or a window of a clip.
+  // The token count of each piece: a tile of an image, or a window of a clip.
   std::vector<int> pieces;
   int tile_rows = 0;
   int tile_columns = 0;
   int64_t frames = 0;  // of a clip's features
 };
 
-struct Medium {
+struct MediaItem {
   bool measured() const { return !digest.empty(); }
 
   std::shared_ptr<const Part> part;
   std::string name;    // for errors, such as "image 2"
-  std::string digest;  // of its owner and its content
+  std::string digest;  // a hash of its owner and its content
   MediaLayout layout;
 };
 
-struct EncodedMedium {
+struct EncodedMedia {
   MediaLayout layout;
   std::vector<std::shared_ptr<const Embeddings>> pieces;
 };
 
-inline bool IsMedium(const Part& part) {
+inline bool IsMedia(const Part& part) {
   return part.kind == Part::Kind::kImage || part.kind == Part::Kind::kAudio;
 }
 

@@ -1,9 +1,9 @@
-// Which tokens the pages of the KV cache hold: a tree for each owner, in which a page follows the
-// page before it. Sequences with the same start share its pages, whoever computed them.
+// The index of the paged KV cache: a prefix tree of pages for each owner. Sequences with a common
+// prefix share its pages, whoever computed them.
 //
-// Nothing owns a page. A round claims those that its batch needs, and any others can be taken,
-// least recently used first. A page is extended in place, and copied where a sequence departs from
-// it.
+// No sequence owns a page. Each round claims the pages that its batch needs, and any others can be
+// evicted, least recently used first. A page is extended in place, and copied where a sequence
+// diverges from it.
 #pragma once
 
 #include <algorithm>
@@ -26,7 +26,7 @@ struct PageCopy {
 };
 
 // Not thread-safe.
-class PageCache {
+class KvCache {
   struct Page;
 
  public:
@@ -34,38 +34,37 @@ class PageCache {
   using Key = int64_t;
   using Tokens = std::span<const Key>;
 
-  // The longest start of a sequence that is cached, or that this round will compute.
+  // The longest prefix of a sequence that is cached, or that this round will compute.
   struct Match {
     std::vector<Page*> pages;
     int tokens = 0;
   };
 
-  explicit PageCache(int pages) : capacity_(pages), usable_(pages) {}
+  explicit KvCache(int pages) : capacity_(pages), usable_(pages) {}
 
   int capacity() const { return capacity_; }
   // The pages that this round may claim.
   int usable() const { return usable_; }
   int cached_tokens() const { return cached_tokens_; }
 
-  // Frees all claims. What the last round added now counts as computed. A page takes memory from
+  // Releases all claims. What the last round added now counts as computed. A page takes memory from
   // its first use on, and this round may begin to use only `growth` more.
   void NextRound(size_t growth = SIZE_MAX) {
     ++round_;
-    usable_ = static_cast<int>(by_age_.size() + std::min(growth, capacity_ - by_age_.size()));
+    usable_ = static_cast<int>(lru_.size() + std::min(growth, capacity_ - lru_.size()));
   }
-  // Lets this round claim that many, if the capacity does.
+  // Lets this round claim that many pages despite `growth`, within the capacity.
   void Require(int pages) { usable_ = std::clamp(pages, usable_, capacity_); }
 
   Match Find(const std::string& owner, Tokens tokens);
-  // The most pages that claiming the match and extending it to `length` adds to this round's
-  // claims.
+  // An upper bound on the pages that this round must claim to extend the match to `length`.
   int PagesToClaim(const Match& match, int length) const;
-  // Tokens from `firm` on are guesses.
-  void Claim(const Match& match, int firm);
+  // Keeps the match's pages for this round. Tokens from `committed` on are draft tokens.
+  void Claim(const Match& match, int committed);
 
-  // Adds tokens to a claimed match until it covers all of these, which the round must then compute.
-  // It stops early if no page is free, or if it would have to copy what is not yet computed.
-  void Extend(const std::string& owner, Tokens tokens, int firm, Match& match,
+  // Extends a claimed match to cover `tokens`, which the round must then compute. It stops early if
+  // no page is free, or if it would have to copy what is not yet computed.
+  void Extend(const std::string& owner, Tokens tokens, int committed, Match& match,
               std::vector<PageCopy>& copies);
 
   static std::vector<int32_t> IndicesOf(const Match& match);
@@ -86,13 +85,13 @@ class PageCache {
   struct Page {
     int index = 0;
     std::vector<Key> tokens;
-    int firm = 0;  // later tokens are only guesses
+    int committed = 0;  // later tokens are drafts, and may be overwritten
     Children children;
     Children* siblings = nullptr;
-    Children::iterator place;             // among them
-    std::optional<Roots::iterator> root;  // for a first page
-    std::list<Page>::iterator age;        // its own place in by_age_
-    uint64_t round = 0;                   // of its latest claim; the next two are for that round
+    Children::iterator sibling_entry;     // its entry in *siblings
+    std::optional<Roots::iterator> root;  // set for a sequence's first page
+    std::list<Page>::iterator lru_entry;  // its entry in lru_
+    uint64_t round = 0;                   // of its latest claim, to which the next two belong
     int claimed = 0;
     int computed = 0;
   };
@@ -103,7 +102,7 @@ class PageCache {
   const int capacity_;
   int usable_;
   Roots roots_;
-  std::list<Page> by_age_;  // oldest first, and each page before the one that it follows
+  std::list<Page> lru_;  // oldest first, and each page before its parent
   uint64_t round_ = 0;
   int cached_tokens_ = 0;
 };

@@ -1,4 +1,4 @@
-#include "llm/question.h"
+#include "llm/prompt.h"
 
 #include <algorithm>
 #include <cstring>
@@ -13,35 +13,35 @@ namespace parley::llm {
 namespace {
 
 // All media are checked, and found to fit the context, before any is encoded.
-class Preparation : public std::enable_shared_from_this<Preparation> {
+class PromptBuilder : public std::enable_shared_from_this<PromptBuilder> {
  public:
-  Preparation(Scope scope, Reply<Conversation> next)
+  PromptBuilder(Scope scope, Reply<Conversation> next)
       : scope_(std::move(scope)), next_(std::move(next)) {}
 
   void Add(Content content) {
     content_ = std::move(content);
-    media_ = present().media();
-    const absl::Status taken = TakeMedia(*scope_->setting, content_, media_.size(), media_);
+    media_ = current().media();
+    const absl::Status taken = TakeMedia(*scope_->config, content_, media_.size(), media_);
     if (!taken.ok()) return End(taken);
     MeasureNext();
   }
 
-  void Embed(Conversation conversation) {
-    conversation_ = std::move(conversation);
-    // All are held first, so that encoding one cannot push another out of the cache.
-    for (const Medium& medium : conversation_.media()) encoded_.push_back(service().Find(medium));
+  void Embed(Conversation prompt) {
+    conversation_ = std::move(prompt);
+    // Cached items are held first, so that encoding one cannot evict another.
+    for (const MediaItem& item : conversation_.media()) encoded_.push_back(service().Find(item));
     EncodeNext();
   }
 
  private:
-  const Conversation& present() const { return *scope_->history.now.conversation; }
+  const Conversation& current() const { return *scope_->history.current.conversation; }
   MediaService& service() const { return *scope_->model().media; }
 
   void End(absl::StatusOr<Conversation> result) {
     std::exchange(next_, nullptr)(std::move(result));
   }
 
-  // Adds the time until the service calls it to the call's figures.
+  // Wraps a callback so that the wait for it counts as the call's encoder time.
   template <typename T, typename Next>
   MediaService::Done<T> Timed(Next next) {
     return [self = shared_from_this(), start = CallScope::Now(), next](absl::StatusOr<T> result) {
@@ -50,28 +50,28 @@ class Preparation : public std::enable_shared_from_this<Preparation> {
     };
   }
 
-  // An interruption does not end this, since the session then keeps the content.
+  // An interruption does not stop the measuring, since the session then keeps the content.
   void MeasureNext() {
-    const auto medium = std::ranges::find_if_not(media_, &Medium::measured);
-    if (medium == media_.end()) {
-      absl::StatusOr<Conversation> question = Tokenize();
-      return question.ok() ? Embed(*std::move(question)) : End(question.status());
+    const auto item = std::ranges::find_if_not(media_, &MediaItem::measured);
+    if (item == media_.end()) {
+      absl::StatusOr<Conversation> prompt = Tokenize();
+      return prompt.ok() ? Embed(*std::move(prompt)) : End(prompt.status());
     }
-    service().Measure(scope_->setting->owner, *medium, scope_->control->cancel_flag(),
-                      Timed<Medium>([this, medium](absl::StatusOr<Medium> measured) {
+    service().Measure(scope_->config->owner, *item, scope_->control->cancel_flag(),
+                      Timed<MediaItem>([this, item](absl::StatusOr<MediaItem> measured) {
                         if (!measured.ok()) return End(measured.status());
-                        *medium = *std::move(measured);
+                        *item = *std::move(measured);
                         MeasureNext();
                       }));
   }
 
   absl::StatusOr<Conversation> Tokenize() {
     size_t tokens = 0;
-    for (const Medium& medium : media_) {
-      tokens = std::accumulate(medium.layout.pieces.begin(), medium.layout.pieces.end(), tokens);
+    for (const MediaItem& item : media_) {
+      tokens = std::accumulate(item.layout.pieces.begin(), item.layout.pieces.end(), tokens);
     }
-    PARLEY_RETURN_IF_ERROR(CheckRoom(*scope_->setting, tokens, "for its media alone, this turn"));
-    return present().WithContent(*scope_->setting, content_, std::move(media_));
+    PARLEY_RETURN_IF_ERROR(CheckRoom(*scope_->config, tokens, "for its media alone, this turn"));
+    return current().WithContent(*scope_->config, content_, std::move(media_));
   }
 
   void EncodeNext() {
@@ -110,27 +110,28 @@ class Preparation : public std::enable_shared_from_this<Preparation> {
   const Scope scope_;
   Reply<Conversation> next_;
   Content content_;
-  std::vector<Medium> media_;  // until they are measured
+  std::vector<MediaItem> media_;  // until they are measured
   Conversation conversation_;
-  std::vector<std::shared_ptr<const EncodedMedium>> encoded_;
+  std::vector<std::shared_ptr<const EncodedMedia>> encoded_;
 };
 
 }  // namespace
 
-void PrepareQuestion(const Scope& scope, std::optional<Content> content, Reply<Conversation> next) {
+void PreparePrompt(const Scope& scope, std::optional<Content> content, Reply<Conversation> next) {
   if (content && IsEmpty(*content)) {
     return std::move(next)(absl::InvalidArgumentError("the input is empty; send some text"));
   }
-  if (!content && !scope->history.now.conversation->turn_open()) {
+  if (!content && !scope->history.current.conversation->turn_open()) {
     return std::move(next)(
         absl::FailedPreconditionError("there is nothing to answer; prefill first"));
   }
-  std::make_shared<Preparation>(scope, std::move(next))
+  std::make_shared<PromptBuilder>(scope, std::move(next))
       ->Add(std::move(content).value_or(Content()));
 }
 
 void PrepareContext(const Scope& scope, Reply<Conversation> next) {
-  std::make_shared<Preparation>(scope, std::move(next))->Embed(*scope->history.now.conversation);
+  std::make_shared<PromptBuilder>(scope, std::move(next))
+      ->Embed(*scope->history.current.conversation);
 }
 
 }  // namespace parley::llm
