@@ -1,5 +1,6 @@
 #include "transformer/model_config.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
@@ -11,6 +12,16 @@ namespace {
 
 constexpr size_t kMaxConfigBytes = 4 << 20;
 constexpr double kMaxNumber = 1e30;
+
+template <typename T, typename IsItem>
+std::vector<T> ListOf(const ModelConfig& config, const std::string& key,
+                      const nlohmann::json* value, IsItem is_item, const char* items) {
+  if (value == nullptr) return {};
+  if (value->is_array() && std::ranges::all_of(*value, is_item))
+    return value->get<std::vector<T>>();
+  config.Refuse(key, absl::StrCat("must be a list of ", items));
+  return {};
+}
 
 }  // namespace
 
@@ -72,14 +83,7 @@ std::string ModelConfig::Text(const std::string& key, const std::string& fallbac
 }
 
 std::vector<std::string> ModelConfig::Texts(const std::string& key) const {
-  std::vector<std::string> texts;
-  const nlohmann::json* value = Find(key);
-  if (value == nullptr) return texts;
-  for (const nlohmann::json& item : *value) {
-    if (item.is_string()) texts.push_back(item.get<std::string>());
-  }
-  if (!value->is_array() || texts.size() != value->size()) Refuse(key, "must be a list of strings");
-  return texts;
+  return ListOf<std::string>(*this, key, Find(key), &nlohmann::json::is_string, "strings");
 }
 
 std::vector<int> ModelConfig::Integers(const std::string& key, int most) const {
@@ -100,16 +104,7 @@ std::vector<int> ModelConfig::Integers(const std::string& key, int most) const {
 }
 
 std::vector<double> ModelConfig::Numbers(const std::string& key) const {
-  std::vector<double> numbers;
-  const nlohmann::json* value = Find(key);
-  if (value == nullptr) return numbers;
-  for (const nlohmann::json& item : *value) {
-    if (item.is_number()) numbers.push_back(item.get<double>());
-  }
-  if (!value->is_array() || numbers.size() != value->size()) {
-    Refuse(key, "must be a list of numbers");
-  }
-  return numbers;
+  return ListOf<double>(*this, key, Find(key), &nlohmann::json::is_number, "numbers");
 }
 
 std::vector<std::string> ModelConfig::Keys() const {
