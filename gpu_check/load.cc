@@ -26,7 +26,7 @@ constexpr float kScoreSpread = 1.6F;
 
 struct Stream {
   std::unique_ptr<speech::NetworkState> context;
-  std::optional<speech::Decoder> decoder;
+  std::optional<speech::LatticeDecoder> decoder;
   size_t chunks = 0;  // also where in its utterance it is
   std::vector<speech::Link> best_path;
 };
@@ -139,7 +139,7 @@ class Worker {
   void Work(Schedule& schedule, size_t most) {
     for (std::vector<Due> batch; !(batch = schedule.Take(most)).empty();) {
       const double began = schedule.Now();
-      std::vector<speech::BatchSearch::Job> jobs(batch.size());
+      std::vector<speech::BatchSearch::Chunk> jobs(batch.size());
       std::vector<speech::NetworkStep> steps;
       steps.reserve(batch.size());
       for (size_t i = 0; i < batch.size(); ++i) steps.push_back(Prepare(*batch[i].stream, jobs[i]));
@@ -162,7 +162,7 @@ class Worker {
   }
 
  private:
-  speech::NetworkStep Prepare(Stream& stream, speech::BatchSearch::Job& job) {
+  speech::NetworkStep Prepare(Stream& stream, speech::BatchSearch::Chunk& job) {
     const speech::NetworkShape& shape = model_.network->shape();
     int frames = kChunkFrames;
     if (!stream.decoder) {

@@ -103,7 +103,7 @@ struct Problem {
 
   RawLattice OnCpu(const Floats& scores, const SearchOptions& options) const {
     speech::SearchScratch scratch;
-    speech::Decoder decoder(graph.on_host(), options, nullptr, scratch);
+    speech::LatticeDecoder decoder(graph.on_host(), options, nullptr, scratch);
     decoder.Advance(scores, kPdfs, scratch);
     return std::move(decoder).Finish();
   }
@@ -113,7 +113,7 @@ struct Problem {
                                 size_t link_bytes = 1 << 20) {
     BatchSearch search(graph, options, queues, link_bytes);
     speech::SearchScratch scratch;
-    std::deque<speech::Decoder> decoders;
+    std::deque<speech::LatticeDecoder> decoders;
     std::vector<std::unique_ptr<nn::Buffer>> buffers;
     std::vector<nn::Matrix> rest;
     for (const Floats& scores : streams) {
@@ -122,18 +122,19 @@ struct Problem {
       rest.push_back({buffers.back().get(), 0, static_cast<int>(scores.size() / kPdfs), kPdfs});
     }
     while (std::ranges::any_of(rest, &nn::Matrix::rows)) {
-      std::vector<BatchSearch::Job> jobs;
+      std::vector<BatchSearch::Chunk> jobs;
       for (size_t i = 0; i < rest.size(); ++i) {
         const int frames = std::min(rest[i].rows, random.Int(0, 9));
         jobs.push_back({&decoders[i], rest[i].RowRange(0, frames)});
         rest[i] = rest[i].RowRange(frames, rest[i].rows - frames);
       }
       narrowed += search.Run(jobs, scratch);
-      ended += std::ranges::count(jobs, false, &BatchSearch::Job::alive);
+      ended += std::ranges::count(jobs, false, &BatchSearch::Chunk::alive);
     }
     std::vector<RawLattice> lattices;
     lattices.reserve(decoders.size());
-    for (speech::Decoder& decoder : decoders) lattices.push_back(std::move(decoder).Finish());
+    for (speech::LatticeDecoder& decoder : decoders)
+      lattices.push_back(std::move(decoder).Finish());
     return lattices;
   }
 
@@ -184,9 +185,9 @@ std::string WithActiveLimits(const nn::gpu::GpuDevice& device, unsigned seed) {
   const SearchOptions options = seed % 2 == 0 ? SearchOptions{50, 3, 50, active, 0}
                                               : SearchOptions{0.01F, 3, 50, INT32_MAX, active};
   speech::SearchScratch scratch;
-  speech::Decoder decoder(problem.graph.on_host(), options, nullptr, scratch);
+  speech::LatticeDecoder decoder(problem.graph.on_host(), options, nullptr, scratch);
   const auto scores = device.Store(problem.random.Reals(9 * kPdfs, -6, 0));
-  BatchSearch::Job job{&decoder, {scores.get(), 0, 9, kPdfs}};
+  BatchSearch::Chunk job{&decoder, {scores.get(), 0, 9, kPdfs}};
   BatchSearch(problem.graph, options, {}).Run({&job, 1}, scratch);
   // As in Kaldi, the token at the limit goes on too.
   if (std::ssize(decoder.frontier().keys) != active + 1) return "the limit on tokens is not kept";

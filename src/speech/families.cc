@@ -1,63 +1,97 @@
 #include "speech/families.h"
 
 #include <algorithm>
+#include <array>
+#include <string>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
 #include "parley/recognizer.h"
-#include "speech/kaldi/kaldi_recognizer.h"
+#include "speech/kaldi/recognizer.h"
 #include "speech/stream/second_pass.h"
-#include "speech/whisper/whisper_recognizer.h"
+#include "speech/whisper/recognizer.h"
 
 namespace parley {
 namespace {
 
-absl::StatusOr<std::unique_ptr<Recognizer>> LoadPasses(absl::StatusOr<speech::ModelSpec> kaldi,
-                                                       const RecognizerOptions& options) {
-  if (options.second_pass.empty()) return speech::LoadKaldi(std::move(kaldi), options);
-  if (!speech::IsWhisperFolder(options.second_pass)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the second pass, ", options.second_pass.string(),
-                     ", is no Whisper model; name one whose config.json has that model_type"));
+namespace fs = std::filesystem;
+using Loaded = absl::StatusOr<std::unique_ptr<Recognizer>>;
+
+// The interface that a family implements. Steps can be a first pass, and spans a second.
+enum class Kind { kSteps, kSpans };
+
+struct Family {
+  const char* name;
+  Kind kind;
+  bool (*recognizes)(const fs::path& folder);
+  Loaded (*load)(const fs::path& folder, const RecognizerOptions& options, Executor& executor);
+};
+
+Loaded LoadKaldiFolder(const fs::path& folder, const RecognizerOptions& options, Executor& pool) {
+  auto spec = speech::DescribeFolder(folder, options.kaldi_options, options.confined_to);
+  return speech::LoadKaldi(std::move(spec), options, pool);
+}
+
+// The first row that recognizes a folder loads it. Kaldi takes all that are left, since its errors
+// name the files that a folder lacks.
+constexpr std::array kFamilies{
+    Family{"Whisper", Kind::kSpans, speech::IsWhisperFolder, speech::LoadWhisper},
+    Family{"Kaldi", Kind::kSteps, [](const fs::path&) { return true; }, LoadKaldiFolder},
+};
+constexpr const Family& kKaldi = kFamilies.back();
+
+const Family& FamilyOf(const fs::path& folder) {
+  return *std::ranges::find_if(kFamilies,
+                               [&](const Family& family) { return family.recognizes(folder); });
+}
+
+std::string NamesOf(Kind kind) {
+  std::string names;
+  for (const Family& family : kFamilies) {
+    if (family.kind == kind) absl::StrAppend(&names, names.empty() ? "" : " or ", family.name);
   }
-  // Whisper must get no half word, so even a long utterance waits for a moment's silence.
-  if (kaldi.ok()) {
-    float& silence = kaldi->endpoints.rules.back().min_trailing_silence;
-    silence = std::max(silence, 0.1F);
+  return names;
+}
+
+Loaded LoadPasses(absl::FunctionRef<Loaded()> load_first, const RecognizerOptions& options) {
+  if (options.second_pass.empty()) return load_first();
+  const Family& family = FamilyOf(options.second_pass);
+  if (family.kind != Kind::kSpans) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the second pass, ", options.second_pass.string(), ", is no ", NamesOf(Kind::kSpans),
+        " model; name one whose config.json has that model_type"));
   }
-  PARLEY_ASSIGN_OR_RETURN(auto first, speech::LoadKaldi(std::move(kaldi), options));
-  RecognizerOptions whisper = options;
-  whisper.kaldi_options.clear();
+  PARLEY_ASSIGN_OR_RETURN(auto first, load_first());
   PARLEY_ASSIGN_OR_RETURN(auto second,
-                          speech::LoadWhisper(options.second_pass, whisper, WorkerPool::Shared()));
+                          family.load(options.second_pass, options, WorkerPool::Shared()));
   return speech::WithSecondPass(std::move(first), std::move(second));
 }
 
 }  // namespace
 
-bool speech::IsSpeechCheckpoint(const std::filesystem::path& folder) {
-  return IsWhisperFolder(folder);
-}
+bool speech::IsSpeechCheckpoint(const fs::path& folder) { return &FamilyOf(folder) != &kKaldi; }
 
-absl::StatusOr<std::unique_ptr<Recognizer>> Recognizer::Load(const std::filesystem::path& folder,
-                                                             const RecognizerOptions& options) {
-  if (!speech::IsWhisperFolder(folder)) {
-    return LoadPasses(speech::DescribeFolder(folder, options.kaldi_options, options.confined_to),
-                      options);
-  }
-  if (!options.second_pass.empty()) {
+Loaded Recognizer::Load(const fs::path& folder, const RecognizerOptions& options) {
+  const Family& family = FamilyOf(folder);
+  if (family.kind != Kind::kSteps && !options.second_pass.empty()) {
     return absl::InvalidArgumentError(absl::StrCat(
-        folder.string(), " is a Whisper model, and only a Kaldi model takes a second pass; name ",
-        "one as the model, or leave out the second pass"));
+        folder.string(), " is a ", family.name, " model, and only a ", NamesOf(Kind::kSteps),
+        " model takes a second pass; name one as the model, or leave out the second pass"));
   }
-  return speech::LoadWhisper(folder, options, WorkerPool::Shared());
+  if (&family != &kKaldi && !options.kaldi_options.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(folder.string(), " is a ", family.name, " model, which has no Kaldi option '",
+                     options.kaldi_options.begin()->first, "'; leave it out"));
+  }
+  return LoadPasses([&] { return family.load(folder, options, WorkerPool::Shared()); }, options);
 }
 
-absl::StatusOr<std::unique_ptr<Recognizer>> Recognizer::LoadKaldiFiles(
-    const KaldiFiles& files, const RecognizerOptions& options) {
-  return LoadPasses(speech::DescribeFiles(files, options.kaldi_options, options.confined_to),
+Loaded Recognizer::LoadKaldiFiles(const KaldiFiles& files, const RecognizerOptions& options) {
+  const auto spec = speech::DescribeFiles(files, options.kaldi_options, options.confined_to);
+  return LoadPasses([&] { return speech::LoadKaldi(spec, options, WorkerPool::Shared()); },
                     options);
 }
 

@@ -175,10 +175,10 @@ bool ReadArchitecture(std::string_view input) {
   return true;
 }
 
-// The fence keeps the files that it names within the process's own folder.
+// The confined_to keeps the files that it names within the process's own folder.
 bool ReadKaldiOptions(std::string_view input) {
   const fs::path file = FileOf("kaldi/model.conf", input);
-  const speech::Home home{.folder = file.parent_path(), .fence = file.parent_path()};
+  const speech::ModelRoot home{.folder = file.parent_path(), .confined_to = file.parent_path()};
   speech::ModelSpec spec;
   if (!speech::ReadModelOptions(file, home, {}, spec).ok()) {
     return speech::ReadPostprocessorOptions(file, home, spec).ok();

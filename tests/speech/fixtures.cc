@@ -5,8 +5,8 @@
 #include "base/text_lines.h"
 #include "media/audio_reader.h"
 #include "media/resampler.h"
-#include "speech/kaldi/kaldi_recognizer.h"
-#include "speech/whisper/whisper_recognizer.h"
+#include "speech/kaldi/recognizer.h"
+#include "speech/whisper/recognizer.h"
 #include "support/status.h"
 #include "support/temp_dir.h"
 
@@ -38,13 +38,13 @@ RecognizerOptions TestOptions(Precision precision) {
   return {.precision = precision, .cache_dir = cache.path()};
 }
 
-std::shared_ptr<const speech::SpeechModel> Model(const std::string& name, Precision precision) {
+std::shared_ptr<const speech::KaldiModel> Model(const std::string& name, Precision precision) {
   using Loaded = std::map<std::pair<std::string, Precision>, decltype(Model(name))>;
   static auto* const loaded = new Loaded;
   auto& model = (*loaded)[{name, precision}];
   if (model == nullptr) {
-    model = Must(speech::SpeechModel::Load(Must(speech::DescribeFolder(ModelDir(name), {})),
-                                           TestOptions(precision)));
+    model = Must(speech::KaldiModel::Load(Must(speech::DescribeFolder(ModelDir(name), {})),
+                                          TestOptions(precision)));
   }
   return model;
 }
@@ -132,7 +132,7 @@ std::string Dump(const Transcripts& results) {
   return out;
 }
 
-Engine::Engine(std::shared_ptr<const speech::SpeechModel> model)
+Engine::Engine(std::shared_ptr<const speech::KaldiModel> model)
     : recognizer(speech::MakeKaldiRecognizer(
           std::move(model), executor,
           [this](const BatchReport& report) { batch_sizes.push_back(report.streams); })) {}

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "parley/recognizer.h"
-#include "speech/kaldi/speech_model.h"
+#include "speech/kaldi/model.h"
 #include "support/manual_executor.h"
 
 namespace parley::test {
@@ -29,8 +29,8 @@ fs::path WhisperDir();
 // Options whose cache folder lasts as long as the test program.
 RecognizerOptions TestOptions(Precision precision = Precision::kAuto);
 // Loaded once.
-std::shared_ptr<const speech::SpeechModel> Model(const std::string& name,
-                                                 Precision precision = Precision::kAuto);
+std::shared_ptr<const speech::KaldiModel> Model(const std::string& name,
+                                                Precision precision = Precision::kAuto);
 
 Floats ReadAudio(const fs::path& path);
 // The first clips of the test data, or none if that is absent.
@@ -52,7 +52,7 @@ std::string Dump(const Transcripts& results);
 
 // A recognizer that runs only on the test's thread.
 struct Engine {
-  explicit Engine(std::shared_ptr<const speech::SpeechModel> model);
+  explicit Engine(std::shared_ptr<const speech::KaldiModel> model);
   Engine(const fs::path& whisper, Precision precision);
 
   std::unique_ptr<SpeechStream> Open(const StreamOptions& options = {}) const;

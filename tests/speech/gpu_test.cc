@@ -17,13 +17,13 @@ RecognizerOptions OnGpu(Precision precision) {
   return options;
 }
 
-std::shared_ptr<const speech::SpeechModel> GpuModel(const std::string& name, Precision precision) {
-  return Must(speech::SpeechModel::Load(Must(speech::DescribeFolder(ModelDir(name), {})),
-                                        OnGpu(precision)));
+std::shared_ptr<const speech::KaldiModel> GpuModel(const std::string& name, Precision precision) {
+  return Must(
+      speech::KaldiModel::Load(Must(speech::DescribeFolder(ModelDir(name), {})), OnGpu(precision)));
 }
 
 // With a lookahead graph, which is expanded.
-const std::shared_ptr<const speech::SpeechModel>& RealModel() {
+const std::shared_ptr<const speech::KaldiModel>& RealModel() {
   static const auto model = GpuModel(kReal, Precision::kAuto);
   return model;
 }
@@ -83,7 +83,7 @@ TEST(OnGpu, StreamsWithPhrasesAndBoostsShareABatchWithOthers) {
 
 TEST(OnGpu, AStaticGraphGivesTheSamePartialResultsEndpointsAndTimes) {
   const Floats samples = Join({Sample(), Silence(2), Cut(Sample(), 0, 2.6)});
-  const auto hear = [&](std::shared_ptr<const speech::SpeechModel> model) {
+  const auto hear = [&](std::shared_ptr<const speech::KaldiModel> model) {
     return Engine(std::move(model))
         .Stream(samples, {.segments = true}, 4000, {.partial = Partial::kWords});
   };
@@ -101,7 +101,7 @@ TEST(OnGpu, AStaticGraphGivesTheSamePartialResultsEndpointsAndTimes) {
 }
 
 TEST(OnGpu, TooLittleMemoryIsAnErrorAtLoad) {
-  const speech::SpeechModel& model = *Model(kStatic);
+  const speech::KaldiModel& model = *Model(kStatic);
   const auto batch_with = [&](size_t mib) {
     const nn::gpu::GpuDevice device(nn::gpu::OpenEmulator(mib << 20));
     return speech::DeviceSearch::Make(model.graph, model.spec, device, 16)->max_batch();

@@ -3,7 +3,7 @@
 
 #include "base/worker_pool.h"
 #include "speech/fixtures.h"
-#include "speech/kaldi/kaldi_recognizer.h"
+#include "speech/kaldi/recognizer.h"
 #include "support/random.h"
 #include "support/status.h"
 

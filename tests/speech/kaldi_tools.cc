@@ -41,7 +41,7 @@ Matrix ComputeFeatures(const speech::FeatureModel& model, std::span<const float>
   const auto take = [&] {
     const size_t taken = features.values.size();
     features.values.resize(source->FramesReady() * model.dim);
-    std::vector<speech::FrameJob> jobs;
+    std::vector<speech::PendingFrame> jobs;
     source->Take(std::span(features.values).subspan(taken), jobs);
     if (model.spectrum) model.spectrum->Compute(jobs, scratch);
   };

@@ -2,15 +2,14 @@
 #include <numeric>
 
 #include "speech/fixtures.h"
-#include "speech/kaldi/batch_scheduler.h"
-#include "speech/kaldi/kaldi_recognizer.h"
+#include "speech/kaldi/recognizer.h"
 #include "support/status.h"
 
 namespace parley::test {
 namespace {
 
 using absl::StatusCode;
-using speech::BatchScheduler;
+using speech::kMaxCpuBatch;
 using testing::Each;
 using testing::ElementsAre;
 
@@ -30,7 +29,7 @@ class Scheduling : public testing::Test {
 };
 
 TEST_F(Scheduling, TakesTheOldestFirstInFullBatches) {
-  std::vector<std::unique_ptr<SpeechStream>> streams(BatchScheduler::kMaxBatch + 2);
+  std::vector<std::unique_ptr<SpeechStream>> streams(kMaxCpuBatch + 2);
   for (auto& stream : streams) stream = engine_.Open();
   std::vector<int> sent(streams.size());
   std::iota(sent.rbegin(), sent.rend(), 0);
@@ -39,7 +38,7 @@ TEST_F(Scheduling, TakesTheOldestFirstInFullBatches) {
   EXPECT_TRUE(order_.empty());
   engine_.executor.RunAll();
   EXPECT_EQ(order_, sent);
-  EXPECT_THAT(engine_.batch_sizes, ElementsAre(BatchScheduler::kMaxBatch, 2));
+  EXPECT_THAT(engine_.batch_sizes, ElementsAre(kMaxCpuBatch, 2));
 }
 
 TEST_F(Scheduling, LetsLiveAudioPassAFileThatHasBegun) {
@@ -53,14 +52,14 @@ TEST_F(Scheduling, LetsLiveAudioPassAFileThatHasBegun) {
 }
 
 TEST_F(Scheduling, DoesNotLetLongChunksHoldUpAShortOne) {
-  std::vector<std::unique_ptr<SpeechStream>> streams(BatchScheduler::kMaxBatch + 1);
+  std::vector<std::unique_ptr<SpeechStream>> streams(kMaxCpuBatch + 1);
   for (int id = 0; auto& stream : streams) {
     stream = engine_.Open();
     stream->PushAsync(Speech(&stream == &streams.back() ? 0.7 : 7), Note(id++));
   }
   engine_.executor.RunOne();
   engine_.executor.RunOne();
-  EXPECT_THAT(order_, ElementsAre(BatchScheduler::kMaxBatch));
+  EXPECT_THAT(order_, ElementsAre(kMaxCpuBatch));
   streams.clear();
   engine_.executor.RunAll();
 }
@@ -116,8 +115,8 @@ TEST_F(Scheduling, LetsACallbackPushTheNextChunk) {
 }
 
 TEST_F(Scheduling, KeepsTheModelAsLongAsAStreamAndNoLonger) {
-  auto model = Must(speech::SpeechModel::Load(Model("fbank")->spec, TestOptions()));
-  const std::weak_ptr<const speech::SpeechModel> watch = model;
+  auto model = Must(speech::KaldiModel::Load(Model("fbank")->spec, TestOptions()));
+  const std::weak_ptr<const speech::KaldiModel> watch = model;
   Engine engine(std::move(model));
   auto stream = engine.Open({.boost = {{"train", 1}}});
   engine.recognizer.reset();

@@ -20,9 +20,8 @@ using Sequences = std::map<std::string, double>;
 
 // The real network's scores, with all frames counting towards the i-vector.
 Matrix Scores(const Floats& samples) {
-  const speech::SpeechModel& model = *Model(kStatic);
-  speech::AcousticStream stream(model.features, *model.acoustic.network,
-                                Must(media::Resampler::Create(kRate, kRate)));
+  const speech::KaldiModel& model = *Model(kStatic);
+  speech::AcousticStream stream(model.features, *model.acoustic.network);
   speech::IvectorWorker worker(*model.features.ivectors);
   const auto runner = model.acoustic.network->NewRunner();
   Matrix scores{model.shape().output_dim};
@@ -31,7 +30,7 @@ Matrix Scores(const Floats& samples) {
   stream.Accept(samples);
   stream.Flush();
   while (stream.StepReady()) {
-    std::vector<speech::FrameJob> jobs;
+    std::vector<speech::PendingFrame> jobs;
     stream.TakeFrames(jobs);
     model.features.spectrum->Compute(jobs, scratch);
     stream.PrepareInput();
@@ -47,7 +46,7 @@ Matrix Scores(const Floats& samples) {
 
 RawLattice Decode(const speech::Graph& graph, const SearchOptions& options, const Matrix& scores) {
   speech::SearchScratch scratch;
-  speech::Decoder decoder(graph, options, nullptr, scratch);
+  speech::LatticeDecoder decoder(graph, options, nullptr, scratch);
   for (int row = 0; row < scores.rows(); row += 7) {
     EXPECT_TRUE(
         decoder.Advance(scores.Rows(row, std::min(7, scores.rows() - row)), scores.width, scratch));
@@ -151,7 +150,7 @@ class Search : public testing::Test {
     return static_cast<double>(differences) / words;
   }
 
-  const speech::SpeechModel& model_ = *Model(kStatic);
+  const speech::KaldiModel& model_ = *Model(kStatic);
   Workshop shop_;
 };
 
@@ -221,7 +220,7 @@ TEST_F(Search, ComposesAsOpenFstDoes) {
 }
 
 TEST_F(Search, DoesNotDependOnTheGraphCacheOrOnWhoSharesIt) {
-  const speech::SpeechModel& real = *Model(kReal);
+  const speech::KaldiModel& real = *Model(kReal);
   const speech::ComposedGraph tiny(*real.graph.lexicon, real.graph.grammar, 0);
   const speech::ComposedGraph small(*real.graph.lexicon, real.graph.grammar, 1 << 20);
   const std::array scores = {Scores(Cut(Sample(), 0, 2)), Scores(Cut(Sample(), 4, 6))};
@@ -243,7 +242,7 @@ TEST_F(Search, StopsWhereTheGraphEnds) {
       OpenGraph({.whole = shop_.path() / "short.fst", .words = shop_.Write("w", "a 1")});
   speech::SearchScratch scratch;
   const SearchOptions options;
-  speech::Decoder decoder(*store.graph, options, nullptr, scratch);
+  speech::LatticeDecoder decoder(*store.graph, options, nullptr, scratch);
   const int width = model_.shape().output_dim;
   EXPECT_FALSE(decoder.Advance(Floats(3 * width, -1), width, scratch));
   EXPECT_EQ(decoder.frames(), 1);

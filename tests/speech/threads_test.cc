@@ -3,8 +3,8 @@
 
 #include "base/worker_pool.h"
 #include "speech/fixtures.h"
-#include "speech/kaldi/kaldi_recognizer.h"
-#include "speech/whisper/whisper_recognizer.h"
+#include "speech/kaldi/recognizer.h"
+#include "speech/whisper/recognizer.h"
 #include "support/status.h"
 
 namespace parley::test {

@@ -10,12 +10,8 @@ constexpr double kClosingPauseSeconds = 0.2;
 
 }  // namespace
 
-AcousticStream::AcousticStream(const FeatureModel& features, const AcousticNetwork& network,
-                               media::Resampler resampler)
-    : features_(features),
-      network_(network),
-      shape_(network.shape()),
-      resampler_(std::move(resampler)) {
+AcousticStream::AcousticStream(const FeatureModel& features, const AcousticNetwork& network)
+    : features_(features), network_(network), shape_(network.shape()) {
   if (features.cmvn) cmvn_.emplace(*features.cmvn);
   if (features.ivectors) ivectors_.emplace(*features.ivectors);
   Restart();
@@ -29,21 +25,12 @@ void AcousticStream::Restart() {
   flushed_ = false;
 }
 
-void AcousticStream::Accept(std::span<const float> samples) {
-  resampled_.clear();
-  resampler_.Process(samples, resampled_);
-  source_->Accept(resampled_);
-}
-
 void AcousticStream::Flush() {
-  resampled_.clear();
-  resampler_.Flush(resampled_);
-  source_->Accept(resampled_);
   // A clip that is cut at its last phoneme needs a pause for the word to reach its end in the
   // graph.
   if (source_->FramesReady() > 0) {
-    resampled_.assign(static_cast<size_t>(kClosingPauseSeconds * features_.sample_rate), 0);
-    source_->Accept(resampled_);
+    const auto count = static_cast<size_t>(kClosingPauseSeconds * features_.sample_rate);
+    source_->Accept(std::vector<float>(count));
   }
   source_->Finish();
   flushed_ = true;
@@ -58,10 +45,10 @@ bool AcousticStream::StepReady() const {
                   : source_->FramesReady() >= std::max<int64_t>(1, StepEnd(steps_));
 }
 
-void AcousticStream::TakeFrames(std::vector<FrameJob>& jobs) {
+void AcousticStream::TakeFrames(std::vector<PendingFrame>& pending) {
   const int64_t end = std::clamp<int64_t>(StepEnd(steps_++), 1, source_->FramesReady());
   rows_.resize((end - std::exchange(taken_, end)) * features_.dim);
-  source_->Take(rows_, jobs);
+  source_->Take(rows_, pending);
 }
 
 void AcousticStream::PrepareInput() {

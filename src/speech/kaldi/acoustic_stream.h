@@ -6,31 +6,29 @@
 #include <span>
 #include <vector>
 
-#include "media/resampler.h"
 #include "speech/kaldi/features/feature_model.h"
 #include "speech/kaldi/features/ivector.h"
 #include "speech/kaldi/network/acoustic_network.h"
 
 namespace parley::speech {
 
-// One stream's way from samples to the network's input, in steps on a fixed grid of frames. A run
+// Turns one stream's samples into the network's input, in steps on a fixed grid of frames. A run
 // is the audio up to a flush. It borrows the models.
 class AcousticStream {
  public:
-  AcousticStream(const FeatureModel& features, const AcousticNetwork& network,
-                 media::Resampler resampler);
+  AcousticStream(const FeatureModel& features, const AcousticNetwork& network);
 
-  void Accept(std::span<const float> samples);
+  void Accept(std::span<const float> samples) { source_->Accept(samples); }
   // Appends a short pause, and lets the remaining steps run without their right context.
   void Flush();
-  // Starts a new run. What is known of the speaker stays.
+  // Starts a new run. The i-vector and CMVN statistics stay.
   void Restart();
 
   bool flushed() const { return flushed_; }
   bool StepReady() const;
 
-  // A step is these two calls, with the jobs done between them.
-  void TakeFrames(std::vector<FrameJob>& jobs);
+  // A step is these two calls, with Spectrum::Compute between them.
+  void TakeFrames(std::vector<PendingFrame>& pending);
   void PrepareInput();
 
   NetworkStep Step(std::span<float> scores) const;
@@ -48,7 +46,6 @@ class AcousticStream {
   const FeatureModel& features_;
   const AcousticNetwork& network_;
   const NetworkShape& shape_;
-  media::Resampler resampler_;
   std::optional<Cmvn> cmvn_;
   std::optional<IvectorStream> ivectors_;
 
@@ -58,7 +55,6 @@ class AcousticStream {
   int64_t steps_ = 0;  // begun in this run
   int64_t taken_ = 0;  // frames
   bool flushed_ = false;
-  std::vector<float> resampled_;
   std::vector<float> rows_;  // the frames that this step took
   std::vector<float> input_;
 };

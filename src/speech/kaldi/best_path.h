@@ -1,4 +1,4 @@
-// What can be read off the search's best path while an utterance is still open.
+// The transition model, and what it tells of the best path while an utterance is still open.
 #pragma once
 
 #include <cstdint>
@@ -6,9 +6,23 @@
 #include <vector>
 
 #include "speech/kaldi/search/trellis.h"
-#include "speech/kaldi/transitions.h"
 
 namespace parley::speech {
+
+// A phone's place in a word, from word_boundary.int.
+enum class PhoneRole : uint8_t { kUnknown, kNonWord, kBegin, kInternal, kEnd, kWholeWord };
+
+struct Transition {
+  int pdf = 0;
+  int phone = 0;
+  bool self_loop = false;
+  bool leaves_phone = false;
+  bool silence = false;
+  PhoneRole role = PhoneRole::kUnknown;
+};
+
+// By Kaldi's transition id, which starts at 1.
+using Transitions = std::vector<Transition>;
 
 struct TimedWord {
   uint32_t id = 0;

@@ -4,13 +4,13 @@
 #include <bit>
 #include <utility>
 
-#include "speech/kaldi/search/expansion.h"
+#include "speech/kaldi/search/composition.h"
 
 namespace parley::speech {
 namespace {
 
 // About what a stream's rows take in a large network's workspace.
-constexpr size_t kNetworkBytesPerJob = size_t{4} << 20;
+constexpr size_t kNetworkBytesPerStream = size_t{4} << 20;
 
 }  // namespace
 
@@ -29,11 +29,12 @@ std::unique_ptr<DeviceSearch> DeviceSearch::Make(const GraphStore& store, const 
   if (blocks.size() >= DeviceGraph::kMaxWords) return nullptr;
   search->graph_ = std::make_unique<DeviceGraph>(blocks, device);
 
-  const size_t job_bytes =
-      BatchSearch(*search->graph_, spec.search, spec.queues).bytes_per_job() + kNetworkBytesPerJob;
+  const size_t stream_bytes =
+      BatchSearch(*search->graph_, spec.search, spec.queues).bytes_per_stream() +
+      kNetworkBytesPerStream;
   const nn::gpu::MemoryUse memory = device.processor().memory();
   // The other half is for the streams' contexts, and for other models.
-  const size_t needed = 2 * job_bytes * workers;
+  const size_t needed = 2 * stream_bytes * workers;
   const size_t free = memory.total - memory.used;
   if (free < needed) throw nn::gpu::OutOfMemory(device.processor().name(), needed, free);
   search->max_batch_ = std::min(std::bit_floor(free / needed), kMaxBatch);

@@ -15,8 +15,8 @@
 
 namespace parley::speech {
 
-// Compiles the phrases of streams, and keeps the latest sets. It borrows the store, and so do its
-// results. Thread-safe.
+// Compiles phrase lists into grammars and boosters, and keeps the latest sets. It borrows the
+// store, and so do its results. Thread-safe.
 class PhraseCache {
  public:
   static constexpr size_t kMaxSets = 32;  // of each kind

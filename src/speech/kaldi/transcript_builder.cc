@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "speech/stream/results.h"
 
 namespace parley::speech {
 

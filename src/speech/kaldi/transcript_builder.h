@@ -24,8 +24,6 @@ struct FrameClock {
 class TranscriptBuilder {
  public:
   static constexpr size_t kMaxLatticeBytes = size_t{16} << 20;
-  // A partial result lists at most this many words of earlier pieces, so that its cost levels off.
-  static constexpr size_t kMaxEarlierWords = 200;
 
   TranscriptBuilder(const Vocabulary& vocabulary, int alternatives)
       : vocabulary_(vocabulary), alternatives_(alternatives) {}
@@ -36,7 +34,7 @@ class TranscriptBuilder {
               const FrameClock& clock);
   bool has_words() const { return !result_.words.empty(); }
 
-  // The pieces so far and then these words, of which the first `settled` are.
+  // The pieces so far, and then the `open` words, of which the first `settled` cannot change.
   Transcript Partial(std::span<const TimedWord> open, size_t settled, bool list_words,
                      const FrameClock& clock) const;
 

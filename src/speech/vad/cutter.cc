@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-namespace parley::speech::whisper {
+namespace parley::speech {
 namespace {
 
-constexpr double kSampleRate = kFrameSamples * kFramesInSecond;
 // A cut needs a pause of this length, rather than the stop within a word.
 constexpr int kCutFrames = 30;
-// A window costs the same however full it is, so a later pause wins over a slightly deeper one.
+// A short clip may cost as much as a full one, so a later pause wins over a slightly deeper one.
 constexpr float kDecibelsForSecond = 1;
 
 // Speech is this far above the quietest, and at most this far below the loudest, of these frames.
@@ -21,9 +20,9 @@ constexpr int kLeadFrames = 50;      // before speech, for its soft beginning
 
 }  // namespace
 
-double Clip::start() const { return static_cast<double>(first_sample) / kSampleRate; }
+double Clip::start() const { return static_cast<double>(first_sample) / kVadSampleRate; }
 double Clip::end() const {
-  return static_cast<double>(first_sample + std::ssize(samples)) / kSampleRate;
+  return static_cast<double>(first_sample + std::ssize(samples)) / kVadSampleRate;
 }
 
 bool Cutter::IsSpeech(float power) {
@@ -36,7 +35,7 @@ bool Cutter::IsSpeech(float power) {
 }
 
 int Cutter::PlaceToCut() const {
-  // The wait before an utterance must not use up its window.
+  // The wait before an utterance must not use up its clip.
   const int64_t waited = (first_speech_ - open_.first_sample) / kFrameSamples;
   if (pauses_.cut && speech_frames_ > 0 && waited >= 2 * kLeadFrames) {
     return static_cast<int>(waited) - kLeadFrames;
@@ -48,7 +47,7 @@ int Cutter::PlaceToCut() const {
 std::vector<Clip> Cutter::Add(std::span<const float> samples) {
   std::vector<Clip> clips;
   while (!samples.empty()) {
-    // Only now, so that a recording of exactly one window stays whole.
+    // Only now, so that a recording of exactly one clip stays whole.
     if (std::ssize(open_.powers) == max_frames_) clips.push_back(Cut(PlaceToCut()));
     const size_t count =
         std::min(samples.size(), kFrameSamples - open_.samples.size() % kFrameSamples);
@@ -90,4 +89,4 @@ Clip Cutter::Cut(int frames) {
   return clip;
 }
 
-}  // namespace parley::speech::whisper
+}  // namespace parley::speech

@@ -8,9 +8,9 @@
 
 #include "speech/vad/loudness.h"
 
-namespace parley::speech::whisper {
+namespace parley::speech {
 
-// Audio that fits the model's window.
+// A stretch of a stream that a model can decode at once.
 struct Clip {
   double start() const;
   double end() const;
@@ -21,11 +21,11 @@ struct Clip {
 };
 
 struct Pauses {
-  int frames = 60;
-  bool cut = false;
+  int frames = 60;   // of silence after speech that make a pause
+  bool cut = false;  // whether a pause ends the clip
 };
 
-// Cuts a stream at 16 kHz into clips, at places that do not depend on how it arrives.
+// Cuts a stream at kVadSampleRate into clips, at places that do not depend on how it arrives.
 class Cutter {
  public:
   // A clip that would grow past `max_frames` ends at the quietest place of its last third. If it
@@ -63,4 +63,4 @@ class Cutter {
   bool paused_ = false;
 };
 
-}  // namespace parley::speech::whisper
+}  // namespace parley::speech

@@ -5,7 +5,7 @@
 #include <limits>
 #include <numeric>
 
-namespace parley::speech::whisper {
+namespace parley::speech {
 namespace {
 
 constexpr int kSmoothFrames = 10;
@@ -115,4 +115,4 @@ Frames Loudness::Tighten(Frames word) const {
   return best;
 }
 
-}  // namespace parley::speech::whisper
+}  // namespace parley::speech

@@ -6,10 +6,11 @@
 #include <span>
 #include <vector>
 
-namespace parley::speech::whisper {
+namespace parley::speech {
 
-inline constexpr int kFrameSamples = 160;
+inline constexpr int kVadSampleRate = 16000;
 inline constexpr int kFramesInSecond = 100;
+inline constexpr int kFrameSamples = kVadSampleRate / kFramesInSecond;
 // In decibels below full scale. A few steps of a 16-bit sample.
 inline constexpr float kInaudible = -75;
 
@@ -39,16 +40,16 @@ struct Frames {
 int QuietestFrame(std::span<const float> powers, Frames within, int length,
                   float decibels_for_second = 0);
 
-// The frames of one window, judged against its own noise and its own speech.
+// The frames of one clip, judged against its own noise and its own speech.
 class Loudness {
  public:
   explicit Loudness(std::span<const float> powers);
 
-  // From the first to the last frame within these that stands out from steady noise at all.
+  // From the first to the last frame of `within` that stands out from steady noise at all.
   Frames Audible(Frames within) const;
-  // How many of these are about as loud as the window's speech.
+  // How many frames of `within` are about as loud as the clip's speech.
   int CountStrong(Frames within) const;
-  // These without the silence at their edges, and without what lies beyond a pause.
+  // A word's frames without the silence at their edges, and without what lies beyond a pause.
   Frames Tighten(Frames word) const;
 
  private:
@@ -61,4 +62,4 @@ class Loudness {
   float strong_ = 0;
 };
 
-}  // namespace parley::speech::whisper
+}  // namespace parley::speech

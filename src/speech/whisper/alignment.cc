@@ -108,19 +108,19 @@ std::vector<int> BestPath(std::span<const float> scores, int stride, int ticks) 
 
 }  // namespace
 
-std::vector<int> Align(const AttentionMap& map, int first_row, int heard_ticks) {
-  const int stride = (heard_ticks + kBlock - 1) / kBlock * kBlock;
+std::vector<int> Align(const AttentionMap& map, int first_row, int audio_ticks) {
+  const int stride = (audio_ticks + kBlock - 1) / kBlock * kBlock;
   std::vector<float> scores(size_t{1} * (map.rows - first_row) * stride);
   const size_t head_size = size_t{1} * map.rows * map.ticks;
   for (int i = 0; i < map.heads; ++i) {
     const std::span<float> head = map.weights.subspan(i * head_size, head_size);
-    Standardize(head, map.ticks, heard_ticks);
+    Standardize(head, map.ticks, audio_ticks);
     for (int row = first_row; row < map.rows; ++row) {
-      AddMedians(head.subspan(row * map.ticks, heard_ticks),
+      AddMedians(head.subspan(row * map.ticks, audio_ticks),
                  std::span(scores).subspan((row - first_row) * stride, stride));
     }
   }
-  return BestPath(scores, stride, heard_ticks);
+  return BestPath(scores, stride, audio_ticks);
 }
 
 }  // namespace parley::speech::whisper

@@ -14,7 +14,7 @@ struct AttentionMap {
 };
 
 // The tick at which each row from `first_row` on begins, on the best path through the first
-// `heard_ticks` that never goes back. It changes the weights.
-std::vector<int> Align(const AttentionMap& map, int first_row, int heard_ticks);
+// `audio_ticks` that never goes back. It changes the weights.
+std::vector<int> Align(const AttentionMap& map, int first_row, int audio_ticks);
 
 }  // namespace parley::speech::whisper

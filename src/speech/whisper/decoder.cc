@@ -13,11 +13,11 @@ using nn::PostOp;
 
 // Beyond one for each sequence.
 constexpr int kExtraRows = transformer::kBlockRows;
-constexpr int kMaxRows = Decoder::kMaxSequences + kExtraRows;
+constexpr int kMaxRows = TextDecoder::kMaxSequences + kExtraRows;
 
 }  // namespace
 
-Decoder::Decoder(const Model& model)
+TextDecoder::TextDecoder(const Model& model)
     : model_(model),
       scale_(1 / std::sqrt(static_cast<float>(model.shape.head_size()))),
       // One more for each sequence, for the copy of a shared page.
@@ -33,13 +33,13 @@ Decoder::Decoder(const Model& model)
   wide_ = model.device.Allocate(size_t{kMaxRows} * std::max(3 * shape.width, shape.inner_size));
 }
 
-std::shared_ptr<const int32_t> Decoder::TakePage() {
+std::shared_ptr<const int32_t> TextDecoder::TakePage() {
   const int32_t* page = free_pages_.back();
   free_pages_.pop_back();
   return {page, [this](const int32_t* freed) { free_pages_.push_back(freed); }};
 }
 
-Decoder::Listener Decoder::AddRows(Sequence& sequence, const EncodedAudio& audio) {
+TextDecoder::WindowRows TextDecoder::AddRows(Sequence& sequence, const EncodedAudio& audio) {
   const int first_row = std::ssize(next_.tokens);
   const int room = 1 + kExtraRows - (first_row - static_cast<int>(next_.segments.size()));
   const int position = sequence.computed;
@@ -62,25 +62,26 @@ Decoder::Listener Decoder::AddRows(Sequence& sequence, const EncodedAudio& audio
   return {first_row, rows, &audio, nullptr, position, static_cast<int>(sequence.tokens.size())};
 }
 
-int Decoder::Add(Sequence& sequence, const EncodedAudio& audio) {
-  const Listener listener = AddRows(sequence, audio);
+int TextDecoder::Add(Sequence& sequence, const EncodedAudio& audio) {
+  const WindowRows window = AddRows(sequence, audio);
   // The beams of a window read its keys and values together.
-  if (!next_.listeners.empty() && next_.listeners.back().audio == &audio &&
-      next_.listeners.back().attention == nullptr) {
-    next_.listeners.back().rows += listener.rows;
+  if (!next_.windows.empty() && next_.windows.back().audio == &audio &&
+      next_.windows.back().attention == nullptr) {
+    next_.windows.back().rows += window.rows;
   } else {
-    next_.listeners.push_back(listener);
+    next_.windows.push_back(window);
   }
   if (!sequence.caught_up()) return -1;
   next_.outputs.push_back(std::ssize(next_.tokens) - 1);
   return std::ssize(next_.outputs) - 1;
 }
 
-void Decoder::AddWatched(Sequence& sequence, const EncodedAudio& audio, nn::Buffer& attention) {
-  next_.listeners.emplace_back(AddRows(sequence, audio)).attention = &attention;
+void TextDecoder::AddForAlignment(Sequence& sequence, const EncodedAudio& audio,
+                                  nn::Buffer& attention) {
+  next_.windows.emplace_back(AddRows(sequence, audio)).attention = &attention;
 }
 
-Steps Decoder::Run(nn::Queue& queue) {
+Steps TextDecoder::Run(nn::Queue& queue) {
   const Batch batch = std::exchange(next_, {});
   for (const auto& [from, to] : batch.page_copies) queue.CopyPage(*pages_, from, to);
   Embed(queue, batch);
@@ -91,7 +92,7 @@ Steps Decoder::Run(nn::Queue& queue) {
   RunHead(queue, batch);
 }
 
-void Decoder::Embed(nn::Queue& queue, const Batch& batch) {
+void TextDecoder::Embed(nn::Queue& queue, const Batch& batch) {
   const int rows = std::ssize(batch.tokens);
   const int width = model_.shape.width;
   queue.Embed(*model_.embeddings.matrix, batch.tokens, 1, {wide_.get(), 0, rows, width});
@@ -102,7 +103,7 @@ void Decoder::Embed(nn::Queue& queue, const Batch& batch) {
   queue.Sum(parts, {}, {stream_.get(), 0, rows, width});
 }
 
-void Decoder::RunLayer(nn::Queue& queue, const Batch& batch, int index) {
+void TextDecoder::RunLayer(nn::Queue& queue, const Batch& batch, int index) {
   const Model::Layer& layer = model_.layers[index];
   const int rows = std::ssize(batch.tokens);
   const int width = model_.shape.width;
@@ -110,7 +111,7 @@ void Decoder::RunLayer(nn::Queue& queue, const Batch& batch, int index) {
   const nn::Matrix attended{attended_.get(), 0, rows, width};
 
   const nn::Matrix heads{wide_.get(), 0, rows, 3 * width};
-  queue.Project(stream, layer.query_key_value.After(layer.own_norm), heads);
+  queue.Project(stream, layer.query_key_value.After(layer.self_norm), heads);
   queue.PagedAttention(heads,
                        {.pages = pages_.get(),
                         .layer = index,
@@ -121,32 +122,32 @@ void Decoder::RunLayer(nn::Queue& queue, const Batch& batch, int index) {
   queue.Project(attended, layer.attended.With(PostOp::kAdd), stream);
 
   const nn::Matrix queries{wide_.get(), 0, rows, width};
-  queue.Project(stream, layer.audio_query.After(layer.audio_norm), queries);
-  AttendAudio(queue, batch, index, queries, attended);
-  queue.Project(attended, layer.audio_attended.With(PostOp::kAdd), stream);
+  queue.Project(stream, layer.cross_query.After(layer.cross_norm), queries);
+  CrossAttend(queue, batch, index, queries, attended);
+  queue.Project(attended, layer.cross_attended.With(PostOp::kAdd), stream);
 
   const nn::Matrix inner{wide_.get(), 0, rows, model_.shape.inner_size};
   queue.Project(stream, layer.up.After(layer.feed_norm, PostOp::kGelu), inner);
   queue.Project(inner, layer.down.With(PostOp::kAdd), stream);
 }
 
-void Decoder::AttendAudio(nn::Queue& queue, const Batch& batch, int layer,
-                          const nn::Matrix& queries, const nn::Matrix& out) const {
+void TextDecoder::CrossAttend(nn::Queue& queue, const Batch& batch, int layer,
+                              const nn::Matrix& queries, const nn::Matrix& out) const {
   std::vector<nn::CrossSegment> readers;
   std::vector<std::vector<nn::HeadCapture>> watch_lists;
-  for (const Listener& listener : batch.listeners) {
+  for (const WindowRows& window : batch.windows) {
     std::vector<nn::HeadCapture>& watched = watch_lists.emplace_back();
-    for (size_t i = 0; listener.attention != nullptr && i < model_.alignment_heads.size(); ++i) {
+    for (size_t i = 0; window.attention != nullptr && i < model_.alignment_heads.size(); ++i) {
       if (model_.alignment_heads[i].layer != layer) continue;
-      watched.push_back({model_.alignment_heads[i].head, listener.attention,
-                         (i * listener.length + listener.position) * model_.window_ticks()});
+      watched.push_back({model_.alignment_heads[i].head, window.attention,
+                         (i * window.length + window.position) * model_.window_ticks()});
     }
-    readers.push_back({listener.first_row, listener.rows, (*listener.audio)[layer].get(), watched});
+    readers.push_back({window.first_row, window.rows, (*window.audio)[layer].get(), watched});
   }
   queue.CrossAttention(queries, {scale_, readers}, out);
 }
 
-void Decoder::RunHead(nn::Queue& queue, const Batch& batch) {
+void TextDecoder::RunHead(nn::Queue& queue, const Batch& batch) {
   if (batch.outputs.empty()) return;
   const size_t width = model_.shape.width;
   std::vector<nn::Copy> copies;
@@ -162,7 +163,7 @@ void Decoder::RunHead(nn::Queue& queue, const Batch& batch) {
                 {logits_.get(), 0, rows, model_.shape.vocabulary_size});
 }
 
-std::span<float> Decoder::Logits(nn::Queue& queue, int index) {
+std::span<float> TextDecoder::Logits(nn::Queue& queue, int index) {
   queue.Download(*logits_, index * host_logits_.size(), host_logits_);
   return host_logits_;
 }

@@ -9,7 +9,7 @@
 
 namespace parley::speech::whisper {
 
-// Tokens, and the keys and values of those that are computed. A copy shares its pages with the
+// Tokens, and the KV cache of those that are computed. A copy shares its pages with the
 // original until either grows. It must not outlive its decoder.
 struct Sequence {
   bool caught_up() const { return computed == std::ssize(tokens); }
@@ -20,28 +20,28 @@ struct Sequence {
 };
 
 // For one thread at a time. A sequence's results depend on no other sequence.
-class Decoder {
+class TextDecoder {
  public:
-  static constexpr int kMaxSequences = 48;  // that exist, and so in a batch
+  static constexpr int kMaxSequences = 48;  // at any time, in the batch or not
 
-  explicit Decoder(const Model& model);
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
+  explicit TextDecoder(const Model& model);
+  TextDecoder(const TextDecoder&) = delete;
+  TextDecoder& operator=(const TextDecoder&) = delete;
 
   // Adds the next token of the sequence to the batch, and further ones as there is room. If that
   // catches up, it returns the index of the logits that follow, and otherwise -1.
   int Add(Sequence& sequence, const EncodedAudio& audio);
   // The same, but in the place of logits it fills `attention` as [alignment head][token][tick].
-  void AddWatched(Sequence& sequence, const EncodedAudio& audio, nn::Buffer& attention);
+  void AddForAlignment(Sequence& sequence, const EncodedAudio& audio, nn::Buffer& attention);
 
   // Computes the batch, and begins the next.
   Steps Run(nn::Queue& queue);
-  // They last until the next call.
+  // The logits last until the next call.
   std::span<float> Logits(nn::Queue& queue, int index);
 
  private:
-  // Consecutive rows that hear one window.
-  struct Listener {
+  // Consecutive rows that attend to one window.
+  struct WindowRows {
     int first_row = 0;
     int rows = 0;
     const EncodedAudio* audio = nullptr;
@@ -55,15 +55,15 @@ class Decoder {
     std::vector<uint32_t> position_starts;
     std::vector<std::vector<int32_t>> page_lists;
     std::vector<nn::Segment> segments;
-    std::vector<Listener> listeners;
+    std::vector<WindowRows> windows;
     std::vector<int> outputs;
   };
 
   std::shared_ptr<const int32_t> TakePage();
-  Listener AddRows(Sequence& sequence, const EncodedAudio& audio);
+  WindowRows AddRows(Sequence& sequence, const EncodedAudio& audio);
   void Embed(nn::Queue& queue, const Batch& batch);
   void RunLayer(nn::Queue& queue, const Batch& batch, int index);
-  void AttendAudio(nn::Queue& queue, const Batch& batch, int layer, const nn::Matrix& queries,
+  void CrossAttend(nn::Queue& queue, const Batch& batch, int layer, const nn::Matrix& queries,
                    const nn::Matrix& out) const;
   void RunHead(nn::Queue& queue, const Batch& batch);
 

@@ -12,7 +12,7 @@ using transformer::kBlockRows;
 using transformer::ModelConfig;
 
 constexpr size_t kMaxAlignmentHeads = 32;
-// Room for a prompt, an opening and some text; and for a search for a pause.
+// Room for a prompt, a start sequence and some text; and for a search for a pause.
 constexpr int kMinTextPositions = 32;
 constexpr int kMinAudioPositions = 250;
 
@@ -83,8 +83,8 @@ Model::Model(transformer::WeightReader& reader, const transformer::AudioEncoderS
       return absl::StrCat("model.decoder.layers.", i, ".", part);
     };
     Layer& layer = layers[i];
-    layer.own_norm = norm(name("self_attn_layer_norm"));
-    layer.audio_norm = norm(name("encoder_attn_layer_norm"));
+    layer.self_norm = norm(name("self_attn_layer_norm"));
+    layer.cross_norm = norm(name("encoder_attn_layer_norm"));
     layer.feed_norm = norm(name("final_layer_norm"));
     reader.Join(layer.query_key_value,
                 {{name("self_attn.q_proj"), width},
@@ -92,11 +92,11 @@ Model::Model(transformer::WeightReader& reader, const transformer::AudioEncoderS
                  {name("self_attn.v_proj"), width}},
                 width);
     reader.Join(layer.attended, {{name("self_attn.out_proj"), width}}, width);
-    reader.Join(layer.audio_query, {{name("encoder_attn.q_proj"), width}}, width);
-    reader.Join(layer.audio_key_value,
+    reader.Join(layer.cross_query, {{name("encoder_attn.q_proj"), width}}, width);
+    reader.Join(layer.cross_key_value,
                 {{name("encoder_attn.k_proj"), width}, {name("encoder_attn.v_proj"), width}}, width,
                 wide);
-    reader.Join(layer.audio_attended, {{name("encoder_attn.out_proj"), width}}, width);
+    reader.Join(layer.cross_attended, {{name("encoder_attn.out_proj"), width}}, width);
     reader.Join(layer.up, {{name("fc1"), shape.inner_size}}, width);
     reader.Join(layer.down, {{name("fc2"), width}}, shape.inner_size);
   }
@@ -148,7 +148,7 @@ Steps Model::Encode(nn::Queue& queue, std::span<const float> features,
   for (const Layer& layer : layers) {
     for (int first = 0; first < ticks; first += kBlockRows) {
       const int rows = std::min(kBlockRows, ticks - first);
-      queue.Project(audio.RowRange(first, rows), layer.audio_key_value.With(nn::PostOp::kStore),
+      queue.Project(audio.RowRange(first, rows), layer.cross_key_value.With(nn::PostOp::kStore),
                     both.RowRange(first, rows));
       co_yield kPause;
     }

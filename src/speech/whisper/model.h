@@ -32,15 +32,15 @@ struct AlignmentHead {
   int head = 0;
 };
 
-// What each layer of the decoder sees of a window.
+// A window's cross-attention keys and values, for each layer of the decoder.
 using EncodedAudio = std::vector<std::unique_ptr<nn::CrossKv>>;
 
 // A checkpoint on a device. Immutable.
 struct Model {
   struct Layer {
-    transformer::Norm own_norm, audio_norm, feed_norm;
+    transformer::Norm self_norm, cross_norm, feed_norm;
     transformer::Linear query_key_value, attended;
-    transformer::Linear audio_query, audio_key_value, audio_attended;
+    transformer::Linear cross_query, cross_key_value, cross_attended;
     transformer::Linear up, down;
   };
 
@@ -64,7 +64,7 @@ struct Model {
   transformer::WeightStorage storage;
   transformer::LogMel log_mel;
   transformer::AudioEncoder encoder;
-  transformer::Linear embeddings;  // which are the head too
+  transformer::Linear embeddings;  // tied to the output projection
   std::unique_ptr<nn::Buffer> positions;
   std::vector<Layer> layers;
   transformer::Norm final_norm;

@@ -16,9 +16,9 @@ constexpr int kSpareTokens = 16;
 // A segment that ends this near the end of the audio is the last.
 constexpr int kEndTicks = 5;
 
-std::vector<HeardSegment> Segments(const Tokens& tokens, std::span<const Choice> written) {
-  std::vector<HeardSegment> segments(1);
-  for (const auto& [token, log_probability] : written) {
+std::vector<TimedSegment> Segments(const Tokens& tokens, std::span<const ScoredToken> decoded) {
+  std::vector<TimedSegment> segments(1);
+  for (const auto& [token, log_probability] : decoded) {
     if (tokens.IsText(token)) segments.back().tokens.push_back({token, std::exp(log_probability)});
     if (!tokens.IsTime(token)) continue;
     const double time = (token - tokens.first_time) * kTickSeconds;
@@ -34,29 +34,29 @@ std::vector<HeardSegment> Segments(const Tokens& tokens, std::span<const Choice>
 
 }  // namespace
 
-Search::Search(const Model& model, Instructions instructions, EncodedAudio audio, double seconds)
+Search::Search(const Model& model, DecodingOptions options, EncodedAudio audio, double seconds)
     : model_(model),
       tokens_(model.tokens),
-      instructions_(std::move(instructions)),
+      options_(std::move(options)),
       audio_(std::move(audio)),
       ticks_(std::clamp(static_cast<int>(seconds / kTickSeconds), 1, model.window_ticks())),
       beams_{{.sequence = {.tokens = {tokens_.start}}}} {}
 
-void Search::Plan(Decoder& decoder) {
+void Search::Plan(TextDecoder& decoder) {
   for (Beam& beam : beams_) {
     if (phase_ == Phase::kAlign) {
-      decoder.AddWatched(beam.sequence, audio_, *attention_);
+      decoder.AddForAlignment(beam.sequence, audio_, *attention_);
     } else {
       beam.logits = decoder.Add(beam.sequence, audio_);
     }
   }
 }
 
-bool Search::Advance(Decoder& decoder, nn::Queue& queue) {
+bool Search::Advance(TextDecoder& decoder, nn::Queue& queue) {
   // Only a lone beam has more than one token to compute.
   if (!beams_[0].sequence.caught_up()) return false;
-  if (phase_ == Phase::kListen) {
-    Listen(decoder.Logits(queue, beams_[0].logits));
+  if (phase_ == Phase::kDetectLanguage) {
+    DetectLanguage(decoder.Logits(queue, beams_[0].logits));
     return false;
   }
   if (phase_ == Phase::kAlign) {
@@ -65,19 +65,19 @@ bool Search::Advance(Decoder& decoder, nn::Queue& queue) {
   }
   Extend(decoder, queue);
   if (!beams_.empty() && std::ssize(finished_) < width()) return false;
-  const Draft& best = *std::ranges::max_element(finished_, {}, &Draft::mean_score);
+  const TokenPath& best = *std::ranges::max_element(finished_, {}, &TokenPath::mean_score);
   result_.mean_log_probability = static_cast<float>(best.mean_score());
-  result_.segments = Segments(tokens_, best.written);
+  result_.segments = Segments(tokens_, best.decoded);
   BeginAlignment();
   return result_.segments.empty();
 }
 
-void Search::Listen(std::span<float> logits) {
+void Search::DetectLanguage(std::span<float> logits) {
   result_.no_speech_probability = std::exp(logits[tokens_.no_speech] - LogSum(logits));
-  result_.language = instructions_.language.value_or(0);
-  if (!instructions_.language) {
+  result_.language = options_.language.value_or(0);
+  if (!options_.language) {
     std::vector<float> scores;
-    std::vector<int> candidates = instructions_.candidates;
+    std::vector<int> candidates = options_.candidates;
     if (candidates.empty()) {
       candidates.resize(tokens_.languages.size());
       std::iota(candidates.begin(), candidates.end(), 0);
@@ -88,28 +88,28 @@ void Search::Listen(std::span<float> logits) {
     result_.language = candidates[best - scores.begin()];
     result_.language_probability = std::exp(*best - LogSum(scores));
   }
-  std::vector<TokenId> context = instructions_.prompt;
-  if (!context.empty()) context.insert(context.begin(), tokens_.earlier_text);
-  for (const TokenId token : tokens_.Opening(result_.language, instructions_.translate)) {
+  std::vector<TokenId> context = options_.prompt;
+  if (!context.empty()) context.insert(context.begin(), tokens_.start_of_previous);
+  for (const TokenId token : tokens_.StartSequence(result_.language, options_.translate)) {
     context.push_back(token);
   }
   beams_ = {{.sequence = {.tokens = std::move(context)}}};
-  phase_ = Phase::kWrite;
+  phase_ = Phase::kDecode;
 }
 
-void Search::Extend(Decoder& decoder, nn::Queue& queue) {
+void Search::Extend(TextDecoder& decoder, nn::Queue& queue) {
   struct Candidate {
     const Beam* parent;
-    Choice choice;
+    ScoredToken choice;
     double score;
   };
   std::vector<Candidate> candidates;
   for (const Beam& beam : beams_) {
     // One more than the width, since one may be the end.
-    for (const Choice& choice :
-         Choose(tokens_, beam.draft.written, decoder.Logits(queue, beam.logits),
-                width() == 1 ? 1 : width() + 1)) {
-      candidates.push_back({&beam, choice, beam.draft.score + choice.log_probability});
+    for (const ScoredToken& choice :
+         TopTokens(tokens_, beam.path.decoded, decoder.Logits(queue, beam.logits),
+                   width() == 1 ? 1 : width() + 1)) {
+      candidates.push_back({&beam, choice, beam.path.score + choice.log_probability});
     }
   }
   std::ranges::stable_sort(candidates, std::greater(), &Candidate::score);
@@ -118,10 +118,10 @@ void Search::Extend(Decoder& decoder, nn::Queue& queue) {
     if (std::ssize(next) == width() || std::ssize(finished_) == width()) break;
     Beam beam = *parent;
     beam.sequence.tokens.push_back(choice.token);
-    beam.draft.written.push_back(choice);
-    beam.draft.score = score;
-    if (Ends(beam.draft, beam.sequence.tokens.size())) {
-      finished_.push_back(std::move(beam.draft));
+    beam.path.decoded.push_back(choice);
+    beam.path.score = score;
+    if (Ends(beam.path, beam.sequence.tokens.size())) {
+      finished_.push_back(std::move(beam.path));
     } else {
       next.push_back(std::move(beam));
     }
@@ -129,26 +129,26 @@ void Search::Extend(Decoder& decoder, nn::Queue& queue) {
   beams_ = std::move(next);
 }
 
-// A draft that loops is cut after the first round.
-bool Search::Ends(Draft& draft, size_t length) const {
-  std::vector<Choice>& written = draft.written;
-  const TokenId last = written.back().token;
+// A path that loops is cut after the first round.
+bool Search::Ends(TokenPath& path, size_t length) const {
+  std::vector<ScoredToken>& decoded = path.decoded;
+  const TokenId last = decoded.back().token;
   if (last == tokens_.end) return true;
-  if (written.size() > 1 && last - tokens_.first_time >= std::max(0, ticks_ - kEndTicks))
+  if (decoded.size() > 1 && last - tokens_.first_time >= std::max(0, ticks_ - kEndTicks))
     return true;
-  if (const size_t kept = FindLoop(tokens_, written); kept > 0) {
-    for (; written.size() > kept; written.pop_back()) draft.score -= written.back().log_probability;
+  if (const size_t kept = FindLoop(tokens_, decoded); kept > 0) {
+    for (; decoded.size() > kept; decoded.pop_back()) path.score -= decoded.back().log_probability;
     return true;
   }
   return std::cmp_greater_equal(length, model_.shape.positions) ||
-         std::ssize(written) >= kSpareTokens + std::lround(kMaxTokensInTick * ticks_);
+         std::ssize(decoded) >= kSpareTokens + std::lround(kMaxTokensInTick * ticks_);
 }
 
 void Search::BeginAlignment() {
-  std::vector<TokenId> text = tokens_.Opening(result_.language, instructions_.translate);
+  std::vector<TokenId> text = tokens_.StartSequence(result_.language, options_.translate);
   text.push_back(tokens_.no_times);
-  for (const HeardSegment& segment : result_.segments) {
-    for (const HeardToken& token : segment.tokens) text.push_back(token.id);
+  for (const TimedSegment& segment : result_.segments) {
+    for (const TimedToken& token : segment.tokens) text.push_back(token.id);
   }
   attention_ =
       model_.device.Allocate(model_.alignment_heads.size() * text.size() * model_.window_ticks());
@@ -156,17 +156,18 @@ void Search::BeginAlignment() {
   phase_ = Phase::kAlign;
 }
 
-// A token is heard by the row before it, which predicts it. The last row hears what follows.
+// A token's time is in the attention of the row before it, which predicts it. The last row has
+// the time of what follows.
 void Search::PlaceTokens(nn::Queue& queue) {
   std::vector<float> weights(attention_->size());
   queue.Download(*attention_, 0, weights);
   const AttentionMap map{weights, static_cast<int>(model_.alignment_heads.size()),
                          beams_[0].sequence.computed, model_.window_ticks()};
-  const int first_row = std::ssize(tokens_.Opening(result_.language, instructions_.translate));
+  const int first_row = std::ssize(tokens_.StartSequence(result_.language, options_.translate));
   const std::vector<int> starts = Align(map, first_row, ticks_);
   auto start = starts.begin();
-  for (HeardSegment& segment : result_.segments) {
-    for (HeardToken& token : segment.tokens) {
+  for (TimedSegment& segment : result_.segments) {
+    for (TimedToken& token : segment.tokens) {
       token.start = *start * kTickSeconds;
       token.end = *++start * kTickSeconds;
     }

@@ -1,60 +1,69 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "speech/whisper/decoder.h"
-#include "speech/whisper/hearing.h"
 #include "speech/whisper/token_rules.h"
+#include "speech/whisper/words.h"
 
 namespace parley::speech::whisper {
 
-// Takes one encoded piece of audio through the decoder: it asks for the language, finds the text by
+struct DecodingOptions {
+  std::optional<int> language;  // an index into Tokens::languages; detected if absent
+  std::vector<int> candidates;  // the languages that can be detected; all if empty
+  bool translate = false;
+  std::vector<TokenId> prompt;
+  int beam_size = 1;
+};
+
+// Takes one encoded window through the decoder: it detects the language, finds the text by
 // beam search, and reads that once more, without timestamps, to place each token in time.
 class Search {
  public:
-  Search(const Model& model, Instructions instructions, EncodedAudio audio, double seconds);
+  Search(const Model& model, DecodingOptions options, EncodedAudio audio, double seconds);
 
   // The most sequences that it holds.
-  int width() const { return instructions_.beam_size; }
+  int width() const { return options_.beam_size; }
 
-  // In turns, with a run of the decoder between them, until Advance returns true.
-  void Plan(Decoder& decoder);
-  bool Advance(Decoder& decoder, nn::Queue& queue);
+  // Call these in turns, with a run of the decoder between them, until Advance returns true.
+  void Plan(TextDecoder& decoder);
+  bool Advance(TextDecoder& decoder, nn::Queue& queue);
 
-  Hearing TakeResult() { return std::move(result_); }
+  const Hypothesis& result() const { return result_; }
 
  private:
-  enum class Phase { kListen, kWrite, kAlign };
-  struct Draft {
-    double mean_score() const { return score / static_cast<double>(written.size()); }
+  enum class Phase { kDetectLanguage, kDecode, kAlign };
+  struct TokenPath {
+    double mean_score() const { return score / static_cast<double>(decoded.size()); }
 
-    std::vector<Choice> written;
+    std::vector<ScoredToken> decoded;
     double score = 0;
   };
   struct Beam {
     Sequence sequence;
-    Draft draft;
+    TokenPath path;
     int logits = -1;
   };
 
-  void Listen(std::span<float> logits);
-  void Extend(Decoder& decoder, nn::Queue& queue);
-  bool Ends(Draft& draft, size_t length) const;
+  void DetectLanguage(std::span<float> logits);
+  void Extend(TextDecoder& decoder, nn::Queue& queue);
+  bool Ends(TokenPath& path, size_t length) const;
   void BeginAlignment();
   void PlaceTokens(nn::Queue& queue);
 
   const Model& model_;
   const Tokens& tokens_;
-  const Instructions instructions_;
+  const DecodingOptions options_;
   const EncodedAudio audio_;
-  const int ticks_;  // that have audio
+  const int ticks_;  // the window's ticks that have audio
 
-  Phase phase_ = Phase::kListen;
+  Phase phase_ = Phase::kDetectLanguage;
   std::vector<Beam> beams_;
-  std::vector<Draft> finished_;
+  std::vector<TokenPath> finished_;
   std::unique_ptr<nn::Buffer> attention_;
-  Hearing result_;
+  Hypothesis result_;
 };
 
 }  // namespace parley::speech::whisper

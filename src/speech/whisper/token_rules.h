@@ -9,7 +9,7 @@
 
 namespace parley::speech::whisper {
 
-struct Choice {
+struct ScoredToken {
   TokenId token = 0;
   float log_probability = 0;
 };
@@ -17,13 +17,13 @@ struct Choice {
 // The logarithm of the sum of the exponentials. It turns NaN into minus infinity.
 float LogSum(std::span<float> logits);
 
-// From one to `count` of the likeliest tokens that may follow `written`, the likeliest first. It
+// From one to `count` of the likeliest tokens that may follow `decoded`, the likeliest first. It
 // changes the logits.
-std::vector<Choice> Choose(const Tokens& tokens, std::span<const Choice> written,
-                           std::span<float> logits, size_t count);
+std::vector<ScoredToken> TopTokens(const Tokens& tokens, std::span<const ScoredToken> decoded,
+                                   std::span<float> logits, size_t count);
 
-// If the text ends by saying one thing again and again: how many of `written` reach to the end of
-// the first time. Otherwise 0.
-size_t FindLoop(const Tokens& tokens, std::span<const Choice> written);
+// If the text ends in a repetition loop, how many of `decoded` reach to the end of its first round.
+// Otherwise 0.
+size_t FindLoop(const Tokens& tokens, std::span<const ScoredToken> decoded);
 
 }  // namespace parley::speech::whisper

@@ -1,7 +1,5 @@
 #include "speech/whisper/tokens.h"
 
-#include <algorithm>
-
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
@@ -25,7 +23,7 @@ absl::StatusOr<Tokens> Tokens::Read(const std::filesystem::path& folder,
   tokens.start = find("<|startoftranscript|>");
   tokens.translate_task = find("<|translate|>");
   tokens.transcribe_task = find("<|transcribe|>");
-  tokens.earlier_text = find("<|startofprev|>");
+  tokens.start_of_previous = find("<|startofprev|>");
   tokens.no_speech =
       find(tokens.tokenizer->Find("<|nospeech|>") ? "<|nospeech|>" : "<|nocaptions|>");
   tokens.no_times = find("<|notimestamps|>");
@@ -48,7 +46,7 @@ absl::StatusOr<Tokens> Tokens::Read(const std::filesystem::path& folder,
   return tokens;
 }
 
-std::vector<TokenId> Tokens::Opening(int language, bool translate) const {
+std::vector<TokenId> Tokens::StartSequence(int language, bool translate) const {
   if (!multilingual) return {start};
   return {start, languages[language].token, translate ? translate_task : transcribe_task};
 }

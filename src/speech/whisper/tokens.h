@@ -1,4 +1,4 @@
-// The tokens with which Whisper is steered, as a checkpoint's generation_config.json names them.
+// Whisper's special tokens, as a checkpoint's generation_config.json names them.
 #pragma once
 
 #include <filesystem>
@@ -14,7 +14,7 @@ namespace parley::speech::whisper {
 
 using text::TokenId;
 
-// Of a position of the encoder, and from a timestamp to the next.
+// A tick is one position of the encoder, and the step between timestamps.
 inline constexpr double kTickSeconds = 0.02;
 
 struct Language {
@@ -30,8 +30,8 @@ struct Tokens {
   bool IsText(TokenId token) const { return token < end; }
   bool IsTime(TokenId token) const { return token >= first_time; }
 
-  // What comes before the text. `language` is an index into `languages`.
-  std::vector<TokenId> Opening(int language, bool translate) const;
+  // The tokens before the text. `language` is an index into `languages`.
+  std::vector<TokenId> StartSequence(int language, bool translate) const;
 
   std::shared_ptr<const text::Tokenizer> tokenizer;
   bool multilingual = false;
@@ -40,7 +40,7 @@ struct Tokens {
   TokenId start = 0;
   TokenId translate_task = 0;
   TokenId transcribe_task = 0;
-  TokenId earlier_text = 0;
+  TokenId start_of_previous = 0;
   TokenId no_speech = 0;
   TokenId no_times = 0;
   TokenId first_time = 0;

@@ -20,7 +20,7 @@ bool IsWrittenWithoutSpaces(UChar32 character) {
 class WordBuilder {
  public:
   // `text` is whole characters, which these tokens spell.
-  void Add(std::string_view text, std::span<const HeardToken> tokens) {
+  void Add(std::string_view text, std::span<const TimedToken> tokens) {
     bool counted = false;
     for (size_t next = 0; next < text.size();) {
       const size_t at = next;
@@ -46,7 +46,7 @@ class WordBuilder {
   std::vector<Word> Take() { return std::move(words_); }
 
  private:
-  void Begin(std::span<const HeardToken> tokens) {
+  void Begin(std::span<const TimedToken> tokens) {
     words_.push_back({.start = tokens.front().start,
                       .end = tokens.back().end,
                       .confidence = tokens.front().probability,
@@ -54,11 +54,11 @@ class WordBuilder {
     votes_ = 0;
   }
 
-  void Count(std::span<const HeardToken> tokens) {
+  void Count(std::span<const TimedToken> tokens) {
     Word& word = words_.back();
     if (votes_ == 0) word.start = tokens.front().start;
     word.end = tokens.back().end;
-    for (const HeardToken& token : tokens) {
+    for (const TimedToken& token : tokens) {
       word.confidence += (token.probability - word.confidence) / static_cast<float>(++votes_);
     }
   }
@@ -69,18 +69,30 @@ class WordBuilder {
   int votes_ = 0;          // the tokens in the last word's confidence
 };
 
+// In noise Whisper doubts that there is speech, and then writes something unlikely or a stock
+// phrase.
+bool IsHallucinated(const Hypothesis& hypothesis) {
+  constexpr float kDoubt = 0.6F;
+  constexpr float kUnlikely = -1;
+  constexpr size_t kPhraseTokens = 8;
+  size_t tokens = 0;
+  for (const TimedSegment& segment : hypothesis.segments) tokens += segment.tokens.size();
+  return hypothesis.no_speech_probability > kDoubt &&
+         (hypothesis.mean_log_probability < kUnlikely || tokens <= kPhraseTokens);
+}
+
 }  // namespace
 
-std::vector<Word> ToWords(std::span<const HeardToken> heard, const text::Tokenizer& tokenizer) {
+std::vector<Word> ToWords(std::span<const TimedToken> tokens, const text::Tokenizer& tokenizer) {
   WordBuilder builder;
   std::string bytes;
   std::string text;
   size_t first = 0;
-  for (size_t i = 0; i < heard.size(); ++i) {
-    bytes += tokenizer.Bytes(heard[i].id);
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    bytes += tokenizer.Bytes(tokens[i].id);
     MoveCharacters(bytes, text);
-    if (!bytes.empty() && i + 1 < heard.size()) continue;
-    builder.Add(std::exchange(text, {}), heard.subspan(first, i + 1 - first));
+    if (!bytes.empty() && i + 1 < tokens.size()) continue;
+    builder.Add(std::exchange(text, {}), tokens.subspan(first, i + 1 - first));
     first = i + 1;
   }
   std::vector<Word> words = builder.Take();
@@ -91,6 +103,16 @@ std::vector<Word> ToWords(std::span<const HeardToken> heard, const text::Tokeniz
     words[0].attached = IsWrittenWithoutSpaces(character);
   }
   return words;
+}
+
+SpanHypothesis ToSpanHypothesis(const Hypothesis& hypothesis, const text::Tokenizer& tokenizer) {
+  SpanHypothesis span{.language = hypothesis.language,
+                      .language_probability = hypothesis.language_probability};
+  if (IsHallucinated(hypothesis)) return span;
+  for (const auto& [start, end, tokens] : hypothesis.segments) {
+    span.segments.push_back({start, end, ToWords(tokens, tokenizer)});
+  }
+  return span;
 }
 
 }  // namespace parley::speech::whisper

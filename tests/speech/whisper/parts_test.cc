@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "speech/fixtures.h"
+#include "speech/stream/span.h"
 #include "speech/whisper/alignment.h"
 #include "speech/whisper/token_rules.h"
-#include "speech/whisper/window.h"
 #include "speech/whisper/words.h"
 #include "support/random.h"
 #include "support/status.h"
@@ -29,8 +29,8 @@ const Tokens& TinyTokens() {
 }
 
 // A token for each tenth of a second from `start` on.
-std::vector<HeardToken> Heard(std::string_view text, double start = 0) {
-  std::vector<HeardToken> heard;
+std::vector<TimedToken> Heard(std::string_view text, double start = 0) {
+  std::vector<TimedToken> heard;
   for (const TokenId id : Must(TinyTokens().tokenizer->Encode(text, false))) {
     heard.push_back({id, 0.5F, start, start + 0.1});
     start += 0.1;
@@ -98,7 +98,7 @@ TEST(WhisperRules, KeepTimestampsInPairsAndInOrder) {
   test::Random random(1);
   const Floats noise = random.Reals(2 * kVocabulary, -5, 5);
   for (int round = 0; round < 10; ++round) {
-    std::vector<Choice> written;
+    std::vector<ScoredToken> written;
     std::string kinds;
     TokenId last_time = tokens.first_time;
     for (int step = 0; step < 20 && !kinds.ends_with('e'); ++step) {
@@ -106,7 +106,7 @@ TEST(WhisperRules, KeepTimestampsInPairsAndInOrder) {
       Floats logits(from, from + kVocabulary);
       logits[random.Int(0, tokens.first_time)] += random.Flip() ? 20 : 0;
       logits[random.Int(tokens.end + 1, tokens.no_times)] = 100;
-      const TokenId token = written.emplace_back(Choose(tokens, written, logits, 3).at(0)).token;
+      const TokenId token = written.emplace_back(TopTokens(tokens, written, logits, 3).at(0)).token;
       kinds += tokens.IsText(token) ? 'w' : tokens.IsTime(token) ? 't' : "e?"[token != tokens.end];
       if (!tokens.IsTime(token)) continue;
       EXPECT_GE(token, std::exchange(last_time, token));
@@ -119,8 +119,8 @@ TEST(WhisperRules, TellALoopFromAFewRepeats) {
   const auto kept = [](const std::string& start, const std::string& again, int times) {
     std::string text = start;
     for (int i = 0; i < times; ++i) text += again;
-    std::vector<Choice> written;
-    for (const HeardToken& token : Heard(text)) written.push_back({token.id});
+    std::vector<ScoredToken> written;
+    for (const TimedToken& token : Heard(text)) written.push_back({token.id});
     return FindLoop(TinyTokens(), written);
   };
   EXPECT_EQ(kept(" I said", " no,", 6), 0);
@@ -164,15 +164,15 @@ TEST(WhisperAlignment, FindsAPathThatIsPlantedInNoise) {
 class WhisperWindow : public testing::Test {
  protected:
   // Sound from 0 to 2 s and from 5 to 7 s.
-  static Window Make() {
+  static Span Make() {
     test::Random random(1);
     Cutter cutter(3000, {});
     cutter.Add(Bursts(random, {2, 3, 2, 0.5}));
-    return Window(cutter.Flush());
+    return Span(cutter.Flush());
   }
 
-  std::vector<std::string> Take(const Hearing& hearing) {
-    window_.Take(hearing, *TinyTokens().tokenizer);
+  std::vector<std::string> Take(const Hypothesis& hypothesis) {
+    window_.Take(ToSpanHypothesis(hypothesis, *TinyTokens().tokenizer));
     std::vector<std::string> words;
     for (const auto& segment : window_.segments()) {
       for (const Word& word : segment) words.push_back(word.text);
@@ -180,7 +180,7 @@ class WhisperWindow : public testing::Test {
     return words;
   }
 
-  Window window_ = Make();
+  Span window_ = Make();
 };
 
 TEST_F(WhisperWindow, DropsTextThatHasNoSoundUnderIt) {

@@ -55,7 +55,7 @@ TEST_P(WhisperNumbers, MatchThoseOfTransformers) {
 
   EncodedAudio audio;
   Finish(model->Encode(*queue, features, audio));
-  Decoder decoder(*model);
+  TextDecoder decoder(*model);
   Sequence sequence;
   Floats logits;
   for (const TokenId token : ReadArray<TokenId>(Reference("tokens.i32"))) {

@@ -6,7 +6,7 @@
 
 namespace parley::speech {
 
-// These mean what they mean to Kaldi's OnlineCmvn.
+// The options of Kaldi's OnlineCmvn.
 struct CmvnOptions {
   int window = 600;
   int global_frames = 200;

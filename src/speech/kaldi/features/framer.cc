@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "speech/kaldi/features/feature_source.h"
+#include "speech/kaldi/features/feature_model.h"
 
 namespace parley::speech {
 namespace {
@@ -26,12 +26,12 @@ class Framer final : public FeatureSource {
     return spare < 0 ? 0 : 1 + spare / framing_.shift;
   }
 
-  void Take(std::span<float> rows, std::vector<FrameJob>& jobs) override {
+  void Take(std::span<float> rows, std::vector<PendingFrame>& pending) override {
     mirrored_.clear();
     for (size_t row = 0; row < rows.size(); row += dim_, ++taken_) {
       const int64_t first = FirstSample(taken_);
       const bool inside = first >= 0 && first + framing_.length <= Total();
-      jobs.push_back({inside ? &samples_[first - dropped_] : Mirror(first), taken_, &rows[row]});
+      pending.push_back({inside ? &samples_[first - dropped_] : Mirror(first), taken_, &rows[row]});
     }
   }
 

@@ -11,11 +11,46 @@
 
 #include "nn/device.h"
 #include "speech/kaldi/features/cmvn.h"
-#include "speech/kaldi/features/ivector_model.h"
 
 namespace parley::speech {
 
-// What is known of one stream's speaker. It borrows the model.
+// The options of Kaldi's online i-vector extraction, with its defaults.
+struct IvectorOptions {
+  bool normalized_statistics = false;
+  int gaussians_per_frame = 5;
+  float min_posterior = 0.025F;
+  float posterior_scale = 0.1F;
+  float max_count = 0;
+  float remembered_frames = 1000;
+  int solver_iterations = 15;
+};
+
+// Kaldi's online i-vector extractor, in the form that a step uses. Immutable once built.
+struct IvectorModel {
+  int input_dim = 0;  // the first columns of a frame of features
+  int lda_dim = 0;
+  int gaussians = 0;
+  int dim = 0;
+
+  CmvnOptions cmvn;
+  int left_context = 0;
+  int right_context = 0;
+  const nn::Device* device = nullptr;
+  std::unique_ptr<nn::Weights> lda;  // of the spliced frames
+  std::unique_ptr<nn::Buffer> lda_bias;
+  std::unique_ptr<nn::Weights> ubm;  // of a frame and its squares, to log-likelihoods
+  std::unique_ptr<nn::Buffer> ubm_bias;
+
+  std::vector<float> linear_terms;     // [gaussian][lda_dim][dim]
+  std::vector<float> quadratic_terms;  // [gaussian][lower triangle of dim by dim]
+  double prior_offset = 0;
+
+  IvectorOptions options;
+
+  size_t triangle_size() const { return static_cast<size_t>(dim) * (dim + 1) / 2; }
+};
+
+// The i-vector statistics of one stream. It borrows the model.
 class IvectorStream {
  public:
   // The weight of a frame can still change while it is among this many latest ones.
@@ -28,7 +63,6 @@ class IvectorStream {
   // The frames [first_revisable(), aligned()) need a weight in Update.
   int64_t first_revisable() const { return std::max<int64_t>(0, aligned_ - kRevisableFrames); }
   int64_t aligned() const { return aligned_; }
-  int64_t appended() const { return appended_; }
 
   // Lets the past count no more than the model remembers, so that a new speaker can take over.
   void EndUtterance();

@@ -1,10 +1,8 @@
 #include "speech/kaldi/features/spectrum.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
-#include <memory>
 #include <numbers>
 #include <random>
 #include <utility>
@@ -37,12 +35,13 @@ struct Lanes {
 HWY_INLINE Vector Splat(float value) { return hn::Set(kD, value); }
 
 // Turns frames into lanes, a square of samples at a time, by rounds of perfect shuffles.
-void LoadFrames(const SpectrumOptions& options, std::span<const FrameJob> frames, Lanes samples) {
+void LoadFrames(const SpectrumOptions& options, std::span<const PendingFrame> frames,
+                Lanes samples) {
   const size_t length = options.window.size();
   const float* audio[kLanes];
   const float* noise[kLanes];
   for (size_t lane = 0; lane < kLanes; ++lane) {
-    const FrameJob& frame = frames[std::min(lane, frames.size() - 1)];
+    const PendingFrame& frame = frames[std::min(lane, frames.size() - 1)];
     audio[lane] = frame.samples;
     noise[lane] = DitherNoise(frame.index, length).data();
   }
@@ -130,7 +129,7 @@ void PowerSpectrum(const Spectrum::Tables& tables, Lanes z, Lanes power) {
   }
 }
 
-void ComputeFrames(const Spectrum::Tables& tables, std::span<const FrameJob> frames,
+void ComputeFrames(const Spectrum::Tables& tables, std::span<const PendingFrame> frames,
                    std::vector<float>& scratch) {
   const SpectrumOptions& options = tables.options;
   const size_t inputs = options.filters.size() + 1;
@@ -202,7 +201,7 @@ Spectrum::Spectrum(SpectrumOptions options) : tables_{.options = std::move(optio
   }
 }
 
-void Spectrum::Compute(std::span<const FrameJob> frames, std::vector<float>& scratch) const {
+void Spectrum::Compute(std::span<const PendingFrame> frames, std::vector<float>& scratch) const {
   HWY_DYNAMIC_DISPATCH(ComputeFrames)(tables_, frames, scratch);
 }
 

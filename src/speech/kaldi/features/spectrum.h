@@ -30,7 +30,8 @@ struct SpectrumOptions {
   int dim() const { return static_cast<int>(projection.size() / (filters.size() + 1)); }
 };
 
-struct FrameJob {
+// A frame's samples, and where its features go.
+struct PendingFrame {
   const float* samples;
   int64_t index;  // in its stream; it picks the dither, which is thus the same on every run
   float* features;
@@ -53,7 +54,7 @@ class Spectrum {
 
   explicit Spectrum(SpectrumOptions options);
 
-  void Compute(std::span<const FrameJob> frames, std::vector<float>& scratch) const;
+  void Compute(std::span<const PendingFrame> frames, std::vector<float>& scratch) const;
 
  private:
   Tables tables_;

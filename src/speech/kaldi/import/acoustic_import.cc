@@ -14,8 +14,7 @@
 #include "nnet3/nnet-utils.h"
 #include "speech/kaldi/import/descriptor.h"
 #include "speech/kaldi/import/guard.h"
-#include "speech/kaldi/import/looped_network.h"
-#include "speech/kaldi/import/plan_import.h"
+#include "speech/kaldi/import/network_import.h"
 #include "speech/kaldi/network/planned_network.h"
 
 namespace parley::speech {

@@ -5,9 +5,9 @@
 
 #include "absl/status/statusor.h"
 #include "nn/device.h"
+#include "speech/kaldi/best_path.h"
 #include "speech/kaldi/import/model_spec.h"
 #include "speech/kaldi/network/acoustic_network.h"
-#include "speech/kaldi/transitions.h"
 
 namespace parley::speech {
 

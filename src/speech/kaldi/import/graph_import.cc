@@ -1,5 +1,3 @@
-#include "speech/kaldi/import/graph_import.h"
-
 #include <fst/const-fst.h>
 #include <fst/matcher-fst.h>
 #include <fst/vector-fst.h>
@@ -11,10 +9,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "speech/kaldi/import/graph_store.h"
 #include "speech/kaldi/import/guard.h"
 #include "speech/kaldi/import/shared_fst_reader.h"
 #include "speech/kaldi/import/word_import.h"
-#include "speech/kaldi/search/composition.h"
+#include "speech/kaldi/search/composed_graph.h"
 #include "speech/kaldi/search/static_graph.h"
 
 namespace parley::speech {
@@ -40,7 +39,7 @@ class Source {
   const fs::path& path() const { return path_; }
   const fst::StdFst& fst() const { return *fst_; }
   int size() const { return size_; }
-  // Its own inverse.
+  // Swaps the start state with 0, so it is its own inverse.
   int Renumber(int state) const { return state == 0 ? start_ : state == start_ ? 0 : state; }
   float FinalCost(int state) const { return fst_->Final(Renumber(state)).Value(); }
 
@@ -259,8 +258,7 @@ absl::Status AddGrammar(const Source& source, const WordList& words,
   return epsilons.CheckAcyclic(source);
 }
 
-}  // namespace
-
+// Reads and checks the OpenFst files, and returns their arrays in the order of GraphStore::Section.
 absl::StatusOr<Sections> ImportGraph(const GraphFiles& files, const Transitions& transitions) {
   const bool lookahead = !files.lexicon.empty();
   Source source;
@@ -275,6 +273,40 @@ absl::StatusOr<Sections> ImportGraph(const GraphFiles& files, const Transitions&
     PARLEY_RETURN_IF_ERROR(AddStaticGraph(source, words, transitions, sections));
   }
   return sections;
+}
+
+}  // namespace
+
+absl::StatusOr<GraphStore> GraphStore::Open(const ModelSpec& spec, const Transitions& transitions,
+                                            const std::filesystem::path& cache_dir,
+                                            size_t cache_bytes) {
+  const GraphFiles& files = spec.graph;
+  // The acoustic model is a source because arcs hold its pdfs.
+  const DerivedFile::Recipe recipe{cache_dir / "derived",
+                                   "graph",
+                                   kVersion,
+                                   {spec.acoustic_model, files.whole, files.lexicon, files.grammar,
+                                    files.disambiguation, files.words}};
+  GraphStore store;
+  PARLEY_ASSIGN_OR_RETURN(store.file, DerivedFile::OpenOrBuild(
+                                          recipe, [&] { return ImportGraph(files, transitions); }));
+  const DerivedFile& file = store.file;
+  const std::span<const char> letters = file.section<char>(kLetters);
+  store.vocabulary = {{letters.data(), letters.size()},
+                      file.section<uint32_t>(kWordStarts),
+                      file.section<uint32_t>(kSortedWords)};
+  if (files.lexicon.empty()) {
+    store.graph = std::make_unique<StaticGraph>(file.section<uint32_t>(kStates));
+    return store;
+  }
+  store.lexicon = {file.section<LexiconState>(kStates), file.section<LexiconArc>(kLexiconArcs),
+                   file.section<WordRange>(kWordRanges)};
+  store.grammar = {file.section<GrammarState>(kGrammarStates),
+                   file.section<GrammarTarget>(kGrammarTargets),
+                   file.section<GrammarArc>(kGrammarArcs), file.section<uint32_t>(kGrammarInputs),
+                   file.section<double>(kGrammarMass)};
+  store.graph = std::make_unique<ComposedGraph>(*store.lexicon, store.grammar, cache_bytes);
+  return store;
 }
 
 }  // namespace parley::speech

@@ -6,11 +6,11 @@
 
 #include "absl/status/statusor.h"
 #include "base/derived_file.h"
+#include "speech/kaldi/best_path.h"
 #include "speech/kaldi/import/model_spec.h"
 #include "speech/kaldi/search/grammar.h"
 #include "speech/kaldi/search/graph.h"
 #include "speech/kaldi/search/lexicon.h"
-#include "speech/kaldi/transitions.h"
 #include "speech/kaldi/vocabulary.h"
 
 namespace parley::speech {

@@ -43,7 +43,7 @@ class KaldiFeatureSource final : public FeatureSource {
 
   int64_t FramesReady() const override { return collected_; }
 
-  void Take(std::span<float> rows, std::vector<FrameJob>& /*jobs*/) override {
+  void Take(std::span<float> rows, std::vector<PendingFrame>& /*pending*/) override {
     std::copy_n(rows_.begin(), rows.size(), rows.begin());
     rows_.erase(rows_.begin(), rows_.begin() + std::ssize(rows));
   }
@@ -82,7 +82,7 @@ class KaldiFeatureSource final : public FeatureSource {
   int shift_;
   float dither_;
   KaldiFeatureChain chain_;
-  int64_t first_frame_ = 0;     // of the stream, at which the chain began
+  int64_t first_frame_ = 0;     // the stream's frame at which the chain began
   std::vector<float> samples_;  // from there on
   int64_t fed_ = 0;
   int64_t collected_ = 0;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "itf/online-feature-itf.h"
-#include "speech/kaldi/features/feature_source.h"
+#include "speech/kaldi/features/feature_model.h"
 
 namespace parley::speech {
 

@@ -1,10 +1,9 @@
-#include "speech/kaldi/import/looped_network.h"
-
 #include <algorithm>
 #include <utility>
 
 #include "nnet3/decodable-simple-looped.h"
 #include "nnet3/nnet-utils.h"
+#include "speech/kaldi/import/network_import.h"
 
 namespace parley::speech {
 namespace {

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 constexpr float kMaxBeam = 1000;
 constexpr float kMaxScale = 100;
 
-// They tune parts of Kaldi that Parley has its own way of doing.
+// Options that are accepted and ignored: they tune parts of Kaldi that Parley replaces.
 constexpr auto kInapplicable = std::to_array<std::string_view>({
     // The CPU decoder and its tools
     "chunk-length",
@@ -82,17 +82,17 @@ absl::Status Close(OptionFile& options, const fs::path& path, ModelSpec& spec) {
 }
 
 bool LiesWithin(const fs::path& path, const fs::path& folder) {
-  const fs::path way = path.lexically_normal().lexically_relative(folder.lexically_normal());
-  return !way.empty() && *way.begin() != "..";
+  const fs::path relative = path.lexically_normal().lexically_relative(folder.lexically_normal());
+  return !relative.empty() && *relative.begin() != "..";
 }
 
 // Tries the path as written, then its ever shorter endings under the model's folder.
-void TakePath(OptionFile& options, const std::string& name, const Home& home, fs::path& path) {
+void TakePath(OptionFile& options, const std::string& name, const ModelRoot& root, fs::path& path) {
   std::string written;
   options.Take(name, written);
   if (written.empty()) return;
   path = written;
-  const fs::path& folder = home.folder;
+  const fs::path& folder = root.folder;
   std::vector<fs::path> places = {folder / path, path};
   const fs::path relative = path.relative_path();
   for (auto first = relative.begin(); first != relative.end(); ++first) {
@@ -100,8 +100,9 @@ void TakePath(OptionFile& options, const std::string& name, const Home& home, fs
     for (auto part = first; part != relative.end(); ++part) place /= *part;
   }
   places.push_back(folder / "conf" / path.filename());
-  if (!home.fence.empty()) {
-    std::erase_if(places, [&](const fs::path& place) { return !LiesWithin(place, home.fence); });
+  if (!root.confined_to.empty()) {
+    std::erase_if(places,
+                  [&](const fs::path& place) { return !LiesWithin(place, root.confined_to); });
     path = folder / "conf" / path.filename();  // for the error, if there is none
   }
   std::error_code ignored;
@@ -110,7 +111,7 @@ void TakePath(OptionFile& options, const std::string& name, const Home& home, fs
   if (found != places.end()) path = *found;
 }
 
-absl::Status ReadIvectorOptions(const fs::path& path, const Home& home, ModelSpec& spec) {
+absl::Status ReadIvectorOptions(const fs::path& path, const ModelRoot& root, ModelSpec& spec) {
   OptionFile options;
   PARLEY_RETURN_IF_ERROR(options.Read(path));
   IvectorSpec& files = spec.features.ivectors.emplace();
@@ -120,7 +121,7 @@ absl::Status ReadIvectorOptions(const fs::path& path, const Home& home, ModelSpe
                                    {"splice-config", &files.splice_config},
                                    {"diag-ubm", &files.ubm},
                                    {"ivector-extractor", &files.extractor}}) {
-    TakePath(options, name, home, *file);
+    TakePath(options, name, root, *file);
     if (file->empty()) {
       return absl::InvalidArgumentError(
           absl::StrCat(path.string(), " lacks --", name, "; add it, with the file's path"));
@@ -139,18 +140,18 @@ absl::Status ReadIvectorOptions(const fs::path& path, const Home& home, ModelSpe
   return Close(options, path, spec);
 }
 
-absl::Status TakeFeatureOptions(OptionFile& options, const Home& home, ModelSpec& spec) {
+absl::Status TakeFeatureOptions(OptionFile& options, const ModelRoot& root, ModelSpec& spec) {
   FeatureSpec& features = spec.features;
   options.Take("feature-type", features.type);
   for (const std::string type : {"mfcc", "fbank", "plp"}) {
     fs::path unused;
-    TakePath(options, type + "-config", home, type == features.type ? features.config : unused);
+    TakePath(options, type + "-config", root, type == features.type ? features.config : unused);
   }
   options.Take("add-pitch", features.pitch);
-  TakePath(options, "online-pitch-config", home, features.pitch_config);
-  TakePath(options, "cmvn-config", home, features.cmvn_config);
+  TakePath(options, "online-pitch-config", root, features.pitch_config);
+  TakePath(options, "cmvn-config", root, features.cmvn_config);
   fs::path statistics;
-  TakePath(options, "global-cmvn-stats", home, statistics);
+  TakePath(options, "global-cmvn-stats", root, statistics);
   if (!features.cmvn_config.empty()) {
     if (statistics.empty()) {
       return absl::InvalidArgumentError(absl::StrCat(
@@ -159,8 +160,8 @@ absl::Status TakeFeatureOptions(OptionFile& options, const Home& home, ModelSpec
     features.global_cmvn = statistics;
   }
   fs::path ivector_config;
-  TakePath(options, "ivector-extraction-config", home, ivector_config);
-  return ivector_config.empty() ? absl::OkStatus() : ReadIvectorOptions(ivector_config, home, spec);
+  TakePath(options, "ivector-extraction-config", root, ivector_config);
+  return ivector_config.empty() ? absl::OkStatus() : ReadIvectorOptions(ivector_config, root, spec);
 }
 
 void TakeSearchOptions(OptionFile& options, ModelSpec& spec) {
@@ -171,7 +172,7 @@ void TakeSearchOptions(OptionFile& options, ModelSpec& spec) {
   options.Take("min-active", spec.search.min_active, 0, INT32_MAX);
   spec.search.min_active = std::min(spec.search.min_active, spec.search.max_active);
   options.Take("main-q-capacity", spec.queues.tokens, -1, QueueCapacities::kMost);
-  options.Take("aux-q-capacity", spec.queues.ways, -1, QueueCapacities::kMost);
+  options.Take("aux-q-capacity", spec.queues.candidates, -1, QueueCapacities::kMost);
   options.Take("max-mem", spec.finisher.max_determinization_bytes, 1 << 16, INT32_MAX);
   options.Take("acoustic-scale", spec.network.acoustic_scale, 1e-4, kMaxScale);
   options.Take("frame-subsampling-factor", spec.network.subsampling, 1, kMaxSubsampling);
@@ -199,22 +200,23 @@ void TakeSilenceOptions(OptionFile& options, ModelSpec& spec) {
 
 }  // namespace
 
-absl::Status ReadModelOptions(const fs::path& config, const Home& home,
+absl::Status ReadModelOptions(const fs::path& config, const ModelRoot& root,
                               const KaldiOptions& overrides, ModelSpec& spec) {
   OptionFile options;
   if (!config.empty()) PARLEY_RETURN_IF_ERROR(options.Read(config));
   for (const auto& [name, value] : overrides) options.Set(name, value, "the options given");
-  PARLEY_RETURN_IF_ERROR(TakeFeatureOptions(options, home, spec));
+  PARLEY_RETURN_IF_ERROR(TakeFeatureOptions(options, root, spec));
   TakeSearchOptions(options, spec);
   TakeSilenceOptions(options, spec);
   return Close(options, config, spec);
 }
 
-absl::Status ReadPostprocessorOptions(const fs::path& path, const Home& home, ModelSpec& spec) {
+absl::Status ReadPostprocessorOptions(const fs::path& path, const ModelRoot& root,
+                                      ModelSpec& spec) {
   OptionFile options;
   PARLEY_RETURN_IF_ERROR(options.Read(path));
   FinisherOptions& finisher = spec.finisher;
-  TakePath(options, "word-boundary-rxfilename", home, spec.word_boundaries);
+  TakePath(options, "word-boundary-rxfilename", root, spec.word_boundaries);
   options.Take("lm-scale", finisher.lm_scale, 0, kMaxScale);
   options.Take("acoustic-scale", finisher.acoustic_scale, 0, kMaxScale);
   options.Take("acoustic2lm-scale", finisher.acoustic_to_lm_scale, -kMaxScale, kMaxScale);

@@ -18,7 +18,7 @@ bool Exists(const fs::path& path) {
   return fs::exists(path, ignored);
 }
 
-// Empty if none exists.
+// The first of the paths that exists, or an empty one.
 fs::path FirstOf(std::initializer_list<fs::path> paths) {
   for (const fs::path& path : paths) {
     if (Exists(path)) return path;
@@ -91,7 +91,7 @@ ModelSpec DescribeVosk(const fs::path& folder, const fs::path& am, const fs::pat
 }  // namespace
 
 absl::StatusOr<ModelSpec> DescribeFolder(const fs::path& folder, const KaldiOptions& overrides,
-                                         const fs::path& fence) {
+                                         const fs::path& confined_to) {
   ModelSpec spec;
   fs::path config;
   if (Exists(folder / "am") || Exists(folder / "conf/model.conf")) {
@@ -112,19 +112,20 @@ absl::StatusOr<ModelSpec> DescribeFolder(const fs::path& folder, const KaldiOpti
         folder.string(), " holds no speech model; name a folder with am/final.mdl (Vosk), ",
         "final.mdl and mfcc.conf (older Vosk), conf/online.conf (Kaldi) or Whisper's config.json"));
   }
-  PARLEY_RETURN_IF_ERROR(ReadModelOptions(config, {folder, fence}, overrides, spec));
+  PARLEY_RETURN_IF_ERROR(ReadModelOptions(config, {folder, confined_to}, overrides, spec));
   return spec;
 }
 
 absl::StatusOr<ModelSpec> DescribeFiles(const KaldiFiles& files, const KaldiOptions& overrides,
-                                        const fs::path& fence) {
+                                        const fs::path& confined_to) {
   ModelSpec spec{.acoustic_model = files.acoustic_model,
                  .graph = {.whole = files.graph, .words = files.words}};
   const fs::path folder = files.acoustic_model.parent_path();
   PARLEY_RETURN_IF_ERROR(ReadSubsampling(folder, spec));
-  PARLEY_RETURN_IF_ERROR(ReadModelOptions(files.config, {folder, fence}, overrides, spec));
+  PARLEY_RETURN_IF_ERROR(ReadModelOptions(files.config, {folder, confined_to}, overrides, spec));
   if (!files.postprocessor.empty()) {
-    PARLEY_RETURN_IF_ERROR(ReadPostprocessorOptions(files.postprocessor, {folder, fence}, spec));
+    PARLEY_RETURN_IF_ERROR(
+        ReadPostprocessorOptions(files.postprocessor, {folder, confined_to}, spec));
   }
   return spec;
 }

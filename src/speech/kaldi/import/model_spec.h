@@ -11,10 +11,9 @@
 #include "parley/recognizer.h"
 #include "speech/kaldi/best_path.h"
 #include "speech/kaldi/endpoint.h"
-#include "speech/kaldi/features/ivector_model.h"
+#include "speech/kaldi/features/ivector.h"
 #include "speech/kaldi/lattice/finisher.h"
 #include "speech/kaldi/search/frame_search.h"
-#include "speech/kaldi/search/gpu/queue_capacities.h"
 
 namespace parley::speech {
 
@@ -73,11 +72,11 @@ struct ModelSpec {
 
 using KaldiOptions = std::map<std::string, std::string>;
 
-// `fence` is RecognizerOptions::confined_to.
+// `confined_to` is that of RecognizerOptions.
 absl::StatusOr<ModelSpec> DescribeFolder(const std::filesystem::path& folder,
                                          const KaldiOptions& overrides,
-                                         const std::filesystem::path& fence = {});
+                                         const std::filesystem::path& confined_to = {});
 absl::StatusOr<ModelSpec> DescribeFiles(const KaldiFiles& files, const KaldiOptions& overrides,
-                                        const std::filesystem::path& fence = {});
+                                        const std::filesystem::path& confined_to = {});
 
 }  // namespace parley::speech

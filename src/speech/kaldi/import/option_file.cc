@@ -1,7 +1,6 @@
 #include "speech/kaldi/import/option_file.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -119,35 +118,6 @@ absl::Status OptionFile::Check() const {
   }
   if (problems.empty()) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrJoin(problems, "\n"));
-}
-
-void OptionFile::Register(const std::string& name, bool* value, const std::string& /*help*/) {
-  Take(name, *value);
-}
-
-void OptionFile::Register(const std::string& name, int32_t* value, const std::string& /*help*/) {
-  Take(name, *value, INT32_MIN, INT32_MAX);
-}
-
-void OptionFile::Register(const std::string& name, uint32_t* value, const std::string& /*help*/) {
-  auto narrow = static_cast<int>(*value);
-  Take(name, narrow, 0, INT32_MAX);
-  *value = narrow;
-}
-
-void OptionFile::Register(const std::string& name, float* value, const std::string& /*help*/) {
-  Take(name, *value, std::numeric_limits<float>::lowest(), std::numeric_limits<float>::max());
-}
-
-void OptionFile::Register(const std::string& name, double* value, const std::string& help) {
-  auto narrow = static_cast<float>(*value);
-  Register(name, &narrow, help);
-  *value = narrow;
-}
-
-void OptionFile::Register(const std::string& name, std::string* value,
-                          const std::string& /*help*/) {
-  Take(name, *value);
 }
 
 }  // namespace parley::speech

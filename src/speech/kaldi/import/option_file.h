@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cfloat>
 #include <cstdint>
 #include <filesystem>
+#include <limits>
 #include <map>
 #include <span>
 #include <string>
@@ -34,12 +36,14 @@ class OptionFile final : public kaldi::OptionsItf {
 
   absl::Status Check() const;
 
-  void Register(const std::string& name, bool* value, const std::string& help) override;
-  void Register(const std::string& name, int32_t* value, const std::string& help) override;
-  void Register(const std::string& name, uint32_t* value, const std::string& help) override;
-  void Register(const std::string& name, float* value, const std::string& help) override;
-  void Register(const std::string& name, double* value, const std::string& help) override;
-  void Register(const std::string& name, std::string* value, const std::string& help) override;
+  // For Kaldi's option structs, which also pass a help text.
+  using Text = const std::string&;
+  void Register(Text name, bool* value, Text) override { Take(name, *value); }
+  void Register(Text name, std::string* value, Text) override { Take(name, *value); }
+  void Register(Text name, int32_t* value, Text) override { TakeAs<int>(name, *value, INT32_MIN); }
+  void Register(Text name, uint32_t* value, Text) override { TakeAs<int>(name, *value, 0); }
+  void Register(Text name, float* value, Text) override { TakeAs<float>(name, *value, -FLT_MAX); }
+  void Register(Text name, double* value, Text) override { TakeAs<float>(name, *value, -FLT_MAX); }
 
  private:
   struct Entry {
@@ -47,6 +51,13 @@ class OptionFile final : public kaldi::OptionsItf {
     std::string origin;
     bool taken = false;
   };
+
+  template <typename Narrow, typename Number>
+  void TakeAs(const std::string& name, Number& value, Narrow low) {
+    auto narrow = static_cast<Narrow>(value);
+    Take(name, narrow, low, std::numeric_limits<Narrow>::max());
+    value = narrow;
+  }
 
   const Entry* Find(const std::string& name);
   void Refuse(const std::string& name, const Entry& entry, std::string_view allowed);

@@ -1,5 +1,3 @@
-#include "speech/kaldi/import/plan_import.h"
-
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -13,6 +11,7 @@
 #include "nnet3/nnet-simple-component.h"
 #include "speech/kaldi/import/descriptor.h"
 #include "speech/kaldi/import/matrix_rows.h"
+#include "speech/kaldi/import/network_import.h"
 
 namespace parley::speech {
 namespace {

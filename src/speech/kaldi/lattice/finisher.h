@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,7 +10,6 @@
 #include "absl/status/statusor.h"
 #include "speech/kaldi/best_path.h"
 #include "speech/kaldi/search/decoder.h"
-#include "speech/kaldi/transitions.h"
 
 namespace kaldi {
 class TransitionModel;
@@ -26,7 +24,7 @@ struct RescoringFiles {
   std::filesystem::path rnnlm;      // a folder; it takes over half of the new model's weight
 };
 
-// These mean what they mean to Kaldi's lattice tools.
+// The options of Kaldi's lattice tools.
 struct FinisherOptions {
   float lattice_beam = 0;
   float search_acoustic_scale = 1;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <utility>
 
 #include "base/status_macros.h"
 #include "fstext/deterministic-fst.h"

@@ -1,9 +1,8 @@
-// The seam between features and scores: a network that advances many streams by one step.
+// The interface between features and scores: a network that advances many streams by one step.
 #pragma once
 
 #include <memory>
 #include <span>
-#include <vector>
 
 namespace parley::nn {
 struct Matrix;
@@ -25,7 +24,7 @@ struct NetworkShape {
   int step_outputs() const { return step_frames / subsampling; }
 };
 
-// What a network remembers of one stream.
+// One stream's left context.
 class NetworkState {
  public:
   virtual ~NetworkState() = default;

@@ -6,7 +6,6 @@
 #include <atomic>
 #include <bit>
 #include <cstring>
-#include <utility>
 #include <vector>
 
 #include "speech/kaldi/search/static_graph.h"
@@ -58,7 +57,7 @@ class ComposedGraph::Cache {
 
   void Prefetch(StateKey key) const { __builtin_prefetch(&slots_[HashKey(key) >> shift_]); }
 
-  // Null if absent. Without `verify`, it reads no block, and is wrong once in 2^32 times.
+  // Null if not cached. Without `verify`, it reads no block, and is wrong once in 2^32 times.
   const GraphState* Find(StateKey key, bool verify) const {
     const uint64_t hash = HashKey(key);
     for (size_t i = hash >> shift_;; i = (i + 1) & (slots_.size() - 1)) {

@@ -6,6 +6,7 @@
 // all that defines a state, so no table of states is needed and none has to be kept.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "speech/kaldi/search/grammar.h"
@@ -53,5 +54,9 @@ class Composition {
   Lexicon lexicon_;
   Grammar grammar_;
 };
+
+// All the states that a composition can reach, as the blocks of a StaticGraph. Gives nothing if
+// they would be more than `max_words`.
+std::optional<std::vector<uint32_t>> ExpandWhole(const Composition& composition, size_t max_words);
 
 }  // namespace parley::speech

@@ -13,29 +13,30 @@ constexpr int kLayersInShortPruning = 32;
 
 }  // namespace
 
-Decoder::Decoder(const Graph& graph, const SearchOptions& options, const Booster* booster,
-                 SearchScratch& scratch)
+LatticeDecoder::LatticeDecoder(const Graph& graph, const SearchOptions& options,
+                               const Booster* booster, SearchScratch& scratch)
     : graph_(graph), options_(options), booster_(booster) {
   scratch.frame.Start({options_, *graph_.NewReader(), booster_, frontier_, trellis_},
                       graph.start());
 }
 
-bool Decoder::Advance(std::span<const float> scores, int width, SearchScratch& scratch) {
+bool LatticeDecoder::Advance(std::span<const float> scores, int width, SearchScratch& scratch) {
   const std::unique_ptr<GraphReader> reader = graph_.NewReader();
-  const FrameSearch::Job job{options_, *reader, booster_, frontier_, trellis_};
+  const FrameSearch::Context context{options_, *reader, booster_, frontier_, trellis_};
   for (size_t row = 0; row < scores.size(); row += width) {
-    if (!scratch.frame.Advance(job, scores.subspan(row, width))) return false;
+    if (!scratch.frame.Advance(context, scores.subspan(row, width))) return false;
     PruneIfGrown(scratch);
   }
   return true;
 }
 
-void Decoder::Extend(SearchScratch& scratch, const std::function<void(Trellis&, Frontier&)>& add) {
+void LatticeDecoder::Extend(SearchScratch& scratch,
+                            const std::function<void(Trellis&, Frontier&)>& add) {
   add(trellis_, frontier_);
   PruneIfGrown(scratch);
 }
 
-void Decoder::KeepBest(size_t count) {
+void LatticeDecoder::KeepBest(size_t count) {
   if (frontier_.keys.size() <= count) return;
   std::vector<size_t> order(frontier_.keys.size());
   std::iota(order.begin(), order.end(), 0);
@@ -50,7 +51,7 @@ void Decoder::KeepBest(size_t count) {
   frontier_ = std::move(kept);
 }
 
-void Decoder::PruneIfGrown(SearchScratch& scratch) {
+void LatticeDecoder::PruneIfGrown(SearchScratch& scratch) {
   const size_t allowance = std::max(kNodesBetweenPrunings, 4 * frontier_.keys.size());
   if (trellis_.nodes.size() < nodes_after_pruning_ + allowance) return;
   // Old layers seldom change, so a pruning twice as deep comes half as often.
@@ -61,17 +62,17 @@ void Decoder::PruneIfGrown(SearchScratch& scratch) {
   nodes_after_pruning_ = trellis_.nodes.size();
 }
 
-void Decoder::BestPath(std::vector<Link>& path) const {
+void LatticeDecoder::BestPath(std::vector<Link>& path) const {
   trellis_.TraceBack(frontier_.nodes[frontier_.best], path);
 }
 
-size_t Decoder::SettledLinks() const {
+size_t LatticeDecoder::SettledLinks() const {
   std::vector<Link> shared;
   trellis_.TraceBack(trellis_.CommonAncestor(frontier_.nodes), shared);
   return shared.size();
 }
 
-std::vector<float> Decoder::FinalCosts() const {
+std::vector<float> LatticeDecoder::FinalCosts() const {
   const std::unique_ptr<GraphReader> reader = graph_.NewReader();
   std::vector<const GraphState*> states(frontier_.keys.size());
   reader->Find(frontier_.keys, states.data());
@@ -80,7 +81,7 @@ std::vector<float> Decoder::FinalCosts() const {
   return costs;
 }
 
-float Decoder::FinalRelativeCost() const {
+float LatticeDecoder::FinalRelativeCost() const {
   const std::vector<float> final_costs = FinalCosts();
   float best = kInfiniteCost;
   for (size_t i = 0; i < final_costs.size(); ++i) {
@@ -89,7 +90,7 @@ float Decoder::FinalRelativeCost() const {
   return best;
 }
 
-RawLattice Decoder::Finish() && {
+RawLattice LatticeDecoder::Finish() && {
   std::vector<float> final_costs = FinalCosts();
   if (std::ranges::min(final_costs) == kInfiniteCost) std::ranges::fill(final_costs, 0.0F);
   std::vector<float> handicaps(final_costs.size());

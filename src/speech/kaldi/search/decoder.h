@@ -28,11 +28,11 @@ struct RawLattice {
 };
 
 // The search through one utterance of one stream. It borrows its arguments. Not thread-safe.
-class Decoder {
+class LatticeDecoder {
  public:
   // `booster` may be null.
-  Decoder(const Graph& graph, const SearchOptions& options, const Booster* booster,
-          SearchScratch& scratch);
+  LatticeDecoder(const Graph& graph, const SearchOptions& options, const Booster* booster,
+                 SearchScratch& scratch);
 
   // Takes a row of `width` scores for each frame. False if the graph has no path that long, in
   // which case only Finish makes sense.
@@ -43,7 +43,7 @@ class Decoder {
   void Extend(SearchScratch& scratch, const std::function<void(Trellis&, Frontier&)>& add);
   const Frontier& frontier() const { return frontier_; }
   uint32_t nodes() const { return static_cast<uint32_t>(trellis_.nodes.size()); }
-  // Drops all but that many tokens.
+  // Drops all but the `count` best tokens.
   void KeepBest(size_t count);
 
   int frames() const { return trellis_.frames(); }

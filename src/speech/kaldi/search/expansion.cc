@@ -1,8 +1,7 @@
-#include "speech/kaldi/search/expansion.h"
-
 #include <algorithm>
 #include <bit>
 
+#include "speech/kaldi/search/composition.h"
 #include "speech/kaldi/search/static_graph.h"
 
 namespace parley::speech {

@@ -66,88 +66,88 @@ class CostHistogram {
 
 }  // namespace
 
-[[gnu::always_inline]] inline void FrameSearch::Relax(const Job& job, Step step,
+[[gnu::always_inline]] inline void FrameSearch::Relax(const Context& context, Candidate candidate,
                                                       uint32_t boost_state) {
-  const StateKey key = step.arc->next;
+  const StateKey key = candidate.arc->next;
   for (size_t i = HashKey(key + boost_state) >> slot_shift_;; i = (i + 1) & (slots_.size() - 1)) {
     uint32_t index = slots_[i];
     if (index == kEmptySlot) {
       index = slots_[i] = tokens_.size();
-      tokens_.push_back({key, step, boost_state, kNoNode});
+      tokens_.push_back({key, candidate, boost_state, kNoNode});
       if ((key & kHasEpsilons) != 0) unexpanded_.push_back(index);
       return;
     }
     Token& token = tokens_[index];
     if (token.key != key || token.boost_state != boost_state) continue;
-    if (step.cost < token.best.cost) {
-      std::swap(step, token.best);
+    if (candidate.cost < token.best.cost) {
+      std::swap(candidate, token.best);
       if (token.node == kNeeded) {  // its epsilon arcs were followed at the old cost
         token.node = kNoNode;
         unexpanded_.push_back(index);
       }
     }
-    const bool same_way = step.arc == token.best.arc && step.from == token.best.from;
-    if (step.cost - token.best.cost <= job.options.lattice_beam && !same_way) {
-      losers_.push_back({step, index});
+    const bool same_arc = candidate.arc == token.best.arc && candidate.from == token.best.from;
+    if (candidate.cost - token.best.cost <= context.options.lattice_beam && !same_arc) {
+      runners_up_.push_back({candidate, index});
     }
     return;
   }
 }
 
-void FrameSearch::Start(const Job& job, StateKey start) {
+void FrameSearch::Start(const Context& context, StateKey start) {
   const Arc entry{.next = start};
-  job.frontier.best_cost = 0;
+  context.frontier.best_cost = 0;
   ResetTokens(1);
-  Relax(job, {&entry, kNoNode, 0}, 0);
-  FollowEpsilons(job, job.options.beam);
-  Commit(job, nullptr);
+  Relax(context, {&entry, kNoNode, 0}, 0);
+  FollowEpsilons(context, context.options.beam);
+  Commit(context, nullptr);
 }
 
-bool FrameSearch::Advance(const Job& job, std::span<const float> scores) {
-  const Frontier& frontier = job.frontier;
+bool FrameSearch::Advance(const Context& context, std::span<const float> scores) {
+  const Frontier& frontier = context.frontier;
   states_.resize(frontier.keys.size());
-  job.graph.Find(frontier.keys, states_.data());
-  const float best = job.booster == nullptr ? FindCandidates<false>(job, scores)
-                                            : FindCandidates<true>(job, scores);
+  context.graph.Find(frontier.keys, states_.data());
+  const float best = context.booster == nullptr ? FindCandidates<false>(context, scores)
+                                                : FindCandidates<true>(context, scores);
   if (best == kInfiniteCost) return false;
 
   // Most candidates would not outlive this frame, so the likely survivors are tried alone first.
-  const SearchOptions& options = job.options;
+  const SearchOptions& options = context.options;
   const float edge = best + frontier.beam;
   float cutoff = std::min(edge, GuessCutoff(options, best, edge));
   ResetTokens(std::min<size_t>(candidate_count_, 2 * frontier.keys.size()));
-  RelaxCandidates(job, -kInfiniteCost, cutoff);
+  RelaxCandidates(context, -kInfiniteCost, cutoff);
   const int enough = cutoff >= best + options.beam ? options.min_active : options.max_active;
   if (cutoff < edge && std::cmp_less_equal(tokens_.size(), enough)) {
-    RelaxCandidates(job, cutoff, edge);
+    RelaxCandidates(context, cutoff, edge);
     cutoff = edge;
   }
-  FollowEpsilons(job, cutoff);
-  Commit(job, scores.data());
+  FollowEpsilons(context, cutoff);
+  Commit(context, scores.data());
   return true;
 }
 
 // Lists the emitting arcs that may be within the beam, and returns the best cost. Whether an arc
 // passes cannot be predicted, so each is written, and only the count depends on it.
 template <bool kBoost>
-float FrameSearch::FindCandidates(const Job& job, std::span<const float> scores) {
-  const Frontier& frontier = job.frontier;
+float FrameSearch::FindCandidates(const Context& context, std::span<const float> scores) {
+  const Frontier& frontier = context.frontier;
   const auto arc_cost = [&](size_t from, const Arc& arc) {
     float cost = arc.cost - scores[arc.labels.pdf];
-    if constexpr (kBoost) cost += Boost(job.booster, frontier.boost_states[from], arc).cost;
+    if constexpr (kBoost) cost += Boost(context.booster, frontier.boost_states[from], arc).cost;
     return cost;
   };
   float best = kInfiniteCost;
   for (const Arc& arc : states_[frontier.best]->emitting()) {
     best = std::min(best, arc_cost(frontier.best, arc));
   }
-  const float best_gain = Maximum(scores) + (kBoost ? job.booster->largest_bonus() : 0);
+  const float best_gain = Maximum(scores) + (kBoost ? context.booster->largest_bonus() : 0);
 
   size_t count = 0;
   for (uint32_t from = 0; from < states_.size(); ++from) {
     const std::span<const Arc> arcs = states_[from]->emitting();
     if (count + arcs.size() > candidates_.size()) candidates_.resize(2 * (count + arcs.size()));
-    Step* const candidates = candidates_.data();
+    Candidate* const candidates = candidates_.data();
     const float base = frontier.costs[from];
     const float cutoff = best + frontier.beam;
     const float hopeless = cutoff - base + best_gain;
@@ -163,8 +163,7 @@ float FrameSearch::FindCandidates(const Job& job, std::span<const float> scores)
   return best;
 }
 
-// The beam's edge, moved to where somewhat more candidates than min_active or max_active are
-// within.
+// The beam's edge, moved to admit somewhat more candidates than min_active or max_active.
 float FrameSearch::GuessCutoff(const SearchOptions& options, float best, float edge) const {
   const size_t fewest = size_t{3} * options.min_active / 2;
   const size_t most = size_t{3} * options.max_active / 2;
@@ -172,13 +171,13 @@ float FrameSearch::GuessCutoff(const SearchOptions& options, float best, float e
   const float beam_edge = best + options.beam;
   if (edge <= beam_edge && candidate_count_ <= most) return edge;
 
-  const CostHistogram histogram(std::span(candidates_.data(), candidate_count_), &Step::cost, best,
-                                std::min(edge, best + 4 * options.beam));
+  const CostHistogram histogram(std::span(candidates_.data(), candidate_count_), &Candidate::cost,
+                                best, std::min(edge, best + 4 * options.beam));
   return std::min(std::max(beam_edge, histogram.CostAbove(fewest)), histogram.CostAbove(most));
 }
 
-// Those that cost at least `low` and less than `high`.
-void FrameSearch::RelaxCandidates(const Job& job, float low, float high) {
+// Relaxes the candidates that cost at least `low` and less than `high`.
+void FrameSearch::RelaxCandidates(const Context& context, float low, float high) {
   chosen_.resize(std::max(chosen_.size(), candidate_count_ + 1));
   size_t count = 0;
   for (uint32_t i = 0; i < candidate_count_; ++i) {
@@ -189,18 +188,19 @@ void FrameSearch::RelaxCandidates(const Job& job, float low, float high) {
 
   while ((tokens_.size() + count) * 2 > slots_.size()) GrowSlots();
   for (const uint32_t i : std::span(chosen_.data(), count)) {
-    const Step& step = candidates_[i];
+    const Candidate& candidate = candidates_[i];
     const uint32_t boost_state =
-        job.booster == nullptr
+        context.booster == nullptr
             ? 0
-            : Boost(job.booster, job.frontier.boost_states[step.from], *step.arc).state;
-    Relax(job, step, boost_state);
+            : Boost(context.booster, context.frontier.boost_states[candidate.from], *candidate.arc)
+                  .state;
+    Relax(context, candidate, boost_state);
   }
 }
 
 void FrameSearch::ResetTokens(size_t expected) {
   tokens_.clear();
-  losers_.clear();
+  runners_up_.clear();
   slots_.assign(std::bit_ceil(std::max<size_t>(expected * 8, 256)), kEmptySlot);
   slot_shift_ = std::countl_zero(slots_.size() - 1);
 }
@@ -216,23 +216,23 @@ void FrameSearch::GrowSlots() {
 }
 
 // In waves, so that the graph can fetch many states at once.
-void FrameSearch::FollowEpsilons(const Job& job, float cutoff) {
+void FrameSearch::FollowEpsilons(const Context& context, float cutoff) {
   while (!unexpanded_.empty()) {
     expanding_.swap(unexpanded_);
     unexpanded_.clear();
     keys_.clear();
     for (const uint32_t index : expanding_) keys_.push_back(tokens_[index].key);
     states_.resize(keys_.size());
-    job.graph.Find(keys_, states_.data());
+    context.graph.Find(keys_, states_.data());
     for (size_t i = 0; i < expanding_.size(); ++i) {
       const uint32_t from = expanding_[i];
       tokens_[from].node = kNeeded;
       for (const Arc& arc : states_[i]->epsilons()) {
-        const Booster::Step boost = Boost(job.booster, tokens_[from].boost_state, arc);
+        const Booster::Step boost = Boost(context.booster, tokens_[from].boost_state, arc);
         const float cost = tokens_[from].best.cost + arc.cost + boost.cost;
         if (cost >= cutoff) continue;
         if (tokens_.size() * 2 > slots_.size()) GrowSlots();
-        Relax(job, {&arc, from, cost}, boost.state);
+        Relax(context, {&arc, from, cost}, boost.state);
       }
     }
   }
@@ -252,8 +252,8 @@ float FrameSearch::NthCost(size_t n, float low, float high) {
 }
 
 // Returns the highest cost that goes on, and sets the next frame's beam.
-float FrameSearch::ChooseCutoff(const Job& job, float best) {
-  const SearchOptions& options = job.options;
+float FrameSearch::ChooseCutoff(const Context& context, float best) {
+  const SearchOptions& options = context.options;
   float cutoff = best + options.beam;
   size_t within = 0;
   for (const Token& token : tokens_) within += token.best.cost <= cutoff ? 1 : 0;
@@ -264,34 +264,35 @@ float FrameSearch::ChooseCutoff(const Job& job, float best) {
   } else if (std::cmp_less_equal(within, options.min_active)) {
     cutoff = NthCost(options.min_active, best, best + 4 * options.beam);
   } else {
-    job.frontier.beam = options.beam;
+    context.frontier.beam = options.beam;
     return cutoff;
   }
-  job.frontier.beam = cutoff - best + options.beam_delta;
+  context.frontier.beam = cutoff - best + options.beam_delta;
   return cutoff;
 }
 
-inline Link FrameSearch::MakeLink(const Job& job, const Step& step, const float* scores) const {
-  const Arc& arc = *step.arc;
-  if (step.from == kNoNode) return {.from = kNoNode};
+inline Link FrameSearch::MakeLink(const Context& context, const Candidate& candidate,
+                                  const float* scores) const {
+  const Arc& arc = *candidate.arc;
+  if (candidate.from == kNoNode) return {.from = kNoNode};
   const bool emits = arc.labels.transition != 0;
-  Link link{emits ? job.frontier.nodes[step.from] : tokens_[step.from].node, arc.labels, arc.cost,
-            emits ? -scores[arc.labels.pdf] : 0};
-  if (job.booster != nullptr) {
+  Link link{emits ? context.frontier.nodes[candidate.from] : tokens_[candidate.from].node,
+            arc.labels, arc.cost, emits ? -scores[arc.labels.pdf] : 0};
+  if (context.booster != nullptr) {
     const uint32_t state =
-        emits ? job.frontier.boost_states[step.from] : tokens_[step.from].boost_state;
-    link.graph_cost += Boost(job.booster, state, arc).cost;
+        emits ? context.frontier.boost_states[candidate.from] : tokens_[candidate.from].boost_state;
+    link.graph_cost += Boost(context.booster, state, arc).cost;
   }
   return link;
 }
 
 // Moves the tokens that go on, and those that lead to them, into the trellis and the frontier.
-void FrameSearch::Commit(const Job& job, const float* scores) {
+void FrameSearch::Commit(const Context& context, const float* scores) {
   float best = kInfiniteCost;
   for (const Token& token : tokens_) best = std::min(best, token.best.cost);
-  const float cutoff = ChooseCutoff(job, best);
+  const float cutoff = ChooseCutoff(context, best);
 
-  Trellis& trellis = job.trellis;
+  Trellis& trellis = context.trellis;
   const auto first_node = static_cast<uint32_t>(trellis.nodes.size());
   trellis.layers.push_back({first_node, static_cast<uint32_t>(trellis.side_links.size())});
   kept_.resize(tokens_.size() + 1);
@@ -306,16 +307,17 @@ void FrameSearch::Commit(const Job& job, const float* scores) {
   }
   kept_.resize(count);
   for (const uint32_t index : kept_) {
-    trellis.nodes.push_back(MakeLink(job, tokens_[index].best, scores));
+    trellis.nodes.push_back(MakeLink(context, tokens_[index].best, scores));
   }
-  for (const Loser& loser : losers_) {
-    const Token& token = tokens_[loser.token];
-    const float slack = loser.step.cost - token.best.cost;
-    if (token.node == kNoNode || slack > job.options.lattice_beam) continue;
-    trellis.side_links.push_back({MakeLink(job, loser.step, scores), token.node, slack});
+  for (const RunnerUp& runner_up : runners_up_) {
+    const Token& token = tokens_[runner_up.token];
+    const float slack = runner_up.candidate.cost - token.best.cost;
+    if (token.node == kNoNode || slack > context.options.lattice_beam) continue;
+    trellis.side_links.push_back(
+        {MakeLink(context, runner_up.candidate, scores), token.node, slack});
   }
 
-  Frontier& frontier = job.frontier;
+  Frontier& frontier = context.frontier;
   const auto resize = [&](size_t size) {
     frontier.keys.resize(size);
     frontier.boost_states.resize(size);

@@ -11,7 +11,7 @@
 
 namespace parley::speech {
 
-// These mean what they mean to Kaldi's decoders, and have the same defaults.
+// The options of Kaldi's decoders, with their defaults.
 struct SearchOptions {
   float beam = 16;
   float lattice_beam = 10;
@@ -20,7 +20,15 @@ struct SearchOptions {
   int min_active = 200;
 };
 
-// The tokens that go on to the next frame, with an entry in each array.
+// What one stream may have in one frame on a GPU. Past either, that frame's beam narrows.
+struct QueueCapacities {
+  static constexpr int kMost = 1 << 22;
+
+  int tokens = -1;      // below 1: four times max_active, from 4,096 to 131,072
+  int candidates = -1;  // emitting arcs in the beam, and side links; below 1: three times `tokens`
+};
+
+// The active tokens, which go on to the next frame, with an entry in each array.
 struct Frontier {
   std::vector<StateKey> keys;
   std::vector<uint32_t> boost_states;
@@ -28,13 +36,14 @@ struct Frontier {
   std::vector<uint32_t> nodes;
   size_t best = 0;
   double best_cost = 0;
-  float beam = 0;  // for the next frame, as max_active and min_active have bent it
+  float beam = 0;  // for the next frame, as adapted to max_active and min_active
 };
 
 // For one worker. Its arrays grow to the largest frame seen, and then nothing is allocated.
 class FrameSearch {
  public:
-  struct Job {
+  // One stream's search.
+  struct Context {
     const SearchOptions& options;
     GraphReader& graph;
     const Booster* booster;  // may be null
@@ -43,50 +52,50 @@ class FrameSearch {
   };
 
   // Makes the trellis's first layer.
-  void Start(const Job& job, StateKey start);
+  void Start(const Context& context, StateKey start);
 
   // Adds a layer. False, with nothing changed, if no path can take another frame.
-  bool Advance(const Job& job, std::span<const float> scores);
+  bool Advance(const Context& context, std::span<const float> scores);
 
  private:
-  // One way into a token.
-  struct Step {
+  // An arc that may give a token its cost.
+  struct Candidate {
     const Arc* arc;
     uint32_t from;  // in the frontier if the arc emits, else in tokens_
     float cost;
   };
   struct Token {
     StateKey key;
-    Step best;
+    Candidate best;
     uint32_t boost_state;
     uint32_t node;  // kNoNode, or kNeeded until it is numbered
   };
-  struct Loser {
-    Step step;
+  struct RunnerUp {
+    Candidate candidate;
     uint32_t token;
   };
 
   template <bool kBoost>
-  float FindCandidates(const Job& job, std::span<const float> scores);
+  float FindCandidates(const Context& context, std::span<const float> scores);
   float GuessCutoff(const SearchOptions& options, float best, float edge) const;
-  void RelaxCandidates(const Job& job, float low, float high);
+  void RelaxCandidates(const Context& context, float low, float high);
   void ResetTokens(size_t expected);
   void GrowSlots();
-  void Relax(const Job& job, Step step, uint32_t boost_state);
-  void FollowEpsilons(const Job& job, float cutoff);
+  void Relax(const Context& context, Candidate candidate, uint32_t boost_state);
+  void FollowEpsilons(const Context& context, float cutoff);
   float NthCost(size_t n, float low, float high);
-  float ChooseCutoff(const Job& job, float best);
-  Link MakeLink(const Job& job, const Step& step, const float* scores) const;
-  void Commit(const Job& job, const float* scores);
+  float ChooseCutoff(const Context& context, float best);
+  Link MakeLink(const Context& context, const Candidate& candidate, const float* scores) const;
+  void Commit(const Context& context, const float* scores);
 
   std::vector<const GraphState*> states_;
-  std::vector<Step> candidates_;
+  std::vector<Candidate> candidates_;
   size_t candidate_count_ = 0;
   std::vector<uint32_t> chosen_;
   std::vector<Token> tokens_;
   std::vector<uint32_t> slots_;  // a hash table of indexes into tokens_
   int slot_shift_ = 0;
-  std::vector<Loser> losers_;
+  std::vector<RunnerUp> runners_up_;
   std::vector<uint32_t> unexpanded_;  // tokens whose epsilon arcs are still to follow
   std::vector<uint32_t> expanding_;
   std::vector<StateKey> keys_;

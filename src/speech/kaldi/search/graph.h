@@ -1,4 +1,4 @@
-// The seam between a decoding graph and the search.
+// The interface between a decoding graph and the search.
 #pragma once
 
 #include <cstddef>

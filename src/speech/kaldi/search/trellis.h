@@ -18,7 +18,7 @@ struct Link {
   float acoustic_cost;
 };
 
-// A way into a node other than the best.
+// A link into a node other than its best.
 struct SideLink {
   Link link;
   uint32_t to;
@@ -32,7 +32,7 @@ struct Trellis {
     uint32_t first_side_link;
   };
 
-  std::vector<Link> nodes;  // each as its best way in; the start's comes from kNoNode
+  std::vector<Link> nodes;  // each as its best incoming link; the start's comes from kNoNode
   std::vector<SideLink> side_links;
   std::vector<Layer> layers;
 

@@ -1,15 +1,13 @@
 // The search of many streams at once, on a GPU. The device keeps nothing of a stream: its frontier
-// goes there for each step, and the step's layers come back to its Decoder.
+// goes there for each step, and the step's layers come back to its LatticeDecoder.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include "nn/gpu/gpu_device.h"
 #include "speech/kaldi/search/decoder.h"
-#include "speech/kaldi/search/gpu/queue_capacities.h"
 #include "speech/kaldi/search/static_graph.h"
 
 namespace parley::speech {
@@ -36,10 +34,11 @@ class DeviceGraph {
 // For one worker, whose scratch memory it holds. It borrows the graph.
 class BatchSearch {
  public:
-  struct Job {
-    Decoder* decoder = nullptr;  // with no booster
-    nn::Matrix scores;           // a row for each frame, which the device has computed
-    bool alive = true;           // receives what Decoder::Advance would return
+  // One stream's frames to search.
+  struct Chunk {
+    LatticeDecoder* decoder = nullptr;  // with no booster
+    nn::Matrix scores;                  // a row for each frame, which the device has computed
+    bool alive = true;                  // receives what LatticeDecoder::Advance would return
   };
 
   // `link_bytes` is a stream's share of the room for new layers. If that fills, it is emptied and
@@ -48,19 +47,19 @@ class BatchSearch {
               size_t link_bytes = size_t{2} << 20);
   ~BatchSearch();
 
-  // The device's memory that it takes for each job of its largest batch. If that is not there, it
+  // The device's memory that it takes for each chunk of its largest batch. If that is not there, it
   // searches a part of the batch at a time.
-  size_t bytes_per_job() const;
+  size_t bytes_per_stream() const;
 
   // Returns the number of frames whose beam a full queue has narrowed.
-  int64_t Run(std::span<Job> jobs, SearchScratch& scratch);
+  int64_t Run(std::span<Chunk> chunks, SearchScratch& scratch);
 
  private:
   struct State;
 
-  void Reserve(size_t jobs);
-  void Allocate(size_t jobs);
-  int64_t Launch(std::span<Job* const> jobs, SearchScratch& scratch);
+  void Reserve(size_t chunks);
+  void Allocate(size_t chunks);
+  int64_t Launch(std::span<Chunk* const> chunks, SearchScratch& scratch);
 
   std::unique_ptr<State> state_;
 };

@@ -11,12 +11,12 @@ namespace parley::speech::gpu {
 
 using nn::gpu::Word64;
 
-inline constexpr int kLanes = 512;  // of the team that searches one stream
+inline constexpr int kBlockThreads = 512;  // of the block that searches one stream
 inline constexpr uint32_t kEpsilonBit = uint32_t{1} << 31;
 inline constexpr uint32_t kLinkWords = sizeof(Link) / sizeof(uint32_t);
 inline constexpr uint32_t kSideLinkWords = sizeof(SideLink) / sizeof(uint32_t);
 
-inline constexpr uint32_t kMarkWords = 2;  // that the pruning needs for each node
+inline constexpr uint32_t kMarkWords = 2;  // the pruning's scratch for each node
 
 // Kernels read and write these as words, since a GPU cannot load their unaligned fields.
 static_assert(StaticGraph::kHeadSize == 3 && StaticGraph::kArcSize == 5);
@@ -58,14 +58,14 @@ struct GraphView {
 };
 
 // An entry of a Frontier.
-struct Active {
+struct ActiveToken {
   uint32_t state;
   float cost;
   uint32_t node;
 };
 
-// One way into a token.
-struct Way {
+// An arc that may give a token its cost.
+struct Candidate {
   uint32_t arc;
   uint32_t from;  // in the frontier if the arc emits, else in the table
   float cost;
@@ -73,7 +73,7 @@ struct Way {
 
 // An entry of the hash table of a frame's tokens. An empty one has all bits set.
 struct Token {
-  Word64 best;  // the cost and the arc of the best way in, packed so that the least is the best
+  Word64 best;  // the cost and the arc of the best candidate, packed so that the least is the best
   uint32_t state;
   uint32_t node;  // until it is numbered, whether it waits for its epsilon arcs to be followed
 };
@@ -110,39 +110,39 @@ struct Layer {
 };
 
 struct Totals {
-  Word64 link_words;  // that were asked for
+  Word64 link_words;  // asked for, which may be more than link_room
   uint32_t kept_words;
   uint32_t active;
 };
 
 struct Batch {
-  // Lanes that find the table not yet full may all add a token.
-  PARLEY_KERNEL uint32_t token_room() const { return max_tokens + kLanes; }
+  // Threads that find the table not yet full may all add a token.
+  PARLEY_KERNEL uint32_t token_room() const { return max_tokens + kBlockThreads; }
 
   GraphView graph;
   SearchOptions options;
   uint32_t max_tokens;
-  uint32_t max_ways;
+  uint32_t max_candidates;
   uint32_t table_size;  // a power of two
   int width;            // of a row of scores
   int max_frames;
 
   const Task* tasks;
-  const Active* frontiers;
+  const ActiveToken* frontiers;
 
   Outcome* outcomes;
   Layer* layers;  // max_frames for each task
   Totals* totals;
-  Active* new_frontiers;
+  ActiveToken* new_frontiers;
   uint32_t* links;
   uint32_t* kept_links;  // what the pruning leaves of them
   uint32_t link_room;    // of each
 
   // Scratch memory, with a part for each task.
-  Token* tables;      // table_size, all empty between launches
-  Way* ways;          // max_ways
-  Active* active;     // token_room
-  uint32_t* numbers;  // kLists lists of token_room
+  Token* tables;          // table_size, all empty between launches
+  Candidate* candidates;  // max_candidates
+  ActiveToken* active;    // token_room
+  uint32_t* numbers;      // kLists lists of token_room
   static constexpr int kLists = 4;
 };
 

@@ -1,6 +1,6 @@
 // What TrellisPruner does, for the layers of one launch.
+#include "speech/kaldi/search/gpu/block_algorithms.h"
 #include "speech/kaldi/search/gpu/layout.h"
-#include "speech/kaldi/search/gpu/team_algorithms.h"
 
 namespace parley::speech::gpu {
 namespace {
@@ -150,7 +150,7 @@ class StreamPruning {
   Shared& shared_;
   Layer* const layers_;
   const int frames_;
-  Active* const ends_;
+  ActiveToken* const ends_;
   const int end_count_;
   const uint32_t first_node_;
 };
@@ -158,7 +158,7 @@ class StreamPruning {
 }  // namespace
 
 void LaunchPruning(nn::gpu::Stream& stream, const Batch& batch, int count) {
-  nn::gpu::ForEachBlock<kLanes, Shared>(
+  nn::gpu::ForEachBlock<kBlockThreads, Shared>(
       stream, count, [=] PARLEY_KERNEL(int index, const ThreadBlock& block, Shared& shared) {
         StreamPruning(batch, index, block, shared).Run();
       });

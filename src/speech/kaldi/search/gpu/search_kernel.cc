@@ -1,7 +1,7 @@
-// A team takes one stream through all the frames of a step, so a batch is one launch, and the host
-// waits for no frame. The steps, and the meaning of the options, are those of FrameSearch.
+// A thread block takes one stream through all the frames of a step, so a batch is one launch, and
+// the host waits for no frame. The steps, and the meaning of the options, are those of FrameSearch.
+#include "speech/kaldi/search/gpu/block_algorithms.h"
 #include "speech/kaldi/search/gpu/layout.h"
-#include "speech/kaldi/search/gpu/team_algorithms.h"
 #include "speech/kaldi/search/gpu/token_table.h"
 
 namespace parley::speech::gpu {
@@ -16,9 +16,9 @@ using nn::gpu::ThreadBlock;
 
 constexpr uint32_t kNone = TokenTable::kNone;
 constexpr uint32_t kWaiting = 0;  // a token's node, while it is in the next wave
-// Each takes a quarter off the beam. After these, the tokens that found no room are simply lost.
+// A narrowing takes a quarter off the beam. After these, the tokens that found no room are lost.
 constexpr int kMaxNarrowings = 24;
-// Narrowing starts no further than this above the worst way, however wide the beam is.
+// Narrowing starts no further than this above the worst candidate, however wide the beam is.
 constexpr float kEpsilonReach = 10;
 
 struct Shared {
@@ -26,7 +26,7 @@ struct Shared {
   Histogram histogram;
   TokenTable::Counts counts;
   uint32_t best;  // as a rank
-  uint32_t ways;
+  uint32_t candidates;
   uint32_t waiting;
   uint32_t nodes;
   uint32_t side_links;
@@ -34,7 +34,7 @@ struct Shared {
   Word64 reserved;
 };
 
-// Each lane has a copy, and all copies stay alike.
+// Each thread has a copy, and all copies stay alike.
 class StreamSearch {
  public:
   PARLEY_KERNEL StreamSearch(const Batch& batch, size_t index, const ThreadBlock& block,
@@ -46,7 +46,7 @@ class StreamSearch {
         shared_(shared),
         index_(index),
         frontier_(batch.active + index * batch.token_room()),
-        ways_(batch.ways + index * batch.max_ways),
+        candidates_(batch.candidates + index * batch.max_candidates),
         arcs_before_(batch.numbers + index * Batch::kLists * batch.token_room()),
         wave_(arcs_before_ + batch.token_room()),
         next_wave_(wave_ + batch.token_room()),
@@ -61,7 +61,7 @@ class StreamSearch {
     block_.For(task.active, [&](int i) { frontier_[i] = batch_.frontiers[task.first_active + i]; });
     for (; outcome_.frames < task.frames; ++outcome_.frames) {
       scores_ = task.scores + size_t{1} * outcome_.frames * batch_.width;
-      outcome_.alive = FindWays();
+      outcome_.alive = FindCandidates();
       if (!outcome_.alive) break;
       FindTokens();
       const bool committed = Commit();
@@ -76,12 +76,12 @@ class StreamSearch {
   }
 
  private:
-  // Numbers the arcs of `count` states in a row, so that each lane gets as many, whatever the
+  // Numbers the arcs of `count` states in a row, so that each thread gets as many, whatever the
   // states' degrees. Returns how many they are.
   template <typename Degree>
-  PARLEY_KERNEL int LineUp(int count, const Degree& degree) const {
+  PARLEY_KERNEL int NumberArcs(int count, const Degree& degree) const {
     block_.For(count, [&](int i) { arcs_before_[i] = degree(i); });
-    return static_cast<int>(SumBefore(block_, shared_.sums, arcs_before_, count));
+    return static_cast<int>(ExclusiveScan(block_, shared_.sums, arcs_before_, count));
   }
 
   template <typename CostOf>
@@ -89,71 +89,74 @@ class StreamSearch {
     return NthCost(block_, shared_.sums, shared_.histogram, count, cost_of, n);
   }
 
-  PARLEY_KERNEL Way EmittingWay(int n) const {
-    const auto from = static_cast<uint32_t>(Owner(arcs_before_, outcome_.active, n));
+  PARLEY_KERNEL Candidate EmittingCandidate(int n) const {
+    const auto from = static_cast<uint32_t>(FindInSums(arcs_before_, outcome_.active, n));
     const uint32_t arc = graph_.Emitting(frontier_[from].state, n - arcs_before_[from]);
     const float cost = frontier_[from].cost + (graph_.Cost(arc) - scores_[graph_.Pdf(arc)]);
     return {arc, from, cost > -kInfinity ? cost : kInfinity};  // a score may be NaN
   }
 
   // Lists the emitting arcs that cost less than `limit` and may be within the beam.
-  PARLEY_KERNEL void ListWays(int arcs, float limit) const {
-    block_.Once([&] { shared_.ways = 0; });
+  PARLEY_KERNEL void ListCandidates(int arcs, float limit) const {
+    block_.Once([&] { shared_.candidates = 0; });
     block_.For(arcs, [&](int n) {
-      const Way way = EmittingWay(n);
+      const Candidate candidate = EmittingCandidate(n);
       const float best = CostOfRank(AtomicLoad(shared_.best));
-      if (way.cost < best) nn::gpu::AtomicMin(shared_.best, Rank(way.cost));
-      if (way.cost >= limit || way.cost > best + outcome_.beam) return;
-      const uint32_t place = AtomicAdd(shared_.ways, 1U);
-      if (place < batch_.max_ways) ways_[place] = way;
+      if (candidate.cost < best) nn::gpu::AtomicMin(shared_.best, Rank(candidate.cost));
+      if (candidate.cost >= limit || candidate.cost > best + outcome_.beam) return;
+      const uint32_t place = AtomicAdd(shared_.candidates, 1U);
+      if (place < batch_.max_candidates) candidates_[place] = candidate;
     });
   }
 
   // False if no path can take another frame.
-  PARLEY_KERNEL bool FindWays() {
-    const int arcs =
-        LineUp(outcome_.active, [&](int i) { return graph_.EmittingCount(frontier_[i].state); });
+  PARLEY_KERNEL bool FindCandidates() {
+    const int arcs = NumberArcs(outcome_.active,
+                                [&](int i) { return graph_.EmittingCount(frontier_[i].state); });
     block_.Once([&] { shared_.best = Rank(kInfinity); });
-    ListWays(arcs, kInfinity);
+    ListCandidates(arcs, kInfinity);
     best_ = CostOfRank(shared_.best);
     if (best_ == kInfinity) return false;
     edge_ = Max(Above(best_), best_ + outcome_.beam);
     forced_edge_ = kInfinity;
     // The first pass took arcs before it knew the best.
-    if (shared_.ways > batch_.max_ways) ListWays(arcs, edge_);
-    if (shared_.ways > batch_.max_ways) {
-      const float limit = Nth(arcs, [&](int n) { return EmittingWay(n).cost; }, batch_.max_ways);
+    if (shared_.candidates > batch_.max_candidates) ListCandidates(arcs, edge_);
+    if (shared_.candidates > batch_.max_candidates) {
+      const float limit =
+          Nth(arcs, [&](int n) { return EmittingCandidate(n).cost; }, batch_.max_candidates);
       edge_ = forced_edge_ = Max(Above(best_), limit);
-      ListWays(arcs, edge_);
+      ListCandidates(arcs, edge_);
     }
-    way_count_ = static_cast<int>(Min(shared_.ways, batch_.max_ways));
+    candidate_count_ = static_cast<int>(Min(shared_.candidates, batch_.max_candidates));
     return true;
   }
 
-  PARLEY_KERNEL void Relax(const Way& way) const {
-    if (way.cost >= cutoff_) return;
-    const uint32_t state = graph_.Next(way.arc);
-    const uint32_t entry = table_.Relax(state, way);
+  PARLEY_KERNEL void Relax(const Candidate& candidate) const {
+    if (candidate.cost >= cutoff_) return;
+    const uint32_t state = graph_.Next(candidate.arc);
+    const uint32_t entry = table_.Relax(state, candidate);
     if (entry == kNone || (state & kEpsilonBit) == 0) return;
     if (nn::gpu::AtomicCas(table_.entries[entry].node, kNone, kWaiting) == kNone) {
       next_wave_[AtomicAdd(shared_.waiting, 1U)] = entry;
     }
   }
 
-  PARLEY_KERNEL void RelaxWays() const {
-    block_.For(way_count_, [&](int i) { Relax(ways_[i]); });
+  PARLEY_KERNEL void RelaxCandidates() const {
+    block_.For(candidate_count_, [&](int i) { Relax(candidates_[i]); });
   }
 
-  // Calls visit(way) for the epsilon arcs of those entries of the table.
+  // Calls visit(candidate) for the epsilon arcs of those entries of the table.
   template <typename Visit>
-  PARLEY_KERNEL void ForEpsilonWays(const uint32_t* entries, int count, const Visit& visit) const {
-    const int arcs =
-        LineUp(count, [&](int i) { return graph_.EpsilonCount(table_.entries[entries[i]].state); });
+  PARLEY_KERNEL void ForEpsilonCandidates(const uint32_t* entries, int count,
+                                          const Visit& visit) const {
+    const int arcs = NumberArcs(
+        count, [&](int i) { return graph_.EpsilonCount(table_.entries[entries[i]].state); });
     block_.For(arcs, [&](int n) {
-      const int i = Owner(arcs_before_, count, n);
+      const int i = FindInSums(arcs_before_, count, n);
       Token& from = table_.entries[entries[i]];
       const uint32_t arc = graph_.Epsilon(AtomicLoad(from.state), n - arcs_before_[i]);
-      visit(Way{arc, entries[i], TokenTable::CostOf(AtomicLoad(from.best)) + graph_.Cost(arc)});
+      visit(
+          Candidate{arc, entries[i], TokenTable::CostOf(AtomicLoad(from.best)) + graph_.Cost(arc)});
     });
   }
 
@@ -165,14 +168,15 @@ class StreamSearch {
         table_.entries[wave_[i]].node = kNone;
       });
       block_.Once([&] { shared_.waiting = 0; });
-      ForEpsilonWays(wave_, count, [&](const Way& way) { Relax(way); });
+      ForEpsilonCandidates(wave_, count, [&](const Candidate& candidate) { Relax(candidate); });
     }
   }
 
-  // The beam's edge, moved to where somewhat more ways than min_active or max_active are within.
+  // The beam's edge, moved to admit somewhat more candidates than min_active or max_active.
   PARLEY_KERNEL float GuessCutoff() const {
     const auto above = [&](int64_t active) {
-      return Above(Nth(way_count_, [&](int i) { return ways_[i].cost; }, 3 * active / 2));
+      return Above(
+          Nth(candidate_count_, [&](int i) { return candidates_[i].cost; }, 3 * active / 2));
     };
     const float beam_edge = best_ + options_.beam;
     const float wide = edge_ <= beam_edge ? edge_ : Max(beam_edge, above(options_.min_active));
@@ -182,20 +186,21 @@ class StreamSearch {
   PARLEY_KERNEL void FindTokens() {
     cutoff_ = GuessCutoff();
     block_.Once([&] { shared_.waiting = 0; });
-    RelaxWays();
+    RelaxCandidates();
     const int enough = cutoff_ >= best_ + options_.beam ? options_.min_active : options_.max_active;
     if (cutoff_ < edge_ && table_.size() <= enough && !table_.overflowed()) {
       cutoff_ = edge_;
-      RelaxWays();
+      RelaxCandidates();
     }
     FollowEpsilons();
     for (int i = 0; table_.overflowed() && i < kMaxNarrowings; ++i) {
-      const float worst = block_.Max(
-          way_count_, [&](int n) { return ways_[n].cost < cutoff_ ? ways_[n].cost : best_; });
+      const float worst = block_.Max(candidate_count_, [&](int n) {
+        return candidates_[n].cost < cutoff_ ? candidates_[n].cost : best_;
+      });
       const float width = Min(cutoff_, worst + kEpsilonReach) - best_;
       cutoff_ = forced_edge_ = Above(best_ + 0.75F * width);
       table_.Clear(block_);
-      RelaxWays();
+      RelaxCandidates();
       FollowEpsilons();
     }
   }
@@ -215,19 +220,21 @@ class StreamSearch {
     return limit;
   }
 
-  // Calls visit(way, emits, token, is_best) for the ways into kept tokens that the lattice needs.
+  // Calls visit(candidate, emits, token, is_best) for the links that the lattice needs.
   template <typename Visit>
   PARLEY_KERNEL void ForLinks(const Visit& visit) const {
-    const auto consider = [&](const Way& way, bool emits) {
-      const uint32_t entry = way.cost < cutoff_ ? table_.Find(graph_.Next(way.arc)) : kNone;
+    const auto consider = [&](const Candidate& candidate, bool emits) {
+      const uint32_t entry =
+          candidate.cost < cutoff_ ? table_.Find(graph_.Next(candidate.arc)) : kNone;
       if (entry == kNone) return;
       const Token& token = table_.entries[entry];
-      const float slack = way.cost - TokenTable::CostOf(token.best);
+      const float slack = candidate.cost - TokenTable::CostOf(token.best);
       if (token.node == kNone || slack < 0 || slack > options_.lattice_beam) return;
-      visit(way, emits, token, TokenTable::Pack(way) == token.best);
+      visit(candidate, emits, token, TokenTable::Pack(candidate) == token.best);
     };
-    block_.For(way_count_, [&](int i) { consider(ways_[i], true); });
-    ForEpsilonWays(table_.used, table_.size(), [&](const Way& way) { consider(way, false); });
+    block_.For(candidate_count_, [&](int i) { consider(candidates_[i], true); });
+    ForEpsilonCandidates(table_.used, table_.size(),
+                         [&](const Candidate& candidate) { consider(candidate, false); });
   }
 
   PARLEY_KERNEL void WriteLinks(const Layer& layer) const {
@@ -236,17 +243,17 @@ class StreamSearch {
       shared_.side_links = shared_.active = 0;
       batch_.layers[index_ * batch_.max_frames + outcome_.frames] = layer;
     });
-    ForLinks([&](const Way& way, bool emits, const Token& token, bool is_best) {
+    ForLinks([&](const Candidate& candidate, bool emits, const Token& token, bool is_best) {
       uint32_t* to = nodes + (token.node - first_node_) * kLinkWords;
       if (!is_best) {
         const uint32_t place = AtomicAdd(shared_.side_links, 1U);
         if (place >= layer.side_links) return;
         to = nodes + layer.nodes * kLinkWords + place * kSideLinkWords;
         to[kLinkWords] = token.node;
-        to[kLinkWords + 1] = nn::gpu::BitsOf(way.cost - TokenTable::CostOf(token.best));
+        to[kLinkWords + 1] = nn::gpu::BitsOf(candidate.cost - TokenTable::CostOf(token.best));
       }
-      graph_.WriteLink(emits ? frontier_[way.from].node : table_.entries[way.from].node, way.arc,
-                       emits ? -scores_[graph_.Pdf(way.arc)] : 0, to);
+      graph_.WriteLink(emits ? frontier_[candidate.from].node : table_.entries[candidate.from].node,
+                       candidate.arc, emits ? -scores_[graph_.Pdf(candidate.arc)] : 0, to);
     });
   }
 
@@ -260,15 +267,15 @@ class StreamSearch {
     block_.Once([&] { shared_.nodes = shared_.side_links = 0; });
     block_.For(count, [&](int i) {
       Token& token = table_.At(i);
-      // One with epsilon arcs may lead to one that goes on.
+      // A token with epsilon arcs may lead to one that goes on.
       if (table_.CostAt(i) > limit && (token.state & kEpsilonBit) == 0) return;
       token.node = first_node_ + AtomicAdd(shared_.nodes, 1U);
     });
-    ForLinks([&](const Way&, bool, const Token&, bool is_best) {
+    ForLinks([&](const Candidate&, bool, const Token&, bool is_best) {
       if (!is_best) AtomicAdd(shared_.side_links, 1U);
     });
-    const bool loses_links = shared_.side_links > batch_.max_ways;
-    Layer layer{0, shared_.nodes, Min(shared_.side_links, batch_.max_ways)};
+    const bool loses_links = shared_.side_links > batch_.max_candidates;
+    Layer layer{0, shared_.nodes, Min(shared_.side_links, batch_.max_candidates)};
     const Word64 words = layer.link_words() + Word64{layer.nodes} * kMarkWords;
     block_.Once([&] { shared_.reserved = AtomicAdd(batch_.totals->link_words, words); });
     if (shared_.reserved + words > batch_.link_room) return false;
@@ -296,9 +303,9 @@ class StreamSearch {
   const ThreadBlock& block_;
   Shared& shared_;
   const size_t index_;
-  Active* const frontier_;
-  Way* const ways_;
-  uint32_t* const arcs_before_;  // of each state that LineUp was given
+  ActiveToken* const frontier_;
+  Candidate* const candidates_;
+  uint32_t* const arcs_before_;  // of each state that NumberArcs was given
   uint32_t* const wave_;
   uint32_t* const next_wave_;
   const TokenTable table_;
@@ -306,19 +313,19 @@ class StreamSearch {
   Outcome outcome_{};
   uint32_t first_node_ = 0;
 
-  // Of this frame.
+  // The state of the current frame.
   const float* scores_ = nullptr;
-  int way_count_ = 0;
-  float best_ = 0;         // of the ways
-  float edge_ = 0;         // of the beam; all ways below it are listed
-  float cutoff_ = 0;       // ways below it have made tokens
+  int candidate_count_ = 0;
+  float best_ = 0;         // of the candidates
+  float edge_ = 0;         // of the beam; all candidates below it are listed
+  float cutoff_ = 0;       // candidates below it have made tokens
   float forced_edge_ = 0;  // to which a full queue has narrowed the beam, or infinity
 };
 
 }  // namespace
 
 void LaunchSearch(nn::gpu::Stream& stream, const Batch& batch, int count) {
-  nn::gpu::ForEachBlock<kLanes, Shared>(
+  nn::gpu::ForEachBlock<kBlockThreads, Shared>(
       stream, count, [=] PARLEY_KERNEL(int index, const ThreadBlock& block, Shared& shared) {
         StreamSearch(batch, index, block, shared).Run();
       });

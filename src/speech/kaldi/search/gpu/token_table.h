@@ -2,28 +2,28 @@
 
 #include <cstdint>
 
+#include "speech/kaldi/search/gpu/block_algorithms.h"
 #include "speech/kaldi/search/gpu/layout.h"
-#include "speech/kaldi/search/gpu/team_algorithms.h"
 
 namespace parley::speech::gpu {
 
-// One frame's tokens, which the lanes of a team add and improve all at once. The arc breaks a tie
-// of costs, so the result does not depend on which lane comes first.
+// One frame's tokens, which the threads of a thread block add and improve all at once. The arc
+// breaks a tie of costs, so the result does not depend on which thread comes first.
 struct TokenTable {
   static constexpr uint32_t kNone = UINT32_MAX;
 
-  // For a team's shared memory.
+  // For a thread block's shared memory.
   struct Counts {
     uint32_t tokens;
     uint32_t refused;
   };
 
-  PARLEY_KERNEL static Word64 Pack(const Way& way) {
-    return Word64{Rank(way.cost)} << 32 | way.arc;
+  PARLEY_KERNEL static Word64 Pack(const Candidate& candidate) {
+    return Word64{Rank(candidate.cost)} << 32 | candidate.arc;
   }
   PARLEY_KERNEL static float CostOf(Word64 packed) { return CostOfRank(packed >> 32); }
 
-  // These three are for the code between a team's calls.
+  // These three are for the code between a thread block's calls.
   PARLEY_KERNEL int size() const { return static_cast<int>(counts->tokens); }
   PARLEY_KERNEL bool overflowed() const { return counts->refused != 0; }
   PARLEY_KERNEL void Clear(const nn::gpu::ThreadBlock& block) const {
@@ -35,7 +35,7 @@ struct TokenTable {
   PARLEY_KERNEL Token& At(int i) const { return entries[used[i]]; }
   PARLEY_KERNEL float CostAt(int i) const { return CostOf(At(i).best); }
 
-  // The entry of the state, or kNone. No lane may be adding one.
+  // The entry of the state, or kNone. No thread may be adding one.
   PARLEY_KERNEL uint32_t Find(uint32_t state) const {
     for (uint32_t i = Hash(state);; i = (i + 1) & mask) {
       if (entries[i].state == state) return i;
@@ -43,11 +43,13 @@ struct TokenTable {
     }
   }
 
-  // The entry of the state if this way has lowered its cost, or kNone.
-  PARLEY_KERNEL uint32_t Relax(uint32_t state, const Way& way) const {
+  // The entry of the state if this candidate has lowered its cost, or kNone.
+  PARLEY_KERNEL uint32_t Relax(uint32_t state, const Candidate& candidate) const {
     const uint32_t i = Claim(state);
     if (i == kNone) return kNone;
-    return nn::gpu::AtomicMin(entries[i].best, Pack(way)) >> 32 > Rank(way.cost) ? i : kNone;
+    return nn::gpu::AtomicMin(entries[i].best, Pack(candidate)) >> 32 > Rank(candidate.cost)
+               ? i
+               : kNone;
   }
 
   PARLEY_KERNEL uint32_t Hash(uint32_t state) const {

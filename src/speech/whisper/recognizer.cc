@@ -1,7 +1,6 @@
-#include "speech/whisper/whisper_recognizer.h"
+#include "speech/whisper/recognizer.h"
 
 #include <algorithm>
-#include <new>
 #include <set>
 #include <utility>
 
@@ -11,67 +10,55 @@
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "devices/devices.h"
-#include "speech/stream/stream_options.h"
-#include "speech/whisper/stream.h"
+#include "speech/whisper/scheduler.h"
 
 namespace parley::speech {
 namespace {
 
-using whisper::Utterance;
-
-// Each endpoint costs a whole window, and a shorter silence lies within words.
-constexpr int kShortestPauseMs = 100;
+constexpr const char* kWhyNoLattices =
+    "Whisper writes one text and searches no graph, so it has no lattice; ask for the words, or "
+    "use a Kaldi model";
 
 // Clients also send tags with a region, such as "en-US".
 std::string CodeOf(std::string_view tag) {
   return absl::AsciiStrToLower(tag.substr(0, tag.find_first_of("-_")));
 }
 
-class WhisperRecognizer final : public Recognizer {
+class WhisperSpanModel final : public whisper::Scheduler {
  public:
-  WhisperRecognizer(std::shared_ptr<whisper::Scheduler> scheduler,
-                    const std::vector<std::string>& notes)
-      : scheduler_(std::move(scheduler)),
-        model_(scheduler_->model()),
+  WhisperSpanModel(std::shared_ptr<const whisper::Model> loaded, Executor& executor,
+                   const RecognizerOptions& options, const std::vector<std::string>& notes)
+      : Scheduler(std::move(loaded), executor, options.on_batch),
         info_{.sample_rate = transformer::LogMel::kSampleRate,
-              .precision = model_.storage.precision,
-              .notes = model_.storage.Notes(),
-              .why_no_lattices = whisper::kWhyNoLattices} {
+              .precision = model().storage.precision,
+              .notes = model().storage.Notes(),
+              .why_no_lattices = kWhyNoLattices} {
     info_.notes.insert(info_.notes.end(), notes.begin(), notes.end());
-    for (const whisper::Language& language : model_.tokens.languages) {
+    for (const whisper::Language& language : model().tokens.languages) {
       info_.languages.push_back(language.code);
     }
   }
 
   const RecognizerInfo& info() const override { return info_; }
 
-  absl::StatusOr<std::unique_ptr<SpeechStream>> OpenStream(const StreamOptions& options) override {
-    PARLEY_RETURN_IF_ERROR(CheckRanges(options));
+  absl::StatusOr<SpanDecoder> NewDecoder(const StreamOptions& options) override {
     if (!options.phrases.empty() || !options.boost.empty()) {
       return absl::InvalidArgumentError(
           "Whisper has no graph in which to restrict or boost phrases; name them in 'prompt', or "
           "use a Kaldi model");
     }
-    whisper::StreamSetup setup{
-        .sample_rate = options.sample_rate == 0 ? info_.sample_rate : options.sample_rate,
-        .work_class = options.work_class,
-        .instructions = {.translate = options.translate, .beam_size = options.beam_size},
-        .utterance = options.segments ? Utterance::kSegment : Utterance::kStream,
-        .with_alternative = options.alternatives > 0};
-    PARLEY_ASSIGN_OR_RETURN(setup.instructions.language, FindLanguage(options));
-    PARLEY_ASSIGN_OR_RETURN(setup.instructions.prompt, EncodePrompt(options));
-    setup.instructions.candidates = FindCandidates(options.languages);
-    if (options.segments &&
-        (options.work_class != WorkClass::kFiles || options.endpoint_silence_ms)) {
-      setup.utterance = Utterance::kWindow;
-      setup.pauses.cut = true;
-    }
-    if (const std::optional<int> silence = options.endpoint_silence_ms) {
-      setup.pauses.frames = std::max(*silence, kShortestPauseMs) * whisper::kFramesInSecond / 1000;
-    }
-    PARLEY_ASSIGN_OR_RETURN(media::Resampler resampler,
-                            media::Resampler::Create(setup.sample_rate, info_.sample_rate));
-    return whisper::MakeStream(scheduler_, std::move(setup), std::move(resampler));
+    whisper::DecodingOptions decoding{.candidates = FindCandidates(options.languages),
+                                      .translate = options.translate,
+                                      .beam_size = options.beam_size};
+    PARLEY_ASSIGN_OR_RETURN(decoding.language, FindLanguage(options));
+    PARLEY_ASSIGN_OR_RETURN(decoding.prompt, EncodePrompt(options));
+    const auto submit = [this, decoding](SpanRequest request) {
+      whisper::WindowRequest window{std::move(request), decoding};
+      window.options.language = window.language;
+      if (window.draft) window.options.beam_size = 1;
+      Submit(std::move(window));
+    };
+    return SpanDecoder{decoding.language, submit};
   }
 
  private:
@@ -88,7 +75,7 @@ class WhisperRecognizer final : public Recognizer {
   absl::StatusOr<std::optional<int>> FindLanguage(const StreamOptions& options) const {
     const std::string code = CodeOf(options.language);
     if (options.language.empty() || code == "auto") {
-      return model_.tokens.multilingual ? std::nullopt : std::optional(0);
+      return model().tokens.multilingual ? std::nullopt : std::optional(0);
     }
     const auto found = std::ranges::find(info_.languages, code);
     if (found != info_.languages.end()) return found - info_.languages.begin();
@@ -111,15 +98,13 @@ class WhisperRecognizer final : public Recognizer {
     }
     if (prompt.empty()) return std::vector<text::TokenId>();
     PARLEY_ASSIGN_OR_RETURN(std::vector<text::TokenId> tokens,
-                            model_.tokens.tokenizer->Encode(absl::StrCat(" ", prompt), false));
-    std::erase_if(tokens, [&](text::TokenId token) { return !model_.tokens.IsText(token); });
-    const int most = std::min<int>(model_.shape.positions / 2 - 1, std::ssize(tokens));
+                            model().tokens.tokenizer->Encode(absl::StrCat(" ", prompt), false));
+    std::erase_if(tokens, [&](text::TokenId token) { return !model().tokens.IsText(token); });
+    const int most = std::min<int>(model().shape.positions / 2 - 1, std::ssize(tokens));
     tokens.erase(tokens.begin(), tokens.end() - most);
     return tokens;
   }
 
-  const std::shared_ptr<whisper::Scheduler> scheduler_;
-  const whisper::Model& model_;
   RecognizerInfo info_;
 };
 
@@ -133,18 +118,13 @@ bool IsWhisperFolder(const std::filesystem::path& folder) {
 absl::StatusOr<std::unique_ptr<Recognizer>> LoadWhisper(const std::filesystem::path& folder,
                                                         const RecognizerOptions& options,
                                                         Executor& executor) try {
-  if (!options.kaldi_options.empty()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(folder.string(), " is a Whisper model, which has no Kaldi option '",
-                     options.kaldi_options.begin()->first, "'; leave it out"));
-  }
   PARLEY_ASSIGN_OR_RETURN(const Placement placement, Place(options.device, options.precision));
   PARLEY_ASSIGN_OR_RETURN(auto model,
                           whisper::Model::Load(folder, {placement.precision, options.cache_dir},
                                                placement.device, executor));
-  return std::make_unique<WhisperRecognizer>(
-      std::make_shared<whisper::Scheduler>(std::move(model), executor, options.on_batch),
-      placement.notes);
+  return MakeSpanRecognizer(
+      std::make_shared<WhisperSpanModel>(std::move(model), executor, options, placement.notes),
+      executor);
 } catch (const std::exception& error) {
   return StatusFromException(error, absl::StrCat("out of memory while loading ", folder.string(),
                                                  "; use a lower precision or a smaller model"));

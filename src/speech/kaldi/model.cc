@@ -1,4 +1,4 @@
-#include "speech/kaldi/speech_model.h"
+#include "speech/kaldi/model.h"
 
 #include <utility>
 
@@ -18,7 +18,7 @@
 namespace parley::speech {
 namespace {
 
-absl::Status CheckInputs(const SpeechModel& model) {
+absl::Status CheckInputs(const KaldiModel& model) {
   const NetworkShape& shape = model.shape();
   const FeatureModel& features = model.features;
   if (shape.feature_dim != features.dim) {
@@ -36,7 +36,7 @@ absl::Status CheckInputs(const SpeechModel& model) {
                          : "the model has no extractor (ivector/final.ie)"));
 }
 
-RecognizerInfo Describe(const SpeechModel& model, const Placement& placement) {
+RecognizerInfo Describe(const KaldiModel& model, const Placement& placement) {
   const bool planned = model.acoustic.unplannable.empty();
   RecognizerInfo info{.sample_rate = model.features.sample_rate,
                       .precision = planned ? placement.precision : Precision::kFp32,
@@ -62,7 +62,7 @@ RecognizerInfo Describe(const SpeechModel& model, const Placement& placement) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const SpeechModel>> SpeechModel::Load(
+absl::StatusOr<std::shared_ptr<const KaldiModel>> KaldiModel::Load(
     ModelSpec model_spec, const RecognizerOptions& options) {
   if (options.precision == Precision::kInt4) {
     return absl::InvalidArgumentError("Kaldi models do not run in int4; use auto, int8 or fp32");
@@ -70,7 +70,7 @@ absl::StatusOr<std::shared_ptr<const SpeechModel>> SpeechModel::Load(
   PARLEY_ASSIGN_OR_RETURN(const Placement placement, Place(options.device, options.precision));
   const nn::WeightType type =
       placement.precision == Precision::kFp32 ? nn::WeightType::kFp32 : nn::WeightType::kReduced;
-  auto model = std::make_shared<SpeechModel>(std::move(model_spec));
+  auto model = std::make_shared<KaldiModel>(std::move(model_spec));
   ModelSpec& spec = model->spec;
   PARLEY_ASSIGN_OR_RETURN(model->acoustic, ImportAcousticModel(spec, type, placement.device));
   PARLEY_ASSIGN_OR_RETURN(model->features, ImportFeatures(spec.features, nn::CpuDevice()));

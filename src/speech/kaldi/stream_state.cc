@@ -1,15 +1,12 @@
-#include "speech/kaldi/stream_pipeline.h"
+#include "speech/kaldi/stream_state.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "base/status_macros.h"
-#include "speech/stream/chunk_queue.h"
 
 namespace parley::speech {
 namespace {
-
-constexpr size_t kSamplesPerFeed = 2048;
 
 // Whatever the endpoint rules say, the search starts afresh at a pause once it has run for a while,
 // which bounds its memory and the work on its lattice. Any speaker pauses before the last rule.
@@ -25,41 +22,27 @@ size_t CountWords(std::span<const Link> path) {
 
 }  // namespace
 
-StreamPipeline::StreamPipeline(const SpeechModel& model, StreamSetup setup,
-                               media::Resampler resampler)
+KaldiState::KaldiState(const KaldiModel& model, StreamSetup setup)
     : model_(model),
       setup_(std::move(setup)),
-      acoustics_(model.features, *model.acoustic.network, std::move(resampler)),
+      acoustics_(model.features, *model.acoustic.network),
       builder_(model.graph.vocabulary, setup_.alternatives) {}
 
-void StreamPipeline::Begin(AudioChunk chunk, float peak) {
-  chunk_ = std::move(chunk);
-  chunk_position_ = 0;
-  chunk_flushed_ = chunk_had_endpoint_ = false;
-  samples_seen_ += std::ssize(chunk_.samples);
-  peak_ = std::max(peak_, peak);
+StepState::Need KaldiState::Next() {
+  if (closing_ != Closing::kNo) return Need::kFinish;
+  if (acoustics_.StepReady()) return Need::kStep;
+  if (!acoustics_.flushed()) return Need::kAudio;
+  closing_ = Closing::kFlush;
+  return Need::kFinish;
 }
 
-StreamPipeline::Need StreamPipeline::Next() {
-  if (closing_ != Closing::kNo) return Need::kLattice;
-  // Only as much as a step needs, so that a long chunk is not copied whole.
-  while (!acoustics_.StepReady() && chunk_position_ < chunk_.samples.size()) {
-    const size_t count = std::min(kSamplesPerFeed, chunk_.samples.size() - chunk_position_);
-    acoustics_.Accept(std::span(chunk_.samples).subspan(chunk_position_, count));
-    chunk_position_ += count;
-  }
-  if (!acoustics_.StepReady() && (chunk_.last || chunk_.finalize) && !chunk_flushed_) {
-    acoustics_.Flush();
-    chunk_flushed_ = true;
-  }
-  if (acoustics_.StepReady()) return Need::kStep;
-  if (!acoustics_.flushed()) return Need::kNothing;
-  closing_ = Closing::kFlush;
-  return Need::kLattice;
+void KaldiState::Accept(std::span<const float> samples, bool flush) {
+  acoustics_.Accept(samples);
+  if (flush) acoustics_.Flush();
 }
 
 // Frames that the search has not reached take the weight of the last one that it has.
-void StreamPipeline::WeighFrames(std::vector<float>& weights) {
+void KaldiState::WeighFrames(std::vector<float>& weights) {
   const IvectorStream& ivectors = *acoustics_.ivectors();
   const SilenceWeighting& weighting = model_.spec.silence_weighting;
   const int64_t piece = acoustics_.IvectorFrame(piece_start_);
@@ -79,7 +62,7 @@ void StreamPipeline::WeighFrames(std::vector<float>& weights) {
   }
 }
 
-Decoder& StreamPipeline::BeginSearch(SearchScratch& scratch) {
+LatticeDecoder& KaldiState::BeginSearch(SearchScratch& scratch) {
   if (decoder_) return *decoder_;
   const Graph& graph = searches_on_device() ? model_.device_search->graph().on_host()
                        : setup_.phrases     ? *setup_.phrases
@@ -87,7 +70,7 @@ Decoder& StreamPipeline::BeginSearch(SearchScratch& scratch) {
   return decoder_.emplace(graph, model_.spec.search, setup_.booster.get(), scratch);
 }
 
-void StreamPipeline::EndSearch(bool alive) {
+void KaldiState::EndSearch(bool alive) {
   run_frames_ += acoustics_.StepOutputs();
   decoder_->BestPath(best_path_);
   if (!alive) {
@@ -97,13 +80,13 @@ void StreamPipeline::EndSearch(bool alive) {
   }
 }
 
-StreamPipeline::Closing StreamPipeline::CheckEndpoint() {
+KaldiState::Closing KaldiState::CheckEndpoint() {
   const double length = decoder_->frames() * model_.frame_seconds();
   const double silence =
       TrailingSilenceFrames(best_path_, model_.acoustic.transitions) * model_.frame_seconds();
   const auto relative_cost = [&] { return decoder_->FinalRelativeCost(); };
   if (setup_.segments) {
-    const double earlier = Clock().origin - segment_start_;
+    const double earlier = PieceOrigin() - segment_start_;
     const bool spoke = builder_.has_words() || length > silence;
     const double whole = earlier + length;
     if (setup_.endpoints.Fire(whole, spoke ? silence : whole, relative_cost)) {
@@ -121,12 +104,7 @@ StreamPipeline::Closing StreamPipeline::CheckEndpoint() {
   return kPieceRules.Fire(length, silence, relative_cost) ? Closing::kPiece : Closing::kNo;
 }
 
-FrameClock StreamPipeline::Clock() const {
-  return {run_origin_ + static_cast<double>(piece_start_) * model_.frame_seconds(),
-          model_.frame_seconds(), AudioSeconds()};
-}
-
-absl::Status StreamPipeline::FinishLattice() {
+absl::Status KaldiState::Finish(const AudioFeed& feed) {
   const Closing closing = std::exchange(closing_, Closing::kNo);
   if (decoder_) {
     const RawLattice raw = std::move(*decoder_).Finish();
@@ -135,17 +113,17 @@ absl::Status StreamPipeline::FinishLattice() {
     best_path_.clear();
     // Whether a piece's lattice is wanted shows only when its result closes.
     const FinishRequest request{.alternatives = setup_.alternatives,
-                                .lattice = chunk_.lattice || closing == Closing::kPiece,
+                                .lattice = feed.wants_lattice() || closing == Closing::kPiece,
                                 .rescore = setup_.phrases == nullptr};
     PARLEY_ASSIGN_OR_RETURN(FinishedUtterance piece, model_.finisher->Finish(raw, request));
-    builder_.Append(std::move(piece), searched, Clock());
+    builder_.Append(std::move(piece), searched, Clock(feed));
   }
   piece_start_ = run_frames_;
   if (IvectorStream* ivectors = acoustics_.ivectors()) ivectors->EndUtterance();
   if (closing == Closing::kPiece) return absl::OkStatus();
 
-  const double end = closing == Closing::kFlush ? AudioSeconds() : Clock().Seconds(0);
-  Transcript result = builder_.Take(chunk_.lattice);
+  const double end = closing == Closing::kFlush ? feed.seconds() : Clock(feed).Seconds(0);
+  Transcript result = builder_.Take(feed.wants_lattice());
   result.endpoint = closing == Closing::kEndpoint;
   if (closing == Closing::kFlush || !result.words.empty()) {
     Report(std::move(result), end);
@@ -160,33 +138,32 @@ absl::Status StreamPipeline::FinishLattice() {
   return absl::OkStatus();
 }
 
-void StreamPipeline::Report(Transcript transcript, double end) {
+void KaldiState::Report(Transcript transcript, double end) {
   transcript.segment = segment_;
   transcript.start = segment_start_;
   transcript.end = end;
-  WarnOfScale(peak_, transcript);
   if (transcript.final && !transcript.words.empty() && model_.spec.word_boundaries.empty()) {
     transcript.warnings.emplace_back(
         "word times are rough, because the model has no word_boundary.int");
   }
-  if (transcript.final && std::exchange(setup_.has_whisper_options, false)) {
+  if (transcript.final && std::exchange(setup_.ignores_options, false)) {
     transcript.warnings.emplace_back(
         "a prompt and a beam size have no effect on a Kaldi model; to favour words, boost them");
   }
   results_.push_back(std::move(transcript));
 }
 
-std::vector<Transcript> StreamPipeline::TakeResults() {
-  if (!chunk_flushed_ && chunk_.partial != Partial::kNone) {
-    const bool list_words = chunk_.partial == Partial::kWords;
+std::vector<Transcript> KaldiState::TakeResults(const AudioFeed& feed) {
+  if (feed.partial() != Partial::kNone) {
+    const bool list_words = feed.partial() == Partial::kWords;
     const size_t settled = list_words && decoder_ ? decoder_->SettledLinks() : 0;
     Transcript partial =
         builder_.Partial(WordsOnPath(best_path_, model_.acoustic.transitions),
-                         CountWords(std::span(best_path_).first(settled)), list_words, Clock());
+                         CountWords(std::span(best_path_).first(settled)), list_words, Clock(feed));
     partial.endpoint = chunk_had_endpoint_;
-    Report(std::move(partial), AudioSeconds());
+    Report(std::move(partial), feed.seconds());
   }
-  chunk_ = {};
+  chunk_had_endpoint_ = false;
   return std::exchange(results_, {});
 }
 

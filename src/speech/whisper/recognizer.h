@@ -8,7 +8,7 @@
 
 namespace parley::speech {
 
-// By the model_type in its config.json.
+// Whether the model_type in the folder's config.json is Whisper's.
 bool IsWhisperFolder(const std::filesystem::path& folder);
 
 // The executor must outlive the recognizer and its streams.

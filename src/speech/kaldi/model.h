@@ -14,9 +14,9 @@
 namespace parley::speech {
 
 // All that the streams of a Kaldi model share. Immutable.
-struct SpeechModel {
-  static absl::StatusOr<std::shared_ptr<const SpeechModel>> Load(ModelSpec spec,
-                                                                 const RecognizerOptions& options);
+struct KaldiModel {
+  static absl::StatusOr<std::shared_ptr<const KaldiModel>> Load(ModelSpec spec,
+                                                                const RecognizerOptions& options);
 
   const NetworkShape& shape() const { return acoustic.network->shape(); }
   // The time between two rows of scores.
@@ -28,7 +28,7 @@ struct SpeechModel {
   FeatureModel features;
   AcousticModel acoustic;
   GraphStore graph;
-  std::unique_ptr<DeviceSearch> device_search;  // null if the search is the CPU's
+  std::unique_ptr<DeviceSearch> device_search;  // null if the CPU searches
   std::unique_ptr<LatticeFinisher> finisher;
   RecognizerInfo info;
 };

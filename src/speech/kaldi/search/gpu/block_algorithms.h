@@ -1,4 +1,4 @@
-// What the search does with many numbers at once.
+// Prefix sums and selection, by all threads of a block.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,7 @@ PARLEY_KERNEL inline float Above(float cost) {
   return cost < nn::gpu::kInfinity ? CostOfRank(Rank(cost) + 1) : cost;
 }
 
-// For a team's shared memory.
+// For a thread block's shared memory.
 struct Sums {
   static constexpr int kRuns = 256;
   static constexpr int kGroups = 16;
@@ -37,8 +37,8 @@ struct Histogram {
 };
 
 // Replaces each number with the sum of those before it, and returns the sum of all.
-PARLEY_KERNEL inline uint32_t SumBefore(const nn::gpu::ThreadBlock& block, Sums& shared,
-                                        uint32_t* numbers, int count) {
+PARLEY_KERNEL inline uint32_t ExclusiveScan(const nn::gpu::ThreadBlock& block, Sums& shared,
+                                            uint32_t* numbers, int count) {
   constexpr int kGroupSize = Sums::kRuns / Sums::kGroups;
   const auto scan = [](uint32_t* first, int size) {
     uint32_t sum = 0;
@@ -64,7 +64,7 @@ PARLEY_KERNEL inline uint32_t SumBefore(const nn::gpu::ThreadBlock& block, Sums&
 }
 
 // The last index whose sum is at most `n`. The first sum is 0.
-PARLEY_KERNEL inline int Owner(const uint32_t* sums, int count, uint32_t n) {
+PARLEY_KERNEL inline int FindInSums(const uint32_t* sums, int count, uint32_t n) {
   int first = 0;
   for (int half = count / 2; half > 0; count -= half, half = count / 2) {
     if (sums[first + half] <= n) first += half;
@@ -86,8 +86,8 @@ PARLEY_KERNEL float NthCost(const nn::gpu::ThreadBlock& block, Sums& sums, Histo
       const uint32_t rank = Rank(cost_of(i)) >> shift;
       if (rank >> 8 == known) nn::gpu::AtomicAdd(histogram.bins[rank & 255], 1U);
     });
-    SumBefore(block, sums, histogram.bins, Histogram::kBins);
-    const int bin = Owner(histogram.bins, Histogram::kBins, rest);
+    ExclusiveScan(block, sums, histogram.bins, Histogram::kBins);
+    const int bin = FindInSums(histogram.bins, Histogram::kBins, rest);
     rest -= histogram.bins[bin];
     known = known << 8 | bin;
   }
