@@ -32,7 +32,6 @@ requirements:
     - libgcc
     - libgrpc
     - libhwy
-    - libiconv
     - libjpeg-turbo
     - libopenblas
     - libpng

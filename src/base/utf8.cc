@@ -1,52 +1,26 @@
 #include "base/utf8.h"
 
+#include "base/characters.h"
+
 namespace parley {
-namespace {
-
-struct Character {
-  enum class Kind { kValid, kInvalid, kUnfinished };
-  Kind kind;
-  size_t size;
-};
-
-Character FirstCharacter(std::string_view bytes) {
-  const auto lead = static_cast<unsigned char>(bytes[0]);
-  if (lead < 0x80) return {Character::Kind::kValid, 1};
-  if (lead < 0xC2 || lead > 0xF4) return {Character::Kind::kInvalid, 1};
-  const size_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  // The second byte's range rules out long forms, surrogates and code points past U+10FFFF.
-  unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  for (size_t i = 1; i < size; ++i) {
-    if (i == bytes.size()) return {Character::Kind::kUnfinished, i};
-    const auto byte = static_cast<unsigned char>(bytes[i]);
-    if (byte < low || byte > high) return {Character::Kind::kInvalid, i};
-    low = 0x80;
-    high = 0xBF;
-  }
-  return {Character::Kind::kValid, size};
-}
-
-}  // namespace
 
 bool IsUtf8(std::string_view text) {
-  while (!text.empty()) {
-    const auto [kind, size] = FirstCharacter(text);
-    if (kind != Character::Kind::kValid) return false;
-    text.remove_prefix(size);
+  for (size_t at = 0; at < text.size();) {
+    if (NextCharacter(text, at) < 0) return false;
   }
   return true;
 }
 
 void MoveCharacters(std::string& bytes, std::string& text) {
-  std::string_view rest = bytes;
-  while (!rest.empty()) {
-    const auto [kind, size] = FirstCharacter(rest);
-    if (kind == Character::Kind::kUnfinished) break;
-    text += kind == Character::Kind::kValid ? rest.substr(0, size) : kReplacement;
-    rest.remove_prefix(size);
+  size_t end = bytes.size();
+  U8_TRUNCATE_IF_INCOMPLETE(bytes.data(), 0, end);
+  const std::string_view complete(bytes.data(), end);
+  for (size_t at = 0; at < end;) {
+    const size_t start = at;
+    const bool valid = NextCharacter(complete, at) >= 0;
+    text += valid ? complete.substr(start, at - start) : kReplacement;
   }
-  bytes.erase(0, bytes.size() - rest.size());
+  bytes.erase(0, end);
 }
 
 }  // namespace parley

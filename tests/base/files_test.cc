@@ -42,6 +42,18 @@ TEST(TextLines, ReadsFilesAsEditorsSaveThem) {
   }
 }
 
+TEST(TextLines, DecodesSurrogatePairsAndRefusesDamagedUtf16) {
+  const TempDir dir;
+  EXPECT_EQ(Must(ReadTextFile(dir.Write("f", "\xFF\xFE\x3D\xD8\0\xDE"sv), 99)), "\U0001F600");
+  EXPECT_EQ(Must(ReadTextFile(dir.Write("f", "\xFF\xFE"), 99)), "");
+  // Half a code unit, half a surrogate pair, and UTF-32.
+  for (const std::string_view saved :
+       {"\xFF\xFEx\0y"sv, "\xFF\xFE\x3D\xD8x\0"sv, "\xFF\xFE\0\0x\0\0\0"sv}) {
+    EXPECT_THAT(ReadTextFile(dir.Write("f", saved), 99),
+                Fails(absl::StatusCode::kInvalidArgument, "save it as UTF-8"));
+  }
+}
+
 TEST(TextLines, RefusesBinaryFiles) {
   const TempDir dir;
   EXPECT_THAT(ReadTextLines(dir.Write("f", "RIFF\0\0"sv), 99),
