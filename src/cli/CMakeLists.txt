@@ -1,5 +1,6 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc)
 find_package(indicators CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(onnxruntime CONFIG REQUIRED)
@@ -11,7 +12,7 @@ add_custom_command(OUTPUT "${commit}"
   DEPFILE "${commit}.d"
   COMMENT "Noting the commit"
   VERBATIM)
-# Apart, so that the commands see none of these libraries' headers.
+# A target of its own, so that the commands see none of these libraries' headers.
 parley_layer(build_report
   SOURCES build_report.cc "${commit}"
   PRIVATE parley_nn absl::strings avutil onnxruntime::onnxruntime)
@@ -23,50 +24,21 @@ target_compile_definitions(parley_build_report PRIVATE
 
 parley_layer(cli
   SOURCES
-    bench/bench.cc
-    bench/language_load.cc
-    bench/latencies.cc
-    bench/load_report.cc
-    bench/load_run.cc
-    bench/load_search.cc
-    bench/load_stream.cc
-    chat/chat.cc
-    chat/chat_loop.cc
-    chat/conversation.cc
-    chat/line_reader.cc
     command_line.cc
-    common/audio_feed.cc
-    common/command.cc
-    common/engine_flags.cc
-    common/fetch.cc
-    common/inputs.cc
-    common/language_flags.cc
-    common/list_file.cc
-    common/progress.cc
-    common/raw_audio_flags.cc
-    common/references.cc
-    common/server_flags.cc
-    common/terminal_text.cc
-    common/timings.cc
+    bench/bench.cc bench/language_load.cc bench/latency_histogram.cc bench/load_report.cc
+    bench/load_run.cc bench/load_search.cc bench/load_stream.cc
+    chat/chat.cc chat/chat_loop.cc chat/conversation.cc chat/line_reader.cc
+    common/audio_feed.cc common/command.cc common/engine_flags.cc common/fetch.cc common/inputs.cc
+    common/language_flags.cc common/list_file.cc common/progress.cc common/raw_audio_flags.cc
+    common/references.cc common/server_flags.cc common/terminal_text.cc common/timings.cc
     common/word_errors.cc
     models/models.cc
     pull/pull.cc
-    serve/port_flags.cc
-    serve/serve.cc
-    serve/serve_flags.cc
-    serve/serve_models.cc
-    serve/serve_network.cc
-    talk/talk.cc
-    talk/voice_link.cc
-    transcribe/file_batch.cc
-    transcribe/json_document.cc
-    transcribe/output_folder.cc
-    transcribe/output_formats.cc
-    transcribe/phrase_files.cc
-    transcribe/remote_recognizer.cc
-    transcribe/reporter.cc
-    transcribe/spool.cc
-    transcribe/transcribe.cc
+    serve/serve.cc serve/serve_flags.cc serve/serve_models.cc serve/serve_network.cc
+    talk/talk.cc talk/voice_link.cc
+    transcribe/file_batch.cc transcribe/json_document.cc transcribe/output_folder.cc
+    transcribe/output_formats.cc transcribe/phrase_files.cc transcribe/remote_recognizer.cc
+    transcribe/reporter.cc transcribe/spool.cc transcribe/transcribe.cc
     transcribe/transcribe_flags.cc
   PUBLIC parley_base parley_client parley_media parley_subtitles
   PRIVATE
@@ -90,7 +62,7 @@ parley_layer(cli
     absl::cord
     CLI11::CLI11
     edit
-    icuuc
+    ICU::uc
     indicators::indicators
     nlohmann_json::nlohmann_json)
 # Parsing happens once, and optimizing CLI11 would triple this file's compile time.

@@ -7,7 +7,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "cli/build_report.h"
 #include "cli/common/command.h"
 
@@ -16,10 +18,11 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kWrongUse = 2;
+constexpr const char* kCommonHeading = "Common options";
 
 // CLI11 reads "[a,b]" as a list, but it may be a file's name or JSON. So such an argument gets a
-// NUL at its end, which no argument can hold, until it is stored.
-std::vector<std::string> GuardedInReverse(int argc, const char* const* argv) {
+// NUL at its end, which no argument can hold, until it is stored. CLI11 takes them in reverse.
+std::vector<std::string> EscapeAndReverse(int argc, const char* const* argv) {
   std::vector<std::string> arguments;
   for (int i = argc - 1; i > 0; --i) {
     std::string& argument = arguments.emplace_back(argv[i]);
@@ -28,18 +31,26 @@ std::vector<std::string> GuardedInReverse(int argc, const char* const* argv) {
   return arguments;
 }
 
-std::string Unguarded(const std::string& argument) {
+std::string Unescape(const std::string& argument) {
   return argument.substr(0, argument.find('\0'));
 }
 
+// The flag's name, and what the help calls its value.
+std::pair<std::string, std::string> SplitUsage(const Flag& flag) {
+  return absl::StrSplit(flag.usage, ' ');
+}
+
+std::string RangeText(const Range& range) {
+  return absl::StrFormat("%.10g to %.10g", range.min, range.max);
+}
+
 [[noreturn]] void Refuse(const Flag& flag, const std::string& text, std::string_view expected) {
-  throw CLI::ValidationError(flag.name, absl::StrCat("got \"", text, "\", expected ", expected));
+  throw CLI::ValidationError(SplitUsage(flag).first,
+                             absl::StrCat("got \"", text, "\", expected ", expected));
 }
 
 template <typename Number>
 Number ParseNumber(const Flag& flag, const std::string& text) {
-  const auto [least, greatest] = flag.range.value_or(
-      std::pair(std::numeric_limits<int>::min(), std::numeric_limits<int>::max()));
   constexpr bool kWhole = std::is_integral_v<Number>;
   Number number = 0;
   bool parsed = false;
@@ -48,10 +59,8 @@ Number ParseNumber(const Flag& flag, const std::string& text) {
   } else {
     parsed = absl::SimpleAtod(text, &number);
   }
-  if (parsed && number >= least && number <= greatest) return number;
-  Refuse(flag, text,
-         absl::StrCat(kWhole ? "a whole number" : "a number", " from ", static_cast<Number>(least),
-                      " to ", static_cast<Number>(greatest)));
+  if (parsed && number >= flag.range.min && number <= flag.range.max) return number;
+  Refuse(flag, text, (kWhole ? "a whole number from " : "a number from ") + RangeText(flag.range));
 }
 
 std::string ParseText(const Flag& flag, const std::string& text) {
@@ -68,6 +77,7 @@ struct Store {
 
   void operator()(bool* /*set by the parser*/) const {}
   void operator()(int* value) const { *value = ParseNumber<int>(flag, text); }
+  void operator()(double* value) const { *value = ParseNumber<double>(flag, text); }
   template <typename Number>
   void operator()(std::optional<Number>* value) const {
     *value = ParseNumber<Number>(flag, text);
@@ -78,26 +88,45 @@ struct Store {
   }
 };
 
-void AddFlag(const Flag& flag, CLI::App& app) {
-  if (const auto* value = std::get_if<bool*>(&flag.value)) {
-    app.add_flag(flag.name, **value, flag.help);
-    return;
+std::string DefaultText(const Flag& flag) {
+  if (!flag.default_text.empty()) return flag.default_text;
+  if (const auto* on = std::get_if<bool*>(&flag.target); on && **on) {
+    return absl::StrCat("on; ", flag.usage, "=false turns it off");
   }
+  if (const auto* number = std::get_if<int*>(&flag.target)) {
+    if (!flag.usage.ends_with(" BYTES")) return absl::StrCat(**number);
+    return absl::StrCat(**number, ", which is ", **number >> 20, " MiB");
+  }
+  if (const auto* number = std::get_if<double*>(&flag.target)) return absl::StrCat(**number);
+  const auto* text = std::get_if<std::string*>(&flag.target);
+  return text ? **text : "";
+}
+
+std::string HelpText(const Flag& flag, bool repeats) {
+  std::vector<std::string> notes;
+  if (flag.range.max < Range().max) notes.push_back(RangeText(flag.range));
+  if (repeats && flag.usage.starts_with('-')) notes.emplace_back("may be repeated");
+  if (const std::string text = DefaultText(flag); !text.empty()) {
+    notes.push_back("default: " + text);
+  }
+  return notes.empty() ? flag.help : absl::StrCat(flag.help, " (", absl::StrJoin(notes, "; "), ")");
+}
+
+CLI::Option* AddFlag(const Flag& flag, CLI::App& app) {
+  const auto [name, value_name] = SplitUsage(flag);
+  const bool repeats = std::holds_alternative<std::vector<std::string>*>(flag.target);
+  const std::string help = HelpText(flag, repeats);
+  if (const auto* on = std::get_if<bool*>(&flag.target)) return app.add_flag(name, **on, help);
   const auto store_all = [&flag](const CLI::results_t& texts) {
-    for (const std::string& text : texts) std::visit(Store{flag, Unguarded(text)}, flag.value);
+    for (const std::string& text : texts) std::visit(Store{flag, Unescape(text)}, flag.target);
     return true;
   };
-  CLI::Option* option = app.add_option(flag.name, CLI::callback_t(store_all), flag.help);
+  CLI::Option* option = app.add_option(name, CLI::callback_t(store_all), help);
   option->required(flag.required);
-  option->type_name(flag.choices.empty() ? flag.value_name : absl::StrJoin(flag.choices, "|"));
-  if (const auto* value = std::get_if<int*>(&flag.value)) {
-    option->default_str(absl::StrCat(**value));
-  }
-  if (const auto* value = std::get_if<std::string*>(&flag.value)) option->default_str(**value);
-  if (std::holds_alternative<std::vector<std::string>*>(flag.value)) {
-    option->take_all();
-    if (option->get_positional()) option->expected(1, -1)->allow_extra_args();
-  }
+  option->type_name(flag.choices.empty() ? value_name : absl::StrJoin(flag.choices, "|"));
+  if (repeats) option->take_all();
+  if (repeats && option->get_positional()) option->expected(1, -1)->allow_extra_args();
+  return option;
 }
 
 void AddCommands(const std::vector<Command>& commands, CLI::App& parent, std::string& log_level,
@@ -106,21 +135,25 @@ void AddCommands(const std::vector<Command>& commands, CLI::App& parent, std::st
   for (const Command& command : commands) {
     CLI::App& app = *parent.add_subcommand(command.name, command.summary);
     app.preparse_callback([&chosen, &command](size_t) { chosen = &command; });
-    for (const Flag& flag : command.flags) AddFlag(flag, app);
-    app.add_option("--log-level", log_level, "How much to write to standard error")
+    app.get_help_ptr()->group(kCommonHeading);
+    for (const Flag& flag : command.flags) AddFlag(flag, app)->group(kCommonHeading);
+    for (const FlagGroup& group : command.groups) {
+      for (const Flag& flag : group.flags) AddFlag(flag, app)->group(group.heading);
+    }
+    app.add_option(
+           "--log-level", log_level,
+           "The least severe messages to write to standard error (default: " + log_level + ")")
         ->check(CLI::IsMember({"debug", "info", "warning", "error"}).description(""))
         ->type_name("debug|info|warning|error")
-        ->default_str(log_level);
+        ->group(kLoggingHeading);
     AddCommands(command.subcommands, app, log_level, chosen);
   }
 }
 
-absl::Status RunCatching(const Command& command) {
-  try {
-    return command.run();
-  } catch (const std::exception& error) {
-    return absl::InternalError(error.what());
-  }
+absl::Status RunCatching(const Command& command) try {
+  return command.run();
+} catch (const std::exception& error) {
+  return absl::InternalError(error.what());
 }
 
 }  // namespace
@@ -132,7 +165,7 @@ int RunCommandLine(const std::vector<Command>& commands, int argc, const char* c
   const Command* chosen = nullptr;
   AddCommands(commands, app, log_level, chosen);
   try {
-    app.parse(GuardedInReverse(argc, argv));
+    app.parse(EscapeAndReverse(argc, argv));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kWrongUse;
   }

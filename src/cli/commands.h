@@ -1,4 +1,4 @@
-// Each command is defined in the file of its name, and listed in main.cc.
+// Each command is defined in the folder of its name, and listed in main.cc.
 #pragma once
 
 #include <vector>

@@ -10,10 +10,9 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   // gRPC's threads outlive main, so OpenSSL must not be torn down under them.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
-  const std::vector<parley::cli::Command> commands = {
-      parley::cli::TranscribeCommand(), parley::cli::ServeCommand(), parley::cli::ChatCommand(),
-      parley::cli::TalkCommand(),       parley::cli::PullCommand(),  parley::cli::ModelsCommand(),
-      parley::cli::BenchCommand(),
-  };
-  return parley::cli::RunCommandLine(commands, argc, argv);
+  namespace cli = parley::cli;
+  const std::vector commands = {cli::TranscribeCommand(), cli::ServeCommand(), cli::ChatCommand(),
+                                cli::TalkCommand(),       cli::PullCommand(),  cli::ModelsCommand(),
+                                cli::BenchCommand()};
+  return cli::RunCommandLine(commands, argc, argv);
 }

@@ -6,7 +6,7 @@
 #include <random>
 #include <set>
 
-#include "cli/bench/latencies.h"
+#include "cli/bench/latency_histogram.h"
 #include "cli/bench/load_run.h"
 #include "cli/bench/load_search.h"
 #include "support/fake_clock.h"
@@ -17,8 +17,8 @@ namespace {
 using namespace std::chrono_literals;
 using testing::HasSubstr;
 
-TEST(Latencies, UseTheNearestRank) {
-  Latencies latencies;
+TEST(LatencyHistogram, UseTheNearestRank) {
+  LatencyHistogram latencies;
   EXPECT_EQ(latencies.PercentileMs(99), 0);
   for (int i = 200; i >= 1; --i) latencies.Add(i * 1ms);
   EXPECT_EQ(latencies.PercentileMs(50), 100);
@@ -26,10 +26,10 @@ TEST(Latencies, UseTheNearestRank) {
   EXPECT_EQ(latencies.PercentileMs(100), 200);
 }
 
-TEST(Latencies, AreNeverBelowTheSortedValuesAndAtMostAPercentAbove) {
+TEST(LatencyHistogram, AreNeverBelowTheSortedValuesAndAtMostAPercentAbove) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable
   for (const int count : {1, 2, 99, 101, 5000}) {
-    Latencies latencies;
+    LatencyHistogram latencies;
     std::vector<int64_t> microseconds;
     for (int i = 0; i < count; ++i) {
       microseconds.push_back(random() >> (random() % 28));

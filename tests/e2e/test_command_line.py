@@ -33,6 +33,57 @@ def test_help(parley):
     assert "--precision" in parley("transcribe", "--help").stdout
 
 
+def help_sections(parley, command):
+    """The flags under each heading of a command's help, in order, each with its text."""
+    sections = {}
+    for heading, body in re.findall(
+        r"^(\S.*):\n((?: .*\n)+)", parley(*command.split(), "--help").stdout, re.M
+    ):
+        entries = re.findall(r"^ {2,10}(?:-h, +)?(--[\w-]+)(.*\n(?: {11}.*\n)*)", body, re.M)
+        if entries:
+            sections[heading] = {flag: " ".join(text.split()) for flag, text in entries}
+    return sections
+
+
+@pytest.mark.parametrize(
+    ("command", "common"),
+    [
+        ("transcribe", {"--model", "--format", "--live", "--server"}),
+        ("serve", {"--model", "--host", "--http-port", "--grpc-port", "--api-key-file"}),
+        ("chat", {"--model", "--system", "--temperature", "--server"}),
+        ("talk", {"--model", "--speech-model", "--server"}),
+        ("bench", {"--server", "--model", "--streams"}),
+        ("pull", {"--help"}),
+        ("models remove", {"--help"}),
+    ],
+)
+def test_help_puts_each_flag_in_a_short_group_and_the_common_ones_first(parley, command, common):
+    sections = help_sections(parley, command)
+    assert next(iter(sections)) == "Common options"
+    assert common <= sections["Common options"].keys()
+    assert "OPTIONS" not in sections  # where the parser puts a flag that has no group
+    assert "--log-level" in sections["Logging"]
+    assert max(len(flags) for flags in sections.values()) <= 12
+
+
+@pytest.mark.parametrize(
+    ("command", "flag", "notes"),
+    [
+        ("transcribe", "--alternatives", "(0 to 100; default: 0)"),
+        ("transcribe", "--endpoint-silence-ms", "(1 to 60000; default: the model's)"),
+        ("serve", "--max-request-bytes", "(default: 268435456, which is 256 MiB)"),
+        ("serve", "--idle-timeout-secs", "default: 60, or 1800 for a language model)"),
+        ("serve", "--allow-http", "(default: on; --allow-http=false turns it off)"),
+        ("serve", "--wyoming-language", "(may be repeated; default: en)"),
+        ("chat", "--temperature", "(0 to 100; default: 0.3)"),
+        ("bench", "--server", "(default: 127.0.0.1:8001)"),
+    ],
+)
+def test_help_gives_ranges_and_defaults(parley, command, flag, notes):
+    (text,) = [flags[flag] for flags in help_sections(parley, command).values() if flag in flags]
+    assert text.endswith(notes)
+
+
 def test_it_runs_with_no_environment(parley):
     assert parley("--version", env={"PATH": "", "LD_LIBRARY_PATH": ""}).stdout.startswith("parley")
 

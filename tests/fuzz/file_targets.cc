@@ -238,7 +238,7 @@ bool ReadRecordingList(std::string_view input) {
   for (const cli::Input& each : inputs) {
     Require(IsOneName(each.stem.native()) && keys.insert(each.key).second);
   }
-  return inputs.at(0).refusal.ok();
+  return inputs.at(0).status.ok();
 }
 
 bool ReadKeys(std::string_view input) {

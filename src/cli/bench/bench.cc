@@ -11,24 +11,25 @@
 #include "cli/commands.h"
 #include "cli/common/inputs.h"
 #include "cli/common/references.h"
+#include "cli/common/seconds.h"
 #include "cli/common/server_flags.h"
 #include "cli/common/word_errors.h"
+#include "frontend/grpc/server.h"
 #include "media/audio_reader.h"
 #include "media/resampler.h"
 
 namespace parley::cli {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr int kMaxStreams = 10'000;
 constexpr size_t kMaxSamples = size_t{1} << 28;  // 1 GiB, or 4.6 hours at 16 kHz
 constexpr int kDefaultChunkMs = 200;
 constexpr double kNoticeableLagMs = 20;
+constexpr const char* kNoAnswers = "nothing was answered in time; raise --duration-secs";
 
 struct Settings {
   std::vector<std::string> files;
-  ServerFlags server{"127.0.0.1:8001"};
+  ServerFlags server{absl::StrCat(frontend::GrpcOptions().host, ":", frontend::GrpcOptions().port)};
   std::string model;
   std::string pace = "real-time";
   std::string format = "text";
@@ -39,9 +40,9 @@ struct Settings {
   int sample_rate = LoadOptions().sample_rate;
   std::optional<int> chunk_ms;
   bool no_partials = false;
-  std::optional<double> warmup_secs;
-  std::optional<double> duration_secs;
-  std::optional<double> timeout_secs;
+  double warmup_secs = ToSeconds(LoadOptions().warmup);
+  double duration_secs = ToSeconds(LoadOptions().duration);
+  double timeout_secs = ToSeconds(LoadOptions().timeout);
   std::optional<double> latency_bound_ms;
   LanguageLoadOptions language;
 };
@@ -60,7 +61,7 @@ absl::StatusOr<Recording> ReadRecording(const std::string& file, int rate, size_
           file, ": the recordings exceed ", kMaxSamples / rate, " s in all; name fewer"));
     }
   }
-  // Playing it over and over would take no time, and so never end.
+  // Looping over an empty recording would take no time, and so never end.
   if (std::cmp_less(samples.size(), rate / 100)) {
     return absl::InvalidArgumentError(absl::StrCat(file, ": has less than 10 ms of audio"));
   }
@@ -72,13 +73,10 @@ absl::StatusOr<Recording> ReadRecording(const std::string& file, int rate, size_
 absl::StatusOr<LoadOptions> OptionsFor(const Settings& settings, const client::SpeechModel& model) {
   LoadOptions options = {.real_time = settings.pace == "real-time",
                          .partials = !settings.no_partials,
-                         .sample_rate = settings.sample_rate};
-  const auto set = [](Clock::Duration& duration, std::optional<double> seconds) {
-    if (seconds) duration = std::chrono::round<Clock::Duration>(*seconds * 1s);
-  };
-  set(options.warmup, settings.warmup_secs);
-  set(options.duration, settings.duration_secs);
-  set(options.timeout, settings.timeout_secs);
+                         .sample_rate = settings.sample_rate,
+                         .warmup = FromSeconds(settings.warmup_secs),
+                         .duration = FromSeconds(settings.duration_secs),
+                         .timeout = FromSeconds(settings.timeout_secs)};
   options.chunk_samples =
       int64_t{settings.chunk_ms.value_or(kDefaultChunkMs)} * settings.sample_rate / 1000;
   if (model.fixed_samples == 0) return options;
@@ -92,9 +90,9 @@ absl::StatusOr<LoadOptions> OptionsFor(const Settings& settings, const client::S
                                "; leave the flag out"));
 }
 
-class Bench {
+class SpeechBench {
  public:
-  explicit Bench(const Settings& settings) : settings_(settings) {}
+  explicit SpeechBench(const Settings& settings) : settings_(settings) {}
 
   absl::Status Run() {
     if (settings_.latency_bound_ms && settings_.pace != "real-time") {
@@ -127,10 +125,9 @@ class Bench {
 
   absl::Status ReadInputs() {
     const std::vector<Input> inputs = ListInputs(settings_.files);
-    if (inputs.empty()) return absl::InvalidArgumentError("the arguments name no recording");
     size_t room = kMaxSamples;
     for (const Input& input : inputs) {
-      PARLEY_RETURN_IF_ERROR(input.refusal);
+      PARLEY_RETURN_IF_ERROR(input.status);
       PARLEY_ASSIGN_OR_RETURN(Recording audio,
                               ReadRecording(input.file, settings_.sample_rate, room));
       room -= audio->size();
@@ -147,11 +144,10 @@ class Bench {
       if (references_.empty() || !references_[index]) continue;
       WordAligner aligner(*references_[index]);
       aligner.Add(text);
-      accuracy.errors += aligner.errors().errors();
-      accuracy.words += aligner.errors().words;
+      accuracy.counts += aligner.errors();
       ++accuracy.recordings;
     }
-    return accuracy.words > 0 ? std::optional(accuracy) : std::nullopt;
+    return accuracy.counts.words > 0 ? std::optional(accuracy) : std::nullopt;
   }
 
   absl::StatusOr<LoadResult> Measure(int streams) {
@@ -184,12 +180,12 @@ class Bench {
   absl::Status MeasureOnce() {
     PARLEY_ASSIGN_OR_RETURN(const LoadResult result, Measure(settings_.streams));
     if (result.errors == 0 && result.audio_seconds == 0) {
-      return absl::DeadlineExceededError("nothing was answered in time; raise --duration-secs");
+      return absl::DeadlineExceededError(kNoAnswers);
     }
     return ErrorsOf(result);
   }
 
-  absl::StatusOr<bool> Holds(int streams) {
+  absl::StatusOr<bool> MeetsBound(int streams) {
     PARLEY_ASSIGN_OR_RETURN(const LoadResult result, Measure(streams));
     if (result.errors > 0) {
       LogWarning(ErrorsOf(result).message());
@@ -207,8 +203,9 @@ class Bench {
   absl::Status Search() {
     PARLEY_ASSIGN_OR_RETURN(const int most,
                             FindMostStreams(settings_.streams, settings_.max_streams,
-                                            [this](int streams) { return Holds(streams); }));
-    report_.search = {.bound_ms = *settings_.latency_bound_ms, .most_streams = most};
+                                            [this](int streams) { return MeetsBound(streams); }));
+    report_.latency_bound_ms = settings_.latency_bound_ms;
+    report_.most_streams = most;
     const std::string bound =
         absl::StrCat("a p99 final latency of ", *settings_.latency_bound_ms, " ms");
     if (most == 0) return absl::UnknownError(absl::StrCat("not even one stream holds ", bound));
@@ -225,17 +222,14 @@ class Bench {
 
 absl::Status BenchLanguage(const Settings& settings, LanguageServer first) {
   if (!settings.files.empty() || settings.latency_bound_ms || !settings.reference.empty()) {
-    return WrongUse(absl::StrCat(first.model.name,
-                                 " is a language model, which takes no FILE, --reference or "
-                                 "--latency-bound-ms"));
+    return WrongUse(absl::StrCat(
+        first.model.name,
+        " is a language model, which takes no FILE, --reference or --latency-bound-ms"));
   }
   LanguageLoadReport report{.model = first.model.name, .options = settings.language};
-  const auto duration = [](std::optional<double> seconds, Clock::Duration usual) {
-    return seconds ? std::chrono::round<Clock::Duration>(*seconds * 1s) : usual;
-  };
   report.options.sessions = settings.streams;
-  report.options.warmup = duration(settings.warmup_secs, LoadOptions().warmup);
-  report.options.duration = duration(settings.duration_secs, LoadOptions().duration);
+  report.options.warmup = FromSeconds(settings.warmup_secs);
+  report.options.duration = FromSeconds(settings.duration_secs);
   std::vector<LanguageServer> connections;
   connections.push_back(std::move(first));
   while (std::ssize(connections) < std::min(settings.streams, settings.connections)) {
@@ -250,17 +244,17 @@ absl::Status BenchLanguage(const Settings& settings, LanguageServer first) {
                                            "; the first: ", report.result.first_error));
   }
   if (report.result.meter.tokens > 0) return absl::OkStatus();
-  return absl::DeadlineExceededError("nothing was answered in time; raise --duration-secs");
+  return absl::DeadlineExceededError(kNoAnswers);
 }
 
 // A named model's metadata tells its kind. Without a name, recordings mean speech.
 absl::Status RunBench(const Settings& settings) {
   PARLEY_RETURN_IF_ERROR(settings.server.CheckUse());
-  if (!settings.files.empty() && settings.model.empty()) return Bench(settings).Run();
+  if (!settings.files.empty() && settings.model.empty()) return SpeechBench(settings).Run();
   absl::StatusOr<LanguageServer> server = settings.server.ConnectLanguage(settings.model);
   if (server.ok()) return BenchLanguage(settings, *std::move(server));
   if (!absl::IsInvalidArgument(server.status())) return server.status();
-  if (!settings.files.empty()) return Bench(settings).Run();
+  if (!settings.files.empty()) return SpeechBench(settings).Run();
   return WrongUse(absl::StrCat(server.status().message(), "; for a speech model, name a FILE"));
 }
 
@@ -269,56 +263,57 @@ absl::Status RunBench(const Settings& settings) {
 Command BenchCommand() {
   auto settings = std::make_shared<Settings>();
   constexpr int kDay = 24 * 3600;
+  constexpr int kMaxWords = 1'000'000;
   std::vector<Flag> flags = {
-      {.name = "FILE",
-       .help = "For a speech model: recordings, which each stream plays in turn",
-       .value = &settings->files},
-      {.name = "--model",
-       .help = "A speech or language model of the server (default: the only one of its kind)",
-       .value = &settings->model,
-       .value_name = "NAME"},
-      NumberFlag("--streams,--sessions",
-                 "How many streams or sessions run at once; where a search starts",
-                 &settings->streams, 1, kMaxStreams),
-      {.name = "--pace",
-       .help = "Send audio as it is spoken, or as fast as the server takes it",
-       .value = &settings->pace,
-       .choices = {"real-time", "flat-out"}},
-      NumberFlag("--latency-bound-ms", "Search for the most streams within this p99 final latency",
-                 &settings->latency_bound_ms, 0.001, 1000 * kDay),
-      NumberFlag("--max-streams", "Where a search stops", &settings->max_streams, 1, kMaxStreams),
-      NumberFlag("--warmup-secs", "How long streams run before the measurement (default: 5)",
-                 &settings->warmup_secs, 0, kDay),
-      NumberFlag("--duration-secs", "How long the measurement lasts (default: 30)",
-                 &settings->duration_secs, 0.1, kDay),
-      NumberFlag("--timeout-secs", "A final result this late ends a real-time run (default: 10)",
-                 &settings->timeout_secs, 0.1, 600),
-      NumberFlag("--chunk-ms", "The audio in a request (default: the model's fixed length, or 200)",
-                 &settings->chunk_ms, 10, 60'000),
-      NumberFlag("--sample-rate", "The rate at which audio is sent", &settings->sample_rate,
-                 media::kMinSampleRate, media::kMaxSampleRate),
-      {.name = "--no-partials",
-       .help = "Ask for final results only",
-       .value = &settings->no_partials},
-      NumberFlag("--connections", "How many TCP connections the streams share",
-                 &settings->connections, 1, 1000),
-      {.name = "--reference",
-       .help = "Also report the word error rate, against lines of a key and words",
-       .value = &settings->reference,
-       .value_name = "FILE"},
-      NumberFlag("--prompt-words", "For a language model: the words of its own in each prompt",
-                 &settings->language.prompt_words, 1, 1'000'000),
-      NumberFlag("--shared-words", "The words before those, which all prompts share",
-                 &settings->language.shared_words, 0, 1'000'000),
-      NumberFlag("--max-tokens", "The tokens in each answer", &settings->language.max_tokens, 1),
-      {.name = "--format",
-       .help = "What to print",
-       .value = &settings->format,
-       .choices = {"text", "json"}}};
-  settings->server.AddTo(flags, "Parley, or another server of Triton's gRPC protocol");
+      {"FILE", &settings->files,
+       "For a speech model: recordings, folders or Kaldi lists, which each stream plays in turn"},
+      settings->server.AddressFlag(
+          "The gRPC port of Parley, or of another server of Triton's protocol"),
+      {"--model NAME", &settings->model, "A speech or language model of the server",
+       "its only speech model if there is a FILE, else its only language model"},
+      {"--streams,--sessions N", &settings->streams, Range{1, kMaxStreams},
+       "How many streams or sessions run at once; a search starts here"},
+      {"--duration-secs SECS", &settings->duration_secs, Range{0.1, kDay},
+       "The seconds that a measurement lasts"},
+      {"--warmup-secs SECS", &settings->warmup_secs, Range{0, kDay},
+       "The seconds of load before a measurement"},
+      {"--connections N", &settings->connections, Range{1, 1000},
+       "How many TCP connections the streams or sessions share"},
+      {"--format", &settings->format, Choices{"text", "json"},
+       "Print a table with a row for each run, or one line of JSON at the end"}};
+  const FlagGroup speech = {
+      "Speech models",
+      {{"--pace", &settings->pace, Choices{"real-time", "flat-out"},
+        "Send audio as it is spoken, or as fast as the server takes it"},
+       {"--latency-bound-ms MS", &settings->latency_bound_ms, Range{0.001, 1000 * kDay},
+        "Search for the most real-time streams within this p99 final latency, in milliseconds"},
+       {"--max-streams N", &settings->max_streams, Range{1, kMaxStreams},
+        "The most streams that a search tries"},
+       {"--timeout-secs SECS", &settings->timeout_secs, Range{0.1, 600},
+        "In real time, a final result this many seconds late is an error and ends the run"},
+       {"--chunk-ms MS", &settings->chunk_ms, Range{10, 60'000},
+        "The milliseconds of audio in one request",
+        absl::StrCat("the model's fixed length, or ", kDefaultChunkMs)},
+       {"--sample-rate HZ", &settings->sample_rate,
+        Range{media::kMinSampleRate, media::kMaxSampleRate},
+        "The rate at which audio is sent. Servers other than Parley need the model's rate"},
+       {"--no-partials", &settings->no_partials,
+        "Ask for final results only: earlier chunks ask for CTM instead of TEXT"},
+       {"--reference FILE", &settings->reference,
+        "Also report the word error rate, against lines of a recording's key and its words"}}};
+  LanguageLoadOptions& load = settings->language;
+  const FlagGroup language = {
+      "Language models",
+      {{"--prompt-words N", &load.prompt_words, Range{1, kMaxWords},
+        "The random words that are unique to each prompt, about a token each"},
+       {"--shared-words N", &load.shared_words, Range{0, kMaxWords},
+        "The words of a prefix that all prompts share"},
+       {"--max-tokens N", &load.max_tokens, Range{1},
+        "The exact number of tokens in each answer"}}};
   return {.name = "bench",
           .summary = "Measure a server's throughput and latency",
           .flags = std::move(flags),
+          .groups = {speech, language, settings->server.AccessGroup()},
           .run = [settings] { return RunBench(*settings); }};
 }
 

@@ -71,7 +71,7 @@ class LanguageLoad {
     return text;
   }
 
-  // This and Fail need the lock.
+  // Ask and Fail need mutex_.
   void Ask(Session& session) {
     client::InferRequest request = client::MakeSessionRequest(
         connections_.front().model,
@@ -109,7 +109,7 @@ class LanguageLoad {
 
   std::mutex mutex_;  // guards what follows
   std::condition_variable failed_;
-  // Not seeded, so that no run finds the prompts of another in the server's cache.
+  // A fresh seed, so that no run finds another's prompts in the server's prefix cache.
   std::mt19937 random_{std::random_device()()};
   const std::string shared_ = Words(options_.shared_words);
   LanguageLoadResult result_;

@@ -2,7 +2,6 @@
 // its end, and then starts afresh with another prompt.
 #pragma once
 
-#include <chrono>
 #include <span>
 #include <string>
 
@@ -24,7 +23,7 @@ struct LanguageLoadOptions {
 
 struct LanguageLoadResult {
   TokenMeter meter;
-  // Each ends its session's part in the run.
+  // Failed sessions, which send no more prompts.
   int errors = 0;
   std::string first_error;
 };

@@ -1,9 +1,9 @@
 #include "cli/bench/load_report.h"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_format.h"
+#include "cli/common/seconds.h"
 
 namespace parley::cli {
 namespace {
@@ -17,24 +17,20 @@ double Throughput(const LoadResult& result) {
 }
 
 double Throughput(const TokenMeter& meter) {
-  return meter.tokens / std::chrono::duration<double>(meter.until - meter.from).count();
+  return meter.tokens / ToSeconds(meter.until - meter.from);
 }
 
 double ChunkMs(const LoadOptions& options) {
   return 1000.0 * options.chunk_samples / options.sample_rate;
 }
 
-double Percent(const LoadReport::Accuracy& accuracy) {
-  return 100.0 * accuracy.errors / std::max<int64_t>(accuracy.words, 1);
-}
-
-std::string Cell(const Latencies& latencies) {
+std::string Cell(const LatencyHistogram& latencies) {
   if (latencies.count() == 0) return "-";
   return absl::StrFormat("%.1f / %.1f / %.1f", latencies.PercentileMs(50),
                          latencies.PercentileMs(95), latencies.PercentileMs(99));
 }
 
-Json ToJson(const Latencies& latencies) {
+Json ToJson(const LatencyHistogram& latencies) {
   const auto at = [&](int percent) {
     return latencies.count() > 0 ? Json(latencies.PercentileMs(percent)) : Json();
   };
@@ -53,9 +49,9 @@ Json ToJson(const LoadReport::Run& run) {
                {"errors", result.errors},          {"refusal_ms", ToJson(result.refusal)}};
   if (result.errors > 0) json["first_error"] = result.first_error;
   if (run.accuracy) {
-    json["wer"] = {{"percent", Percent(*run.accuracy)},
-                   {"errors", run.accuracy->errors},
-                   {"words", run.accuracy->words},
+    json["wer"] = {{"percent", run.accuracy->counts.percent()},
+                   {"errors", run.accuracy->counts.errors()},
+                   {"words", run.accuracy->counts.words},
                    {"recordings", run.accuracy->recordings}};
   }
   return json;
@@ -73,11 +69,11 @@ std::string FormatLoadHeading(const LoadReport& report) {
 
 std::string FormatLoadRow(const LoadReport::Run& run) {
   const LoadResult& result = run.result;
-  return absl::StrFormat(kRow, std::to_string(result.streams),
-                         absl::StrFormat("%.1f", Throughput(result)), Cell(result.partial),
-                         Cell(result.final), std::to_string(result.final.count()),
-                         std::to_string(result.errors),
-                         run.accuracy ? absl::StrFormat("%.2f", Percent(*run.accuracy)) : "-");
+  return absl::StrFormat(
+      kRow, std::to_string(result.streams), absl::StrFormat("%.1f", Throughput(result)),
+      Cell(result.partial), Cell(result.final), std::to_string(result.final.count()),
+      std::to_string(result.errors),
+      run.accuracy ? absl::StrFormat("%.2f", run.accuracy->counts.percent()) : "-");
 }
 
 std::string FormatLoadJson(const LoadReport& report) {
@@ -86,9 +82,9 @@ std::string FormatLoadJson(const LoadReport& report) {
                {"chunk_ms", ChunkMs(report.options)},
                {"runs", Json::array()}};
   for (const LoadReport::Run& run : report.runs) json["runs"].push_back(ToJson(run));
-  if (report.search) {
-    json["latency_bound_ms"] = report.search->bound_ms;
-    json["most_streams"] = report.search->most_streams;
+  if (report.latency_bound_ms) {
+    json["latency_bound_ms"] = *report.latency_bound_ms;
+    json["most_streams"] = report.most_streams;
   }
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -111,7 +107,7 @@ std::string FormatLoadText(const LanguageLoadReport& report) {
 std::string FormatLoadJson(const LanguageLoadReport& report) {
   const TokenMeter& meter = report.result.meter;
   Json run = {{"sessions", report.options.sessions},
-              {"seconds", std::chrono::duration<double>(report.options.duration).count()},
+              {"seconds", ToSeconds(report.options.duration)},
               {"tokens_per_second", Throughput(meter)},
               {"first_token_ms", ToJson(meter.first_token)},
               {"inter_token_ms", ToJson(meter.between_tokens)},

@@ -7,28 +7,25 @@
 
 #include "cli/bench/language_load.h"
 #include "cli/bench/load_run.h"
+#include "cli/common/word_errors.h"
 
 namespace parley::cli {
 
 struct LoadReport {
   struct Accuracy {
-    int64_t errors = 0;
-    int64_t words = 0;
+    WordErrors counts;
     int64_t recordings = 0;
   };
   struct Run {
     LoadResult result;
     std::optional<Accuracy> accuracy;
   };
-  struct Search {
-    double bound_ms = 0;
-    int most_streams = 0;
-  };
 
   std::string model;
   LoadOptions options;
   std::vector<Run> runs;
-  std::optional<Search> search;
+  std::optional<double> latency_bound_ms;  // set once a search has ended
+  int most_streams = 0;
 };
 
 // The text form is a table, which is printed as it grows.

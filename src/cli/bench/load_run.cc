@@ -7,14 +7,13 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "cli/common/seconds.h"
 #include "parley/client/request.h"
 
 namespace parley::cli {
 namespace {
 
-double Seconds(Clock::Duration duration) { return std::chrono::duration<double>(duration).count(); }
-
-// One playing of a recording. Its chunks' request ids follow one another from `first_id`.
+// One playback of a recording. Its chunks' request ids follow one another from `first_id`.
 struct Utterance {
   size_t recording = 0;
   uint64_t sequence_id = 0;
@@ -26,7 +25,8 @@ struct Utterance {
   bool failed = false;
 };
 
-struct Lane {
+// One stream, which plays recordings one after another.
+struct Speaker {
   std::unique_ptr<LoadStream> stream;
   size_t next_recording = 0;
   uint64_t next_id = 1;
@@ -43,25 +43,27 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
         recordings_(std::move(recordings)),
         options_(options),
         done_(std::move(done)),
-        lanes_(options.streams),
-        running_lanes_(options.streams) {}
+        speakers_(options.streams),
+        active_speakers_(options.streams) {}
 
   absl::Status Start(const StreamStarter& start_stream) {
     const std::scoped_lock lock(mutex_);
-    for (size_t i = 0; i < lanes_.size(); ++i) {
-      Lane& lane = lanes_[i];
+    for (size_t i = 0; i < speakers_.size(); ++i) {
+      Speaker& speaker = speakers_[i];
       auto stream = start_stream(
-          i,
-          {.on_response = Guarded([this, &lane](LoadResponse in) { Receive(lane, std::move(in)); }),
-           .on_end = Guarded([this, &lane](const absl::Status& status) { Lose(lane, status); })});
+          i, {.on_response =
+                  Guarded([this, &speaker](LoadResponse in) { Receive(speaker, std::move(in)); }),
+              .on_end = Guarded([this, &speaker](const absl::Status& status) {
+                OnStreamLost(speaker, status);
+              })});
       if (!stream.ok()) {
         done_ = nullptr;
-        lanes_.clear();
+        speakers_.clear();
         return stream.status();
       }
-      lane.stream = *std::move(stream);
+      speaker.stream = *std::move(stream);
       // Steps of the golden ratio spread any number of streams evenly over the recordings.
-      lane.next_recording = std::fmod(i * std::numbers::phi, 1.0) * recordings_.size();
+      speaker.next_recording = std::fmod(i * std::numbers::phi, 1.0) * recordings_.size();
     }
     const Clock::Time origin = clock_.Now();
     window_start_ = origin + options_.warmup;
@@ -71,7 +73,7 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
     const int64_t ramp_chunks = std::max<int64_t>(options_.warmup / 2 / chunk, 1);
     for (int i = 0; i < options_.streams; ++i) {
       const Clock::Time start = origin + chunk * (i % ramp_chunks) + chunk * i / options_.streams;
-      Begin(lanes_[i], options_.real_time ? start : origin);
+      Begin(speakers_[i], options_.real_time ? start : origin);
     }
     const Clock::Duration grace =
         options_.real_time ? chunk + options_.timeout : Clock::Duration::zero();
@@ -115,43 +117,43 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
 
   bool InWindow(Clock::Time time) const { return time >= window_start_ && time < window_end_; }
 
-  void Begin(Lane& lane, Clock::Time start) {
-    Utterance& utterance = lane.utterances[lane.next_id];
-    utterance = {.recording = lane.next_recording++ % recordings_.size(),
+  void Begin(Speaker& speaker, Clock::Time start) {
+    Utterance& utterance = speaker.utterances[speaker.next_id];
+    utterance = {.recording = speaker.next_recording++ % recordings_.size(),
                  .sequence_id = client::NewSequenceId(),
-                 .first_id = lane.next_id,
+                 .first_id = speaker.next_id,
                  .start = start};
-    if (options_.real_time) return SpeakLater(lane, utterance);
-    while (!utterance.closed) Send(lane, utterance, /*cut=*/false);
+    if (options_.real_time) return SpeakLater(speaker, utterance);
+    while (!utterance.closed) Send(speaker, utterance, /*cut=*/false);
   }
 
-  void SpeakLater(Lane& lane, const Utterance& utterance) {
+  void SpeakLater(Speaker& speaker, const Utterance& utterance) {
     const Clock::Time due = Due(utterance, EndOfNextChunk(utterance));
-    clock_.RunAt(due, Guarded([this, &lane, due] { Speak(lane, due); }));
+    clock_.RunAt(due, Guarded([this, &speaker, due] { Speak(speaker, due); }));
   }
 
-  void Speak(Lane& lane, Clock::Time due) {
-    if (lane.stopped) return;
+  void Speak(Speaker& speaker, Clock::Time due) {
+    if (speaker.stopped) return;
     const Clock::Time now = clock_.Now();
-    const Utterance& oldest = lane.utterances.begin()->second;
+    const Utterance& oldest = speaker.utterances.begin()->second;
     if (oldest.closed && now - Due(oldest, oldest.sent_samples) > options_.timeout) return Finish();
     if (InWindow(due)) result_.send_lag.Add(now - due);
-    Utterance& utterance = lane.utterances.rbegin()->second;
+    Utterance& utterance = speaker.utterances.rbegin()->second;
     // After the window a sequence is ended where it stands, which frees its slot on any server.
-    Send(lane, utterance, /*cut=*/due >= window_end_);
+    Send(speaker, utterance, /*cut=*/due >= window_end_);
     if (!utterance.closed) {
-      SpeakLater(lane, utterance);
+      SpeakLater(speaker, utterance);
     } else if (due < window_end_) {
-      Begin(lane, due);
+      Begin(speaker, due);
     }
   }
 
-  void Send(Lane& lane, Utterance& utterance, bool cut) {
+  void Send(Speaker& speaker, Utterance& utterance, bool cut) {
     const Recording& audio = recordings_[utterance.recording];
     const size_t from = std::exchange(utterance.sent_samples, EndOfNextChunk(utterance));
     utterance.closed = cut || utterance.sent_samples == audio->size();
-    lane.stream->Send(
-        {.id = lane.next_id++,
+    speaker.stream->Send(
+        {.id = speaker.next_id++,
          .sequence_id = utterance.sequence_id,
          .start = from == 0,
          .end = utterance.closed,
@@ -161,10 +163,10 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
                                           (utterance.sent_samples - from) * sizeof(float))});
   }
 
-  void Receive(Lane& lane, LoadResponse response) {
-    if (response.id == 0 && !response.status.ok()) return Lose(lane, response.status);
-    auto found = lane.utterances.upper_bound(response.id);
-    if (found == lane.utterances.begin()) return;
+  void Receive(Speaker& speaker, LoadResponse response) {
+    if (response.id == 0 && !response.status.ok()) return OnStreamLost(speaker, response.status);
+    auto found = speaker.utterances.upper_bound(response.id);
+    if (found == speaker.utterances.begin()) return;
     Utterance& utterance = (--found)->second;
     const size_t from = (response.id - utterance.first_id) * options_.chunk_samples;
     if (from >= utterance.sent_samples) return;  // a trailing flag of a finished utterance
@@ -186,16 +188,16 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
     if (!failed && to == LengthOf(utterance)) {
       result_.texts.emplace(utterance.recording, *std::move(response.text));
     }
-    lane.utterances.erase(found);
-    if (!options_.real_time && !failed) Begin(lane, clock_.Now());
-    if (lane.utterances.empty()) Stop(lane);
+    speaker.utterances.erase(found);
+    if (!options_.real_time && !failed) Begin(speaker, clock_.Now());
+    if (speaker.utterances.empty()) Stop(speaker);
   }
 
   void Measure(Utterance& utterance, size_t samples, bool last, bool has_text) {
     const Clock::Time now = clock_.Now();
     if (samples > utterance.answered_samples) {
-      const size_t news = samples - std::exchange(utterance.answered_samples, samples);
-      if (InWindow(now)) result_.audio_seconds += Seconds(TimeOf(news));
+      const size_t new_samples = samples - std::exchange(utterance.answered_samples, samples);
+      if (InWindow(now)) result_.audio_seconds += ToSeconds(TimeOf(new_samples));
     }
     const Clock::Time due = Due(utterance, samples);
     if (has_text && InWindow(options_.real_time ? due : now)) {
@@ -207,33 +209,33 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
     if (result_.errors++ == 0) result_.first_error = message;
   }
 
-  void Lose(Lane& lane, const absl::Status& status) {
-    if (lane.stopped) return;
+  void OnStreamLost(Speaker& speaker, const absl::Status& status) {
+    if (speaker.stopped) return;
     CountError(status.message());
-    lane.utterances.clear();
-    Stop(lane);
+    speaker.utterances.clear();
+    Stop(speaker);
   }
 
-  void Stop(Lane& lane) {
-    lane.stopped = true;
-    if (--running_lanes_ == 0) Finish();
+  void Stop(Speaker& speaker) {
+    speaker.stopped = true;
+    if (--active_speakers_ == 0) Finish();
   }
 
   void Finish() {
     const Clock::Time now = clock_.Now();
-    for (Lane& lane : lanes_) {
-      for (const auto& [id, utterance] : lane.utterances) {
+    for (Speaker& speaker : speakers_) {
+      for (const auto& [id, utterance] : speaker.utterances) {
         if (!options_.real_time || !utterance.closed || utterance.failed) continue;
         const Clock::Time due = Due(utterance, utterance.sent_samples);
         if (InWindow(due)) result_.final.Add(now - due);
         CountError(absl::StrCat("final results took longer than --timeout-secs, ",
-                                Seconds(options_.timeout), " s"));
+                                ToSeconds(options_.timeout), " s"));
       }
-      lane.stream = nullptr;
+      speaker.stream = nullptr;
     }
     clock_.Cancel(deadline_);
     result_.streams = options_.streams;
-    result_.seconds = Seconds(std::clamp(now, window_start_, window_end_) - window_start_);
+    result_.seconds = ToSeconds(std::clamp(now, window_start_, window_end_) - window_start_);
     std::exchange(done_, nullptr)(std::move(result_));
   }
 
@@ -242,8 +244,8 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
   const LoadOptions options_;
   std::mutex mutex_;  // guards the rest
   std::function<void(LoadResult)> done_;
-  std::vector<Lane> lanes_;
-  int running_lanes_;
+  std::vector<Speaker> speakers_;
+  int active_speakers_;
   Clock::Time window_start_;
   Clock::Time window_end_;
   Clock::Timer deadline_;

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "cli/bench/latencies.h"
+#include "cli/bench/latency_histogram.h"
 #include "cli/bench/load_stream.h"
 
 namespace parley::cli {
@@ -36,17 +36,17 @@ struct LoadResult {
   int streams = 0;
   // Less than LoadOptions::duration if the run ended early.
   double seconds = 0;
-  // Answered within those seconds.
+  // The audio that was answered within those seconds.
   double audio_seconds = 0;
-  // From when a chunk was due, not from when it was sent. An unanswered last chunk counts with the
-  // time that it has waited.
-  Latencies partial;
-  Latencies final;
-  // To the UNAVAILABLE that answers a recording's first chunk; the warm-up's too.
-  Latencies refusal;
+  // Latencies run from when a chunk was due, not from when it was sent. An unanswered last chunk
+  // counts with the time that it has waited.
+  LatencyHistogram partial;
+  LatencyHistogram final;
+  // The time until a refused recording's first chunk gets UNAVAILABLE, warm-up included.
+  LatencyHistogram refusal;
   // How late this process was in handing chunks to gRPC.
-  Latencies send_lag;
-  // Recordings that were refused or not answered, and lost streams; the warm-up's too.
+  LatencyHistogram send_lag;
+  // Recordings that were refused or not answered, and lost streams, warm-up included.
   int64_t errors = 0;
   std::string first_error;
   // The first final text of each recording that was played to its end, by its index.

@@ -7,16 +7,16 @@
 namespace parley::cli {
 
 absl::StatusOr<int> FindMostStreams(int first, int limit,
-                                    absl::FunctionRef<absl::StatusOr<bool>(int streams)> holds) {
-  int most_held = 0;
+                                    absl::FunctionRef<absl::StatusOr<bool>(int streams)> passes) {
+  int most_passed = 0;
   int least_failed = limit + 1;
   for (int streams = std::min(first, limit);;) {
-    PARLEY_ASSIGN_OR_RETURN(const bool held, holds(streams));
-    (held ? most_held : least_failed) = streams;
+    PARLEY_ASSIGN_OR_RETURN(const bool passed, passes(streams));
+    (passed ? most_passed : least_failed) = streams;
     const bool bracketed = least_failed <= limit;
-    const int gap = least_failed - most_held;
-    if (gap == 1 || (bracketed && gap <= most_held / 20)) return most_held;
-    streams = bracketed ? most_held + gap / 2 : std::min(2 * most_held, limit);
+    const int gap = least_failed - most_passed;
+    if (gap == 1 || (bracketed && gap <= most_passed / 20)) return most_passed;
+    streams = bracketed ? most_passed + gap / 2 : std::min(2 * most_passed, limit);
   }
 }
 

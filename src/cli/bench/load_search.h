@@ -5,9 +5,9 @@
 
 namespace parley::cli {
 
-// The most streams, up to `limit`, for which `holds` was seen to be true; 0 if it fails for one.
+// The most streams, up to `limit`, for which `passes` was seen to be true; 0 if it fails for one.
 // Doubles or halves from `first`, and then bisects to within 5%. No count is tried twice.
 absl::StatusOr<int> FindMostStreams(int first, int limit,
-                                    absl::FunctionRef<absl::StatusOr<bool>(int streams)> holds);
+                                    absl::FunctionRef<absl::StatusOr<bool>(int streams)> passes);
 
 }  // namespace parley::cli

@@ -15,7 +15,7 @@ namespace parley::cli {
 struct SpeechServer;
 
 struct LoadRequest {
-  // Not 0. Comes back in the request's responses.
+  // Never 0. It is echoed in the request's responses.
   uint64_t id = 0;
   uint64_t sequence_id = 0;
   bool start = false;
@@ -36,7 +36,7 @@ struct LoadResponse {
 // One gRPC call. Destroying it cancels it. Neither that nor Send waits or runs a handler.
 class LoadStream {
  public:
-  // They run on other threads, one at a time.
+  // The handlers run on other threads, one at a time.
   struct Handlers {
     std::function<void(LoadResponse)> on_response;
     // Runs once, last. A stream lasts until it is cancelled or lost, so the status is never OK.
@@ -45,7 +45,7 @@ class LoadStream {
 
   virtual ~LoadStream() = default;
 
-  // The caller bounds the queue. A failure ends the stream, and on_end tells of it.
+  // The caller bounds the queue. A failure ends the stream, and on_end reports it.
   virtual void Send(const LoadRequest& request) = 0;
 };
 

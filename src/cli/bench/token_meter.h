@@ -1,22 +1,21 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "base/clock.h"
-#include "cli/bench/latencies.h"
+#include "cli/bench/latency_histogram.h"
 
 namespace parley::cli {
 
-// Counts the tokens that arrive within a window of time, and how long each was waited for.
+// Counts the tokens that arrive in a time window, with first-token and inter-token latencies.
 struct TokenMeter {
-  // One answer on its way.
+  // The state of one streaming answer.
   struct Progress {
     Clock::Time latest;  // when it was asked for, or its last tokens came
     bool begun = false;
   };
 
-  // Tokens that come together share the wait for them, except those that begin the answer.
+  // Tokens that arrive together divide their latency evenly, except for an answer's first.
   void Add(Progress& answer, int64_t count, bool final, Clock::Time now) {
     const bool counts = now >= from && now < until;
     if (counts && final) ++answers;
@@ -35,8 +34,8 @@ struct TokenMeter {
   Clock::Time until;
   int64_t tokens = 0;
   int64_t answers = 0;
-  Latencies first_token;
-  Latencies between_tokens;
+  LatencyHistogram first_token;
+  LatencyHistogram between_tokens;
 };
 
 }  // namespace parley::cli

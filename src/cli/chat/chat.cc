@@ -21,8 +21,7 @@ constexpr size_t kMaxSchemaBytes = size_t{1} << 20;
 
 struct Settings {
   std::vector<std::string> prompt;
-  ConversationOptions conversation;
-  std::optional<double> temperature;
+  ConversationOptions conversation{.temperature = kDefaultTemperature};
   std::vector<std::string> images;
   std::vector<std::string> audio;
   ServerFlags server;
@@ -40,7 +39,6 @@ absl::StatusOr<std::vector<std::string>> ReadMedia(const std::vector<std::string
 
 absl::StatusOr<std::unique_ptr<Conversation>> Open(const Settings& settings) {
   ConversationOptions options = settings.conversation;
-  options.temperature = settings.temperature.value_or(kDefaultTemperature);
   std::string& schema = options.json_schema;
   if (!schema.empty() && !absl::StripLeadingAsciiWhitespace(schema).starts_with('{')) {
     const std::string path = schema;
@@ -79,29 +77,30 @@ Command ChatCommand() {
   auto settings = std::make_shared<Settings>();
   ConversationOptions& conversation = settings->conversation;
   std::vector<Flag> flags = {
-      {"PROMPT", "Print one answer to this, and end; - is all of standard input",
-       &settings->prompt},
-      {"--model",
-       absl::StrCat("A folder or a hub name (default: ", kDefaultLanguageModel,
-                    "); with --server, a model's name there"),
-       &conversation.model, "SOURCE"},
-      {"--system", "The system prompt", &conversation.system, "TEXT"},
-      {"--image", "A picture for the first message, at <image> or first. May be repeated",
-       &settings->images, "FILE"},
-      {"--audio", "A recording for the first message, at <audio> or first. May be repeated",
-       &settings->audio, "FILE"},
-      NumberFlag("--temperature", "0 always takes the likeliest token (default: 0.3)",
-                 &settings->temperature, 0, 100),
-      NumberFlag("--max-tokens", "The most tokens in an answer", &conversation.max_tokens, 1),
-      NumberFlag("--seed", "Makes the answers repeatable", &conversation.seed, 0),
-      {"--json-schema", "Answer in JSON that fits this schema: its text, or a file",
-       &conversation.json_schema, "SCHEMA"}};
-  settings->server.AddTo(flags, "Use a model of `parley serve`, at its gRPC port");
-  settings->engine.AddCommonTo(flags);
-  settings->language.AddTo(flags);
+      {"PROMPT", &settings->prompt,
+       "Print one answer to this and exit; - reads it from standard input",
+       "a chat, with a message on each line"},
+      {"--model SOURCE", &conversation.model,
+       "A model's folder or Hugging Face name; with --server, a language model's name there",
+       absl::StrCat(kDefaultLanguageModel, ", or the server's only language model")},
+      SystemPromptFlag(&conversation.system),
+      TemperatureFlag(&conversation.temperature),
+      MaxTokensFlag(&conversation.max_tokens),
+      {"--seed N", &conversation.seed, Range{0},
+       "The sampling seed, which makes answers repeatable", "random"},
+      {"--json-schema SCHEMA", &conversation.json_schema,
+       "Make every answer JSON that fits this schema, given as text or as a file"},
+      {"--image FILE", &settings->images,
+       "An image for the first message, at <image> or before the text, if the model takes images"},
+      {"--audio FILE", &settings->audio,
+       "A clip for the first message, at <audio> or before the text, if the model takes audio"},
+      settings->server.AddressFlag(
+          "Use a model of `parley serve`, at its gRPC port, instead of loading one")};
   return {.name = "chat",
           .summary = "Talk to a language model",
           .flags = std::move(flags),
+          .groups = {settings->engine.HardwareGroup(), settings->language.ModelGroup(),
+                     settings->language.MediaGroup(), settings->server.AccessGroup()},
           .run = [settings] { return Chat(*settings); }};
 }
 

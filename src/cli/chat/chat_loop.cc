@@ -27,7 +27,7 @@ constexpr std::string_view kHelp = R"(/undo    Forget the last message and its a
 /quit    Leave, as Ctrl-D does
 Ctrl-C stops an answer. End a line with \ to go on in the next. // sends a leading /.)";
 
-// Wakes the main thread for an answer's news or for Ctrl-C. A handler can do no more than this.
+// Wakes the main thread for new tokens or Ctrl-C. It is a semaphore, which is async-signal-safe.
 class Wakeups {
  public:
   static Wakeups& Get() {
@@ -47,7 +47,7 @@ class Wakeups {
   }
 
   void Post() { sem_post(&posted_); }
-  // May return for no reason.
+  // May wake spuriously.
   void Wait() { sem_wait(&posted_); }
   bool TakeInterrupt() { return interrupted_.exchange(false); }
 
@@ -58,15 +58,15 @@ class Wakeups {
   std::atomic<bool> interrupted_ = false;
 };
 
-// A slow terminal must not hold up the thread that brings the answer.
-struct Inbox {
+// Buffers the answer, so that a slow terminal does not block the thread that delivers it.
+struct AnswerBuffer {
   std::mutex mutex;
   std::string text;
   std::optional<absl::StatusOr<TurnFigures>> end;
 };
 
 // Ctrl-C must not cut a write short.
-absl::Status PrintWhole(std::string_view text) {
+absl::Status PrintUninterrupted(std::string_view text) {
   sigset_t interrupt;
   sigset_t former;
   sigemptyset(&interrupt);
@@ -77,7 +77,7 @@ absl::Status PrintWhole(std::string_view text) {
   return status;
 }
 
-void Say(std::string_view text) { absl::FPrintF(stderr, "%s\n", TerminalText(text)); }
+void PrintNotice(std::string_view text) { absl::FPrintF(stderr, "%s\n", TerminalText(text)); }
 
 class ChatLoop {
  public:
@@ -87,7 +87,7 @@ class ChatLoop {
   absl::Status Run() {
     if (reader_.interactive()) {
       Wakeups::CatchInterrupts();
-      Say("Type a message. /help lists the commands, and Ctrl-D leaves.");
+      PrintNotice("Type a message. /help lists the commands, and Ctrl-D leaves.");
     }
     int failures = 0;
     while (true) {
@@ -96,7 +96,7 @@ class ChatLoop {
       const std::string_view word = absl::StripAsciiWhitespace(*line);
       if (word == "/quit" || word == "/exit") break;
       if (word.empty()) continue;
-      absl::Status status = word.starts_with('/') && !word.starts_with("//") ? Obey(word)
+      absl::Status status = word.starts_with('/') && !word.starts_with("//") ? RunSlashCommand(word)
                             : word.starts_with('/') ? Answer(word.substr(1))
                                                     : Answer(*line);
       if (status.ok()) continue;
@@ -109,7 +109,7 @@ class ChatLoop {
   }
 
  private:
-  // Labels come round again, since a session keeps only so many.
+  // Checkpoint labels are reused, since a session keeps a limited number of them.
   static std::string Label(int turn) { return absl::StrCat("turn ", turn % (kMaxUndos + 1)); }
 
   absl::Status Answer(std::string_view text) {
@@ -120,7 +120,7 @@ class ChatLoop {
     question.text = text;
     const absl::StatusOr<TurnFigures> turn = PrintAnswer(conversation_, std::move(question));
     if (absl::IsCancelled(turn.status()) && reader_.interactive()) {
-      Say("Stopped. That message is forgotten; the up arrow brings it back.");
+      PrintNotice("Stopped. That message is forgotten; the up arrow brings it back.");
       return absl::OkStatus();
     }
     if (absl::IsOutOfRange(turn.status())) {
@@ -133,23 +133,23 @@ class ChatLoop {
     return absl::OkStatus();
   }
 
-  absl::Status Obey(std::string_view command) {
+  absl::Status RunSlashCommand(std::string_view command) {
     if (command == "/undo") return Undo();
     if (command == "/help") {
-      Say(kHelp);
+      PrintNotice(kHelp);
     } else if (command != "/stats") {
       return absl::InvalidArgumentError("there is no such command; /help lists them");
     } else if (!last_) {
-      Say("There is no answer to report on.");
+      PrintNotice("There is no answer to report on.");
     } else {
-      Say(absl::StrFormat(
+      PrintNotice(absl::StrFormat(
           "Prompt: %d tokens, %d of them cached; %.1f tokens/s, and %.0f ms to the first token\n"
           "Answer: %d tokens; %.1f tokens/s\nSession: %d tokens; turns: %d",
           last_->prompt_tokens, last_->cached_tokens, last_->prefill_rate, last_->first_token_ms,
           last_->output_tokens, last_->decode_rate, last_->step, turns_));
       if (last_->encoded_media > 0) {
-        Say(absl::StrFormat("Media: %d encoded in %.0f ms", last_->encoded_media,
-                            last_->encoder_ms));
+        PrintNotice(absl::StrFormat("Media: %d encoded in %.0f ms", last_->encoded_media,
+                                    last_->encoder_ms));
       }
     }
     return absl::OkStatus();
@@ -157,14 +157,14 @@ class ChatLoop {
 
   absl::Status Undo() {
     if (undos_ == 0) {
-      Say("There is nothing to undo.");
+      PrintNotice("There is nothing to undo.");
       return absl::OkStatus();
     }
     PARLEY_RETURN_IF_ERROR(conversation_.Rewind(Label(turns_ - 1)));
     --turns_;
     --undos_;
     last_.reset();
-    Say("The last message and its answer are forgotten.");
+    PrintNotice("The last message and its answer are forgotten.");
     return absl::OkStatus();
   }
 
@@ -182,17 +182,17 @@ class ChatLoop {
 absl::StatusOr<TurnFigures> PrintAnswer(Conversation& conversation, Question question) {
   Wakeups& wakeups = Wakeups::Get();
   wakeups.TakeInterrupt();
-  const auto inbox = std::make_shared<Inbox>();
+  const auto buffer = std::make_shared<AnswerBuffer>();
   conversation.Ask(
       std::move(question),
-      [inbox, &wakeups](std::string_view text) {
-        const std::lock_guard lock(inbox->mutex);
-        inbox->text += text;
+      [buffer, &wakeups](std::string_view text) {
+        const std::lock_guard lock(buffer->mutex);
+        buffer->text += text;
         wakeups.Post();
       },
-      [inbox, &wakeups](absl::StatusOr<TurnFigures> end) {
-        const std::lock_guard lock(inbox->mutex);
-        inbox->end = std::move(end);
+      [buffer, &wakeups](absl::StatusOr<TurnFigures> end) {
+        const std::lock_guard lock(buffer->mutex);
+        buffer->end = std::move(end);
         wakeups.Post();
       });
   absl::Status printed;
@@ -200,19 +200,19 @@ absl::StatusOr<TurnFigures> PrintAnswer(Conversation& conversation, Question que
   bool line_open = false;
   while (!end) {
     wakeups.Wait();
-    std::unique_lock lock(inbox->mutex);
-    const std::string text = TerminalText(std::exchange(inbox->text, {}));
-    end = inbox->end;
+    std::unique_lock lock(buffer->mutex);
+    const std::string text = TerminalText(std::exchange(buffer->text, {}));
+    end = buffer->end;
     lock.unlock();
     if (!text.empty()) {
-      printed.Update(PrintWhole(text));
+      printed.Update(PrintUninterrupted(text));
       line_open = !text.ends_with('\n');
     }
     const bool interrupted = wakeups.TakeInterrupt();
     line_open |= interrupted;  // the terminal has shown "^C"
     if (!end && (interrupted || !printed.ok())) conversation.Cancel();
   }
-  if (line_open) printed.Update(PrintWhole("\n"));
+  if (line_open) printed.Update(PrintUninterrupted("\n"));
   PARLEY_RETURN_IF_ERROR(printed);
   if (!end->ok()) return absl::Status(end->status().code(), TerminalText(end->status().message()));
   if ((*end)->reached_limit) LogInfo("the answer ends at --max-tokens or the context's length");

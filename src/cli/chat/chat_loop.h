@@ -5,7 +5,7 @@
 
 namespace parley::cli {
 
-// Prints the answer as it comes.
+// Prints the answer as it is generated.
 absl::StatusOr<TurnFigures> PrintAnswer(Conversation& conversation, Question question);
 
 // Takes messages and commands from standard input until it ends. The first message gets the media

@@ -31,7 +31,7 @@ TurnFigures FiguresOf(const Answer& answer) {
           .reached_limit = answer.candidates.front().finish_reason == FinishReason::kLength};
 }
 
-// What the server's RESULT lacks stays 0.
+// A figure that the server's RESULT lacks stays 0.
 TurnFigures FiguresOf(const client::Answer& answer) {
   using Members = std::map<std::string, std::string>;
   Members members = serving::ReadJsonMembers("RESULT", answer.json).value_or(Members());
@@ -107,7 +107,7 @@ class RemoteConversation final : public Conversation {
     if (!sent.ok()) on_done(FromClient(sent));
   }
 
-  // If it cannot be sent, the stream has ended, and so has the answer.
+  // If the cancellation cannot be sent, the stream has ended, and so has the answer.
   void Cancel() override { session_.Cancel(); }
 
   absl::Status Checkpoint(std::string label) override {

@@ -16,7 +16,7 @@ namespace parley::cli {
 
 struct ConversationOptions {
   std::string model;
-  std::string system;  // empty for the template's own
+  std::string system;  // empty for the chat template's default
   double temperature = 1;
   std::optional<int> max_tokens;
   std::optional<int> seed;

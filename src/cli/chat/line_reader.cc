@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "parley/engine.h"
 
 namespace parley::cli {
 namespace {
@@ -20,7 +21,7 @@ constexpr int kHistoryLines = 1000;
 // Reads up to and including `last`, or to the end.
 absl::StatusOr<std::string> ReadUntil(int last) {
   std::string text;
-  for (int c = 0; text.size() <= kMaxTypedBytes && (c = std::getchar()) != EOF;) {
+  for (int c = 0; text.size() <= Session::kMaxContentBytes && (c = std::getchar()) != EOF;) {
     text += static_cast<char>(c);
     if (c == last) break;
   }
@@ -29,9 +30,9 @@ absl::StatusOr<std::string> ReadUntil(int last) {
 }
 
 absl::Status CheckSize(const std::string& text) {
-  if (text.size() <= kMaxTypedBytes) return absl::OkStatus();
+  if (text.size() <= Session::kMaxContentBytes) return absl::OkStatus();
   return absl::InvalidArgumentError(
-      absl::StrCat("a message has more than ", kMaxTypedBytes, " bytes; send less"));
+      absl::StrCat("a message has more than ", Session::kMaxContentBytes, " bytes; send less"));
 }
 
 }  // namespace
@@ -63,7 +64,7 @@ class LineReader::Editor {
     history_end(history_);
   }
 
-  // With its line feed; empty at the end, and CANCELLED after a signal.
+  // The next line with its line feed; empty at the end of the input, and CANCELLED after a signal.
   absl::StatusOr<std::string> Read(bool continued) {
     prompt_ = continued ? "... " : ">>> ";
     el_set(line_, EL_PREP_TERM, 1);  // before the prompt shows, or an early Ctrl-D is lost

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,8 +7,6 @@
 #include "absl/status/statusor.h"
 
 namespace parley::cli {
-
-inline constexpr size_t kMaxTypedBytes = size_t{16} << 20;
 
 // Reads standard input: on a terminal with editing and a history, which is kept in memory only.
 class LineReader {
@@ -19,7 +16,7 @@ class LineReader {
 
   bool interactive() const { return editor_ != nullptr; }
 
-  // Nothing at the end of the input. A backslash at a line's end joins the next line to it. On a
+  // Nullopt at the end of the input. A backslash at a line's end joins the next line to it. On a
   // terminal, a handled signal drops what was typed and gives an empty line.
   absl::StatusOr<std::optional<std::string>> Read();
 

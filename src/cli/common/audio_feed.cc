@@ -14,22 +14,22 @@
 namespace parley::cli {
 namespace {
 
-// Makes pieces shorter at very high rates, or with very many separate channels.
-constexpr size_t kMaxPieceSamples = 1 << 19;
+// Makes chunks shorter at very high rates, or with very many separate channels.
+constexpr size_t kMaxChunkSamples = 1 << 19;
 
 }  // namespace
 
 void AudioFeed::ReadAsync(Callback done) {
   auto task = [self = shared_from_this(), done = std::move(done)]() mutable {
-    absl::StatusOr<AudioPiece> piece;
+    absl::StatusOr<DecodedChunk> chunk;
     try {
-      piece = self->Read();
+      chunk = self->Read();
     } catch (const std::exception& error) {
-      piece = absl::InternalError(absl::StrCat(self->name_, ": ", error.what()));
+      chunk = absl::InternalError(absl::StrCat(self->name_, ": ", error.what()));
     }
-    std::move(done)(std::move(piece));
+    std::move(done)(std::move(chunk));
   };
-  if (may_wait_) {
+  if (may_block_) {
     // Detached, since a silent pipe must not keep the program from ending.
     std::thread(std::move(task)).detach();
   } else {
@@ -37,7 +37,7 @@ void AudioFeed::ReadAsync(Callback done) {
   }
 }
 
-absl::StatusOr<AudioPiece> AudioFeed::Read() {
+absl::StatusOr<DecodedChunk> AudioFeed::Read() {
   using media::AudioReader;
   const std::chrono::nanoseconds before = ThreadCpuTime();
   if (!reader_) {
@@ -45,20 +45,20 @@ absl::StatusOr<AudioPiece> AudioFeed::Read() {
         reader_, file_ == "-" ? AudioReader::OpenDescriptor(STDIN_FILENO, name_, options_.raw)
                               : AudioReader::OpenFile(file_, options_.raw));
   }
-  AudioPiece piece = {.sample_rate = reader_->sample_rate()};
+  DecodedChunk chunk = {.sample_rate = reader_->sample_rate()};
   const size_t tracks = options_.separate_channels ? reader_->channels() : 1;
   const size_t frames =
-      std::min<size_t>(options_.piece_seconds * piece.sample_rate, kMaxPieceSamples / tracks);
+      std::min<size_t>(options_.chunk_seconds * chunk.sample_rate, kMaxChunkSamples / tracks);
   if (options_.separate_channels) {
-    PARLEY_ASSIGN_OR_RETURN(piece.tracks, reader_->ReadSeparate(frames));
+    PARLEY_ASSIGN_OR_RETURN(chunk.tracks, reader_->ReadSeparate(frames));
   } else {
-    PARLEY_ASSIGN_OR_RETURN(piece.tracks.emplace_back(), reader_->ReadMixed(frames));
+    PARLEY_ASSIGN_OR_RETURN(chunk.tracks.emplace_back(), reader_->ReadMixed(frames));
   }
-  piece.last = reader_->ended();
-  piece.fraction_read = reader_->fraction_read();
-  if (piece.last) piece.warnings = reader_->warnings();
-  piece.decoding = ThreadCpuTime() - before;
-  return piece;
+  chunk.last = reader_->ended();
+  chunk.fraction_read = reader_->fraction_read();
+  if (chunk.last) chunk.warnings = reader_->warnings();
+  chunk.decode_cpu_time = ThreadCpuTime() - before;
+  return chunk;
 }
 
 }  // namespace parley::cli

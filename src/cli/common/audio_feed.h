@@ -15,32 +15,32 @@
 namespace parley::cli {
 
 struct FeedOptions {
-  double piece_seconds = 4;
+  double chunk_seconds = 4;
   bool separate_channels = false;
   // The format of files that have no header.
   std::optional<media::PcmFormat> raw;
 };
 
-struct AudioPiece {
+struct DecodedChunk {
   int sample_rate = 0;
-  // One, unless the channels are separate.
+  // The samples of each channel, or only their mix.
   std::vector<std::vector<float>> tracks;
   bool last = false;
   double fraction_read = 0;
-  std::chrono::nanoseconds decoding{0};
+  std::chrono::nanoseconds decode_cpu_time{0};
   std::vector<std::string> warnings;
 };
 
 // Opens and decodes a recording away from the calling thread: a file on the workers, and a pipe on
-// a thread that may wait for it.
+// a thread of its own, which may block.
 class AudioFeed : public std::enable_shared_from_this<AudioFeed> {
  public:
-  using Callback = absl::AnyInvocable<void(absl::StatusOr<AudioPiece>) &&>;
+  using Callback = absl::AnyInvocable<void(absl::StatusOr<DecodedChunk>) &&>;
 
   AudioFeed(const Input& input, const FeedOptions& options, Executor& executor)
       : file_(input.file),
         name_(input.name()),
-        may_wait_(input.IsStream()),
+        may_block_(input.IsStream()),
         options_(options),
         executor_(executor) {}
 
@@ -48,11 +48,11 @@ class AudioFeed : public std::enable_shared_from_this<AudioFeed> {
   void ReadAsync(Callback done);
 
  private:
-  absl::StatusOr<AudioPiece> Read();
+  absl::StatusOr<DecodedChunk> Read();
 
   const std::string file_;
   const std::string name_;
-  const bool may_wait_;
+  const bool may_block_;
   const FeedOptions options_;
   Executor& executor_;
   std::optional<media::AudioReader> reader_;

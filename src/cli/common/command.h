@@ -4,11 +4,12 @@
 //     auto name = std::make_shared<std::string>("world");
 //     return {.name = "greet",
 //             .summary = "Say hello",
-//             .flags = {{.name = "--name", .help = "Whom to greet", .value = name.get()}},
+//             .flags = {{"--name TEXT", name.get(), "Whom to greet"}},
 //             .run = [name] { return Print("hello " + *name + "\n"); }};
 //   }
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <optional>
@@ -19,46 +20,81 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "base/log.h"
 
 namespace parley::cli {
 
+inline constexpr int kMaxPort = std::numeric_limits<uint16_t>::max();
+// The upper bound of flags that give a time.
+inline constexpr int kMaxSeconds = 365 * 24 * 3600;
+
+struct Range {
+  double min = std::numeric_limits<int>::min();
+  double max = std::numeric_limits<int>::max();
+};
+// The only values allowed, in any letter case.
+using Choices = std::vector<std::string>;
+
+// `--help` is the only reference of the flags, so `help` gives the meaning and the unit. The parser
+// adds the range, the default, and whether the flag repeats.
 struct Flag {
-  // "--threads" is an option; "--new,--old" has two names; "FILE" is a positional argument.
-  std::string name;
+  // Holds the default until the flag is parsed. A vector repeats, and a bool is a switch.
+  using Target = std::variant<bool*, int*, double*, std::optional<int>*, std::optional<double>*,
+                              std::string*, std::vector<std::string>*>;
+
+  Flag(std::string usage, Target target, std::string help, const absl::AlphaNum& by_default = "")
+      : Flag(std::move(usage), target, Range(), std::move(help), by_default) {}
+  Flag(std::string usage, Target target, Range range, std::string help,
+       const absl::AlphaNum& by_default = "")
+      : usage(std::move(usage)),
+        target(target),
+        help(std::move(help)),
+        default_text(by_default.Piece()),
+        range(range) {}
+  Flag(std::string usage, std::string* target, Choices allowed, std::string help,
+       const absl::AlphaNum& by_default = "")
+      : Flag(std::move(usage), target, std::move(help), by_default) {
+    choices = std::move(allowed);
+  }
+
+  // Such as "--live", "--threads N", "--new,--old DIR", or "FILE" for a positional argument.
+  std::string usage;
+  Target target;
   std::string help;
-  // Receives the value, and holds the default until then. A vector repeats. A bool is a switch,
-  // which may also be given as --name=false.
-  std::variant<bool*, int*, std::optional<int>*, std::optional<double>*, std::string*,
-               std::vector<std::string>*>
-      value;
-  // What the help calls the value, such as "SOURCE".
-  std::string value_name;
-  // If not empty, the only values allowed, in any letter case.
-  std::vector<std::string> choices;
-  // The least and the greatest number allowed.
-  std::optional<std::pair<double, double>> range;
+  // The default as the help shows it, for a target that starts out empty.
+  std::string default_text;
+  Range range;
+  Choices choices;
   bool required = false;
 };
 
-// An option that takes a number from `least` to `most`.
-template <typename Number>
-Flag NumberFlag(const char* name, const char* help, Number* value, double least,
-                double most = std::numeric_limits<int>::max()) {
-  return {.name = name, .help = help, .value = value, .value_name = "N", .range = {{least, most}}};
+inline Flag Required(Flag flag) {
+  flag.required = true;
+  return flag;
 }
+
+struct FlagGroup {
+  std::string heading;
+  std::vector<Flag> flags;
+};
+
+// The heading of --log-level, which every command has.
+inline constexpr const char* kLoggingHeading = "Logging";
 
 struct Command {
   std::string name;
   std::string summary;
+  // The positional arguments and the common flags, which the help lists before the groups.
   std::vector<Flag> flags;
-  // Owns what the flags point to. An error is printed, and gives exit status 1 (2 for WrongUse).
+  std::vector<FlagGroup> groups;
+  // Owns the flags' targets. An error is printed, and gives exit status 1 (2 for WrongUse).
   std::function<absl::Status()> run;
   // If the user names one of these, it runs instead.
   std::vector<Command> subcommands;
 };
 
-// An error in the command line that the table of flags cannot express.
+// A usage error that the table of flags cannot express, such as two flags that conflict.
 absl::Status WrongUse(std::string_view message);
 bool IsWrongUse(const absl::Status& status);
 

@@ -1,6 +1,5 @@
 #include "cli/common/engine_flags.h"
 
-#include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "cli/common/fetch.h"
 #include "devices/devices.h"
@@ -8,43 +7,42 @@
 
 namespace parley::cli {
 
-void EngineFlags::AddCommonTo(std::vector<Flag>& flags) {
-  flags.push_back({.name = "--threads",
-                   .help = "Worker threads (default: one for each CPU, within a container's quota)",
-                   .value = &threads_,
-                   .value_name = "N",
-                   .range = {{1, kMaxWorkerThreads}}});
-  flags.push_back({.name = "--device",
-                   .help = absl::StrCat("Where models compute: ", kDeviceNames),
-                   .value = &device_,
-                   .value_name = "DEVICE"});
-  flags.push_back({.name = "--precision",
-                   .help = "The number format of the network's weights",
-                   .value = &precision_,
-                   .choices = {"auto", "fp32", "int8", "int4", "fp16"}});
+FlagGroup EngineFlags::HardwareGroup() {
+  return {"Hardware",
+          {{"--threads N", &threads_, Range{1, kMaxWorkerThreads},
+            "Worker threads, which run all models and decode audio files",
+            "one for each CPU, within a container's quota"},
+           {"--device DEVICE", &device_,
+            absl::StrCat("Where speech and language models run: ", kDeviceNames,
+                         ". cuda needs a GPU build; emulated runs its code on the CPU, for tests")},
+           {"--precision", &precision_, Choices{"auto", "fp32", "int8", "int4", "fp16"},
+            "The number format of the weights. auto is int8 on the CPU and fp16 on a GPU, and fp32 "
+            "works on both. int4 is for Whisper and language models on the CPU; with it, `serve` "
+            "and `talk` run speech models in int8"}}};
 }
 
-void EngineFlags::AddTo(std::vector<Flag>& flags) {
-  AddCommonTo(flags);
-  flags.push_back({.name = "--beam",
-                   .help = "A Kaldi model's search beam (default: the model's)",
-                   .value = &beam_,
-                   .value_name = "COST",
-                   .range = {{0.1, 1000}}});
-  flags.push_back({.name = "--lattice-beam",
-                   .help = "The lattice beam (default: the model's)",
-                   .value = &lattice_beam_,
-                   .value_name = "COST",
-                   .range = {{0.1, 1000}}});
-  flags.push_back({.name = "--max-active",
-                   .help = "The most search states a frame (default: the model's)",
-                   .value = &max_active_,
-                   .value_name = "N",
-                   .range = {{2, 10'000'000}}});
-  flags.push_back({.name = "--second-pass",
-                   .help = "A Whisper model that gives a Kaldi model's final results",
-                   .value = &second_pass_,
-                   .value_name = "SOURCE"});
+FlagGroup EngineFlags::KaldiGroup() {
+  constexpr Range kBeams = {0.1, 1000};
+  return {"Kaldi decoding",
+          {{"--second-pass SOURCE", &second_pass_,
+            "A Whisper model that transcribes each utterance again and gives the final result. "
+            "Partial results still come from the Kaldi model"},
+           {"--beam COST", &beam_, kBeams,
+            "The search beam; a wider one is slower and more accurate", "the model's"},
+           {"--lattice-beam COST", &lattice_beam_, kBeams,
+            "The lattice beam; a wider one improves confidences and alternatives", "the model's"},
+           {"--max-active N", &max_active_, Range{2, 10'000'000},
+            "The most active search states in a frame", "the model's"}}};
+}
+
+Flag LanguageCodeFlag(std::string* target) {
+  return {"--language CODE", target,
+          "The spoken language for Whisper, such as de. Kaldi ignores it", "detected"};
+}
+
+Flag EndpointSilenceFlag(std::optional<int>* target) {
+  return {"--endpoint-silence-ms MS", target, Range{1, StreamOptions::kMaxEndpointSilenceMs},
+          "The milliseconds of silence that end an utterance", "the model's"};
 }
 
 absl::Status EngineFlags::Apply() const {
@@ -79,16 +77,6 @@ absl::StatusOr<RecognizerOptions> EngineFlags::FetchRecognizerOptions() const {
     PARLEY_ASSIGN_OR_RETURN(options.second_pass, FetchModel(second_pass_));
   }
   return options;
-}
-
-absl::StatusOr<std::unique_ptr<Recognizer>> LoadRecognizer(std::string_view source,
-                                                           const RecognizerOptions& options) {
-  PARLEY_ASSIGN_OR_RETURN(const std::filesystem::path folder, FetchModel(source));
-  PARLEY_ASSIGN_OR_RETURN(auto recognizer, Recognizer::Load(folder, options));
-  for (const std::string& note : recognizer->info().notes) {
-    LogInfo(absl::StrCat(source, ": ", note));
-  }
-  return recognizer;
 }
 
 }  // namespace parley::cli

@@ -1,11 +1,7 @@
 #pragma once
 
-#include <filesystem>
-#include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "cli/common/command.h"
@@ -15,15 +11,11 @@ namespace parley::cli {
 
 inline constexpr const char* kDefaultSpeechModel = "openai/whisper-base";
 
-// The flags of every command that runs a model: --threads, --device and --precision, and for Kaldi
-// models
-// --beam, --lattice-beam, --max-active and --second-pass.
+// The flags of every command that runs a model. The groups point into this object.
 class EngineFlags {
  public:
-  // The new flags point into this object.
-  void AddTo(std::vector<Flag>& flags);
-  // Only those that are not for speech.
-  void AddCommonTo(std::vector<Flag>& flags);
+  FlagGroup HardwareGroup();
+  FlagGroup KaldiGroup();
 
   // Sizes the worker pool and opens the device, so call it before anything uses either.
   absl::Status Apply() const;
@@ -33,7 +25,7 @@ class EngineFlags {
   // Whether any flag but --threads is given.
   bool tunes_recognizer() const;
   bool tunes_kaldi() const;
-  // Downloads the second pass if need be.
+  // Downloads the second pass's model unless it is cached.
   absl::StatusOr<RecognizerOptions> FetchRecognizerOptions() const;
 
  private:
@@ -46,8 +38,8 @@ class EngineFlags {
   std::string second_pass_;
 };
 
-// Loads the model that a SOURCE names, downloading it first if need be, and logs its notes.
-absl::StatusOr<std::unique_ptr<Recognizer>> LoadRecognizer(std::string_view source,
-                                                           const RecognizerOptions& options);
+// For the commands that take live audio.
+Flag LanguageCodeFlag(std::string* target);
+Flag EndpointSilenceFlag(std::optional<int>* target);
 
 }  // namespace parley::cli

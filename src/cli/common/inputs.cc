@@ -1,7 +1,6 @@
 #include "cli/common/inputs.h"
 
 #include <algorithm>
-#include <iterator>
 #include <map>
 
 #include "absl/strings/ascii.h"
@@ -17,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxListBytes = 256 << 20;
-// Only in folders do names count: they also hold transcripts, pictures and earlier results.
+// Extensions matter only in folders, which also hold transcripts, pictures and earlier results.
 constexpr std::string_view kRecordingExtensions =
     " .3g2 .3ga .3gp .aac .ac3 .aif .aifc .aiff .amr .ape .asf .au .avi .awb .bwf .caf .dss .dts"
     " .eac3 .flac .flv .m2ts .m4a .m4b .m4v .mka .mkv .mov .mp2 .mp3 .mp4 .mpeg .mpg .mpga .mts"
@@ -44,7 +43,7 @@ std::string AsFileName(std::string name) {
   return name;
 }
 
-Input OfFile(const std::string& file) {
+Input InputForFile(const std::string& file) {
   const std::string stem = file == "-" ? "stdin" : fs::path(file).stem().string();
   return {.file = file, .key = stem, .stem = AsFileName(stem)};
 }
@@ -57,7 +56,7 @@ void AddFolder(const fs::path& folder, const fs::path& relative, std::vector<Inp
     if (!next->path().filename().string().starts_with('.')) entries.push_back(*next);
   }
   if (error) {
-    inputs.emplace_back(OfFile(folder)).refusal =
+    inputs.emplace_back(InputForFile(folder)).status =
         absl::ErrnoToStatus(error.value(), absl::StrCat(folder.string(), ": cannot list it"));
   }
   std::ranges::sort(entries);
@@ -65,11 +64,11 @@ void AddFolder(const fs::path& folder, const fs::path& relative, std::vector<Inp
     const fs::path& path = entry.path();
     const std::string extension = absl::AsciiStrToLower(path.extension().string());
     if (entry.is_directory(error)) {
-      // Links could lead in a circle.
+      // Symbolic links could form a cycle.
       if (!entry.is_symlink(error)) AddFolder(path, relative / path.filename(), inputs);
     } else if (!entry.is_other(error) &&
                absl::StrContains(kRecordingExtensions, absl::StrCat(" ", extension, " "))) {
-      Input& input = inputs.emplace_back(OfFile(path));
+      Input& input = inputs.emplace_back(InputForFile(path));
       input.stem = relative / input.stem;
     }
   }
@@ -85,7 +84,7 @@ std::string Locate(const fs::path& list, const std::string& file) {
 
 absl::Status AddList(const fs::path& list, std::vector<Input>& inputs) {
   PARLEY_ASSIGN_OR_RETURN(const std::vector<TextLine> lines, ReadListFile(list, kMaxListBytes));
-  if (lines.empty()) return absl::InvalidArgumentError(absl::StrCat(list.string(), " is empty"));
+  if (lines.empty()) return FileError(list, "is empty");
   std::map<std::string, int> line_of_key;
   for (const TextLine& line : lines) {
     const auto [key, file] = SplitKey(line.text);
@@ -93,13 +92,13 @@ absl::Status AddList(const fs::path& list, std::vector<Input>& inputs) {
     const int first_use = line_of_key.emplace(key, line.number).first->second;
     if (key.empty() || file.empty()) {
       input.file = line.text;
-      input.refusal = LineError(list, line, "expected a key and then a file's name");
+      input.status = LineError(list, line, "expected a key and then a file's name");
     } else if (file.ends_with('|') || file.starts_with('|')) {
-      input.refusal = LineError(list, line,
-                                "commands in a list are not run; name the audio file itself, which "
-                                "may have any common format and rate");
+      input.status = LineError(list, line,
+                               "commands in a list are not run; name the audio file itself, which "
+                               "may have any common format and rate");
     } else if (first_use != line.number) {
-      input.refusal = LineError(
+      input.status = LineError(
           list, line, absl::StrCat("line ", first_use, " has the same key; rename one of them"));
     }
     inputs.push_back(std::move(input));
@@ -107,8 +106,8 @@ absl::Status AddList(const fs::path& list, std::vector<Input>& inputs) {
   return absl::OkStatus();
 }
 
-// A list's keys are kept as they are if possible, so they choose first.
-void MakeKeysDistinct(std::vector<Input>& inputs) {
+// Listed inputs go first, so that the keys which the user wrote stay unchanged if possible.
+void MakeKeysUnique(std::vector<Input>& inputs) {
   std::map<std::string, int> uses;
   for (const bool listed : {true, false}) {
     for (Input& input : inputs) {
@@ -144,14 +143,14 @@ std::vector<Input> ListInputs(std::span<const std::string> arguments) {
     } else if (IsList(argument)) {
       status = AddList(absl::StripPrefix(argument, "scp:"), inputs);
     } else {
-      inputs.push_back(OfFile(argument));
+      inputs.push_back(InputForFile(argument));
     }
     if (inputs.size() > before) continue;
     status.Update(absl::NotFoundError(absl::StrCat(
         argument, ": it holds no recordings; name any files that have unusual extensions")));
-    inputs.emplace_back(OfFile(argument)).refusal = status;
+    inputs.emplace_back(InputForFile(argument)).status = status;
   }
-  MakeKeysDistinct(inputs);
+  MakeKeysUnique(inputs);
   return inputs;
 }
 

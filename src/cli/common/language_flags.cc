@@ -5,47 +5,62 @@
 
 namespace parley::cli {
 
-void LanguageFlags::AddTo(std::vector<Flag>& flags) {
-  flags.push_back(NumberFlag("--kv-cache-mb",
-                             "The most MiB of a language model's KV cache (default: 1024)",
-                             &kv_cache_mb_, 1));
-  flags.push_back(NumberFlag("--max-context", "The most tokens in a session (default: the model's)",
-                             &max_context_, 1));
-  flags.push_back({.name = "--speculation",
-                   .help = "Where guesses of the next tokens come from (default: auto)",
-                   .value = &speculation_,
-                   .choices = {"auto", "off", "lookup", "draft"}});
-  flags.push_back({.name = "--draft-model",
-                   .help = "A smaller language model with the same vocabulary, for the guesses",
-                   .value = &draft_model_,
-                   .value_name = "SOURCE"});
-  flags.push_back(NumberFlag("--image-tiles",
-                             "Tiles on an image's longer side; 1 is fastest (default: the model's)",
-                             &image_tiles_, 1, 6));
-  flags.push_back(NumberFlag("--max-image-pixels",
-                             "The most pixels in a session's image (default: 33554432)",
-                             &max_image_pixels_, 1));
-  flags.push_back(NumberFlag("--max-audio-seconds", "The longest clip in a session (default: 300)",
-                             &max_audio_seconds_, 1));
-  flags.push_back(NumberFlag("--media-cache-mb",
-                             "The most MiB of a model's encoded images and clips (default: 256)",
-                             &media_cache_mb_, 0));
+Flag SystemPromptFlag(std::string* target) {
+  return {"--system TEXT", target, "The system prompt", "the chat template's"};
+}
+
+Flag TemperatureFlag(double* target) {
+  return {"--temperature T", target, Range{0, 100},
+          "The sampling temperature; 0 always takes the likeliest token"};
+}
+
+Flag MaxTokensFlag(std::optional<int>* target) {
+  return {"--max-tokens N", target, Range{1}, "The most tokens in an answer",
+          "as many as the context holds"};
+}
+
+FlagGroup LanguageFlags::ModelGroup() {
+  return {
+      "Language models",
+      {{"--kv-cache-mb MIB", &settings_.kv_cache_mb, Range{1},
+        "The most MiB for each model's KV cache, which its sessions share. A server cuts the "
+        "default to at most a quarter of its memory budget",
+        EngineOptions().cache_bytes >> 20},
+       {"--max-context N", &settings_.max_context, Range{1}, "The most tokens in a session",
+        "the model's"},
+       {"--speculation", &speculation_, Choices{"auto", "off", "lookup", "draft"},
+        "Where speculative decoding gets its draft tokens: lookup finds them in the context, draft "
+        "asks --draft-model, and auto asks it only where lookup finds little",
+        "auto"},
+       {"--draft-model SOURCE", &draft_model_,
+        "A smaller language model with the same vocabulary, for speculative decoding"}}};
+}
+
+FlagGroup LanguageFlags::MediaGroup() {
+  const EngineOptions defaults;
+  return {
+      "Images and audio in prompts",
+      {{"--image-tiles N", &settings_.image_tiles, Range{1, 6},
+        "Tiles on an image's longer side; 1 is fastest, and more show finer detail", "the model's"},
+       {"--max-image-pixels N", &settings_.max_image_pixels, Range{1},
+        "The most pixels in one image", defaults.max_image_pixels},
+       {"--max-audio-seconds SECS", &settings_.max_audio_seconds, Range{1},
+        "The longest audio clip, in seconds", defaults.max_audio_seconds},
+       {"--media-cache-mb MIB", &settings_.media_cache_mb, Range{0},
+        "The most MiB of image and audio embeddings that each model keeps between calls",
+        defaults.media_cache_bytes >> 20}}};
 }
 
 bool LanguageFlags::any_given() const {
-  return kv_cache_mb_ || max_context_ || !speculation_.empty() || !draft_model_.empty() ||
-         image_tiles_ || max_image_pixels_ || max_audio_seconds_ || media_cache_mb_;
+  return settings_.kv_cache_mb || settings_.max_context || !speculation_.empty() ||
+         !draft_model_.empty() || settings_.image_tiles || settings_.max_image_pixels ||
+         settings_.max_audio_seconds || settings_.media_cache_mb;
 }
 
 absl::StatusOr<serving::LlmSettings> LanguageFlags::Settings(const EngineFlags& engine) const {
-  serving::LlmSettings settings{.kv_cache_mb = kv_cache_mb_,
-                                .max_context = max_context_,
-                                .speculation = serving::SpeculationNamed(speculation_),
-                                .max_image_pixels = max_image_pixels_,
-                                .max_audio_seconds = max_audio_seconds_,
-                                .media_cache_mb = media_cache_mb_,
-                                .image_tiles = image_tiles_,
-                                .device = engine.device()};
+  serving::LlmSettings settings = settings_;
+  settings.speculation = serving::SpeculationNamed(speculation_);
+  settings.device = engine.device();
   if (engine.precision() != Precision::kAuto) settings.precision = engine.precision();
   if (!draft_model_.empty()) {
     PARLEY_ASSIGN_OR_RETURN(settings.draft_model, FetchModel(draft_model_));

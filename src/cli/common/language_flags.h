@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "cli/common/command.h"
@@ -15,26 +14,26 @@ inline constexpr const char* kDefaultLanguageModel = "HuggingFaceTB/SmolLM2-135M
 // Small models ramble at 1.
 inline constexpr double kDefaultTemperature = 0.3;
 
-// The flags of every command that runs a language model: its caches, its limits and speculation.
+// For the commands that ask a language model.
+Flag SystemPromptFlag(std::string* target);
+Flag TemperatureFlag(double* target);
+Flag MaxTokensFlag(std::optional<int>* target);
+
+// The flags of every command that runs a language model. The groups point into this object.
 class LanguageFlags {
  public:
-  // The new flags point into this object.
-  void AddTo(std::vector<Flag>& flags);
+  FlagGroup ModelGroup();
+  FlagGroup MediaGroup();
 
   bool any_given() const;
 
-  // Downloads the draft model if need be.
+  // Downloads the draft model unless it is cached.
   absl::StatusOr<serving::LlmSettings> Settings(const EngineFlags& engine) const;
 
  private:
-  std::optional<int> kv_cache_mb_;
-  std::optional<int> max_context_;
+  serving::LlmSettings settings_;  // all but the two below, which Settings resolves
   std::string speculation_;
   std::string draft_model_;
-  std::optional<int> max_image_pixels_;
-  std::optional<int> max_audio_seconds_;
-  std::optional<int> media_cache_mb_;
-  std::optional<int> image_tiles_;
 };
 
 }  // namespace parley::cli

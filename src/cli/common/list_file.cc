@@ -1,25 +1,23 @@
 #include "cli/common/list_file.h"
 
 #include <algorithm>
-#include <array>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/status_macros.h"
+#include "base/utf8.h"
 
 namespace parley::cli {
 namespace {
 
 constexpr std::string_view kSeparators = " \t,;";
 constexpr std::string_view kNoBreakSpace = "\u00a0";
-// Comments, the fence around text that was copied from Markdown, and a hint for Excel.
-constexpr std::array kIgnoredStarts = {"# ", "// ", "```", "sep="};
 
 std::string_view Trim(std::string_view text) {
   for (size_t before = 0; before != text.size();) {
     before = text.size();
     text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSeparators)));
-    text = text.substr(0, text.find_last_not_of(" \t,;\x1a") + 1);  // DOS ends a file with 0x1a
+    text = text.substr(0, text.find_last_not_of(kSeparators) + 1);
     if (text.starts_with(kNoBreakSpace)) text.remove_prefix(kNoBreakSpace.size());
     if (text.ends_with(kNoBreakSpace)) text.remove_suffix(kNoBreakSpace.size());
   }
@@ -32,8 +30,7 @@ absl::StatusOr<std::vector<TextLine>> ReadListFile(const std::filesystem::path& 
                                                    size_t max_bytes) {
   PARLEY_ASSIGN_OR_RETURN(std::vector<TextLine> lines, ReadTextLines(path, max_bytes));
   std::erase_if(lines, [](const TextLine& line) {
-    return line.text == "#" || CleanCell(line.text).empty() ||
-           std::ranges::any_of(kIgnoredStarts, [&](auto s) { return line.text.starts_with(s); });
+    return line.text == "#" || line.text.starts_with("# ") || CleanCell(line.text).empty();
   });
   return lines;
 }
@@ -44,14 +41,26 @@ std::string CleanCell(std::string_view text) {
   return absl::StrReplaceAll(Trim(text.substr(1, text.size() - 2)), {{"\"\"", "\""}});
 }
 
-std::pair<std::string, std::string> SplitKey(std::string_view line) {
-  line = Trim(line);
-  // Spreadsheets quote a whole line if it is one cell.
+std::string UnquoteLine(std::string_view line) {
   const bool one_cell = line.starts_with('"') && line.find('"', 1) == line.size() - 1;
-  const std::string text = one_cell ? CleanCell(line) : std::string(line);
+  return one_cell ? CleanCell(line) : std::string(line);
+}
+
+std::pair<std::string, std::string> SplitKey(std::string_view line) {
+  const std::string text = UnquoteLine(Trim(line));
   const size_t end =
       std::min({text.size(), text.find_first_of(kSeparators), text.find(kNoBreakSpace)});
   return {CleanCell(text.substr(0, end)), CleanCell(text.substr(end))};
+}
+
+absl::Status CheckUtf8(const std::filesystem::path& path, const std::vector<TextLine>& lines) {
+  const auto line = std::ranges::find_if_not(lines, IsUtf8, &TextLine::text);
+  if (line == lines.end()) return absl::OkStatus();
+  return LineError(path, *line, "this is not UTF-8; save the file as that");
+}
+
+absl::Status FileError(const std::filesystem::path& path, std::string_view problem) {
+  return absl::InvalidArgumentError(absl::StrCat(path.string(), " ", problem));
 }
 
 absl::Status LineError(const std::filesystem::path& path, const TextLine& line,

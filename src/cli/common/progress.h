@@ -1,4 +1,4 @@
-// What `transcribe` shows on standard error while it works. Not thread-safe.
+// The progress bar and partial results on standard error. Not thread-safe.
 #pragma once
 
 #include <chrono>

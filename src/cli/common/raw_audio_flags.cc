@@ -1,25 +1,20 @@
 #include "cli/common/raw_audio_flags.h"
 
+#include <unistd.h>
+
 #include "media/decoder.h"
 #include "media/resampler.h"
 
 namespace parley::cli {
 
-void RawAudioFlags::AddTo(std::vector<Flag>& flags) {
-  flags.push_back({.name = "--encoding",
-                   .help = "Of raw audio (default: pcm_s16le)",
-                   .value = &encoding_,
-                   .choices = {"pcm_s16le", "pcm_f32le", "mulaw", "alaw"}});
-  flags.push_back({.name = "--sample-rate",
-                   .help = "Read raw audio, without a header, at this rate",
-                   .value = &sample_rate_,
-                   .value_name = "HZ",
-                   .range = {{media::kMinSampleRate, media::kMaxSampleRate}}});
-  flags.push_back({.name = "--channels",
-                   .help = "Of raw audio (default: 1)",
-                   .value = &channels_,
-                   .value_name = "N",
-                   .range = {{1, media::kMaxChannels}}});
+FlagGroup RawAudioFlags::Group() {
+  return {"Raw audio",
+          {{"--sample-rate HZ", &sample_rate_, Range{media::kMinSampleRate, media::kMaxSampleRate},
+            "Read raw audio at this rate. A WAV, FLAC or Ogg header overrides these flags"},
+           {"--encoding", &encoding_, Choices{"pcm_s16le", "pcm_f32le", "mulaw", "alaw"},
+            "The sample format of raw audio. Floats lie between -1 and 1", "pcm_s16le"},
+           {"--channels N", &channels_, Range{1, media::kMaxChannels},
+            "The interleaved channels of raw audio", media::PcmFormat().channels}}};
 }
 
 absl::Status RawAudioFlags::CheckUse() const {
@@ -29,11 +24,17 @@ absl::Status RawAudioFlags::CheckUse() const {
 
 std::optional<media::PcmFormat> RawAudioFlags::format() const {
   if (!sample_rate_) return std::nullopt;
-  media::PcmFormat raw = {.sample_rate = *sample_rate_, .channels = channels_.value_or(1)};
+  media::PcmFormat raw = {.sample_rate = *sample_rate_};
+  raw.channels = channels_.value_or(raw.channels);
   if (encoding_ == "pcm_f32le") raw.encoding = media::PcmEncoding::kF32;
   if (encoding_ == "mulaw") raw.encoding = media::PcmEncoding::kMulaw;
   if (encoding_ == "alaw") raw.encoding = media::PcmEncoding::kAlaw;
   return raw;
+}
+
+absl::Status CheckAudioIsPiped() {
+  if (isatty(STDIN_FILENO) == 0) return absl::OkStatus();
+  return WrongUse("standard input is a terminal; pipe audio into it, or name a file");
 }
 
 }  // namespace parley::cli

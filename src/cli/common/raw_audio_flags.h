@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "cli/common/command.h"
@@ -10,16 +9,15 @@
 
 namespace parley::cli {
 
-// The flags that describe audio without a header: --encoding, --sample-rate and --channels.
+// The flags that describe audio without a header. The group points into this object.
 class RawAudioFlags {
  public:
-  // The new flags point into this object.
-  void AddTo(std::vector<Flag>& flags);
+  FlagGroup Group();
 
   // Refuses flags that do not go together.
   absl::Status CheckUse() const;
 
-  // Nothing if the audio has a header.
+  // The raw format, or nullopt without --sample-rate.
   std::optional<media::PcmFormat> format() const;
 
  private:
@@ -27,5 +25,8 @@ class RawAudioFlags {
   std::optional<int> sample_rate_;
   std::optional<int> channels_;
 };
+
+// Refuses to read audio from standard input if that is a terminal.
+absl::Status CheckAudioIsPiped();
 
 }  // namespace parley::cli

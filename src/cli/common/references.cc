@@ -5,9 +5,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/log.h"
 #include "base/status_macros.h"
-#include "base/utf8.h"
-#include "cli/common/command.h"
 #include "cli/common/list_file.h"
 
 namespace parley::cli {
@@ -61,7 +60,7 @@ std::pair<std::string, std::string> Split(const KeyMatcher& keys, const std::str
   return SplitKey(line);
 }
 
-// Prose has few digits in its first words, and repeats them; keys are numbered.
+// Whether every line starts with something like an utterance id, which unlike a word has digits.
 bool LooksKeyed(const std::vector<TextLine>& lines) {
   return lines.size() > 1 && std::ranges::all_of(lines, [](const TextLine& line) {
            return std::ranges::any_of(SplitKey(line.text).first, absl::ascii_isdigit);
@@ -73,11 +72,8 @@ bool LooksKeyed(const std::vector<TextLine>& lines) {
 absl::StatusOr<std::vector<std::optional<std::string>>> ReadReferences(
     const fs::path& path, std::span<const Input> inputs) {
   PARLEY_ASSIGN_OR_RETURN(const std::vector<TextLine> lines, ReadListFile(path, kMaxBytes));
-  if (lines.empty()) return absl::InvalidArgumentError(absl::StrCat(path.string(), " is empty"));
-  for (const TextLine& line : lines) {
-    if (!IsUtf8(line.text))
-      return LineError(path, line, "this is not UTF-8; save the file as that");
-  }
+  if (lines.empty()) return FileError(path, "is empty");
+  PARLEY_RETURN_IF_ERROR(CheckUtf8(path, lines));
   const KeyMatcher keys(inputs);
   std::vector<std::optional<std::string>> references(inputs.size());
   std::vector<bool> exact(inputs.size());
@@ -96,9 +92,9 @@ absl::StatusOr<std::vector<std::optional<std::string>>> ReadReferences(
   }
   if (matched) return references;
   if (inputs.size() > 1 || LooksKeyed(lines)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        path.string(), " has no line that starts with the key of a recording, such as ",
-        inputs.front().key, "; write a key and then the words on each line"));
+    return FileError(path, "has no line that starts with the key of a recording, such as " +
+                               inputs.front().key +
+                               "; write a key and then the words on each line");
   }
   LogInfo(absl::StrCat(path.string(), " has no line for the key ", inputs.front().key,
                        ", so all of it counts as the words"));

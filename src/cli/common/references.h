@@ -11,8 +11,8 @@
 
 namespace parley::cli {
 
-// The true words of each input, where the file has them. Its lines are a key and then words, as in
-// Kaldi's `text`. For a single input, it may also be the words alone.
+// The reference transcript of each input, where the file has them. Its lines are a key and then
+// words, as in Kaldi's `text`. For a single input, it may also be the words alone.
 absl::StatusOr<std::vector<std::optional<std::string>>> ReadReferences(
     const std::filesystem::path& path, std::span<const Input> inputs);
 

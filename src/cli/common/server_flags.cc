@@ -8,23 +8,24 @@
 namespace parley::cli {
 namespace {
 
-constexpr std::chrono::seconds kAnswerLimit{10};
+constexpr std::chrono::seconds kResponseTimeout{10};
+constexpr const char* kKeyVariable = "PARLEY_API_KEY";
 
 absl::Status CheckAddress(std::string_view address) {
   const size_t colon = address.rfind(':');
   uint32_t port = 0;
   if (colon == 0 || colon == std::string_view::npos || address.find('/') < colon ||
-      !absl::SimpleAtoi(address.substr(colon + 1), &port) || port == 0 || port > 65535) {
+      !absl::SimpleAtoi(address.substr(colon + 1), &port) || port == 0 || port > kMaxPort) {
     return absl::InvalidArgumentError(absl::StrCat(
         "the server's address is \"", address, "\", but must be HOST:PORT, as in 127.0.0.1:8001"));
   }
   return absl::OkStatus();
 }
 
-// Empty if there is none.
+// The API key to send, or an empty string for none.
 absl::StatusOr<std::string> FindKey(const std::string& file) {
   if (file.empty()) {
-    const char* key = std::getenv("PARLEY_API_KEY");
+    const char* key = std::getenv(kKeyVariable);
     return key != nullptr ? key : "";
   }
   PARLEY_ASSIGN_OR_RETURN(const std::vector<TextLine> lines, ReadTextLines(file, 1 << 20));
@@ -36,34 +37,19 @@ absl::StatusOr<std::string> FindKey(const std::string& file) {
 
 }  // namespace
 
-void ServerFlags::AddTo(std::vector<Flag>& flags, std::string server_help) {
-  flags.push_back({.name = "--server",
-                   .help = std::move(server_help),
-                   .value = &address_,
-                   .value_name = "HOST:PORT"});
-  flags.push_back({.name = "--api-key-file",
-                   .help = "Send the server this file's first key (default: $PARLEY_API_KEY)",
-                   .value = &key_file_,
-                   .value_name = "FILE"});
-  flags.push_back({.name = "--tls",
-                   .help = "Reach the server over TLS; each --tls- flag implies this",
-                   .value = &tls_});
-  flags.push_back({.name = "--tls-root-cert",
-                   .help = "Trust these PEM certificates (default: the system's)",
-                   .value = &tls_options_.root_certificates_file,
-                   .value_name = "FILE"});
-  flags.push_back({.name = "--tls-cert",
-                   .help = "This client's PEM certificate, for mutual TLS",
-                   .value = &tls_options_.certificate_chain_file,
-                   .value_name = "FILE"});
-  flags.push_back({.name = "--tls-key",
-                   .help = "The PEM key of --tls-cert",
-                   .value = &tls_options_.private_key_file,
-                   .value_name = "FILE"});
-  flags.push_back({.name = "--tls-server-name",
-                   .help = "The name in the server's certificate (default: HOST)",
-                   .value = &tls_options_.server_name,
-                   .value_name = "NAME"});
+FlagGroup ServerFlags::AccessGroup() {
+  return {"Access to the server",
+          {{"--api-key-file FILE", &key_file_, "Send the first key in this file",
+            absl::StrCat("the key in $", kKeyVariable)},
+           {"--tls", &tls_,
+            "Connect over TLS and check the server's certificate. Each --tls- flag implies this"},
+           {"--tls-root-cert FILE", &tls_options_.root_certificates_file,
+            "The PEM certificates to trust", "the system's"},
+           {"--tls-cert FILE", &tls_options_.certificate_chain_file,
+            "This client's PEM certificate, for a server that asks for one"},
+           {"--tls-key FILE", &tls_options_.private_key_file, "The PEM private key of --tls-cert"},
+           {"--tls-server-name NAME", &tls_options_.server_name,
+            "The name that the server's certificate must have", "the host in --server"}}};
 }
 
 bool ServerFlags::tls() const {
@@ -80,47 +66,39 @@ absl::Status ServerFlags::CheckUse() const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<client::Client> ServerFlags::NewClient() const {
+template <typename Server, typename FindModel>
+absl::StatusOr<Server> ServerFlags::Connect(const std::string& model, FindModel find_model) const {
   PARLEY_RETURN_IF_ERROR(CheckAddress(address_));
   client::ClientOptions options;
-  options.liveness = client::LivenessOptions{.timeout = kAnswerLimit};
-  options.channel_arguments["grpc.enable_retries"] = 0;  // or gRPC keeps what it has sent
+  options.liveness = client::LivenessOptions{.timeout = kResponseTimeout};
+  options.channel_arguments["grpc.enable_retries"] = 0;  // else gRPC buffers all that it has sent
   options.use_channel_pool = false;
   PARLEY_ASSIGN_OR_RETURN(const std::string key, FindKey(key_file_));
   if (!key.empty()) options.defaults.headers["authorization"] = "Bearer " + key;
   if (tls()) options.tls = tls_options_;
-  client::StatusOr<client::Client> made = client::Client::Create(address_, std::move(options));
-  if (!made.ok()) return FromClient(made.status());
-  return *std::move(made);
+  client::StatusOr<client::Client> created = client::Client::Create(address_, std::move(options));
+  if (!created.ok()) return FromClient(created.status());
+  auto found = find_model(*created, model, {.timeout = kResponseTimeout});
+  if (!found.ok()) return Explain(found.status());
+  return Server{*std::move(created), *std::move(found)};
 }
 
 absl::StatusOr<SpeechServer> ServerFlags::ConnectSpeech(const std::string& model) const {
-  PARLEY_ASSIGN_OR_RETURN(client::Client made, NewClient());
-  auto found = client::FindSpeechModel(made, model, {.timeout = kAnswerLimit});
-  if (found.ok()) return SpeechServer{std::move(made), *std::move(found)};
-  return ExplainSearch(found.status());
+  return Connect<SpeechServer>(model, client::FindSpeechModel);
 }
 
 absl::StatusOr<SpeechServer> ServerFlags::ConnectVoice(const std::string& model) const {
-  PARLEY_ASSIGN_OR_RETURN(client::Client made, NewClient());
-  auto found = client::FindVoiceModel(made, model, {.timeout = kAnswerLimit});
-  if (found.ok()) return SpeechServer{std::move(made), *std::move(found)};
-  return ExplainSearch(found.status());
+  return Connect<SpeechServer>(model, client::FindVoiceModel);
 }
 
 absl::StatusOr<LanguageServer> ServerFlags::ConnectLanguage(const std::string& model) const {
-  PARLEY_ASSIGN_OR_RETURN(client::Client made, NewClient());
-  auto found = client::FindLanguageModel(made, model, {.timeout = kAnswerLimit});
-  if (found.ok()) return LanguageServer{std::move(made), *std::move(found)};
-  return ExplainSearch(found.status());
-}
-
-absl::Status ServerFlags::ExplainSearch(const client::Status& failure) const {
-  if (failure.code() != client::StatusCode::kInvalidArgument) return Explain(failure);
-  return absl::InvalidArgumentError(absl::StrCat(failure.message(), " (--model NAME)"));
+  return Connect<LanguageServer>(model, client::FindLanguageModel);
 }
 
 absl::Status ServerFlags::Explain(const client::Status& failure) const {
+  if (failure.code() == client::StatusCode::kInvalidArgument) {
+    return absl::InvalidArgumentError(absl::StrCat(failure.message(), " (--model NAME)"));
+  }
   const absl::Status status = FromClient(failure);
   const char* what = "says";
   if (absl::IsUnauthenticated(status)) what = "wants a key by --api-key-file or PARLEY_API_KEY";

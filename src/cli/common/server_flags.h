@@ -1,7 +1,7 @@
 #pragma once
 
 #include <string>
-#include <vector>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "cli/common/command.h"
@@ -27,28 +27,26 @@ class ServerFlags {
  public:
   explicit ServerFlags(std::string default_address = "") : address_(std::move(default_address)) {}
 
-  // The new flags point into this object.
-  void AddTo(std::vector<Flag>& flags, std::string server_help);
+  // These point into this object.
+  Flag AddressFlag(std::string help) { return {"--server HOST:PORT", &address_, std::move(help)}; }
+  FlagGroup AccessGroup();
 
   bool has_address() const { return !address_.empty(); }
-
   // Refuses flags that do not go together.
   absl::Status CheckUse() const;
 
-  // A client with a TCP connection of its own, whose calls end if the server falls silent for 15 s.
-  absl::StatusOr<client::Client> NewClient() const;
-
-  // NewClient, and asks for the model. An empty `model` means the only one of its kind.
+  // Each opens a TCP connection of its own, whose calls end if the server stops answering pings,
+  // and looks up the model. An empty `model` means the only one of its kind.
   absl::StatusOr<SpeechServer> ConnectSpeech(const std::string& model) const;
   absl::StatusOr<SpeechServer> ConnectVoice(const std::string& model) const;
   absl::StatusOr<LanguageServer> ConnectLanguage(const std::string& model) const;
 
-  // For the failure of a first call: names the server, and what to check.
-  absl::Status Explain(const client::Status& failure) const;
-
  private:
   bool tls() const;
-  absl::Status ExplainSearch(const client::Status& failure) const;
+  template <typename Server, typename FindModel>
+  absl::StatusOr<Server> Connect(const std::string& model, FindModel find_model) const;
+  // Adds the server's address, and what to check, to the failure of a model's lookup.
+  absl::Status Explain(const client::Status& failure) const;
 
   std::string address_;
   std::string key_file_;
@@ -58,7 +56,7 @@ class ServerFlags {
 
 absl::Status FromClient(const client::Status& status);
 
-// For the end of a stream that should have gone on. Never OK.
+// The error for a stream that ended too early, even if it ended with OK.
 absl::Status StreamLost(const std::string& address, const client::Status& end);
 
 }  // namespace parley::cli

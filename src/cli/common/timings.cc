@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "absl/strings/str_format.h"
+#include "cli/common/seconds.h"
 
 namespace parley::cli {
 namespace {
@@ -14,30 +15,28 @@ std::chrono::nanoseconds ReadClock(clockid_t clock) {
   return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
 }
 
-double Seconds(std::chrono::duration<double> time) { return time.count(); }
-
 }  // namespace
 
 std::chrono::nanoseconds ThreadCpuTime() { return ReadClock(CLOCK_THREAD_CPUTIME_ID); }
 
-void Timings::MarkLoaded() { load_ = Seconds(ReadClock(CLOCK_PROCESS_CPUTIME_ID)); }
+void Timings::MarkLoaded() { load_ = ToSeconds(ReadClock(CLOCK_PROCESS_CPUTIME_ID)); }
 
 void Timings::AddBatch(const BatchReport& batch) {
-  features_ += Seconds(batch.features);
-  ivectors_ += Seconds(batch.ivectors);
-  network_ += Seconds(batch.network);
-  search_ += Seconds(batch.search);
+  features_ += ToSeconds(batch.features);
+  ivectors_ += ToSeconds(batch.ivectors);
+  network_ += ToSeconds(batch.network);
+  search_ += ToSeconds(batch.search);
   streams_ += batch.streams;
   ++batches_;
 }
 
 void Timings::AddFile(double audio_seconds, std::chrono::nanoseconds decoding) {
   audio_ += audio_seconds;
-  decode_ += Seconds(decoding);
+  decode_ += ToSeconds(decoding);
 }
 
 std::string Timings::Json() const {
-  const double cpu = Seconds(ReadClock(CLOCK_PROCESS_CPUTIME_ID));
+  const double cpu = ToSeconds(ReadClock(CLOCK_PROCESS_CPUTIME_ID));
   // The engine's stages are elapsed time, so on a busy machine they can add up to more.
   const double other =
       std::max(0.0, cpu - load_ - decode_ - features_ - ivectors_ - network_ - search_);
@@ -46,9 +45,9 @@ std::string Timings::Json() const {
       R"("ivectors":%.3f,"network":%.3f,"search":%.3f,"other":%.3f,"batches":%d,)"
       R"("streams_per_batch":%.2f})"
       "\n",
-      audio_.load(), Seconds(std::chrono::steady_clock::now() - start_), cpu, load_, decode_.load(),
-      features_.load(), ivectors_.load(), network_.load(), search_.load(), other, batches_.load(),
-      static_cast<double>(streams_) / std::max<int64_t>(batches_, 1));
+      audio_.load(), ToSeconds(std::chrono::steady_clock::now() - start_), cpu, load_,
+      decode_.load(), features_.load(), ivectors_.load(), network_.load(), search_.load(), other,
+      batches_.load(), static_cast<double>(streams_) / std::max<int64_t>(batches_, 1));
 }
 
 }  // namespace parley::cli

@@ -20,7 +20,7 @@ class Timings {
   void AddBatch(const BatchReport& batch);
   void AddFile(double audio_seconds, std::chrono::nanoseconds decoding);
 
-  // One line, in seconds.
+  // One line of JSON, with times in seconds.
   std::string Json() const;
 
  private:

@@ -8,8 +8,8 @@
 
 namespace parley::cli {
 
-// The words of a text as they are compared: without case, punctuation and marks such as <unk>.
-std::vector<std::string> ComparableWords(std::string_view text);
+// The words of a text as WER compares them: without case, punctuation and tags such as <unk>.
+std::vector<std::string> NormalizedWords(std::string_view text);
 
 struct WordErrors {
   int64_t words = 0;  // of the reference
@@ -18,10 +18,11 @@ struct WordErrors {
   int64_t insertions = 0;
 
   int64_t errors() const { return substitutions + deletions + insertions; }
+  double percent() const { return 100.0 * errors() / words; }
   WordErrors& operator+=(const WordErrors& other);
 };
 
-// The fewest edits from a reference to a text that arrives in pieces and is not kept.
+// The edit distance from a reference to a hypothesis that arrives in parts and is not kept.
 class WordAligner {
  public:
   explicit WordAligner(std::string_view reference);
@@ -32,9 +33,9 @@ class WordAligner {
  private:
   std::unordered_map<std::string, int> ids_;
   std::vector<int> reference_;
-  // For each start of the reference: its edits in the high half, and the substitutions among them.
+  // For each prefix of the reference: edits in the high 32 bits, and substitutions in the low 32.
   std::vector<uint64_t> costs_;
-  int64_t added_ = 0;
+  int64_t hypothesis_words_ = 0;
 };
 
 }  // namespace parley::cli

@@ -36,13 +36,11 @@ absl::Status Remove(const std::vector<std::string>& names) {
 Command ModelsCommand() {
   auto names = std::make_shared<std::vector<std::string>>();
   const Command list = {.name = "list", .summary = "List the models (the default)", .run = List};
-  const Command remove = {.name = "remove",
-                          .summary = "Remove models, or their unfinished downloads",
-                          .flags = {{.name = "NAME",
-                                     .help = "A name that `parley models` lists",
-                                     .value = names.get(),
-                                     .required = true}},
-                          .run = [names] { return Remove(*names); }};
+  const Command remove = {
+      .name = "remove",
+      .summary = "Remove models, or their unfinished downloads",
+      .flags = {Required({"NAME", names.get(), "A name that `parley models` lists"})},
+      .run = [names] { return Remove(*names); }};
   return {.name = "models",
           .summary = "List or remove the models in the cache",
           .run = List,

@@ -19,16 +19,13 @@ absl::Status Pull(const std::vector<std::string>& sources) {
 
 Command PullCommand() {
   auto sources = std::make_shared<std::vector<std::string>>();
-  return {
-      .name = "pull",
-      .summary = "Download models into the cache, and print their folders",
-      .flags = {{.name = "SOURCE",
-                 .help =
-                     "A Vosk name such as vosk-model-small-en-us-0.15, or "
-                     "OWNER/NAME[@REVISION] on the Hugging Face hub, such as openai/whisper-base",
-                 .value = sources.get(),
-                 .required = true}},
-      .run = [sources] { return Pull(*sources); }};
+  return {.name = "pull",
+          .summary = "Download models into the cache, and print their folders",
+          .flags = {Required(
+              {"SOURCE", sources.get(),
+               "A Vosk name such as vosk-model-small-en-us-0.15, or OWNER/NAME[@REVISION] on the "
+               "Hugging Face hub, such as openai/whisper-base"})},
+          .run = [sources] { return Pull(*sources); }};
 }
 
 }  // namespace parley::cli

@@ -22,7 +22,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Counts SIGTERM and SIGINT. A handler can do no more than post to a semaphore.
+// Counts SIGTERM and SIGINT. It uses a semaphore, which is async-signal-safe.
 class StopSignals {
  public:
   StopSignals() {
@@ -149,7 +149,8 @@ Command ServeCommandWith(std::vector<serving::Backend> more_backends) {
   auto flags = std::make_shared<ServeFlags>();
   return {.name = "serve",
           .summary = "Serve models to Triton, OpenAI, Vosk and Wyoming clients, and to browsers",
-          .flags = flags->Table(),
+          .flags = flags->CommonFlags(),
+          .groups = flags->Groups(),
           .run = [flags, more = std::move(more_backends)] { return Serve(*flags, more); }};
 }
 

@@ -1,133 +1,236 @@
 #include "cli/serve/serve_flags.h"
 
+#include "cli/common/seconds.h"
+#include "media/resampler.h"
+#include "serving/config/model_control.h"
+#include "serving/models/llm/llm_model.h"
+#include "serving/models/speech/headroom.h"
+#include "serving/models/speech/speech_model.h"
+#include "serving/tracer.h"
+
 namespace parley::cli {
 namespace {
 
-std::vector<Flag> ModelFlags(ServeFlags& flags) {
+constexpr Range kPorts = {0, kMaxPort};
+constexpr Range kTimeouts = {0.001, kMaxSeconds};
+
+std::vector<Flag> RepositoryFlags(ServeFlags& flags) {
   return {
-      {"--model",
-       std::string("A model to serve: a folder, an ONNX file or a published name. May be repeated "
-                   "(default: ") +
-           kDefaultSpeechModel + ")",
-       &flags.models, "[NAME=]SOURCE"},
-      {"--voice",
-       "A model that listens and answers, made of two served models or sources. May be repeated",
-       &flags.voices, "NAME=SPEECH,LLM"},
-      {"--model-repository,--model-store", "A folder of models in Triton's layout. May be repeated",
-       &flags.repositories, "DIR"},
-      {.name = "--model-control-mode",
-       .help = "Load the repositories once, whenever they change, or as clients ask",
-       .value = &flags.control_mode,
-       .choices = {"none", "poll", "explicit"}},
-      {"--load-model", "In explicit mode, a model to load at the start; * is all. May be repeated",
-       &flags.first_models, "NAME"},
-      NumberFlag("--repository-poll-secs", "In poll mode, the time between looks (default: 15)",
-                 &flags.poll_secs, 0.01, kMaxSeconds),
-      {"--allow-file-upload", "In explicit mode, let clients send a model's files",
-       &flags.allow_uploads},
-      {"--exit-on-error", "Do not start if a model fails to load (default: true)",
-       &flags.exit_on_error},
-      {"--strict-readiness", "Be ready only if no model has failed to load (default: true)",
-       &flags.strict_readiness},
+      {"--model-control-mode", &flags.control_mode, Choices{"none", "poll", "explicit"},
+       "What to load from the repositories: none loads everything once, poll also reloads what "
+       "changes, and explicit loads what --load-model names and clients ask for"},
+      {"--load-model NAME", &flags.first_models,
+       "In explicit mode, a model to load at the start; * is all"},
+      {"--repository-poll-secs SECS", &flags.poll_secs, Range{0.01, kMaxSeconds},
+       "In poll mode, the seconds between checks for changes",
+       ToSeconds(serving::ControlOptions().poll_interval)},
+      {"--allow-file-upload", &flags.allow_uploads,
+       "In explicit mode, let clients send a model's files with a load; they are kept in TMPDIR"},
+      {"--exit-on-error", &flags.exit_on_error, "Exit if a model fails to load at the start"},
+      {"--strict-readiness", &flags.strict_readiness,
+       "Report not ready while a model has failed to load"},
   };
 }
 
-std::vector<Flag> NetworkFlags(ServeFlags& flags) {
-  frontend::TlsOptions& tls = flags.grpc.tls;
-  frontend::KeepaliveOptions& keepalive = flags.grpc.keepalive;
+std::vector<Flag> ProtocolFlags(ServeFlags& flags) {
+  PortFlags& ports = flags.ports;
   return {
-      {"--host", "The address to listen on; 0.0.0.0 is all of them", &flags.grpc.host, "ADDRESS"},
-      NumberFlag("--grpc-port", "The port for Triton's gRPC protocol; 0 picks a free one",
-                 &flags.grpc.port, 0, kMaxPort),
-      {"--id", "The server's name in its metadata", &flags.id, "NAME"},
-      {"--allow-client-shm", "Let clients register shared memory", &flags.shared_memory.allowed},
-      {"--grpc-use-ssl", "Use TLS for gRPC", &tls.enabled},
-      {"--grpc-use-ssl-mutual", "Use TLS, and demand a certificate of each client", &tls.mutual},
-      {"--grpc-server-cert", "The server's certificate chain", &tls.certificate_chain, "PEM"},
-      {"--grpc-server-key", "The server's private key", &tls.private_key, "PEM"},
-      {"--grpc-root-cert", "The authorities that vouch for clients", &tls.root_certificates, "PEM"},
-      {.name = "--grpc-infer-response-compression-level",
-       .help = "How hard to compress responses",
-       .value = &flags.grpc.response_compression,
-       .choices = {"none", "low", "medium", "high"}},
-      NumberFlag("--grpc-keepalive-time", "Milliseconds of silence before a ping",
-                 &keepalive.time_ms, 1),
-      NumberFlag("--grpc-keepalive-timeout", "Milliseconds to wait for a ping's answer",
-                 &keepalive.timeout_ms, 1),
-      {"--grpc-keepalive-permit-without-calls", "Allow pings with no call open (default: true)",
-       &keepalive.permit_without_calls},
-      NumberFlag("--grpc-http2-max-pings-without-data",
-                 "Pings to send with no data between; 0 is any", &keepalive.max_pings_without_data,
-                 0),
-      NumberFlag("--grpc-http2-min-recv-ping-interval-without-data",
-                 "Milliseconds that a client must leave between pings",
-                 &keepalive.min_recv_ping_interval_without_data_ms, 0),
-      NumberFlag("--grpc-http2-max-ping-strikes", "Early pings to bear; 0 is any",
-                 &keepalive.max_ping_strikes, 0),
+      {"--vosk-port PORT", &ports.vosk_port, kPorts,
+       "The port for Vosk's WebSocket protocol, usually 2700", "off"},
+      {"--wyoming-port PORT", &ports.wyoming_port, kPorts,
+       "The port for Home Assistant, usually 10300. It has neither TLS nor API keys", "off"},
+      {"--metrics-port PORT", &ports.metrics_port, kPorts,
+       "The port for Prometheus, which serves only /metrics, without TLS"},
+      {"--allow-http", &ports.allow_http, "Open the HTTP port"},
+      {"--allow-metrics", &ports.allow_metrics, "Open the metrics port"},
+      {"--default-speech-model NAME", &ports.default_speech_model,
+       "The speech model for OpenAI, Vosk and Wyoming clients that name no served one",
+       "by name, the first Kaldi model for live audio and the first Whisper model for files, else "
+       "the first speech model"},
+      {"--vosk-sample-rate HZ", &ports.vosk_sample_rate,
+       Range{media::kMinSampleRate, media::kMaxSampleRate},
+       "The sample rate of Vosk clients that name none"},
+      {"--wyoming-language CODE", &ports.wyoming_languages,
+       "A language that Wyoming announces for Kaldi models, which do not know their own",
+       kDefaultWyomingLanguage},
+      {"--id NAME", &flags.id,
+       "The server's name in its metadata, for clients that insist on triton"},
+      {"--allow-client-shm", &flags.shared_memory.allowed,
+       "Let clients register shared memory regions for their tensors"},
   };
 }
 
-std::vector<Flag> LimitFlags(ServeFlags& flags) {
+std::vector<Flag> AccessFlags(PortFlags& ports) {
   return {
-      NumberFlag("--max-streams", "The most sequences at once, over all models", &flags.max_streams,
-                 1),
-      NumberFlag("--max-load",
-                 "The share of the workers' time that live streams may take before new ones are "
-                 "refused; 0 is no limit (default: 0.85)",
-                 &flags.max_load, 0, 100),
-      NumberFlag("--max-memory-mb",
-                 "The MiB of memory at which new work is refused (default: 90% of the container's "
-                 "or the machine's)",
-                 &flags.max_memory_mb, 1),
-      NumberFlag("--max-calls", "The most gRPC calls open at once", &flags.grpc.max_calls, 1),
-      NumberFlag("--max-request-bytes", "The largest request, and the largest encoded file",
-                 &flags.grpc.max_request_bytes, 1024),
-      NumberFlag("--max-queued-requests", "The most requests that wait in a call or a sequence",
-                 &flags.max_queued_requests, 1),
-      NumberFlag("--max-queued-bytes", "The most bytes that wait in a call or a sequence",
-                 &flags.max_queued_bytes, 1),
-      NumberFlag("--max-model-queue", "The most requests that wait for one ONNX model",
-                 &flags.max_model_queue, 1),
-      NumberFlag("--max-model-queue-bytes", "The most bytes that wait for one ONNX model",
-                 &flags.max_model_queue_bytes, 1),
-      NumberFlag("--max-shm-regions", "The most shared memory regions at once",
-                 &flags.shared_memory.max_regions, 1),
-      NumberFlag("--idle-timeout-secs",
-                 "How long a sequence may be idle, unless config.pbtxt says (default: 60; for a "
-                 "language model, 1800)",
-                 &flags.idle_timeout_secs, 0.001, kMaxSeconds),
-      NumberFlag("--drain-delay-secs",
-                 "How long new work is still taken after SIGTERM, so that a load balancer has time "
-                 "to see that the server is not ready",
-                 &flags.drain_delay_secs, 0, kMaxSeconds),
-      NumberFlag("--exit-timeout-secs", "How long open streams may go on after that delay",
-                 &flags.exit_timeout_secs, 0, kMaxSeconds),
+      {"--management-key-file FILE", &ports.management_key_file,
+       "API keys, one on each line, that may also load models, change log and trace settings, and "
+       "register shared memory. With --api-key-file alone, nobody may"},
+      {"--open-metrics", &ports.open_metrics, "Ask for no API key on the metrics port"},
+      {"--tls-cert PEM", &ports.tls_cert,
+       "Use TLS 1.2 or later on the gRPC, HTTP and Vosk ports, with this certificate chain"},
+      {"--tls-key PEM", &ports.tls_key, "The private key of --tls-cert, without a password"},
+      {"--tls-client-ca PEM", &ports.tls_client_ca,
+       "Require of each client a certificate that an authority in this file has signed"},
+      {"--allow-origin ORIGIN", &ports.origins,
+       "Let web pages of another origin, such as https://example.com, use the server; * is any"},
   };
 }
 
-std::vector<Flag> ReportFlags(ServeFlags& flags) {
+std::vector<Flag> CapacityFlags(ServeFlags& flags) {
   return {
-      {"--trace-config", "Such as level=TIMESTAMPS, rate=100 or file=trace.json. May be repeated",
-       &flags.trace_config, "KEY=VALUE"},
-      NumberFlag("--log-verbose", "Above 0, log a line for each request", &flags.log_verbose, 0),
-      {.name = "--log-format",
-       .help = "iso8601 gives times in UTC, and json an object on each line",
-       .value = &flags.log_format,
-       .choices = {"default", "iso8601", "json"}},
+      {"--max-streams N", &flags.max_streams, Range{1},
+       "The most open streams, sessions and whole recordings, over all models"},
+      {"--max-load SHARE", &flags.max_load, Range{0, 100},
+       "The share of the workers' time that live streams may take, where 1 is all of it and 0 is "
+       "no limit. Lower it if other programs share the cores",
+       serving::Headroom::Options().max_load},
+      {"--max-memory-mb MIB", &flags.max_memory_mb, Range{1},
+       "The memory budget in MiB, for models, streams, caches and requests together. Work that has "
+       "been admitted can pass it",
+       "90% of the container's limit or the machine's memory"},
+      {"--max-calls N", &flags.grpc.max_calls, Range{1},
+       "The most open gRPC calls; health checks are still answered"},
+      {"--max-connections N", &flags.ports.max_connections, Range{1},
+       "The most connections on all ports but gRPC's; health checks are still answered"},
+      {"--max-model-queue N", &flags.max_model_queue, Range{1},
+       "The most requests that wait for one ONNX model"},
+      {"--max-model-queue-bytes BYTES", &flags.max_model_queue_bytes, Range{1},
+       "The most bytes that wait for one ONNX model"},
+  };
+}
+
+std::vector<Flag> SizeFlags(ServeFlags& flags) {
+  PortFlags& ports = flags.ports;
+  return {
+      {"--max-request-bytes BYTES", &flags.grpc.max_request_bytes, Range{1024},
+       "The largest gRPC request, and the largest encoded audio file sent in chunks"},
+      {"--http-max-input-size BYTES", &ports.max_body_bytes, Range{1},
+       "The largest HTTP body, as sent and as decompressed, except for uploaded recordings"},
+      {"--max-upload-mb MIB", &ports.max_upload_mb, Range{1},
+       "The largest recording uploaded over HTTP, in MiB. It is kept in TMPDIR"},
+      {"--max-message-bytes BYTES", &ports.max_message_bytes, Range{1},
+       "The largest WebSocket message or Wyoming payload"},
+      {"--max-queued-requests N", &flags.max_queued_requests, Range{1},
+       "The most unanswered requests and unsent responses of one gRPC stream, socket or sequence. "
+       "The server stops reading a stream or socket that has this many"},
+      {"--max-queued-bytes BYTES", &flags.max_queued_bytes, Range{1},
+       "As --max-queued-requests, but in bytes"},
+      {"--max-shm-regions N", &flags.shared_memory.max_regions, Range{1},
+       "The most registered shared memory regions"},
+  };
+}
+
+std::vector<Flag> TimeoutFlags(ServeFlags& flags) {
+  const frontend::ConnectionLimits connection;
+  return {
+      {"--idle-timeout-secs SECS", &flags.idle_timeout_secs, kTimeouts,
+       "End a sequence that is idle for this many seconds, unless config.pbtxt sets a limit",
+       absl::StrCat(ToSeconds(serving::SpeechModelOptions().idle_limit), ", or ",
+                    ToSeconds(serving::LlmModelOptions().idle_limit), " for a language model")},
+      {"--socket-idle-secs SECS", &flags.ports.idle_secs, kTimeouts,
+       "Close a WebSocket or Wyoming connection after this many seconds with no message or work",
+       absl::StrCat("--idle-timeout-secs if given, else ", ToSeconds(connection.idle))},
+      {"--http-timeout-secs SECS", &flags.ports.timeout_secs, kTimeouts,
+       absl::StrCat("The seconds that a client has for a TLS handshake, for a request's headers, "
+                    "and to send or read each ",
+                    frontend::ConnectionLimits::kProgressBytes >> 10, " KiB"),
+       ToSeconds(connection.timeout)},
+      {"--drain-delay-secs SECS", &flags.drain_delay_secs, Range{0, kMaxSeconds},
+       "After SIGTERM or SIGINT, report not ready but take new work for this many seconds, so that "
+       "a load balancer has time to notice"},
+      {"--exit-timeout-secs SECS", &flags.exit_timeout_secs, Range{0, kMaxSeconds},
+       "The seconds that open streams have to finish after the drain delay; then they are cut off"},
+  };
+}
+
+std::vector<Flag> GrpcFlags(frontend::GrpcOptions& grpc) {
+  frontend::TlsOptions& tls = grpc.tls;
+  frontend::KeepaliveOptions& keepalive = grpc.keepalive;
+  return {
+      {"--grpc-use-ssl", &tls.enabled,
+       "Use TLS for gRPC alone, where it takes precedence over --tls-cert"},
+      {"--grpc-use-ssl-mutual", &tls.mutual,
+       "Use TLS and require client certificates; without --tls-cert, for HTTP and Vosk too"},
+      {"--grpc-server-cert PEM", &tls.certificate_chain,
+       "The server's certificate chain, for --grpc-use-ssl"},
+      {"--grpc-server-key PEM", &tls.private_key,
+       "The private key of --grpc-server-cert, without a password"},
+      {"--grpc-root-cert PEM", &tls.root_certificates,
+       "The authorities that sign client certificates, for --grpc-use-ssl-mutual"},
+      {"--grpc-infer-response-compression-level", &grpc.response_compression,
+       Choices{"none", "low", "medium", "high"},
+       "How hard to compress responses. Requests may always use gzip or deflate"},
+      {"--grpc-keepalive-time MS", &keepalive.time_ms, Range{1},
+       "The milliseconds of silence before the server sends a ping"},
+      {"--grpc-keepalive-timeout MS", &keepalive.timeout_ms, Range{1},
+       "The milliseconds to wait for a ping's answer before closing the connection"},
+      {"--grpc-keepalive-permit-without-calls", &keepalive.permit_without_calls,
+       "Allow pings on a connection with no open call"},
+      {"--grpc-http2-max-pings-without-data N", &keepalive.max_pings_without_data, Range{0},
+       "The most pings that the server sends with no data between them; 0 is no limit"},
+      {"--grpc-http2-min-recv-ping-interval-without-data MS",
+       &keepalive.min_recv_ping_interval_without_data_ms, Range{0},
+       "The milliseconds that a client must leave between pings; an earlier ping is a strike"},
+      {"--grpc-http2-max-ping-strikes N", &keepalive.max_ping_strikes, Range{0},
+       "Drop a client that has more strikes than this; 0 is no limit"},
+  };
+}
+
+std::vector<Flag> LoggingFlags(ServeFlags& flags) {
+  const serving::TraceOptions trace;
+  return {
+      {"--trace-config KEY=VALUE", &flags.trace_config,
+       absl::StrCat("Trace requests in Triton's format. level=TIMESTAMPS or level=TENSORS "
+                    "turns tracing on. rate=N traces one request in N, by default ",
+                    *trace.settings.rate,
+                    ", and count=N stops after N traces. triton,file=FILE writes them there "
+                    "instead of to the log, and triton,log-frequency=N puts N in each of FILE.0, "
+                    "FILE.1 and so on. triton,tensor-data=true adds the tensors' data to TENSORS. "
+                    "triton,max-bytes=N stops at that size, by default ",
+                    trace.max_bytes >> 20, " MiB")},
+      {"--log-verbose N", &flags.log_verbose, Range{0},
+       "Above 0, log each request's id, model, status and time", "0, or 1 with --log-level debug"},
+      {"--log-format", &flags.log_format, Choices{"default", "iso8601", "json"},
+       "iso8601 gives times in UTC, and json lines with time, level, message and any request_id"},
   };
 }
 
 }  // namespace
 
-std::vector<Flag> ServeFlags::Table() {
-  std::vector<Flag> table = ModelFlags(*this);
-  engine.AddTo(table);
-  language.AddTo(table);
-  for (const auto& more : {NetworkFlags(*this), LimitFlags(*this), ReportFlags(*this)}) {
-    table.insert(table.end(), more.begin(), more.end());
-  }
-  ports.AddTo(table);
-  return table;
+std::vector<Flag> ServeFlags::CommonFlags() {
+  return {{"--model [NAME=]SOURCE", &models,
+           "A model to serve: a folder, an ONNX file, or a name that `parley pull` takes. Without "
+           "NAME, it is served under the last part of SOURCE",
+           absl::StrCat(kDefaultSpeechModel, ", if no flag names a model or a repository")},
+          {"--model-repository,--model-store DIR", &repositories,
+           "A folder of models in Triton's layout"},
+          {"--voice NAME=SPEECH,LLM", &voices,
+           "A voice model, which answers speech with text. It is made of a speech model and a "
+           "language model, each a served name or a SOURCE"},
+          {"--host ADDRESS", &grpc.host,
+           "The address of all ports. 0.0.0.0 opens them to other machines, so add --api-key-file"},
+          {"--http-port PORT", &ports.http_port, kPorts,
+           "The port for OpenAI's API at /v1, KServe's REST at /v2, /metrics and the console. For "
+           "any port, 0 picks a free one, which the log names"},
+          {"--grpc-port PORT", &grpc.port, kPorts, "The port for Triton's gRPC protocol"},
+          {"--api-key-file FILE", &ports.api_key_file,
+           "Require one of these keys, one on each line, except for health checks and Wyoming",
+           "no key is needed"}};
+}
+
+std::vector<FlagGroup> ServeFlags::Groups() {
+  return {engine.HardwareGroup(),
+          {"Protocols", ProtocolFlags(*this)},
+          {"Access and TLS", AccessFlags(ports)},
+          {"Loading models", RepositoryFlags(*this)},
+          engine.KaldiGroup(),
+          language.ModelGroup(),
+          language.MediaGroup(),
+          {"Capacity (past a limit, new work gets UNAVAILABLE or 503)", CapacityFlags(*this)},
+          {"Request limits", SizeFlags(*this)},
+          {"Timeouts and shutdown", TimeoutFlags(*this)},
+          {"gRPC (with Triton's names)", GrpcFlags(grpc)},
+          {kLoggingHeading, LoggingFlags(*this)}};
 }
 
 absl::Status ServeFlags::Check() const {
@@ -145,7 +248,11 @@ absl::Status ServeFlags::Check() const {
   if (!tls.mutual && !tls.root_certificates.empty()) {
     LogWarning("clients are not checked against --grpc-root-cert without --grpc-use-ssl-mutual");
   }
-  return ports.Check();
+  if (ports.tls_cert.empty() != ports.tls_key.empty() ||
+      (ports.tls_cert.empty() && !ports.tls_client_ca.empty())) {
+    return WrongUse("TLS needs both --tls-cert and --tls-key");
+  }
+  return absl::OkStatus();
 }
 
 void ServeFlags::ApplyLogSettings() const {
@@ -154,6 +261,23 @@ void ServeFlags::ApplyLogSettings() const {
   settings.utc = log_format == "iso8601";
   settings.json = log_format == "json";
   SetLogSettings(settings);
+}
+
+frontend::TlsOptions PortFlags::Tls() const {
+  return {.enabled = !tls_cert.empty(),
+          .mutual = !tls_client_ca.empty(),
+          .certificate_chain = tls_cert,
+          .private_key = tls_key,
+          .root_certificates = tls_client_ca};
+}
+
+frontend::ConnectionLimits PortFlags::Limits(std::optional<double> stream_idle_secs) const {
+  frontend::ConnectionLimits limits{.max_body_bytes = static_cast<size_t>(max_body_bytes),
+                                    .max_upload_bytes = static_cast<uint64_t>(max_upload_mb) << 20,
+                                    .max_message_bytes = static_cast<size_t>(max_message_bytes)};
+  if (timeout_secs) limits.timeout = FromSeconds(*timeout_secs);
+  if (const auto idle = idle_secs ? idle_secs : stream_idle_secs) limits.idle = FromSeconds(*idle);
+  return limits;
 }
 
 }  // namespace parley::cli

@@ -96,7 +96,7 @@ std::shared_ptr<serving::Headroom> MakeHeadroom(const ServeFlags& flags) {
   return std::make_shared<serving::Headroom>(std::move(options), Clock::System());
 }
 
-// These are only defaults. The caches may need this much once they have been told not to grow.
+// Lowers the default cache sizes, since the caches can keep this much under memory pressure.
 void FitCachesToBudget(RecognizerOptions& speech, EngineOptions& language) {
   const size_t budget = MemoryBudget::Shared().limit();
   speech.graph_cache_bytes = std::min(speech.graph_cache_bytes, budget / 16);
@@ -112,7 +112,7 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
                                          static_cast<size_t>(flags.grpc.max_request_bytes)};
   speech.headroom = MakeHeadroom(flags);
   PARLEY_ASSIGN_OR_RETURN(speech.recognizer, flags.engine.FetchRecognizerOptions());
-  // The flag is for all of a server's models, and speech stays at 8 bits.
+  // --precision covers all of a server's models; with int4, speech models run in int8.
   if (speech.recognizer.precision == Precision::kInt4) {
     speech.recognizer.precision = Precision::kInt8;
   }

@@ -69,7 +69,7 @@ absl::Status ServedPorts::Open() {
   RaiseDescriptorLimit();
   if (!site_.default_speech_model.empty()) {
     const auto model = frontend::FindSpeechModel(site_, "", frontend::SpeechUse::kLive);
-    // It may be loaded later.
+    // Only a warning, since the model may be loaded later.
     if (!model.ok()) LogWarning(absl::StrCat("--default-speech-model: ", model.status().message()));
   }
   frontend::GrpcOptions grpc = flags_.grpc;
@@ -119,7 +119,7 @@ absl::Status ServedPorts::OpenOthers() {
   }
   if (ports.wyoming_port) {
     std::vector<std::string> languages = ports.wyoming_languages;
-    if (languages.empty()) languages = {"en"};
+    if (languages.empty()) languages = {kDefaultWyomingLanguage};
     PARLEY_RETURN_IF_ERROR(Listen("Wyoming", {host, *ports.wyoming_port, "--wyoming-port"},
                                   frontend::WyomingProtocol(site_, std::move(languages))));
   }

@@ -1,11 +1,5 @@
-#include <unistd.h>
-
-#include <condition_variable>
-#include <deque>
 #include <filesystem>
-#include <map>
 #include <memory>
-#include <mutex>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
@@ -16,21 +10,22 @@
 #include "base/worker_pool.h"
 #include "cli/commands.h"
 #include "cli/common/audio_feed.h"
+#include "cli/common/mailbox.h"
 #include "cli/common/progress.h"
 #include "cli/common/raw_audio_flags.h"
 #include "cli/common/terminal_text.h"
 #include "cli/talk/voice_link.h"
 #include "parley/recognizer.h"
 #include "serving/models/llm/parse_json.h"
+#include "serving/models/voice/voice_request.h"
 
 namespace parley::cli {
 namespace {
 
-// Unlike Whisper, it has each word as it is spoken.
-constexpr const char* kDefaultListener = "vosk-model-small-en-us-0.15";
+// A Kaldi model, since Whisper does not give each word as it is spoken.
+constexpr const char* kDefaultStreamingModel = "vosk-model-small-en-us-0.15";
 constexpr double kChunkSeconds = 0.1;
 constexpr int kMaxUnansweredChunks = 256;
-constexpr double kIdleSeconds = 365.0 * 24 * 3600;
 
 struct Settings {
   std::string file = "-";
@@ -39,7 +34,7 @@ struct Settings {
   std::string format = "text";
   std::string system;
   std::string language;
-  std::optional<double> temperature;
+  double temperature = kDefaultTemperature;
   std::optional<int> max_tokens;
   std::optional<int> endpoint_silence_ms;
   std::optional<int> interrupt_words;
@@ -48,31 +43,8 @@ struct Settings {
   ServeFlags local;
 };
 
-// Brings the audio and the responses to the main thread, so that neither waits for the other.
-class Inbox {
- public:
-  using Item = std::variant<absl::Status, AudioPiece, VoiceResponse>;
-
-  template <typename T>
-  void Put(absl::StatusOr<T> item) {
-    const std::lock_guard lock(mutex_);
-    items_.push_back(item.ok() ? Item(*std::move(item)) : Item(item.status()));
-    filled_.notify_one();
-  }
-
-  Item Take() {
-    std::unique_lock lock(mutex_);
-    filled_.wait(lock, [this] { return !items_.empty(); });
-    Item item = std::move(items_.front());
-    items_.pop_front();
-    return item;
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable filled_;
-  std::deque<Item> items_;  // guarded by mutex_
-};
+// The audio and the responses share a mailbox, so that neither waits for the other.
+using Message = std::variant<absl::Status, DecodedChunk, VoiceResponse>;
 
 class EventPrinter {
  public:
@@ -89,7 +61,7 @@ class EventPrinter {
     if (json_) return Print(TerminalText(result) + "\n");
     Warn(utterances);
     if (is_partial) {
-      // It would overwrite the answer's line.
+      // A partial result would overwrite the answer's line.
       if (!answering_) progress_.ShowPartial(text);
       return absl::OkStatus();
     }
@@ -120,9 +92,7 @@ class EventPrinter {
 };
 
 absl::Status CheckUse(const Settings& settings) {
-  if (settings.file == "-" && isatty(STDIN_FILENO) != 0) {
-    return WrongUse("standard input is a terminal; pipe audio into it, or name a file");
-  }
+  if (settings.file == "-") PARLEY_RETURN_IF_ERROR(CheckAudioIsPiped());
   if (settings.server.has_address() &&
       (!settings.speech_model.empty() || settings.local.language.any_given() ||
        settings.local.engine.tunes_recognizer())) {
@@ -139,10 +109,10 @@ absl::StatusOr<std::unique_ptr<VoiceLink>> Open(const Settings& settings,
   }
   ServeFlags flags = settings.local;
   flags.models = {
-      "speech=" + (settings.speech_model.empty() ? kDefaultListener : settings.speech_model),
+      "speech=" + (settings.speech_model.empty() ? kDefaultStreamingModel : settings.speech_model),
       "chat=" + (settings.model.empty() ? kDefaultLanguageModel : settings.model)};
   flags.voices = {"voice=speech,chat"};
-  flags.idle_timeout_secs = kIdleSeconds;
+  flags.idle_timeout_secs = kMaxSeconds;
   return OpenLocalVoice(flags, std::move(on_response));
 }
 
@@ -163,19 +133,21 @@ void DescribeConversation(const Settings& settings, int sample_rate, VoiceChunk&
     parameters["interrupt_words"] = "0";
   }
   first.sampling_json = absl::StrCat(
-      R"({"temperature":)", settings.temperature.value_or(kDefaultTemperature),
+      R"({"temperature":)", settings.temperature,
       settings.max_tokens ? absl::StrCat(R"(,"max_tokens":)", *settings.max_tokens) : "", "}");
 }
 
 absl::Status Talk(const Settings& settings) {
   PARLEY_RETURN_IF_ERROR(CheckUse(settings));
   PARLEY_RETURN_IF_ERROR(settings.local.engine.Apply());
-  const auto inbox = std::make_shared<Inbox>();
-  const auto put = [inbox](auto item) { inbox->Put(std::move(item)); };
+  const auto mailbox = std::make_shared<Mailbox<Message>>();
+  const auto put = [mailbox](auto item) {
+    mailbox->Put(item.ok() ? Message(*std::move(item)) : Message(item.status()));
+  };
   PARLEY_ASSIGN_OR_RETURN(const auto link, Open(settings, put));
   const auto feed = std::make_shared<AudioFeed>(
       Input{.file = settings.file},
-      FeedOptions{.piece_seconds = kChunkSeconds, .raw = settings.raw.format()},
+      FeedOptions{.chunk_seconds = kChunkSeconds, .raw = settings.raw.format()},
       WorkerPool::Shared());
 
   EventPrinter printer(settings.format == "json");
@@ -186,21 +158,21 @@ absl::Status Talk(const Settings& settings) {
     if (!all_sent && unanswered < kMaxUnansweredChunks && !std::exchange(reading, true)) {
       feed->ReadAsync(put);
     }
-    Inbox::Item item = inbox->Take();
+    Message item = mailbox->Take();
     if (const auto* failure = std::get_if<absl::Status>(&item)) return *failure;
     if (const auto* response = std::get_if<VoiceResponse>(&item)) {
       PARLEY_RETURN_IF_ERROR(printer.Show(response->result));
       unanswered -= response->final ? 1 : 0;
       continue;
     }
-    auto& piece = std::get<AudioPiece>(item);
-    for (const std::string& warning : piece.warnings) LogWarning(warning);
-    VoiceChunk chunk{std::move(piece.tracks.front()), std::exchange(first, false), piece.last};
-    if (chunk.first) DescribeConversation(settings, piece.sample_rate, chunk);
+    auto& decoded = std::get<DecodedChunk>(item);
+    for (const std::string& warning : decoded.warnings) LogWarning(warning);
+    VoiceChunk chunk{std::move(decoded.tracks.front()), std::exchange(first, false), decoded.last};
+    if (chunk.first) DescribeConversation(settings, decoded.sample_rate, chunk);
     PARLEY_RETURN_IF_ERROR(link->Send(std::move(chunk)));
     ++unanswered;
     reading = false;
-    all_sent = piece.last;
+    all_sent = decoded.last;
   }
   return absl::OkStatus();
 }
@@ -210,35 +182,33 @@ absl::Status Talk(const Settings& settings) {
 Command TalkCommand() {
   auto settings = std::make_shared<Settings>();
   std::vector<Flag> flags = {
-      {"FILE", "The audio (default: -, which is standard input)", &settings->file},
-      {"--model",
-       absl::StrCat("The language model: a folder or a hub name (default: ", kDefaultLanguageModel,
-                    "); with --server, a voice model's name there"),
-       &settings->model, "SOURCE"},
-      {"--speech-model", absl::StrCat("The speech model (default: ", kDefaultListener, ")"),
-       &settings->speech_model, "SOURCE"},
-      {.name = "--format",
-       .help = "Print the turns and their answers, or a line of JSON for each event",
-       .value = &settings->format,
-       .choices = {"text", "json"}},
-      {"--system", "The system prompt", &settings->system, "TEXT"},
-      {"--language", "For Whisper, the spoken language (default: detected)", &settings->language,
-       "CODE"},
-      NumberFlag("--temperature", "0 always takes the likeliest token (default: 0.3)",
-                 &settings->temperature, 0, 100),
-      NumberFlag("--max-tokens", "The most tokens in an answer", &settings->max_tokens, 1),
-      NumberFlag("--endpoint-silence-ms", "The pause that ends a turn (default: the model's)",
-                 &settings->endpoint_silence_ms, 1, StreamOptions::kMaxEndpointSilenceMs),
-      NumberFlag("--interrupt-words",
-                 "The words that cut off an answer; 0 is never (default: 2, or 0 for a file)",
-                 &settings->interrupt_words, 0, 100)};
-  settings->raw.AddTo(flags);
-  settings->server.AddTo(flags, "Use a voice model of `parley serve`, at its gRPC port");
-  settings->local.engine.AddCommonTo(flags);
-  settings->local.language.AddTo(flags);
+      {"FILE", &settings->file, "The audio; - is standard input"},
+      {"--model SOURCE", &settings->model,
+       "A language model's folder or Hugging Face name; with --server, a voice model's name there",
+       absl::StrCat(kDefaultLanguageModel, ", or the server's only voice model")},
+      {"--speech-model SOURCE", &settings->speech_model,
+       "A speech model's folder, or a name that `parley pull` takes", kDefaultStreamingModel},
+      SystemPromptFlag(&settings->system),
+      TemperatureFlag(&settings->temperature),
+      MaxTokensFlag(&settings->max_tokens),
+      {"--format", &settings->format, Choices{"text", "json"},
+       "Print the turns and their answers, or a line of JSON for each event"},
+      settings->server.AddressFlag(
+          "Use a voice model of `parley serve`, at its gRPC port, instead of loading models")};
+  const FlagGroup listening = {
+      "Listening",
+      {LanguageCodeFlag(&settings->language),
+       EndpointSilenceFlag(&settings->endpoint_silence_ms),
+       {"--interrupt-words N", &settings->interrupt_words, Range{0, 100},
+        "How many spoken words cut off an answer; 0 is never, for a pipe faster than speech",
+        absl::StrCat(serving::VoiceRequest().interrupt_words, ", or 0 for a file")}}};
+  ServeFlags& local = settings->local;
   return {.name = "talk",
           .summary = "Speak to a language model, with audio from a pipe",
           .flags = std::move(flags),
+          .groups = {listening, settings->raw.Group(), local.engine.HardwareGroup(),
+                     local.language.ModelGroup(), local.language.MediaGroup(),
+                     settings->server.AccessGroup()},
           .run = [settings] { return Talk(*settings); }};
 }
 

@@ -1,63 +1,42 @@
 #include "cli/transcribe/file_batch.h"
 
 #include <algorithm>
-#include <condition_variable>
 #include <deque>
 #include <limits>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <utility>
 #include <variant>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "cli/common/mailbox.h"
 
 namespace parley::cli {
 namespace {
 
 // One being computed and one ready, so that a stream never waits for its file.
 constexpr int kChunksInFlight = 2;
-// A microphone cannot wait while Whisper hears an utterance. These are half a minute.
+// Half a minute of audio, since a microphone cannot wait while Whisper decodes an utterance.
 constexpr int kLiveChunksInFlight = 300;
 
 struct Message {
   size_t file = 0;
   size_t track = 0;
-  std::variant<absl::StatusOr<AudioPiece>, SpeechStream::Results> content;
+  std::variant<absl::StatusOr<DecodedChunk>, SpeechStream::Results> content;
 };
 
-// Carries messages from other threads to the calling one.
-class Mailbox {
- public:
-  void Put(Message message) {
-    const std::scoped_lock lock(mutex_);
-    messages_.push_back(std::move(message));
-    filled_.notify_one();
-  }
-
-  std::vector<Message> WaitAndTakeAll() {
-    std::unique_lock lock(mutex_);
-    filled_.wait(lock, [this] { return !messages_.empty(); });
-    return std::exchange(messages_, {});
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable filled_;
-  std::vector<Message> messages_;  // guarded by mutex_
-};
-
+// One channel of a file, or the mix of all, with its stream.
 struct Track {
   std::unique_ptr<SpeechStream> stream;
   int chunks_in_flight = 0;
   // Closed utterances, which wait until no other track can have an earlier one.
   std::deque<Transcript> held;
-  // No utterance that is still to close starts before this.
-  double horizon = 0;
+  // No future utterance of this track starts before this time.
+  double watermark = 0;
 
   double NextStart() const {
-    if (held.empty()) return horizon;
+    if (held.empty()) return watermark;
     return held.front().words.empty() ? held.front().start : held.front().words.front().start;
   }
 };
@@ -85,18 +64,18 @@ class FileBatch {
     while (true) {
       while (MayStartAnother()) PARLEY_RETURN_IF_ERROR(Start(next_++));
       if (open_.empty()) return absl::OkStatus();
-      for (Message& message : mailbox_->WaitAndTakeAll()) {
-        const auto found = open_.find(message.file);
-        if (found == open_.end()) continue;  // it failed while this was under way
-        OpenFile& file = found->second;
-        if (auto* piece = std::get_if<absl::StatusOr<AudioPiece>>(&message.content)) {
-          file.result.status = piece->ok() ? Named(message.file, Push(message.file, file, **piece))
-                                           : piece->status();
-        } else {
-          PARLEY_RETURN_IF_ERROR(Receive(message, file));
-        }
-        PARLEY_RETURN_IF_ERROR(Continue(message.file, file));
+      Message message = mailbox_->Take();
+      const auto found = open_.find(message.file);
+      if (found == open_.end()) continue;  // the file failed while this message was under way
+      OpenFile& file = found->second;
+      if (auto* chunk = std::get_if<absl::StatusOr<DecodedChunk>>(&message.content)) {
+        file.result.status = chunk->ok()
+                                 ? WithFileName(message.file, Push(message.file, file, **chunk))
+                                 : chunk->status();
+      } else {
+        PARLEY_RETURN_IF_ERROR(Receive(message, file));
       }
+      PARLEY_RETURN_IF_ERROR(Continue(message.file, file));
     }
   }
 
@@ -106,18 +85,18 @@ class FileBatch {
            (open_.empty() || next_ - open_.begin()->first < options_.max_files_ahead);
   }
 
-  absl::Status Named(size_t index, const absl::Status& status) const {
+  absl::Status WithFileName(size_t index, const absl::Status& status) const {
     return {status.code(), absl::StrCat(inputs_[index].name(), ": ", status.message())};
   }
 
   absl::Status Start(size_t index) {
     OpenFile& file = open_[index];
-    file.result.status = inputs_[index].refusal;
+    file.result.status = inputs_[index].status;
     file.feed = std::make_shared<AudioFeed>(inputs_[index], options_.feed, executor_);
     return Continue(index, file);
   }
 
-  // Afterwards the file is closed, or a message for it is due.
+  // Closes the file, or makes sure that another message for it will come.
   absl::Status Continue(size_t index, OpenFile& file) {
     int in_flight = 0;
     for (const Track& track : file.tracks) in_flight = std::max(in_flight, track.chunks_in_flight);
@@ -128,29 +107,29 @@ class FileBatch {
     }
     const int most = options_.live ? kLiveChunksInFlight : kChunksInFlight;
     if (!file.all_read && in_flight < most && !std::exchange(file.reading, true)) {
-      file.feed->ReadAsync([mailbox = mailbox_, index](absl::StatusOr<AudioPiece> piece) {
-        mailbox->Put({.file = index, .content = std::move(piece)});
+      file.feed->ReadAsync([mailbox = mailbox_, index](absl::StatusOr<DecodedChunk> chunk) {
+        mailbox->Put({.file = index, .content = std::move(chunk)});
       });
     }
     return absl::OkStatus();
   }
 
-  absl::Status Push(size_t index, OpenFile& file, AudioPiece& piece) {
-    while (file.tracks.size() < piece.tracks.size()) {
+  absl::Status Push(size_t index, OpenFile& file, DecodedChunk& chunk) {
+    while (file.tracks.size() < chunk.tracks.size()) {
       StreamOptions options = options_.stream;
-      options.sample_rate = piece.sample_rate;
+      options.sample_rate = chunk.sample_rate;
       options.work_class = options_.live ? WorkClass::kLiveAudio : WorkClass::kFiles;
       options.segments = !options_.lattice;
       PARLEY_ASSIGN_OR_RETURN(file.tracks.emplace_back().stream, recognizer_.OpenStream(options));
     }
-    const double frames = piece.tracks.front().size();
+    const double frames = chunk.tracks.front().size();
     file.reading = false;
-    file.all_read = piece.last || (options_.stop != nullptr && *options_.stop);
+    file.all_read = chunk.last || (options_.stop != nullptr && *options_.stop);
     file.frames += frames;
-    file.result.duration = static_cast<double>(file.frames) / piece.sample_rate;
-    file.result.decoding += piece.decoding;
-    for (std::string& warning : piece.warnings) file.result.warnings.push_back(std::move(warning));
-    listener_.OnProgress(index, frames / piece.sample_rate, piece.fraction_read);
+    file.result.duration = static_cast<double>(file.frames) / chunk.sample_rate;
+    file.result.decode_cpu_time += chunk.decode_cpu_time;
+    for (std::string& warning : chunk.warnings) file.result.warnings.push_back(std::move(warning));
+    listener_.OnProgress(index, frames / chunk.sample_rate, chunk.fraction_read);
 
     // Partial results also tell how far a silent track has come.
     const Partial partial = options_.live            ? Partial::kWords
@@ -159,7 +138,7 @@ class FileBatch {
     for (size_t track = 0; track < file.tracks.size(); ++track) {
       ++file.tracks[track].chunks_in_flight;
       file.tracks[track].stream->PushAsync(
-          {.samples = std::move(piece.tracks[track]),
+          {.samples = std::move(chunk.tracks[track]),
            .last = file.all_read,
            .partial = partial,
            .lattice = options_.lattice},
@@ -173,7 +152,7 @@ class FileBatch {
   absl::Status Receive(Message& message, OpenFile& file) {
     auto& results = std::get<SpeechStream::Results>(message.content);
     if (!results.ok()) {
-      file.result.status = Named(message.file, results.status());
+      file.result.status = WithFileName(message.file, results.status());
       return absl::OkStatus();
     }
     Track& track = file.tracks[message.track];
@@ -183,7 +162,8 @@ class FileBatch {
         if (std::ranges::count(file.result.warnings, warning) > 0) continue;
         file.result.warnings.push_back(std::move(warning));
       }
-      track.horizon = std::max(track.horizon, transcript.final ? transcript.end : transcript.start);
+      track.watermark =
+          std::max(track.watermark, transcript.final ? transcript.end : transcript.start);
       if (transcript.final && transcript.text.empty() && !options_.lattice) continue;
       if (options_.live) {
         PARLEY_RETURN_IF_ERROR(Report(message.file, message.track, transcript));
@@ -192,7 +172,7 @@ class FileBatch {
       }
     }
     if (--track.chunks_in_flight == 0 && file.all_read) {
-      track.horizon = std::numeric_limits<double>::infinity();
+      track.watermark = std::numeric_limits<double>::infinity();
     }
     return ReportHeld(message.file, file);
   }
@@ -217,7 +197,7 @@ class FileBatch {
   const FileBatchOptions& options_;
   FileListener& listener_;
   // Shared, because reads and the callbacks of cancelled chunks may outlive the batch.
-  const std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+  const std::shared_ptr<Mailbox<Message>> mailbox_ = std::make_shared<Mailbox<Message>>();
   size_t next_ = 0;
   std::map<size_t, OpenFile> open_;  // by index
 };

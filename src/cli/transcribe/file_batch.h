@@ -18,14 +18,13 @@ struct FileResult {
   // An error names the file.
   absl::Status status;
   double duration = 0;
-  // The CPU time that decoding the file took.
-  std::chrono::nanoseconds decoding{0};
-  // Each names the file.
+  std::chrono::nanoseconds decode_cpu_time{0};
+  // Each warning names the file.
   std::vector<std::string> warnings;
 };
 
-// Is called on the thread of TranscribeFiles. Calls for different files interleave. An error ends
-// the whole batch.
+// Receives the results, on the thread of TranscribeFiles. Calls for different files interleave. An
+// error ends the whole batch.
 class FileListener {
  public:
   virtual ~FileListener() = default;
@@ -47,9 +46,9 @@ struct FileBatchOptions {
   bool lattice = false;
   bool live = false;
   FeedOptions feed;
-  // The batch sets the rate, the class of work and `segments`.
+  // The batch sets the rate, the work class and `segments`.
   StreamOptions stream;
-  // Once true, each open file ends after its next piece.
+  // Once true, each open file ends after its next chunk.
   const std::atomic<bool>* stop = nullptr;
 };
 

@@ -1,6 +1,4 @@
 // Written by hand, because the line of a long recording is never in memory as a whole.
-#include "cli/transcribe/json_document.h"
-
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -8,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "base/spacing.h"
 #include "base/status_macros.h"
+#include "cli/transcribe/output_formats.h"
 #include "serving/json.h"
 
 namespace parley::cli {
@@ -53,11 +52,9 @@ std::string SegmentFields(int channel, const Transcript& segment) {
                    R"(,"text":)", Quoted(segment.text), ChannelField(channel));
   if (segment.alternatives.empty()) return fields;
   const auto alternative = [](const Alternative& other) {
-    return absl::StrCat(R"({"text":)", Quoted(other.text), R"(,"score":)", Number(other.score),
-                        "}");
+    return absl::StrFormat(R"({"text":%s,"score":%s})", Quoted(other.text), Number(other.score));
   };
-  return absl::StrCat(fields, R"(,"alternatives":[)", Items(segment.alternatives, alternative),
-                      "]");
+  return fields + R"(,"alternatives":[)" + Items(segment.alternatives, alternative) + "]";
 }
 
 std::string FileFields(const Input& input) {

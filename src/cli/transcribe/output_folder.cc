@@ -109,10 +109,10 @@ absl::StatusOr<std::vector<fs::path>> AssignOutputFiles(const fs::path& folder,
   for (const Input& input : inputs) {
     const fs::path file = fs::weakly_canonical(fs::absolute(input.file, error), error);
     const std::string source = absl::StrCat(input.listed ? input.key + " " : "", file.string());
-    const bool lasting = input.refusal.ok() && !input.IsStream();
-    if (const std::string* name = lasting ? index.Find(source) : nullptr) {
+    const bool resumable = input.status.ok() && !input.IsStream();
+    if (const std::string* name = resumable ? index.Find(source) : nullptr) {
       paths.push_back(path_of(*name));
-    } else if (lasting && fs::exists(file, error)) {
+    } else if (resumable && fs::exists(file, error)) {
       const std::string fresh = index.TakeFreeName(input.stem);
       index.Add(source, fresh);
       paths.push_back(path_of(fresh));

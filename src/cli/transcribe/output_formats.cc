@@ -1,15 +1,12 @@
 #include "cli/transcribe/output_formats.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/spacing.h"
-#include "base/status_macros.h"
-#include "cli/transcribe/json_document.h"
 #include "subtitles/writer.h"
 
 namespace parley::cli {
@@ -18,7 +15,7 @@ namespace {
 // A format that is written from start to end, and has no partial results.
 class SequentialDocument : public Document {
  public:
-  explicit SequentialDocument(SpoolFile& spools) : spool_(spools) {}
+  SequentialDocument(const Input& input, SpoolFile& spools) : key_(input.key), spool_(spools) {}
 
   void Add(int channel, const Transcript& transcript) final {
     if (transcript.final) spool_.Append(Utterance(channel, transcript));
@@ -31,6 +28,9 @@ class SequentialDocument : public Document {
     return failed_ ? absl::OkStatus() : spool_.Drain(sink);
   }
 
+ protected:
+  const std::string& key_;
+
  private:
   virtual std::string Utterance(int channel, const Transcript& utterance) = 0;
   virtual std::string Ending(double /*duration*/) { return ""; }
@@ -42,7 +42,7 @@ class SequentialDocument : public Document {
 class TextDocument final : public SequentialDocument {
  public:
   TextDocument(const FormatOptions& options, const Input& input, SpoolFile& spools)
-      : SequentialDocument(spools), line_each_(options.live) {
+      : SequentialDocument(input, spools), line_each_(options.live) {
     if (!options.with_name) return;
     prefix_ = input.listed ? input.key : input.file;
     std::ranges::replace_if(prefix_, absl::ascii_iscntrl, '?');
@@ -68,8 +68,7 @@ class TextDocument final : public SequentialDocument {
 
 class CtmDocument final : public SequentialDocument {
  public:
-  CtmDocument(const Input& input, SpoolFile& spools)
-      : SequentialDocument(spools), key_(input.key) {}
+  using SequentialDocument::SequentialDocument;
 
  private:
   std::string Utterance(int channel, const Transcript& utterance) override {
@@ -80,15 +79,12 @@ class CtmDocument final : public SequentialDocument {
     }
     return lines;
   }
-
-  const std::string& key_;
 };
 
 // Entries of a binary Kaldi archive.
 class LatticeDocument final : public SequentialDocument {
  public:
-  LatticeDocument(const Input& input, SpoolFile& spools)
-      : SequentialDocument(spools), key_(input.key) {}
+  using SequentialDocument::SequentialDocument;
 
  private:
   std::string Utterance(int channel, const Transcript& utterance) override {
@@ -96,14 +92,12 @@ class LatticeDocument final : public SequentialDocument {
     const std::string suffix = channel == 0 ? "" : absl::StrCat("-ch", channel);
     return absl::StrCat(key_, suffix, " ", utterance.lattice);
   }
-
-  const std::string& key_;
 };
 
 class SubtitleDocument final : public SequentialDocument {
  public:
-  SubtitleDocument(const FormatOptions& options, SpoolFile& spools)
-      : SequentialDocument(spools),
+  SubtitleDocument(const FormatOptions& options, const Input& input, SpoolFile& spools)
+      : SequentialDocument(input, spools),
         writer_(options.format == "vtt" ? subtitles::Format::kVtt : subtitles::Format::kSrt,
                 options.live) {}
 
@@ -124,7 +118,7 @@ std::unique_ptr<Document> Document::Create(const FormatOptions& options, const I
   if (options.format == "ctm") return std::make_unique<CtmDocument>(input, spools);
   if (options.format == "lattice") return std::make_unique<LatticeDocument>(input, spools);
   if (options.format == "text") return std::make_unique<TextDocument>(options, input, spools);
-  return std::make_unique<SubtitleDocument>(options, spools);
+  return std::make_unique<SubtitleDocument>(options, input, spools);
 }
 
 }  // namespace parley::cli

@@ -1,4 +1,4 @@
-// The text of each --format.
+// The writers of each --format.
 #pragma once
 
 #include <memory>
@@ -21,7 +21,7 @@ struct FormatOptions {
 // The output for one recording. It waits in spools until it is drained.
 class Document {
  public:
-  // It refers to `input` and `spools`.
+  // `input` and `spools` must outlive the document.
   static std::unique_ptr<Document> Create(const FormatOptions& options, const Input& input,
                                           SpoolFile& spools);
 
@@ -29,9 +29,12 @@ class Document {
 
   // Takes what FileListener::OnTranscript gets.
   virtual void Add(int channel, const Transcript& transcript) = 0;
-  // Of a recording that failed, only JSON gives anything: the error.
+  // A failed recording has no output, except for its error in JSON.
   virtual void Finish(const FileResult& result) = 0;
   virtual absl::Status Drain(ByteSink sink) = 0;
 };
+
+// One line for the recording; or if live, one for each result.
+std::unique_ptr<Document> CreateJsonDocument(bool live, const Input& input, SpoolFile& spools);
 
 }  // namespace parley::cli

@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/log.h"
 #include "base/status_macros.h"
 #include "cli/common/list_file.h"
 #include "serving/json.h"
@@ -19,24 +20,27 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxBytes = 4 << 20;
-constexpr float kMaxWeight = 20;
 
 // Undoes what word processors do to typed text.
-std::string Plain(std::string_view text) {
-  std::string plain = absl::StrReplaceAll(text, {{"\u00a0", " "},
-                                                 {"\u202f", " "},
-                                                 {"\u3000", " "},
-                                                 {"\u200b", ""},
-                                                 {"\u2019", "'"},
-                                                 {"\u201c", "\""},
-                                                 {"\u201d", "\""},
-                                                 {"\u2212", "-"}});
-  absl::RemoveExtraAsciiWhitespace(&plain);
-  return plain;
+std::string Normalize(std::string_view text) {
+  std::string normalized = absl::StrReplaceAll(text, {{"\u00a0", " "},
+                                                      {"\u202f", " "},
+                                                      {"\u3000", " "},
+                                                      {"\u200b", ""},
+                                                      {"\u2019", "'"},
+                                                      {"\u201c", "\""},
+                                                      {"\u201d", "\""},
+                                                      {"\u2212", "-"}});
+  absl::RemoveExtraAsciiWhitespace(&normalized);
+  return normalized;
 }
 
-absl::Status FileError(const fs::path& path, std::string_view problem) {
-  return absl::InvalidArgumentError(absl::StrCat(path.string(), " ", problem));
+// Another encoding gets only a warning, since a Kaldi model's words.txt may be in it too.
+absl::StatusOr<std::vector<TextLine>> ReadLines(const fs::path& path) {
+  PARLEY_ASSIGN_OR_RETURN(std::vector<TextLine> lines, ReadListFile(path, kMaxBytes));
+  if (const absl::Status status = CheckUtf8(path, lines); !status.ok())
+    LogWarning(status.message());
+  return lines;
 }
 
 // The text, if it is meant as JSON. A first line of "[unk]" is not.
@@ -59,8 +63,7 @@ std::optional<float> ParseWeight(std::string_view text) {
 
 // The longest ending that is a number is the weight: "a b 2", "a b,2.5", "a b;2,5", "a b: 2".
 std::pair<std::string, std::optional<float>> SplitWeight(std::string_view line) {
-  const bool one_cell = line.starts_with('"') && line.find('"', 1) == line.size() - 1;
-  const std::string text = one_cell ? CleanCell(line) : std::string(line);
+  const std::string text = UnquoteLine(line);
   constexpr size_t kLongestWeight = 64;
   for (size_t at = text.size() - std::min(text.size(), kLongestWeight); at < text.size(); ++at) {
     if (!absl::StrContains(" \t,;:=|", text[at])) continue;
@@ -75,9 +78,9 @@ absl::StatusOr<std::map<std::string, float>> BoostsOfJson(const fs::path& path,
                                                           std::string_view json) {
   std::map<std::string, float> boosts;
   if (const auto weights = serving::ParseJsonWeights(json)) {
-    for (const auto& [phrase, weight] : *weights) boosts[Plain(phrase)] = weight;
+    for (const auto& [phrase, weight] : *weights) boosts[Normalize(phrase)] = weight;
   } else if (const auto list = serving::ParseJsonStrings(json)) {
-    for (const std::string& phrase : *list) boosts[Plain(phrase)] = kDefaultBoost;
+    for (const std::string& phrase : *list) boosts[Normalize(phrase)] = kDefaultBoost;
   } else {
     return FileError(path, R"(is not a JSON object such as {"new york": 3, "paris": 2}: )"
                            "each weight is a number without quotes, and no comma follows the last");
@@ -89,7 +92,7 @@ absl::StatusOr<std::map<std::string, float>> BoostsOfLines(const fs::path& path,
                                                            const std::vector<TextLine>& lines) {
   std::map<std::string, float> boosts;
   for (const TextLine& line : lines) {
-    const auto [phrase, given] = SplitWeight(Plain(line.text));
+    const auto [phrase, given] = SplitWeight(Normalize(line.text));
     const float weight = given.value_or(kDefaultBoost);
     // "NaN" or "high" in a second column would otherwise become a word of the phrase.
     const std::string cells = given ? phrase : CleanCell(line.text);
@@ -114,7 +117,7 @@ absl::StatusOr<std::map<std::string, float>> BoostsOfLines(const fs::path& path,
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> ReadPhrases(const fs::path& path) {
-  PARLEY_ASSIGN_OR_RETURN(const std::vector<TextLine> lines, ReadListFile(path, kMaxBytes));
+  PARLEY_ASSIGN_OR_RETURN(const std::vector<TextLine> lines, ReadLines(path));
   std::vector<std::string> phrases;
   if (const std::optional<std::string> json = AsJson(lines)) {
     const auto list = serving::ParseJsonStrings(*json);
@@ -122,9 +125,9 @@ absl::StatusOr<std::vector<std::string>> ReadPhrases(const fs::path& path) {
       return FileError(path, R"(is not a JSON list such as ["yes", "no"]: )"
                              "each phrase has straight quotes, and no comma follows the last");
     }
-    for (const std::string& phrase : *list) phrases.push_back(Plain(phrase));
+    for (const std::string& phrase : *list) phrases.push_back(Normalize(phrase));
   } else {
-    for (const TextLine& line : lines) phrases.push_back(CleanCell(Plain(line.text)));
+    for (const TextLine& line : lines) phrases.push_back(CleanCell(Normalize(line.text)));
   }
   std::erase(phrases, "");
   if (phrases.empty()) return FileError(path, "has no phrases; write one on each line");
@@ -132,7 +135,7 @@ absl::StatusOr<std::vector<std::string>> ReadPhrases(const fs::path& path) {
 }
 
 absl::StatusOr<std::map<std::string, float>> ReadBoosts(const fs::path& path) {
-  PARLEY_ASSIGN_OR_RETURN(const std::vector<TextLine> lines, ReadListFile(path, kMaxBytes));
+  PARLEY_ASSIGN_OR_RETURN(const std::vector<TextLine> lines, ReadLines(path));
   const std::optional<std::string> json = AsJson(lines);
   PARLEY_ASSIGN_OR_RETURN(auto boosts,
                           json ? BoostsOfJson(path, *json) : BoostsOfLines(path, lines));

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
-#include <limits>
 #include <mutex>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -63,9 +62,7 @@ absl::StatusOr<Transcript> ParseResult(const std::string& text) try {
     const json& score = alternative.at("score");
     transcript.alternatives.push_back({.text = alternative.at("text"),
                                        .words = WordsOf(alternative),
-                                       .score = score.is_null()
-                                                    ? -std::numeric_limits<double>::infinity()
-                                                    : score.get<double>()});
+                                       .score = score.is_null() ? -HUGE_VAL : score.get<double>()});
   }
   return transcript;
 } catch (const json::exception& error) {
@@ -73,7 +70,7 @@ absl::StatusOr<Transcript> ParseResult(const std::string& text) try {
 }
 
 // The chunks of a stream that await their results. The call's handlers share it with the stream.
-struct Waiting {
+struct PendingChunks {
   struct Chunk {
     size_t samples = 0;
     bool wants_partial = false;
@@ -136,12 +133,12 @@ class RemoteStream final : public SpeechStream {
         server_->client, server_->model,
         {.parameters = ParametersOf(options),
          .on_result =
-             [waiting = waiting_](client::SpeechResult result) {
-               const absl::Status status = waiting->Receive(std::move(result));
-               if (!status.ok()) waiting->Fail(status);
+             [pending = pending_](client::SpeechResult result) {
+               const absl::Status status = pending->Receive(std::move(result));
+               if (!status.ok()) pending->Fail(status);
              },
-         .on_end = [waiting = waiting_, address = server_->client.address()](
-                       const client::Status& end) { waiting->Fail(StreamLost(address, end)); },
+         .on_end = [pending = pending_, address = server_->client.address()](
+                       const client::Status& end) { pending->Fail(StreamLost(address, end)); },
          // Above the limits of Check, which come first.
          .max_unanswered_samples = 2 * kMaxWaitingSamples,
          .max_unanswered_chunks = 2 * kMaxWaitingChunks});
@@ -151,32 +148,32 @@ class RemoteStream final : public SpeechStream {
   }
 
   void PushAsync(AudioChunk chunk, Callback done) override {
-    std::unique_lock lock(waiting_->mutex);
+    std::unique_lock lock(pending_->mutex);
     const size_t samples = chunk.samples.size();
-    if (absl::Status refusal = Send(chunk); !refusal.ok()) {
+    if (absl::Status status = Send(chunk); !status.ok()) {
       lock.unlock();
-      return std::move(done)(std::move(refusal));
+      return std::move(done)(std::move(status));
     }
     ended_ = chunk.last;
-    waiting_->samples += samples;
-    waiting_->chunks.push_back({.samples = samples,
+    pending_->samples += samples;
+    pending_->chunks.push_back({.samples = samples,
                                 .wants_partial = chunk.partial != Partial::kNone,
                                 .done = std::move(done)});
   }
 
   void Cancel() override {
-    std::unique_lock lock(waiting_->mutex);
-    waiting_->failure.Update(absl::CancelledError("the stream was cancelled"));
+    std::unique_lock lock(pending_->mutex);
+    pending_->failure.Update(absl::CancelledError("the stream was cancelled"));
     lock.unlock();
     stream_.Cancel();
   }
 
  private:
   absl::Status Check(const AudioChunk& chunk) const {
-    PARLEY_RETURN_IF_ERROR(waiting_->failure);
+    PARLEY_RETURN_IF_ERROR(pending_->failure);
     if (ended_) return absl::FailedPreconditionError("the stream has had its last chunk");
-    if (waiting_->chunks.size() >= kMaxWaitingChunks ||
-        waiting_->samples + chunk.samples.size() > kMaxWaitingSamples) {
+    if (pending_->chunks.size() >= kMaxWaitingChunks ||
+        pending_->samples + chunk.samples.size() > kMaxWaitingSamples) {
       return absl::ResourceExhaustedError("too much audio is waiting; wait for earlier results");
     }
     if (!std::ranges::all_of(chunk.samples, [](float sample) { return std::isfinite(sample); })) {
@@ -185,7 +182,7 @@ class RemoteStream final : public SpeechStream {
     return absl::OkStatus();
   }
 
-  // Takes the samples.
+  // Moves the samples out of `chunk`.
   absl::Status Send(AudioChunk& chunk) {
     PARLEY_RETURN_IF_ERROR(Check(chunk));
     client::SpeechChunk sent = {.samples = client::Buffer::Own(std::move(chunk.samples)),
@@ -198,8 +195,8 @@ class RemoteStream final : public SpeechStream {
   }
 
   const std::shared_ptr<const SpeechServer> server_;
-  const std::shared_ptr<Waiting> waiting_ = std::make_shared<Waiting>();
-  bool ended_ = false;  // guarded by waiting_->mutex
+  const std::shared_ptr<PendingChunks> pending_ = std::make_shared<PendingChunks>();
+  bool ended_ = false;  // guarded by pending_->mutex
   client::SpeechStream stream_;
 };
 

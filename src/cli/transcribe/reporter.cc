@@ -11,19 +11,19 @@
 
 namespace parley::cli {
 
-Reporter::Reporter(const Job& job, const FormatOptions& format, bool show_progress,
+Reporter::Reporter(const TranscriptionPlan& plan, const FormatOptions& format, bool show_progress,
                    Timings& timings)
-    : job_(job),
+    : plan_(plan),
       format_(format),
       timings_(timings),
-      progress_(show_progress ? job.inputs.size() : 0) {}
+      progress_(show_progress ? plan.inputs.size() : 0) {}
 
 Reporter::Pending& Reporter::PendingOf(size_t file) {
   Pending& pending = pending_[file];
   if (pending.document == nullptr) {
-    pending.document = Document::Create(format_, job_.inputs[file], spools_);
-    if (!job_.references.empty() && job_.references[file]) {
-      pending.aligner.emplace(*job_.references[file]);
+    pending.document = Document::Create(format_, plan_.inputs[file], spools_);
+    if (!plan_.references.empty() && plan_.references[file]) {
+      pending.aligner.emplace(*plan_.references[file]);
     }
   }
   return pending;
@@ -61,13 +61,13 @@ void Reporter::OnProgress(size_t file, double seconds, double fraction_read) {
 absl::Status Reporter::OnEnd(size_t file, const FileResult& result) {
   progress_.EndFile(file);
   progress_.Clear();
-  timings_.AddFile(result.duration, result.decoding);
+  timings_.AddFile(result.duration, result.decode_cpu_time);
   for (const std::string& warning : result.warnings) LogWarning(warning);
   Pending& pending = PendingOf(file);
   if (!result.status.ok()) {
     ++failures_;
     last_failure_ = result.status;
-    if (job_.inputs.size() > 1) LogError(result.status.message());
+    if (plan_.inputs.size() > 1) LogError(result.status.message());
   } else if (pending.aligner) {
     word_errors_ += pending.aligner->errors();
     ++scored_;
@@ -75,15 +75,15 @@ absl::Status Reporter::OnEnd(size_t file, const FileResult& result) {
   pending.aligner.reset();
   pending.document->Finish(result);
   pending.ended = true;
-  if (job_.output_files.empty()) return PrintWhatIsDue();
+  if (plan_.output_files.empty()) return PrintInOrder();
 
   const std::unique_ptr<Document> document = std::move(pending.document);
   pending_.erase(file);
-  return result.status.ok() ? WriteAtomically(job_.output_files[file], *document)
+  return result.status.ok() ? WriteAtomically(plan_.output_files[file], *document)
                             : absl::OkStatus();
 }
 
-absl::Status Reporter::PrintWhatIsDue() {
+absl::Status Reporter::PrintInOrder() {
   for (auto next = pending_.begin();
        next != pending_.end() && next->first == printed_ && next->second.ended; ++printed_) {
     PARLEY_RETURN_IF_ERROR(next->second.document->Drain(Print));
@@ -93,25 +93,25 @@ absl::Status Reporter::PrintWhatIsDue() {
 }
 
 void Reporter::PrintErrorRate() const {
-  if (const size_t left_out = job_.inputs.size() - scored_; left_out > 0) {
+  if (const size_t left_out = plan_.inputs.size() - scored_; left_out > 0) {
     LogWarning(
         absl::StrFormat("the word error rate leaves out %d of %d recordings: %d failed, %d "
                         "without a reference",
-                        left_out, job_.inputs.size(), failures_, left_out - failures_));
+                        left_out, plan_.inputs.size(), failures_, left_out - failures_));
   }
   const WordErrors& counts = word_errors_;
   if (counts.words == 0) return LogWarning("there is no word error rate: no words to compare with");
   absl::FPrintF(stderr,
                 "WER %.2f%% (%d errors in %d words: %d substituted, %d deleted, %d inserted)\n",
-                100.0 * counts.errors() / counts.words, counts.errors(), counts.words,
-                counts.substitutions, counts.deletions, counts.insertions);
+                counts.percent(), counts.errors(), counts.words, counts.substitutions,
+                counts.deletions, counts.insertions);
 }
 
-absl::Status Reporter::Conclude() {
+absl::Status Reporter::Finish() {
   progress_.Clear();
-  if (!job_.references.empty()) PrintErrorRate();
-  if (failures_ == 0 || job_.inputs.size() == 1) return last_failure_;
-  return absl::UnknownError(absl::StrCat(failures_, " of ", job_.inputs.size(), " files failed"));
+  if (!plan_.references.empty()) PrintErrorRate();
+  if (failures_ == 0 || plan_.inputs.size() == 1) return last_failure_;
+  return absl::UnknownError(absl::StrCat(failures_, " of ", plan_.inputs.size(), " files failed"));
 }
 
 }  // namespace parley::cli

@@ -16,24 +16,25 @@
 namespace parley::cli {
 
 // The recordings of a run. The other lists are empty, or have an entry for each input.
-struct Job {
+struct TranscriptionPlan {
   std::vector<Input> inputs;
   // Where the results go, instead of to standard output.
   std::vector<std::filesystem::path> output_files;
   std::vector<std::optional<std::string>> references;
 };
 
-// Takes a job's results to the user: output, messages, progress and the word error rate.
+// Reports the results to the user: output, messages, progress and the word error rate.
 class Reporter final : public FileListener {
  public:
-  Reporter(const Job& job, const FormatOptions& format, bool show_progress, Timings& timings);
+  Reporter(const TranscriptionPlan& plan, const FormatOptions& format, bool show_progress,
+           Timings& timings);
 
   absl::Status OnTranscript(size_t file, int channel, const Transcript& transcript) override;
   void OnProgress(size_t file, double seconds, double fraction_read) override;
   absl::Status OnEnd(size_t file, const FileResult& result) override;
 
   // Prints the word error rate, and returns an error if a recording failed.
-  absl::Status Conclude();
+  absl::Status Finish();
 
  private:
   struct Pending {
@@ -44,10 +45,10 @@ class Reporter final : public FileListener {
 
   Pending& PendingOf(size_t file);
   absl::Status ShowLive(Document& document, int channel, const Transcript& transcript);
-  absl::Status PrintWhatIsDue();
+  absl::Status PrintInOrder();
   void PrintErrorRate() const;
 
-  const Job& job_;
+  const TranscriptionPlan& plan_;
   const FormatOptions format_;
   Timings& timings_;
   Progress progress_;

@@ -4,7 +4,6 @@
 
 #include <cerrno>
 
-#include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 
 namespace parley::cli {

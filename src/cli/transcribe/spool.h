@@ -1,4 +1,4 @@
-// Holds output that cannot be written yet, in memory that hardly grows with it. Not thread-safe.
+// Buffers output that cannot be written yet, and spills it to a temporary file. Not thread-safe.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@
 
 namespace parley::cli {
 
-// A nameless file in TMPDIR, made when first needed. Spools share one, to spare descriptors.
+// An unlinked file in TMPDIR, made when first needed. Spools share one, to spare descriptors.
 class SpoolFile {
  public:
   static constexpr size_t kBlockBytes = 16 << 10;
@@ -42,7 +42,7 @@ class Spool {
 
   // A failure shows in Drain.
   void Append(std::string_view bytes);
-  // The same, after `separator` unless the spool is empty.
+  // Appends `separator` first, unless the spool is empty.
   void AppendItem(std::string_view separator, std::string_view bytes);
 
   // Hands over all that was appended, and empties the spool.

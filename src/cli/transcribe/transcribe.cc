@@ -9,6 +9,7 @@
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
 #include "cli/commands.h"
+#include "cli/common/fetch.h"
 #include "cli/common/references.h"
 #include "cli/transcribe/output_folder.h"
 #include "cli/transcribe/phrase_files.h"
@@ -24,9 +25,9 @@ namespace fs = std::filesystem;
 constexpr int kOpenFilesPerThread = 16;
 // Well within the usual limit of 1,024 descriptors.
 constexpr int kMaxOpenFiles = 512;
-// A server has a limit on streams, and other clients.
+// Few, since a server limits its streams and has other clients too.
 constexpr int kOpenFilesOnServer = 16;
-constexpr double kLivePieceSeconds = 0.1;
+constexpr double kLiveChunkSeconds = 0.1;
 
 std::atomic<bool> interrupted = false;
 
@@ -38,8 +39,8 @@ void FinishOnInterrupt() {
   sigaction(SIGINT, &action, nullptr);
 }
 
-Job WithoutWhatIsDone(Job all) {
-  Job rest;
+TranscriptionPlan SkipFinished(TranscriptionPlan all) {
+  TranscriptionPlan rest;
   std::set<fs::path> planned;
   for (size_t i = 0; i < all.inputs.size(); ++i) {
     std::error_code error;
@@ -57,20 +58,20 @@ Job WithoutWhatIsDone(Job all) {
   return rest;
 }
 
-absl::StatusOr<Job> PlanJob(const TranscribeFlags& flags) {
-  Job job = {.inputs = ListInputs(flags.files)};
+absl::StatusOr<TranscriptionPlan> MakePlan(const TranscribeFlags& flags) {
+  TranscriptionPlan plan = {.inputs = ListInputs(flags.files)};
   if (!flags.reference.empty()) {
-    // With nothing to transcribe, the reason for that is the one to give.
-    if (job.inputs.size() == 1) PARLEY_RETURN_IF_ERROR(job.inputs.front().refusal);
-    PARLEY_ASSIGN_OR_RETURN(job.references, ReadReferences(flags.reference, job.inputs));
+    // The only input's own error says more than a missing reference would.
+    if (plan.inputs.size() == 1) PARLEY_RETURN_IF_ERROR(plan.inputs.front().status);
+    PARLEY_ASSIGN_OR_RETURN(plan.references, ReadReferences(flags.reference, plan.inputs));
   }
-  if (flags.output_dir.empty()) return job;
+  if (flags.output_dir.empty()) return plan;
   const std::string extension = flags.format == "text"      ? ".txt"
                                 : flags.format == "lattice" ? ".lat"
                                                             : "." + flags.format;
-  PARLEY_ASSIGN_OR_RETURN(job.output_files,
-                          AssignOutputFiles(flags.output_dir, job.inputs, extension));
-  return WithoutWhatIsDone(std::move(job));
+  PARLEY_ASSIGN_OR_RETURN(plan.output_files,
+                          AssignOutputFiles(flags.output_dir, plan.inputs, extension));
+  return SkipFinished(std::move(plan));
 }
 
 absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
@@ -88,7 +89,7 @@ absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
                  .prompt = flags.prompt,
                  .beam_size = flags.beam_size},
       .stop = &interrupted};
-  if (flags.live) options.feed.piece_seconds = kLivePieceSeconds;
+  if (flags.live) options.feed.chunk_seconds = kLiveChunkSeconds;
   if (!flags.phrases.empty()) {
     PARLEY_ASSIGN_OR_RETURN(options.stream.phrases, ReadPhrases(flags.phrases));
   }
@@ -105,7 +106,11 @@ absl::StatusOr<std::unique_ptr<Recognizer>> OpenRecognizer(const TranscribeFlags
   if (flags.timings) {
     options.on_batch = [timings](const BatchReport& batch) { timings->AddBatch(batch); };
   }
-  return LoadRecognizer(flags.model.empty() ? kDefaultSpeechModel : flags.model, options);
+  const std::string source = flags.model.empty() ? kDefaultSpeechModel : flags.model;
+  PARLEY_ASSIGN_OR_RETURN(const fs::path folder, FetchModel(source));
+  PARLEY_ASSIGN_OR_RETURN(auto recognizer, Recognizer::Load(folder, options));
+  for (const auto& note : recognizer->info().notes) LogInfo(absl::StrCat(source, ": ", note));
+  return recognizer;
 }
 
 absl::Status TryEmptyStream(Recognizer& recognizer, const StreamOptions& options,
@@ -121,7 +126,7 @@ absl::Status CheckList(Recognizer& recognizer, const std::string& file,
   return {status.code(), absl::StrCat(file, ": ", status.message())};
 }
 
-// What the model cannot take is reported once, and not as a fault of each recording.
+// Reports an option that the model refuses once, and not for each recording.
 absl::Status CheckOptions(Recognizer& recognizer, const TranscribeFlags& flags,
                           const FileBatchOptions& batch) {
   PARLEY_RETURN_IF_ERROR(CheckList(recognizer, flags.phrases, {.phrases = batch.stream.phrases}));
@@ -137,8 +142,8 @@ absl::Status Transcribe(const TranscribeFlags& flags) {
   PARLEY_RETURN_IF_ERROR(flags.CheckUse());
   PARLEY_RETURN_IF_ERROR(flags.engine.Apply());
   PARLEY_ASSIGN_OR_RETURN(const FileBatchOptions options, BatchOptions(flags));
-  PARLEY_ASSIGN_OR_RETURN(const Job job, PlanJob(flags));
-  if (job.inputs.empty()) return absl::OkStatus();
+  PARLEY_ASSIGN_OR_RETURN(const TranscriptionPlan plan, MakePlan(flags));
+  if (plan.inputs.empty()) return absl::OkStatus();
   PARLEY_ASSIGN_OR_RETURN(const auto recognizer, OpenRecognizer(flags, timings));
   PARLEY_RETURN_IF_ERROR(CheckOptions(*recognizer, flags, options));
   timings->MarkLoaded();
@@ -147,10 +152,10 @@ absl::Status Transcribe(const TranscribeFlags& flags) {
   const FormatOptions format = {.format = flags.format,
                                 .with_name = flags.several() && flags.output_dir.empty(),
                                 .live = flags.live};
-  Reporter reporter(job, format, !flags.live && !flags.no_progress, *timings);
+  Reporter reporter(plan, format, !flags.live && !flags.no_progress, *timings);
   PARLEY_RETURN_IF_ERROR(
-      TranscribeFiles(*recognizer, WorkerPool::Shared(), job.inputs, options, reporter));
-  absl::Status outcome = reporter.Conclude();
+      TranscribeFiles(*recognizer, WorkerPool::Shared(), plan.inputs, options, reporter));
+  absl::Status outcome = reporter.Finish();
   if (flags.timings) std::fputs(timings->Json().c_str(), stderr);
   return outcome;
 }
@@ -161,7 +166,8 @@ Command TranscribeCommand() {
   auto flags = std::make_shared<TranscribeFlags>();
   return {.name = "transcribe",
           .summary = "Print the words of recordings",
-          .flags = flags->Table(),
+          .flags = flags->CommonFlags(),
+          .groups = flags->Groups(),
           .run = [flags] { return Transcribe(*flags); }};
 }
 

@@ -8,73 +8,65 @@
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "cli/common/inputs.h"
+#include "cli/transcribe/phrase_files.h"
 
 namespace parley::cli {
 
-std::vector<Flag> TranscribeFlags::Table() {
-  std::vector<Flag> flags = {
-      {.name = "FILE",
-       .help = "Audio or video files, folders or wav.scp lists; - is standard input",
-       .value = &files,
-       .required = true},
-      {.name = "--model",
-       .help = absl::StrCat("A model's folder or published name (default: ", kDefaultSpeechModel,
-                            "); with --server, its name there"),
-       .value = &model,
-       .value_name = "SOURCE"},
-      {.name = "--format",
-       .help = "What to print",
-       .value = &format,
-       .choices = {"text", "json", "ctm", "srt", "vtt", "lattice"}},
-      {.name = "--output-dir",
-       .help = "Write a file for each recording here, and skip those that are done",
-       .value = &output_dir,
-       .value_name = "DIR"},
-      {.name = "--reference",
-       .help = "Print the word error rate against this: a key and its words a line",
-       .value = &reference,
-       .value_name = "FILE"},
-      {.name = "--live", .help = "Show words as they are spoken", .value = &live},
-      {.name = "--separate-channels",
-       .help = "Transcribe each channel by itself",
-       .value = &separate_channels},
-      {.name = "--language",
-       .help = "The spoken language, such as de (default: Whisper detects it)",
-       .value = &language,
-       .value_name = "CODE"},
-      {.name = "--translate", .help = "Have Whisper write English", .value = &translate},
-      {.name = "--prompt",
-       .help = "Text whose spelling and style Whisper follows, such as a list of names",
-       .value = &prompt,
-       .value_name = "TEXT"},
-      NumberFlag("--beam-size", "How many texts Whisper weighs at once", &beam_size, 1,
-                 StreamOptions::kMaxBeamSize),
-      {.name = "--phrases",
-       .help = "Recognise only these: a phrase a line, or a JSON list",
-       .value = &phrases,
-       .value_name = "FILE"},
-      {.name = "--boost",
-       .help = "Favour these: a phrase and an optional weight a line, or a JSON object",
-       .value = &boost,
-       .value_name = "FILE"},
-      {.name = "--alternatives",
-       .help = "List the N best texts of each segment in JSON",
-       .value = &alternatives,
-       .value_name = "N",
-       .range = {{0, 100}}},
-      {.name = "--endpoint-silence-ms",
-       .help = "The pause that ends a segment (default: the model's)",
-       .value = &endpoint_silence_ms,
-       .value_name = "MS",
-       .range = {{1, 60'000}}},
-      {.name = "--no-progress", .help = "Show no progress bar", .value = &no_progress},
-      {.name = "--timings",
-       .help = "Print the seconds of each stage to standard error, as JSON",
-       .value = &timings}};
-  raw.AddTo(flags);
-  server.AddTo(flags, "Send the audio to this server's gRPC port");
-  engine.AddTo(flags);
-  return flags;
+std::vector<Flag> TranscribeFlags::CommonFlags() {
+  return {Required({"FILE", &files,
+                    "Audio or video files, folders of them, or Kaldi lists (NAME.scp or scp:FILE); "
+                    "- is standard input"}),
+          {"--model SOURCE", &model,
+           "A model's folder, or a name that `parley pull` takes; with --server, its name there",
+           absl::StrCat(kDefaultSpeechModel, ", or the server's only speech model")},
+          {"--format", &format, Choices{"text", "json", "ctm", "srt", "vtt", "lattice"},
+           "text and json give a line for each recording, and ctm one for each word. srt and vtt "
+           "are subtitles, and lattice is a binary Kaldi archive"},
+          {"--output-dir DIR", &output_dir,
+           "Write a file for each recording here. A rerun skips those that are done",
+           "standard output"},
+          LanguageCodeFlag(&language),
+          {"--live", &live,
+           "Read one recording, usually a pipe, and print each utterance as it ends. Partial "
+           "results go to standard error, or with --format json to standard output"},
+          server.AddressFlag(
+              "Send the audio to `parley serve`, at its gRPC port, instead of loading a model")};
+}
+
+std::vector<FlagGroup> TranscribeFlags::Groups() {
+  const FlagGroup results = {
+      "Results",
+      {{"--separate-channels", &separate_channels,
+        "Transcribe each channel by itself, instead of their mix"},
+       EndpointSilenceFlag(&endpoint_silence_ms),
+       {"--alternatives N", &alternatives, Range{0, StreamOptions::kMaxAlternatives},
+        "With --format json, list each segment's N best hypotheses and their log-likelihoods. "
+        "Whisper gives one"},
+       {"--reference FILE", &reference,
+        "Print the word error rate to standard error. Each line of FILE is a recording's key or "
+        "name and then its words; for one recording, the words alone will do"},
+       {"--no-progress", &no_progress,
+        "Show no progress bar, and log no progress where standard error is not a terminal"},
+       {"--timings", &timings,
+        "Print the seconds spent in each stage to standard error, as a line of JSON"}}};
+  const FlagGroup whisper = {
+      "Whisper decoding",
+      {{"--translate", &translate, "Write English, whatever language is spoken"},
+       {"--prompt TEXT", &prompt,
+        "Text whose spelling and style Whisper follows, such as a list of names"},
+       {"--beam-size N", &beam_size, Range{1, StreamOptions::kMaxBeamSize},
+        "The hypotheses that beam search keeps; 1 is greedy decoding"}}};
+  FlagGroup kaldi = engine.KaldiGroup();
+  kaldi.flags.insert(
+      kaldi.flags.begin(),
+      {{"--phrases FILE", &phrases,
+        "Recognise only these phrases: one on each line, or a JSON list. [unk] stands for any "
+        "other speech. The model needs a lookahead graph"},
+       {"--boost FILE", &boost,
+        absl::StrCat("Favour these phrases: one on each line with an optional weight from ",
+                     -kMaxWeight, " to ", kMaxWeight, ", by default ", kDefaultBoost,
+                     "; or a JSON object of weights")}});
+  return {results, whisper, kaldi, raw.Group(), engine.HardwareGroup(), server.AccessGroup()};
 }
 
 bool TranscribeFlags::several() const {
@@ -83,11 +75,10 @@ bool TranscribeFlags::several() const {
 
 absl::Status TranscribeFlags::CheckUse() const {
   const auto from_stdin = std::ranges::count(files, "-");
+  if (from_stdin == 1) PARLEY_RETURN_IF_ERROR(CheckAudioIsPiped());
   const bool prints = output_dir.empty();
-  const std::pair<bool, const char*> faults[] = {
+  const std::pair<bool, const char*> conflicts[] = {
       {from_stdin > 1, "standard input (-) can be read only once"},
-      {from_stdin == 1 && isatty(STDIN_FILENO) != 0,
-       "standard input is a terminal; pipe audio into it, or name a file"},
       {format == "lattice" && prints && isatty(STDOUT_FILENO) != 0,
        "lattices are binary; redirect the output to a file or a pipe"},
       {(format == "srt" || format == "vtt") && prints && several(),
@@ -103,7 +94,7 @@ absl::Status TranscribeFlags::CheckUse() const {
        "with --server, give --device, --precision, --second-pass and Kaldi's options to `parley "
        "serve`"},
   };
-  for (const auto& [applies, message] : faults) {
+  for (const auto& [applies, message] : conflicts) {
     if (applies) return WrongUse(message);
   }
   PARLEY_RETURN_IF_ERROR(raw.CheckUse());

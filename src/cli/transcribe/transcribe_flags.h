@@ -13,8 +13,9 @@
 namespace parley::cli {
 
 struct TranscribeFlags {
-  // The flags point into this object.
-  std::vector<Flag> Table();
+  // These point into this object.
+  std::vector<Flag> CommonFlags();
+  std::vector<FlagGroup> Groups();
 
   // Refuses flags that do not go together.
   absl::Status CheckUse() const;
@@ -34,10 +35,10 @@ struct TranscribeFlags {
   std::string language;
   bool translate = false;
   std::string prompt;
-  int beam_size = 1;
+  int beam_size = StreamOptions().beam_size;
   std::string phrases;
   std::string boost;
-  int alternatives = 0;
+  int alternatives = StreamOptions().alternatives;
   std::optional<int> endpoint_silence_ms;
   bool no_progress = false;
   bool timings = false;

@@ -8,13 +8,13 @@ namespace parley::cli {
 
 // A histogram of durations, whose size does not grow with their number. It rounds each up to three
 // significant digits of microseconds, so a percentile is never too low and at most 1% too high.
-class Latencies {
+class LatencyHistogram {
  public:
   void Add(std::chrono::nanoseconds latency);
 
   int64_t count() const { return count_; }
 
-  // The least value that `percent` of them do not exceed (the nearest rank); 0 if there are none.
+  // The nearest-rank percentile, or 0 for an empty histogram.
   double PercentileMs(int percent) const;
 
  private:

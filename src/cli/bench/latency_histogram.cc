@@ -1,10 +1,10 @@
-#include "cli/bench/latencies.h"
+#include "cli/bench/latency_histogram.h"
 
 #include <algorithm>
 
 namespace parley::cli {
 
-void Latencies::Add(std::chrono::nanoseconds latency) {
+void LatencyHistogram::Add(std::chrono::nanoseconds latency) {
   const int64_t microseconds =
       std::max<int64_t>(std::chrono::ceil<std::chrono::microseconds>(latency).count(), 0);
   int64_t step = 1;
@@ -13,7 +13,7 @@ void Latencies::Add(std::chrono::nanoseconds latency) {
   ++count_;
 }
 
-double Latencies::PercentileMs(int percent) const {
+double LatencyHistogram::PercentileMs(int percent) const {
   int64_t seen = 0;
   for (const auto& [microseconds, count] : counts_by_microseconds_) {
     seen += count;
