@@ -40,6 +40,8 @@ struct StepReport {
 };
 
 struct EngineOptions {
+  static constexpr int kMaxImageTiles = 6;
+
   Precision precision = Precision::kAuto;  // which is int8, or on a GPU fp16
   // Where the quantized weights are kept. Empty means the user's cache folder.
   std::filesystem::path cache_dir;

@@ -76,6 +76,8 @@ struct Message {
 
 // Applied in this order: bias, penalties, the constraint, temperature, top-k, top-p, min-p.
 struct Sampling {
+  static constexpr float kMaxTemperature = 100;
+
   float temperature = 1;  // 0 is greedy
   int top_k = 0;          // 0 is off
   float top_p = 1;

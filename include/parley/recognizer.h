@@ -88,6 +88,7 @@ struct RecognizerInfo {
 struct StreamOptions {
   static constexpr int kMaxEndpointSilenceMs = 60'000;
   static constexpr int kMaxAlternatives = 100;
+  static constexpr float kMaxBoost = 20;  // in either direction
 
   static constexpr int kMaxBeamSize = 8;
   static constexpr size_t kMaxPromptBytes = 16 << 10;

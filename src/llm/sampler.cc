@@ -118,7 +118,7 @@ absl::Status CheckSampling(const Sampling& sampling, int vocabulary_size) {
     float high;
   };
   for (const auto& [name, value, low, high] : {
-           Range{"temperature", sampling.temperature, 0, 100},
+           Range{"temperature", sampling.temperature, 0, Sampling::kMaxTemperature},
            Range{"top_p", sampling.top_p, 0, 1},
            Range{"min_p", sampling.min_p, 0, 1},
            Range{"repetition_penalty", sampling.repetition_penalty, 0.01F, 100},

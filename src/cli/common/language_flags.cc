@@ -10,7 +10,7 @@ Flag SystemPromptFlag(std::string* target) {
 }
 
 Flag TemperatureFlag(double* target) {
-  return {"--temperature T", target, Range{0, 100},
+  return {"--temperature T", target, Range{0, Sampling::kMaxTemperature},
           "The sampling temperature; 0 always takes the likeliest token"};
 }
 
@@ -40,7 +40,7 @@ FlagGroup LanguageFlags::MediaGroup() {
   const EngineOptions defaults;
   return {
       "Images and audio in prompts",
-      {{"--image-tiles N", &settings_.image_tiles, Range{1, 6},
+      {{"--image-tiles N", &settings_.image_tiles, Range{1, EngineOptions::kMaxImageTiles},
         "Tiles on an image's longer side; 1 is fastest, and more show finer detail", "the model's"},
        {"--max-image-pixels N", &settings_.max_image_pixels, Range{1},
         "The most pixels in one image", defaults.max_image_pixels},

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/status_macros.h"
 #include "cli/common/list_file.h"
+#include "parley/recognizer.h"
 #include "serving/json.h"
 
 namespace parley::cli {
@@ -102,10 +103,10 @@ absl::StatusOr<std::map<std::string, float>> BoostsOfLines(const fs::path& path,
     if (phrase.empty() || ParseWeight(phrase)) {
       return LineError(path, line, "a weight needs a phrase before it");
     }
-    if (std::abs(weight) > kMaxWeight) {
+    if (constexpr float kMax = StreamOptions::kMaxBoost; std::abs(weight) > kMax) {
       return LineError(path, line,
-                       absl::StrCat("the weight is ", weight, "; use ", -kMaxWeight, " to ",
-                                    kMaxWeight, ", and write a phrase's numbers in words"));
+                       absl::StrCat("the weight is ", weight, "; use ", -kMax, " to ", kMax,
+                                    ", and write a phrase's numbers in words"));
     }
     if (boosts.emplace(phrase, weight).first->second != weight) {
       return LineError(path, line, "an earlier line gives this phrase another weight; remove one");

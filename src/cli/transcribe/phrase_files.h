@@ -11,7 +11,6 @@
 namespace parley::cli {
 
 inline constexpr float kDefaultBoost = 3;
-inline constexpr float kMaxWeight = 20;
 
 // A phrase a line, or a JSON list.
 absl::StatusOr<std::vector<std::string>> ReadPhrases(const std::filesystem::path& path);

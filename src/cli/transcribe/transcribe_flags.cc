@@ -64,8 +64,8 @@ std::vector<FlagGroup> TranscribeFlags::Groups() {
         "other speech. The model needs a lookahead graph"},
        {"--boost FILE", &boost,
         absl::StrCat("Favour these phrases: one on each line with an optional weight from ",
-                     -kMaxWeight, " to ", kMaxWeight, ", by default ", kDefaultBoost,
-                     "; or a JSON object of weights")}});
+                     -StreamOptions::kMaxBoost, " to ", StreamOptions::kMaxBoost, ", by default ",
+                     kDefaultBoost, "; or a JSON object of weights")}});
   return {results, whisper, kaldi, raw.Group(), engine.HardwareGroup(), server.AccessGroup()};
 }
 

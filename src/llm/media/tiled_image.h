@@ -10,13 +10,14 @@
 
 #include "absl/status/statusor.h"
 #include "media/image.h"
+#include "parley/engine.h"
 #include "transformer/steps.h"
 
 namespace parley::llm {
 
 struct Tiling {
   // The most tiles on a side for which the model has marker tokens.
-  static constexpr int kMaxTiles = 6;
+  static constexpr int kMaxTiles = EngineOptions::kMaxImageTiles;
 
   struct Plan {
     media::ImageSize scaled;

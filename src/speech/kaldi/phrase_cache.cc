@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status_macros.h"
+#include "parley/recognizer.h"
 #include "speech/kaldi/search/composed_graph.h"
 
 namespace parley::speech {
@@ -122,10 +123,10 @@ absl::StatusOr<std::shared_ptr<const Booster>> CompileBooster(
   Speller speller(vocabulary, "boost");
   std::vector<Booster::Phrase> spelled;
   for (const auto& [phrase, weight] : phrases) {
-    if (!(std::abs(weight) <= PhraseCache::kMaxBoost)) {
+    if (!(std::abs(weight) <= StreamOptions::kMaxBoost)) {
       return absl::InvalidArgumentError(absl::StrCat("'boost' has a weight of ", weight, "; use ",
-                                                     -PhraseCache::kMaxBoost, " to ",
-                                                     PhraseCache::kMaxBoost));
+                                                     -StreamOptions::kMaxBoost, " to ",
+                                                     StreamOptions::kMaxBoost));
     }
     if (WordIds words = speller.Spell(phrase); !words.empty()) {
       spelled.push_back({std::move(words), weight});

@@ -21,7 +21,6 @@ class PhraseCache {
  public:
   static constexpr size_t kMaxSets = 32;  // of each kind
   static constexpr size_t kMaxWords = 100'000;
-  static constexpr float kMaxBoost = 20;
 
   explicit PhraseCache(const GraphStore& store) : store_(store) {}
 
