@@ -109,7 +109,8 @@ bool CheckConfig(const absl::StatusOr<serving::ConfigPtr>& parsed) {
   if (!findings.faults.empty()) return false;
   inference::ModelConfig effective;
   serving::DescribeConfig(spec, 1000, effective);
-  Require(frontend::kserve::JsonView::ParseObject(frontend::kserve::MessageJson(effective)).ok());
+  Require(
+      frontend::kserve::JsonDocument::ParseObject(frontend::kserve::MessageJson(effective)).ok());
   return true;
 }
 

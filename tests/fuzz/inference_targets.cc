@@ -17,6 +17,7 @@
 #include "frontend/openai/text/read_request.h"
 #include "fuzz/fuzz.h"
 #include "grpc_service.pb.h"
+#include "json/limits.h"
 #include "serving/models/llm/llm_model.h"
 #include "serving/models/llm/llm_request.h"
 #include "serving/models/llm/tool_call_parser.h"
@@ -31,6 +32,7 @@ namespace {
 
 namespace kserve = frontend::kserve;
 namespace openai = frontend::openai;
+using kserve::JsonDocument;
 using kserve::JsonView;
 using nlohmann::json;
 using serving::DataType;
@@ -122,9 +124,9 @@ void CheckJsonOf(const Tensor& tensor) {
   std::string first = R"({"data":[)";
   if (!kserve::AppendElements(tensor, first).ok()) return;
   const std::string text = first + "]}";
-  const auto view = JsonView::ParseObject(text);
+  const auto view = JsonDocument::ParseObject(text);
   Tensor again{.type = tensor.type, .shape = tensor.shape};
-  Require(view.ok() && kserve::ReadElements((*view)["data"], again).ok());
+  Require(view.ok() && kserve::ReadElements(view->root()["data"], again).ok());
   Require(serving::CheckContents(again).ok());
   std::string second = R"({"data":[)";
   Require(kserve::AppendElements(again, second).ok() && first == second);
@@ -169,16 +171,17 @@ json TreeOf(JsonView view, bool& beyond) {
 
 // Against nlohmann_json, which also takes a byte-order mark, any depth, and anything after a NUL.
 bool ReadJson(std::string_view input) {
-  const auto view = JsonView::ParseObject(input);
+  const auto view = JsonDocument::ParseObject(input);
   const json theirs = json::parse(input, nullptr, false);
   if (!view.ok()) {
     Require(!theirs.is_object() || input.starts_with('\xEF') || input.find('\0') != input.npos ||
-            std::ranges::count(input, '[') + std::ranges::count(input, '{') > JsonView::kMaxDepth);
+            std::ranges::count(input, '[') + std::ranges::count(input, '{') >
+                std::ptrdiff_t{kMaxJsonDepth});
     return false;
   }
   bool beyond = false;
-  const json ours = TreeOf(*view, beyond);
-  Require(beyond || (ours == theirs && json::parse(view->String()) == theirs));
+  const json ours = TreeOf(view->root(), beyond);
+  Require(beyond || (ours == theirs && json::parse(view->root().String()) == theirs));
   return true;
 }
 
@@ -192,20 +195,21 @@ bool ModelTakesMessage(const serving::ModelHandle& model, inference::ModelInferR
 
 // A NUL parts the JSON from the binary data. The request's id names the model.
 bool ReadInfer(std::string_view input) {
-  const auto view = JsonView::ParseObject(TakeUntil(input, '\0'));
+  const auto view = JsonDocument::ParseObject(TakeUntil(input, '\0'));
   if (!view.ok()) return false;
   inference::ModelInferRequest message;
   kserve::BinaryOutputs binary;
-  const absl::Status fault = kserve::ReadInfer(*view, input, message, binary);
-  return ModelTakesMessage(TheServer().Find((*view)["id"].String()), message, fault);
+  const absl::Status fault = kserve::ReadInfer(view->root(), input, message, binary);
+  return ModelTakesMessage(TheServer().Find(view->root()["id"].String()), message, fault);
 }
 
 bool ReadGenerate(std::string_view input) {
-  const auto view = JsonView::ParseObject(input);
+  const auto view = JsonDocument::ParseObject(input);
   if (!view.ok()) return false;
-  const serving::ModelHandle model = TheServer().Find((*view)["id"].String());
+  const serving::ModelHandle model = TheServer().Find(view->root()["id"].String());
   inference::ModelInferRequest message;
-  return ModelTakesMessage(model, message, kserve::ReadGenerate(*view, model->spec(), message));
+  return ModelTakesMessage(model, message,
+                           kserve::ReadGenerate(view->root(), model->spec(), message));
 }
 
 bool ReadBareBody(std::string_view input) {

@@ -124,7 +124,8 @@ class Inference : public std::enable_shared_from_this<Inference> {
       return Invalid("the header Inference-Header-Content-Length is ", split,
                      ", but the body has only ", bytes.size(), " bytes");
     }
-    PARLEY_ASSIGN_OR_RETURN(const JsonView json, JsonView::ParseObject(bytes.substr(0, split)));
+    PARLEY_ASSIGN_OR_RETURN(const auto document, JsonDocument::ParseObject(bytes.substr(0, split)));
+    const JsonView json = document.root();
     if (verb_ == Verb::kInfer) return ReadInfer(json, bytes.substr(split), message, binary_);
     PARLEY_ASSIGN_OR_RETURN(const ModelHandle model, FindNamedModel());
     return ReadGenerate(json, model->spec(), message);

@@ -1,176 +1,147 @@
 #include "frontend/kserve/json_view.h"
 
-#include <charconv>
-#include <cstdint>
-#include <optional>
+#include <simdjson.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "base/status_macros.h"
-#include "base/utf8.h"
+#include "json/limits.h"
 #include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::frontend::kserve {
 namespace {
 
+namespace ondemand = simdjson::ondemand;
 using serving::Invalid;
 
-bool IsSpace(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
-bool IsFiller(char c) { return c == ',' || c == ':' || IsSpace(c); }
+constexpr auto kWords =
+    std::to_array<std::string_view>({"true", "false", "null", "NaN", "Infinity", "-Infinity"});
 
-// The four digits of the \uXXXX at `at`.
-std::optional<uint32_t> UnitAt(std::string_view text, size_t at) {
-  if (at + 6 > text.size() || text.substr(at, 2) != "\\u") return std::nullopt;
-  uint32_t unit = 0;
-  const char* const digits = &text[at + 2];
-  if (std::from_chars(digits, digits + 4, unit, 16).ptr != digits + 4) return std::nullopt;
-  return unit;
+std::string_view Trim(std::string_view text) {
+  const auto is_space = [](char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; };
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return text;
 }
 
-// The character of the escape at `at`, which is moved past it if it is a good one.
-std::optional<uint32_t> TakeEscape(std::string_view text, size_t& at) {
-  constexpr std::string_view kLetters = "\"\\/bfnrt";
-  constexpr std::string_view kMeanings = "\"\\/\b\f\n\r\t";
-  if (at + 1 == text.size()) return std::nullopt;
-  if (const size_t simple = kLetters.find(text[at + 1]); simple != std::string_view::npos) {
-    at += 2;
-    return kMeanings[simple];
-  }
-  const std::optional<uint32_t> first = UnitAt(text, at);
-  if (!first) return std::nullopt;
-  if (*first < 0xD800 || *first > 0xDFFF) {
-    at += 6;
-    return first;
-  }
-  const uint32_t second = UnitAt(text, at + 6).value_or(0);
-  if (*first >= 0xDC00 || second < 0xDC00 || second > 0xDFFF) return std::nullopt;
-  at += 12;
-  return 0x10000 + ((*first - 0xD800) << 10) + (second - 0xDC00);
+// Whether a value that starts so is a number or one of kWords.
+bool IsBare(char first) { return first != '"' && first != '[' && first != '{'; }
+
+// simdjson refuses such a number, but the error should come from the tensor that it is meant for.
+bool OverflowsDouble(std::string_view token) {
+  double number = 0;
+  return absl::SimpleAtod(token, &number) && std::isinf(number) &&
+         absl::ascii_isdigit(token.back());
 }
 
-void AppendUtf8(uint32_t code, std::string& text) {
-  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  const uint32_t lead = more == 0 ? 0 : 0xFF80 >> more;
-  text += static_cast<char>(lead | (code >> (6 * more)));
-  for (int i = more - 1; i >= 0; --i) text += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F));
-}
+const JsonNode* NextSibling(const JsonNode* node) { return node + 1 + node->descendants; }
 
-// Just past the checked string that starts at `at`.
-size_t StringEnd(std::string_view text, size_t at) {
-  while (text[++at] != '"') at += text[at] == '\\' ? 1 : 0;
-  return at + 1;
-}
-
-// Each step gives what it expected and did not find, or null.
-class Checker {
+// Visits every value, since simdjson validates only what is read, and records where each lies.
+class Indexer {
  public:
-  explicit Checker(std::string_view text) : text_(text) {}
+  // The copy has the padding that simdjson needs. Its brackets make any text a list's item, so a
+  // fault is reported where it occurs, and not first as a missing last brace.
+  Indexer(std::string_view text, std::vector<JsonNode>& nodes)
+      : size_(text.size()),
+        copy_(absl::StrCat("[", text, "]", std::string(simdjson::SIMDJSON_PADDING, ' '))),
+        nodes_(nodes) {}
 
-  absl::Status Check() {
-    const char* expected = Value(1);
-    if (expected == nullptr) {
-      SkipSpace();
-      if (at_ == text_.size()) return absl::OkStatus();
-      expected = "the end";
+  absl::Status Run() {
+    ondemand::parser parser;
+    ondemand::document document;
+    if (const auto error = parser.iterate(copy_.data(), size_ + 2, copy_.size()).get(document)) {
+      return Malformed(error, "");
     }
-    if (too_deep_) {
-      return Invalid("the body nests deeper than ", JsonView::kMaxDepth, " levels; flatten it");
+    try {
+      for (ondemand::value root : document.get_array()) {
+        if (!nodes_.empty()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
+        Add(root, 1);
+      }
+      if (nodes_.empty()) return Malformed(simdjson::EMPTY, "");
+      if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
+      return absl::OkStatus();
+    } catch (const simdjson::simdjson_error& fault) {
+      if (fault.error() == simdjson::DEPTH_ERROR) return JsonTooDeep("the body");
+      const char* at = nullptr;
+      const size_t offset = document.current_location().get(at) ? size_ : OffsetOf(at);
+      return Malformed(fault.error(),
+                       absl::StrCat(" at byte ", std::min(offset, size_), " of ", size_));
     }
-    return Invalid("the body is not valid JSON: at byte ", at_, " of ", text_.size(), " must come ",
-                   expected);
   }
 
  private:
-  char Next() const { return at_ < text_.size() ? text_[at_] : '\0'; }
-  void SkipSpace() {
-    while (IsSpace(Next())) ++at_;
-  }
-  bool Eat(char c) {
-    const bool found = Next() == c;
-    at_ += found ? 1 : 0;
-    return found;
-  }
-  bool EatAfterSpace(char c) {
-    SkipSpace();
-    return Eat(c);
-  }
-  bool Digits() {
-    const size_t start = at_;
-    while (absl::ascii_isdigit(Next())) ++at_;
-    return at_ > start;
+  static absl::Status Malformed(simdjson::error_code error, std::string_view where) {
+    // Keeps the first sentence of "CODE: Sentence. Advice for programmers."
+    std::string_view cause = simdjson::error_message(error);
+    cause.remove_prefix(cause.find(' ') + 1);
+    return Invalid("the body is not valid JSON", where, ": ", cause.substr(0, cause.find(". ")));
   }
 
-  const char* Value(int depth) {
-    SkipSpace();
-    if (Next() == '[' || Next() == '{') return Container(depth);
-    if (Next() == '"') return String();
-    if (absl::ascii_isdigit(Next())) return Number();
-    for (const std::string_view word : {"true", "false", "null", "NaN", "Infinity", "-Infinity"}) {
-      if (!text_.substr(at_).starts_with(word)) continue;
-      at_ += word.size();
-      return nullptr;
+  uint32_t OffsetOf(const char* at) const { return at - copy_.data() - 1; }
+
+  void AddNode(std::string_view token) {
+    nodes_.push_back({OffsetOf(token.data()), static_cast<uint32_t>(token.size())});
+  }
+
+  // With `joins`, a bare value extends the node of the one before it. Returns whether it is bare.
+  bool Add(ondemand::value value, size_t depth, bool joins = false) {
+    const std::string_view token = Trim(value.raw_json_token());
+    const bool bare = token.empty() || IsBare(token[0]);
+    if (bare && value.get_double().error() && std::ranges::count(kWords, token) == 0 &&
+        !OverflowsDouble(token)) {
+      throw simdjson::simdjson_error(simdjson::TAPE_ERROR);
     }
-    return Eat('-') ? Number() : "a value";
+    if (bare && joins) {
+      nodes_.back().bytes = OffsetOf(token.end()) - nodes_.back().offset;
+      return true;
+    }
+    AddNode(token);
+    if (bare) return true;
+    if (token[0] == '"') {
+      value.get_string().value();
+    } else {
+      AddContents(value, token[0] == '{', depth);
+    }
+    return false;
   }
 
-  const char* Number() {
-    if ((!Eat('0') && !Digits()) || (Eat('.') && !Digits())) return "a digit";
-    if (!Eat('e') && !Eat('E')) return nullptr;
-    if (!Eat('+')) Eat('-');
-    return Digits() ? nullptr : "a digit";
-  }
-
-  const char* String() {
-    if (!EatAfterSpace('"')) return "a key in quotes";
-    const size_t start = at_;
-    bool ascii = true;
-    while (Next() != '"') {
-      const auto byte = static_cast<unsigned char>(Next());
-      if (byte < ' ') return "the string's closing quote, or an escape";
-      ascii &= byte < 0x80;
-      if (byte != '\\') {
-        ++at_;
-      } else if (!TakeEscape(text_, at_)) {
-        return "a valid escape";
+  void AddContents(ondemand::value container, bool is_object, size_t depth) {
+    if (depth > kMaxJsonDepth) throw simdjson::simdjson_error(simdjson::DEPTH_ERROR);
+    const size_t index = nodes_.size() - 1;
+    if (is_object) {
+      for (ondemand::field field : container.get_object()) {
+        AddNode(Trim(field.key_raw_json_token()));
+        field.unescaped_key().value();
+        Add(field.value(), depth + 1);
       }
+    } else {
+      bool bare = false;
+      for (ondemand::value item : container.get_array()) bare = Add(item, depth + 1, bare);
     }
-    if (!ascii && !IsUtf8(text_.substr(start, at_ - start))) {
-      at_ = start;
-      return "UTF-8";
-    }
-    ++at_;
-    return nullptr;
+    JsonNode& node = nodes_[index];
+    node.bytes = Trim({&copy_[node.offset + 1], container.current_location().value()}).size();
+    node.descendants = nodes_.size() - index - 1;
   }
 
-  const char* Container(int depth) {
-    too_deep_ = depth > JsonView::kMaxDepth;
-    if (too_deep_) return "less depth";
-    const bool object = text_[at_++] == '{';
-    const char close = object ? '}' : ']';
-    if (EatAfterSpace(close)) return nullptr;
-    do {
-      if (object) {
-        if (const char* expected = String()) return expected;
-        if (!EatAfterSpace(':')) return "a colon";
-      }
-      if (const char* expected = Value(depth + 1)) return expected;
-    } while (EatAfterSpace(','));
-    if (Eat(close)) return nullptr;
-    return object ? "a comma or }" : "a comma or ]";
-  }
-
-  const std::string_view text_;
-  size_t at_ = 0;
-  bool too_deep_ = false;
+  const size_t size_;
+  const std::string copy_;
+  std::vector<JsonNode>& nodes_;
 };
 
 }  // namespace
 
-absl::StatusOr<JsonView> JsonView::ParseObject(std::string_view text) {
-  PARLEY_RETURN_IF_ERROR(Checker(text).Check());
-  const JsonView view(absl::StripAsciiWhitespace(text));
-  if (view.is(Kind::kObject)) return view;
-  return view.Refuse("the body", "a JSON object");
+absl::StatusOr<JsonDocument> JsonDocument::ParseObject(std::string_view text) {
+  JsonDocument document;
+  document.text_ = text;
+  PARLEY_RETURN_IF_ERROR(Indexer(text, document.nodes_).Run());
+  if (document.root().is(JsonView::Kind::kObject)) return document;
+  return document.root().Refuse("the body", "a JSON object");
 }
 
 JsonView::Kind JsonView::kind() const {
@@ -183,75 +154,57 @@ JsonView::Kind JsonView::kind() const {
 }
 
 std::string JsonView::String() const {
-  std::string string;
-  if (is(Kind::kString)) {
-    const std::string_view inside = text_.substr(1, text_.size() - 2);
-    for (size_t at = 0; at < inside.size();) {
-      const std::string_view plain = inside.substr(at, inside.find('\\', at) - at);
-      string += plain;
-      at += plain.size();
-      if (at < inside.size()) AppendUtf8(*TakeEscape(inside, at), string);
-    }
-    return string;
+  if (IsBare(text_[0])) return std::string(text_);
+  if (!is(Kind::kString)) {
+    std::string compact(text_.size() + simdjson::SIMDJSON_PADDING, ' ');
+    size_t size = 0;
+    compact.resize(simdjson::minify(text_.data(), text_.size(), compact.data(), size) ? 0 : size);
+    return compact;
   }
-  for (size_t at = 0, end = 0; at < text_.size(); at = end) {
-    end = text_[at] == '"' ? StringEnd(text_, at) : at + 1;
-    if (!IsSpace(text_[at])) string += text_.substr(at, end - at);
-  }
-  return string;
+  if (text_.find('\\') == text_.npos) return std::string(text_.substr(1, text_.size() - 2));
+  const simdjson::padded_string padded(text_);
+  ondemand::parser parser;
+  return std::string(parser.iterate(padded).get_string().value());
 }
 
-// At the container's own closing bracket, it gives an empty text.
-JsonView JsonView::Take(size_t& at) const {
-  while (IsFiller(text_[at])) ++at;
-  const size_t start = at;
-  for (int depth = 0;;) {
-    const char c = text_[at];
-    const bool closes = c == ']' || c == '}';
-    if (depth == 0 && (closes || IsFiller(c))) break;
-    depth += (c == '[' || c == '{' ? 1 : 0) - (closes ? 1 : 0);
-    at = c == '"' ? StringEnd(text_, at) : at + 1;
-  }
-  return JsonView(text_.substr(start, at - start));
+JsonView JsonView::Child(const JsonNode* child) const {
+  return {text_.substr(child->offset - node_->offset, child->bytes), child};
 }
 
 JsonView JsonView::operator[](std::string_view key) const {
   if (!is(Kind::kObject)) return {};
-  for (size_t at = 1;;) {
-    const JsonView name = Take(at);
-    if (name.text_.empty()) return {};
-    if (const JsonView value = Take(at); name.String() == key) return value;
+  for (const JsonNode* name = node_ + 1; name < NextSibling(node_); name = NextSibling(name + 1)) {
+    if (Child(name).String() == key) return Child(name + 1);
   }
+  return {};
 }
 
 absl::Status JsonView::ForEachItem(Visit visit) const {
-  for (size_t at = 1; is(Kind::kList);) {
-    const JsonView item = Take(at);
-    if (item.text_.empty()) break;
-    PARLEY_RETURN_IF_ERROR(visit(item));
+  if (!is(Kind::kList)) return absl::OkStatus();
+  for (const JsonNode* node = node_ + 1; node < NextSibling(node_); node = NextSibling(node)) {
+    const JsonView child = Child(node);
+    if (!IsBare(child.text_[0])) {
+      PARLEY_RETURN_IF_ERROR(visit(child));
+      continue;
+    }
+    for (const std::string_view item : absl::StrSplit(child.text_, ',')) {
+      PARLEY_RETURN_IF_ERROR(visit({Trim(item), nullptr}));
+    }
   }
   return absl::OkStatus();
 }
 
 absl::Status JsonView::ForEachMember(VisitMember visit) const {
-  for (size_t at = 1; is(Kind::kObject);) {
-    const JsonView name = Take(at);
-    if (name.text_.empty()) break;
-    PARLEY_RETURN_IF_ERROR(visit(name.String(), Take(at)));
+  if (!is(Kind::kObject)) return absl::OkStatus();
+  for (const JsonNode* name = node_ + 1; name < NextSibling(node_); name = NextSibling(name + 1)) {
+    PARLEY_RETURN_IF_ERROR(visit(Child(name).String(), Child(name + 1)));
   }
   return absl::OkStatus();
 }
 
 absl::Status JsonView::ForEachLeaf(Visit visit) const {
   if (!is(Kind::kList)) return visit(*this);
-  for (size_t at = 0; at < text_.size();) {
-    if (const char c = text_[at]; c == '[' || c == ']' || IsFiller(c)) {
-      ++at;
-    } else {
-      PARLEY_RETURN_IF_ERROR(visit(Take(at)));
-    }
-  }
-  return absl::OkStatus();
+  return ForEachItem([&](JsonView item) { return item.ForEachLeaf(visit); });
 }
 
 absl::Status JsonView::Refuse(std::string_view name, std::string_view expected) const {

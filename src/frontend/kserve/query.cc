@@ -34,8 +34,8 @@ absl::Status Query::Ask(const Exchange& exchange, std::string_view body) const {
   if (body.size() > kMaxQueryBytes && method_ != "RepositoryModelLoad") {
     return Invalid("the body has more than ", kMaxQueryBytes, " bytes");
   }
-  PARLEY_ASSIGN_OR_RETURN(const JsonView json, JsonView::ParseObject(body.empty() ? "{}" : body));
-  PARLEY_ASSIGN_OR_RETURN(const std::string request, read_(exchange->request(), json));
+  PARLEY_ASSIGN_OR_RETURN(const auto json, JsonDocument::ParseObject(body.empty() ? "{}" : body));
+  PARLEY_ASSIGN_OR_RETURN(const std::string request, read_(exchange->request(), json.root()));
   AnswerQuery(method_, request, exchange->service(),
               [write = write_, exchange](const Body& answer) {
                 exchange->Post([exchange, text = answer.ok() ? write(*answer) : answer]() mutable {

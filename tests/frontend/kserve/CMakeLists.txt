@@ -1,0 +1,1 @@
+parley_test(json_view SOURCES json_view_test.cc LINK parley_frontend_kserve)
