@@ -1,17 +1,24 @@
 #include "speech_times.h"
 
+#include <google/protobuf/struct.pb.h>
+#include <google/protobuf/util/json_util.h>
+
 #include <algorithm>
 #include <array>
-#include <cctype>
+#include <cmath>
 #include <string_view>
 #include <utility>
 
 namespace parley::client::internal {
 namespace {
 
+using google::protobuf::Struct;
+using google::protobuf::Value;
+
+constexpr size_t kMaxDigits = 9;  // so that no sum of times or samples overflows
+
 // Takes a plain decimal number from the front, in units of 10 to the minus `places`.
 std::optional<int64_t> TakeNumber(std::string_view& text, int places) {
-  constexpr size_t kMaxDigits = 9;  // so that no sum of times or samples overflows
   const auto take_digits = [&] {
     const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
     text.remove_prefix(digits.size());
@@ -35,54 +42,53 @@ std::string Decimal(int64_t number, size_t places) {
   return text.insert(text.size() - places, ".");
 }
 
-// Up to the next sign of JSON's structure, or a whole string.
-std::string_view TakeToken(std::string_view& json) {
-  size_t size = std::max<size_t>(json.find_first_of("\"{}[]:, \t\r\n"), 1);
-  if (json.front() == '"') {
-    while (size < json.size() && json[size] != '"') size += json[size] == '\\' ? 2 : 1;
-    ++size;
+// A time in milliseconds (`scale` 1000) or an index (1). Nothing if it is missing or out of range.
+std::optional<int64_t> NumberOf(const Struct& object, const std::string& key, double scale) {
+  const auto found = object.fields().find(key);
+  if (found == object.fields().end() || found->second.kind_case() != Value::kNumberValue) {
+    return std::nullopt;
   }
-  const std::string_view token = json.substr(0, size);
-  json.remove_prefix(token.size());
-  return token;
+  const double number = found->second.number_value();
+  if (number < 0 || number >= std::pow(10, kMaxDigits)) return std::nullopt;
+  return std::llround(number * scale);
+}
+
+// Shifts the times and the segment index of the object, and of the objects in its lists.
+bool Shift(Struct& object, SpeechPlace origin) {
+  for (auto& [key, value] : *object.mutable_fields()) {
+    if (key == "start" || key == "end" || key == "segment") {
+      const bool is_time = key != "segment";
+      const double scale = is_time ? 1000 : 1;
+      const std::optional<int64_t> number = NumberOf(object, key, scale);
+      if (!number) return false;
+      value.set_number_value((*number + (is_time ? origin.milliseconds : origin.segment)) / scale);
+    }
+    if (!value.has_list_value()) continue;
+    for (Value& item : *value.mutable_list_value()->mutable_values()) {
+      if (item.has_struct_value() && !Shift(*item.mutable_struct_value(), origin)) return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace
 
 std::optional<Settled> MoveResult(std::string& json, SpeechPlace origin) {
-  std::string moved;
-  Settled settled;
-  std::optional<int64_t> start;
-  std::optional<int64_t> end;
-  std::optional<int64_t> segment;
-  std::string_view previous;
-  std::string_view key;  // of the value that comes next
-  int64_t depth = 0;
-  for (std::string_view rest = json; !rest.empty();) {
-    std::string_view token = TakeToken(rest);
-    if (std::isspace(static_cast<unsigned char>(token.front())) != 0) continue;
-    const std::string_view owner = std::exchange(key, token == ":" ? previous : "");
-    previous = token;
-    if (token == "{" || token == "}") depth += token == "{" ? 1 : -1;
-    if (depth == 1 && owner == "\"final\"") settled.final = token == "true";
-    const bool is_time = owner == "\"start\"" || owner == "\"end\"";
-    if (!is_time && owner != "\"segment\"") {
-      moved += token;
-      continue;
-    }
-    const int places = is_time ? 3 : 0;
-    std::optional<int64_t> number = TakeNumber(token, places);
-    if (!number || !token.empty()) return std::nullopt;
-    *number += is_time ? origin.milliseconds : origin.segment;
-    moved += Decimal(*number, places);
-    if (depth != 1) continue;
-    if (is_time) (owner == "\"end\"" ? end : start) = number;
-    if (!is_time) segment = number;
+  Struct result;
+  if (!google::protobuf::util::JsonStringToMessage(json, &result).ok() || !Shift(result, origin)) {
+    return std::nullopt;
   }
+  const std::optional<int64_t> start = NumberOf(result, "start", 1000);
+  const std::optional<int64_t> end = NumberOf(result, "end", 1000);
+  const std::optional<int64_t> segment = NumberOf(result, "segment", 1);
   if (!start || !end || !segment) return std::nullopt;
-  settled.place = settled.final ? SpeechPlace{*end, *segment + 1} : SpeechPlace{*start, *segment};
-  json = std::move(moved);
-  return settled;
+  // Protobuf does not keep the order of keys, so the server's text stays unless a number changes.
+  if (origin.milliseconds != 0 || origin.segment != 0) {
+    json.clear();
+    if (!google::protobuf::util::MessageToJsonString(result, &json).ok()) return std::nullopt;
+  }
+  const bool final = (*result.mutable_fields())["final"].bool_value();
+  return Settled{final ? SpeechPlace{*end, *segment + 1} : SpeechPlace{*start, *segment}, final};
 }
 
 bool MoveCtm(std::string& ctm, SpeechPlace origin, uint64_t sequence_id) {

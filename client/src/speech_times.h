@@ -1,4 +1,4 @@
-// Reads and moves the times in a speech model's RESULT and CTM. The client has no JSON library.
+// Shifts the times in a speech model's RESULT and CTM, after a stream has reconnected.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +19,7 @@ struct Settled {
   bool final = false;
 };
 
-// Makes the times and the segment index count from `origin`. Nothing if it is no RESULT.
+// Makes the times and the segment index count from `origin`. Nothing if `json` is malformed.
 std::optional<Settled> MoveResult(std::string& json, SpeechPlace origin);
 
 // The same for CTM lines, which also get that sequence id. False if one is malformed.

@@ -1,4 +1,8 @@
 // The helpers when their server is lost. The test plays the clock too.
+#include <google/protobuf/struct.pb.h>
+#include <google/protobuf/util/json_util.h>
+#include <google/protobuf/util/message_differencer.h>
+
 #include <future>
 #include <numeric>
 
@@ -79,6 +83,14 @@ class SpeechReconnectTest : public ReconnectTest {
            R"(,"text":"a \"end\":1","words":[{"word":"end","start":)" + start + "}]}";
   }
 
+  static bool SameJson(const std::string& first, const std::string& second) {
+    namespace util = google::protobuf::util;
+    google::protobuf::Struct a;
+    google::protobuf::Struct b;
+    return util::JsonStringToMessage(first, &a).ok() &&
+           util::JsonStringToMessage(second, &b).ok() && util::MessageDifferencer::Equals(a, b);
+  }
+
   static std::vector<float> Samples(const Request& request) { return InputOf<float>(request, 0); }
 
   Mailbox<SpeechResult> results;
@@ -143,7 +155,7 @@ TEST_F(SpeechReconnectTest, GoesOnAfterTheLastFinalResultAndKeepsTheRecordingsTi
       repeated.id(),
       {{"RESULT", Json(true, 0, "0.000", "0.001")}, {"CTM", "7 0 0.99 0.10 end 1.00\n"}}, false));
   const SpeechResult result = results.Take();
-  EXPECT_EQ(result.json, Json(true, 1, "0.030", "0.031"));
+  EXPECT_TRUE(SameJson(result.json.value(), Json(true, 1, "0.030", "0.031"))) << *result.json;
   EXPECT_EQ(result.ctm, std::to_string(SequenceOf(first)) + " 1 1.02 0.10 end 1.00\n");
   EXPECT_FALSE(result.chunk_done);
 
