@@ -8,12 +8,14 @@ parley_layer(media
     image_reader.cc
     image_resizer.cc
     jpeg_decoder.cc
-    open_header.cc
+    pcm.cc
+    pcm_decoder.cc
     pcm_stream.cc
     png_decoder.cc
-    raw_decoder.cc
+    probe.cc
     resampler.cc
-    wav_decoder.cc
+    unsized_header.cc
+    wav_header.cc
     webp_decoder.cc
   PUBLIC parley_base
-  PRIVATE avcodec avformat avutil jpeg png sndfile soxr swresample webp webpdemux)
+  PRIVATE avcodec avformat avutil jpeg png soxr swresample webp webpdemux)

@@ -9,29 +9,17 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
+#include "media/probe.h"
 #include "media/resampler.h"
 
 namespace parley::media {
 namespace {
 
-// Some programs store 32-bit integers as floats. Anything greater is not sound.
+// Some programs store 32-bit integers as floats. Anything greater is not audio.
 constexpr float kLargestSample = 4.3e9F;
 
 absl::Status Named(std::string_view name, const absl::Status& status) {
   return {status.code(), absl::StrCat(name, ": ", status.message())};
-}
-
-// MP4 and its relatives, and CAF, may keep their index behind the sound.
-bool NeedsSeeking(std::string_view head) {
-  if (head.size() < 8) return false;
-  const std::string_view box = head.substr(4, 4);
-  return box == "ftyp" || box == "mdat" || box == "wide" || head.starts_with("caff");
-}
-
-// Those that are too long for samples to match by chance.
-bool HasSignature(std::string_view head) {
-  const std::string_view id = head.substr(0, 4);
-  return id == "RIFF" || id == "RIFX" || id == "RF64" || id == "fLaC" || id == "OggS";
 }
 
 }  // namespace
@@ -77,11 +65,12 @@ absl::StatusOr<AudioReader> AudioReader::Open(absl::StatusOr<std::unique_ptr<Byt
 }
 
 absl::Status AudioReader::OpenDecoder(std::optional<PcmFormat> raw) {
-  const std::string head = source_->Peek(0, 8);
+  const std::string head = source_->Peek(0, kSignatureProbeBytes);
   if (head.empty()) return absl::InvalidArgumentError("it is empty");
-  decoder_ = raw && !HasSignature(head) ? OpenRawDecoder(*source_, *raw) : OpenWavDecoder(*source_);
+  const bool is_raw = raw && ProbeSignature(head) == Signature::kNone;
+  decoder_ = is_raw ? OpenRawDecoder(*source_, *raw) : OpenWavDecoder(*source_);
   if (decoder_ == nullptr) {
-    if (!source_->size() && NeedsSeeking(head)) {
+    if (!source_->size() && MayNeedSeeking(head)) {
       PARLEY_ASSIGN_OR_RETURN(source_, ByteSource::Spool(*source_));
     }
     PARLEY_ASSIGN_OR_RETURN(decoder_, OpenFfmpegDecoder(*source_));

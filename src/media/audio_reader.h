@@ -26,7 +26,7 @@ namespace parley::media {
 // and reading wait for a pipe. Not thread-safe.
 class AudioReader {
  public:
-  // With `raw`, the bytes are samples of that format, unless they start as WAV, FLAC or Ogg do.
+  // With `raw`, the bytes are samples of that format, unless they start with a file's signature.
   static absl::StatusOr<AudioReader> OpenFile(const std::filesystem::path& path,
                                               std::optional<PcmFormat> raw = {});
   // Leaves the descriptor open.
@@ -61,7 +61,7 @@ class AudioReader {
 
   std::string name_;
   std::unique_ptr<ByteSource> source_;
-  std::unique_ptr<Decoder> decoder_;
+  std::unique_ptr<AudioDecoder> decoder_;
   std::vector<float> piece_;  // interleaved
   size_t piece_used_ = 0;
   int64_t frames_read_ = 0;

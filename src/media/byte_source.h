@@ -36,7 +36,7 @@ class ByteSource {
   // How far into a file the latest read ended, from 0 to 1. Otherwise 0.
   virtual double fraction_read() const { return 0; }
 
-  // These give less than asked only at the end, and on failure.
+  // These two give fewer bytes than asked for only at the end, and on failure.
   size_t ReadAll(int64_t offset, std::span<char> out);
   std::string Peek(int64_t offset, size_t count);
 

@@ -1,4 +1,4 @@
-// What AudioReader needs of a decoding library.
+// What AudioReader needs of a decoder.
 #pragma once
 
 #include <memory>
@@ -6,43 +6,40 @@
 
 #include "absl/status/statusor.h"
 #include "media/byte_source.h"
-#include "media/pcm_stream.h"
+#include "media/pcm.h"
 
 namespace parley::media {
-
-inline constexpr int kMaxChannels = 64;
-inline constexpr float kFullScale = 32768;
 
 struct AudioFormat {
   int sample_rate = 0;
   int channels = 0;
 };
 
-class Decoder {
+class AudioDecoder {
  public:
-  virtual ~Decoder() = default;
+  virtual ~AudioDecoder() = default;
 
   virtual AudioFormat format() const = 0;
 
-  // Replaces `samples` with the next few frames, interleaved and within ±1. None means the end.
+  // Replaces `samples` with the next few frames, interleaved and within ±1. Empty at the end.
   virtual absl::Status Decode(std::vector<float>& samples) = 0;
 
   // After the end: whether the file was cut short, or had parts that could not be decoded.
   virtual bool incomplete() const = 0;
 };
 
-// Refuses what lies beyond the limits of the rate and of the channels.
+// Refuses a sample rate or a channel count outside the limits.
 absl::Status CheckFormat(AudioFormat format);
 
-// A decoder refers to its source.
+// The source must outlive its decoder.
 
-// For uncompressed WAV in all its forms, through libsndfile. Null for anything else.
-std::unique_ptr<Decoder> OpenWavDecoder(ByteSource& source);
+// For uncompressed WAV in all its forms. Null for anything else.
+std::unique_ptr<AudioDecoder> OpenWavDecoder(ByteSource& source);
 
 // For samples without a header.
-std::unique_ptr<Decoder> OpenRawDecoder(ByteSource& source, PcmFormat format);
+std::unique_ptr<AudioDecoder> OpenRawDecoder(ByteSource& source, PcmFormat format);
 
 // For all other formats.
-absl::StatusOr<std::unique_ptr<Decoder>> OpenFfmpegDecoder(ByteSource& source);
+absl::StatusOr<std::unique_ptr<AudioDecoder>> OpenFfmpegDecoder(ByteSource& source);
 
 }  // namespace parley::media

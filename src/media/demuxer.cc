@@ -1,31 +1,22 @@
 #include "media/demuxer.h"
 
 #include <algorithm>
-#include <mutex>
 #include <numeric>
 #include <span>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "media/probe.h"
 
 extern "C" {
 #include <libavformat/avformat.h>
-#include <libavutil/avstring.h>
 }
 
 namespace parley::media {
 namespace {
 
-// Containers that hold their own sound. FFmpeg has hundreds more, and some of them open files.
-constexpr const char* kContainers =
-    "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,dts,eac3,flac,flv,loas,matroska,mov,mp3,mpeg,mpegts,"
-    "mxf,nistsphere,ogg,rm,tta,voc,w64,wav,wv";
 constexpr int kBufferBytes = 1 << 15;
-// FFmpeg allocates whatever size a header names. The index of a long video needs tens of MB.
-constexpr size_t kMaxAllocationBytes = 128 << 20;
-// Arbitrary bytes often score 1 as MP3.
-constexpr int kLeastProbeScore = 2;
 // Codecs pad the start and the end, and containers differ in whether they count that.
 constexpr double kLengthToleranceSeconds = 0.25;
 
@@ -41,11 +32,6 @@ int RefuseToOpen(AVFormatContext*, AVIOContext**, const char*, int, AVDictionary
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Demuxer>> Demuxer::Open(ByteSource& source) {
-  static std::once_flag configured;
-  std::call_once(configured, [] {
-    av_log_set_level(AV_LOG_QUIET);
-    av_max_alloc(kMaxAllocationBytes);
-  });
   std::unique_ptr<Demuxer> demuxer(new Demuxer(source));
   PARLEY_RETURN_IF_ERROR(demuxer->OpenContainer());
   PARLEY_RETURN_IF_ERROR(demuxer->ChooseTrack());
@@ -65,15 +51,12 @@ absl::Status Demuxer::OpenContainer() {
   if (io_ == nullptr || io_->buffer == nullptr || container_ == nullptr) {
     return absl::ResourceExhaustedError("out of memory");
   }
-  if (!source_.size() || open_header_) io_->seekable = 0;
-  const AVInputFormat* format = nullptr;
-  if (av_probe_input_buffer2(io_, &format, "", nullptr, 0, 0) < kLeastProbeScore ||
-      av_match_list(format->name, kContainers, ',') <= 0) {
-    return NotAudio();
-  }
+  if (!source_.size() || unsized_header_) io_->seekable = 0;
+  const AVInputFormat* format = ProbeFormat(*io_);
+  if (format == nullptr) return NotAudio();
   container_->pb = io_;
   container_->io_open = RefuseToOpen;
-  container_->format_whitelist = av_strdup(kContainers);
+  container_->format_whitelist = av_strdup(SupportedFormats());
   container_->protocol_whitelist = av_strdup("none");
   if (avformat_open_input(&container_, "", format, nullptr) < 0) {
     return absl::InvalidArgumentError(
@@ -83,7 +66,7 @@ absl::Status Demuxer::OpenContainer() {
 }
 
 absl::Status Demuxer::ChooseTrack() {
-  // Only broadcast formats need this look ahead, which delays the sound and guesses at lengths.
+  // Only broadcast formats need this look ahead, which delays the audio and guesses at lengths.
   const bool headerless = (container_->ctx_flags & AVFMTCTX_NOHEADER) != 0;
   if (headerless) avformat_find_stream_info(container_, nullptr);
   const auto is_default = [](const AVStream* stream) {
@@ -97,7 +80,7 @@ absl::Status Demuxer::ChooseTrack() {
   }
   if (track_ == nullptr) return absl::InvalidArgumentError("it has no sound track");
   track_->discard = AVDISCARD_DEFAULT;
-  if (headerless || open_header_) return absl::OkStatus();
+  if (headerless || unsized_header_) return absl::OkStatus();
   if (track_->duration > 0) {
     declared_seconds_ = track_->duration * av_q2d(track_->time_base);
   } else if (container_->duration > 0) {
@@ -120,13 +103,13 @@ bool Demuxer::Read(AVPacket& packet) {
     seconds_read_ = std::max(seconds_read_, start + packet.duration * tick);
     if (packet.stream_index != track_->index || packet.size == 0) continue;
     // With no length to go by, FFmpeg takes a short last packet for a cut one.
-    damaged_ |= !open_header_ && (packet.flags & AV_PKT_FLAG_CORRUPT) != 0;
+    damaged_ |= !unsized_header_ && (packet.flags & AV_PKT_FLAG_CORRUPT) != 0;
     return true;
   }
 }
 
 bool Demuxer::Incomplete() {
-  if (damaged_ || (open_header_ && position_ >= open_header_->reach)) return true;
+  if (damaged_ || (unsized_header_ && position_ >= unsized_header_->max_offset)) return true;
   if (container_->iformat->name == std::string_view("ogg")) return LacksLastOggPage();
   return seconds_read_ + kLengthToleranceSeconds < declared_seconds_.value_or(0);
 }
@@ -152,7 +135,7 @@ int Demuxer::ReadBytes(void* context, uint8_t* out, int count) {
   auto& self = *static_cast<Demuxer*>(context);
   const std::span bytes(reinterpret_cast<char*>(out), count);
   const size_t done = self.source_.ReadSome(self.position_, bytes);
-  if (self.open_header_) self.open_header_->Mend(self.position_, bytes.first(done));
+  if (self.unsized_header_) self.unsized_header_->Patch(self.position_, bytes.first(done));
   self.position_ += done;
   return done == 0 ? AVERROR_EOF : static_cast<int>(done);
 }

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "media/byte_source.h"
-#include "media/open_header.h"
+#include "media/unsized_header.h"
 
 struct AVFormatContext;
 struct AVIOContext;
@@ -34,7 +34,8 @@ class Demuxer {
   bool Incomplete();
 
  private:
-  explicit Demuxer(ByteSource& source) : source_(source), open_header_(FindOpenHeader(source)) {}
+  explicit Demuxer(ByteSource& source)
+      : source_(source), unsized_header_(FindUnsizedHeader(source)) {}
   absl::Status OpenContainer();
   absl::Status ChooseTrack();
   bool LacksLastOggPage();
@@ -42,7 +43,7 @@ class Demuxer {
   static int64_t Seek(void* context, int64_t offset, int whence);
 
   ByteSource& source_;
-  const std::optional<OpenHeader> open_header_;
+  const std::optional<UnsizedHeader> unsized_header_;
   int64_t position_ = 0;
   AVIOContext* io_ = nullptr;
   AVFormatContext* container_ = nullptr;

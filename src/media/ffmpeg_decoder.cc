@@ -21,7 +21,7 @@ struct Free {
   void operator()(SwrContext* converter) const { swr_free(&converter); }
 };
 
-class FfmpegDecoder final : public Decoder {
+class FfmpegDecoder final : public AudioDecoder {
  public:
   explicit FfmpegDecoder(std::unique_ptr<Demuxer> demuxer) : demuxer_(std::move(demuxer)) {}
 
@@ -45,7 +45,7 @@ class FfmpegDecoder final : public Decoder {
     has_frame_ = opened && NextFrame();
     if (has_frame_) {
       format_ = {frame_->sample_rate, frame_->ch_layout.nb_channels};
-    } else if (opened && !incomplete() && codec_->sample_rate > 0) {  // sound, but of no length
+    } else if (opened && !incomplete() && codec_->sample_rate > 0) {  // valid, but empty
       format_ = {codec_->sample_rate, codec_->ch_layout.nb_channels};
     } else {
       return absl::InvalidArgumentError(
@@ -63,10 +63,11 @@ class FfmpegDecoder final : public Decoder {
         Convert(nullptr, samples);
         break;
       }
-      const Shape shape = {frame_->sample_rate, frame_->ch_layout.nb_channels, frame_->format};
-      if (shape != converter_input_) {
+      const FrameFormat frame_format = {frame_->sample_rate, frame_->ch_layout.nb_channels,
+                                        frame_->format};
+      if (frame_format != converter_input_) {
         Convert(nullptr, samples);
-        PARLEY_RETURN_IF_ERROR(StartConverter(shape));
+        PARLEY_RETURN_IF_ERROR(StartConverter(frame_format));
       }
       Convert(frame_.get(), samples);
     }
@@ -76,12 +77,12 @@ class FfmpegDecoder final : public Decoder {
   bool incomplete() const override { return damaged_ || demuxer_->Incomplete(); }
 
  private:
-  struct Shape {
+  struct FrameFormat {
     int sample_rate = 0;
     int channels = 0;
     int sample_format = 0;
 
-    bool operator==(const Shape&) const = default;
+    bool operator==(const FrameFormat&) const = default;
   };
 
   // Skips what cannot be decoded. False at the end.
@@ -104,7 +105,7 @@ class FfmpegDecoder final : public Decoder {
   }
 
   // The rate and the channels may change within a file. All is converted to the first format.
-  absl::Status StartConverter(Shape input) {
+  absl::Status StartConverter(FrameFormat input) {
     PARLEY_RETURN_IF_ERROR(CheckFormat({input.sample_rate, input.channels}));
     AVChannelLayout from{};
     AVChannelLayout to{};
@@ -145,7 +146,7 @@ class FfmpegDecoder final : public Decoder {
   std::unique_ptr<AVPacket, Free> packet_{av_packet_alloc()};
   std::unique_ptr<AVFrame, Free> frame_{av_frame_alloc()};
   std::unique_ptr<SwrContext, Free> converter_;
-  Shape converter_input_;
+  FrameFormat converter_input_;
   AudioFormat format_;
   bool has_frame_ = false;
   bool damaged_ = false;
@@ -153,7 +154,7 @@ class FfmpegDecoder final : public Decoder {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Decoder>> OpenFfmpegDecoder(ByteSource& source) {
+absl::StatusOr<std::unique_ptr<AudioDecoder>> OpenFfmpegDecoder(ByteSource& source) {
   PARLEY_ASSIGN_OR_RETURN(auto demuxer, Demuxer::Open(source));
   auto decoder = std::make_unique<FfmpegDecoder>(std::move(demuxer));
   PARLEY_RETURN_IF_ERROR(decoder->Open());

@@ -19,7 +19,7 @@ class Image {
   static constexpr int kChannels = 3;
 
   Image() = default;
-  // The pixels are undefined.
+  // Leaves the pixels uninitialized.
   explicit Image(ImageSize size)
       : size_(size), bytes_(std::make_unique_for_overwrite<uint8_t[]>(row_bytes() * size.height)) {}
 

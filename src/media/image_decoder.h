@@ -13,7 +13,7 @@
 
 namespace parley::media {
 
-// A step decodes about this many, which takes a few milliseconds.
+// Pixels decoded in one step, which then takes a few milliseconds.
 inline constexpr int kPixelsInStep = 1 << 17;
 
 // Pixels of one stored row: those at x, x + stride and so on, to the row's end.
@@ -30,21 +30,21 @@ class ImageDecoder {
 
   virtual ~ImageDecoder() = default;
 
-  // Sets what follows. It takes no memory that grows with the image.
+  // Fills in the members below. Takes no memory that grows with the image.
   virtual absl::Status ReadHeader() = 0;
-  // Gives some more pixels, or none. True once all are given.
+  // Decodes one step, which may give no pixels. True once the image is complete.
   virtual absl::StatusOr<bool> Decode(Sink sink) = 0;
 
   ImageSize stored_size;
   int orientation = 1;
 };
 
-// A decoder refers to its file.
+// The file must outlive its decoder.
 std::unique_ptr<ImageDecoder> NewPngDecoder(std::string_view file);
 std::unique_ptr<ImageDecoder> NewJpegDecoder(std::string_view file);
 std::unique_ptr<ImageDecoder> NewWebpDecoder(std::string_view file);
 
-// From 1 to 8. It is 1, which is upright, for data that has none or is damaged.
+// The EXIF orientation, from 1 to 8. 1 (upright) if the tag is missing or damaged.
 int ExifOrientation(std::string_view exif);
 
 absl::Status DamagedImage(std::string_view format, std::string_view why);

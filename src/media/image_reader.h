@@ -29,7 +29,7 @@ class ImageReader {
 
   // No call may follow a failure.
   absl::Status Advance();
-  // Instead of Advance: decodes and checks as much, but keeps no image.
+  // Instead of Advance: decodes and validates a step, but discards the pixels.
   absl::Status Skip();
   bool ended() const { return ended_; }
   Image Take() { return std::move(image_); }

@@ -12,15 +12,15 @@ namespace parley::media {
 // are trained: across and then down, each time to bytes. Not thread-safe.
 class ImageResizer {
  public:
-  // The image must outlive it.
+  // The image must outlive the resizer.
   ImageResizer(const Image& from, ImageSize size);
 
-  // False once it has ended.
+  // Does one step. False once the image is complete.
   bool Advance();
   Image Take() { return std::move(to_); }
 
  private:
-  // The pixels that make one new pixel, with weights in fixed point.
+  // The filter taps of one output pixel, with fixed-point weights.
   struct Taps {
     int first = 0;
     std::vector<int32_t> weights;

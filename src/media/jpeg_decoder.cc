@@ -13,7 +13,7 @@
 namespace parley::media {
 namespace {
 
-// Encoders write about ten. Each goes over the whole image, however few bytes it has.
+// Encoders write about ten scans. Each covers the whole image, however few bytes it has.
 constexpr int kMaxScans = 100;
 constexpr int kExifMarker = JPEG_APP0 + 1;
 
@@ -69,7 +69,7 @@ class JpegDecoder final : public ImageDecoder {
     }
   }
 
-  // jpeg_save_markers would copy each of any number of them.
+  // jpeg_save_markers would copy every marker, and there may be any number.
   static boolean OnExifMarker(j_decompress_ptr jpeg) {
     auto& self = *static_cast<JpegDecoder*>(jpeg->client_data);
     const uint8_t* next = jpeg->src->next_input_byte;
@@ -111,7 +111,7 @@ class JpegDecoder final : public ImageDecoder {
     }
   }
 
-  // Inks are stored inverted, as Adobe's programs write them.
+  // CMYK is stored inverted, as Adobe's programs write them.
   void TurnInksIntoLight() {
     for (size_t i = 0; i < row_.size(); i += 4) {
       for (size_t c = i; c < i + 3; ++c) row_[c] = (row_[c] * row_[i + 3] + 127) / 255;

@@ -3,31 +3,22 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "media/pcm.h"
+#include "media/wav_header.h"
 
 namespace parley::media {
 
-// Little-endian. Floats lie within ±1.
-enum class PcmEncoding { kU8, kS16, kS24, kS32, kF32, kF64, kMulaw, kAlaw };
-
-struct PcmFormat {
-  PcmEncoding encoding = PcmEncoding::kS16;
-  int sample_rate = 0;
-  int channels = 1;
-};
-
 // Turns raw audio bytes, cut anywhere, into mono samples in the 16-bit range. A WAV header at the
-// start sets the format instead of being heard, and so does one that follows a whole WAV file.
-// It holds back less than one frame or header field. Not thread-safe.
+// start sets the format instead of being decoded as samples, and so does one that follows a whole
+// WAV file. It holds back less than one frame or header field. Not thread-safe.
 class PcmStream {
  public:
-  // Of each chunk of a WAV header that is skipped, such as its tags.
-  static constexpr uint32_t kMaxHeaderChunkBytes = 16 << 20;
-
   explicit PcmStream(PcmFormat format) : format_(format) {}
 
   // Appends to `samples`. `last` says that no more bytes follow. After an error, the stream and
@@ -41,24 +32,21 @@ class PcmStream {
   size_t held_bytes() const { return held_.size(); }
 
  private:
-  enum class Expect { kRiffOrSamples, kChunkHeader, kFormat, kSamples };
   static constexpr uint64_t kEndless = std::numeric_limits<uint64_t>::max();
 
   absl::Status Consume(std::string_view bytes, bool last, std::vector<float>& samples);
   // Moves bytes into held_, and says whether it now has `size` of them.
   bool Hold(std::string_view& bytes, size_t size);
-  absl::Status ReadRiffOrSamples(std::string_view& bytes, bool last, std::vector<float>& samples);
-  absl::Status ReadChunkHeader();
-  absl::Status ReadFormat();
+  // At the start and after a WAV file, there follows either another file or raw samples.
+  absl::Status ReadSignature(std::string_view& bytes, bool last, std::vector<float>& samples);
+  absl::Status ReadHeader(std::string_view& bytes);
   absl::Status ReadSamples(std::string_view& bytes, std::vector<float>& samples);
 
   PcmFormat format_;
-  Expect expect_ = Expect::kRiffOrSamples;
+  std::optional<WavHeaderParser> parser_;  // while a header is being read
   std::string held_;
-  uint64_t skip_ = 0;               // bytes to pass over before what is expected
-  uint64_t chunk_left_ = kEndless;  // of the format or the samples
-  int64_t riff_left_ = 0;           // of the WAV file after that chunk; at most 0 if unknown
-  bool has_format_ = false;
+  uint64_t data_left_ = 0;     // bytes of samples; 0 until a signature has been looked for
+  uint64_t trailer_left_ = 0;  // bytes of the WAV file after its samples, such as tags
   bool has_samples_ = false;
 };
 

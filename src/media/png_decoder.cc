@@ -9,10 +9,10 @@
 namespace parley::media {
 namespace {
 
-// That a row may take beyond its pixels. libpng reads 8 KiB at a time.
+// Bytes that a row may consume beyond its pixels. libpng reads 8 KiB at a time.
 constexpr size_t kSpareBytes = 32 << 10;
 
-// It may follow the pixels, where libpng would find it too late.
+// The EXIF chunk may follow the pixels, where libpng would find it too late.
 std::string_view FindExif(std::string_view file) {
   constexpr size_t kSignatureBytes = 8;
   constexpr size_t kFrameBytes = 12;  // a length, a name, and after the data a checksum
@@ -37,7 +37,7 @@ class PngDecoder final : public ImageDecoder {
     orientation = ExifOrientation(FindExif(unread_));
     return jump_.Guard("PNG", [this] {
       png_set_read_fn(png_, this, Read);
-      png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // the reader has its own
+      png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // ImageReader has its own
       // Texts and colour profiles are compressed, and would be expanded for nothing.
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
       png_read_info(png_, info_);
@@ -108,7 +108,7 @@ class PngDecoder final : public ImageDecoder {
   png_structp png_;
   png_infop info_;
   std::vector<uint8_t> row_;
-  PixelRun run_;  // the next
+  PixelRun run_;  // the next to decode
   int row_stride_ = 1;
   int passes_left_ = 1;
 };

@@ -17,13 +17,13 @@ inline constexpr int kMaxSampleRate = 768000;
 // not depend on how the input is cut. Not thread-safe.
 class Resampler {
  public:
-  // Equal rates are allowed, and copy.
+  // With equal rates, the samples are copied.
   static absl::StatusOr<Resampler> Create(int from_rate, int to_rate);
 
-  // Appends to `output`. A few milliseconds stay behind until Flush.
+  // Appends to `output`. A few milliseconds stay buffered until Flush.
   void Process(std::span<const float> input, std::vector<float>& output);
 
-  // Appends what stayed behind. More input may follow, and keeps its place in time.
+  // Appends what is buffered. More input may follow, and keeps its place in time.
   void Flush(std::vector<float>& output);
 
  private:

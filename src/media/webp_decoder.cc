@@ -35,7 +35,7 @@ class WebpDecoder final : public ImageDecoder {
     return absl::OkStatus();
   }
 
-  // libwebp decodes all that it has been given, so it gets the file in shares.
+  // libwebp decodes all that it has been given, so it gets the file in slices.
   absl::StatusOr<bool> Decode(Sink sink) override {
     const auto [width, height] = stored_size;
     if (decoder_ == nullptr) decoder_ = WebPINewRGB(MODE_RGBA, nullptr, 0, 0);

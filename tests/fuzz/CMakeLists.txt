@@ -37,8 +37,8 @@ parley_source_options("-fsanitize-coverage=inline-8bit-counters,pc-table,trace-c
   llm/runtime/architecture llm/runtime/families/gemma3 llm/runtime/families/llama
   llm/runtime/families/qwen2 llm/runtime/rotary
   media/audio_reader media/byte_source media/demuxer media/ffmpeg_decoder media/image_decoder
-  media/image_reader media/jpeg_decoder media/open_header media/pcm_stream media/png_decoder
-  media/wav_decoder media/webp_decoder
+  media/image_reader media/jpeg_decoder media/unsized_header media/pcm_stream media/png_decoder
+  media/pcm media/pcm_decoder media/probe media/wav_header media/webp_decoder
   serving/config/config_file serving/config/config_spec serving/config/scheduling_config
   serving/json serving/quote serving/tensor serving/validate
   serving/models/llm/llm_config serving/models/llm/llm_request serving/models/llm/media_markers

@@ -1,3 +1,3 @@
 parley_test(media
-  SOURCES audio_reader_test.cc image_reader_test.cc pcm_stream_test.cc resampler_test.cc
+  SOURCES audio_reader_test.cc image_reader_test.cc pcm_stream_test.cc probe_test.cc resampler_test.cc
   LINK parley_media jpeg z)

@@ -15,6 +15,7 @@
 #include "absl/strings/str_split.h"
 #include "base/files.h"
 #include "base/text_lines.h"
+#include "media/probe.h"
 #include "support/status.h"
 #include "support/temp_dir.h"
 
@@ -146,7 +147,23 @@ TEST(AudioReader, ReadsBigEndianWav) {
   using namespace std::string_literals;
   const std::string wav =
       "RIFX\0\0\0\50WAVEfmt \0\0\0\20\0\1\0\1\0\0\x1f\x40\0\0\x3e\x80\0\2\0\20data\0\0\0\4"s;
+  EXPECT_EQ(ProbeSignature(wav), Signature::kOtherFile);
   EXPECT_THAT(Must(FromBytes(wav + "\1\2\xff\xfe")).samples, ElementsAre(258, -2));
+}
+
+TEST(AudioReader, WarnsOfAWavThatLacksOneFrame) {
+  EXPECT_THAT(Must(FromBytes(Wav(8000, 1, {1, 2}, 6))).warnings,
+              ElementsAre(HasSubstr("truncated")));
+  const Audio tagged = Must(FromBytes(Wav(8000, 1, {1, 2, 3}, 4)));
+  EXPECT_THAT(tagged.samples, ElementsAre(1, 2));
+  EXPECT_THAT(tagged.warnings, IsEmpty());
+}
+
+TEST(AudioReader, FindsTheSamplesBehindAChunkOfAWrongLength) {
+  for (const uint32_t length : {0U, 100U, 1U << 30}) {
+    const std::string fact = "fact" + BytesOf<uint32_t>({length, 2});
+    EXPECT_THAT(Must(FromBytes(Wav(8000, 1, {1, 2}).insert(36, fact))).samples, ElementsAre(1, 2));
+  }
 }
 
 TEST(AudioReader, TakesAFileWithNoSamples) {
@@ -244,6 +261,7 @@ struct Encoding {
   std::string arguments;
   // Whether the file has a length or an end mark by which to notice that it was cut.
   bool shows_cuts = true;
+  Signature signature = Signature::kOtherFile;
 };
 
 void PrintTo(const Encoding& encoding, std::ostream* out) { *out << encoding.arguments; }
@@ -255,6 +273,16 @@ TEST_P(EachEncoding, IsReadWholeCutAndDamaged) {
   const test::TempDir dir;
   const fs::path file = Ffmpeg(dir, "-i examples/sample.flac " + GetParam().arguments);
   const std::string bytes = Must(ReadFile(file, kMaxBytes));
+  EXPECT_EQ(ProbeSignature(bytes), GetParam().signature);
+  StreamProbe probe;
+  std::optional<Signature> byte_by_byte;
+  for (size_t i = 0; !byte_by_byte; ++i) {
+    std::string chunk = bytes.substr(i, 1);
+    byte_by_byte = probe.Add(chunk, false);
+    EXPECT_EQ(chunk, bytes.substr(0, byte_by_byte ? i + 1 : 0));
+  }
+  EXPECT_EQ(byte_by_byte, GetParam().signature);
+
   const Audio whole = Must(Drain(AudioReader::OpenFile(file)));
   EXPECT_NEAR(1.0 * whole.samples.size() / whole.sample_rate, 8, 0.15);
   EXPECT_THAT(whole.warnings, IsEmpty());
@@ -289,10 +317,10 @@ constexpr const char* kVideo = "-f lavfi -i color=d=8:s=16x16:r=5 -map 1 -map 0 
 
 INSTANTIATE_TEST_SUITE_P(AudioReader, EachEncoding,
                          ::testing::ValuesIn(std::vector<Encoding>{
-                             {"Wav", "-ar 48000 -ac 2 -f wav"},
-                             {"WavMulaw", "-ar 8000 -c:a pcm_mulaw -f wav"},
-                             {"WavAdpcm", "-c:a adpcm_ima_wav -f wav"},
-                             {"Rf64", "-rf64 always -f wav"},
+                             {"Wav", "-ar 48000 -ac 2 -f wav", true, Signature::kWav},
+                             {"WavMulaw", "-ar 8000 -c:a pcm_mulaw -f wav", true, Signature::kWav},
+                             {"WavAdpcm", "-c:a adpcm_ima_wav -f wav", true, Signature::kWav},
+                             {"Rf64", "-rf64 always -f wav", true, Signature::kWav},
                              {"Wave64", "-f w64"},
                              {"Aiff", "-f aiff"},
                              {"Au", "-f au"},
@@ -303,10 +331,11 @@ INSTANTIATE_TEST_SUITE_P(AudioReader, EachEncoding,
                              {"Opus", "-c:a libopus -compression_level 0 -f ogg"},
                              {"Webm", "-c:a libopus -compression_level 0 -f webm"},
                              {"M4a", "-movflags faststart -f mp4"},
-                             {"Adts", "-f adts", false},
+                             {"Adts", "-f adts", false, Signature::kNone},
                              {"Mp4Video", absl::StrCat(kVideo, "-movflags faststart -f mp4")},
                              {"MatroskaVideo", absl::StrCat(kVideo, "-c:a flac -f matroska")},
-                             {"TransportStream", absl::StrCat(kVideo, "-f mpegts"), false}}),
+                             {"TransportStream", absl::StrCat(kVideo, "-f mpegts"), false,
+                              Signature::kNone}}),
                          [](const auto& info) { return info.param.name; });
 
 TEST(AudioReader, ReadsAnMp4WithItsIndexAtTheEndFromAPipe) {

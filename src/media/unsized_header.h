@@ -13,16 +13,16 @@
 
 namespace parley::media {
 
-struct OpenHeader {
+struct UnsizedHeader {
   // Puts lengths that FFmpeg accepts into these bytes, which were read at `offset`.
-  void Mend(int64_t offset, std::span<char> bytes) const;
+  void Patch(int64_t offset, std::span<char> bytes) const;
 
   std::vector<std::pair<int64_t, std::string>> patches;
-  // How far the mended lengths reach.
-  int64_t reach = std::numeric_limits<int64_t>::max();
+  // How far the patched lengths reach.
+  int64_t max_offset = std::numeric_limits<int64_t>::max();
 };
 
 // Recognises such a header in AIFF, AVI, CAF, WAV and Wave64.
-std::optional<OpenHeader> FindOpenHeader(ByteSource& source);
+std::optional<UnsizedHeader> FindUnsizedHeader(ByteSource& source);
 
 }  // namespace parley::media

@@ -1,4 +1,4 @@
-#include "media/open_header.h"
+#include "media/unsized_header.h"
 
 #include <algorithm>
 #include <string_view>
@@ -43,31 +43,32 @@ std::optional<Length> LengthOfChunk(ByteSource& source, const ChunkLayout& layou
 
 }  // namespace
 
-void OpenHeader::Mend(int64_t offset, std::span<char> bytes) const {
+void UnsizedHeader::Patch(int64_t offset, std::span<char> bytes) const {
   for (const auto& [at, patch] : patches) {
     const int64_t end = std::min(at + std::ssize(patch), offset + std::ssize(bytes));
     for (int64_t i = std::max(at, offset); i < end; ++i) bytes[i - offset] = patch[i - at];
   }
 }
 
-std::optional<OpenHeader> FindOpenHeader(ByteSource& source) {
+std::optional<UnsizedHeader> FindUnsizedHeader(ByteSource& source) {
   const std::string head = source.Peek(0, 8);
-  if (head == "RIFF\xff\xff\xff\xff") return OpenHeader{};
+  if (head == "RIFF\xff\xff\xff\xff") return UnsizedHeader{};
   if (head.starts_with("caff")) {
     const auto length = LengthOfChunk(source, {.first = 8, .length_bytes = 8}, "data");
-    if (length && length->value == UINT64_MAX) return OpenHeader{};
+    if (length && length->value == UINT64_MAX) return UnsizedHeader{};
   } else if (head == "FORM\0\0\0\0"s) {
     const auto length = LengthOfChunk(source, {.first = 12, .alignment = 2}, "SSND");
     if (length && length->value == 0) {
-      return OpenHeader{.patches = {{4, "\xff\xff\xff\xf0"}, {length->at, "\xff\0\0\0"s}},
-                        .reach = 0xff000000};
+      return UnsizedHeader{.patches = {{4, "\xff\xff\xff\xf0"}, {length->at, "\xff\0\0\0"s}},
+                           .max_offset = 0xff000000};
     }
   } else if (head.starts_with("riff")) {
     const auto length = LengthOfChunk(
         source, {.first = 40, .name_bytes = 16, .length_bytes = 8, .wave64 = true, .alignment = 8},
         "data");
     if (length && length->value >= INT64_MAX) {
-      return OpenHeader{.patches = {{16, "\0\0\0\0\0\0\2\0"s}, {length->at, "\0\0\0\0\0\0\1\0"s}}};
+      return UnsizedHeader{
+          .patches = {{16, "\0\0\0\0\0\0\2\0"s}, {length->at, "\0\0\0\0\0\0\1\0"s}}};
     }
   }
   return std::nullopt;

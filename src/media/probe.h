@@ -1,0 +1,47 @@
+// Recognises audio formats by their content, with FFmpeg's probes, for files and streams alike.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+struct AVInputFormat;
+struct AVIOContext;
+
+namespace parley::media {
+
+// Enough for every signature. Fewer bytes do for some.
+inline constexpr size_t kSignatureProbeBytes = 64;
+
+enum class Signature {
+  kNone,
+  kWav,        // little-endian, so a PcmStream can decode it as it arrives
+  kOtherFile,  // needs an AudioReader
+};
+
+// Tells a file from raw samples by its first bytes. Formats that have only sync words, such as MP3
+// without an ID3 tag, give kNone, since samples match those by chance.
+Signature ProbeSignature(std::string_view head);
+
+// ProbeSignature for a stream, whose first chunks may be shorter than a signature.
+class StreamProbe {
+ public:
+  // While it is too early to tell, keeps the bytes, leaves `chunk` empty and returns nothing.
+  // Then it puts the kept bytes back in front of `chunk`. `flush` decides with what there is.
+  std::optional<Signature> Add(std::string& chunk, bool flush);
+
+ private:
+  std::string head_;
+};
+
+// Whether the file may keep its index behind the audio, as MP4 and CAF may.
+bool MayNeedSeeking(std::string_view head);
+
+// Reads as much as it needs to name the format, sync words included. Null unless it is supported.
+const AVInputFormat* ProbeFormat(AVIOContext& io);
+
+// FFmpeg's names for the supported formats, separated by commas.
+const char* SupportedFormats();
+
+}  // namespace parley::media
