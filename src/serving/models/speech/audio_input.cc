@@ -1,7 +1,5 @@
 #include "serving/models/speech/audio_input.h"
 
-#include <algorithm>
-#include <array>
 #include <cstdint>
 #include <cstring>
 #include <utility>
@@ -17,14 +15,6 @@ constexpr size_t kPcmSliceBytes = 1 << 20;
 // Decoding this many holds a worker for a few milliseconds.
 constexpr size_t kFileSliceSamples = 1 << 16;
 constexpr size_t kLengthBytes = 4;  // in front of a BYTES element
-
-// For a request that names no encoding. These would be loud noise as raw samples.
-bool LooksLikeEncodedFile(std::string_view bytes) {
-  constexpr auto kSignatures = std::to_array<std::string_view>(
-      {"fLaC", "OggS", "ID3\2", "ID3\3", "ID3\4", "RIFX", "FORM", "#!AMR", "\x1A\x45\xDF\xA3"});
-  return std::ranges::any_of(kSignatures, [&](auto start) { return bytes.starts_with(start); }) ||
-         (bytes.size() >= 8 && bytes.substr(4, 4) == "ftyp");
-}
 
 }  // namespace
 
@@ -72,18 +62,18 @@ absl::Status AudioInput::Take(Request& request, bool finalize) {
     }
     return TakeWavData(*wav_data, request.FindInput("WAV_DATA_DIM"));
   }
-  if (audio != nullptr) {
-    std::string& data = request.inputs.front().data;
-    if (kind_ == Kind::kUndecided && data.size() > kLengthBytes) {
-      const bool encoded = LooksLikeEncodedFile(std::string_view(data).substr(kLengthBytes));
-      kind_ = encoded ? Kind::kFile : Kind::kPcm;
+  std::string bytes = audio != nullptr ? std::move(request.inputs.front().data) : "";
+  bytes.erase(0, kLengthBytes);
+  if (kind_ == Kind::kUndecided) {
+    if (const auto signature = probe_.Add(bytes, request.end || finalize)) {
+      kind_ = signature == media::Signature::kOtherFile ? Kind::kFile : Kind::kPcm;
     }
-    if (is_file()) {
-      PARLEY_RETURN_IF_ERROR(TakeFilePiece(std::move(data)));
-    } else {
-      pcm_bytes_ = std::move(data);
-      unread_ = std::string_view(pcm_bytes_).substr(kLengthBytes);
-    }
+  }
+  if (is_file()) {
+    PARLEY_RETURN_IF_ERROR(TakeFilePiece(std::move(bytes)));
+  } else {
+    pcm_bytes_ = std::move(bytes);
+    unread_ = pcm_bytes_;
   }
   file_due_ = !file_bytes_.empty() && (request.end || finalize);
   return absl::OkStatus();
@@ -106,7 +96,6 @@ absl::Status AudioInput::TakeWavData(const Tensor& data, const Tensor* count) {
 }
 
 absl::Status AudioInput::TakeFilePiece(std::string data) {
-  data.erase(0, kLengthBytes);
   if (file_bytes_.size() + data.size() > max_file_bytes_) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the file is larger than ", max_file_bytes_,

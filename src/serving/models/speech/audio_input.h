@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "media/audio_reader.h"
 #include "media/pcm_stream.h"
+#include "media/probe.h"
 #include "serving/model.h"
 #include "serving/models/speech/parameters.h"
 #include "serving/request.h"
@@ -56,6 +57,7 @@ class AudioInput {
 
   std::vector<float> wav_data_;
 
+  media::StreamProbe probe_;  // while the kind is undecided
   media::PcmStream pcm_;
   std::string pcm_bytes_;
   std::string_view unread_;  // of pcm_bytes_
