@@ -36,7 +36,6 @@ requirements:
     - libopenblas
     - libpng
     - libprotobuf
-    - libsndfile
     - libstdcxx
     - libwebp-base
     - libzlib

@@ -10,7 +10,7 @@ namespace parley::cli {
 FlagGroup RawAudioFlags::Group() {
   return {"Raw audio",
           {{"--sample-rate HZ", &sample_rate_, Range{media::kMinSampleRate, media::kMaxSampleRate},
-            "Read raw audio at this rate. A WAV, FLAC or Ogg header overrides these flags"},
+            "Read raw audio at this rate. A file's own header overrides these flags"},
            {"--encoding", &encoding_, Choices{"pcm_s16le", "pcm_f32le", "mulaw", "alaw"},
             "The sample format of raw audio. Floats lie between -1 and 1", "pcm_s16le"},
            {"--channels N", &channels_, Range{1, media::kMaxChannels},
