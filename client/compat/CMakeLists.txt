@@ -41,8 +41,10 @@ install(FILES "${CMAKE_CURRENT_BINARY_DIR}/grpcclient.pc"
 
 if(PARLEY_BUILD_TESTS)
   find_package(GTest CONFIG REQUIRED)
+  include(GoogleTest)
   add_executable(client_compat_test tests/grpc_client_test.cc)
   target_compile_options(client_compat_test PRIVATE -O0)
   target_link_libraries(client_compat_test PRIVATE grpcclient GTest::gmock GTest::gtest_main)
-  add_test(NAME client_compat COMMAND client_compat_test)
+  gtest_discover_tests(client_compat_test TEST_PREFIX client_compat. NO_PRETTY_VALUES
+    DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
 endif()

@@ -1,4 +1,5 @@
 find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
 
 function(parley_client_test_program name)
   add_executable(${name} ${ARGN})
@@ -14,7 +15,8 @@ parley_client_test_program(client_codec_test allocation_count.cc codec_test.cc)
 parley_client_test_program(client_grpc_test grpc_test.cc)
 target_link_libraries(client_grpc_test PRIVATE gRPC::grpc++)
 foreach(name client_threads client_codec client_grpc)
-  add_test(NAME ${name} COMMAND ${name}_test)
+  gtest_discover_tests(${name}_test TEST_PREFIX ${name}. NO_PRETTY_VALUES
+    DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
 endforeach()
 
 # These need a server; see the top of each file.

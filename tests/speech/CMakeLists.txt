@@ -5,5 +5,6 @@ parley_test(speech
     options_test.cc phrases_test.cc results_test.cc scheduling_test.cc search_test.cc
     second_pass_test.cc threads_test.cc
     whisper/parts_test.cc whisper/reference_test.cc whisper/stream_test.cc
-  LINK parley_speech parley_text parley_transformer)
+  LINK parley_speech parley_text parley_transformer
+  SEPARATE "OnGpu.TheRealModelGivesTheCpusWords:Search.DiffersFromKaldiInFewWordsAtTheModelsBeams")
 parley_avx2_test(speech "Features.*:*/Networks.*:*/WhisperNumbers.*/1")
