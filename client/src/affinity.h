@@ -12,7 +12,7 @@ bool InSequence(const InferRequest& request);
 // "ID@MODEL", in the characters and the length that any header can have.
 std::string AffinityOf(const SequenceId& id, const std::string& model);
 
-// `start` lets the proxy choose afresh. A header that the caller has set stands.
+// `start` lets the proxy choose afresh. A header that the caller set is kept.
 CallOptions WithAffinity(const Core& core, CallOptions options, std::string affinity, bool start);
 // For a unary call, if its request is part of a sequence.
 CallOptions WithAffinity(const Core& core, const CallOptions& options, const InferRequest& request);

@@ -21,7 +21,7 @@ class AsyncCall final : public Operation, public std::enable_shared_from_this<As
 
   void Start(const InferRequest* requests, size_t count, const CallOptions& options);
   void Abort(const Status& reason) override { Cancel(reason, std::nullopt); }
-  // One request, or all.
+  // Cancels one request, or all of them.
   void Cancel(const Status& reason, std::optional<size_t> index);
   Status Wait();
 

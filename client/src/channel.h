@@ -24,7 +24,7 @@ size_t PooledChannelCount();
 
 // These two are in grpc_transport.cc.
 std::shared_ptr<Transport> NewGrpcTransport(const ChannelSpec& spec);
-// Equal for equal arguments.
+// The pool's key for a channel: equal arguments give equal keys.
 std::string DescribeArguments(const ChannelSpec& spec);
 
 // Appends a part of a key so that no two lists of parts give the same key.

@@ -1,4 +1,4 @@
-// Between the client's types and the bytes on the wire.
+// Converts between the client's types and the bytes on the wire.
 #pragma once
 
 #include <string>
@@ -14,10 +14,10 @@ class MessageLite;
 
 namespace parley::client::internal {
 
-// The start of the ids that the client makes up. Results do not show them.
-inline constexpr std::string_view kMadeUpId = "parley-client-";
+// The prefix of the request ids that the client generates. Results do not show them.
+inline constexpr std::string_view kGeneratedIdPrefix = "parley-client-";
 
-// Protobuf's strings must be valid. One that is not would end the whole stream that carries it.
+// Protobuf's strings must be valid UTF-8. An invalid one would end its whole stream.
 Status CheckUtf8(std::string_view what, std::string_view text);
 
 // Copies borrowed and small buffers once, and the others not at all.
@@ -33,7 +33,7 @@ struct StreamResponse {
   InferResult result;
   std::string wire_id;
 };
-// An error if the message cannot be told to belong to any request.
+// Fails if the message cannot be matched to a request.
 StatusOr<StreamResponse> DecodeStreamResponse(const Message& bytes);
 
 }  // namespace parley::client::internal

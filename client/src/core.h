@@ -19,9 +19,9 @@ namespace parley::client::internal {
 class Operation {
  public:
   virtual ~Operation() = default;
-  // Ends it soon, with that status. Never waits.
+  // Makes the operation end with that status. Never waits.
   virtual void Abort(const Status& reason) = 0;
-  // Its server is taken to be lost.
+  // Treats the connection to the server as lost.
   virtual void Disconnect(const Status& reason) { Abort(reason); }
 };
 
@@ -59,7 +59,7 @@ class Core : public std::enable_shared_from_this<Core> {
     timer_(delay, std::move(task));
   }
 
-  // Room under max_pending_requests.
+  // Reserves room under max_pending_requests.
   Status Reserve(size_t requests);
   void Release(size_t requests) { pending_requests_ -= requests; }
 

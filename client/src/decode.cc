@@ -164,7 +164,8 @@ StatusOr<StreamResponse> DecodeStreamResponse(const Message& bytes) {
   const std::string& error = outer.error_message();
   if (!error.empty()) result->status = {CodeOf(error), error};
   std::string id = result->message.id();
-  if (std::string_view(id).substr(0, kMadeUpId.size()) == kMadeUpId) result->message.clear_id();
+  if (std::string_view(id).substr(0, kGeneratedIdPrefix.size()) == kGeneratedIdPrefix)
+    result->message.clear_id();
   return StreamResponse{Complete(std::move(result)), std::move(id)};
 }
 

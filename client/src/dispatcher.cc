@@ -116,7 +116,7 @@ struct Waiters {
     return *waiters;
   }
 
-  // It ends, since a wait that would close a cycle is never entered.
+  // The search ends, since a wait that would close a cycle is never entered.
   bool Leads(const void* from, const Strand& to) const {
     if (to.BelongsTo(from)) return true;
     return std::any_of(awaited.begin(), awaited.end(), [&](const auto& waiter) {

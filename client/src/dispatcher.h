@@ -13,7 +13,7 @@ namespace parley::client::internal {
 using Task = std::function<void()>;
 using Clock = std::chrono::steady_clock;
 
-// So that adding it to the time of day cannot overflow.
+// Caps a duration, so that adding it to the current time cannot overflow.
 template <typename Duration>
 std::chrono::microseconds Bounded(Duration duration) {
   constexpr Duration kTenYears = std::chrono::hours(24 * 3650);

@@ -16,7 +16,7 @@ namespace parley::client::internal {
 struct SpeechPart {
   uint64_t recording = 0;
   uint64_t chunk = 0;
-  size_t samples = 0;  // that count as unanswered
+  size_t samples = 0;  // how many count as unanswered
   bool covers_chunk = false;
   bool last_chunk = false;
 
@@ -24,7 +24,7 @@ struct SpeechPart {
   Parameters parameters;
   std::vector<std::string> outputs;
   bool hides_json = false;  // RESULT is asked for only to learn where utterances end
-  bool repeated = false;    // a lost server had answered it, so its partial results are no news
+  bool repeated = false;    // a lost server had answered it, so its partial results are dropped
 };
 
 // The audio that the server has taken and that no final result covers yet, and its place in the
@@ -39,7 +39,7 @@ class KeptRecording {
   // Makes the part own its audio, and ask for what Note needs.
   void Prepare(SpeechPart& part) const;
 
-  // Takes note of a response with no error, and makes it read as if no server had been lost.
+  // Records a successful response, and rewrites it as if no server had been lost.
   Status Note(const SpeechPart& part, bool answered, SpeechResult& result);
 
   // The parts of a new sequence: the kept audio in pieces of `step` bytes, and then `unanswered`.
@@ -56,9 +56,9 @@ class KeptRecording {
   SpeechPlace origin_;      // of the present sequence
   SpeechPlace settled_;     // no later result concerns what is before it
   int64_t taken_ = 0;       // the samples that have been answered
-  std::deque<float> kept_;  // the last of those
+  std::deque<float> kept_;  // the most recent of those samples
   bool resumed_ = false;
-  SpeechPart repeat_;  // with no audio
+  SpeechPart repeat_;  // the template for resent parts, without audio
 };
 
 }  // namespace parley::client::internal

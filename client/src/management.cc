@@ -57,7 +57,7 @@ bool HasTensor(const Tensors& tensors, std::string_view name) {
 
 struct ModelKind {
   std::string name;
-  std::string tensors;  // that such a model has
+  std::string tensors;  // the tensors that such a model has
   bool (*fits)(const pb::ModelMetadataResponse&);
 };
 

@@ -1,4 +1,4 @@
-// When a helper's lost stream is dialled again, and when it is given up.
+// The retry policy of a SpeechStream or Session whose stream is lost.
 #pragma once
 
 #include <functional>
@@ -22,11 +22,11 @@ class Reconnector {
   Reconnector(const ReconnectOptions& options, const CallOptions& call,
               std::shared_ptr<StreamRun> run, Task attempt);
 
-  // From Lost until Redial.
+  // True from Lost until Redial.
   bool down() const { return loss_.has_value(); }
 
   void Lost(const Status& cause);
-  // After Lost, after sending, and when the stream is to finish.
+  // Call it after Lost, after sending, and when the stream is to finish.
   void Advance(bool awaits_answers, bool finishing);
   void Redial(const CallOptions& call, const std::vector<InferRequest>& requests);
   // Ends the run.

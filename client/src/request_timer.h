@@ -11,13 +11,13 @@
 
 namespace parley::client::internal {
 
-// Make it before encoding the request.
+// Create the timer before encoding the request.
 class RequestTimer {
  public:
   void Encoded() { sums_.send_time = Clock::now() - start_; }
   // Call it after decoding. `arrival` is the time before that.
   void Received(const InferResult& result, Clock::time_point arrival);
-  // What the request adds, once its final response is received.
+  // The request's share of the statistics, once its final response is received.
   Statistics Total() const;
 
  private:
@@ -32,7 +32,7 @@ class RequestTimer {
 class StreamTimers {
  public:
   void Sent(std::string id, const RequestTimer& timer, bool end_is_certain);
-  // Gives the request's total if this is its end.
+  // Gives the request's statistics if this is its final response.
   std::optional<Statistics> Received(const std::string& id, const InferResult& result,
                                      Clock::time_point arrival);
   // Counts the open requests as failed, except those that may have ended unseen.

@@ -27,7 +27,7 @@ StatusOr<uint64_t> ElementCount(const Output& output) {
   return count;
 }
 
-// An empty `datatype` stands for any.
+// An empty `datatype` matches any type.
 StatusOr<const Output*> Get(const InferResult& result, std::string_view name,
                             std::string_view datatype) {
   if (!result.ok()) return result.status();

@@ -14,7 +14,7 @@ size_t BytesOf(const std::vector<std::string>& strings) {
   return bytes;
 }
 
-// A forced answer is computed as a prompt is, and not token by token.
+// A forced answer is prefilled like a prompt, not decoded token by token.
 Sampling Forcing(const std::string& text) {
   Sampling sampling;
   sampling.temperature = 0;

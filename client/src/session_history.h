@@ -16,15 +16,15 @@ class SessionHistory {
  public:
   struct Replay {
     SessionRequest request;
-    std::string text;  // that its answer must have
+    std::string text;  // what the replayed answer must be
   };
 
   explicit SessionHistory(size_t max_bytes) : max_bytes_(max_bytes) {}
 
-  // A request that has succeeded.
+  // Records a request that succeeded.
   void Add(SessionRequest request, const Answer& answer);
 
-  // Goes on from that candidate of the last answer. False if there is none such.
+  // Continues from that candidate of the last answer. False if it does not exist.
   bool Choose(int candidate);
 
   // The requests that bring a new session to the same point. Each answer is forced to be the
@@ -39,7 +39,7 @@ class SessionHistory {
     size_t bytes = 0;
   };
 
-  // Null if something has been added since.
+  // The last answer, or null if something has been added since.
   Step* LastAnswer();
   std::vector<Step>::iterator FindCheckpoint(const std::string& label);
   void Erase(std::vector<Step>::iterator first, std::vector<Step>::iterator last);

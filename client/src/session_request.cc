@@ -26,7 +26,7 @@ std::string Json(const std::string& text) {
   return json + '"';
 }
 
-// Whatever the locale. "nan" and "inf" are no JSON, and the server says so.
+// Independent of the locale. The server refuses "nan" and "inf", which are not JSON.
 template <typename Number, typename = std::enable_if_t<std::is_arithmetic_v<Number>>>
 std::string Json(Number number) {
   std::array<char, 32> text{};

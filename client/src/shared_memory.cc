@@ -30,7 +30,7 @@ Status SystemError(int error, const std::string& what) {
 
 }  // namespace
 
-// Undoes as much as has been done.
+// Also cleans up after a creation that failed halfway.
 struct SharedMemoryRegion::State {
   State(Client client, SharedMemoryOptions options, size_t size)
       : client(std::move(client)), options(std::move(options)), size(size) {}

@@ -40,7 +40,7 @@ StatusOr<StreamRun::Outgoing> StreamRun::Encode(const InferRequest& request) {
   Outgoing outgoing;
   outgoing.id = request.id;
   if (keeps_statistics_ && request.id.empty()) {
-    outgoing.id.append(kMadeUpId).append(std::to_string(++made_up_ids_));
+    outgoing.id.append(kGeneratedIdPrefix).append(std::to_string(++made_up_ids_));
   }
   StatusOr<Message> message = EncodeStreamRequest(request, outgoing.id);
   if (!message.ok()) return message.status();

@@ -43,14 +43,14 @@ class StreamRun final : public Operation,
   Status Finish(std::chrono::microseconds timeout);
   // With CANCELLED or INTERNAL, it also drops the responses that wait.
   void Abort(const Status& reason) override;
-  // Unless that would deadlock.
+  // Waits for the end, unless that would deadlock.
   void WaitForCallbacks();
 
-  // Gives up the call and its waiting responses. Without an OnLoss, that is Abort.
+  // Drops the call and its queued responses. Without an OnLoss, this equals Abort.
   void Disconnect(const Status& reason) override;
   // After OnLoss: goes on with a new call, which begins with these requests.
   Status Redial(const CallOptions& options, std::vector<Outgoing> requests);
-  // As a callback, unless the run has ended by then.
+  // Runs the task as a callback, unless the run has ended by then.
   void RunAfter(std::chrono::microseconds delay, Task task);
 
   const Core& core() const { return *core_; }
@@ -60,7 +60,7 @@ class StreamRun final : public Operation,
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  // It holds at least one message, however large.
+  // The queue accepts at least one message, however large.
   template <typename T>
   struct Queue {
     // NOLINTNEXTLINE(performance-unnecessary-value-param): a Message is moved

@@ -32,7 +32,7 @@ struct CallSettings {
   bool wait_for_ready = false;
 };
 
-// Is either run or started, once. Cancel works from any thread, even before that.
+// Call either Run or Start, once. Cancel works from any thread, even before that.
 class UnaryCall {
  public:
   using Done = std::function<void(const Status&, const Message& reply)>;
@@ -54,7 +54,7 @@ class StreamCall {
     // Not called if the write fails; the end follows then.
     virtual void OnWritten() = 0;
     virtual void OnRead(const Message& message) = 0;
-    // Once and last. It comes after Cancel, or in place of the answer to a Read.
+    // The last event, sent once: after Cancel, or in place of the answer to a Read.
     virtual void OnEnd(const Status& status) = 0;
   };
 

@@ -52,8 +52,7 @@ const AVInputFormat* ProbeHead(std::string_view head) {
 }  // namespace
 
 Signature ProbeSignature(std::string_view head) {
-  // FFmpeg looks behind an ID3v2 tag, which may be megabytes long, and never reports the tag
-  // itself.
+  // FFmpeg looks behind an ID3v2 tag, which may be megabytes long, and does not report it.
   if (head.size() > 3 && head.starts_with("ID3") && head[3] >= 2 && head[3] <= 4) {
     return Signature::kOtherFile;
   }

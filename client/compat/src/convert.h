@@ -1,4 +1,4 @@
-// Between the types of triton::client and those of parley::client.
+// Converts between the types of triton::client and those of parley::client.
 #pragma once
 
 #include <cstdint>

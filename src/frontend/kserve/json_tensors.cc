@@ -28,7 +28,7 @@ struct Bf16 {
   Bf16() = default;
   explicit Bf16(double number) {
     const auto whole = std::bit_cast<uint32_t>(static_cast<float>(number));
-    bits = (whole + 0x7FFF + ((whole >> 16) & 1)) >> 16;  // to the nearest, and a tie to even
+    bits = (whole + 0x7FFF + ((whole >> 16) & 1)) >> 16;  // round to nearest, ties to even
   }
   explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
@@ -51,7 +51,7 @@ std::optional<Element> ElementOf(JsonView value) {
   } else if constexpr (std::is_integral_v<Element>) {
     return NumberIn<Element>(value.text());
   } else {
-    double number = 0;  // too small a one becomes 0, and too large a one infinite
+    double number = 0;  // underflow gives 0, and overflow infinity
     if (!value.is(Kind::kNumber) || !absl::SimpleAtod(value.text(), &number)) return std::nullopt;
     const auto element = static_cast<Element>(number);
     const bool infinite = std::is_same_v<Element, double> ? std::isinf(number)

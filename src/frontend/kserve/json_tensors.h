@@ -14,7 +14,7 @@
 
 namespace parley::frontend::kserve {
 
-// Nothing unless all of the text is one number that the type holds.
+// The number, if the whole text is one that the type can hold.
 template <typename Number>
 std::optional<Number> NumberIn(std::string_view text) {
   Number number{};
@@ -28,10 +28,11 @@ absl::StatusOr<std::string> ReadBase64(JsonView string, std::string_view name);
 // Appends the elements, however they are nested, to the tensor's data, and gives their number.
 absl::StatusOr<int64_t> ReadElements(JsonView elements, serving::Tensor& tensor);
 
-// Appends them with commas between, and gives their number. Fails for BYTES that are not UTF-8.
+// Appends the elements with commas between, and gives their count. Fails for BYTES that are not
+// UTF-8.
 absl::StatusOr<size_t> AppendElements(const serving::Tensor& tensor, std::string& json);
 
-// In the fewest digits that give the same number again.
+// Appends the shortest text that parses back to the same number.
 void AppendReal(float number, std::string& json);
 void AppendReal(double number, std::string& json);
 

@@ -6,7 +6,7 @@
 
 namespace parley::serving {
 
-// For a model that can batch, and whose config leaves that open.
+// The max_batch_size of a model that can batch, if its config sets none.
 inline constexpr int kDefaultMaxBatchSize = 32;
 
 // Checks what the config declares against the model, and adds what it leaves out.
