@@ -190,6 +190,12 @@ def test_a_file_may_come_whole_or_in_pieces(server, sample, reference, parameter
     assert responses[-1].result == reference.result
 
 
+def test_a_file_is_recognised_from_pieces_shorter_than_its_signature(server):
+    file = io.BytesIO()
+    soundfile.write(file, np.zeros(RATE, np.int16), RATE, format="FLAC")
+    assert server.stream().recognize(file.getvalue(), 3)[-1].result["end"] == pytest.approx(1)
+
+
 def test_a_damaged_file(server, sample):
     as_file = {"encoding": "file"}
     with pytest.raises(InferenceServerException, match=r"INVALID_ARGUMENT.*AUDIO"):
