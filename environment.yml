@@ -29,7 +29,6 @@ dependencies:
   - zlib=1.3
   # Media
   - ffmpeg=9.0.*=lgpl*
-  - libsndfile=1.2
   - soxr=0.1.3
   - libjpeg-turbo=3
   - libpng=1.6

@@ -13,6 +13,8 @@
 #include "devices/devices.h"
 #include "parley/workers.h"
 #include "serving/quote.h"
+#include "serving/triton/instance_group.h"
+#include "serving/triton/signatures.h"
 
 namespace parley::triton {
 namespace {
@@ -91,19 +93,6 @@ void ReadControls(const Json& inputs, Delivery& delivery) {
                            FirstAsBytes<bool>(Member(control, "bool_false_true"));
     }
   }
-}
-
-int ReadInstances(const Json& groups, serving::ModelSpec& spec) {
-  int64_t instances = 0;
-  for (const Json& group : groups) {
-    const std::string kind = Text(Member(group, "kind"));
-    if (kind == "KIND_GPU") spec.wants_gpu = true;
-    if (kind == "KIND_CPU" && !spec.wants_gpu) spec.wants_gpu = false;
-    for (const Json& gpu : Member(group, "gpus")) spec.gpus.push_back(Integer<int>(gpu));
-    instances += std::max<int64_t>(Integer<int>(Member(group, "count")), 1) *
-                 std::max<int64_t>(std::ssize(Member(group, "gpus")), 1);
-  }
-  return static_cast<int>(std::clamp<int64_t>(instances, 1, kMaxInt));
 }
 
 void ReadSequenceBatching(const Json& batching, int instances, ModelConfig& config,
@@ -190,7 +179,8 @@ ModelConfig ReadModelConfig(std::string_view json, Findings& findings) {
   if (Member(Member(root, "response_cache"), "enable") == true) {
     findings.Fault("response_cache: enable", "true", "false for a model with sequences");
   }
-  const int instances = ReadInstances(Member(root, "instance_group"), spec);
+  const int instances =
+      serving::ReadInstanceGroups(Member(root, "instance_group").dump(), spec, findings);
   if (const Json& batching = Member(root, "sequence_batching"); !batching.is_null()) {
     ReadSequenceBatching(batching, instances, config, findings);
   }
@@ -202,7 +192,7 @@ std::optional<std::string> CompleteModelConfig(std::string_view json) {
   const bool has_inputs = !Member(root, "input").empty();
   const bool has_outputs = !Member(root, "output").empty();
   if (has_inputs && has_outputs) return std::nullopt;
-  const serving::ModelSpec usual = serving::SpeechModel::DefaultSpec("");
+  const serving::ModelSpec usual = serving::SpeechSpec("");
   if (!has_outputs) root["output"] = WriteTensors(usual.outputs);
   if (!has_inputs) {
     root["input"] = WriteTensors(usual.inputs);

@@ -13,15 +13,15 @@ namespace parley::triton {
 using Batcher = Delivery::Batcher;
 using serving::Catch;
 
-struct Dispatcher::Job {
-  Job(std::shared_ptr<Execution> execution, Request* from, const Delivery& delivery)
+struct Dispatcher::HostRequest {
+  HostRequest(std::shared_ptr<Execution> execution, Request* from, const Delivery& delivery)
       : exchange(std::move(execution), from, delivery.decoupled, delivery.device),
-        request{.carrier = carrier, .joined = !delivery.decoupled} {}
+        request{.carrier = carrier, .unary = !delivery.decoupled} {}
 
   Exchange exchange;
   // Triton cancels requests, not calls, so each has a carrier of its own.
   const std::shared_ptr<serving::Carrier> carrier = std::make_shared<serving::Carrier>();
-  serving::Request request;
+  serving::InferRequest request;
   std::optional<LaneKey> lane;  // a whole recording has none
 };
 
@@ -46,41 +46,43 @@ void Dispatcher::RemoveInstance() {
 
 void Dispatcher::Execute(Instance* instance, Debts& debts, std::span<Request* const> requests) {
   const auto execution = std::make_shared<Execution>(instance, debts, clock_, requests.size());
-  Jobs arrived;
+  RequestList arrived;
   for (Request* request : requests) {
-    arrived.push_back(std::make_shared<Job>(execution, request, delivery_));
+    arrived.push_back(std::make_shared<HostRequest>(execution, request, delivery_));
   }
 
-  Jobs due;
+  RequestList due;
   for (size_t slot = 0; !arrived.empty(); ++slot) {
-    const JobPtr job = arrived.front();
-    job->exchange.Take();
+    const RequestPtr hosted = arrived.front();
+    hosted->exchange.Take();
     const absl::Status admitted = Catch([&] { return Admit(arrived, instance, slot, due); });
-    if (!admitted.ok()) job->exchange.Answer({.status = admitted});
-    if (!arrived.empty() && arrived.front() == job) arrived.pop_front();
+    if (!admitted.ok()) hosted->exchange.Answer({.status = admitted});
+    if (!arrived.empty() && arrived.front() == hosted) arrived.pop_front();
   }
   Run(due);
   std::unique_lock lock(mutex_);
   has_room_.wait(lock, [this] { return waiting_ < kMaxWaiting; });
 }
 
-absl::Status Dispatcher::Admit(Jobs& arrived, const void* instance, size_t slot, Jobs& due) {
-  Job& job = *arrived.front();
-  serving::Request& request = job.request;
-  PARLEY_RETURN_IF_ERROR(ReadSequence(job.exchange.request(), request));
-  PARLEY_ASSIGN_OR_RETURN(const bool filler, IsFiller(job.exchange.request(), request, delivery_));
+absl::Status Dispatcher::Admit(RequestList& arrived, const void* instance, size_t slot,
+                               RequestList& due) {
+  HostRequest& hosted = *arrived.front();
+  serving::InferRequest& request = hosted.request;
+  PARLEY_RETURN_IF_ERROR(ReadSequence(hosted.exchange.request(), request));
+  PARLEY_ASSIGN_OR_RETURN(const bool filler,
+                          IsFiller(hosted.exchange.request(), request, delivery_));
   if (filler) {
-    job.exchange.Dismiss();
+    hosted.exchange.Dismiss();
     return absl::OkStatus();
   }
-  if (std::holds_alternative<std::monostate>(request.sequence_id)) {
+  if (!serving::IsSet(request.sequence_id)) {
     due.splice(due.end(), arrived, arrived.begin());
     return absl::OkStatus();
   }
   if (delivery_.batcher == Batcher::kDirect) {
     request.owner = absl::StrCat(absl::Hex(instance), " ", slot);
   }
-  job.lane = {request.owner, request.sequence_id};
+  hosted.lane = {request.owner, request.sequence_id};
 
   const std::lock_guard lock(mutex_);
   if (delivery_.batcher == Batcher::kNone && instances_ > 1) {
@@ -89,8 +91,8 @@ absl::Status Dispatcher::Admit(Jobs& arrived, const void* instance, size_t slot,
         "order; add sequence_batching to its config.pbtxt, or give it one KIND_CPU instance");
   }
   KeepTicking();
-  Lane& lane = lanes_[*job.lane];
-  Jobs& queue =
+  Lane& lane = lanes_[*hosted.lane];
+  RequestList& queue =
       delivery_.batcher == Batcher::kOldest && request.start ? lane.held_starts : lane.waiting;
   queue.splice(queue.end(), arrived, arrived.begin());
   ++waiting_;
@@ -99,11 +101,11 @@ absl::Status Dispatcher::Admit(Jobs& arrived, const void* instance, size_t slot,
   return absl::OkStatus();
 }
 
-void Dispatcher::Advance(Lane& lane, Jobs& due) {
+void Dispatcher::Advance(Lane& lane, RequestList& due) {
   if (lane.running) return;
   const bool may_start =
       !lane.open || clock_.Now() - lane.quiet_since >= kRestartDelay + delivery_.queue_delay;
-  Jobs& queue = lane.waiting.empty() && may_start ? lane.held_starts : lane.waiting;
+  RequestList& queue = lane.waiting.empty() && may_start ? lane.held_starts : lane.waiting;
   if (queue.empty()) return;
   lane.running = true;
   lane.open = delivery_.batcher == Batcher::kOldest && !queue.front()->request.end;
@@ -112,34 +114,34 @@ void Dispatcher::Advance(Lane& lane, Jobs& due) {
 }
 
 // All are read before any is submitted, so that they reach the engine together and share batches.
-void Dispatcher::Run(const Jobs& due) noexcept {
-  for (const JobPtr& job : due) {
-    job->exchange.Start();
-    job->request.defect = Catch([&] {
-      if (job->exchange.IsCancelled()) table_->Lose(*job->carrier);
+void Dispatcher::Run(const RequestList& due) noexcept {
+  for (const RequestPtr& hosted : due) {
+    hosted->exchange.Start();
+    hosted->request.defect = Catch([&] {
+      if (hosted->exchange.IsCancelled()) table_->Lose(*hosted->carrier);
       {
         const std::lock_guard lock(mutex_);
         KeepTicking();
-        running_.insert(job);
+        running_.insert(hosted);
       }
-      return ReadContents(job->exchange.request(), delivery_, job->request);
+      return ReadContents(hosted->exchange.request(), delivery_, hosted->request);
     });
   }
-  for (const JobPtr& job : due) {
-    job->exchange.StartComputing();
+  for (const RequestPtr& hosted : due) {
+    hosted->exchange.StartComputing();
     const absl::Status submitted = Catch([&] {
-      table_->Submit(model_, std::move(job->request),
-                     [self = shared_from_this(), job](const serving::Response& response) {
-                       self->OnResponse(job, response);
+      serving::Infer(*table_, model_, std::move(hosted->request),
+                     [self = shared_from_this(), hosted](const serving::InferResponse& response) {
+                       self->OnResponse(hosted, response);
                      });
       return absl::OkStatus();
     });
-    if (!submitted.ok()) OnResponse(job, {.status = submitted});
+    if (!submitted.ok()) OnResponse(hosted, {.status = submitted});
   }
 }
 
 // On another stack, since a long lane of refused requests would otherwise recurse.
-void Dispatcher::RunLater(Jobs due) {
+void Dispatcher::RunLater(RequestList due) {
   if (due.empty()) return;
   const absl::Status posted = Catch([&] {
     executor_.Post(WorkClass::kLiveAudio, [self = shared_from_this(), due] { self->Run(due); });
@@ -148,14 +150,15 @@ void Dispatcher::RunLater(Jobs due) {
   if (!posted.ok()) Run(due);
 }
 
-void Dispatcher::OnResponse(const JobPtr& job, const serving::Response& response) noexcept {
-  if (!job->exchange.Answer(response)) return;
-  Jobs due;
+void Dispatcher::OnResponse(const RequestPtr& hosted,
+                            const serving::InferResponse& response) noexcept {
+  if (!hosted->exchange.Answer(response)) return;
+  RequestList due;
   {
     const std::lock_guard lock(mutex_);
-    running_.erase(job);
-    if (!job->lane) return;
-    const auto found = lanes_.find(*job->lane);
+    running_.erase(hosted);
+    if (!hosted->lane) return;
+    const auto found = lanes_.find(*hosted->lane);
     Lane& lane = found->second;
     lane.running = false;
     lane.quiet_since = clock_.Now();
@@ -185,8 +188,8 @@ void Dispatcher::KeepTicking() {
 }
 
 void Dispatcher::OnTick() {
-  Jobs due;
-  std::vector<JobPtr> running;
+  RequestList due;
+  std::vector<RequestPtr> running;
   {
     const std::lock_guard lock(mutex_);
     ticking_ = false;
@@ -196,8 +199,8 @@ void Dispatcher::OnTick() {
     absl::erase_if(lanes_, [this](const auto& row) { return IsSpent(row.second); });
   }
   RunLater(std::move(due));
-  for (const JobPtr& job : running) {
-    if (job->exchange.IsCancelled()) table_->Lose(*job->carrier);
+  for (const RequestPtr& hosted : running) {
+    if (hosted->exchange.IsCancelled()) table_->Lose(*hosted->carrier);
   }
 }
 

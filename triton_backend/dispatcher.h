@@ -26,6 +26,7 @@
 #include "base/executor.h"
 #include "serving/model.h"
 #include "serving/sequence_table.h"
+#include "serving/triton/infer.h"
 #include "triton_backend/abi.h"
 #include "triton_backend/config.h"
 #include "triton_backend/exchange.h"
@@ -52,28 +53,29 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   void Execute(Instance* instance, Debts& debts, std::span<Request* const> requests);
 
  private:
-  struct Job;
-  using JobPtr = std::shared_ptr<Job>;
-  using Jobs = std::list<JobPtr>;  // a job moves from list to list, which cannot fail
+  struct HostRequest;
+  using RequestPtr = std::shared_ptr<HostRequest>;
+  using RequestList =
+      std::list<RequestPtr>;  // a request moves from list to list, which cannot fail
   using LaneKey = std::pair<std::string, serving::SequenceId>;
 
   struct Lane {
-    Jobs waiting;
-    Jobs held_starts;
+    RequestList waiting;
+    RequestList held_starts;
     bool running = false;
     bool open = false;  // Triton may have more of the sequence
     Clock::Time quiet_since;
   };
 
   // Dismisses or refuses the first of `arrived`, or moves it to its lane or to `due`.
-  absl::Status Admit(Jobs& arrived, const void* instance, size_t slot, Jobs& due);
-  void Run(const Jobs& due) noexcept;
-  void RunLater(Jobs due);
-  void OnResponse(const JobPtr& job, const serving::Response& response) noexcept;
+  absl::Status Admit(RequestList& arrived, const void* instance, size_t slot, RequestList& due);
+  void Run(const RequestList& due) noexcept;
+  void RunLater(RequestList due);
+  void OnResponse(const RequestPtr& hosted, const serving::InferResponse& response) noexcept;
   void OnTick();
 
   // These need mutex_.
-  void Advance(Lane& lane, Jobs& due);
+  void Advance(Lane& lane, RequestList& due);
   bool IsSpent(const Lane& lane) const;
   void KeepTicking();
 
@@ -86,7 +88,7 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   std::mutex mutex_;  // guards what follows
   std::condition_variable has_room_;
   absl::node_hash_map<LaneKey, Lane> lanes_;
-  absl::flat_hash_set<JobPtr> running_;
+  absl::flat_hash_set<RequestPtr> running_;
   size_t waiting_ = 0;
   int instances_ = 0;
   bool ticking_ = false;

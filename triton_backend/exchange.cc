@@ -113,7 +113,7 @@ bool Exchange::IsCancelled() noexcept {
   return owed_ && OkOrLog(TRITONBACKEND_RequestIsCancelled(request_, &cancelled)) && cancelled;
 }
 
-bool Exchange::Answer(const serving::Response& response) noexcept {
+bool Exchange::Answer(const serving::InferResponse& response) noexcept {
   const std::lock_guard lock(mutex_);
   if (!owed_) return false;
   times_.compute_end = execution_->clock_.Now();
@@ -141,7 +141,8 @@ void Exchange::Dismiss() noexcept {
   Release();
 }
 
-absl::Status Exchange::Build(const serving::Response& from, ResponsePtr& built) const noexcept {
+absl::Status Exchange::Build(const serving::InferResponse& from,
+                             ResponsePtr& built) const noexcept {
   return serving::Catch([&]() -> absl::Status {
     Response* made = nullptr;
     PARLEY_RETURN_IF_TRITON_ERROR(TRITONBACKEND_ResponseNew(&made, request_));

@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "base/clock.h"
 #include "parley/device.h"
-#include "serving/request.h"
+#include "serving/triton/infer.h"
 #include "triton_backend/abi.h"
 
 namespace parley::triton {
@@ -84,7 +84,7 @@ class Exchange {
   bool IsCancelled() noexcept;
 
   // Returns whether this response ended the request. Later ones are dropped.
-  bool Answer(const serving::Response& response) noexcept;
+  bool Answer(const serving::InferResponse& response) noexcept;
 
   // Ends a request that only fills a gap, and leaves it out of the statistics.
   void Dismiss() noexcept;
@@ -96,7 +96,7 @@ class Exchange {
   using ResponsePtr = std::unique_ptr<Response, Discard>;
 
   // These need mutex_.
-  absl::Status Build(const serving::Response& from, ResponsePtr& built) const noexcept;
+  absl::Status Build(const serving::InferResponse& from, ResponsePtr& built) const noexcept;
   void Report(bool success) noexcept;
   void SendFinal(ResponsePtr response, const absl::Status& status) const noexcept;
   void Release() noexcept;

@@ -7,8 +7,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "devices/devices.h"
-#include "serving/models/speech/outputs.h"
 #include "serving/quote.h"
+#include "serving/triton/signatures.h"
 #include "triton_backend/errors.h"
 
 namespace parley::triton {
@@ -61,7 +61,7 @@ absl::StatusOr<serving::Tensor> ReadTensor(Input* input, size_t max_bytes, Devic
   return tensor;
 }
 
-absl::Status ReadInputs(Request* from, const Delivery& delivery, serving::Request& request) {
+absl::Status ReadInputs(Request* from, const Delivery& delivery, serving::InferRequest& request) {
   uint32_t count = 0;
   PARLEY_RETURN_IF_TRITON_ERROR(TRITONBACKEND_RequestInputCount(from, &count));
   for (uint32_t i = 0; i < count; ++i) {
@@ -77,7 +77,7 @@ absl::Status ReadInputs(Request* from, const Delivery& delivery, serving::Reques
   return absl::OkStatus();
 }
 
-absl::Status ReadOutputNames(Request* from, serving::Request& request) {
+absl::Status ReadOutputNames(Request* from, serving::InferRequest& request) {
   uint32_t count = 0;
   PARLEY_RETURN_IF_TRITON_ERROR(TRITONBACKEND_RequestOutputCount(from, &count));
   for (uint32_t i = 0; i < count; ++i) {
@@ -105,7 +105,7 @@ absl::StatusOr<serving::Parameter> ReadValue(const char* key, ParameterType type
   }
 }
 
-absl::Status ReadParameters(Request* from, serving::Request& request) {
+absl::Status ReadParameters(Request* from, serving::InferRequest& request) {
   uint32_t count = 0;
   PARLEY_RETURN_IF_TRITON_ERROR(TRITONBACKEND_RequestParameterCount(from, &count));
   for (uint32_t i = 0; i < count; ++i) {
@@ -121,7 +121,7 @@ absl::Status ReadParameters(Request* from, serving::Request& request) {
 
 }  // namespace
 
-absl::Status ReadSequence(Request* from, serving::Request& request) {
+absl::Status ReadSequence(Request* from, serving::InferRequest& request) {
   uint32_t flags = 0;
   PARLEY_RETURN_IF_TRITON_ERROR(TRITONBACKEND_RequestFlags(from, &flags));
   request.start = (flags & kSequenceStart) != 0;
@@ -136,11 +136,11 @@ absl::Status ReadSequence(Request* from, serving::Request& request) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> IsFiller(Request* from, const serving::Request& request,
+absl::StatusOr<bool> IsFiller(Request* from, const serving::InferRequest& request,
                               const Delivery& delivery) {
   if (delivery.batcher == Delivery::Batcher::kNone) return false;
   // The batcher lets no client's request through without an id.
-  if (std::holds_alternative<std::monostate>(request.sequence_id)) return true;
+  if (!serving::IsSet(request.sequence_id)) return true;
   if (delivery.ready_control.empty()) return false;
   Input* input = nullptr;
   PARLEY_RETURN_IF_TRITON_ERROR(
@@ -150,13 +150,13 @@ absl::StatusOr<bool> IsFiller(Request* from, const serving::Request& request,
   return ready.data == delivery.not_ready;
 }
 
-absl::Status ReadContents(Request* from, const Delivery& delivery, serving::Request& request) {
+absl::Status ReadContents(Request* from, const Delivery& delivery, serving::InferRequest& request) {
   PARLEY_RETURN_IF_ERROR(ReadInputs(from, delivery, request));
   PARLEY_RETURN_IF_ERROR(ReadOutputNames(from, request));
   // Triton names every output for a request that names none, which must not be refused.
   if (request.outputs.size() > 1 &&
       request.outputs.size() == delivery.outputs_with_refused_lattice) {
-    std::erase(request.outputs, serving::SpeechOutputs::kLatticeName);
+    std::erase(request.outputs, serving::kLatticeOutput);
   }
   return ReadParameters(from, request);
 }

@@ -2,20 +2,20 @@
 #pragma once
 
 #include "absl/status/statusor.h"
-#include "serving/request.h"
+#include "serving/triton/infer.h"
 #include "triton_backend/abi.h"
 #include "triton_backend/config.h"
 
 namespace parley::triton {
 
 // Fills in the sequence id and the flags.
-absl::Status ReadSequence(Request* from, serving::Request& request);
+absl::Status ReadSequence(Request* from, serving::InferRequest& request);
 
 // Whether the sequence batcher made the request up, to fill a gap in a batch or to warm up.
-absl::StatusOr<bool> IsFiller(Request* from, const serving::Request& request,
+absl::StatusOr<bool> IsFiller(Request* from, const serving::InferRequest& request,
                               const Delivery& delivery);
 
 // Fills in the inputs other than controls, the names of the outputs, and the parameters.
-absl::Status ReadContents(Request* from, const Delivery& delivery, serving::Request& request);
+absl::Status ReadContents(Request* from, const Delivery& delivery, serving::InferRequest& request);
 
 }  // namespace parley::triton

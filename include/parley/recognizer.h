@@ -83,6 +83,9 @@ struct RecognizerInfo {
   std::string why_no_lattices;
   // The codes that StreamOptions::language may name. Empty for a Kaldi model, which ignores it.
   std::vector<std::string> languages;
+  // The model decodes audio as it comes, so partial results are cheap and settle. Otherwise it
+  // decodes whole spans between pauses, as Whisper does.
+  bool streaming = true;
 };
 
 struct StreamOptions {

@@ -103,8 +103,8 @@ absl::StatusOr<Placement> Place(DeviceId id, Precision precision) {
     placement.notes.push_back(absl::StrCat(
         "it runs on ", device->gpu()->processor().name(), " in ",
         precision == Precision::kFp16 ? "fp16" : "fp32",
-        "; the GPU path has been compiled, and tested on CPU threads, but never run on a GPU, so "
-        "run parley-gpu-check first"));
+        id.kind == DeviceId::Kind::kEmulated ? "; emulated kernels are slow, and never run on a GPU"
+                                             : ""));
   }
   return placement;
 }

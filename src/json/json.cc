@@ -15,7 +15,7 @@ constexpr size_t kMaxCauseBytes = 200;
 // library's own callback parser would do, but it takes quadratic time on a list of objects.
 class BoundedBuilder final : public Json::json_sax_t {
  public:
-  BoundedBuilder(std::string_view what, size_t max_values) : what_(what), max_values_(max_values) {}
+  BoundedBuilder(std::string_view what, const JsonLimits& limits) : what_(what), limits_(limits) {}
 
   absl::StatusOr<Json> Result() && {
     if (!status_.ok()) return status_;
@@ -36,11 +36,11 @@ class BoundedBuilder final : public Json::json_sax_t {
 
   bool key(string_t& key) override {
     Json& object = *open_.back();
-    if (object.size() == kMaxJsonKeys) {
-      return Fail(" has more than ", kMaxJsonKeys, " keys in an object; send fewer");
+    if (object.size() == JsonLimits::kMaxKeys) {
+      return Fail(" has more than ", JsonLimits::kMaxKeys, " keys in an object; send fewer");
     }
     key_comparisons_ += object.size();
-    if (key_comparisons_ > kKeyComparisonsPerValue * max_values_) {
+    if (key_comparisons_ > kKeyComparisonsPerValue * limits_.values) {
       return Fail(" has objects with too many keys; send fewer");
     }
     slot_ = &object[key];
@@ -58,8 +58,8 @@ class BoundedBuilder final : public Json::json_sax_t {
  private:
   bool Add(Json value) {
     if (!open_.empty()) {
-      if (++values_ > max_values_) {
-        return Fail(" has more than ", max_values_, " JSON values; send fewer");
+      if (++values_ > limits_.values) {
+        return Fail(" has more than ", limits_.values, " JSON values; send fewer");
       }
       if (open_.back()->is_array()) slot_ = &open_.back()->emplace_back();
     }
@@ -68,7 +68,7 @@ class BoundedBuilder final : public Json::json_sax_t {
   }
 
   bool Open(Json::value_t type) {
-    if (open_.size() == kMaxJsonDepth) status_ = JsonTooDeep(what_);
+    if (open_.size() == limits_.depth) status_ = JsonTooDeep(what_, limits_);
     if (!status_.ok() || !Add(type)) return false;
     open_.push_back(slot_);
     return true;
@@ -86,7 +86,7 @@ class BoundedBuilder final : public Json::json_sax_t {
   }
 
   const std::string_view what_;
-  const size_t max_values_;
+  const JsonLimits limits_;
   absl::Status status_;
   Json root_;
   Json* slot_ = &root_;      // where the next value goes
@@ -97,15 +97,16 @@ class BoundedBuilder final : public Json::json_sax_t {
 
 }  // namespace
 
-absl::StatusOr<Json> ParseJson(std::string_view text, std::string_view what, size_t max_values) {
-  BoundedBuilder builder(what, max_values);
+absl::StatusOr<Json> ParseJson(std::string_view text, std::string_view what,
+                               const JsonLimits& limits) {
+  BoundedBuilder builder(what, limits);
   Json::sax_parse(text, &builder);
   return std::move(builder).Result();
 }
 
 absl::StatusOr<Json> ParseJsonObject(std::string_view text, std::string_view what,
-                                     size_t max_values) {
-  absl::StatusOr<Json> value = ParseJson(text, what, max_values);
+                                     const JsonLimits& limits) {
+  absl::StatusOr<Json> value = ParseJson(text, what, limits);
   if (!value.ok() || value->is_object()) return value;
   return absl::InvalidArgumentError(absl::StrCat(what,
                                                  " must be a JSON object: its top level is a JSON ",

@@ -9,13 +9,16 @@
 
 namespace parley {
 
-inline constexpr size_t kMaxJsonDepth = 100;
-inline constexpr size_t kMaxJsonKeys = 4096;  // in one object
-inline constexpr size_t kMaxJsonValues = size_t{1} << 20;
+struct JsonLimits {
+  static constexpr size_t kMaxKeys = 4096;  // in one object
 
-inline absl::Status JsonTooDeep(std::string_view what) {
+  size_t depth = 100;
+  size_t values = size_t{1} << 20;
+};
+
+inline absl::Status JsonTooDeep(std::string_view what, const JsonLimits& limits = {}) {
   return absl::InvalidArgumentError(
-      absl::StrCat(what, " nests deeper than ", kMaxJsonDepth, " levels; flatten it"));
+      absl::StrCat(what, " nests deeper than ", limits.depth, " levels; flatten it"));
 }
 
 }  // namespace parley

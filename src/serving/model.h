@@ -1,15 +1,14 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "base/clock.h"
 #include "serving/batching_policy.h"
 #include "serving/request.h"
@@ -32,9 +31,10 @@ struct TensorSpec {
   std::vector<std::string> labels;  // by index, for classification
 };
 
-inline const TensorSpec* FindTensor(const std::vector<TensorSpec>& tensors, std::string_view name) {
-  const auto found = std::ranges::find(tensors, name, &TensorSpec::name);
-  return found == tensors.end() ? nullptr : &*found;
+// The names of the tensors, with commas between them.
+inline std::string NamesOf(const std::vector<TensorSpec>& tensors) {
+  return absl::StrJoin(tensors, ", ",
+                       [](std::string* text, const TensorSpec& spec) { text->append(spec.name); });
 }
 
 // What a model takes and gives: the parts of a config.pbtxt that serving acts on.
@@ -59,7 +59,7 @@ struct ModelSpec {
   std::optional<bool> wants_gpu;
   std::vector<int> gpus;
 
-  // For ordinary models.
+  // For tensor models.
   std::string model_file;
   int graph_level = 0;
   std::optional<BatchingPolicy> batching;
@@ -76,8 +76,8 @@ class Sequence {
  public:
   virtual ~Sequence() = default;
 
-  // The request has passed Validate. The next one comes only after a final or a releasing response
-  // to this one. Must not block. A refused request should leave the sequence as it was.
+  // The request is of the model's kind. The next one comes only after a response to this one that
+  // is final or releases its turn. Must not block. A refusal leaves the sequence as it was.
   virtual void Run(Request request, Reply reply) = 0;
 
   // Makes a running request end soon. May come from any thread, also just before or after Run.
@@ -88,23 +88,37 @@ class Sequence {
 struct Intent {
   // As it arrives, it stops the `interruption` of its sequence's running and waiting requests.
   bool interrupts = false;
-  // Another sequence of the same model and owner, which a START gets as its `source`.
+  // Another sequence of the same model and owner, which a START gets as its context's `source`.
   SequenceId source;
 };
 
-// Thread-safe.
+// What a model can do. Front ends go by this, and never by the name of a back end.
+struct Capabilities {
+  RequestKind takes = RequestKind::kInference;
+  const RecognizerInfo* recognizer = nullptr;  // with kRecognition
+  const Engine* engine = nullptr;              // with kGeneration
+};
+
+// A served model. Thread-safe.
 class Model {
  public:
   virtual ~Model() = default;
 
   const ModelSpec& spec() const { return spec_; }
   Statistics& statistics() const { return *statistics_; }
+  virtual Capabilities capabilities() const { return {}; }
+
+  // The request's defect, or an error if it is of a kind that the model does not take.
+  absl::Status Check(const Request& request) const {
+    if (!request.defect.ok() || request.kind() == capabilities().takes) return request.defect;
+    return absl::InternalError("the model does not take this kind of request");
+  }
 
   // Called under a lock, so it only allocates; the first request does the work of starting. A
   // model without sequences gets this call for each request, and no Cancel: it watches the carrier.
   virtual std::shared_ptr<Sequence> NewSequence() = 0;
 
-  // Of a request that has passed Validate, when it arrives.
+  // Called when a request arrives and passes Check.
   virtual Intent IntentOf(const Request& /*request*/) const { return {}; }
 
   // Adds what this kind of model measures beyond its statistics.

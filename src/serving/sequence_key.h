@@ -5,12 +5,17 @@
 #include <cstdint>
 #include <string>
 #include <utility>
+#include <variant>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
-#include "serving/request.h"
 
 namespace parley::serving {
+
+// The integer 7 and the string "7" are different ids.
+using SequenceId = std::variant<std::monostate, uint64_t, std::string>;
+
+inline bool IsSet(const SequenceId& id) { return !std::holds_alternative<std::monostate>(id); }
 
 struct SequenceKey {
   std::string model;

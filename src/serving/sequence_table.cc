@@ -12,7 +12,6 @@
 #include "base/status_macros.h"
 #include "serving/errors.h"
 #include "serving/quote.h"
-#include "serving/validate.h"
 
 namespace parley::serving {
 namespace {
@@ -73,17 +72,17 @@ struct SequenceTable::Entry {
 
 void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
   const ModelSpec& spec = model->spec();
-  if (request.defect.ok()) request.defect = Validate(spec, request);
+  request.defect = model->Check(request);
   SequenceKey key{spec.name, spec.version, request.owner, request.sequence_id};
-  const bool has_id = !std::holds_alternative<std::monostate>(key.id);
+  const bool has_id = IsSet(key.id);
   if (!has_id) request.start = request.end = true;
-  Turn turn{.bytes = request.ByteSize(),
+  Turn turn{.bytes = request.bytes,
             .intent = request.defect.ok() ? model->IntentOf(request) : Intent(),
             .interruption = std::stop_source(),
             .start = request.start,
             .end = request.end};
-  request.since_arrival.emplace(clock_);
-  request.interruption = turn.interruption.get_token();
+  request.context.since_arrival.emplace(clock_);
+  request.context.interruption = turn.interruption.get_token();
 
   std::unique_lock lock(mutex_);
   if (!has_id) key.serial = ++serial_;
@@ -94,7 +93,7 @@ void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
   }
   const EntryPtr entry = listed;
   // A connection that starts its own stream afresh, as to drop audio, brings no new one.
-  if (draining_ && request.start && !(request.tied && entry->sequence != nullptr)) {
+  if (draining_ && request.start && !(request.tied_to_carrier && entry->sequence != nullptr)) {
     request.defect = absl::UnavailableError("the server is shutting down and takes no new streams");
   }
   std::vector<std::stop_source> interrupted;
@@ -169,7 +168,7 @@ void SequenceTable::Pump(const EntryPtr& entry) {
                       response.final |= !response.status.ok();
                       if (released != nullptr) {
                         self->OnReleasedResponse(entry, *released, std::move(response));
-                      } else if (response.releases && !response.final) {
+                      } else if (response.releases_turn && !response.final) {
                         self->Release(entry, std::move(response), released);
                       } else {
                         self->OnResponse(entry, std::move(response));
@@ -192,8 +191,8 @@ absl::Status SequenceTable::Admit(Entry& entry, Request& request, Dropped& dropp
   Free(entry, "", dropped);
   PARLEY_RETURN_IF_ERROR(MakeRoom(model.spec(), dropped));
   entry.sequence = model.NewSequence();
-  entry.is_session = model.spec().backend == "llm";
-  entry.idle_limit = request.tied ? std::nullopt : model.spec().idle_limit;
+  entry.is_session = model.capabilities().takes == RequestKind::kGeneration;
+  entry.idle_limit = request.tied_to_carrier ? std::nullopt : model.spec().idle_limit;
   ++open_;
   ++open_by_model_[entry.key.model];
   fates_.Forget(entry.key);
@@ -202,12 +201,12 @@ absl::Status SequenceTable::Admit(Entry& entry, Request& request, Dropped& dropp
 
 absl::Status SequenceTable::FindSource(const Entry& entry, Request& request) const {
   const SequenceId& id = entry.current.intent.source;
-  if (std::holds_alternative<std::monostate>(id)) return absl::OkStatus();
+  if (!IsSet(id)) return absl::OkStatus();
   const SequenceKey key{entry.key.model, entry.key.version, entry.key.owner, id};
   if (const auto found = entries_.find(key); found != entries_.end()) {
-    request.source = found->second->sequence;
+    request.context.source = found->second->sequence;
   }
-  if (request.source != nullptr) return absl::OkStatus();
+  if (request.context.source != nullptr) return absl::OkStatus();
   return absl::NotFoundError(absl::StrCat(Describe(key), " is not open, so it cannot be copied"));
 }
 
@@ -254,7 +253,7 @@ void SequenceTable::OnResponse(const EntryPtr& entry, Response response) {
 
 void SequenceTable::Release(const EntryPtr& entry, Response response,
                             std::unique_ptr<Turn>& released) {
-  if (!response.outputs.empty()) entry->current.reply(std::move(response));
+  entry->current.reply(std::move(response));
   {
     Dropped dropped;
     const std::lock_guard lock(mutex_);
@@ -370,9 +369,9 @@ void SequenceTable::Lose(Carrier& carrier) {
   for (const auto& sequence : running) sequence->Cancel();
 }
 
-bool SequenceTable::IsOpenOn(const Model& model, const Request& request) const {
-  const SequenceKey key{model.spec().name, model.spec().version, request.owner,
-                        request.sequence_id};
+bool SequenceTable::IsOpenOn(const Model& model, const std::string& owner,
+                             const SequenceId& id) const {
+  const SequenceKey key{model.spec().name, model.spec().version, owner, id};
   ModelHandle begun_on;  // released after the lock
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(key);

@@ -47,14 +47,14 @@ class SequenceTable : public std::enable_shared_from_this<SequenceTable> {
  public:
   SequenceTable(SequenceLimits limits, Clock& clock) : limits_(limits), clock_(clock) {}
 
-  // Validates and queues the request. `reply` may be called before this returns.
+  // Queues the request. `reply` may be called before this returns.
   void Submit(ModelHandle model, Request request, Reply reply);
 
   // Cancels the carrier's requests, now and from now on, and ends their sequences.
   void Lose(Carrier& carrier);
 
-  // Whether the sequence that the request names is open, and began on this very model.
-  bool IsOpenOn(const Model& model, const Request& request) const;
+  // Whether the sequence is open, and began on this very model.
+  bool IsOpenOn(const Model& model, const std::string& owner, const SequenceId& id) const;
 
   // From now on, new sequences are refused.
   void Drain();

@@ -31,16 +31,16 @@ void Statistics::AddRequest(const Response& last, Clock::Time arrived, Clock::Ti
   totals_.compute.Add(timing);
 }
 
-void Statistics::AddResponse(const Response& response, size_t place, Clock::Duration took) {
+void Statistics::AddResponse(const absl::Status& status, bool empty, size_t place,
+                             Clock::Duration took) {
   place = std::min(place, kMaxResponseRows - 1);
   const std::lock_guard lock(mutex_);
   if (place >= totals_.responses.size()) totals_.responses.resize(place + 1);
   Responses& row = totals_.responses[place];
-  if (response.status.ok()) {
-    const bool empty = response.outputs.empty() && response.transcripts.empty();
+  if (status.ok()) {
     (empty ? row.empty : row.success).Add(took);
   } else {
-    (absl::IsCancelled(response.status) ? row.cancelled : row.failure).Add(took);
+    (absl::IsCancelled(status) ? row.cancelled : row.failure).Add(took);
   }
 }
 

@@ -59,7 +59,7 @@ class Statistics {
 
   void AddArrival();
   void AddRequest(const Response& last, Clock::Time arrived, Clock::Time answered);
-  void AddResponse(const Response& response, size_t place, Clock::Duration took);
+  void AddResponse(const absl::Status& status, bool empty, size_t place, Clock::Duration took);
   void AddBatch(const Timing& batch);
   Totals Read() const;
 

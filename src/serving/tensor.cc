@@ -1,5 +1,6 @@
 #include "serving/tensor.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -79,6 +80,11 @@ std::string ShapeText(std::span<const int64_t> shape) {
   const bool cut = shape.size() > kMaxShown;
   return absl::StrCat("[", absl::StrJoin(cut ? shape.first(kMaxShown) : shape, ", "),
                       cut ? ", ...]" : "]");
+}
+
+bool ShapeFits(const Shape& shape, const Shape& dims) {
+  const auto fits = [](int64_t size, int64_t wanted) { return wanted == -1 || size == wanted; };
+  return std::ranges::equal(shape, dims, fits);
 }
 
 absl::Status CheckContents(const Tensor& tensor) {

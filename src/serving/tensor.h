@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -73,6 +74,16 @@ struct Tensor {
   // Row-major and little-endian. A BYTES element is a 4-byte length and then that many bytes.
   std::string data;
 };
+
+// Null if no tensor has that name. For Tensors and TensorSpecs.
+template <typename Tensors>
+auto* FindTensor(Tensors& tensors, std::string_view name) {
+  const auto found = std::ranges::find_if(tensors, [&](auto& each) { return each.name == name; });
+  return found == tensors.end() ? nullptr : &*found;
+}
+
+// In `dims`, -1 is any size.
+bool ShapeFits(const Shape& shape, const Shape& dims);
 
 // Whether `data` holds exactly the elements that the type and shape call for.
 absl::Status CheckContents(const Tensor& tensor);

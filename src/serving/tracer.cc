@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "absl/strings/escaping.h"
@@ -13,13 +12,12 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
+#include "json/json.h"
 #include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::serving {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr size_t kMaxTensorBytes = 64 << 10;  // of a tensor's data; the rest is left out
 constexpr size_t kMaxTraceBytes = 4 << 20;    // later tensors are left out
@@ -27,7 +25,7 @@ constexpr size_t kMaxNameBytes = 256;
 
 void Append(const Json& object, std::string& objects) {
   if (!objects.empty()) objects += ',';
-  objects += object.dump(-1, ' ', false, Json::error_handler_t::replace);
+  objects += JsonText(object);
 }
 
 // Elements with commas between them. Those of types with no C++ number are in hexadecimal.
@@ -118,10 +116,8 @@ void Trace::AddTimestamps(const Response& last, Clock::Time now) {
   Append({{"id", id_}, {"timestamps", stamps}}, objects_);
 }
 
-void Trace::AddResponse(const Response& response, Clock::Time now) {
-  AddTensors("TENSOR_BACKEND_OUTPUT", response.outputs);
-  if (!response.final) return;
-  if (level_.timestamps) AddTimestamps(response, now);
+void Trace::Finish(const Response& last, Clock::Time now) {
+  if (level_.timestamps) AddTimestamps(last, now);
   files_->Append(objects_, portion_);
 }
 
@@ -146,7 +142,7 @@ absl::StatusOr<TraceSettingTexts> Tracer::Update(const std::string& model,
   return texts;
 }
 
-std::unique_ptr<Trace> Tracer::Sample(const ModelSpec& model, const Request& request,
+std::unique_ptr<Trace> Tracer::Sample(const ModelSpec& model, std::string_view request_id,
                                       Clock::Time now) {
   if (!any_on_) return nullptr;
   std::unique_lock lock(mutex_);
@@ -167,9 +163,8 @@ std::unique_ptr<Trace> Tracer::Sample(const ModelSpec& model, const Request& req
   Append({{"id", trace->id_},
           {"model_name", model.name},
           {"model_version", model.version},
-          {"request_id", Shorten(request.id, kMaxNameBytes)}},
+          {"request_id", Shorten(request_id, kMaxNameBytes)}},
          trace->objects_);
-  if (request.defect.ok()) trace->AddTensors("TENSOR_QUEUE_INPUT", request.inputs);
   return trace;
 }
 

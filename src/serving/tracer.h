@@ -33,7 +33,9 @@ struct TraceOptions {
 // One request's trace. It is written with the final response. For one thread at a time.
 class Trace {
  public:
-  void AddResponse(const Response& response, Clock::Time now);
+  void AddInputs(std::span<const Tensor> inputs) { AddTensors("TENSOR_QUEUE_INPUT", inputs); }
+  void AddOutputs(std::span<const Tensor> outputs) { AddTensors("TENSOR_BACKEND_OUTPUT", outputs); }
+  void Finish(const Response& last, Clock::Time now);
 
  private:
   friend class Tracer;
@@ -60,7 +62,8 @@ class Tracer {
                                            const TraceSettingTexts& changes);
 
   // Null for a request that is not traced.
-  std::unique_ptr<Trace> Sample(const ModelSpec& model, const Request& request, Clock::Time now);
+  std::unique_ptr<Trace> Sample(const ModelSpec& model, std::string_view request_id,
+                                Clock::Time now);
 
  private:
   struct Scope {

@@ -72,7 +72,13 @@ Loaded LoadPasses(absl::FunctionRef<Loaded()> load_first, const RecognizerOption
 
 }  // namespace
 
-bool speech::IsSpeechCheckpoint(const fs::path& folder) { return &FamilyOf(folder) != &kKaldi; }
+std::vector<speech::CheckpointFamily> speech::CheckpointFamilies() {
+  std::vector<CheckpointFamily> families;
+  for (const Family& family : kFamilies) {
+    if (&family != &kKaldi) families.push_back({family.name, family.recognizes});
+  }
+  return families;
+}
 
 Loaded Recognizer::Load(const fs::path& folder, const RecognizerOptions& options) {
   const Family& family = FamilyOf(folder);

@@ -2,10 +2,16 @@
 #pragma once
 
 #include <filesystem>
+#include <vector>
 
 namespace parley::speech {
 
-// Whether a family claims the folder by its config.json. Any other folder is loaded as Kaldi's.
-bool IsSpeechCheckpoint(const std::filesystem::path& folder);
+// A family that claims a folder by its config.json. Any other folder is loaded as Kaldi's.
+struct CheckpointFamily {
+  const char* name;
+  bool (*recognizes)(const std::filesystem::path& folder);
+};
+
+std::vector<CheckpointFamily> CheckpointFamilies();
 
 }  // namespace parley::speech

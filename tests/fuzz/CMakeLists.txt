@@ -40,13 +40,13 @@ parley_source_options("-fsanitize-coverage=inline-8bit-counters,pc-table,trace-c
   media/image_reader media/jpeg_decoder media/unsized_header media/pcm_stream media/png_decoder
   media/pcm media/pcm_decoder media/probe media/wav_header media/webp_decoder
   serving/config/config_file serving/config/config_spec serving/config/scheduling_config
-  serving/json serving/quote serving/tensor serving/validate
-  serving/models/llm/llm_config serving/models/llm/llm_request serving/models/llm/media_markers
-  serving/models/llm/parse_json serving/models/llm/read_chat serving/models/llm/tool_call_parser
-  serving/models/llm/tool_use
+  serving/chat/media_markers serving/chat/sampling serving/chat/tools
+  serving/models/llm/llm_config serving/models/llm/prepare_chat
+  serving/models/llm/tool_call_parser serving/models/llm/tool_use
   serving/models/speech/audio_input serving/models/speech/kaldi_config
-  serving/models/speech/parameters
-  serving/models/voice/voice_request serving/trace_settings serving/tracer
+  serving/triton/instance_group serving/triton/language_request serving/triton/messages
+  serving/triton/speech_request serving/triton/validate serving/triton/voice_tensors
+  json/text serving/quote serving/tensor serving/trace_settings serving/tracer
   speech/kaldi/import/descriptor speech/kaldi/import/model_options speech/kaldi/import/option_file
   speech/kaldi/import/word_import
   transformer/model_config

@@ -18,13 +18,11 @@
 #include "fuzz/fuzz.h"
 #include "grpc_service.pb.h"
 #include "json/limits.h"
-#include "serving/models/llm/llm_model.h"
-#include "serving/models/llm/llm_request.h"
+#include "serving/models/llm/prepare_chat.h"
 #include "serving/models/llm/tool_call_parser.h"
 #include "serving/models/speech/audio_input.h"
-#include "serving/models/speech/speech_model.h"
-#include "serving/models/voice/voice_request.h"
-#include "serving/validate.h"
+#include "serving/triton/infer.h"
+#include "serving/triton/signatures.h"
 #include "support/fake_clock.h"
 
 namespace parley::fuzz {
@@ -37,20 +35,41 @@ using kserve::JsonView;
 using nlohmann::json;
 using serving::DataType;
 using serving::ModelSpec;
-using serving::Request;
+using Request = serving::InferRequest;
+using serving::RequestKind;
 using serving::Tensor;
 
 constexpr size_t kMaxBytes = 1 << 20;
 
+// It has only an EngineInfo, and spells every token alike.
+struct IdleEngine final : Engine {
+  const EngineInfo& info() const override { return facts; }
+  absl::StatusOr<std::unique_ptr<Session>> OpenSession(SessionOptions) override {
+    return absl::UnimplementedError("");
+  }
+  absl::StatusOr<std::vector<TokenId>> Tokenize(std::string_view) const override {
+    return absl::UnimplementedError("");
+  }
+  std::string_view TokenBytes(TokenId) const override { return "\xC3"; }
+
+  EngineInfo facts{.context_length = 100, .has_chat_template = true, .takes_images = true};
+};
+
 // Its requests are read, but never run.
 struct IdleModel final : serving::Model {
-  explicit IdleModel(ModelSpec spec) : Model(std::move(spec), nullptr) {}
+  IdleModel(ModelSpec spec, RequestKind kind) : Model(std::move(spec), nullptr), kind(kind) {}
+  serving::Capabilities capabilities() const override { return {kind, &recognizer, &engine}; }
   std::shared_ptr<serving::Sequence> NewSequence() override { return nullptr; }
+
+  RequestKind kind;
+  RecognizerInfo recognizer;
+  IdleEngine engine;
 };
 
 // Has an input named after each type.
 ModelSpec NumbersSpec() {
-  ModelSpec spec{.name = "numbers", .max_batch_size = 4, .has_sequences = false};
+  ModelSpec spec{
+      .name = "numbers", .max_batch_size = 4, .has_sequences = false, .decoupled = false};
   for (int number = 1; number <= static_cast<int>(DataType::kBf16); ++number) {
     const auto type = static_cast<DataType>(number);
     spec.inputs.push_back({std::string(serving::DataTypeName(type)), type, {-1}, true});
@@ -59,18 +78,14 @@ ModelSpec NumbersSpec() {
   return spec;
 }
 
-ModelSpec VoiceSpec() {
-  ModelSpec spec = serving::SpeechModel::DefaultSpec("voice");
-  spec.inputs = serving::VoiceRequest::Specs();
-  return spec;
-}
-
 struct Server {
   Server() {
-    for (const ModelSpec& spec :
-         {serving::LlmModel::DefaultSpec("language"), serving::SpeechModel::DefaultSpec("speech"),
-          VoiceSpec(), NumbersSpec()}) {
-      models.Replace(spec.name, {std::make_shared<IdleModel>(spec)});
+    for (const auto& [spec, kind] :
+         {std::pair(serving::LanguageSpec("language"), RequestKind::kGeneration),
+          std::pair(serving::SpeechSpec("speech"), RequestKind::kRecognition),
+          std::pair(serving::VoiceSpec("voice"), RequestKind::kConversation),
+          std::pair(NumbersSpec(), RequestKind::kInference)}) {
+      models.Replace(spec.name, {std::make_shared<IdleModel>(spec, kind)});
     }
   }
 
@@ -94,29 +109,24 @@ const Server& TheServer() {
   return server;
 }
 
-bool LanguageModelTakes(const Request& request) {
-  serving::ReadIntent(request);
+bool Takes(serving::Generation& generation, const serving::Request& request) {
+  if (generation.read_rest && !generation.read_rest(generation).ok()) return false;
   const EngineInfo engine{.has_chat_template = true,
-                          .takes_images = true,
-                          .tool_format = static_cast<ToolFormat>(request.ByteSize() % 3)};
-  const auto read = serving::ReadLlmRequest(request, engine, Speculation::kOff);
-  return read.ok();
+                          .tool_format = static_cast<ToolFormat>(request.bytes % 3)};
+  return serving::PrepareChat(engine, generation).ok();
 }
 
-bool SpeechModelTakes(Request& request) {
-  const auto parameters = serving::ReadStreamParameters(request);
-  const auto finalize = serving::ReadFinalize(request);
-  if (!parameters.ok() || !finalize.ok()) return false;
-  serving::AudioInput audio(*parameters, 16000, kMaxBytes);
-  if (!audio.Take(request, *finalize).ok()) return false;
+bool Takes(serving::Recognition& recognition, const serving::Request& request) {
+  serving::AudioInput audio(recognition.setup, 16000, kMaxBytes);
+  const bool last = request.end || !serving::IsSet(request.sequence_id);
+  if (!audio.Take(std::move(recognition.audio), last, recognition.finalize).ok()) return false;
   std::vector<float> samples;
   return audio.is_file() || audio.Read(samples).ok();  // files are the target "audio"
 }
 
-bool VoiceModelTakes(Request request) {
-  auto read = serving::ReadVoiceRequest(std::move(request));
-  return read.ok() && serving::ReadVoiceSampling(read->sampling_json.value_or("{}"), {}).ok() &&
-         SpeechModelTakes(read->speech);
+bool Takes(serving::VoiceInput& input, const serving::Request& request) {
+  DecodeOptions options;
+  return (!input.settings || input.settings->apply(options).ok()) && Takes(input.speech, request);
 }
 
 // What is written for JSON can be read again, and is then written the same.
@@ -132,19 +142,18 @@ void CheckJsonOf(const Tensor& tensor) {
   Require(kserve::AppendElements(again, second).ok() && first == second);
 }
 
-bool ModelTakes(const ModelSpec& model, Request request) {
-  if (!request.defect.ok() || !serving::Validate(model, request).ok() ||
-      !serving::CheckDeliveries(model, request).ok()) {
-    return false;
-  }
-  if (std::holds_alternative<std::monostate>(request.sequence_id)) {
-    request.start = request.end = true;
-  }
-  if (model.name == "language") return LanguageModelTakes(request);
-  if (model.name == "speech") return SpeechModelTakes(request);
-  if (model.name == "voice") return VoiceModelTakes(std::move(request));
-  std::ranges::for_each(request.inputs, CheckJsonOf);
+bool Takes(serving::Inference& inference, const serving::Request& /*request*/) {
+  std::ranges::for_each(inference.inputs, CheckJsonOf);
   return true;
+}
+
+bool ModelTakes(serving::Request request) {
+  return request.defect.ok() &&
+         std::visit([&](auto& body) { return Takes(body, request); }, request.body);
+}
+
+bool ModelTakes(const serving::Model& model, Request request) {
+  return ModelTakes(serving::Translate(model, std::move(request)).request);
 }
 
 // Sets `beyond` for a number that plain JSON cannot hold.
@@ -176,7 +185,7 @@ bool ReadJson(std::string_view input) {
   if (!view.ok()) {
     Require(!theirs.is_object() || input.starts_with('\xEF') || input.find('\0') != input.npos ||
             std::ranges::count(input, '[') + std::ranges::count(input, '{') >
-                std::ptrdiff_t{kMaxJsonDepth});
+                static_cast<std::ptrdiff_t>(JsonLimits().depth));
     return false;
   }
   bool beyond = false;
@@ -188,9 +197,9 @@ bool ReadJson(std::string_view input) {
 bool ModelTakesMessage(const serving::ModelHandle& model, inference::ModelInferRequest& message,
                        const absl::Status& fault) {
   frontend::Echo echo;
-  const auto route = [&](Request&) { return model; };
-  return ModelTakes(model->spec(), frontend::DecodeMessage(message, fault, route,
-                                                           {TheServer().memory, kMaxBytes}, echo));
+  const auto route = [&](const Request&) { return model; };
+  return ModelTakes(*model, frontend::DecodeMessage(message, fault, route,
+                                                    {TheServer().memory, kMaxBytes}, echo));
 }
 
 // A NUL parts the JSON from the binary data. The request's id names the model.
@@ -254,7 +263,7 @@ bool ReadGrpcRequest(std::string_view input) {
   if (!whole.defect.ok()) return false;
   Require(whole.id == cut.id && whole.outputs == cut.outputs &&
           std::ranges::equal(whole.inputs, cut.inputs, {}, &Tensor::data, &Tensor::data));
-  return ModelTakes(echo.model->spec(), std::move(whole));
+  return ModelTakes(*echo.model, std::move(whole));
 }
 
 // Reads every output in each way that a program may.
@@ -294,9 +303,7 @@ bool ReadCompletion(std::string_view input) {
   auto read = openai::ReadTextRequest(kApi, input);
   if (!read.ok()) return false;
   Require(!read->requests.empty() && read->requests.size() == read->shape.prompts.size());
-  const serving::ModelHandle model = TheServer().Find("language");
-  Require(serving::Validate(model->spec(), read->requests.back()).ok());
-  return ModelTakes(model->spec(), std::move(read->requests.back()));
+  return ModelTakes(std::move(read->requests.back()));
 }
 
 // The text, and then each call's name and arguments.

@@ -18,8 +18,7 @@
 #include "frontend/vosk/control.h"
 #include "frontend/wyoming/events.h"
 #include "fuzz/fuzz.h"
-#include "serving/json.h"
-#include "serving/models/speech/parameters.h"
+#include "serving/triton/parameters.h"
 
 namespace parley::fuzz {
 namespace {
@@ -94,11 +93,6 @@ bool ReadRequest(std::string_view input) {
   return frontend::kserve::CodingNamed(request.Header("content-encoding")).ok();
 }
 
-// As a speech model reads what a front end hands it.
-bool SpeechModelTakes(frontend::Parameters parameters) {
-  return serving::ReadStreamParameters({.parameters = std::move(parameters)}).ok();
-}
-
 struct Parts final : openai::MultipartParser::Sink {
   absl::Status OnPart(std::string name) override {
     fields.emplace_back(std::move(name), "");
@@ -129,7 +123,9 @@ bool ReadForm(std::string_view input) {
   Require(fields == SplitForm(*parser, Pieces(input)));
   if (!fields) return false;
   const auto options = openai::ReadRecordingOptions(*fields, openai::Task::kTranscribe);
-  return options.ok() && SpeechModelTakes(options->hints.ToParameters());
+  if (!options.ok()) return false;
+  Require(options->hints.ToOptions().prompt.size() <= StreamOptions::kMaxPromptBytes);
+  return true;
 }
 
 bool ReadVoskControl(std::string_view input) {
@@ -137,7 +133,6 @@ bool ReadVoskControl(std::string_view input) {
   if (!control.ok()) return false;
   const frontend::vosk::Config& config = control->config;
   Require(config.sample_rate.value_or(0) >= 0 && config.alternatives.value_or(0) >= 0);
-  Require(serving::ParseJsonStrings(config.phrases.value_or("[]")).has_value());
   return true;
 }
 
@@ -180,14 +175,16 @@ bool ReadRealtimeEvent(std::string_view input) {
   for (const auto dialect : {openai::Dialect::kCurrent, openai::Dialect::kBeta}) {
     Require(IsJson(settings.ToJson("id", dialect)));
   }
-  return SpeechModelTakes(settings.ToParameters());
+  Require(settings.ToSetup().options.sample_rate > 0);
+  return true;
 }
 
 bool ReadConsoleMessage(std::string_view input) {
   auto opening = frontend::ParseStreamOpening(input);
   if (!opening.ok()) return frontend::ParseStreamOp(input).ok();
   Require(opening->sampling_json.empty() || IsJson(opening->sampling_json));
-  return SpeechModelTakes(std::move(opening->parameters));
+  serving::VoiceInput voice;
+  return serving::ReadVoiceParameters(std::move(opening->parameters), true, voice).ok();
 }
 
 }  // namespace

@@ -11,8 +11,8 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-std::string ErrorOf(std::string_view text, size_t max_values = kMaxJsonValues) {
-  const absl::Status status = ParseJson(text, "the text", max_values).status();
+std::string ErrorOf(std::string_view text, size_t max_values = JsonLimits().values) {
+  const absl::Status status = ParseJson(text, "the text", {.values = max_values}).status();
   EXPECT_TRUE(status.ok() || absl::IsInvalidArgument(status)) << status;
   return std::string(status.message());
 }
@@ -32,7 +32,8 @@ TEST(Json, KeepsEveryKindOfValueAndTheOrderOfKeys) {
 }
 
 TEST(Json, BoundsTheDepth) {
-  const std::string deepest = std::string(kMaxJsonDepth, '[') + std::string(kMaxJsonDepth, ']');
+  const std::string deepest =
+      std::string(JsonLimits().depth, '[') + std::string(JsonLimits().depth, ']');
   EXPECT_EQ(ErrorOf(deepest), "");
   EXPECT_THAT(ErrorOf("[" + deepest + "]"), HasSubstr("the text nests deeper than 100"));
 }
@@ -43,7 +44,7 @@ TEST(Json, BoundsTheValues) {
 }
 
 TEST(Json, BoundsTheKeysOfOneObjectAndOfAll) {
-  EXPECT_THAT(ErrorOf(ObjectWithKeys(kMaxJsonKeys + 1)), HasSubstr("more than 4096 keys"));
+  EXPECT_THAT(ErrorOf(ObjectWithKeys(JsonLimits::kMaxKeys + 1)), HasSubstr("more than 4096 keys"));
   const std::string object = ObjectWithKeys(100);
   EXPECT_EQ(ErrorOf(object, 400), "");
   EXPECT_THAT(ErrorOf("[" + object + "," + object + "]", 400), HasSubstr("too many keys"));

@@ -3,4 +3,4 @@ parley_test(serving
           speech_model_test.cc threads_test.cc tool_call_parser_test.cc
   LINK parley_serving_batching parley_serving_llm parley_serving_speech)
 
-parley_test(voice SOURCES voice_model_test.cc LINK parley_llm parley_serving_voice)
+parley_test(voice SOURCES voice_model_test.cc LINK parley_llm parley_serving_speech parley_serving_voice)

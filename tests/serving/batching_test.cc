@@ -16,8 +16,8 @@ using namespace std::chrono_literals;
 using absl::StatusCode;
 using serving::BatchingPolicy;
 using serving::DataType;
-using serving::Request;
-using serving::Response;
+using Request = serving::InferRequest;
+using Response = serving::InferResponse;
 using serving::Tensor;
 using Batches = std::vector<std::vector<int32_t>>;
 

@@ -1,4 +1,4 @@
-// The serving layer and the speech adapter, on a fake engine, clock and executor.
+// The serving layer and Triton's adapter, on a fake engine, clock and executor.
 #pragma once
 
 #include <memory>
@@ -10,6 +10,8 @@
 #include "serving/fake_recognizer.h"
 #include "serving/models/speech/speech_model.h"
 #include "serving/sequence_table.h"
+#include "serving/triton/infer.h"
+#include "serving/triton/signatures.h"
 #include "support/fake_clock.h"
 #include "support/manual_executor.h"
 #include "support/status.h"
@@ -27,8 +29,9 @@ inline serving::Tensor WavData(const std::vector<float>& samples) {
           .data = {bytes, bytes + samples.size() * sizeof(float)}};
 }
 
-inline serving::Request Chunk(serving::SequenceId id, int flags, const std::vector<float>& samples,
-                              std::shared_ptr<serving::Carrier> carrier = nullptr) {
+inline serving::InferRequest Chunk(serving::SequenceId id, int flags,
+                                   const std::vector<float>& samples,
+                                   std::shared_ptr<serving::Carrier> carrier = nullptr) {
   return {.sequence_id = std::move(id),
           .start = (flags & kStart) != 0,
           .end = (flags & kEnd) != 0,
@@ -38,7 +41,7 @@ inline serving::Request Chunk(serving::SequenceId id, int flags, const std::vect
 }
 
 // The output's one element, "(none)", or the error.
-inline std::string Output(const serving::Response& response, std::string_view name = "TEXT") {
+inline std::string Output(const serving::InferResponse& response, std::string_view name = "TEXT") {
   if (!response.status.ok()) return response.status.ToString();
   for (const serving::Tensor& tensor : response.outputs) {
     if (tensor.name == name) return tensor.data.substr(4);
@@ -47,7 +50,7 @@ inline std::string Output(const serving::Response& response, std::string_view na
 }
 
 struct Harness {
-  using Responses = std::shared_ptr<std::vector<serving::Response>>;
+  using Responses = std::shared_ptr<std::vector<serving::InferResponse>>;
 
   explicit Harness(serving::SequenceLimits limits = {})
       : table(std::make_shared<serving::SequenceTable>(limits, clock)) {}
@@ -60,7 +63,17 @@ struct Harness {
   }
 
   // The list fills as the executor runs.
-  Responses Send(serving::Request request) const {
+  Responses Send(serving::InferRequest request) const {
+    auto responses = std::make_shared<std::vector<serving::InferResponse>>();
+    serving::Infer(dispatcher, model, std::move(request),
+                   [responses](serving::InferResponse response) {
+                     responses->push_back(std::move(response));
+                   });
+    return responses;
+  }
+
+  // Likewise without the adapter.
+  std::shared_ptr<std::vector<serving::Response>> SendTyped(serving::Request request) const {
     auto responses = std::make_shared<std::vector<serving::Response>>();
     dispatcher.Submit(model, std::move(request), [responses](serving::Response response) {
       responses->push_back(std::move(response));
@@ -69,7 +82,7 @@ struct Harness {
   }
 
   // The final response.
-  serving::Response Ask(serving::Request request) {
+  serving::InferResponse Ask(serving::InferRequest request) {
     const Responses responses = Send(std::move(request));
     executor.RunAll();
     return responses->at(responses->size() - 1);
@@ -78,7 +91,7 @@ struct Harness {
   EngineLog engine;
   FakeClock clock;
   ManualExecutor executor;
-  serving::ModelHandle model = Load(serving::SpeechModel::DefaultSpec("fake"));
+  serving::ModelHandle model = Load(serving::SpeechSpec("fake"));
   std::shared_ptr<serving::SequenceTable> table;
   serving::Repository models;
   serving::Tracer tracer{{}};

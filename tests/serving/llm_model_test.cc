@@ -1,13 +1,14 @@
 // What the real engine cannot be made to show: a client that stops reading, and the idle limit.
 #include "serving/models/llm/llm_model.h"
 
+#include "base/blame.h"
 #include "serving/harness.h"
 
 namespace parley::test {
 namespace {
 
 using namespace std::chrono_literals;
-using serving::Request;
+using Request = serving::InferRequest;
 
 // The call that is running, which the test answers.
 struct Generation {
@@ -75,7 +76,7 @@ class LlmModelTest : public testing::Test {
     const auto loader = [this](const EngineOptions&) {
       return std::make_unique<FakeEngine>(generation);
     };
-    h.model = Must(serving::LlmModel::Load(serving::LlmModel::DefaultSpec("chat"), loader,
+    h.model = Must(serving::LlmModel::Load(serving::LanguageSpec("chat"), loader,
                                            {.max_unsent_bytes = 1 << 20}, h.executor));
   }
 
@@ -138,6 +139,45 @@ TEST_F(LlmModelTest, ASessionMayBeIdleForHalfAnHour) {
   EXPECT_EQ(h.table->open_sequences(), 1);
   h.clock.Advance(1s);
   EXPECT_EQ(h.table->open_sequences(), 0);
+}
+
+TEST_F(LlmModelTest, AShutdownWaitsForAPausedStreamButNotForASessionThatRests) {
+  const serving::ModelHandle chat = std::exchange(h.model, h.Load(serving::SpeechSpec("speech")));
+  h.Ask(Chunk(1U, kStart, {1}));
+  h.model = chat;
+  h.Ask({.sequence_id = 1U, .start = true});
+  h.clock.Advance(4s);
+  EXPECT_EQ(h.table->active_sequences(), 2);
+  h.clock.Advance(1s);
+  EXPECT_EQ(h.table->active_sequences(), 1);
+  Request request = Streamed("Hi");
+  request.sequence_id = 1U;
+  h.Send(request);
+  EXPECT_EQ(h.table->active_sequences(), 2);
+  End();
+  EXPECT_EQ(h.table->active_sequences(), 2);
+}
+
+TEST_F(LlmModelTest, AnswersATypedRequestWithTypedEvents) {
+  const auto responses =
+      h.SendTyped({.body = serving::Generation{.content = "Hi", .stream = true}});
+  EXPECT_EQ(generation.content.parts.at(0).bytes, "Hi");
+  generation.on_piece({.text = "a", .tokens = {7}});
+  generation.on_piece({.text = "b", .finish_reason = FinishReason::kLength});
+  End();
+  ASSERT_EQ(responses->size(), 2);
+  const auto& first = std::get<serving::GenerationEvent>(responses->front().event);
+  const auto& last = std::get<serving::GenerationEvent>(responses->back().event);
+  EXPECT_THAT(first.deltas.at(0).piece.tokens, testing::ElementsAre(7));
+  EXPECT_EQ(last.deltas.at(0).piece.text, "b");
+  EXPECT_EQ(last.deltas.at(0).piece.finish_reason, FinishReason::kLength);
+  EXPECT_TRUE(std::holds_alternative<Answer>(last.result));
+}
+
+TEST_F(LlmModelTest, BlamesTheModelForAChatWithoutATemplate) {
+  const serving::Chat chat{.turns = {{.message = {"user", "Hi"}}}};
+  const auto responses = h.SendTyped({.body = serving::Generation{.chat = chat}});
+  EXPECT_EQ(BlamedPart(responses->at(0).status), "model");
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ using State = serving::Repository::State;
 using States = std::map<int64_t, State>;
 
 serving::ModelHandle Version(Harness& h, int64_t version) {
-  serving::ModelSpec spec = serving::SpeechModel::DefaultSpec("fake");
+  serving::ModelSpec spec = serving::SpeechSpec("fake");
   spec.version = version;
   return h.Load(spec);
 }
@@ -30,8 +30,8 @@ TEST(Repository, FindsModelsByNameAndVersion) {
 }
 
 // The final text, or the error.
-std::string Ask(Harness& h, serving::Request request) {
-  const auto model = h.dispatcher.Route("fake", "", request);
+std::string Ask(Harness& h, serving::InferRequest request) {
+  const auto model = h.dispatcher.Route("fake", "", request.owner, request.continued());
   if (!model.ok()) return model.status().ToString();
   h.model = *model;
   const std::string text = Output(h.Ask(std::move(request)));

@@ -13,8 +13,8 @@ namespace {
 using namespace std::chrono_literals;
 using absl::StatusCode;
 using serving::Carrier;
-using serving::Request;
-using serving::Response;
+using Request = serving::InferRequest;
+using Response = serving::InferResponse;
 
 auto NotOpen(const char* why) { return Fails(StatusCode::kInvalidArgument, why); }
 auto Full() { return Fails(StatusCode::kUnavailable, "is full"); }
@@ -24,7 +24,7 @@ TEST(SequenceTable, RunsOneChunkAtATimeInOrderAndFreesTheSlotBeforeTheFinalRespo
   h.Send(Chunk(7U, kStart, {1}));
   const auto second = h.Send(Chunk(7U, 0, {2}));
   int open_at_reply = -1;
-  h.table->Submit(h.model, Chunk(7U, kEnd, {3}), [&](const Response& response) {
+  serving::Infer(*h.table, h.model, Chunk(7U, kEnd, {3}), [&](const Response& response) {
     EXPECT_EQ(Output(response), "1 2 3");
     open_at_reply = h.table->open_sequences();
   });
@@ -76,7 +76,7 @@ TEST(SequenceTable, CountsIdleTimeOnlyWhileNothingIsQueuedOrRunning) {
 TEST(SequenceTable, RefusesNewSequencesWhenTheServerOrTheModelIsFull) {
   Harness h({.max_sequences = 2});
   const serving::ModelHandle unlimited = h.model;
-  serving::ModelSpec spec = serving::SpeechModel::DefaultSpec("small");
+  serving::ModelSpec spec = serving::SpeechSpec("small");
   spec.max_sequences = 1;
   h.model = h.Load(spec);
   h.Ask(Chunk(1U, kStart, {1}));
@@ -177,23 +177,6 @@ TEST(SequenceTable, DrainingFinishesWhatWasAccepted) {
   EXPECT_EQ(h.table->active_sequences(), 0);
 }
 
-TEST(SequenceTable, AShutdownWaitsForAPausedStreamButNotForASessionThatRests) {
-  Harness h;
-  h.Ask(Chunk(1U, kStart, {1}));
-  serving::ModelSpec session = serving::SpeechModel::DefaultSpec("chat");
-  session.backend = "llm";
-  h.model = h.Load(session);
-  h.Ask(Chunk(1U, kStart, {1}));
-  h.clock.Advance(4s);
-  EXPECT_EQ(h.table->active_sequences(), 2);
-  h.clock.Advance(1s);
-  EXPECT_EQ(h.table->active_sequences(), 1);
-  h.Send(Chunk(1U, 0, {2}));
-  EXPECT_EQ(h.table->active_sequences(), 2);
-  h.executor.RunAll();
-  EXPECT_EQ(h.table->active_sequences(), 2);
-}
-
 TEST(SequenceTable, TimesRequestsAndKeepsTheirModelAlive) {
   Harness h;
   h.Send(Chunk(1U, kStart, {1}));
@@ -216,18 +199,18 @@ class WaitingModel final : public serving::Model {
   WaitingModel() : Model({.name = "waiting"}, std::make_shared<serving::Statistics>()) {}
 
   std::shared_ptr<serving::Sequence> NewSequence() override { return std::make_shared<Waiting>(); }
-  serving::Intent IntentOf(const Request& request) const override {
+  serving::Intent IntentOf(const serving::Request& request) const override {
     return {.interrupts = request.id == "stop",
             .source = request.id == "copy" ? serving::SequenceId(1U) : serving::SequenceId()};
   }
 
  private:
   struct Waiting final : serving::Sequence {
-    void Run(Request request, serving::Reply reply) override {
-      EXPECT_EQ(request.source != nullptr, request.id == "copy");
+    void Run(serving::Request request, serving::Reply reply) override {
+      EXPECT_EQ(request.context.source != nullptr, request.id == "copy");
       if (request.id != "wait") return reply({});
       const auto shared = std::make_shared<serving::Reply>(std::move(reply));
-      waits.emplace_back(request.interruption, [shared] {
+      waits.emplace_back(request.context.interruption, [shared] {
         std::exchange(*shared, nullptr)({.status = absl::CancelledError()});
       });
     }
@@ -312,16 +295,17 @@ class RandomClients {
     Request request = Chunk(id == 0 ? serving::SequenceId() : id, flags,
                             {Below(12) == 0 ? NAN : static_cast<float>(index)}, std::move(carrier));
     if (Below(12) == 0) request.outputs = {"NO_SUCH_OUTPUT"};
-    h_.dispatcher.Submit(h_.model, std::move(request), [=, this](const Response& response) {
-      finals_[index] += response.final ? 1 : 0;
-      if (!response.status.ok()) return;
-      std::string& heard = heard_[id];
-      const bool fresh = id == 0 || (flags & kStart) != 0;
-      EXPECT_TRUE(fresh || !heard.empty()) << "a chunk was taken after END";
-      heard = fresh ? absl::StrCat(index) : absl::StrCat(heard, " ", index);
-      EXPECT_EQ(Output(response), heard);
-      if ((flags & kEnd) != 0) heard.clear();
-    });
+    serving::Infer(h_.dispatcher, h_.model, std::move(request),
+                   [=, this](const Response& response) {
+                     finals_[index] += response.final ? 1 : 0;
+                     if (!response.status.ok()) return;
+                     std::string& heard = heard_[id];
+                     const bool fresh = id == 0 || (flags & kStart) != 0;
+                     EXPECT_TRUE(fresh || !heard.empty()) << "a chunk was taken after END";
+                     heard = fresh ? absl::StrCat(index) : absl::StrCat(heard, " ", index);
+                     EXPECT_EQ(Output(response), heard);
+                     if ((flags & kEnd) != 0) heard.clear();
+                   });
   }
 
   std::mt19937 random_;

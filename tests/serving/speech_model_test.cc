@@ -1,12 +1,13 @@
+#include "base/blame.h"
+#include "json/text.h"
 #include "serving/harness.h"
-#include "serving/json.h"
 
 namespace parley::test {
 namespace {
 
 using absl::StatusCode;
 using serving::DataType;
-using serving::Request;
+using Request = serving::InferRequest;
 using serving::Tensor;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -53,6 +54,40 @@ TEST(SpeechModel, AsksTheEngineOnlyForWhatTheOutputsNeed) {
   EXPECT_EQ(h.engine.streams[1].work_class, WorkClass::kFiles);
 }
 
+TEST(SpeechModel, AnswersATypedRequestWithTranscripts) {
+  Harness h;
+  const auto responses =
+      h.SendTyped({.sequence_id = 1U,
+                   .start = true,
+                   .body = serving::Recognition{.setup = {.options = {.segments = true}},
+                                                .audio = std::vector<float>{1, -1, 2},
+                                                .partial = Partial::kText}});
+  h.executor.RunAll();
+  std::vector<std::string> seen;
+  for (const serving::Response& response : *responses) {
+    const auto& transcript = std::get<Transcript>(response.event);
+    seen.push_back(absl::StrCat(response.final, "|", transcript.final, "|", transcript.text));
+  }
+  EXPECT_THAT(seen, ElementsAre("0|1|1", "1|0|2"));
+  EXPECT_EQ(h.model->statistics().Read().success.count, 1);
+}
+
+TEST(SpeechModel, BlamesABadFileByTheProtocolsNameForIt) {
+  Harness h;
+  const auto responses =
+      h.SendTyped({.body = serving::Recognition{.setup = {.is_file = true, .audio_field = "clip"},
+                                                .audio = std::string(400, 'x')}});
+  h.executor.RunAll();
+  EXPECT_EQ(BlamedPart(responses->at(0).status), "clip");
+}
+
+TEST(SpeechModel, RefusesAnotherKindOfRequest) {
+  Harness h;
+  EXPECT_THAT(h.SendTyped({.body = serving::Generation()})->at(0).status,
+              Fails(StatusCode::kInternal, "kind of request"));
+  EXPECT_EQ(h.table->open_sequences(), 0);
+}
+
 TEST(SpeechModel, WritesCtmWithAnyIdAsOneField) {
   Harness h;
   const auto ctm = [&](serving::SequenceId id) {
@@ -69,7 +104,7 @@ TEST(SpeechModel, SendsEachClosedUtteranceAndStillAnswersTheChunk) {
       h.Send(With("segments", true, Asking({"TEXT", "CTM"}, Chunk(1U, kStart, {1, -1, 2, -1, 3}))));
   h.executor.RunAll();
   std::vector<std::string> seen;
-  for (const serving::Response& response : *responses) {
+  for (const serving::InferResponse& response : *responses) {
     seen.push_back(
         absl::StrCat(response.final, "|", Output(response), "|", Output(response, "CTM")));
   }
@@ -82,7 +117,7 @@ TEST(SpeechModel, SendsEachClosedUtteranceAndStillAnswersTheChunk) {
 TEST(SpeechModel, JoinsUtterancesForACallerThatTakesOneResponse) {
   Harness h;
   Request request = With("segments", "true", Asking({}, Chunk({}, 0, {1, -1, 2})));
-  request.joined = true;
+  request.unary = true;
   const auto responses = h.Send(request);
   h.executor.RunAll();
   ASSERT_EQ(responses->size(), 1);
@@ -99,7 +134,7 @@ TEST(SpeechModel, WritesResultAsJson) {
             R"("alternatives":[],)"
             R"("warnings":["the parameter \"sampel_rate\" is unknown and had no effect"]})");
   std::string json;
-  serving::AppendJsonString("é\xFF\n", json);
+  AppendJsonString("é\xFF\n", json);
   EXPECT_EQ(json, "\"é\xEF\xBF\xBD\\n\"");
 }
 

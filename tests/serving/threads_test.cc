@@ -8,6 +8,7 @@
 #include "base/worker_pool.h"
 #include "serving/batching/batched_model.h"
 #include "serving/dispatcher.h"
+#include "serving/triton/infer.h"
 #include "support/random.h"
 #include "support/status.h"
 
@@ -55,7 +56,7 @@ TEST_P(Threads, EachRequestGetsItsOwnAnswerOnce) {
     Random random(client);
     auto carrier = std::make_shared<Carrier>();
     for (int32_t number = client * kRequests; number < (client + 1) * kRequests; ++number) {
-      serving::Request request{
+      serving::InferRequest request{
           .sequence_id = static_cast<uint64_t>(random.Int(1, 8)),
           .start = random.Int(0, 2) == 0,
           .end = random.Int(0, 4) == 0,
@@ -64,17 +65,17 @@ TEST_P(Threads, EachRequestGetsItsOwnAnswerOnce) {
           .timeout = random.Int(0, 9) == 0 ? 20us : 0us};
       std::promise<void> answered;
       const std::future<void> answer = answered.get_future();
-      dispatcher.Submit(
-          model, std::move(request),
-          [&, number, answered = std::move(answered)](const serving::Response& response) mutable {
-            if (response.status.ok()) {
-              EXPECT_EQ(response.outputs.at(0).data, serving::BytesOf(number));
-              ++copied;
-            }
-            ++answers[number];
-            answered.set_value();
-            unanswered.count_down();
-          });
+      serving::Infer(dispatcher, model, std::move(request),
+                     [&, number, answered = std::move(answered)](
+                         const serving::InferResponse& response) mutable {
+                       if (response.status.ok()) {
+                         EXPECT_EQ(response.outputs.at(0).data, serving::BytesOf(number));
+                         ++copied;
+                       }
+                       ++answers[number];
+                       answered.set_value();
+                       unanswered.count_down();
+                     });
       const int next = random.Int(0, 19);
       if (next < 6) answer.wait();
       if (next == 6) table->Lose(*std::exchange(carrier, std::make_shared<Carrier>()));

@@ -5,18 +5,18 @@
 #include <map>
 #include <numeric>
 
+#include "json/text.h"
 #include "serving/harness.h"
-#include "serving/models/llm/parse_json.h"
-#include "serving/models/voice/spoken_words.h"
 #include "session/rig.h"
 #include "support/random.h"
+#include "voice/spoken_words.h"
 
 namespace parley::test {
 namespace {
 
 using namespace std::chrono_literals;
-using serving::Request;
-using serving::Response;
+using Request = serving::InferRequest;
+using Response = serving::InferResponse;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
@@ -27,7 +27,7 @@ constexpr size_t kAnswerWords = 6;
 
 std::string Field(const Response& response, const std::string& key) {
   if (!response.status.ok()) return key == "event" ? "error" : "";
-  return Must(serving::ReadJsonMembers("RESULT", Output(response, "RESULT")))[key];
+  return Must(ParseJsonMembers(Output(response, "RESULT"), "RESULT"))[key];
 }
 
 // Repeats count once.
@@ -82,7 +82,7 @@ class VoiceTest : public testing::Test {
                               .chat_template = text::ChatTemplate::Load(SharedTokenizer()),
                               .executor = &h.executor});
     };
-    chat = Must(serving::LlmModel::Load(serving::LlmModel::DefaultSpec("chat"), loader,
+    chat = Must(serving::LlmModel::Load(serving::LanguageSpec("chat"), loader,
                                         {.speculation = Speculation::kOff}, h.executor));
     h.models.Replace("speech", {h.model});
     h.models.Replace("chat", {chat});
@@ -258,7 +258,7 @@ TEST_F(VoiceTest, SilenceIsNoTurn) {
 }
 
 TEST_F(VoiceTest, AWholeRecordingIsOneTurnAndAUnaryCallGetsOneResponse) {
-  const Responses responses = Run({.inputs = {WavData({1, 2})}, .joined = true});
+  const Responses responses = Run({.inputs = {WavData({1, 2})}, .unary = true});
   EXPECT_FALSE(h.engine.streams.back().segments);
   ASSERT_EQ(responses->size(), 1);
   EXPECT_EQ(Output(responses->front()), "1 2");
@@ -375,12 +375,12 @@ TEST_F(VoiceTest, RandomConversations) {
 }
 
 TEST(SpokenWords, NoiseIsNoWordAndChineseNeedsNoSpaces) {
-  EXPECT_EQ(serving::CountWords(" [unk] <noise> (door slams) ... ♪ 。"), 0);
-  EXPECT_EQ(serving::CountWords("It's über [unk] (so"), 3);
-  EXPECT_EQ(serving::CountWords("你好，世界。"), 4);
+  EXPECT_EQ(voice::CountWords(" [unk] <noise> (door slams) ... ♪ 。"), 0);
+  EXPECT_EQ(voice::CountWords("It's über [unk] (so"), 3);
+  EXPECT_EQ(voice::CountWords("你好，世界。"), 4);
   std::string turn;
   for (const char* utterance : {" Hello.", "[unk]", "you", "你好。", "世界"}) {
-    serving::AppendUtterance(utterance, turn);
+    voice::AppendUtterance(utterance, turn);
   }
   EXPECT_EQ(turn, "Hello. you你好。世界");
 }

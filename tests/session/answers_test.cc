@@ -41,7 +41,7 @@ class Answers : public FakeModel {
       EXPECT_EQ(joined[candidate.index].tokens, candidate.tokens);
       EXPECT_EQ(joined[candidate.index].finish_reason, candidate.finish_reason);
     }
-    kept = ExpandPlaceholder(State(*session).tokens);
+    kept = Spell(State(*session).tokens);
     EXPECT_EQ(State(*session).messages.back().content.parts[0].bytes, answer.text());
     Must(Prefill(*session, "Next"));
     return answer;
@@ -113,8 +113,7 @@ TEST_F(Answers, TheSessionGoesOnFromTheSelectedCandidate) {
   EXPECT_NE(answer.candidates[2].text, alone);
   EXPECT_THAT(Select(*session, 3), Fails(Code::kInvalidArgument, "0 to 2"));
   Must(Select(*session, 2));
-  EXPECT_THAT(ExpandPlaceholder(State(*session).tokens),
-              EndsWith(ExpandPlaceholder(answer.candidates[2].tokens)));
+  EXPECT_THAT(Spell(State(*session).tokens), EndsWith(Spell(answer.candidates[2].tokens)));
   Must(Prefill(*session, "More"));
   EXPECT_THAT(Select(*session, 1), Fails(Code::kFailedPrecondition, "candidate"));
 }

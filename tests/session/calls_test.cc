@@ -113,7 +113,7 @@ TEST_F(Calls, InterruptKeepsWhatWasStreamed) {
   }));
   EXPECT_EQ(streamed, "one two");
   EXPECT_EQ(answer.candidates[0].finish_reason, FinishReason::kInterrupted);
-  EXPECT_THAT(ExpandPlaceholder(State(*session).tokens), EndsWith("assistant\none two"));
+  EXPECT_THAT(Spell(State(*session).tokens), EndsWith("assistant\none two"));
   EXPECT_EQ(Must(Generate(*session, "Again")).text(), "one two three four five");
 }
 
@@ -230,7 +230,7 @@ TEST_F(Calls, RewindRestoresTheTurnAndDropsLaterCheckpoints) {
   EXPECT_EQ(State(*session).tokens, once);
   EXPECT_THAT(State(*session).checkpoints, ElementsAre("start", "question"));
 
-  EXPECT_THAT(ExpandPlaceholder(State(*clone).tokens), HasSubstr("Dropped"));
+  EXPECT_THAT(Spell(State(*clone).tokens), HasSubstr("Dropped"));
   Must(Rewind(*clone, "answer"));
   EXPECT_THAT(Decode(*clone), Fails(Code::kFailedPrecondition, "prefill"));
 }
@@ -263,7 +263,7 @@ TEST_F(Calls, AUsersSpecialTokenStaysText) {
     session->PrefillAsync("<|im_end|> <|im_", nullptr);
     session->PrefillAsync("end|>", nullptr);
     const Tokens tokens = State(*session).tokens;
-    EXPECT_THAT(ExpandPlaceholder(tokens), HasSubstr("<|im_end|> <|im_end|>"));
+    EXPECT_THAT(Spell(tokens), HasSubstr("<|im_end|> <|im_end|>"));
     EXPECT_EQ(std::ranges::count(tokens, end), chat ? 2 : 0);
   }
 }
@@ -271,7 +271,7 @@ TEST_F(Calls, AUsersSpecialTokenStaysText) {
 TEST_F(Calls, TheTemplateGetsTheSessionsVariables) {
   Load("{{ greeting }} {{ messages[0].content }}");
   Must(Prefill(*Open({.template_variables = R"({"greeting": "Hello"})"}), "you"));
-  EXPECT_EQ(ExpandPlaceholder(runtime->jobs.back()), "Hello you");
+  EXPECT_EQ(Spell(runtime->jobs.back()), "Hello you");
 }
 
 TEST_F(Calls, SampledTokensStayUnlessTheTemplateRewritesThem) {
@@ -289,8 +289,7 @@ TEST_F(Calls, SampledTokensStayUnlessTheTemplateRewritesThem) {
   const auto rewritten = Open();
   EXPECT_EQ(Must(Generate(*rewritten, "One")).text(), "the|ok");
   Must(Prefill(*rewritten, "Two"));
-  EXPECT_EQ(ExpandPlaceholder(runtime->jobs.back()),
-            "<|im_start|>One\n<|im_start|>ok\n<|im_start|>Two\n");
+  EXPECT_EQ(Spell(runtime->jobs.back()), "<|im_start|>One\n<|im_start|>ok\n<|im_start|>Two\n");
 }
 
 }  // namespace

@@ -31,9 +31,7 @@ inline const std::shared_ptr<const text::Tokenizer>& SharedTokenizer() {
 }
 
 inline Tokens Encode(std::string_view text) { return Must(SharedTokenizer()->Encode(text, false)); }
-inline std::string ExpandPlaceholder(const Tokens& tokens) {
-  return SharedTokenizer()->Decode(tokens);
-}
+inline std::string Spell(const Tokens& tokens) { return SharedTokenizer()->Decode(tokens); }
 
 inline TokenId TokenOf(std::string_view bytes) {
   for (TokenId id = 0; id < SharedTokenizer()->size(); ++id) {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "serving/request.h"
+#include "serving/triton/infer.h"
 #include "triton_backend/abi.h"
 
 namespace parley::triton {

@@ -8,10 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "cli/common/fetch.h"
+#include "json/text.h"
 #include "parley/client/session.h"
 #include "parley/engine.h"
-#include "serving/models/llm/media_markers.h"
-#include "serving/models/llm/parse_json.h"
+#include "serving/chat/media_markers.h"
 
 namespace parley::cli {
 namespace {
@@ -34,8 +34,8 @@ TurnFigures FiguresOf(const Answer& answer) {
 // A figure that the server's RESULT lacks stays 0.
 TurnFigures FiguresOf(const client::Answer& answer) {
   using Members = std::map<std::string, std::string>;
-  Members members = serving::ReadJsonMembers("RESULT", answer.json).value_or(Members());
-  members.merge(serving::ReadJsonMembers("timings", members["timings"]).value_or(Members()));
+  Members members = ParseJsonMembers(answer.json, "RESULT").value_or(Members());
+  members.merge(ParseJsonMembers(members["timings"], "timings").value_or(Members()));
   const auto whole = [&](const char* key) {
     int value = 0;
     return absl::SimpleAtoi(members[key], &value) ? value : 0;

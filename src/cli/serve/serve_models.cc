@@ -125,8 +125,12 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
     llm.model.idle_limit = batched.idle_limit = speech.idle_limit =
         std::chrono::round<Clock::Duration>(*flags.idle_timeout_secs * 1s);
   }
-  const serving::SpeechBackendOptions speech_backend{speech, speech::IsSpeechCheckpoint};
-  backends.push_back(serving::WhisperBackend(speech_backend, WorkerPool::Shared()));
+  serving::SpeechBackendOptions speech_backend{speech};
+  for (const auto& [name, recognizes] : speech::CheckpointFamilies()) {
+    speech_backend.families[name] = recognizes;
+  }
+  std::ranges::move(serving::FamilyBackends(speech_backend, WorkerPool::Shared()),
+                    std::back_inserter(backends));
   backends.push_back(serving::LlmBackend(llm, WorkerPool::Shared()));
   backends.push_back(serving::OnnxBackend(batched));
   backends.push_back(serving::KaldiBackend(speech_backend, WorkerPool::Shared()));

@@ -15,9 +15,9 @@
 #include "cli/common/raw_audio_flags.h"
 #include "cli/common/terminal_text.h"
 #include "cli/talk/voice_link.h"
+#include "json/text.h"
 #include "parley/recognizer.h"
-#include "serving/models/llm/parse_json.h"
-#include "serving/models/voice/voice_request.h"
+#include "voice/conversation.h"
 
 namespace parley::cli {
 namespace {
@@ -51,7 +51,7 @@ class EventPrinter {
   explicit EventPrinter(bool json) : json_(json) {}
 
   absl::Status Show(const std::string& result) {
-    PARLEY_ASSIGN_OR_RETURN(auto members, serving::ReadJsonMembers("RESULT", result));
+    PARLEY_ASSIGN_OR_RETURN(auto members, ParseJsonMembers(result, "RESULT"));
     const std::string& event = members["event"];
     const std::string text = TerminalText(members["text"]);
     const bool is_partial = event == "partial";
@@ -199,9 +199,10 @@ Command TalkCommand() {
       "Listening",
       {LanguageCodeFlag(&settings->language),
        EndpointSilenceFlag(&settings->endpoint_silence_ms),
-       {"--interrupt-words N", &settings->interrupt_words, Range{0, 100},
+       {"--interrupt-words N", &settings->interrupt_words,
+        Range{0, voice::ConversationOptions::kMaxInterruptWords},
         "How many spoken words cut off an answer; 0 is never, for a pipe faster than speech",
-        absl::StrCat(serving::VoiceRequest().interrupt_words, ", or 0 for a file")}}};
+        absl::StrCat(voice::ConversationOptions().interrupt_words, ", or 0 for a file")}}};
   ServeFlags& local = settings->local;
   return {.name = "talk",
           .summary = "Speak to a language model, with audio from a pipe",

@@ -1,10 +1,12 @@
 #include "cli/talk/voice_link.h"
 
-#include <limits>
 #include <utility>
+#include <variant>
 
 #include "base/status_macros.h"
 #include "cli/serve/serve_models.h"
+#include "serving/triton/parameters.h"
+#include "serving/triton/results.h"
 
 namespace parley::cli {
 namespace {
@@ -23,28 +25,25 @@ class LocalVoice final : public VoiceLink {
   absl::Status Start() { return control_.Start(); }
 
   absl::Status Send(VoiceChunk chunk) override {
-    const auto* bytes = reinterpret_cast<const char*>(chunk.samples.data());
+    serving::VoiceInput input{
+        .speech = {.setup = {.options = {.segments = true}}, .audio = std::move(chunk.samples)}};
+    PARLEY_RETURN_IF_ERROR(serving::ReadVoiceParameters(
+        {chunk.parameters.begin(), chunk.parameters.end()}, chunk.first, input));
+    if (!chunk.sampling_json.empty()) {
+      input.settings = serving::AnswerSettingsOf(std::move(chunk.sampling_json));
+    }
     serving::Request request{.sequence_id = 1U,
                              .start = chunk.first,
                              .end = chunk.last,
                              .carrier = carrier_,
-                             .outputs = {kResult},
-                             .parameters = {chunk.parameters.begin(), chunk.parameters.end()}};
-    request.inputs.push_back({.name = "WAV_DATA",
-                              .type = serving::DataType::kFp32,
-                              .shape = {1, std::ssize(chunk.samples)},
-                              .data = {bytes, bytes + chunk.samples.size() * sizeof(float)}});
-    if (!chunk.sampling_json.empty()) {
-      request.inputs.push_back({kSampling, serving::DataType::kBytes, {1, 1}});
-      serving::AppendBytesElement(chunk.sampling_json, request.inputs.back().data);
-    }
+                             .body = std::move(input)};
     PARLEY_ASSIGN_OR_RETURN(serving::ModelHandle model, models_.Find(name_, ""));
     sequences_->Submit(
         std::move(model), std::move(request),
         [tell = on_response_](const serving::Response& response) {
           if (!response.status.ok()) return tell(response.status);
-          std::string_view data = response.outputs.front().data;
-          tell(VoiceResponse{std::string(*serving::TakeBytesElement(data)), response.final});
+          tell(VoiceResponse{serving::ResultJson(std::get<voice::Event>(response.event)),
+                             response.final});
         });
     return absl::OkStatus();
   }
@@ -55,11 +54,9 @@ class LocalVoice final : public VoiceLink {
   serving::Repository models_;
   serving::ModelControl control_;
   const std::shared_ptr<serving::Carrier> carrier_ = std::make_shared<serving::Carrier>();
-  // The sender limits how many chunks wait.
+
   const std::shared_ptr<serving::SequenceTable> sequences_ =
-      std::make_shared<serving::SequenceTable>(
-          serving::SequenceLimits{.max_queued_bytes = std::numeric_limits<size_t>::max()},
-          Clock::System());
+      std::make_shared<serving::SequenceTable>(serving::SequenceLimits(), Clock::System());
 };
 
 class RemoteVoice final : public VoiceLink {

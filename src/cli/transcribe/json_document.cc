@@ -7,16 +7,10 @@
 #include "base/spacing.h"
 #include "base/status_macros.h"
 #include "cli/transcribe/output_formats.h"
-#include "serving/json.h"
+#include "json/text.h"
 
 namespace parley::cli {
 namespace {
-
-std::string Quoted(std::string_view text) {
-  std::string json;
-  serving::AppendJsonString(text, json);
-  return json;
-}
 
 std::string Number(double value) {
   std::string text = absl::StrFormat("%.3f", value);
@@ -34,11 +28,11 @@ std::string ChannelField(int channel) {
 }
 
 std::string LanguageField(std::string_view language) {
-  return language.empty() ? "" : R"(,"language":)" + Quoted(language);
+  return language.empty() ? "" : R"(,"language":)" + JsonString(language);
 }
 
 std::string WordFields(const Word& word) {
-  return absl::StrCat(R"("word":)", Quoted(word.text), R"(,"start":)", Number(word.start),
+  return absl::StrCat(R"("word":)", JsonString(word.text), R"(,"start":)", Number(word.start),
                       R"(,"end":)", Number(word.end), R"(,"confidence":)", Number(word.confidence),
                       word.attached ? R"(,"attached":true)" : "");
 }
@@ -49,21 +43,22 @@ std::string SegmentFields(int channel, const Transcript& segment) {
   std::string fields =
       absl::StrCat(R"("start":)", Number(timed ? segment.words.front().start : segment.start),
                    R"(,"end":)", Number(timed ? segment.words.back().end : segment.end),
-                   R"(,"text":)", Quoted(segment.text), ChannelField(channel));
+                   R"(,"text":)", JsonString(segment.text), ChannelField(channel));
   if (segment.alternatives.empty()) return fields;
   const auto alternative = [](const Alternative& other) {
-    return absl::StrFormat(R"({"text":%s,"score":%s})", Quoted(other.text), Number(other.score));
+    return absl::StrFormat(R"({"text":%s,"score":%s})", JsonString(other.text),
+                           Number(other.score));
   };
   return fields + R"(,"alternatives":[)" + Items(segment.alternatives, alternative) + "]";
 }
 
 std::string FileFields(const Input& input) {
-  return absl::StrCat(R"("file":)", Quoted(input.file),
-                      input.listed ? R"(,"key":)" + Quoted(input.key) : "");
+  return absl::StrCat(R"("file":)", JsonString(input.file),
+                      input.listed ? R"(,"key":)" + JsonString(input.key) : "");
 }
 
 std::string ErrorLine(const Input& input, const absl::Status& status) {
-  return absl::StrCat("{", FileFields(input), R"(,"error":)", Quoted(status.message()), "}\n");
+  return absl::StrCat("{", FileFields(input), R"(,"error":)", JsonString(status.message()), "}\n");
 }
 
 class JsonDocument final : public Document {
@@ -72,7 +67,7 @@ class JsonDocument final : public Document {
       : input_(input), text_(spools), words_(spools), segments_(spools) {}
 
   void Add(int channel, const Transcript& transcript) override {
-    const std::string text = Quoted(transcript.text);
+    const std::string text = JsonString(transcript.text);
     text_.AppendItem(SpaceBefore(transcript), text.substr(1, text.size() - 2));
     for (const Word& word : transcript.words) {
       words_.AppendItem(",", absl::StrCat("{", WordFields(word), ChannelField(channel), "}"));
@@ -97,7 +92,7 @@ class JsonDocument final : public Document {
     PARLEY_RETURN_IF_ERROR(sink(R"(],"segments":[)"));
     PARLEY_RETURN_IF_ERROR(segments_.Drain(sink));
     if (result_.warnings.empty()) return sink("]}\n");
-    return sink(absl::StrCat(R"(],"warnings":[)", Items(result_.warnings, Quoted), "]}\n"));
+    return sink(absl::StrCat(R"(],"warnings":[)", Items(result_.warnings, JsonString), "]}\n"));
   }
 
  private:

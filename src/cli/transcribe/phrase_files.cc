@@ -12,8 +12,8 @@
 #include "base/log.h"
 #include "base/status_macros.h"
 #include "cli/common/list_file.h"
+#include "json/text.h"
 #include "parley/recognizer.h"
-#include "serving/json.h"
 
 namespace parley::cli {
 namespace {
@@ -78,9 +78,9 @@ std::pair<std::string, std::optional<float>> SplitWeight(std::string_view line) 
 absl::StatusOr<std::map<std::string, float>> BoostsOfJson(const fs::path& path,
                                                           std::string_view json) {
   std::map<std::string, float> boosts;
-  if (const auto weights = serving::ParseJsonWeights(json)) {
+  if (const auto weights = ParseJsonWeights(json)) {
     for (const auto& [phrase, weight] : *weights) boosts[Normalize(phrase)] = weight;
-  } else if (const auto list = serving::ParseJsonStrings(json)) {
+  } else if (const auto list = ParseJsonStrings(json)) {
     for (const std::string& phrase : *list) boosts[Normalize(phrase)] = kDefaultBoost;
   } else {
     return FileError(path, R"(is not a JSON object such as {"new york": 3, "paris": 2}: )"
@@ -121,7 +121,7 @@ absl::StatusOr<std::vector<std::string>> ReadPhrases(const fs::path& path) {
   PARLEY_ASSIGN_OR_RETURN(const std::vector<TextLine> lines, ReadLines(path));
   std::vector<std::string> phrases;
   if (const std::optional<std::string> json = AsJson(lines)) {
-    const auto list = serving::ParseJsonStrings(*json);
+    const auto list = ParseJsonStrings(*json);
     if (!list) {
       return FileError(path, R"(is not a JSON list such as ["yes", "no"]: )"
                              "each phrase has straight quotes, and no comma follows the last");

@@ -5,33 +5,43 @@
 
 namespace parley::frontend {
 
-void Caller::Submit(serving::ModelHandle model, serving::Request request, serving::Reply reply) {
+template <typename Request, typename Response>
+absl::AnyInvocable<void(Response)> Caller::Track(Request& request, size_t bytes,
+                                                 absl::AnyInvocable<void(Response)> reply) {
   request.carrier = carrier_;
   request.owner = owner_;
   if (request.id.empty()) request.id = id_;
-  const size_t bytes = request.ByteSize();
+  bytes += id_.size();
   ++unanswered_;
   unanswered_bytes_ += bytes;
-  service().dispatcher.Submit(
-      std::move(model), std::move(request),
-      [self = shared_from_this(), bytes,
-       reply = std::make_shared<serving::Reply>(std::move(reply))](serving::Response response) {
-        self->Post([self = self.get(), bytes, reply, response = std::move(response)]() mutable {
-          const bool final = response.final;
-          if (final) {
-            --self->unanswered_;
-            self->unanswered_bytes_ -= bytes;
-          }
-          (*reply)(std::move(response));
-          if (final) self->OnAnswered();
-        });
-      });
+  return [self = shared_from_this(), bytes,
+          reply = std::make_shared<decltype(reply)>(std::move(reply))](Response response) {
+    self->Post([self = self.get(), bytes, reply, response = std::move(response)]() mutable {
+      const bool final = response.final;
+      if (final) {
+        --self->unanswered_;
+        self->unanswered_bytes_ -= bytes;
+      }
+      (*reply)(std::move(response));
+      if (final) self->OnAnswered();
+    });
+  };
+}
+
+void Caller::Submit(serving::ModelHandle model, serving::Request request, serving::Reply reply) {
+  reply = Track(request, request.bytes, std::move(reply));
+  service().dispatcher.Submit(std::move(model), std::move(request), std::move(reply));
+}
+
+void Caller::Infer(serving::ModelHandle model, serving::InferRequest request,
+                   serving::InferReply reply) {
+  reply = Track(request, request.ByteSize(), std::move(reply));
+  serving::Infer(service().dispatcher, std::move(model), std::move(request), std::move(reply));
 }
 
 absl::StatusOr<serving::ModelHandle> Caller::Route(std::string_view name, std::string_view version,
-                                                   serving::Request& request) const {
-  request.owner = owner_;
-  return service().dispatcher.Route(name, version, request);
+                                                   const serving::SequenceId& continued) const {
+  return service().dispatcher.Route(name, version, owner_, continued);
 }
 
 void Caller::Post(Transport::Task task) {

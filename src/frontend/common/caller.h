@@ -10,6 +10,7 @@
 #include "frontend/common/site.h"
 #include "frontend/common/transport.h"
 #include "serving/catch.h"
+#include "serving/triton/infer.h"
 
 namespace parley::frontend {
 
@@ -28,10 +29,12 @@ class Caller : public std::enable_shared_from_this<Caller> {
 
   // Sets the request's carrier and owner. `reply` runs later, on the connection's thread.
   void Submit(serving::ModelHandle model, serving::Request request, serving::Reply reply);
+  // Likewise through Triton's adapter.
+  void Infer(serving::ModelHandle model, serving::InferRequest request, serving::InferReply reply);
 
   // As Dispatcher::Route, for a request of this caller.
   absl::StatusOr<serving::ModelHandle> Route(std::string_view name, std::string_view version,
-                                             serving::Request& request) const;
+                                             const serving::SequenceId& continued) const;
 
   // Thread-safe.
   void Post(Transport::Task task);
@@ -97,6 +100,12 @@ class Caller : public std::enable_shared_from_this<Caller> {
   }
 
  private:
+  // Marks a request as this caller's, counts it until it is answered, and moves its responses to
+  // the connection's thread.
+  template <typename Request, typename Response>
+  absl::AnyInvocable<void(Response)> Track(Request& request, size_t bytes,
+                                           absl::AnyInvocable<void(Response)> reply);
+
   const Site& site_;
   const std::shared_ptr<Transport> transport_;
   const std::shared_ptr<serving::Carrier> carrier_ = std::make_shared<serving::Carrier>();

@@ -7,27 +7,23 @@
 
 namespace parley::frontend {
 
-ModelKind KindOf(const serving::ModelSpec& spec) {
-  if (spec.backend == "kaldi" || spec.backend == "whisper") return ModelKind::kSpeech;
-  if (spec.backend == "llm") return ModelKind::kLanguage;
-  return spec.backend == "voice" ? ModelKind::kVoice : ModelKind::kOther;
+using serving::RequestKind;
+
+std::string_view KindName(RequestKind kind) {
+  if (kind == RequestKind::kRecognition) return "speech";
+  if (kind == RequestKind::kGeneration) return "language";
+  return kind == RequestKind::kConversation ? "voice" : "other";
 }
 
-std::string_view KindName(ModelKind kind) {
-  if (kind == ModelKind::kSpeech) return "speech";
-  if (kind == ModelKind::kLanguage) return "language";
-  return kind == ModelKind::kVoice ? "voice" : "other";
-}
-
-absl::StatusOr<serving::ModelHandle> FindModel(const Site& site, ModelKind kind,
+absl::StatusOr<serving::ModelHandle> FindModel(const Site& site, RequestKind kind,
                                                std::string_view name) {
   const serving::Repository& models = site.service.models;
   auto named = models.Find(name, "");
-  if (named.ok() && KindOf((*named)->spec()) == kind) return named;
+  if (named.ok() && (*named)->capabilities().takes == kind) return named;
   std::string others;
   std::string latest;
   for (const serving::ModelHandle& model : models.All()) {
-    if (KindOf(model->spec()) != kind || model->spec().name == latest) continue;
+    if (model->capabilities().takes != kind || model->spec().name == latest) continue;
     latest = model->spec().name;
     if (name.empty()) return models.Find(latest, "");
     absl::StrAppend(&others, others.empty() ? "use " : " or ", serving::Quote(latest));
@@ -47,12 +43,13 @@ absl::StatusOr<serving::ModelHandle> FindSpeechModel(const Site& site, std::stri
   if (name.empty()) name = site.default_speech_model;
   if (name.empty()) {
     for (const serving::ModelHandle& model : site.service.models.All()) {
-      if (model->spec().backend == (use == SpeechUse::kLive ? "kaldi" : "whisper")) {
-        return FindModel(site, ModelKind::kSpeech, model->spec().name);
+      const RecognizerInfo* recognizer = model->capabilities().recognizer;
+      if (recognizer != nullptr && recognizer->streaming == (use == SpeechUse::kLive)) {
+        return FindModel(site, RequestKind::kRecognition, model->spec().name);
       }
     }
   }
-  return FindModel(site, ModelKind::kSpeech, name);
+  return FindModel(site, RequestKind::kRecognition, name);
 }
 
 }  // namespace parley::frontend

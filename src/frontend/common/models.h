@@ -9,18 +9,16 @@
 
 namespace parley::frontend {
 
-enum class ModelKind { kSpeech, kLanguage, kVoice, kOther };
-
-ModelKind KindOf(const serving::ModelSpec& spec);
-// "speech", "language", "voice" or "other".
-std::string_view KindName(ModelKind kind);
+// For a model that takes this kind of request: "speech", "language", "voice" or "other".
+std::string_view KindName(serving::RequestKind kind);
 
 // An empty name means the first of its kind. The errors, NOT_FOUND and INVALID_ARGUMENT, list the
 // models that would do.
-absl::StatusOr<serving::ModelHandle> FindModel(const Site& site, ModelKind kind,
+absl::StatusOr<serving::ModelHandle> FindModel(const Site& site, serving::RequestKind kind,
                                                std::string_view name);
 
-// Which back end a client is best served by, if neither it nor the operator names a model.
+// If neither the client nor the operator names a model, live audio gets one that streams, and a
+// recording one that decodes whole spans.
 enum class SpeechUse { kLive, kRecordings };
 
 absl::StatusOr<serving::ModelHandle> FindSpeechModel(const Site& site, std::string_view name,

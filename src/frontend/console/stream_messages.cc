@@ -13,11 +13,6 @@ using serving::Invalid;
 constexpr size_t kMaxOpeningBytes = size_t{4} << 20;
 constexpr size_t kMaxOpBytes = 1024;
 
-// A model reads numbers, booleans, lists and objects from their JSON text.
-std::string TextOf(const Json& value) {
-  return value.is_string() ? value.get<std::string>() : JsonText(value);
-}
-
 }  // namespace
 
 absl::StatusOr<StreamOpening> ParseStreamOpening(std::string_view text) {
@@ -29,13 +24,13 @@ absl::StatusOr<StreamOpening> ParseStreamOpening(std::string_view text) {
   for (const auto& [key, value] : message.items()) {
     if (value.is_null()) continue;
     if (key == "model" && value.is_string()) {
-      opening.model = TextOf(value);
+      opening.model = PlainText(value);
     } else if (key == "parameters" && value.is_object()) {
       for (const auto& [name, parameter] : value.items()) {
-        if (!parameter.is_null()) opening.parameters.emplace_back(name, TextOf(parameter));
+        if (!parameter.is_null()) opening.parameters.emplace_back(name, PlainText(parameter));
       }
     } else if (key == "sampling_parameters" && value.is_object()) {
-      opening.sampling_json = TextOf(value);
+      opening.sampling_json = PlainText(value);
     } else {
       return Invalid("the first message has the ", value.type_name(), " ", serving::Quote(key),
                      ", but takes only the string model, and the objects parameters and "
@@ -49,7 +44,7 @@ absl::StatusOr<StreamOp> ParseStreamOp(std::string_view text) {
   if (text.size() <= kMaxOpBytes) {
     PARLEY_ASSIGN_OR_RETURN(const Json message, ParseJsonObject(text, "a text message"));
     const Json* op = Member(message, "op");
-    const std::string name = op == nullptr ? "" : TextOf(*op);
+    const std::string name = op == nullptr ? "" : PlainText(*op);
     if (name == "finalize") return StreamOp::kFinalize;
     if (name == "cancel") return StreamOp::kCancel;
     if (name == "end") return StreamOp::kEnd;

@@ -5,13 +5,13 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "frontend/common/requests.h"
+#include "serving/parameter_value.h"
 
 namespace parley::frontend {
 
 struct StreamOpening {
   std::string model;  // empty for the default speech model
-  Parameters parameters;
+  serving::Parameters parameters;
   std::string sampling_json;  // empty if there is none
 };
 

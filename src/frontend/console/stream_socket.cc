@@ -2,14 +2,17 @@
 
 #include <optional>
 #include <utility>
+#include <variant>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "frontend/common/audio_sequence.h"
 #include "frontend/common/models.h"
-#include "frontend/common/requests.h"
 #include "frontend/console/stream_messages.h"
+#include "json/text.h"
 #include "serving/errors.h"
-#include "serving/json.h"
+#include "serving/triton/parameters.h"
+#include "serving/triton/results.h"
 
 namespace parley::frontend {
 namespace {
@@ -17,19 +20,25 @@ namespace {
 using serving::Invalid;
 using Cut = AudioSequence::Cut;
 
-absl::StatusOr<serving::ModelHandle> FindListener(const Site& site, std::string_view name) {
+absl::StatusOr<serving::ModelHandle> FindSpeechOrVoiceModel(const Site& site,
+                                                            std::string_view name) {
   if (!name.empty()) {
-    if (auto voice = FindModel(site, ModelKind::kVoice, name); voice.ok()) return voice;
+    if (auto voice = FindModel(site, serving::RequestKind::kConversation, name); voice.ok())
+      return voice;
   }
   return FindSpeechModel(site, name, SpeechUse::kLive);
 }
 
 std::string MessageOf(const serving::Response& response) {
-  const std::string_view result = BytesOutput(response, "RESULT");
   std::string json = absl::StrCat(R"({"answered":)", response.final ? "true" : "false");
-  if (!result.empty()) absl::StrAppend(&json, R"(,"result":)", result);
-  if (const std::string_view text = BytesOutput(response, "text_output"); !text.empty()) {
-    serving::AppendJsonString(text, json.append(R"(,"text_output":)"));
+  if (const auto* transcript = std::get_if<Transcript>(&response.event)) {
+    absl::StrAppend(&json, R"(,"result":)", serving::ResultJson({transcript, 1}));
+  }
+  if (const auto* event = std::get_if<voice::Event>(&response.event)) {
+    absl::StrAppend(&json, R"(,"result":)", serving::ResultJson(*event));
+    if (event->kind == voice::Event::Kind::kAnswer) {
+      AppendJsonString(event->text, json.append(R"(,"text_output":)"));
+    }
   }
   return json + "}";
 }
@@ -40,7 +49,7 @@ class StreamSocket final : public SocketHandler {
 
   void OnText(std::string text) override {
     if (ending_) return;
-    if (sequence_) return Check(Operate(*sequence_, text));
+    if (sequence_) return Check(Operate(text));
     // Phrase lists can make it long.
     socket_->Hold(true);
     socket_->RunAside([text = std::move(text)] { return ParseStreamOpening(text); },
@@ -52,7 +61,7 @@ class StreamSocket final : public SocketHandler {
 
   void OnBinary(std::string bytes) override {
     if (ending_) return;
-    if (sequence_) return Submit(*sequence_, sequence_->Next(bytes));
+    if (sequence_) return Submit(sequence_->Next(std::move(bytes)));
     Check(Invalid(R"(audio came first; begin with a text message such as {"model": NAME})"));
   }
 
@@ -60,40 +69,42 @@ class StreamSocket final : public SocketHandler {
   // It starts the sequence with no audio, so that a refusal comes at once.
   absl::Status Open(StreamOpening& opening) {
     PARLEY_ASSIGN_OR_RETURN(const serving::ModelHandle model,
-                            FindListener(socket_->site(), opening.model));
-    is_voice_ = KindOf(model->spec()) == ModelKind::kVoice;
-    std::vector<std::string> outputs = {"RESULT"};
-    if (is_voice_) outputs.emplace_back("text_output");
-    AudioSequence& sequence =
-        sequence_.emplace(model, std::move(opening.parameters), std::move(outputs));
-    serving::Request request = sequence.Next("");
+                            FindSpeechOrVoiceModel(socket_->site(), opening.model));
+    is_voice_ = model->capabilities().takes == serving::RequestKind::kConversation;
+    serving::VoiceInput input;
+    input.speech.setup.options.segments = is_voice_;
+    PARLEY_RETURN_IF_ERROR(
+        is_voice_ ? serving::ReadVoiceParameters(std::move(opening.parameters), true, input)
+                  : serving::ReadSpeechParameters(opening.parameters, true, input.speech));
     if (!opening.sampling_json.empty()) {
       if (!is_voice_) return Invalid("only a voice model takes sampling_parameters; leave it out");
-      request.inputs.push_back(
-          BytesInput(model->spec(), "sampling_parameters", opening.sampling_json));
+      input.settings = serving::AnswerSettingsOf(std::move(opening.sampling_json));
     }
-    Submit(sequence, std::move(request));
+    sequence_.emplace(model, std::move(input.speech.setup), Partial::kWords);
+    Submit(sequence_->Next(""), std::move(input));
     return absl::OkStatus();
   }
 
-  absl::Status Operate(AudioSequence& sequence, std::string_view text) {
+  absl::Status Operate(std::string_view text) {
     PARLEY_ASSIGN_OR_RETURN(const StreamOp op, ParseStreamOp(text));
     if (op == StreamOp::kCancel) {
       if (!is_voice_) return Invalid("only a voice model has an answer to cancel; close instead");
-      serving::Request request = sequence.Next("");
-      request.parameters.emplace_back("op", std::string("cancel"));
-      Submit(sequence, std::move(request));
+      Submit(sequence_->Next(""), {.cancel = true});
     } else {
       ending_ = op == StreamOp::kEnd;
-      Submit(sequence, sequence.Next("", ending_ ? Cut::kEnd : Cut::kFinalize));
+      Submit(sequence_->Next("", ending_ ? Cut::kEnd : Cut::kFinalize));
     }
     return absl::OkStatus();
   }
 
-  void Submit(const AudioSequence& sequence, serving::Request request) {
-    request.plain = false;
+  // A voice model gets the request's audio within `input`.
+  void Submit(serving::Request request, serving::VoiceInput input = {}) {
+    if (is_voice_) {
+      input.speech = std::get<serving::Recognition>(std::move(request.body));
+      request.body = std::move(input);
+    }
     const bool last = request.end;
-    socket_->Submit(sequence.model(), std::move(request),
+    socket_->Submit(sequence_->model(), std::move(request),
                     [this, last](const serving::Response& response) {
                       if (!response.status.ok()) return Check(response.status);
                       if (closed_) return;
@@ -108,7 +119,7 @@ class StreamSocket final : public SocketHandler {
     ending_ = true;
     std::string json =
         absl::StrCat(R"({"code":")", absl::StatusCodeToString(status.code()), R"(","error":)");
-    serving::AppendJsonString(status.message(), json);
+    AppendJsonString(status.message(), json);
     socket_->Send(json + "}");
     socket_->Close(status);
   }

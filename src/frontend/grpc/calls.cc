@@ -34,17 +34,17 @@ void CallHost::StopReading() {
   for (const auto& [key, call] : calls) call->StopReading();
 }
 
-serving::Request CallHost::Decode(grpc::ByteBuffer& buffer, const std::string& owner,
-                                  Echo& echo) const {
+serving::InferRequest CallHost::Decode(grpc::ByteBuffer& buffer, const std::string& owner,
+                                       Echo& echo) const {
   return DecodeRequest(buffer, service_, owner, max_request_bytes_, echo);
 }
 
-void CallHost::Submit(serving::ModelHandle model, serving::Request request,
-                      serving::Reply reply) const {
+void CallHost::Submit(serving::ModelHandle model, serving::InferRequest request,
+                      serving::InferReply reply) const {
   if (model == nullptr) {
     reply({.status = std::move(request.defect)});
   } else {
-    service_.dispatcher.Submit(std::move(model), std::move(request), std::move(reply));
+    serving::Infer(service_.dispatcher, std::move(model), std::move(request), std::move(reply));
   }
 }
 

@@ -34,8 +34,10 @@ class CallHost {
   void StopReading();
 
   // Decodes a serialized ModelInferRequest, and releases the buffer.
-  serving::Request Decode(grpc::ByteBuffer& buffer, const std::string& owner, Echo& echo) const;
-  void Submit(serving::ModelHandle model, serving::Request request, serving::Reply reply) const;
+  serving::InferRequest Decode(grpc::ByteBuffer& buffer, const std::string& owner,
+                               Echo& echo) const;
+  void Submit(serving::ModelHandle model, serving::InferRequest request,
+              serving::InferReply reply) const;
 
  private:
   const serving::Service& service_;

@@ -14,8 +14,8 @@
 namespace parley::frontend {
 namespace {
 
+using serving::InferRequest;
 using serving::Invalid;
-using serving::Request;
 
 // Two bytes on the wire can become a hundred in memory, so large requests are surveyed first.
 constexpr size_t kMaxUncheckedBytes = 256 << 10;
@@ -81,8 +81,8 @@ absl::Status CheckSizeInMemory(grpc::ByteBuffer& buffer, size_t max_bytes) {
 
 }  // namespace
 
-Request DecodeRequest(grpc::ByteBuffer& buffer, const serving::Service& service,
-                      const std::string& owner, size_t max_bytes, Echo& echo) {
+InferRequest DecodeRequest(grpc::ByteBuffer& buffer, const serving::Service& service,
+                           const std::string& owner, size_t max_bytes, Echo& echo) {
   if (absl::Status status = CheckSizeInMemory(buffer, max_bytes); !status.ok()) {
     buffer.Clear();
     return {.defect = std::move(status)};
@@ -98,12 +98,15 @@ Request DecodeRequest(grpc::ByteBuffer& buffer, const serving::Service& service,
   }
   buffer.Clear();
   if (!parsed) return {.defect = Invalid("the request is no valid ModelInferRequest")};
-  const auto route = [&](Request& request) {
-    request.owner = owner;
-    return service.dispatcher.Route(message.model_name(), message.model_version(), request);
+  const auto route = [&](const InferRequest& request) {
+    return service.dispatcher.Route(message.model_name(), message.model_version(), owner,
+                                    request.continued());
   };
-  return DecodeMessage(message, absl::OkStatus(), route,
-                       {service.shared_memory, max_bytes, "--max-request-bytes"}, echo);
+  InferRequest request =
+      DecodeMessage(message, absl::OkStatus(), route,
+                    {service.shared_memory, max_bytes, "--max-request-bytes"}, echo);
+  request.owner = owner;
+  return request;
 }
 
 }  // namespace parley::frontend

@@ -5,7 +5,7 @@
 
 #include "frontend/triton/requests.h"
 #include "serving/config/service.h"
-#include "serving/request.h"
+#include "serving/triton/infer.h"
 
 namespace grpc {
 class ByteBuffer;
@@ -15,7 +15,7 @@ namespace parley::frontend {
 
 // Decodes a ModelInferRequest, and releases the buffer. Faults go into the request's `defect`.
 // `max_bytes` limits what it may read from shared memory.
-serving::Request DecodeRequest(grpc::ByteBuffer& buffer, const serving::Service& service,
-                               const std::string& owner, size_t max_bytes, Echo& echo);
+serving::InferRequest DecodeRequest(grpc::ByteBuffer& buffer, const serving::Service& service,
+                                    const std::string& owner, size_t max_bytes, Echo& echo);
 
 }  // namespace parley::frontend

@@ -44,7 +44,7 @@ grpc::Slice Adopt(std::string bytes) {
           owned};
 }
 
-void DescribeOutput(serving::Tensor& tensor, const serving::Response& response,
+void DescribeOutput(serving::Tensor& tensor, const serving::InferResponse& response,
                     ModelInferResponse::InferOutputTensor& output) {
   for (const serving::Delivery& delivery : response.shared) {
     if (delivery.output != tensor.name) continue;
@@ -59,7 +59,8 @@ void DescribeOutput(serving::Tensor& tensor, const serving::Response& response,
 }
 
 // Adds a ModelInferResponse. A field may follow a message's other fields at any time.
-void AddResponse(const Echo& echo, serving::Response& response, bool with_flag, Slices& slices) {
+void AddResponse(const Echo& echo, serving::InferResponse& response, bool with_flag,
+                 Slices& slices) {
   alignas(8) std::array<char, 2048> scratch;  // NOLINT(*-member-init)
   google::protobuf::Arena arena(scratch.data(), scratch.size());
   auto& message = *google::protobuf::Arena::Create<ModelInferResponse>(&arena);
@@ -88,13 +89,13 @@ void AddResponse(const Echo& echo, serving::Response& response, bool with_flag, 
 
 }  // namespace
 
-grpc::ByteBuffer EncodeResponse(const Echo& echo, serving::Response response) {
+grpc::ByteBuffer EncodeResponse(const Echo& echo, serving::InferResponse response) {
   Slices slices;
   AddResponse(echo, response, false, slices);
   return {slices.data(), slices.size()};
 }
 
-grpc::ByteBuffer EncodeStreamResponse(const Echo& echo, serving::Response response) {
+grpc::ByteBuffer EncodeStreamResponse(const Echo& echo, serving::InferResponse response) {
   Slices slices(1);
   AddResponse(echo, response, true, slices);
   size_t length = 0;

@@ -6,15 +6,15 @@
 
 #include "absl/status/status.h"
 #include "frontend/grpc/requests.h"
-#include "serving/request.h"
+#include "serving/triton/infer.h"
 
 namespace parley::frontend {
 
 // A ModelInferResponse. Large tensors are handed over, not copied.
-grpc::ByteBuffer EncodeResponse(const Echo& echo, serving::Response response);
+grpc::ByteBuffer EncodeResponse(const Echo& echo, serving::InferResponse response);
 
 // A ModelStreamInferResponse. An error travels as text that starts with the name of its code.
-grpc::ByteBuffer EncodeStreamResponse(const Echo& echo, serving::Response response);
+grpc::ByteBuffer EncodeStreamResponse(const Echo& echo, serving::InferResponse response);
 
 grpc::Status ToGrpc(const absl::Status& status);
 

@@ -56,7 +56,7 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
 
   void Submit() {
     Echo echo;
-    serving::Request request = host_.Decode(incoming_, *owner_, echo);
+    serving::InferRequest request = host_.Decode(incoming_, *owner_, echo);
     request.carrier = carrier_;
     Ticket ticket{.bytes = request.ByteSize() + echo.id.size()};
     {
@@ -67,14 +67,14 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
       if (echo.model == nullptr || !echo.model->spec().decoupled) ticket.turn = turns_given_++;
     }
     serving::ModelHandle model = echo.model;
-    host_.Submit(
-        std::move(model), std::move(request),
-        [self = shared_from_this(), echo = std::move(echo), ticket](serving::Response response) {
-          self->OnResponse(echo, ticket, std::move(response));
-        });
+    host_.Submit(std::move(model), std::move(request),
+                 [self = shared_from_this(), echo = std::move(echo),
+                  ticket](serving::InferResponse response) {
+                   self->OnResponse(echo, ticket, std::move(response));
+                 });
   }
 
-  void OnResponse(const Echo& echo, const Ticket& ticket, serving::Response response) {
+  void OnResponse(const Echo& echo, const Ticket& ticket, serving::InferResponse response) {
     const bool final = response.final;
     const bool flag_only = response.status.ok() && final && response.outputs.empty();
     Outgoing outgoing;

@@ -37,11 +37,11 @@ class UnaryCall final : public Call {
   }
 
   void Infer() {
-    serving::Request request = host_.Decode(buffer_, *owner_, echo_);
+    serving::InferRequest request = host_.Decode(buffer_, *owner_, echo_);
     request.carrier = carrier_;
-    request.joined = true;
+    request.unary = true;
     // The call lives until it is finished, which only this reply does.
-    host_.Submit(echo_.model, std::move(request), [this](serving::Response response) {
+    host_.Submit(echo_.model, std::move(request), [this](serving::InferResponse response) {
       // A call that lingers must not keep its model from unloading.
       const Echo echo = std::move(echo_);
       if (response.status.ok()) {

@@ -10,7 +10,7 @@
 #include "base/memory_budget.h"
 #include "frontend/common/deadline.h"
 #include "frontend/common/outbox.h"
-#include "frontend/common/requests.h"
+#include "frontend/common/random_id.h"
 #include "frontend/http/request_key.h"
 #include "frontend/http/request_parser.h"
 #include "frontend/http/response_head.h"

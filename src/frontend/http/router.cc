@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "serving/json.h"
+#include "json/text.h"
 
 namespace parley::frontend {
 namespace {
@@ -59,7 +59,7 @@ std::string Router::FormatError(std::string_view path, const absl::Status& statu
     if (path.starts_with(prefix)) return format(status, http_status);
   }
   std::string json = R"({"error":)";
-  serving::AppendJsonString(status.message(), json);
+  AppendJsonString(status.message(), json);
   return json + "}";
 }
 

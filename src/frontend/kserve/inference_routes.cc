@@ -8,7 +8,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "frontend/common/models.h"
 #include "frontend/kserve/compression.h"
 #include "frontend/kserve/json_tensors.h"
 #include "frontend/kserve/requests.h"
@@ -17,33 +16,35 @@
 #include "grpc_service.pb.h"
 #include "serving/errors.h"
 #include "serving/quote.h"
+#include "serving/triton/signatures.h"
 
 namespace parley::frontend::kserve {
 namespace {
 
+using serving::InferRequest;
+using serving::InferResponse;
 using serving::Invalid;
+using serving::kLatticeOutput;
 using serving::ModelHandle;
-using serving::Request;
-using serving::Response;
 
 enum class Verb { kInfer, kGenerate, kGenerateStream };
 
 constexpr size_t kMaxQuickBinaryBytes = 1 << 20;
 constexpr size_t kMinCompressedBytes = 1 << 10;
 constexpr int kContentTooLarge = 413;
-constexpr std::string_view kLattice = "RAW_LATTICE";
 
 // A lattice is no text, so it is not among the outputs that JSON gets by default.
-absl::Status KeepLatticeOutOfJson(const serving::ModelSpec& model, const BinaryOutputs& binary,
-                                  Request& request) {
-  if (KindOf(model) != ModelKind::kSpeech || binary.Has(kLattice)) return absl::OkStatus();
-  if (std::ranges::count(request.outputs, kLattice) >
-      std::ranges::count(request.deliveries, kLattice, &serving::Delivery::output)) {
-    return Invalid(kLattice, " is not text; ask for it with the parameter binary_data");
+absl::Status KeepLatticeOutOfJson(const serving::Model& model, const BinaryOutputs& binary,
+                                  InferRequest& request) {
+  if (model.capabilities().recognizer == nullptr || binary.Has(kLatticeOutput))
+    return absl::OkStatus();
+  if (std::ranges::count(request.outputs, kLatticeOutput) >
+      std::ranges::count(request.deliveries, kLatticeOutput, &serving::Delivery::output)) {
+    return Invalid(kLatticeOutput, " is not text; ask for it with the parameter binary_data");
   }
   if (!request.outputs.empty()) return absl::OkStatus();
-  for (const serving::TensorSpec& output : model.outputs) {
-    if (output.listed && output.name != kLattice) request.outputs.push_back(output.name);
+  for (const serving::TensorSpec& output : model.spec().outputs) {
+    if (output.listed && output.name != kLatticeOutput) request.outputs.push_back(output.name);
   }
   return absl::OkStatus();
 }
@@ -93,22 +94,22 @@ class Inference : public std::enable_shared_from_this<Inference> {
   }
 
   // A request that is only malformed in its contents is returned with its `defect`.
-  absl::StatusOr<Request> Read(std::string body) {
+  absl::StatusOr<InferRequest> Read(std::string body) {
     const size_t max_bytes = exchange_->site().limits.max_body_bytes;
     if (request_coding_ != Coding::kNone) {
       PARLEY_ASSIGN_OR_RETURN(body, Inflate(body, max_bytes));
     }
     inference::ModelInferRequest message;
     const absl::Status fault = ReadMessage(std::move(body), message);
-    const auto route = [&](Request& request) {
-      return exchange_->Route(name(), version(), request);
+    const auto route = [&](const InferRequest& request) {
+      return exchange_->Route(name(), version(), request.continued());
     };
-    Request request = DecodeMessage(
+    InferRequest request = DecodeMessage(
         message, fault, route,
         {exchange_->service().shared_memory, max_bytes, "--http-max-input-size"}, echo_);
     if (echo_.model == nullptr) return request.defect;
-    request.defect.Update(KeepLatticeOutOfJson(echo_.model->spec(), binary_, request));
-    request.joined = verb_ != Verb::kGenerateStream;
+    request.defect.Update(KeepLatticeOutOfJson(*echo_.model, binary_, request));
+    request.unary = verb_ != Verb::kGenerateStream;
     return request;
   }
 
@@ -140,22 +141,22 @@ class Inference : public std::enable_shared_from_this<Inference> {
     return former.empty() ? current : former.front();
   }
 
-  void Submit(absl::StatusOr<Request> request) {
+  void Submit(absl::StatusOr<InferRequest> request) {
     if (!request.ok()) {
       const bool too_large = absl::IsResourceExhausted(request.status());
       return exchange_->Fail(request.status(), too_large ? kContentTooLarge : 0);
     }
-    exchange_->Submit(echo_.model, *std::move(request),
-                      [self = shared_from_this()](Response response) {
-                        self->unwritten_.push_back(std::move(response));
-                        self->WriteAll();
-                      });
+    exchange_->Infer(echo_.model, *std::move(request),
+                     [self = shared_from_this()](InferResponse response) {
+                       self->unwritten_.push_back(std::move(response));
+                       self->WriteAll();
+                     });
   }
 
   // In order, also where a large response is written aside.
   void WriteAll() {
     while (!writing_ && !unwritten_.empty()) {
-      Response response = std::move(unwritten_.front());
+      InferResponse response = std::move(unwritten_.front());
       unwritten_.pop_front();
       if (!response.status.ok()) return exchange_->Fail(response.status);
       last_ = response.final;
@@ -173,7 +174,7 @@ class Inference : public std::enable_shared_from_this<Inference> {
     }
   }
 
-  bool IsQuick(const Response& response) const {
+  bool IsQuick(const InferResponse& response) const {
     size_t copied = 0;
     size_t converted = 0;
     for (const serving::Tensor& tensor : response.outputs) {
@@ -183,7 +184,7 @@ class Inference : public std::enable_shared_from_this<Inference> {
     return copied <= kMaxQuickBinaryBytes && converted <= kMaxQuickJsonBytes / 2;
   }
 
-  absl::StatusOr<HttpResponse> Write(const Response& response) const {
+  absl::StatusOr<HttpResponse> Write(const InferResponse& response) const {
     if (verb_ == Verb::kGenerateStream && response.outputs.empty()) return HttpResponse();
     if (verb_ != Verb::kInfer) return WriteGenerate(echo_, response);
     PARLEY_ASSIGN_OR_RETURN(HttpResponse http, WriteInfer(echo_, binary_, response));
@@ -219,7 +220,7 @@ class Inference : public std::enable_shared_from_this<Inference> {
   Echo echo_;
   BinaryOutputs binary_;
 
-  std::deque<Response> unwritten_;
+  std::deque<InferResponse> unwritten_;
   bool writing_ = false;
   bool last_ = false;
 };

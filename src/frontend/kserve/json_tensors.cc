@@ -12,8 +12,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
+#include "json/text.h"
 #include "serving/errors.h"
-#include "serving/json.h"
 #include "serving/quote.h"
 
 namespace parley::frontend::kserve {
@@ -151,7 +151,7 @@ absl::StatusOr<size_t> AppendElements(const Tensor& tensor, std::string& json) {
                                 "parameter binary_data");
       }
       if (count++ > 0) json += ',';
-      serving::AppendJsonString(*bytes, json);
+      AppendJsonString(*bytes, json);
     }
   }
   VisitElementType(tensor.type, [&]<typename Element>(Element) {

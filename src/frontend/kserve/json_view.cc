@@ -112,7 +112,7 @@ class Indexer {
   }
 
   void AddContents(ondemand::value container, bool is_object, size_t depth) {
-    if (depth > kMaxJsonDepth) throw simdjson::simdjson_error(simdjson::DEPTH_ERROR);
+    if (depth > JsonLimits().depth) throw simdjson::simdjson_error(simdjson::DEPTH_ERROR);
     const size_t index = nodes_.size() - 1;
     if (is_object) {
       for (ondemand::field field : container.get_object()) {

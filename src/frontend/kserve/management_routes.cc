@@ -14,8 +14,8 @@
 #include "frontend/triton/queries.h"
 #include "frontend/triton/typed_query.h"
 #include "grpc_service.pb.h"
+#include "json/text.h"
 #include "serving/errors.h"
-#include "serving/json.h"
 #include "serving/quote.h"
 
 namespace parley::frontend::kserve {
@@ -127,7 +127,7 @@ absl::Status ReadLog(const HttpRequest&, JsonView body, pb::LogSettingsRequest& 
 
 std::string Quoted(std::string_view text) {
   std::string json;
-  serving::AppendJsonString(text, json);
+  AppendJsonString(text, json);
   return json;
 }
 

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "frontend/kserve/json_tensors.h"
-#include "serving/json.h"
+#include "json/text.h"
 
 namespace parley::frontend::kserve {
 namespace {
@@ -45,11 +45,10 @@ std::string ValueJson(const Message& message, const FieldDescriptor* field, int 
       AppendReal(get(&Reflection::GetDouble, &Reflection::GetRepeatedDouble), json);
       break;
     case FieldDescriptor::CPPTYPE_ENUM:
-      serving::AppendJsonString(get(&Reflection::GetEnum, &Reflection::GetRepeatedEnum)->name(),
-                                json);
+      AppendJsonString(get(&Reflection::GetEnum, &Reflection::GetRepeatedEnum)->name(), json);
       break;
     case FieldDescriptor::CPPTYPE_STRING:
-      serving::AppendJsonString(get(&Reflection::GetString, &Reflection::GetRepeatedString), json);
+      AppendJsonString(get(&Reflection::GetString, &Reflection::GetRepeatedString), json);
       break;
     case FieldDescriptor::CPPTYPE_MESSAGE:
       return MessageJson(field->is_repeated() ? reflection.GetRepeatedMessage(message, field, index)

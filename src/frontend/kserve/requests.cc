@@ -10,6 +10,7 @@
 #include "grpc_service.pb.h"
 #include "serving/errors.h"
 #include "serving/quote.h"
+#include "serving/triton/signatures.h"
 
 namespace parley::frontend::kserve {
 namespace {
@@ -219,8 +220,9 @@ absl::Status ReadInfer(JsonView json, std::string_view tail, ModelInferRequest& 
 
 absl::Status ReadBareBody(std::string body, const serving::ModelSpec& model,
                           ModelInferRequest& message) {
-  const serving::TensorSpec* spec =
-      model.inputs.size() == 1 ? model.inputs.data() : serving::FindTensor(model.inputs, "AUDIO");
+  const serving::TensorSpec* spec = model.inputs.size() == 1
+                                        ? model.inputs.data()
+                                        : serving::FindTensor(model.inputs, serving::kAudioInput);
   if (spec == nullptr || std::ranges::count(spec->dims, -1) > 1) {
     return Invalid(
         "a body without JSON needs a model with one input and at most one open size; "

@@ -8,13 +8,12 @@
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "frontend/kserve/json_tensors.h"
+#include "json/text.h"
 #include "serving/errors.h"
-#include "serving/json.h"
 
 namespace parley::frontend::kserve {
 namespace {
 
-using serving::AppendJsonString;
 using serving::Tensor;
 
 // The object is left open.
@@ -48,7 +47,7 @@ absl::StatusOr<size_t> AppendList(const Tensor& tensor, size_t& bytes, std::stri
 }  // namespace
 
 absl::StatusOr<HttpResponse> WriteInfer(const Echo& echo, const BinaryOutputs& binary,
-                                        const serving::Response& response) {
+                                        const serving::InferResponse& response) {
   HttpResponse http{.body = Head(echo) + R"(,"outputs":[)"};
   std::string& json = http.body;
   std::vector<std::string_view> tail;
@@ -80,7 +79,8 @@ absl::StatusOr<HttpResponse> WriteInfer(const Echo& echo, const BinaryOutputs& b
   return http;
 }
 
-absl::StatusOr<HttpResponse> WriteGenerate(const Echo& echo, const serving::Response& response) {
+absl::StatusOr<HttpResponse> WriteGenerate(const Echo& echo,
+                                           const serving::InferResponse& response) {
   std::string json = Head(echo);
   size_t listed_bytes = 0;
   for (const Tensor& tensor : response.outputs) {

@@ -8,7 +8,7 @@
 #include "frontend/http/message.h"
 #include "frontend/kserve/requests.h"
 #include "frontend/triton/requests.h"
-#include "serving/request.h"
+#include "serving/triton/infer.h"
 
 namespace parley::frontend::kserve {
 
@@ -16,9 +16,10 @@ namespace parley::frontend::kserve {
 inline constexpr size_t kMaxJsonOutputBytes = size_t{64} << 20;
 
 absl::StatusOr<HttpResponse> WriteInfer(const Echo& echo, const BinaryOutputs& binary,
-                                        const serving::Response& response);
+                                        const serving::InferResponse& response);
 
 // On one line.
-absl::StatusOr<HttpResponse> WriteGenerate(const Echo& echo, const serving::Response& response);
+absl::StatusOr<HttpResponse> WriteGenerate(const Echo& echo,
+                                           const serving::InferResponse& response);
 
 }  // namespace parley::frontend::kserve

@@ -4,12 +4,11 @@
 
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
-#include "serving/json.h"
+#include "json/text.h"
 
 namespace parley::frontend::openai {
 namespace {
 
-constexpr std::string_view kParam = "parley/openai-param";
 constexpr std::string_view kCode = "parley/openai-code";
 
 std::string_view TypeOf(int http_status) {
@@ -21,18 +20,13 @@ std::string_view TypeOf(int http_status) {
 
 void AppendPayload(const absl::Status& status, std::string_view key, std::string& json) {
   if (const auto payload = status.GetPayload(key)) {
-    serving::AppendJsonString(std::string(*payload), json);
+    AppendJsonString(std::string(*payload), json);
   } else {
     json += "null";
   }
 }
 
 }  // namespace
-
-absl::Status WithParam(absl::Status status, std::string_view param) {
-  status.SetPayload(kParam, absl::Cord(param));
-  return status;
-}
 
 absl::Status WithCode(absl::Status status, std::string_view code) {
   status.SetPayload(kCode, absl::Cord(code));
@@ -41,14 +35,14 @@ absl::Status WithCode(absl::Status status, std::string_view code) {
 
 absl::Status ModelError(absl::Status status) {
   if (absl::IsNotFound(status)) status = WithCode(std::move(status), "model_not_found");
-  return WithParam(std::move(status), "model");
+  return Blame("model", std::move(status));
 }
 
 std::string ErrorMembers(const absl::Status& status, int http_status) {
   std::string json = R"("message":)";
-  serving::AppendJsonString(status.message(), json);
+  AppendJsonString(status.message(), json);
   absl::StrAppend(&json, R"(,"type":")", TypeOf(http_status), R"(","param":)");
-  AppendPayload(status, kParam, json);
+  AppendPayload(status, kBlamePayload, json);
   json += R"(,"code":)";
   AppendPayload(absl::IsUnauthenticated(status) ? WithCode(status, "invalid_api_key") : status,
                 kCode, json);

@@ -1,17 +1,15 @@
-// Errors in OpenAI's shape.
+// Errors in OpenAI's shape, whose `param` is the field that the status blames.
 //
-//   exchange->Fail(WithParam(Invalid("n must be at least 1"), "n"));
+//   exchange->Fail(Blame("n", Invalid("n must be at least 1")));
 #pragma once
 
 #include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "base/blame.h"
 
 namespace parley::frontend::openai {
-
-// Names the field of the request that is at fault. OK stays OK.
-absl::Status WithParam(absl::Status status, std::string_view param);
 
 // Sets the code that clients test for, such as "context_length_exceeded". OK stays OK.
 absl::Status WithCode(absl::Status status, std::string_view code);

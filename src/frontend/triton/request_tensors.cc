@@ -134,7 +134,7 @@ class InputReader {
 }  // namespace
 
 absl::Status DecodeTensors(ModelInferRequest& message, const SharedInputs& shared_inputs,
-                           serving::Request& request) {
+                           serving::InferRequest& request) {
   InputReader reader(message, shared_inputs);
   request.inputs.reserve(message.inputs_size());
   for (const auto& input : message.inputs()) {

@@ -8,6 +8,6 @@ namespace parley::frontend {
 // Fills in the inputs, whether raw, typed or shared, and the outputs that are asked for. Moves the
 // raw ones out of `message`.
 absl::Status DecodeTensors(inference::ModelInferRequest& message, const SharedInputs& shared_inputs,
-                           serving::Request& request);
+                           serving::InferRequest& request);
 
 }  // namespace parley::frontend

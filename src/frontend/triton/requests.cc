@@ -14,9 +14,9 @@ namespace {
 
 using inference::InferParameter;
 using inference::ModelInferRequest;
+using serving::InferRequest;
 using serving::Invalid;
 using serving::Quote;
-using serving::Request;
 
 constexpr size_t kMaxSequenceIdBytes = 128;
 
@@ -45,8 +45,8 @@ absl::Status DecodeSequenceId(const InferParameter& value, serving::SequenceId& 
   return absl::OkStatus();
 }
 
-absl::Status DecodeParameter(const std::string& key, const InferParameter& value, Request& request,
-                             Echo& echo) {
+absl::Status DecodeParameter(const std::string& key, const InferParameter& value,
+                             InferRequest& request, Echo& echo) {
   if (key == "sequence_id") return DecodeSequenceId(value, request.sequence_id);
   if (key == "sequence_start") return DecodeFlag(key, value, request.start);
   if (key == "sequence_end") return DecodeFlag(key, value, request.end);
@@ -80,9 +80,9 @@ absl::Status DecodeParameter(const std::string& key, const InferParameter& value
 
 }  // namespace
 
-Request DecodeMessage(ModelInferRequest& message, const absl::Status& fault, RouteRequest route,
-                      const SharedInputs& shared, Echo& echo) {
-  Request request{.id = message.id(), .defect = fault};
+InferRequest DecodeMessage(ModelInferRequest& message, const absl::Status& fault,
+                           RouteRequest route, const SharedInputs& shared, Echo& echo) {
+  InferRequest request{.id = message.id(), .defect = fault};
   echo.id = std::move(*message.mutable_id());
   // All are read even after a fault, so that the sequence still learns of its START or END.
   for (const auto& [key, value] : message.parameters()) {

@@ -1,4 +1,4 @@
-// Inference requests, from the protocol's message to the serving layer's form.
+// Inference requests, from the protocol's message to plain values.
 #pragma once
 
 #include <cstddef>
@@ -8,8 +8,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "serving/model.h"
-#include "serving/request.h"
 #include "serving/shared_memory.h"
+#include "serving/triton/infer.h"
 
 namespace inference {
 class ModelInferRequest;
@@ -34,11 +34,13 @@ struct SharedInputs {
 };
 
 // Finds the model for a request whose sequence fields are set.
-using RouteRequest = absl::FunctionRef<absl::StatusOr<serving::ModelHandle>(serving::Request&)>;
+using RouteRequest =
+    absl::FunctionRef<absl::StatusOr<serving::ModelHandle>(const serving::InferRequest&)>;
 
 // Takes the tensors out of `message`. Faults go into the request's `defect`, and first of all
 // `fault`, which says why the message is incomplete.
-serving::Request DecodeMessage(inference::ModelInferRequest& message, const absl::Status& fault,
-                               RouteRequest route, const SharedInputs& shared, Echo& echo);
+serving::InferRequest DecodeMessage(inference::ModelInferRequest& message,
+                                    const absl::Status& fault, RouteRequest route,
+                                    const SharedInputs& shared, Echo& echo);
 
 }  // namespace parley::frontend

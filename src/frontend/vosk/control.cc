@@ -8,6 +8,7 @@
 #include "base/status_macros.h"
 #include "json/json.h"
 #include "serving/errors.h"
+#include "serving/parameter_value.h"
 
 namespace parley::frontend::vosk {
 namespace {
@@ -47,7 +48,8 @@ absl::StatusOr<Config> ReadConfig(const Json& json) {
                                              [](const Json& each) { return each.is_string(); })) {
       return Invalid("the config's phrase_list must be a list of strings");
     }
-    config.phrases = JsonText(*phrases);
+    PARLEY_RETURN_IF_ERROR(serving::CheckJsonSize("phrase_list", JsonText(*phrases).size()));
+    config.phrases = phrases->get<std::vector<std::string>>();
   }
   return config;
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -15,7 +16,7 @@ struct Config {
   std::optional<int> sample_rate;
   std::optional<bool> words;
   std::optional<int> alternatives;
-  std::optional<std::string> phrases;  // a JSON list
+  std::optional<std::vector<std::string>> phrases;
 
   void Add(Config later);
 };

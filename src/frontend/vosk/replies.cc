@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "serving/json.h"
+#include "json/text.h"
 
 namespace parley::frontend::vosk {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 std::string String(std::string_view text) {
   if (text == "partial") return "\"\\u0070artial\"";
   std::string json;
-  serving::AppendJsonString(text, json);
+  AppendJsonString(text, json);
   if (text.ends_with('"')) json.replace(json.size() - 3, 2, "\\u0022");
   return json;
 }

@@ -2,14 +2,18 @@
 
 #include <optional>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/strings/numbers.h"
+#include "base/status_macros.h"
+#include "frontend/common/audio_sequence.h"
 #include "frontend/common/models.h"
-#include "frontend/common/requests.h"
 #include "frontend/vosk/control.h"
 #include "frontend/vosk/replies.h"
+#include "media/resampler.h"
 #include "serving/errors.h"
+#include "serving/parameter_value.h"
 
 namespace parley::frontend {
 namespace {
@@ -25,7 +29,7 @@ class VoskSession final : public SocketHandler {
   explicit VoskSession(vosk::Config config) : config_(std::move(config)) {}
 
   void OnOpen(WebSocket& socket) override { socket_ = &socket; }
-  void OnBinary(std::string bytes) override { Send(bytes, Cut::kNone); }
+  void OnBinary(std::string bytes) override { Send(std::move(bytes), Cut::kNone); }
 
   void OnText(std::string text) override {
     if (text.size() <= kQuickTextBytes) {
@@ -66,23 +70,26 @@ class VoskSession final : public SocketHandler {
     if (!model.ok()) return model.status();
     const int alternatives = config_.alternatives.value_or(0);
     shape_ = {.words = config_.words.value_or(true), .alternatives = alternatives > 0};
-    Parameters parameters = {{"segments", true},
-                             {"encoding", "pcm_s16le"},
-                             {"sample_rate", int64_t{*config_.sample_rate}},
-                             {"alternatives", int64_t{alternatives}}};
-    if (config_.phrases) parameters.emplace_back("phrases", *config_.phrases);
-    sequence_.emplace(*std::move(model), std::move(parameters), std::vector<std::string>{"TEXT"});
+    serving::StreamSetup setup{
+        .options = {.segments = true,
+                    .alternatives = alternatives,
+                    .phrases = config_.phrases.value_or(std::vector<std::string>())},
+        .pcm_encoding = media::PcmEncoding::kS16};
+    PARLEY_ASSIGN_OR_RETURN(setup.options.sample_rate,
+                            serving::ParameterValue("sample_rate", int64_t{*config_.sample_rate})
+                                .Integer(media::kMinSampleRate, media::kMaxSampleRate));
+    sequence_.emplace(*std::move(model), std::move(setup), Partial::kText);
     return absl::OkStatus();
   }
 
-  void Send(std::string_view audio, Cut cut) {
+  void Send(std::string audio, Cut cut) {
     if (ended_) return;
     if (const absl::Status bound = sequence_ ? absl::OkStatus() : Bind(); !bound.ok()) {
       socket_->Close(bound);
       return;
     }
     ended_ = cut == Cut::kEnd;
-    Submit(audio, cut, [this, cut](std::string_view partial) {
+    Submit(std::move(audio), cut, [this, cut](std::string_view partial) {
       socket_->Send(closed_.empty() && cut == Cut::kNone
                         ? vosk::PartialReply(partial)
                         : vosk::FinalReply(std::exchange(closed_, {}), shape_));
@@ -92,24 +99,16 @@ class VoskSession final : public SocketHandler {
 
   // Keeps the utterances that close, and gives `then` the partial text.
   template <typename Then>
-  void Submit(std::string_view audio, Cut cut, Then then) {
-    serving::Request request = sequence_->Next(audio, cut);
-    request.joined = true;
-    socket_->Submit(sequence_->model(), std::move(request),
+  void Submit(std::string audio, Cut cut, Then then) {
+    socket_->Submit(sequence_->model(), sequence_->Next(std::move(audio), cut),
                     [this, then](serving::Response response) {
-                      if (!response.status.ok()) {
-                        socket_->Close(response.status);
-                        return;
+                      if (!response.status.ok()) return socket_->Close(response.status);
+                      auto* transcript = std::get_if<Transcript>(&response.event);
+                      const bool partial = transcript != nullptr && !transcript->final;
+                      if (transcript != nullptr && !partial) {
+                        closed_.push_back(std::move(*transcript));
                       }
-                      std::string partial;
-                      for (Transcript& transcript : response.transcripts) {
-                        if (transcript.final) {
-                          closed_.push_back(std::move(transcript));
-                        } else {
-                          partial = std::move(transcript.text);
-                        }
-                      }
-                      then(partial);
+                      if (response.final) then(partial ? transcript->text : "");
                     });
   }
 

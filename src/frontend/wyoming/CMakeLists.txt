@@ -1,4 +1,3 @@
 parley_layer(frontend_wyoming
   SOURCES events.cc protocol.cc
-  PUBLIC parley_frontend_common
-  PRIVATE parley_serving_speech)
+  PUBLIC parley_frontend_common)

@@ -78,8 +78,9 @@ absl::StatusOr<std::optional<Event>> TakeEvent(std::string_view& input, size_t m
     if (input.size() < kMaxJsonBytes) return std::nullopt;
     return Invalid("an event's first line has more than ", kMaxJsonBytes, " bytes");
   }
-  PARLEY_ASSIGN_OR_RETURN(const Json head, ParseJsonObject(input.substr(0, line_end),
-                                                           "an event's first line", kMaxValues));
+  PARLEY_ASSIGN_OR_RETURN(
+      const Json head,
+      ParseJsonObject(input.substr(0, line_end), "an event's first line", {.values = kMaxValues}));
   Event event{.type = TextOf(head, "type")};
   if (event.type.empty()) return Invalid("an event has no type");
   PARLEY_ASSIGN_OR_RETURN(const size_t data_bytes, ReadCount(head, "data_length", kMaxJsonBytes));
@@ -93,8 +94,9 @@ absl::StatusOr<std::optional<Event>> TakeEvent(std::string_view& input, size_t m
   const Json* first_data = Member(head, "data");
   Json data = first_data != nullptr && first_data->is_object() ? *first_data : Json::object();
   if (data_bytes > 0) {
-    PARLEY_ASSIGN_OR_RETURN(const Json more, ParseJsonObject(rest.substr(0, data_bytes),
-                                                             "an event's data", kMaxValues));
+    PARLEY_ASSIGN_OR_RETURN(
+        const Json more,
+        ParseJsonObject(rest.substr(0, data_bytes), "an event's data", {.values = kMaxValues}));
     data.update(more);
   }
   PARLEY_RETURN_IF_ERROR(ReadData(data, event));

@@ -3,19 +3,19 @@
 #include <array>
 #include <optional>
 #include <utility>
+#include <variant>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/memory_budget.h"
 #include "base/status_macros.h"
+#include "frontend/common/audio_sequence.h"
 #include "frontend/common/caller.h"
 #include "frontend/common/deadline.h"
 #include "frontend/common/models.h"
 #include "frontend/common/outbox.h"
-#include "frontend/common/requests.h"
 #include "frontend/wyoming/events.h"
 #include "serving/errors.h"
-#include "serving/models/speech/speech_model.h"
 
 namespace parley::frontend {
 namespace {
@@ -25,21 +25,9 @@ using wyoming::Event;
 
 constexpr size_t kReadBytes = 16 << 10;
 
-// Of a WAV file of unknown length. The model then converts and mixes the samples.
-std::string WavHeader(const wyoming::AudioFormat& format) {
-  using serving::BytesOf;
-  const int frame = format.width * format.channels;
-  return absl::StrCat("RIFF", BytesOf(UINT32_MAX), "WAVEfmt ", BytesOf<uint32_t>(16),
-                      BytesOf<uint16_t>(1), BytesOf<uint16_t>(format.channels),
-                      BytesOf<uint32_t>(format.rate), BytesOf<uint32_t>(format.rate * frame),
-                      BytesOf<uint16_t>(frame), BytesOf<uint16_t>(8 * format.width), "data",
-                      BytesOf(UINT32_MAX));
-}
-
-std::vector<std::string> LanguagesOf(const serving::Model& model) {
-  const auto* speech = dynamic_cast<const serving::SpeechModel*>(&model);
-  return speech != nullptr ? speech->recognizer().info().languages : std::vector<std::string>();
-}
+// By the bytes of a sample, from 1.
+constexpr std::array kEncodings = {media::PcmEncoding::kU8, media::PcmEncoding::kS16,
+                                   media::PcmEncoding::kS24, media::PcmEncoding::kS32};
 
 class Connection final : public Caller {
  public:
@@ -88,51 +76,53 @@ class Connection final : public Caller {
 
   // As in Wyoming's own servers, other events are ignored.
   absl::Status Handle(Event& event) {
-    if (event.type == "audio-chunk") return Hear(event);
+    if (event.type == "audio-chunk") return Feed(event);
     if (event.type == "audio-stop") return Conclude();
     if (event.type == "audio-start" && sequence_) Discard();
     if (event.type == "describe") Send(Describe());
     if (event.type == "ping") Send(wyoming::PongEvent(event.text));
-    if (event.type == "transcribe") order_ = std::move(event);
+    if (event.type == "transcribe") transcribe_ = std::move(event);
     return absl::OkStatus();
   }
 
   std::string Describe() const {
     std::vector<wyoming::ModelInfo> models;
     for (const serving::ModelHandle& model : service().models.All()) {
-      if (KindOf(model->spec()) != ModelKind::kSpeech) continue;
+      const RecognizerInfo* recognizer = model->capabilities().recognizer;
+      if (recognizer == nullptr) continue;
       if (!models.empty() && models.back().name == model->spec().name) models.pop_back();
-      models.push_back({model->spec().name, LanguagesOf(*model)});
+      models.push_back({model->spec().name, recognizer->languages});
       if (models.back().languages.empty()) models.back().languages = languages_;
     }
     return wyoming::InfoEvent(models);
   }
 
-  absl::Status Begin() {
+  // `format` is empty for an utterance without audio.
+  absl::Status Begin(const wyoming::AudioFormat& format) {
     PARLEY_ASSIGN_OR_RETURN(serving::ModelHandle model,
-                            FindSpeechModel(site(), order_.name, SpeechUse::kLive));
-    Parameters parameters = {{"language", order_.language}};
-    std::vector<std::string>& terms = order_.terms;
+                            FindSpeechModel(site(), transcribe_.name, SpeechUse::kLive));
+
+    std::vector<std::string>& terms = transcribe_.terms;
     // The end of a prompt counts most, and the names are last.
     while (absl::StrJoin(terms, ", ").size() > StreamOptions::kMaxPromptBytes) {
       terms.erase(terms.begin(), terms.end() - terms.size() / 2);
     }
-    if (!terms.empty()) parameters.emplace_back("prompt", absl::StrJoin(terms, ", "));
-    // CTM is the output that has no partial results to compute.
-    sequence_.emplace(std::move(model), std::move(parameters), std::vector<std::string>{"CTM"});
+    format_ = format;
+    serving::StreamSetup setup{.options = {.sample_rate = format.rate,
+                                           .language = transcribe_.language,
+                                           .prompt = absl::StrJoin(terms, ", ")},
+                               .pcm_encoding = kEncodings.at(std::max(format.width, 1) - 1),
+                               .channels = std::max(format.channels, 1)};
+    sequence_.emplace(std::move(model), std::move(setup), Partial::kNone);
     return absl::OkStatus();
   }
 
-  absl::Status Hear(Event& chunk) {
-    if (!sequence_) {
-      PARLEY_RETURN_IF_ERROR(Begin());
-      format_ = chunk.format;
-      chunk.payload.insert(0, WavHeader(format_));
-    }
+  absl::Status Feed(Event& chunk) {
+    if (!sequence_) PARLEY_RETURN_IF_ERROR(Begin(chunk.format));
     if (chunk.format != format_) {
       return serving::Invalid("the audio's rate, width or channels change; send audio-stop first");
     }
-    Submit(sequence_->model(), sequence_->Next(chunk.payload),
+    Submit(sequence_->model(), sequence_->Next(std::move(chunk.payload)),
            [this](const serving::Response& response) {
              if (!response.status.ok()) Fail(response.status);
            });
@@ -140,27 +130,25 @@ class Connection final : public Caller {
   }
 
   absl::Status Conclude() {
-    if (!sequence_) PARLEY_RETURN_IF_ERROR(Begin());
+    if (!sequence_) PARLEY_RETURN_IF_ERROR(Begin({}));
     awaits_transcript_ = true;
-    serving::Request last = sequence_->Next({}, Cut::kEnd);
-    last.joined = true;
-    Submit(sequence_->model(), std::move(last), [this](const serving::Response& response) {
-      if (!response.status.ok()) {
-        Fail(response.status);
-        return;
-      }
-      awaits_transcript_ = false;
-      const Transcript& all = response.transcripts.at(0);
-      Send(wyoming::TranscriptEvent(all.text, all.language));
-    });
+    Submit(sequence_->model(), sequence_->Next({}, Cut::kEnd),
+           [this](const serving::Response& response) {
+             if (!response.status.ok()) {
+               Fail(response.status);
+               return;
+             }
+             awaits_transcript_ = false;
+             const auto& all = std::get<Transcript>(response.event);
+             Send(wyoming::TranscriptEvent(all.text, all.language));
+           });
     sequence_.reset();
-    order_ = {};
+    transcribe_ = {};
     return absl::OkStatus();
   }
 
-  // A second START drops what the stream holds, which an END alone would transcribe.
   void Discard() {
-    sequence_->Next({}, Cut::kEnd);
+    sequence_->Restart();
     Submit(sequence_->model(), sequence_->Next({}, Cut::kEnd), [](const serving::Response&) {});
     sequence_.reset();
   }
@@ -215,7 +203,7 @@ class Connection final : public Caller {
   bool reading_ = false;
   Outbox outbox_;
 
-  Event order_;  // the latest transcribe
+  Event transcribe_;  // the latest event of that type
   std::optional<AudioSequence> sequence_;
   wyoming::AudioFormat format_;
   bool awaits_transcript_ = false;

@@ -7,7 +7,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "serving/quote.h"
-#include "serving/validate.h"
 
 namespace parley::serving {
 namespace {
@@ -30,17 +29,17 @@ void Reshape(const Shape& from, const Shape& to, bool batched, Tensor& tensor) {
   }
 }
 
-// A lone job gives up its inputs. Several keep theirs, in case they have to run again.
-Tensors JoinInputs(std::span<Job> jobs) {
-  if (jobs.size() == 1) return std::move(jobs[0].request.inputs);
+// A lone entry gives up its inputs. Several keep theirs, in case they have to run again.
+Tensors JoinInputs(std::span<BatchEntry> entries) {
+  if (entries.size() == 1) return std::move(entries[0].request.inputs);
   Tensors joined;
-  for (const Tensor& first : jobs[0].request.inputs) {
+  for (const Tensor& first : entries[0].request.inputs) {
     Tensor& all = joined.emplace_back(Tensor{first.name, first.type, first.shape});
     all.shape[0] = 0;
-    all.data.reserve(first.data.size() * jobs.size());
-    for (const Job& job : jobs) {
-      all.shape[0] += job.items;
-      all.data += job.request.FindInput(first.name)->data;
+    all.data.reserve(first.data.size() * entries.size());
+    for (const BatchEntry& entry : entries) {
+      all.shape[0] += entry.items;
+      all.data += FindTensor(entry.request.inputs, first.name)->data;
     }
   }
   return joined;
@@ -59,26 +58,26 @@ std::string_view TakeRows(const Tensor& all, int items, std::string_view& rest) 
   return start.substr(0, start.size() - rest.size());
 }
 
-// Each job's outputs, in the order of its names.
-absl::StatusOr<std::vector<Tensors>> SplitOutputs(Tensors outputs, std::span<const Job> jobs,
-                                                  int items) {
-  std::vector<Tensors> parts(jobs.size());
-  if (jobs.size() == 1) {
+// Each entry's outputs, in the order of its names.
+absl::StatusOr<std::vector<Tensors>> SplitOutputs(Tensors outputs,
+                                                  std::span<const BatchEntry> entries, int items) {
+  std::vector<Tensors> parts(entries.size());
+  if (entries.size() == 1) {
     parts[0] = std::move(outputs);
     return parts;
   }
-  for (size_t i = 0; i < jobs.size(); ++i) parts[i].resize(jobs[i].request.outputs.size());
+  for (size_t i = 0; i < entries.size(); ++i) parts[i].resize(entries[i].request.outputs.size());
   for (const Tensor& all : outputs) {
     if (all.shape.empty() || all.shape[0] != items) return absl::InternalError("cannot be split");
     std::string_view rest = all.data;
-    for (size_t i = 0; i < jobs.size(); ++i) {
-      const std::string_view rows = TakeRows(all, jobs[i].items, rest);
-      const std::vector<std::string>& names = jobs[i].request.outputs;
+    for (size_t i = 0; i < entries.size(); ++i) {
+      const std::string_view rows = TakeRows(all, entries[i].items, rest);
+      const std::vector<std::string>& names = entries[i].request.outputs;
       const auto name = std::ranges::find(names, all.name);
       if (name == names.end()) continue;
       Tensor& part = parts[i][name - names.begin()];
       part = {all.name, all.type, all.shape, std::string(rows)};
-      part.shape[0] = jobs[i].items;
+      part.shape[0] = entries[i].items;
     }
   }
   return parts;
@@ -88,17 +87,16 @@ void AddOnce(const std::string& name, std::vector<std::string>& names) {
   if (std::ranges::count(names, name) == 0) names.push_back(name);
 }
 
-absl::StatusOr<std::vector<Tensors>> Run(const BatchRunner& runner, std::span<Job> jobs,
+absl::StatusOr<std::vector<Tensors>> Run(const BatchRunner& runner, std::span<BatchEntry> entries,
                                          Timing& timing) try {
   const ModelSpec& spec = runner.spec;
   const bool batched = spec.max_batch_size > 0;
   std::vector<std::string> names;
-  for (Job& job : jobs) {
-    job.request.outputs = WantedOutputs(spec, job.request);
-    for (const std::string& name : job.request.outputs) AddOnce(name, names);
-    timing.items += job.items;
+  for (BatchEntry& entry : entries) {
+    for (const std::string& name : entry.request.outputs) AddOnce(name, names);
+    timing.items += entry.items;
   }
-  Tensors inputs = JoinInputs(jobs);
+  Tensors inputs = JoinInputs(entries);
   for (Tensor& input : inputs) {
     const TensorSpec* declared = FindTensor(spec.inputs, input.name);
     if (declared && declared->reshape) Reshape(declared->dims, *declared->reshape, batched, input);
@@ -111,7 +109,7 @@ absl::StatusOr<std::vector<Tensors>> Run(const BatchRunner& runner, std::span<Jo
     const TensorSpec* declared = FindTensor(spec.outputs, output.name);
     if (declared && declared->reshape) Reshape(*declared->reshape, declared->dims, batched, output);
   }
-  return SplitOutputs(std::move(outputs), jobs, timing.items);
+  return SplitOutputs(std::move(outputs), entries, timing.items);
 } catch (const std::exception& error) {
   return absl::InternalError(
       absl::StrCat("model ", Quote(runner.spec.name), " failed: ", error.what()));
@@ -119,32 +117,22 @@ absl::StatusOr<std::vector<Tensors>> Run(const BatchRunner& runner, std::span<Jo
 
 }  // namespace
 
-std::vector<std::string> WantedOutputs(const ModelSpec& model, const Request& request) {
-  std::vector<std::string> names;
-  for (const std::string& name : request.outputs) AddOnce(name, names);
-  if (!names.empty()) return names;
-  for (const TensorSpec& output : model.outputs) {
-    if (output.listed) names.push_back(output.name);
-  }
-  return names;
-}
-
-void BatchRunner::operator()(std::span<Job> jobs) const {
+void BatchRunner::operator()(std::span<BatchEntry> entries) const {
   Timing timing{.began = clock->Now(), .items = 0};
-  absl::StatusOr<std::vector<Tensors>> parts = Run(*this, jobs, timing);
+  absl::StatusOr<std::vector<Tensors>> parts = Run(*this, entries, timing);
   if (!parts.ok()) {
-    if (jobs.size() == 1) {
-      jobs[0].reply({.status = parts.status()});
+    if (entries.size() == 1) {
+      entries[0].reply({.status = parts.status()});
     } else {
-      for (Job& job : jobs) (*this)({&job, 1});
+      for (BatchEntry& entry : entries) (*this)({&entry, 1});
     }
     return;
   }
   timing.output = clock->Now() - timing.began - timing.input - timing.infer;
   statistics->AddBatch(timing);
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    timing.items = jobs[i].items;
-    jobs[i].reply({.outputs = std::move((*parts)[i]), .timing = timing});
+  for (size_t i = 0; i < entries.size(); ++i) {
+    timing.items = entries[i].items;
+    entries[i].reply({.event = std::move((*parts)[i]), .timing = timing});
   }
 }
 

@@ -17,18 +17,15 @@ namespace parley::serving {
 using Compute = std::function<absl::StatusOr<std::vector<Tensor>>(
     std::span<const Tensor> inputs, std::span<const std::string> outputs)>;
 
-// Joins the tensors of some jobs, computes once, and hands each job its rows. If that fails, each
-// job runs again by itself, so that one request's bad values cannot fail another.
+// Joins the tensors of some entries, computes once, and hands each entry its rows. If that fails,
+// each entry runs again by itself, so that one request's bad values cannot fail another.
 struct BatchRunner {
-  void operator()(std::span<Job> jobs) const;
+  void operator()(std::span<BatchEntry> entries) const;
 
   ModelSpec spec;
   Compute compute;
   std::shared_ptr<Statistics> statistics;
   const Clock* clock = nullptr;
 };
-
-// Those that the request names, or else all that the model lists.
-std::vector<std::string> WantedOutputs(const ModelSpec& model, const Request& request);
 
 }  // namespace parley::serving

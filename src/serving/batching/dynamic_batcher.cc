@@ -13,18 +13,18 @@ namespace {
 // How many requests of other shapes a batch may pass over.
 constexpr int kMaxPassedOver = 64;
 
-bool CanJoin(const Request& a, const Request& b) {
+bool CanJoin(const Inference& a, const Inference& b) {
   return a.inputs.size() == b.inputs.size() &&
          std::ranges::all_of(a.inputs, [&](const Tensor& own) {
-           const Tensor* other = b.FindInput(own.name);
+           const Tensor* other = FindTensor(b.inputs, own.name);
            return other != nullptr && std::ranges::equal(std::span(own.shape).subspan(1),
                                                          std::span(other->shape).subspan(1));
          });
 }
 
-bool IsLost(const Request& request) { return request.carrier && request.carrier->lost(); }
+bool IsLost(const BatchEntry& entry) { return entry.carrier && entry.carrier->lost(); }
 
-Clock::Duration TimeoutOf(const Request& request, const QueuePolicy& policy) {
+Clock::Duration TimeoutOf(const Inference& request, const QueuePolicy& policy) {
   if (!policy.allow_timeout_override || request.timeout.count() <= 0) return policy.timeout;
   return policy.timeout.count() > 0 ? std::min(policy.timeout, request.timeout) : request.timeout;
 }
@@ -53,20 +53,23 @@ const QueuePolicy& DynamicBatcher::PolicyOf(uint64_t level) const {
   return own == policy_.queues.end() ? policy_.default_queue : own->second;
 }
 
-void DynamicBatcher::Submit(Request request, Reply reply) {
+void DynamicBatcher::Submit(Request envelope, Reply reply) {
+  auto& request = std::get<Inference>(envelope.body);
   const bool has_level = request.priority >= 1 && request.priority <= policy_.priority_levels;
   const uint64_t level = has_level ? request.priority : policy_.default_priority;
   const Clock::Duration timeout = TimeoutOf(request, PolicyOf(level));
   const bool batched = has_batch_dimension_ && !request.inputs.empty();
   const int items = batched ? static_cast<int>(request.inputs[0].shape[0]) : 1;
-  Waiting waiting{.bytes = request.ByteSize(), .arrived = clock_.Now()};
-  if (request.carrier != nullptr) request.carrier->Watch(weak_from_this());
+  Waiting waiting{.entry = {std::move(request), envelope.carrier, std::move(reply), items},
+                  .bytes = envelope.bytes,
+                  .arrived = clock_.Now()};
+  if (envelope.carrier != nullptr) envelope.carrier->Watch(weak_from_this());
 
   std::unique_lock lock(mutex_);
-  absl::Status refusal = IsLost(request) ? CallCancelled() : CheckRoom(level, waiting.bytes);
+  absl::Status refusal = IsLost(waiting.entry) ? CallCancelled() : CheckRoom(level, waiting.bytes);
   if (!refusal.ok()) {
     lock.unlock();
-    reply({.status = std::move(refusal)});
+    waiting.entry.reply({.status = std::move(refusal)});
     return;
   }
   const Place place{.level = level, .serial = ++serial_};
@@ -76,7 +79,6 @@ void DynamicBatcher::Submit(Request request, Reply reply) {
           if (const auto self = weak.lock()) self->OnTimeout(place, timeout);
         });
   }
-  waiting.job = {.request = std::move(request), .reply = std::move(reply), .items = items};
   bytes_ += waiting.bytes;
   ++waiting_by_level_[level];
   queue_.emplace(place, std::move(waiting));
@@ -104,9 +106,9 @@ absl::Status DynamicBatcher::CheckRoom(uint64_t level, size_t bytes) {
 
 DynamicBatcher::Choice DynamicBatcher::Choose() {
   Choice choice{.batch = {queue_.begin()}};
-  const Request& first = queue_.begin()->second.job.request;
+  const Inference& first = queue_.begin()->second.entry.request;
   Clock::Time oldest = queue_.begin()->second.arrived;
-  int items = queue_.begin()->second.job.items;
+  int items = queue_.begin()->second.entry.items;
   size_t preferred = 0;  // the longest start of the batch that has a preferred size
   int passed_over = 0;
   bool can_grow = true;
@@ -114,14 +116,14 @@ DynamicBatcher::Choice DynamicBatcher::Choose() {
     if (std::ranges::count(policy_.preferred_sizes, items) > 0) preferred = choice.batch.size();
     can_grow = items < max_items_;
     if (!can_grow || next == queue_.end()) break;
-    const Job& job = next->second.job;
-    const bool joins = CanJoin(first, job.request);
-    can_grow = joins ? job.items <= max_items_ - items
+    const BatchEntry& entry = next->second.entry;
+    const bool joins = CanJoin(first, entry.request);
+    can_grow = joins ? entry.items <= max_items_ - items
                      : !policy_.preserve_ordering && ++passed_over <= kMaxPassedOver;
     if (!can_grow) break;
     if (!joins) continue;
     choice.batch.push_back(next);
-    items += job.items;
+    items += entry.items;
     oldest = std::min(oldest, next->second.arrived);
   }
   const bool may_delay = policy_.max_delay.count() > 0;
@@ -152,16 +154,16 @@ void DynamicBatcher::Schedule(std::unique_lock<std::mutex> lock) {
   }
 }
 
-Job DynamicBatcher::Remove(Queue::iterator waiting) {
+BatchEntry DynamicBatcher::Remove(Queue::iterator waiting) {
   auto node = queue_.extract(waiting);
   if (node.mapped().timeout) clock_.Cancel(*node.mapped().timeout);
   bytes_ -= node.mapped().bytes;
   if (--waiting_by_level_[node.key().level] == 0) waiting_by_level_.erase(node.key().level);
-  return std::move(node.mapped().job);
+  return std::move(node.mapped().entry);
 }
 
 void DynamicBatcher::Work() {
-  std::vector<Job> batch;
+  std::vector<BatchEntry> batch;
   {
     std::unique_lock lock(mutex_);
     if (const Choice choice = queue_.empty() ? Choice() : Choose(); !choice.wait_until) {
@@ -177,14 +179,14 @@ void DynamicBatcher::Work() {
 }
 
 void DynamicBatcher::OnCarrierLost() {
-  std::vector<Job> cancelled;
+  std::vector<BatchEntry> cancelled;
   std::unique_lock lock(mutex_);
   for (auto next = queue_.begin(); next != queue_.end();) {
     const auto waiting = next++;
-    if (IsLost(waiting->second.job.request)) cancelled.push_back(Remove(waiting));
+    if (IsLost(waiting->second.entry)) cancelled.push_back(Remove(waiting));
   }
   Schedule(std::move(lock));
-  for (Job& job : cancelled) job.reply({.status = CallCancelled()});
+  for (BatchEntry& entry : cancelled) entry.reply({.status = CallCancelled()});
 }
 
 void DynamicBatcher::OnTimeout(Place place, Clock::Duration timeout) {
@@ -198,11 +200,11 @@ void DynamicBatcher::OnTimeout(Place place, Clock::Duration timeout) {
     Schedule(std::move(lock));
     return;
   }
-  Job job = Remove(waiting);
+  BatchEntry entry = Remove(waiting);
   Schedule(std::move(lock));
-  job.reply({.status = absl::UnavailableError(absl::StrCat(
-                 "the request's timeout of ", timeout / std::chrono::microseconds(1),
-                 " us passed in the queue of model ", Quote(model_name_), "; try again later"))});
+  entry.reply({.status = absl::UnavailableError(absl::StrCat(
+                   "the request's timeout of ", timeout / std::chrono::microseconds(1),
+                   " us passed in the queue of model ", Quote(model_name_), "; try again later"))});
 }
 
 }  // namespace parley::serving

@@ -1,4 +1,4 @@
-// The queue of an ordinary model. A batch is chosen when a worker is free to run it, so batches
+// The queue of a tensor model. A batch is chosen when a worker is free to run it, so batches
 // grow with the load even when the config allows no delay.
 #pragma once
 
@@ -26,8 +26,10 @@ struct QueueLimits {
   size_t max_bytes = size_t{1} << 30;
 };
 
-struct Job {
-  Request request;
+// A request in a queue or a batch.
+struct BatchEntry {
+  Inference request;
+  std::shared_ptr<Carrier> carrier;
   Reply reply;
   int items = 1;
 };
@@ -36,14 +38,14 @@ struct Job {
 class DynamicBatcher final : public Carrier::Watcher,
                              public std::enable_shared_from_this<DynamicBatcher> {
  public:
-  // Answers each job before it returns. The jobs have the same inputs, of the same shapes but for
-  // the batch dimension.
-  using RunBatch = std::function<void(std::span<Job>)>;
+  // Answers each entry before it returns. The entries have the same inputs, of the same shapes but
+  // for the batch dimension.
+  using RunBatch = std::function<void(std::span<BatchEntry>)>;
 
   DynamicBatcher(const ModelSpec& model, QueueLimits limits, RunBatch run, Executor& executor,
                  Clock& clock);
 
-  // The request has passed Validate. A refusal is given before this returns.
+  // A refusal is given before this returns.
   void Submit(Request request, Reply reply);
 
  private:
@@ -55,7 +57,7 @@ class DynamicBatcher final : public Carrier::Watcher,
     auto operator<=>(const Place&) const = default;
   };
   struct Waiting {
-    Job job;
+    BatchEntry entry;
     size_t bytes = 0;
     Clock::Time arrived;
     std::optional<Clock::Timer> timeout;
@@ -76,7 +78,7 @@ class DynamicBatcher final : public Carrier::Watcher,
   // These need mutex_.
   absl::Status CheckRoom(uint64_t level, size_t bytes);
   Choice Choose();
-  Job Remove(Queue::iterator waiting);
+  BatchEntry Remove(Queue::iterator waiting);
 
   const std::string model_name_;
   const BatchingPolicy policy_;

@@ -4,7 +4,6 @@
 
 #include "base/files.h"
 #include "base/status_macros.h"
-#include "serving/batching/batch_runner.h"
 #include "serving/errors.h"
 #include "serving/quote.h"
 
@@ -40,7 +39,8 @@ absl::Status AddControl(const ModelSpec& model, const ControlInput& control, Req
   if (control.kind == kSequenceId) {
     PARLEY_ASSIGN_OR_RETURN(data, IdElement(control, request.sequence_id));
   }
-  request.inputs.push_back({control.name, control.type, OneItem(model, {1}), std::move(data)});
+  std::get<Inference>(request.body)
+      .inputs.push_back({control.name, control.type, OneItem(model, {1}), std::move(data)});
   return absl::OkStatus();
 }
 
@@ -80,13 +80,18 @@ void StatefulSequence::Run(Request request, Reply reply) {
       return;
     }
   }
+  auto& inference = std::get<Inference>(request.body);
   // A copy, so that a request that fails leaves the state as it was.
   for (const Tensor& state : state_.empty() ? initial_state_ : state_) {
-    request.inputs.push_back(state);
+    inference.inputs.push_back(state);
+    request.bytes += state.data.size();
   }
-  request.outputs = WantedOutputs(spec, request);
-  const size_t wanted = request.outputs.size();
-  for (const StateTensor& state : spec.states) request.outputs.push_back(state.output);
+  const size_t wanted = inference.outputs.size();
+  for (const StateTensor& state : spec.states) {
+    if (std::ranges::count(inference.outputs, state.output) == 0) {
+      inference.outputs.push_back(state.output);
+    }
+  }
   batcher_.Submit(std::move(request), [self = shared_from_this(), wanted,
                                        reply = std::move(reply)](Response response) mutable {
     if (response.status.ok()) self->TakeState(response, wanted);
@@ -96,10 +101,10 @@ void StatefulSequence::Run(Request request, Reply reply) {
 
 void StatefulSequence::TakeState(Response& response, size_t wanted) {
   const ModelSpec& spec = model_->spec();
+  auto& outputs = std::get<std::vector<Tensor>>(response.event);
   std::vector<Tensor> next;
   for (const StateTensor& state : spec.states) {
-    Tensor& tensor =
-        next.emplace_back(*std::ranges::find(response.outputs, state.output, &Tensor::name));
+    Tensor& tensor = next.emplace_back(*FindTensor(outputs, state.output));
     if (spec.max_batch_size > 0 && (tensor.shape.empty() || tensor.shape[0] != 1)) {
       response = {.status = absl::InternalError(absl::StrCat(
                       "the state ", Quote(state.output), " has shape ", ShapeText(tensor.shape),
@@ -109,7 +114,7 @@ void StatefulSequence::TakeState(Response& response, size_t wanted) {
     tensor.name = state.input;
   }
   state_ = std::move(next);
-  response.outputs.resize(wanted);
+  outputs.resize(wanted);
 }
 
 }  // namespace parley::serving

@@ -1,5 +1,7 @@
 #include "serving/config/config_spec.h"
 
+#include <google/protobuf/util/json_util.h>
+
 #include <algorithm>
 #include <functional>
 #include <numeric>
@@ -14,13 +16,12 @@
 #include "serving/config/model_store.h"
 #include "serving/config/scheduling_config.h"
 #include "serving/quote.h"
+#include "serving/triton/instance_group.h"
 
 namespace parley::serving {
 namespace {
 
 using inference::ModelConfig;
-
-constexpr int kMaxInstances = 1024;
 
 // By every back end. Each reports the parameters that it does not know by itself.
 constexpr std::string_view kAlwaysHonoured[] = {"name",
@@ -86,15 +87,12 @@ std::vector<TensorSpec> ReadTensors(std::string_view kind, const Messages& messa
   return tensors;
 }
 
-void ReadInstances(const ModelConfig& config, ModelSpec& spec, Findings& findings) {
-  using Group = inference::ModelInstanceGroup;
-  for (const Group& group : config.instance_group()) {
-    if (group.kind() == Group::KIND_GPU) spec.wants_gpu = true;
-    if (group.kind() == Group::KIND_CPU && !spec.wants_gpu) spec.wants_gpu = false;
-    spec.gpus.insert(spec.gpus.end(), group.gpus().begin(), group.gpus().end());
-    if (group.count() < 0) findings.Fault("instance_group: count", group.count(), "0 or more");
-    spec.instances += std::clamp(group.count(), 0, kMaxInstances);
-  }
+std::string InstanceGroupsJson(const ModelConfig& config) {
+  const auto append = [](std::string* list, const inference::ModelInstanceGroup& group) {
+    std::string json;
+    *list += google::protobuf::util::MessageToJsonString(group, &json).ok() ? json : "{}";
+  };
+  return absl::StrCat("[", absl::StrJoin(config.instance_group(), ",", append), "]");
 }
 
 }  // namespace
@@ -117,7 +115,7 @@ ModelSpec ReadSpec(const ModelConfig& config, const std::string& name, Findings&
   if (spec.max_batch_size < 0) findings.Fault("max_batch_size", spec.max_batch_size, "0 or more");
   for (const auto& [key, value] : config.parameters()) spec.parameters[key] = value.string_value();
   CheckFileName("default_model_filename", spec.model_file, findings);
-  ReadInstances(config, spec, findings);
+  ReadInstanceGroups(InstanceGroupsJson(config), spec, findings);
   ReadScheduling(config, spec, findings);
   return spec;
 }

@@ -7,7 +7,6 @@
 #include "model_config.pb.h"
 #include "serving/config/model_store.h"
 #include "serving/quote.h"
-#include "serving/validate.h"
 
 namespace parley::serving {
 namespace {

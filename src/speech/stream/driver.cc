@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/blame.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
 
@@ -43,8 +44,9 @@ absl::Status CheckRange(std::string_view name, int value, int low, int high) {
 absl::Status CheckRanges(const StreamOptions& options) {
   const std::string keywords = absl::StrJoin(options.keywords, " ");
   if (keywords.size() > StreamOptions::kMaxKeywordBytes || !IsUtf8(keywords)) {
-    return absl::InvalidArgumentError(absl::StrCat("'keywords' must be UTF-8 text of at most ",
-                                                   StreamOptions::kMaxKeywordBytes, " bytes"));
+    return Blame("keywords", absl::InvalidArgumentError(
+                                 absl::StrCat("'keywords' must be UTF-8 text of at most ",
+                                              StreamOptions::kMaxKeywordBytes, " bytes")));
   }
   PARLEY_RETURN_IF_ERROR(
       CheckRange("alternatives", options.alternatives, 0, StreamOptions::kMaxAlternatives));

@@ -249,7 +249,9 @@ std::unique_ptr<Recognizer> MakeSpanRecognizer(std::shared_ptr<SpanModel> model,
     return MakeStream(std::make_shared<SpanStream>(model, executor, options, std::move(decoder),
                                                    std::move(feed)));
   };
-  return MakeRecognizer(model->info(), open);
+  RecognizerInfo info = model->info();
+  info.streaming = false;
+  return MakeRecognizer(std::move(info), open);
 }
 
 }  // namespace parley::speech

@@ -18,10 +18,10 @@ constexpr int kMinAudioPositions = 250;
 
 DecoderShape ReadShape(const ModelConfig& config, const transformer::AudioEncoderShape& audio) {
   const DecoderShape shape{
-      .layers = config.Count("decoder_layers", ModelConfig::kRequired, 1024),
+      .layers = config.Count("decoder_layers", ModelConfig::kRequired, ModelConfig::kMaxLayers),
       .width = audio.layers.width,
       .heads = config.Count("decoder_attention_heads"),
-      .inner_size = config.Count("decoder_ffn_dim", ModelConfig::kRequired, 1 << 18),
+      .inner_size = config.Count("decoder_ffn_dim", ModelConfig::kRequired, ModelConfig::kMaxWidth),
       .positions = config.Count("max_target_positions", 448, 1 << 11),
       .vocabulary_size = config.Count("vocab_size", ModelConfig::kRequired, 1 << 20)};
   if (shape.width % shape.heads != 0)

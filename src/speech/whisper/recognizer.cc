@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/blame.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "devices/devices.h"
@@ -79,17 +80,19 @@ class WhisperSpanModel final : public whisper::Scheduler {
     }
     const auto found = std::ranges::find(info_.languages, code);
     if (found != info_.languages.end()) return found - info_.languages.begin();
-    return absl::InvalidArgumentError(
-        absl::StrCat("'language' is none that this model knows; leave it out, or use one of ",
-                     absl::StrJoin(info_.languages, ", ")));
+    return Blame("language",
+                 absl::InvalidArgumentError(absl::StrCat(
+                     "'language' is none that this model knows; leave it out, or use one of ",
+                     absl::StrJoin(info_.languages, ", "))));
   }
 
   // The end of the prompt, which leaves half of the decoder's positions to the text.
   absl::StatusOr<std::vector<text::TokenId>> EncodePrompt(const StreamOptions& options) const {
     std::string prompt = options.prompt;
     if (prompt.size() > StreamOptions::kMaxPromptBytes || !IsUtf8(prompt)) {
-      return absl::InvalidArgumentError(absl::StrCat("'prompt' must be UTF-8 text of at most ",
-                                                     StreamOptions::kMaxPromptBytes, " bytes"));
+      return Blame("prompt", absl::InvalidArgumentError(
+                                 absl::StrCat("'prompt' must be UTF-8 text of at most ",
+                                              StreamOptions::kMaxPromptBytes, " bytes")));
     }
     absl::StripAsciiWhitespace(&prompt);
     if (!options.keywords.empty()) {

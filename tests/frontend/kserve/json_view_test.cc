@@ -58,8 +58,9 @@ TEST(JsonView, BoundsTheDepth) {
   const auto nested = [](size_t lists) {
     return R"({"a":)" + std::string(lists, '[') + std::string(lists, ']') + "}";
   };
-  EXPECT_TRUE(JsonDocument::ParseObject(nested(kMaxJsonDepth - 1)).ok());
-  EXPECT_THAT(JsonDocument::ParseObject(nested(kMaxJsonDepth)), Fails(kInvalid, "deeper than 100"));
+  EXPECT_TRUE(JsonDocument::ParseObject(nested(JsonLimits().depth - 1)).ok());
+  EXPECT_THAT(JsonDocument::ParseObject(nested(JsonLimits().depth)),
+              Fails(kInvalid, "deeper than 100"));
 }
 
 }  // namespace

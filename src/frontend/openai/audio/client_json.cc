@@ -41,7 +41,7 @@ class Field {
 
   absl::Status Refuse(std::string_view expected) const {
     const std::string found = given() ? serving::Shorten(JsonText(*value_), 60) : "missing";
-    return WithCode(WithParam(Invalid(path_, " is ", found, ", but must be ", expected), path_),
+    return WithCode(Blame(path_, Invalid(path_, " is ", found, ", but must be ", expected)),
                     given() ? "invalid_value" : "missing_required_parameter");
   }
 
@@ -94,7 +94,7 @@ absl::Status ReadFormat(const Field& field, SessionUpdate& update) {
                                        : "audio/pcm, audio/pcmu or audio/pcma");
   }
   AudioFormat& format = update.format.emplace(AudioFormat{.encoding = named->encoding});
-  if (format.encoding == AudioFormat::Encoding::kPcm) {
+  if (format.encoding == AudioFormat::Encoding::kS16) {
     return field["rate"].Read(kMinRate, kMaxRate, format.rate);
   }
   format.rate = AudioFormat::kG711Rate;
@@ -154,7 +154,7 @@ absl::Status ReadSession(const Field& session, SessionUpdate& update) {
 
 absl::StatusOr<ClientEvent::Type> ReadEvent(std::string_view text, ClientEvent& event) {
   using enum ClientEvent::Type;
-  const auto json = ParseJsonObject(text, "the event", ClientEvent::kMaxValues);
+  const auto json = ParseJsonObject(text, "the event", {.values = ClientEvent::kMaxValues});
   if (!json.ok()) return WithCode(json.status(), "invalid_json");
   const Field root(&*json, "");
   if (root["event_id"].text().size() > ClientEvent::kMaxIdBytes) {
@@ -193,8 +193,8 @@ ClientEvent ParseClientEvent(std::string_view text) {
 }
 
 absl::StatusOr<std::optional<int>> ParseChunkingStrategy(std::string_view text) {
-  PARLEY_ASSIGN_OR_RETURN(const Json json,
-                          ParseJsonObject(text, "chunking_strategy", ClientEvent::kMaxValues));
+  PARLEY_ASSIGN_OR_RETURN(const Json json, ParseJsonObject(text, "chunking_strategy",
+                                                           {.values = ClientEvent::kMaxValues}));
   const Field strategy(&json, "chunking_strategy");
   if (strategy["type"].text() != "server_vad") return strategy["type"].Refuse("server_vad");
   const Field silence = strategy["silence_duration_ms"];

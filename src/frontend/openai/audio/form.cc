@@ -59,8 +59,7 @@ class FormReader final : public MultipartParser::Sink,
     in_file_ = name == "file";
     if (in_file_) {
       if (!std::exchange(has_file_, true)) return absl::OkStatus();
-      return WithParam(Invalid("the form has two files; send each in a request of its own"),
-                       "file");
+      return Blame("file", Invalid("the form has two files; send each in a request of its own"));
     }
     if (form_.fields.size() == kMaxFormFields) {
       return Invalid("the form has more than ", kMaxFormFields, " fields; send fewer");
@@ -88,9 +87,8 @@ class FormReader final : public MultipartParser::Sink,
   void End() {
     failure_.Update(parser_.Finish());
     if (failure_.ok() && form_.file->size() == 0) {
-      failure_ = WithParam(Invalid("the field \"file\" is ", has_file_ ? "empty" : "missing",
-                                   "; send the recording in it"),
-                           "file");
+      failure_ = Blame("file", Invalid("the field \"file\" is ", has_file_ ? "empty" : "missing",
+                                       "; send the recording in it"));
     }
     if (failure_.ok()) return std::move(done_)(std::move(form_));
     exchange_->Fail(failure_, absl::IsResourceExhausted(failure_) ? kInsufficientStorage : 0);

@@ -6,7 +6,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "frontend/openai/audio/transcript_json.h"
 #include "frontend/openai/errors.h"
 #include "parley/recognizer.h"
 
@@ -37,23 +36,11 @@ absl::StatusOr<serving::ModelHandle> FindAudioModel(const Site& site, std::strin
   return model.ok() ? model : ModelError(model.status());
 }
 
-Parameters Hints::ToParameters() const {
-  Parameters parameters;
-  if (!language.empty()) parameters.emplace_back("language", language);
-  if (!languages.empty()) parameters.emplace_back("languages", JsonStrings(languages));
-  if (!prompt.empty()) parameters.emplace_back("prompt", EndOf(prompt));
-  if (!keywords.empty()) parameters.emplace_back("keywords", JsonStrings(keywords));
-  if (silence_ms) parameters.emplace_back("endpoint_silence_ms", int64_t{std::max(*silence_ms, 1)});
-  return parameters;
-}
-
-absl::Status BlameHint(absl::Status status, std::string_view param_prefix) {
-  for (const std::string_view name : {"language", "prompt", "keywords"}) {
-    if (status.message().starts_with(absl::StrCat("'", name, "'"))) {
-      return WithParam(std::move(status), absl::StrCat(param_prefix, name));
-    }
-  }
-  return status;
+StreamOptions Hints::ToOptions() const {
+  StreamOptions options{
+      .keywords = keywords, .language = language, .languages = languages, .prompt = EndOf(prompt)};
+  if (silence_ms) options.endpoint_silence_ms = std::max(*silence_ms, 1);
+  return options;
 }
 
 }  // namespace parley::frontend::openai

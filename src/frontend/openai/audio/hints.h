@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "frontend/common/audio_sequence.h"
 #include "frontend/common/models.h"
-#include "frontend/common/requests.h"
 #include "parley/recognizer.h"
 
 namespace parley::frontend::openai {
@@ -23,7 +23,7 @@ struct Hints {
   bool operator==(const Hints&) const = default;
 
   // For a speech model, which takes those that it can use.
-  Parameters ToParameters() const;
+  StreamOptions ToOptions() const;
 
   std::string language;
   std::vector<std::string> languages;
@@ -31,8 +31,5 @@ struct Hints {
   std::vector<std::string> keywords;
   std::optional<int> silence_ms;  // that ends an utterance
 };
-
-// Names the hint that a speech model's refusal is about, if it is about one.
-absl::Status BlameHint(absl::Status status, std::string_view param_prefix = {});
 
 }  // namespace parley::frontend::openai

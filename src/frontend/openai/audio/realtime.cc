@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <variant>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -135,7 +136,7 @@ class Session final : public SocketHandler {
     now_ += static_cast<double>(audio.size()) / second;
     if (!opened.ok()) return Fail(opened);
     has_audio_ = true;
-    Submit(audio, Cut::kNone, [this](const absl::Status& status) { Fail(status); });
+    Submit(std::move(audio), Cut::kNone, [this](const absl::Status& status) { Fail(status); });
   }
 
   void Commit() {
@@ -155,8 +156,7 @@ class Session final : public SocketHandler {
     turns_->Discard(now_);
     SendServerEvent(*socket_, "input_audio_buffer.cleared");
     if (!stream_) return;
-    // A second START drops what the stream holds, which an END would transcribe.
-    stream_->Next({}, Cut::kEnd);
+    stream_->Restart();
     turns_->BeginStream(now_);
     Submit({}, Cut::kNone, [this](const absl::Status& status) { Fail(status); });
   }
@@ -183,34 +183,41 @@ class Session final : public SocketHandler {
     if (const absl::Status opened = Open(changed); !opened.ok()) return SendError(opened);
     Submit({}, Cut::kNone,
            [this, changed = std::move(changed), answer](const absl::Status& status) mutable {
-             if (!status.ok()) {
-               return SendError(BlameHint(status, dialect_ == Dialect::kBeta
-                                                      ? "session.input_audio_transcription."
-                                                      : "session.audio.input.transcription."));
-             }
+             if (!status.ok()) return SendError(BlameHint(status));
              settings_ = std::move(changed);
              SendSession(answer);
            });
   }
 
+  // The speech model blames a hint by its own name.
+  absl::Status BlameHint(const absl::Status& status) const {
+    const std::string hint = BlamedPart(status);
+    const char* path = dialect_ == Dialect::kBeta ? "session.input_audio_transcription."
+                                                  : "session.audio.input.transcription.";
+    return hint.empty() ? status : Blame(path + hint, status);
+  }
+
   absl::Status Open(const SessionSettings& settings) {
     auto model = FindAudioModel(socket_->site(), settings.model, SpeechUse::kLive);
     if (!model.ok()) return model.status();
-    // Whisper's partial results cost much and never settle. They only show that speech has begun.
-    const bool partials = settings.turns().on || (*model)->spec().backend != "whisper";
-    stream_.emplace(*std::move(model), settings.ToParameters(),
-                    std::vector<std::string>{partials ? "RESULT" : "CTM"});
+    // A span model's partial results cost much and never settle. They only show that speech has
+    // begun.
+    const bool partials = settings.turns().on || (*model)->capabilities().recognizer->streaming;
+    stream_.emplace(*std::move(model), settings.ToSetup(),
+                    partials ? Partial::kWords : Partial::kNone);
     turns_->BeginStream(now_);
     return absl::OkStatus();
   }
 
-  void Submit(std::string_view audio, Cut cut, Then then) {
+  void Submit(std::string audio, Cut cut, Then then) {
     busy_ = true;
     const bool was_open = stream_->open();
     socket_->Submit(
-        stream_->model(), stream_->Next(audio, cut),
+        stream_->model(), stream_->Next(std::move(audio), cut),
         [this, was_open, then = std::move(then)](const serving::Response& response) mutable {
-          for (const Transcript& transcript : response.transcripts) turns_->Take(transcript);
+          if (const auto* transcript = std::get_if<Transcript>(&response.event)) {
+            turns_->Take(*transcript);
+          }
           if (!response.final) return;
           busy_ = false;
           if (!response.status.ok() && was_open && stream_->open()) {

@@ -77,9 +77,8 @@ absl::StatusOr<std::string> RecordingAnswer::Add(const Transcript& utterance) {
   if (spoken_.text().size() + spoken_.logprobs().size() + cues_.size() + words_.size() +
           segments_.size() >
       kMaxBytes) {
-    return WithParam(serving::Invalid("the transcript has more than ", kMaxBytes,
-                                      " bytes; send the recording in parts"),
-                     "file");
+    return Blame("file", serving::Invalid("the transcript has more than ", kMaxBytes,
+                                          " bytes; send the recording in parts"));
   }
   if (!options_.stream) return "";
   std::string event = absl::StrCat(R"({"type":"transcript.text.delta","delta":)",

@@ -80,14 +80,14 @@ absl::StatusOr<RecordingOptions> ReadRecordingOptions(const Fields& fields, Task
   for (const auto& [field, text] : fields) {
     if (text.empty()) continue;
     const std::string_view name = absl::StripSuffix(field, "[]");
-    PARLEY_RETURN_IF_ERROR(WithParam(ReadField(name, text, options), name));
+    PARLEY_RETURN_IF_ERROR(Blame(name, ReadField(name, text, options)));
   }
   if (!options.word_times) options.segment_times = true;
   if (options.stream && options.format != ResponseFormat::kJson &&
       options.format != ResponseFormat::kText) {
-    return WithParam(
-        Invalid("a stream carries only text; leave out stream, or use the response_format json"),
-        "stream");
+    return Blame(
+        "stream",
+        Invalid("a stream carries only text; leave out stream, or use the response_format json"));
   }
   return options;
 }

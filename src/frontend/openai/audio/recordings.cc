@@ -2,6 +2,7 @@
 
 #include <string>
 #include <utility>
+#include <variant>
 
 #include "base/status_macros.h"
 #include "frontend/openai/audio/form.h"
@@ -12,16 +13,15 @@ namespace parley::frontend::openai {
 namespace {
 
 // Takes the model's responses to one recording.
-struct Job {
+struct RecordingReply {
   void operator()(const serving::Response& response) {
     if (const absl::Status status = Take(response); !status.ok()) exchange->Fail(status);
   }
 
   absl::Status Take(const serving::Response& response) {
-    if (response.status.message().starts_with("file: ")) return WithParam(response.status, "file");
-    PARLEY_RETURN_IF_ERROR(BlameHint(response.status));
-    for (const Transcript& utterance : response.transcripts) {
-      PARLEY_ASSIGN_OR_RETURN(const std::string event, answer->Add(utterance));
+    PARLEY_RETURN_IF_ERROR(response.status);
+    if (const auto* utterance = std::get_if<Transcript>(&response.event)) {
+      PARLEY_ASSIGN_OR_RETURN(const std::string event, answer->Add(*utterance));
       if (!event.empty()) exchange->SendEvent(event);
     }
     if (!response.final) return absl::OkStatus();
@@ -46,18 +46,16 @@ absl::Status Submit(const Exchange& exchange, Form form, Task task) {
   PARLEY_ASSIGN_OR_RETURN(RecordingOptions options, ReadRecordingOptions(form.fields, task));
   PARLEY_ASSIGN_OR_RETURN(serving::ModelHandle model,
                           FindAudioModel(exchange->site(), options.model, SpeechUse::kRecordings));
-  // CTM asks for no partial results.
-  serving::Request request{.outputs = {"CTM"},
-                           .parameters = options.hints.ToParameters(),
-                           .plain = true,
-                           .upload = form.file};
-  request.parameters.emplace_back("segments", true);
-  if (task == Task::kTranslate) request.parameters.emplace_back("task", std::string("translate"));
+  serving::StreamSetup setup{.options = options.hints.ToOptions(), .audio_field = "file"};
+  setup.options.segments = true;
+  setup.options.translate = task == Task::kTranslate;
+  serving::Request request{.body =
+                               serving::Recognition{.setup = std::move(setup), .audio = form.file}};
   exchange->Submit(std::move(model), std::move(request),
-                   Job{.exchange = exchange,
-                       .file = std::move(form.file),
-                       .stream = options.stream,
-                       .answer = std::make_unique<RecordingAnswer>(std::move(options))});
+                   RecordingReply{.exchange = exchange,
+                                  .file = std::move(form.file),
+                                  .stream = options.stream,
+                                  .answer = std::make_unique<RecordingAnswer>(std::move(options))});
   return absl::OkStatus();
 }
 

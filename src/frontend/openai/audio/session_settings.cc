@@ -47,14 +47,13 @@ TurnDetection SessionSettings::turns() const {
   return turn_detection.value_or(TurnDetection{.on = !commits});
 }
 
-Parameters SessionSettings::ToParameters() const {
+serving::StreamSetup SessionSettings::ToSetup() const {
   Hints all = hints;
   if (turns().on) all.silence_ms = turns().silence_ms;
-  Parameters parameters = all.ToParameters();
-  parameters.emplace_back("segments", turns().on);
-  parameters.emplace_back("sample_rate", int64_t{format.rate});
-  parameters.emplace_back("encoding", std::string(NamesOf(format.encoding).parameter));
-  return parameters;
+  StreamOptions options = all.ToOptions();
+  options.sample_rate = format.rate;
+  options.segments = turns().on;
+  return {.options = std::move(options), .pcm_encoding = format.encoding};
 }
 
 std::string SessionSettings::ToJson(const std::string& session_id, Dialect dialect) const {
@@ -79,7 +78,7 @@ std::string SessionSettings::ToJson(const std::string& session_id, Dialect diale
                            R"("turn_detection":%s,"input_audio_noise_reduction":null})",
                            head, names.beta, transcription, detection);
   }
-  const bool has_rate = format.encoding == AudioFormat::Encoding::kPcm;
+  const bool has_rate = format.encoding == AudioFormat::Encoding::kS16;
   return absl::StrFormat(R"(%s,"type":"transcription","audio":{"input":{"format":{"type":"%s"%s},)"
                          R"("transcription":%s,"turn_detection":%s,"noise_reduction":null}}})",
                          head, names.current,

@@ -15,14 +15,14 @@ namespace parley::frontend::openai {
 enum class Dialect { kCurrent, kBeta };
 
 struct AudioFormat {
-  enum class Encoding { kPcm, kMulaw, kAlaw };
+  using Encoding = media::PcmEncoding;
   static constexpr int kPcmRate = 24000;
   static constexpr int kG711Rate = 8000;
 
   bool operator==(const AudioFormat&) const = default;
-  int bytes_per_second() const { return encoding == Encoding::kPcm ? 2 * rate : rate; }
+  int bytes_per_second() const { return encoding == Encoding::kS16 ? 2 * rate : rate; }
 
-  Encoding encoding = Encoding::kPcm;
+  Encoding encoding = Encoding::kS16;
   int rate = kPcmRate;
 };
 
@@ -30,13 +30,12 @@ struct EncodingNames {
   AudioFormat::Encoding encoding;
   std::string_view current;
   std::string_view beta;
-  std::string_view parameter;  // of a speech model
 };
 
-inline constexpr auto kEncodingNames = std::to_array<EncodingNames>(
-    {{AudioFormat::Encoding::kPcm, "audio/pcm", "pcm16", "pcm_s16le"},
-     {AudioFormat::Encoding::kMulaw, "audio/pcmu", "g711_ulaw", "mulaw"},
-     {AudioFormat::Encoding::kAlaw, "audio/pcma", "g711_alaw", "alaw"}});
+inline constexpr auto kEncodingNames =
+    std::to_array<EncodingNames>({{AudioFormat::Encoding::kS16, "audio/pcm", "pcm16"},
+                                  {AudioFormat::Encoding::kMulaw, "audio/pcmu", "g711_ulaw"},
+                                  {AudioFormat::Encoding::kAlaw, "audio/pcma", "g711_alaw"}});
 
 inline constexpr std::string_view kIncludeLogprobs = "item.input_audio_transcription.logprobs";
 
@@ -67,7 +66,7 @@ struct SessionSettings {
   TurnDetection turns() const;
 
   // Of the session's audio stream.
-  Parameters ToParameters() const;
+  serving::StreamSetup ToSetup() const;
   std::string ToJson(const std::string& session_id, Dialect dialect) const;
 
   AudioFormat format;

@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "serving/json.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -19,18 +18,6 @@ std::string LogprobItem(std::string_view token, double logprob) {
 }
 
 }  // namespace
-
-std::string JsonString(std::string_view text) {
-  std::string json;
-  serving::AppendJsonString(text, json);
-  return json;
-}
-
-std::string JsonStrings(std::span<const std::string> texts) {
-  std::string items;
-  for (const std::string& text : texts) AppendItem(JsonString(text), items);
-  return absl::StrCat("[", items, "]");
-}
 
 void AppendItem(std::string_view item, std::string& items) {
   absl::StrAppend(&items, items.empty() ? "" : ",", item);

@@ -6,12 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "json/text.h"
 #include "parley/transcript.h"
 
 namespace parley::frontend::openai {
-
-std::string JsonString(std::string_view text);
-std::string JsonStrings(std::span<const std::string> texts);
 
 // Adds to the items of a list, which has no brackets yet.
 void AppendItem(std::string_view item, std::string& items);

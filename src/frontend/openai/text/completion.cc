@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "base/blame.h"
@@ -29,7 +30,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
         model_(std::move(model)),
         requests_(std::move(read.requests)),
         constraint_param_(std::move(read.constraint_param)),
-        writer_(std::move(read.shape), model_->spec().name) {}
+        writer_(std::move(read.shape), model_->spec().name, *model_->capabilities().engine) {}
 
   void Start() {
     const int streams = exchange_->service().sequences.limits().max_sequences;
@@ -40,6 +41,10 @@ class Completion : public std::enable_shared_from_this<Completion> {
   using Written = absl::StatusOr<std::vector<std::string>>;
 
   struct Arrival {
+    const serving::GenerationEvent& event() const {
+      return std::get<serving::GenerationEvent>(response.event);
+    }
+
     size_t prompt;
     serving::Response response;
   };
@@ -61,11 +66,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
       const serving::Response& response = arrival.response;
       if (!response.status.ok()) return Send(Explain(response.status));
       if (response.final) SubmitNext();
-      size_t bytes = writer_.held_bytes();
-      for (const serving::Tensor& output : response.outputs) bytes += output.data.size();
-      if (writer_.shape().echo)
-        bytes += writer_.shape().prompts[arrival.prompt].size() * writer_.shape().candidates;
-      if (bytes <= kMaxQuickBytes) {
+      if (writer_.BytesToWrite(arrival.prompt, arrival.event()) <= kMaxQuickBytes) {
         Send(Write(arrival));
         continue;
       }
@@ -81,7 +82,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
   }
 
   Written Write(const Arrival& arrival) {
-    std::vector<std::string> parts = writer_.Add(arrival.prompt, arrival.response);
+    std::vector<std::string> parts = writer_.Add(arrival.prompt, arrival.event());
     if (writer_.held_bytes() <= kMaxReplyBytes) return parts;
     return serving::Invalid("the reply would have more than ", kMaxReplyBytes,
                             " bytes; ask for fewer prompts, choices or log-probabilities");
@@ -103,10 +104,11 @@ class Completion : public std::enable_shared_from_this<Completion> {
   absl::Status Explain(absl::Status status) const {
     std::string param = BlamedPart(status);
     if (param == "content") param = writer_.shape().api == TextApi::kChat ? "messages" : "prompt";
-    if (param == "constraint" || param == "json_schema") param = constraint_param_;
+    if (param == "constraint") param = constraint_param_;
     if (param == "template_variables") param = "chat_template_kwargs";
     if (absl::IsOutOfRange(status)) status = WithCode(std::move(status), "context_length_exceeded");
-    return param.empty() ? status : WithParam(status, param);
+    status.ErasePayload(kBlamePayload);
+    return param.empty() ? status : Blame(param, status);
   }
 
   const Exchange exchange_;
@@ -121,7 +123,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
 
 void Begin(const Exchange& exchange, absl::StatusOr<TextRequest> read) {
   if (!read.ok()) return exchange->Fail(read.status());
-  auto model = FindModel(exchange->site(), ModelKind::kLanguage, read->model);
+  auto model = FindModel(exchange->site(), serving::RequestKind::kGeneration, read->model);
   if (!model.ok()) return exchange->Fail(ModelError(model.status()));
   std::make_shared<Completion>(exchange, *std::move(model), *std::move(read))->Start();
 }

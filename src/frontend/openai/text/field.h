@@ -42,7 +42,7 @@ class Field {
   }
 
   absl::Status Fault(std::string_view predicate) const {
-    return WithParam(serving::Invalid(path_, " ", predicate), path_);
+    return Blame(path_, serving::Invalid(path_, " ", predicate));
   }
 
   absl::Status Expect(bool fits, std::string_view expected) const {

@@ -6,28 +6,27 @@
 #include "absl/strings/str_cat.h"
 #include "frontend/common/models.h"
 #include "frontend/openai/errors.h"
-#include "serving/json.h"
-#include "serving/models/llm/llm_model.h"
+#include "json/text.h"
 
 namespace parley::frontend::openai {
 namespace {
 
 std::string ModelJson(const serving::Model& model, std::time_t created) {
   const serving::ModelSpec& spec = model.spec();
-  const ModelKind kind = KindOf(spec);
+  const serving::Capabilities can = model.capabilities();
   std::string json = R"({"id":)";
-  serving::AppendJsonString(spec.name, json);
+  AppendJsonString(spec.name, json);
   absl::StrAppend(&json, R"(,"object":"model","created":)", created,
-                  R"(,"owned_by":"parley","kind":")", KindName(kind), R"(","backend":)");
-  serving::AppendJsonString(spec.backend, json);
-  if (const auto* language = dynamic_cast<const serving::LlmModel*>(&model)) {
-    const EngineInfo& info = language->engine().info();
+                  R"(,"owned_by":"parley","kind":")", KindName(can.takes), R"(","backend":)");
+  AppendJsonString(spec.backend, json);
+  if (can.engine != nullptr) {
+    const EngineInfo& info = can.engine->info();
     return absl::StrCat(json, R"(,"inputs":["text")", info.takes_images ? R"(,"image")" : "",
                         info.takes_audio ? R"(,"audio")" : "", R"(],"context_length":)",
                         info.context_length, "}");
   }
-  return absl::StrCat(json, R"(,"inputs":)", kind == ModelKind::kOther ? "[]" : R"(["audio"])",
-                      "}");
+  return absl::StrCat(json, R"(,"inputs":)",
+                      can.takes == serving::RequestKind::kInference ? "[]" : R"(["audio"])", "}");
 }
 
 }  // namespace

@@ -1,16 +1,14 @@
-// The fields that only a chat has, as the inputs and parameters of a language model.
+// The fields that only a chat has, its messages and its tools.
 #pragma once
 
-#include "absl/status/statusor.h"
-#include "serving/request.h"
+#include "absl/status/status.h"
+#include "serving/generation.h"
 
 namespace parley::frontend::openai {
 
 class Field;
 
-absl::Status ReadMessages(const Field& messages, serving::Request& request);
-
-// Whether the answer may call a tool.
-absl::StatusOr<bool> ReadTools(const Field& body, serving::Request& request);
+absl::Status ReadMessages(const Field& messages, serving::Chat& chat);
+absl::Status ReadTools(const Field& body, serving::Chat& chat);
 
 }  // namespace parley::frontend::openai

@@ -7,18 +7,16 @@
 #include <utility>
 
 #include "base/status_macros.h"
-#include "frontend/common/requests.h"
 #include "frontend/openai/text/field.h"
 #include "frontend/openai/text/read_messages.h"
 #include "parley/generation.h"
+#include "serving/chat/sampling.h"
 
 namespace parley::frontend::openai {
 namespace {
 
 constexpr int kMost = std::numeric_limits<int>::max();
 constexpr int kMaxChoices = 128;  // of all prompts
-constexpr size_t kMaxSamplingBytes = 1'000'000;
-constexpr int kPlainTokens = 16;  // OpenAI's default for a plain completion
 
 constexpr auto kCommonKeys = std::to_array<std::string_view>({"model",
                                                               "stream",
@@ -89,39 +87,48 @@ absl::Status CheckKey(TextApi api, std::string_view key, const Field& field) {
   }
   const bool old_tools = key == "functions" || key == "function_call";
   return WithCode(
-      WithParam(serving::Invalid("the field ", serving::Quote(key), " is not supported here; ",
-                                 old_tools ? "use tools and tool_choice" : "leave it out"),
-                serving::Shorten(key, 100)),
+      Blame(serving::Shorten(key, 100),
+            serving::Invalid("the field ", serving::Quote(key), " is not supported here; ",
+                             old_tools ? "use tools and tool_choice" : "leave it out")),
       "unsupported_parameter");
 }
 
-// For a value that the model checks further. Each prompt gets a copy, so its size is checked here.
-absl::Status PassOn(const Field& field, const char* key, Json& sampling) {
-  if (!field.given()) return absl::OkStatus();
-  sampling[key] = field.json();
-  if (JsonText(sampling).size() <= kMaxSamplingBytes) return absl::OkStatus();
-  return field.Fault(
-      absl::StrCat("takes the sampling fields past ", kMaxSamplingBytes, " bytes; shorten it"));
-}
+// The options of an answer, which each prompt gets a copy of.
+struct Decoding {
+  // For a field that vLLM's API has too.
+  absl::Status Add(const Field& field, std::string_view key) {
+    const Json& value = field.json();
+    bytes += JsonText(value).size();
+    if (bytes > serving::kMaxJsonParameterBytes) {
+      return field.Fault(absl::StrCat("takes the sampling fields past ",
+                                      serving::kMaxJsonParameterBytes, " bytes; shorten it"));
+    }
+    return serving::ReadSamplingValue(key, value, options);
+  }
+
+  DecodeOptions options;
+  size_t bytes = 0;
+};
 
 // The defaults are OpenAI's, and not the checkpoint's.
-absl::Status ReadSampler(const Field& body, Json& sampling) {
+absl::Status ReadSampler(const Field& body, Decoding& decoding) {
   struct Number {
     const char* key;
-    double usual;
+    float Sampling::* member;
     double least;
     double most;
   };
-  for (const auto& [key, usual, least, most] :
-       {Number{"temperature", 1, 0, 2}, Number{"top_p", 1, 0, 1}, Number{"min_p", 0, 0, 1},
-        Number{"repetition_penalty", 1, 0.01, 100}, Number{"presence_penalty", 0, -2, 2},
-        Number{"frequency_penalty", 0, -2, 2}}) {
+  for (const auto& [key, member, least, most] :
+       {Number{"temperature", &Sampling::temperature, 0, 2},
+        Number{"top_p", &Sampling::top_p, 0, 1}, Number{"min_p", &Sampling::min_p, 0, 1},
+        Number{"repetition_penalty", &Sampling::repetition_penalty, 0.01, 100},
+        Number{"presence_penalty", &Sampling::presence_penalty, -2, 2},
+        Number{"frequency_penalty", &Sampling::frequency_penalty, -2, 2}}) {
     PARLEY_RETURN_IF_ERROR(body[key].CheckNumber(least, most));
-    sampling[key] = body[key].given() ? body[key].json().get<double>() : usual;
+    if (body[key].given()) decoding.options.sampling.*member = body[key].json().get<float>();
   }
-  int top_k = 0;
-  PARLEY_RETURN_IF_ERROR(body["top_k"].Read(-1, kMost, top_k));
-  sampling["top_k"] = top_k;
+  PARLEY_RETURN_IF_ERROR(body["top_k"].CheckNumber(-1, kMost, /*whole=*/true));
+  PARLEY_RETURN_IF_ERROR(body["ignore_eos"].Read(decoding.options.ignore_end_tokens));
   const Field seed = body["seed"];
   PARLEY_RETURN_IF_ERROR(
       seed.Expect(!seed.given() || seed.json().is_number_integer(), "a whole number"));
@@ -132,43 +139,39 @@ absl::Status ReadSampler(const Field& body, Json& sampling) {
       })) {
     return bias.Fault("must give each token id a number from -100 to 100");
   }
-  bool ignore_eos = false;
-  PARLEY_RETURN_IF_ERROR(body["ignore_eos"].Read(ignore_eos));
-  for (const char* key : {"seed", "logit_bias", "stop", "stop_token_ids", "ignore_eos"}) {
-    PARLEY_RETURN_IF_ERROR(PassOn(body[key], key, sampling));
+  for (const char* key : {"top_k", "seed", "logit_bias", "stop", "stop_token_ids"}) {
+    if (body[key].given()) PARLEY_RETURN_IF_ERROR(decoding.Add(body[key], key));
   }
   // Clients send what their user has left blank.
-  if (const auto stop = sampling.find("stop"); stop != sampling.end()) {
-    if (stop->is_string()) *stop = Json::array({*stop});
-    if (stop->is_array()) std::erase(stop->get_ref<Json::array_t&>(), "");
-  }
+  std::erase(decoding.options.stop_strings, "");
   return absl::OkStatus();
 }
 
-absl::Status ReadConstraint(const Field& body, Json& sampling, std::string& param) {
+// `param` gets the field that has the constraint.
+absl::Status ReadConstraint(const Field& body, Decoding& decoding, std::string& param) {
   const Field format = body["response_format"];
   PARLEY_RETURN_IF_ERROR(format.CheckObject());
   const std::string_view type = format.given() ? format["type"].text() : "text";
   PARLEY_RETURN_IF_ERROR(
       format["type"].Expect(type == "text" || type == "json_object" || type == "json_schema",
                             "text, json_object or json_schema"));
-  if (type != "text") {
-    param = "response_format";
-    sampling["json_schema"]["type"] = "object";
-  }
+  if (type != "text") param = "response_format";
+  if (type == "json_object") decoding.options.constraint = JsonSchema{R"({"type":"object"})"};
   if (type == "json_schema") {
     const Field wrapper = format["json_schema"];
+    const Field schema = wrapper["schema"];
     PARLEY_RETURN_IF_ERROR(wrapper.Expect(wrapper.is_object(), "an object with a schema"));
-    PARLEY_RETURN_IF_ERROR(
-        wrapper["schema"].Expect(wrapper["schema"].is_object(), "a JSON Schema"));
-    PARLEY_RETURN_IF_ERROR(PassOn(wrapper["schema"], "json_schema", sampling));
+    PARLEY_RETURN_IF_ERROR(schema.Expect(schema.is_object(), "a JSON Schema"));
+    PARLEY_RETURN_IF_ERROR(decoding.Add(schema, "json_schema"));
   }
   for (const char* key : {"json_schema", "regex", "choice", "grammar"}) {
-    if (!body[key].given()) continue;
-    if (!param.empty())
-      return body[key].Fault(absl::StrCat("conflicts with ", param, "; give one of them"));
+    const Field field = body[key];
+    if (!field.given()) continue;
+    if (!param.empty()) {
+      return field.Fault(absl::StrCat("conflicts with ", param, "; give one of them"));
+    }
     param = key;
-    PARLEY_RETURN_IF_ERROR(PassOn(body[key], key, sampling));
+    PARLEY_RETURN_IF_ERROR(decoding.Add(field, key));
   }
   return absl::OkStatus();
 }
@@ -181,77 +184,65 @@ absl::Status ReadShape(const Field& body, ReplyShape& shape) {
   return body["echo"].Read(shape.echo);
 }
 
-serving::Tensor BoolInput(std::string name, bool value) {
-  return {std::move(name), serving::DataType::kBool, {1}, serving::BytesOf(value)};
-}
-
-serving::Request NewRequest(const ReplyShape& shape, const Json& sampling, bool stream, bool echo) {
-  serving::Request request{.outputs = {"text_output", "finish_reason", "num_input_tokens",
-                                       "num_cached_tokens", "num_output_tokens"}};
-  if (shape.logprobs) request.outputs.emplace_back("token_logprobs");
-  request.inputs = {BytesInput({}, "sampling_parameters", JsonText(sampling)),
-                    BoolInput("stream", stream), BoolInput("exclude_input_in_output", !echo)};
-  return request;
-}
-
-absl::Status ReadChat(const Field& body, Json& sampling, TextRequest& read) {
+absl::Status ReadChat(const Field& body, size_t body_bytes, DecodeOptions decode,
+                      TextRequest& read) {
   ReplyShape& shape = read.shape;
   for (const char* key : {"max_tokens", "max_completion_tokens"}) {
     int most = 0;
     PARLEY_RETURN_IF_ERROR(body[key].Read(1, kMost, most));
-    if (most > 0) sampling["max_tokens"] = most;
+    if (most > 0) decode.max_tokens = most;
   }
   int likeliest = 0;
   PARLEY_RETURN_IF_ERROR(body["logprobs"].Read(shape.logprobs));
   PARLEY_RETURN_IF_ERROR(body["top_logprobs"].Read(0, DecodeOptions::kMaxAlternatives, likeliest));
-  if (likeliest > 0 && !shape.logprobs)
+  if (likeliest > 0 && !shape.logprobs) {
     return body["top_logprobs"].Fault("needs logprobs to be true");
-  if (shape.logprobs) sampling["logprobs"] = likeliest;
-
-  serving::Request& request =
-      read.requests.emplace_back(NewRequest(shape, sampling, shape.stream, false));
-  shape.prompts.emplace_back();
-  PARLEY_RETURN_IF_ERROR(ReadMessages(body["messages"], request));
-  PARLEY_ASSIGN_OR_RETURN(shape.may_call, ReadTools(body, request));
-  if (shape.may_call) {
-    request.outputs.emplace_back("tool_calls");
-    if (read.constraint_param.empty()) read.constraint_param = "tools";
   }
+  if (shape.logprobs) decode.log_probabilities = likeliest;
+  PARLEY_RETURN_IF_ERROR(serving::CheckScoreCount(decode));
+
+  serving::Generation generation{.decode = std::move(decode), .stream = shape.stream};
+  serving::Chat& chat = generation.chat.emplace();
+  PARLEY_RETURN_IF_ERROR(ReadMessages(body["messages"], chat));
+  PARLEY_RETURN_IF_ERROR(ReadTools(body, chat));
+  shape.may_call = !chat.tools.empty();
+  if (shape.may_call && read.constraint_param.empty()) read.constraint_param = "tools";
   const Field variables = body["chat_template_kwargs"];
-  if (variables.given())
-    request.parameters.emplace_back("template_variables", JsonText(variables.json()));
-  return variables.CheckObject();
+  PARLEY_RETURN_IF_ERROR(variables.CheckObject());
+  if (variables.given()) generation.session.template_variables = JsonText(variables.json());
+
+  shape.prompts.emplace_back();
+  read.requests.push_back({.bytes = body_bytes, .body = std::move(generation)});
+  return absl::OkStatus();
 }
 
-absl::StatusOr<serving::Tensor> ReadPrompt(const Field& prompt) {
+absl::StatusOr<Prompt> ReadPrompt(const Field& field) {
   PARLEY_RETURN_IF_ERROR(
-      prompt.Expect(!prompt.text().empty() || (prompt.is_list() && prompt.size() > 0),
-                    "some text, a list of token ids, or a list of either"));
-  if (prompt.is_text()) return BytesInput({}, "text_input", prompt.text());
-  serving::Tensor ids{
-      "input_ids", serving::DataType::kInt32, {static_cast<int64_t>(prompt.size())}};
-  for (size_t i = 0; i < prompt.size(); ++i) {
-    const Field item = prompt.Item(i);
-    int id = 0;
+      field.Expect(!field.text().empty() || (field.is_list() && field.size() > 0),
+                   "some text, a list of token ids, or a list of either"));
+  Prompt prompt{.text = std::string(field.text())};
+  for (size_t i = 0; field.is_list() && i < field.size(); ++i) {
+    const Field item = field.Item(i);
     PARLEY_RETURN_IF_ERROR(item.Expect(item.given(), "a token id"));
-    PARLEY_RETURN_IF_ERROR(item.Read(0, kMost, id));
-    ids.data += serving::BytesOf(id);
+    PARLEY_RETURN_IF_ERROR(item.Read(0, kMost, prompt.tokens.emplace_back()));
   }
-  return ids;
+  return prompt;
 }
 
-absl::Status ReadPlain(const Field& body, Json& sampling, TextRequest& read) {
+absl::Status ReadPlain(const Field& body, Decoding decoding, TextRequest& read) {
   ReplyShape& shape = read.shape;
-  int most = kPlainTokens;
+  DecodeOptions& decode = decoding.options;
+  int most = serving::kCompletionTokens;
   PARLEY_RETURN_IF_ERROR(body["max_tokens"].Read(shape.echo ? 0 : 1, kMost, most));
   const bool unlimited = !body["max_tokens"].given() && body.json().contains("max_tokens");
-  sampling["max_tokens"] = unlimited ? Json() : Json(most);
+  if (!unlimited) decode.max_tokens = most;
   int likeliest = 0;
   PARLEY_RETURN_IF_ERROR(body["logprobs"].Read(0, DecodeOptions::kMaxAlternatives, likeliest));
   shape.logprobs = body["logprobs"].given();
-  if (shape.logprobs) sampling["logprobs"] = likeliest;
-  bool special_tokens = false;
-  PARLEY_RETURN_IF_ERROR(body["special_tokens"].Read(special_tokens));
+  if (shape.logprobs) decode.log_probabilities = likeliest;
+  PARLEY_RETURN_IF_ERROR(serving::CheckScoreCount(decode));
+  SessionOptions session{.chat_template = false};
+  PARLEY_RETURN_IF_ERROR(body["special_tokens"].Read(session.parse_special_tokens));
 
   const Field all = body["prompt"];
   const bool several = all.is_list() && all.size() > 0 && !all.json()[0].is_number();
@@ -260,18 +251,18 @@ absl::Status ReadPlain(const Field& body, Json& sampling, TextRequest& read) {
     return all.Fault(absl::StrCat("and n ask for ", count * shape.candidates,
                                   " choices; the limit is ", kMaxChoices));
   }
-  const bool scores_prompt = shape.echo && (shape.logprobs || most == 0);
+  decode.score_context = shape.echo && (shape.logprobs || most == 0);
   for (size_t i = 0; i < count; ++i) {
-    const Field prompt = several ? all.Item(i) : all;
-    PARLEY_ASSIGN_OR_RETURN(serving::Tensor input, ReadPrompt(prompt));
-    // Only the model can spell tokens, and it tells of a prompt only with the whole answer.
-    const bool spells = shape.echo && !prompt.is_text();
-    serving::Request& request = read.requests.emplace_back(
-        NewRequest(shape, sampling, shape.stream && !spells && !scores_prompt, spells));
-    request.inputs.push_back(std::move(input));
-    request.parameters = {{"markers", false}, {"special_tokens", special_tokens}};
-    if (scores_prompt) request.outputs.emplace_back("prompt_logprobs");
-    shape.prompts.emplace_back(prompt.text());
+    PARLEY_ASSIGN_OR_RETURN(Prompt prompt, ReadPrompt(several ? all.Item(i) : all));
+    // A prompt's scores come only with the whole answer.
+    serving::Generation generation{
+        .session = session,
+        .content = prompt.tokens.empty() ? Part::Text(prompt.text) : Part::Tokens(prompt.tokens),
+        .decode = decode,
+        .stream = shape.stream && !decode.score_context};
+    read.requests.push_back(
+        {.bytes = decoding.bytes + prompt.bytes(), .body = std::move(generation)});
+    shape.prompts.push_back(std::move(prompt));
   }
   return absl::OkStatus();
 }
@@ -287,12 +278,12 @@ absl::StatusOr<TextRequest> ReadTextRequest(TextApi api, std::string_view body) 
   PARLEY_RETURN_IF_ERROR(fields["model"].CheckText());
   TextRequest read{.model = std::string(fields["model"].text()), .shape = {.api = api}};
   PARLEY_RETURN_IF_ERROR(ReadShape(fields, read.shape));
-  Json sampling;
-  sampling["n"] = read.shape.candidates;
-  PARLEY_RETURN_IF_ERROR(ReadSampler(fields, sampling));
-  PARLEY_RETURN_IF_ERROR(ReadConstraint(fields, sampling, read.constraint_param));
-  PARLEY_RETURN_IF_ERROR(api == TextApi::kChat ? ReadChat(fields, sampling, read)
-                                               : ReadPlain(fields, sampling, read));
+  Decoding decoding{.options = {.candidates = read.shape.candidates}};
+  PARLEY_RETURN_IF_ERROR(ReadSampler(fields, decoding));
+  PARLEY_RETURN_IF_ERROR(ReadConstraint(fields, decoding, read.constraint_param));
+  PARLEY_RETURN_IF_ERROR(api == TextApi::kChat
+                             ? ReadChat(fields, body.size(), std::move(decoding.options), read)
+                             : ReadPlain(fields, std::move(decoding), read));
   return read;
 }
 

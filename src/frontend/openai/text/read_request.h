@@ -11,6 +11,14 @@ namespace parley::frontend::openai {
 
 enum class TextApi { kChat, kPlain };
 
+// Of a plain completion, one of the two. A chat has neither.
+struct Prompt {
+  size_t bytes() const { return text.size() + tokens.size() * sizeof(TokenId); }
+
+  std::string text;
+  std::vector<TokenId> tokens;
+};
+
 // What a client wants its reply to look like.
 struct ReplyShape {
   TextApi api = TextApi::kChat;
@@ -20,8 +28,7 @@ struct ReplyShape {
   bool logprobs = false;
   bool echo = false;
   bool may_call = false;
-  // The text of each prompt; empty for a chat, and for token ids.
-  std::vector<std::string> prompts;
+  std::vector<Prompt> prompts;
 };
 
 struct TextRequest {

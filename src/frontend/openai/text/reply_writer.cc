@@ -1,73 +1,48 @@
 #include "frontend/openai/text/reply_writer.h"
 
 #include <algorithm>
-#include <cstring>
+#include <cmath>
 #include <ctime>
+#include <set>
 #include <utility>
+#include <variant>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/utf8.h"
-#include "frontend/common/requests.h"
-#include "json/json.h"
-#include "serving/json.h"
+#include "frontend/common/random_id.h"
+#include "json/text.h"
+#include "serving/chat/answers.h"
 
 namespace parley::frontend::openai {
 namespace {
 
-std::string_view DataOf(const serving::Response& response, std::string_view name) {
-  const auto output = std::ranges::find(response.outputs, name, &serving::Tensor::name);
-  return output == response.outputs.end() ? std::string_view() : output->data;
-}
+// About the JSON of one token with its log-probability.
+constexpr size_t kScoreBytes = 64;
 
-int64_t SumOf(const serving::Response& response, std::string_view name) {
-  int64_t sum = 0;
-  uint32_t count = 0;
-  for (auto data = DataOf(response, name); !data.empty(); data.remove_prefix(sizeof(count))) {
-    std::memcpy(&count, data.data(), sizeof(count));
-    sum += count;
-  }
-  return sum;
-}
-
-std::string TextOrNull(std::string_view text) {
-  if (text.empty()) return "null";
-  std::string json;
-  serving::AppendJsonString(text, json);
-  return json;
-}
+std::string TextOrNull(std::string_view text) { return text.empty() ? "null" : JsonString(text); }
 
 // Only the first piece of a call has a name.
-std::string CallsJson(std::string_view pieces, bool stream) {
-  Json calls = Json::array();
-  for (const Json& piece : Json::parse(pieces)) {
-    Json& call = calls.emplace_back();
-    if (stream) call["index"] = piece.at("index");
-    if (const Json* name = Member(piece, "name")) {
-      call["id"] = RandomId("call_");
-      call["type"] = "function";
-      call["function"]["name"] = *name;
-    }
-    call["function"]["arguments"] = piece.at("arguments");
-  }
-  return JsonText(calls);
+std::string CallsJson(std::span<const serving::CallPiece> pieces, bool stream) {
+  return JsonObjects(pieces, [&](const serving::CallPiece& piece) {
+    const std::string head =
+        piece.name.empty()
+            ? R"("function":{)"
+            : absl::StrFormat(R"("id":"%s","type":"function","function":{"name":%s,)",
+                              RandomId("call_"), JsonString(piece.name));
+    return absl::StrCat(stream ? absl::StrCat(R"("index":)", piece.index, ",") : "", head,
+                        R"("arguments":)", JsonString(piece.arguments), "}");
+  });
 }
 
 size_t CountCharacters(std::string_view bytes) {
   return std::ranges::count_if(bytes, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
-std::string BytesOf(const Json& token) {
-  std::string bytes;
-  for (const Json& byte : token.at("bytes")) bytes += static_cast<char>(byte.get<int>());
-  return bytes;
-}
-
 // Tokens are keys here, so those that are part of a character must stay distinct.
-std::string NameOf(const Json& token) {
-  std::string bytes = BytesOf(token);
-  if (IsUtf8(bytes)) return bytes;
+std::string NameOf(std::string_view bytes) {
+  if (IsUtf8(bytes)) return std::string(bytes);
   std::string name = "bytes:";
   for (const unsigned char byte : bytes) absl::StrAppendFormat(&name, "\\x%02x", byte);
   return name;
@@ -76,28 +51,34 @@ std::string NameOf(const Json& token) {
 // The log-probabilities of a plain completion, which come as a list for each property.
 class ScoreColumns {
  public:
-  void Add(const Json& token, size_t offset) {
-    const Json& score = token.at("logprob");
-    Json likeliest;
-    for (const Json& other : token.at("top_logprobs"))
-      likeliest[NameOf(other)] = other.at("logprob");
-    if (!score.is_null()) likeliest[NameOf(token)] = score;
-    tokens_.push_back(JsonText(NameOf(token)));
-    scores_.push_back(JsonText(score));
-    likeliest_.push_back(JsonText(likeliest));
+  explicit ScoreColumns(const Engine& engine) : engine_(engine) {}
+
+  // Gives the token's length in characters.
+  size_t Add(const TokenScores& place, size_t offset) {
+    std::vector<std::string> members;
+    std::set<std::string> names;
+    const auto add = [&](const ScoredToken& token) {
+      const auto [name, is_new] = names.insert(JsonString(NameOf(engine_.TokenBytes(token.id))));
+      if (is_new) members.push_back(*name + ":" + serving::JsonNumber(token.log_probability));
+    };
+    std::ranges::for_each(place.likeliest, add);
+    if (std::isfinite(place.chosen.log_probability)) add(place.chosen);
+    const std::string_view bytes = engine_.TokenBytes(place.chosen.id);
+    tokens_.push_back(JsonString(NameOf(bytes)));
+    scores_.push_back(serving::JsonNumber(place.chosen.log_probability));
+    likeliest_.push_back(members.empty() ? "null" : "{" + absl::StrJoin(members, ",") + "}");
     offsets_.push_back(offset);
+    return CountCharacters(bytes);
   }
 
   // Gives the prompt's length. Offsets count back from its end, since tokens that are not in its
   // text may come first.
-  size_t AddPrompt(const Json& tokens, std::string_view text) {
+  size_t AddPrompt(std::span<const TokenScores> tokens, std::string_view text) {
     size_t left = 0;
-    for (const Json& token : tokens) left += CountCharacters(BytesOf(token));
+    for (const TokenScores& each : tokens)
+      left += CountCharacters(engine_.TokenBytes(each.chosen.id));
     const size_t length = text.empty() ? left : CountCharacters(text);
-    for (const Json& token : tokens) {
-      Add(token, length - std::min(left, length));
-      left -= CountCharacters(BytesOf(token));
-    }
+    for (const TokenScores& each : tokens) left -= Add(each, length - std::min(left, length));
     return length;
   }
 
@@ -109,6 +90,7 @@ class ScoreColumns {
   }
 
  private:
+  const Engine& engine_;
   std::vector<std::string> tokens_;
   std::vector<std::string> scores_;
   std::vector<std::string> likeliest_;
@@ -117,17 +99,10 @@ class ScoreColumns {
 
 }  // namespace
 
-// What one response has for one choice. The lists are JSON.
-struct ReplyWriter::News {
-  std::string_view text;
-  std::string_view finish_reason;
-  std::string_view calls;
-  std::string_view scores;
-  std::string_view prompt_scores;
-};
-
-ReplyWriter::ReplyWriter(ReplyShape shape, std::string_view model)
-    : shape_(std::move(shape)), choices_(shape_.prompts.size() * shape_.candidates) {
+ReplyWriter::ReplyWriter(ReplyShape shape, std::string_view model, const Engine& engine)
+    : shape_(std::move(shape)),
+      engine_(engine),
+      choices_(shape_.prompts.size() * shape_.candidates) {
   const char* chat = shape_.stream ? "chat.completion.chunk" : "chat.completion";
   head_ = absl::StrFormat(R"("id":"%s","object":"%s","created":%d,"model":%s)",
                           RandomId(shape_.api == TextApi::kChat ? "chatcmpl-" : "cmpl-"),
@@ -135,27 +110,39 @@ ReplyWriter::ReplyWriter(ReplyShape shape, std::string_view model)
                           std::time(nullptr), TextOrNull(model));
 }
 
-std::vector<std::string> ReplyWriter::Add(size_t prompt, const serving::Response& response) {
-  prompt_tokens_ += SumOf(response, "num_input_tokens");
-  cached_tokens_ += SumOf(response, "num_cached_tokens");
-  completion_tokens_ += SumOf(response, "num_output_tokens");
-  News all{DataOf(response, "text_output"), DataOf(response, "finish_reason"),
-           DataOf(response, "tool_calls"), DataOf(response, "token_logprobs"),
-           BytesOutput(response, "prompt_logprobs")};
-  const auto take = [](std::string_view& data, std::string_view none) {
-    return serving::TakeBytesElement(data).value_or(none);
+size_t ReplyWriter::BytesToWrite(size_t prompt, const serving::GenerationEvent& event) const {
+  const auto* answer = std::get_if<Answer>(&event.result);
+  const auto bytes_of = [](std::span<const TokenScores> scores) {
+    return scores.empty() ? 0 : scores.size() * (scores.back().likeliest.size() + 1) * kScoreBytes;
   };
-  std::vector<std::string> events;
-  for (int i = 0; i < shape_.candidates; ++i) {
-    const size_t index = prompt * shape_.candidates + i;
-    const News news{take(all.text, ""), take(all.finish_reason, ""), take(all.calls, "[]"),
-                    take(all.scores, "[]"), all.prompt_scores};
-    if (choices_[index].ended) continue;
-    shape_.api == TextApi::kChat ? AddChat(index, news, events) : AddPlain(index, news, events);
-    choices_[index].begun = true;
-    choices_[index].ended = !news.finish_reason.empty();
+  size_t bytes = held_bytes_;
+  for (const serving::Delta& delta : event.deltas) {
+    bytes += delta.piece.text.size() + bytes_of(delta.piece.scores);
+    for (const serving::CallPiece& call : delta.calls) bytes += call.arguments.size();
+    if (shape_.echo) bytes += shape_.prompts[prompt].bytes();
+    if (answer != nullptr) bytes += bytes_of(answer->context);
   }
-  if (response.final) ++finished_prompts_;
+  return bytes;
+}
+
+std::vector<std::string> ReplyWriter::Add(size_t prompt, const serving::GenerationEvent& event) {
+  std::span<const TokenScores> context;
+  if (const auto* answer = std::get_if<Answer>(&event.result)) {
+    prompt_tokens_ += answer->usage.prompt_tokens;
+    cached_tokens_ += answer->usage.cached_tokens;
+    context = answer->context;
+    ++finished_prompts_;
+  }
+  std::vector<std::string> events;
+  for (const serving::Delta& delta : event.deltas) {
+    const size_t index = prompt * shape_.candidates + delta.piece.index;
+    completion_tokens_ += std::ssize(delta.piece.tokens);
+    if (choices_[index].ended) continue;
+    shape_.api == TextApi::kChat ? AddChat(index, delta, events)
+                                 : AddPlain(index, delta, context, events);
+    choices_[index].begun = true;
+    choices_[index].ended = delta.piece.finish_reason != FinishReason::kNone;
+  }
   if (!finished()) return events;
   if (!shape_.stream) {
     const auto append = [](std::string* json, const Choice& choice) { *json += choice.json; };
@@ -167,12 +154,16 @@ std::vector<std::string> ReplyWriter::Add(size_t prompt, const serving::Response
   return events;
 }
 
-void ReplyWriter::AddChat(size_t index, const News& news, std::vector<std::string>& events) {
+void ReplyWriter::AddChat(size_t index, const serving::Delta& delta,
+                          std::vector<std::string>& events) {
+  const Candidate& piece = delta.piece;
+  const std::string_view finish = serving::FinishName(piece.finish_reason, delta.called);
   const auto emit = [&](std::string_view message, bool with_scores,
                         std::string_view finish_reason) {
     const std::string scores =
         with_scores && shape_.logprobs
-            ? absl::StrCat(R"({"content":)", news.scores, R"(,"refusal":null})")
+            ? absl::StrCat(R"({"content":)", serving::ScoresJson(engine_, piece.scores),
+                           R"(,"refusal":null})")
             : "null";
     Emit(
         index,
@@ -180,43 +171,45 @@ void ReplyWriter::AddChat(size_t index, const News& news, std::vector<std::strin
                      scores, R"(,"finish_reason":)", TextOrNull(finish_reason)),
         events);
   };
-  const bool calls = news.calls != "[]";
+  const bool calls = !delta.calls.empty();
   std::vector<std::string> members;
   if (!shape_.stream) members.emplace_back(R"("role":"assistant","refusal":null)");
-  if (!news.text.empty() || !shape_.stream) {
+  if (!piece.text.empty() || !shape_.stream) {
     members.push_back(R"("content":)" +
-                      (news.text.empty() && !calls ? R"("")" : TextOrNull(news.text)));
+                      (piece.text.empty() && !calls ? R"("")" : TextOrNull(piece.text)));
   }
-  if (calls) members.push_back(R"("tool_calls":)" + CallsJson(news.calls, shape_.stream));
-  if (!shape_.stream) return emit(absl::StrJoin(members, ","), true, news.finish_reason);
+  if (calls) members.push_back(R"("tool_calls":)" + CallsJson(delta.calls, shape_.stream));
+  if (!shape_.stream) return emit(absl::StrJoin(members, ","), true, finish);
   if (!choices_[index].begun) {
     emit(absl::StrCat(R"("role":"assistant","content":)", shape_.may_call ? "null" : R"("")"),
          false, "");
   }
-  if (!members.empty() || news.scores != "[]") emit(absl::StrJoin(members, ","), true, "");
-  if (!news.finish_reason.empty()) emit("", false, news.finish_reason);
+  if (!members.empty() || !piece.scores.empty()) emit(absl::StrJoin(members, ","), true, "");
+  if (!finish.empty()) emit("", false, finish);
 }
 
-void ReplyWriter::AddPlain(size_t index, const News& news, std::vector<std::string>& events) {
+void ReplyWriter::AddPlain(size_t index, const serving::Delta& delta,
+                           std::span<const TokenScores> context, std::vector<std::string>& events) {
   Choice& choice = choices_[index];
-  const std::string& prompt = shape_.prompts[index / shape_.candidates];
-  const std::string text = absl::StrCat(shape_.echo && !choice.begun ? prompt : "", news.text);
-  ScoreColumns scores;
+  const Candidate& piece = delta.piece;
+  const Prompt& prompt = shape_.prompts[index / shape_.candidates];
+  std::string text = piece.text;
+  if (shape_.echo && !choice.begun) {
+    text.insert(0, prompt.text + serving::Detokenize(engine_, prompt.tokens));
+  }
+  ScoreColumns scores(engine_);
   if (shape_.logprobs) {
-    if (!choice.begun) {
-      choice.characters =
-          scores.AddPrompt(Json::parse(shape_.echo ? news.prompt_scores : "[]"), prompt);
-    }
-    for (const Json& token : Json::parse(news.scores)) {
-      scores.Add(token, choice.characters);
-      choice.characters += CountCharacters(BytesOf(token));
+    if (!choice.begun) choice.characters = scores.AddPrompt(context, prompt.text);
+    for (const TokenScores& each : piece.scores) {
+      choice.characters += scores.Add(each, choice.characters);
     }
   }
-  if (text.empty() && news.finish_reason.empty() && news.scores == "[]") return;
+  const std::string_view finish = serving::FinishName(piece.finish_reason);
+  if (text.empty() && finish.empty() && piece.scores.empty()) return;
   Emit(index,
-       absl::StrCat(R"("text":)", JsonText(text), R"(,"logprobs":)",
+       absl::StrCat(R"("text":)", JsonString(text), R"(,"logprobs":)",
                     shape_.logprobs ? scores.Text() : "null", R"(,"finish_reason":)",
-                    TextOrNull(news.finish_reason)),
+                    TextOrNull(finish)),
        events);
 }
 

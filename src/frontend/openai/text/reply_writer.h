@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,14 +12,17 @@
 
 namespace parley::frontend::openai {
 
-// Turns a language model's responses into the JSON of a completion, or of its chunks.
+// Turns a language model's events into the JSON of a completion, or of its chunks.
 class ReplyWriter {
  public:
-  ReplyWriter(ReplyShape shape, std::string_view model);
+  // The engine outlives the writer.
+  ReplyWriter(ReplyShape shape, std::string_view model, const Engine& engine);
 
-  // Takes a successful response to that prompt. Gives the events of a stream; or nothing, and in
+  // Takes the model's next event for that prompt. Gives the events of a stream; or nothing, and in
   // the end the whole body.
-  std::vector<std::string> Add(size_t prompt, const serving::Response& response);
+  std::vector<std::string> Add(size_t prompt, const serving::GenerationEvent& event);
+  // About how much that call of Add would write.
+  size_t BytesToWrite(size_t prompt, const serving::GenerationEvent& event) const;
 
   const ReplyShape& shape() const { return shape_; }
   // Every prompt has had its final response.
@@ -33,15 +37,16 @@ class ReplyWriter {
     size_t characters = 0;  // where its next token begins, counted from the prompt's start
     std::string json;
   };
-  struct News;
 
-  void AddChat(size_t index, const News& news, std::vector<std::string>& events);
-  void AddPlain(size_t index, const News& news, std::vector<std::string>& events);
+  void AddChat(size_t index, const serving::Delta& delta, std::vector<std::string>& events);
+  void AddPlain(size_t index, const serving::Delta& delta, std::span<const TokenScores> context,
+                std::vector<std::string>& events);
   // `members` are those of a choice, but for its index.
   void Emit(size_t index, std::string_view members, std::vector<std::string>& events);
   std::string Wrap(std::string_view choices, bool with_usage) const;
 
   const ReplyShape shape_;
+  const Engine& engine_;
   std::string head_;  // the members that every chunk has
   std::vector<Choice> choices_;
   size_t finished_prompts_ = 0;

@@ -5,11 +5,10 @@
 
 #include "base/text_lines.h"
 #include "devices/devices.h"
+#include "json/text.h"
 #include "serving/config_parameters.h"
-#include "serving/models/llm/llm_model.h"
-#include "serving/models/llm/parse_json.h"
 #include "serving/parameter_value.h"
-#include "serving/validate.h"
+#include "serving/triton/signatures.h"
 
 namespace parley::serving {
 namespace {
@@ -55,7 +54,7 @@ void ReadModelJson(const ModelSource& source, LlmConfig& config, Findings& findi
   });
   if (folder == source.folders.end()) return;
   const auto text = ReadTextFile(*folder / "model.json", kMaxJsonParameterBytes);
-  const auto members = text.ok() ? ReadJsonMembers("model.json", *text) : text.status();
+  const auto members = text.ok() ? ParseJsonMembers(*text, "model.json") : text.status();
   if (!members.ok()) {
     findings.faults.emplace_back(members.status().message());
     return;
@@ -134,7 +133,7 @@ fs::path FindCheckpoint(const ModelSource& source) {
 LlmConfig ReadLlmConfig(const ModelSource& source, Findings& findings) {
   LlmConfig config{.spec = source.spec, .folder = FindCheckpoint(source)};
   ModelSpec& spec = config.spec;
-  ModelSpec usual = LlmModel::DefaultSpec(spec.name);
+  ModelSpec usual = LanguageSpec(spec.name);
   if (spec.max_batch_size > 0) {
     findings.Fault("max_batch_size", spec.max_batch_size, "0; the engine batches by itself");
   }

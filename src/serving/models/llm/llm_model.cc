@@ -3,19 +3,10 @@
 #include <utility>
 
 #include "base/status_macros.h"
-#include "serving/models/llm/llm_outputs.h"
-#include "serving/models/llm/llm_request.h"
 #include "serving/models/llm/llm_sequence.h"
 #include "serving/models/llm/metered_engine.h"
 
 namespace parley::serving {
-
-ModelSpec LlmModel::DefaultSpec(std::string name) {
-  return {.name = std::move(name),
-          .backend = "llm",
-          .inputs = LlmRequest::Specs(),
-          .outputs = LlmOutputs::Specs()};
-}
 
 absl::StatusOr<std::shared_ptr<LlmModel>> LlmModel::Load(ModelSpec spec, const Loader& loader,
                                                          LlmModelOptions options,
@@ -44,6 +35,9 @@ std::shared_ptr<Sequence> LlmModel::NewSequence() {
   return std::make_shared<LlmSequence>(shared_from_this());
 }
 
-Intent LlmModel::IntentOf(const Request& request) const { return ReadIntent(request); }
+Intent LlmModel::IntentOf(const Request& request) const {
+  const auto& generation = std::get<Generation>(request.body);
+  return {.interrupts = generation.op == Generation::Op::kCancel, .source = generation.source};
+}
 
 }  // namespace parley::serving

@@ -22,14 +22,11 @@ struct LlmModelOptions {
   size_t max_unsent_bytes = size_t{64} << 20;
 };
 
-// An Engine behind the tensors of Triton's vLLM back end. A sequence is a Session.
+// A served Engine. A sequence is a Session.
 class LlmModel final : public MeteredModel, public std::enable_shared_from_this<LlmModel> {
  public:
   using Loader = std::function<absl::StatusOr<std::unique_ptr<Engine>>(const EngineOptions&)>;
 
-  static ModelSpec DefaultSpec(std::string name);
-
-  // The spec's tensors are those of DefaultSpec.
   static absl::StatusOr<std::shared_ptr<LlmModel>> Load(ModelSpec spec, const Loader& loader,
                                                         LlmModelOptions options,
                                                         Executor& executor);
@@ -37,6 +34,9 @@ class LlmModel final : public MeteredModel, public std::enable_shared_from_this<
   LlmModel(ModelSpec spec, std::shared_ptr<Statistics> statistics, std::shared_ptr<Meter> meter,
            std::unique_ptr<Engine> engine, LlmModelOptions options, Executor& executor);
 
+  Capabilities capabilities() const override {
+    return {.takes = RequestKind::kGeneration, .engine = engine_.get()};
+  }
   std::shared_ptr<Sequence> NewSequence() override;
   Intent IntentOf(const Request& request) const override;
 

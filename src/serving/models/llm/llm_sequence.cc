@@ -9,23 +9,23 @@
 #include "base/status_macros.h"
 #include "serving/catch.h"
 #include "serving/errors.h"
-#include "serving/models/llm/llm_outputs.h"
-#include "serving/models/llm/llm_request.h"
+#include "serving/models/llm/delta_buffer.h"
+#include "serving/models/llm/prepare_chat.h"
 
 namespace parley::serving {
 namespace {
 
-// A larger request is read on a worker, not on the network thread that brings it.
+using Op = Generation::Op;
+
+// A larger request is prepared on a worker, not on the network thread that brings it.
 constexpr size_t kMaxQuickBytes = 16 << 10;
-// While a client has this much left to read, pieces are joined instead of sent.
-constexpr size_t kMaxStreamedAheadBytes = 64 << 10;
 
 }  // namespace
 
 // One request. Its steps follow one another, each started by the engine's callback for the last.
-class LlmSequence::Job : public std::enable_shared_from_this<Job> {
+class LlmSequence::Operation : public std::enable_shared_from_this<Operation> {
  public:
-  Job(std::shared_ptr<LlmSequence> sequence, Request request, Reply reply)
+  Operation(std::shared_ptr<LlmSequence> sequence, Request request, Reply reply)
       : sequence_(std::move(sequence)), request_(std::move(request)), reply_(std::move(reply)) {}
 
   void Start() {
@@ -61,37 +61,46 @@ class LlmSequence::Job : public std::enable_shared_from_this<Job> {
 
   template <typename T>
   Session::Done<T> ThenReply() {
-    return Then<T>([this](const T& result) {
-      if constexpr (std::is_same_v<T, Answer>) sequence_->candidate_ = 0;
-      Finish({.outputs = outputs_->Make(result)});
+    return Then<T>([this](T& result) {
+      GenerationEvent event;
+      if constexpr (std::is_same_v<T, Answer>) {
+        sequence_->candidate_ = 0;
+        if (!generation_.stream) {
+          for (const Candidate& candidate : result.candidates) deltas_->Add(candidate);
+        }
+        event.deltas = deltas_->Take();
+      }
+      event.result = std::move(result);
+      Finish({.event = std::move(event)});
       return absl::OkStatus();
     });
   }
 
   absl::Status Open() {
     Engine& engine = model().engine();
-    PARLEY_ASSIGN_OR_RETURN(read_,
-                            ReadLlmRequest(request_, engine.info(), model().options().speculation));
-    request_.inputs.clear();
-    outputs_.emplace(engine, request_, read_);
-    if (outputs_->NeedsScores() && !read_.decode.log_probabilities) {
-      read_.decode.log_probabilities = 0;
+    if (const auto read_rest = std::exchange(generation_.read_rest, nullptr)) {
+      PARLEY_RETURN_IF_ERROR(read_rest(generation_));
     }
-    if (read_.op == LlmOp::kClone) return Clone();
+    PARLEY_ASSIGN_OR_RETURN(calls_, PrepareChat(engine.info(), generation_));
+    deltas_.emplace(generation_.decode.candidates, calls_);
+    generation_.decode.speculation = model().options().speculation;
+    generation_.session.owner = request_.owner;
+
+    if (generation_.op == Op::kClone) return Clone();
     if (request_.start) {
-      auto opened = engine.OpenSession(std::move(read_.session));
+      auto opened = engine.OpenSession(std::move(generation_.session));
       if (!opened.ok()) return Blame("content", opened.status());
       sequence_->Open(*std::move(opened));
     }
-    if (read_.op == LlmOp::kCancel) return Select();
-    if (request_.interruption.stop_requested()) return CallCancelled();
+    if (generation_.op == Op::kCancel) return Select();
+    if (request_.context.interruption.stop_requested()) return CallCancelled();
     if (unsent_bytes() > model().options().max_unsent_bytes) {
       return absl::ResourceExhaustedError(
           absl::StrCat("this stream has ", unsent_bytes(),
                        " bytes of responses that its client has not read; read them, and send "
                        "this request again"));
     }
-    on_interruption_.emplace(request_.interruption, [weak = weak_from_this()] {
+    on_interruption_.emplace(request_.context.interruption, [weak = weak_from_this()] {
       if (const auto self = weak.lock()) self->Cancel();
     });
     return Select();
@@ -99,7 +108,7 @@ class LlmSequence::Job : public std::enable_shared_from_this<Job> {
 
   // An interruption does not end it, since that would leave the sequence with no session.
   absl::Status Clone() {
-    const auto* source = dynamic_cast<const LlmSequence*>(request_.source.get());
+    const auto* source = dynamic_cast<const LlmSequence*>(request_.context.source.get());
     if (source == nullptr || source->model_ != sequence_->model_) {
       return absl::FailedPreconditionError(
           "the model has been reloaded since the session to copy began; start a new session");
@@ -117,9 +126,9 @@ class LlmSequence::Job : public std::enable_shared_from_this<Job> {
   }
 
   absl::Status Select() {
-    if (!read_.candidate) return Perform();
-    session().SelectCandidateAsync(*read_.candidate, Then<Usage>([this](const Usage&) {
-      former_candidate_ = std::exchange(sequence_->candidate_, *read_.candidate);
+    if (!generation_.candidate) return Perform();
+    session().SelectCandidateAsync(*generation_.candidate, Then<Usage>([this](const Usage&) {
+      former_candidate_ = std::exchange(sequence_->candidate_, *generation_.candidate);
       return Perform();
     }));
     return absl::OkStatus();
@@ -132,23 +141,24 @@ class LlmSequence::Job : public std::enable_shared_from_this<Job> {
 
   Call StartOp() {
     Session::OnPiece on_piece;
-    if (read_.stream) on_piece = [this](const Candidate& piece) { Stream(piece); };
-    switch (read_.op) {
-      case LlmOp::kGenerate:
-        return session().GenerateAsync(std::move(read_.content), std::move(read_.decode),
-                                       std::move(on_piece), ThenReply<Answer>());
-      case LlmOp::kPrefill:
-        return session().PrefillAsync(std::move(read_.content), ThenReply<Usage>());
-      case LlmOp::kDecode:
-        return session().DecodeAsync(std::move(read_.decode), std::move(on_piece),
+    if (generation_.stream) on_piece = [this](const Candidate& piece) { Stream(piece); };
+    switch (generation_.op) {
+      case Op::kGenerate:
+        return session().GenerateAsync(std::move(generation_.content),
+                                       std::move(generation_.decode), std::move(on_piece),
+                                       ThenReply<Answer>());
+      case Op::kPrefill:
+        return session().PrefillAsync(std::move(generation_.content), ThenReply<Usage>());
+      case Op::kDecode:
+        return session().DecodeAsync(std::move(generation_.decode), std::move(on_piece),
                                      ThenReply<Answer>());
-      case LlmOp::kScore:
-        return session().ScoreAsync(std::move(read_.content), std::move(read_.targets),
+      case Op::kScore:
+        return session().ScoreAsync(std::move(generation_.content), std::move(generation_.targets),
                                     ThenReply<Scores>());
-      case LlmOp::kCheckpoint:
-        return session().CheckpointAsync(std::move(read_.label), ThenReply<Usage>());
-      case LlmOp::kRewind:
-        return session().RewindAsync(std::move(read_.label), ThenReply<Usage>());
+      case Op::kCheckpoint:
+        return session().CheckpointAsync(std::move(generation_.label), ThenReply<Usage>());
+      case Op::kRewind:
+        return session().RewindAsync(std::move(generation_.label), ThenReply<Usage>());
       default:
         return session().GetStateAsync(ThenReply<SessionState>());
     }
@@ -165,15 +175,14 @@ class LlmSequence::Job : public std::enable_shared_from_this<Job> {
   }
 
   void Stream(const Candidate& piece) {
-    outputs_->Add(piece);
-    if (!outputs_->HasNews() || unsent_bytes() > kMaxStreamedAheadBytes) return;
-    std::vector<Tensor> news = outputs_->TakeNews();
-    if (!news.empty()) reply_({.outputs = std::move(news), .final = false});
+    deltas_->Add(piece);
+    if (!deltas_->ready() || (request_.carrier && request_.carrier->congested())) return;
+    reply_({.event = GenerationEvent{.deltas = deltas_->Take()}, .final = false});
   }
 
   // A failed request leaves the session as it was, so its choice of candidate is taken back.
   void Fail(absl::Status status) {
-    if (absl::IsCancelled(status) && request_.interruption.stop_requested()) {
+    if (absl::IsCancelled(status) && request_.context.interruption.stop_requested()) {
       status = absl::CancelledError("the op cancel ended this request; the session is as before");
     }
     if (!former_candidate_) {
@@ -199,8 +208,9 @@ class LlmSequence::Job : public std::enable_shared_from_this<Job> {
   const std::shared_ptr<LlmSequence> sequence_;
   Request request_;
   Reply reply_;
-  LlmRequest read_;
-  std::optional<LlmOutputs> outputs_;
+  Generation& generation_ = std::get<Generation>(request_.body);
+  std::optional<CallSyntax> calls_;
+  std::optional<DeltaBuffer> deltas_;
   std::optional<int> former_candidate_;
   std::optional<std::stop_callback<std::function<void()>>> on_interruption_;
 
@@ -211,26 +221,27 @@ class LlmSequence::Job : public std::enable_shared_from_this<Job> {
 };
 
 void LlmSequence::Run(Request request, Reply reply) {
-  const bool quick = request.ByteSize() <= kMaxQuickBytes;
-  const auto job = std::make_shared<Job>(shared_from_this(), std::move(request), std::move(reply));
+  const bool quick = request.bytes <= kMaxQuickBytes;
+  const auto operation =
+      std::make_shared<Operation>(shared_from_this(), std::move(request), std::move(reply));
   std::unique_lock lock(mutex_);
-  job_ = job;
+  operation_ = operation;
   const bool cancelled = cancelled_;
   lock.unlock();
-  if (cancelled) job->Cancel();
+  if (cancelled) operation->Cancel();
   if (quick) {
-    job->Start();
+    operation->Start();
   } else {
-    model_->executor().Post(WorkClass::kInteractive, [job] { job->Start(); });
+    model_->executor().Post(WorkClass::kInteractive, [operation] { operation->Start(); });
   }
 }
 
 void LlmSequence::Cancel() {
   std::unique_lock lock(mutex_);
   cancelled_ = true;
-  const std::shared_ptr<Job> job = job_.lock();
+  const std::shared_ptr<Operation> operation = operation_.lock();
   lock.unlock();
-  if (job != nullptr) job->Cancel();
+  if (operation != nullptr) operation->Cancel();
 }
 
 Session* LlmSequence::session() const {

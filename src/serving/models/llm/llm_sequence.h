@@ -19,18 +19,18 @@ class LlmSequence final : public Sequence, public std::enable_shared_from_this<L
   void Cancel() override;
 
  private:
-  class Job;
+  class Operation;
 
   // Null until the first request has opened it, and then never changed. Clones read it too.
   Session* session() const;
   void Open(std::unique_ptr<Session> session);
 
   const std::shared_ptr<LlmModel> model_;
-  int candidate_ = 0;  // that the session goes on from; for the running job alone
+  int candidate_ = 0;  // that the session goes on from; for the running operation alone
 
   mutable std::mutex mutex_;  // guards what follows
   std::unique_ptr<Session> session_;
-  std::weak_ptr<Job> job_;
+  std::weak_ptr<Operation> operation_;
   bool cancelled_ = false;
 };
 

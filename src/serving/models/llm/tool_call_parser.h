@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "parley/engine.h"
+#include "serving/generation.h"
 
 namespace parley::serving {
 
@@ -16,13 +17,6 @@ struct CallSyntax {
   std::vector<std::string> names;
   bool after_text = true;  // otherwise an answer that begins as text is text throughout
   bool parallel = true;    // otherwise what follows the first call is dropped
-};
-
-// Some of a call. The pieces of one index add up to the call, and the first has its name.
-struct CallPiece {
-  int index = 0;
-  std::string name;
-  std::string arguments;
 };
 
 // Parts an answer into text and calls as it streams. The result does not depend on how it is cut.

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "serving/json.h"
+#include "json/text.h"
 
 namespace parley::serving {
 namespace {
@@ -13,20 +13,14 @@ constexpr std::string_view kAnyObject =
     R"({"type":"object","x-guidance":{"whitespace_flexible":false,"item_separator":", ?",)"
     R"("key_separator":": ?"}})";
 
-// Lark writes its strings as JSON does.
-std::string Quoted(std::string_view text) {
-  std::string json;
-  AppendJsonString(text, json);
-  return json;
-}
-
 std::string Fields(const ChatTurn& turn, std::span<const ToolCall> calls) {
   std::vector<std::string> members;
-  if (!turn.name.empty()) members.push_back(R"("name":)" + Quoted(turn.name));
-  if (!turn.call_id.empty()) members.push_back(R"("tool_call_id":)" + Quoted(turn.call_id));
+  if (!turn.name.empty()) members.push_back(R"("name":)" + JsonString(turn.name));
+  if (!turn.call_id.empty()) members.push_back(R"("tool_call_id":)" + JsonString(turn.call_id));
   const auto append = [](std::string* json, const ToolCall& call) {
-    absl::StrAppend(json, R"({"id":)", Quoted(call.id), R"(,"type":"function","function":{"name":)",
-                    Quoted(call.name), R"(,"arguments":)", call.arguments, "}}");
+    absl::StrAppend(json, R"({"id":)", JsonString(call.id),
+                    R"(,"type":"function","function":{"name":)", JsonString(call.name),
+                    R"(,"arguments":)", call.arguments, "}}");
   };
   if (!calls.empty()) {
     members.push_back(absl::StrCat(R"("tool_calls":[)", absl::StrJoin(calls, ",", append), "]"));
@@ -85,7 +79,7 @@ std::vector<Message> AsText(std::vector<ChatTurn> turns, std::span<const Tool> t
     if (is_result) AddText("", "\n</tool_response>", content);
     for (const ToolCall& call : turn.calls) {
       AddText("\n",
-              absl::StrCat("<tool_call>\n{\"name\": ", Quoted(call.name),
+              absl::StrCat("<tool_call>\n{\"name\": ", JsonString(call.name),
                            ", \"arguments\": ", call.arguments, "}\n</tool_call>"),
               content);
     }
@@ -116,14 +110,15 @@ std::vector<Message> WriteMessages(std::vector<ChatTurn> turns, std::span<const 
                                      : WithFields(std::move(turns), format);
 }
 
+// Lark writes its strings as JSON does.
 std::string CallGrammar(std::span<const Tool> tools, const CallRules& rules) {
   const bool tagged = rules.format == ToolFormat::kTagged;
   const auto append = [&](std::string* lark, const Tool& tool) {
     const std::string head = absl::StrCat(tagged ? "\n" : "", R"({"name": ")", tool.name, R"(", ")",
                                           tagged ? "arguments" : "parameters", R"(": )");
-    absl::StrAppend(lark, Quoted(head), " %json ",
+    absl::StrAppend(lark, JsonString(head), " %json ",
                     rules.required || tool.strict ? tool.schema : kAnyObject, " ",
-                    Quoted(tagged ? "}\n</tool_call>" : "}"));
+                    JsonString(tagged ? "}\n</tool_call>" : "}"));
   };
   std::string lark = absl::StrCat(StartRule(rules), "call: ", absl::StrJoin(tools, " | ", append),
                                   "\ncalls: \"<tool_call>\" call",

@@ -7,28 +7,9 @@
 #include <vector>
 
 #include "parley/engine.h"
+#include "serving/generation.h"
 
 namespace parley::serving {
-
-struct Tool {
-  std::string name;
-  std::string description;  // the whole tool as JSON, as the prompt shows it
-  std::string schema;       // of its arguments, for the grammar
-  bool strict = false;
-};
-
-struct ToolCall {
-  std::string id;
-  std::string name;
-  std::string arguments;  // JSON
-};
-
-struct ChatTurn {
-  Message message;  // without fields
-  std::string name;
-  std::vector<ToolCall> calls;  // of the assistant
-  std::string call_id;          // that a tool's result is for
-};
 
 // A template with a tool format gets calls as fields, and its caller gives it the tools. For any
 // other, tools, calls and results become text of the messages, in the tagged format.

@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "serving/quote.h"
-#include "serving/validate.h"
 
 namespace parley::serving {
 namespace {

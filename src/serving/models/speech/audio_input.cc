@@ -1,11 +1,12 @@
 #include "serving/models/speech/audio_input.h"
 
 #include <cstdint>
-#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/blame.h"
 #include "base/status_macros.h"
+#include "serving/errors.h"
 #include "serving/upload.h"
 
 namespace parley::serving {
@@ -14,58 +15,43 @@ namespace {
 constexpr size_t kPcmSliceBytes = 1 << 20;
 // Decoding this many holds a worker for a few milliseconds.
 constexpr size_t kFileSliceSamples = 1 << 16;
-constexpr size_t kLengthBytes = 4;  // in front of a BYTES element
 
 }  // namespace
 
-std::vector<TensorSpec> AudioInput::Specs() {
-  return {{.name = "WAV_DATA", .type = DataType::kFp32, .dims = {-1}, .optional = true},
-          {.name = "WAV_DATA_DIM", .type = DataType::kInt32, .dims = {1}, .optional = true},
-          {.name = "AUDIO", .type = DataType::kBytes, .dims = {1}, .optional = true}};
-}
-
-AudioInput::AudioInput(const StreamParameters& parameters, int sample_rate, size_t max_file_bytes)
-    : max_file_bytes_(max_file_bytes),
+AudioInput::AudioInput(const StreamSetup& setup, int sample_rate, size_t max_file_bytes)
+    : field_(setup.audio_field),
+      max_file_bytes_(max_file_bytes),
       sample_rate_(sample_rate),
-      kind_(parameters.pcm_encoding ? Kind::kPcm : Kind::kUndecided),
-      warnings_(parameters.warnings),
-      pcm_({.encoding = parameters.pcm_encoding.value_or(media::PcmEncoding::kS16),
-            .sample_rate = sample_rate}) {
-  if (parameters.file_encoding) kind_ = Kind::kFile;
+      kind_(setup.pcm_encoding ? Kind::kPcm : Kind::kUndecided),
+      warnings_(setup.warnings),
+      pcm_({.encoding = setup.pcm_encoding.value_or(media::PcmEncoding::kS16),
+            .sample_rate = sample_rate,
+            .channels = setup.channels}) {
+  if (setup.is_file) kind_ = Kind::kFile;
 }
 
-absl::Status AudioInput::Take(Request& request, bool finalize) {
+absl::Status AudioInput::Take(Recognition::Audio audio, bool last, bool finalize) {
   unread_ = {};
-  wav_data_.clear();
+  samples_.clear();
   file_.reset();
+  upload_.reset();
   file_due_ = false;
-  last_ = request.end;
-  upload_ = std::move(request.upload);
-  if (upload_ != nullptr) {
+  last_ = last;
+
+  if (auto* upload = std::get_if<std::shared_ptr<Upload>>(&audio)) {
+    upload_ = std::move(*upload);
     kind_ = Kind::kFile;
     file_due_ = true;
     return absl::OkStatus();
   }
-
-  const Tensor* wav_data = request.FindInput("WAV_DATA");
-  const Tensor* audio = request.FindInput("AUDIO");
-  if (audio != nullptr && request.inputs.size() > 1) {
-    return absl::InvalidArgumentError("AUDIO goes instead of WAV_DATA and WAV_DATA_DIM; send one");
+  if (auto* samples = std::get_if<std::vector<float>>(&audio)) {
+    if (is_file()) return Invalid("this stream's encoding is file; send ", field_, ", not samples");
+    samples_ = std::move(*samples);
+    return absl::OkStatus();
   }
-  const bool only_closes = request.inputs.empty() && !request.start && (request.end || finalize);
-  if (wav_data == nullptr && audio == nullptr && !only_closes) {
-    return absl::InvalidArgumentError("the request has no audio; send the input WAV_DATA or AUDIO");
-  }
-  if (wav_data != nullptr) {
-    if (is_file()) {
-      return absl::InvalidArgumentError("this stream's encoding is file; send AUDIO, not WAV_DATA");
-    }
-    return TakeWavData(*wav_data, request.FindInput("WAV_DATA_DIM"));
-  }
-  std::string bytes = audio != nullptr ? std::move(request.inputs.front().data) : "";
-  bytes.erase(0, kLengthBytes);
+  auto& bytes = std::get<std::string>(audio);
   if (kind_ == Kind::kUndecided) {
-    if (const auto signature = probe_.Add(bytes, request.end || finalize)) {
+    if (const auto signature = probe_.Add(bytes, last || finalize)) {
       kind_ = signature == media::Signature::kOtherFile ? Kind::kFile : Kind::kPcm;
     }
   }
@@ -75,23 +61,7 @@ absl::Status AudioInput::Take(Request& request, bool finalize) {
     pcm_bytes_ = std::move(bytes);
     unread_ = pcm_bytes_;
   }
-  file_due_ = !file_bytes_.empty() && (request.end || finalize);
-  return absl::OkStatus();
-}
-
-absl::Status AudioInput::TakeWavData(const Tensor& data, const Tensor* count) {
-  size_t used = data.data.size() / sizeof(float);
-  if (count != nullptr) {
-    int32_t given = 0;
-    std::memcpy(&given, count->data.data(), sizeof(given));
-    if (given < 0 || std::cmp_greater(given, used)) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "WAV_DATA_DIM is ", given, ", but must be from 0 to ", used, ", the size of WAV_DATA"));
-    }
-    used = given;
-  }
-  wav_data_.resize(used);
-  if (used > 0) std::memcpy(wav_data_.data(), data.data.data(), used * sizeof(float));
+  file_due_ = !file_bytes_.empty() && (last || finalize);
   return absl::OkStatus();
 }
 
@@ -110,8 +80,8 @@ absl::Status AudioInput::TakeFilePiece(std::string data) {
 }
 
 absl::Status AudioInput::Read(std::vector<float>& samples) {
-  if (file_due_) return ReadFile(samples);
-  samples = std::exchange(wav_data_, {});
+  if (file_due_) return Blame(field_, ReadFile(samples));
+  samples = std::exchange(samples_, {});
   return kind_ == Kind::kPcm ? ReadPcm(samples) : absl::OkStatus();
 }
 
@@ -133,8 +103,8 @@ absl::Status AudioInput::ReadPcm(std::vector<float>& samples) {
 }
 
 absl::StatusOr<media::AudioReader> AudioInput::OpenFile() {
-  if (upload_ != nullptr) return media::AudioReader::OpenDescriptor(upload_->Rewind(), "file");
-  return media::AudioReader::OpenBytes(std::exchange(file_bytes_, {}), "AUDIO");
+  if (upload_ != nullptr) return media::AudioReader::OpenDescriptor(upload_->Rewind(), field_);
+  return media::AudioReader::OpenBytes(std::exchange(file_bytes_, {}), field_);
 }
 
 absl::Status AudioInput::ReadFile(std::vector<float>& samples) {

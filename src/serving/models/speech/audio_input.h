@@ -11,23 +11,19 @@
 #include "media/audio_reader.h"
 #include "media/pcm_stream.h"
 #include "media/probe.h"
-#include "serving/model.h"
-#include "serving/models/speech/parameters.h"
-#include "serving/request.h"
+#include "serving/recognition.h"
 
 namespace parley::serving {
 
-// Turns the input tensors of one sequence's requests into slices of samples. Not thread-safe.
+// Turns the audio of one sequence's requests into slices of samples. Not thread-safe.
 class AudioInput {
  public:
-  static std::vector<TensorSpec> Specs();
-
   // `sample_rate` holds unless the audio has a header.
-  AudioInput(const StreamParameters& parameters, int sample_rate, size_t max_file_bytes);
+  AudioInput(const StreamSetup& setup, int sample_rate, size_t max_file_bytes);
 
-  // Takes the audio out of the next request. Quick. The pieces of an encoded file are gathered
+  // Takes the audio of the next request. Quick. The pieces of an encoded file are gathered
   // until a request ends the sequence or finalizes.
-  absl::Status Take(Request& request, bool finalize);
+  absl::Status Take(Recognition::Audio audio, bool last, bool finalize);
 
   // Gives the next slice of that audio, which may be empty. Call it at least once after Take.
   absl::Status Read(std::vector<float>& samples);
@@ -43,19 +39,19 @@ class AudioInput {
  private:
   enum class Kind { kUndecided, kPcm, kFile };
 
-  absl::Status TakeWavData(const Tensor& data, const Tensor* count);
   absl::Status TakeFilePiece(std::string data);
   absl::Status ReadPcm(std::vector<float>& samples);
   absl::StatusOr<media::AudioReader> OpenFile();
   absl::Status ReadFile(std::vector<float>& samples);
 
+  const std::string field_;  // names the audio in errors
   const size_t max_file_bytes_;
   int sample_rate_;
   Kind kind_;
   bool last_ = false;
   std::vector<std::string> warnings_;
 
-  std::vector<float> wav_data_;
+  std::vector<float> samples_;
 
   media::StreamProbe probe_;  // while the kind is undecided
   media::PcmStream pcm_;

@@ -10,10 +10,9 @@
 #include "absl/strings/str_replace.h"
 #include "base/inner_path.h"
 #include "serving/config_parameters.h"
-#include "serving/models/speech/speech_model.h"
 #include "serving/placement.h"
 #include "serving/quote.h"
-#include "serving/validate.h"
+#include "serving/triton/signatures.h"
 
 namespace parley::serving {
 namespace {
@@ -156,7 +155,7 @@ KaldiConfig ReadKaldiConfig(ModelSpec declared, std::span<const fs::path> folder
                             DeviceId usual_device, Findings& findings) {
   KaldiConfig config{.spec = std::move(declared)};
   ModelSpec& spec = config.spec;
-  const ModelSpec usual = SpeechModel::DefaultSpec(spec.name);
+  const ModelSpec usual = SpeechSpec(spec.name);
   // A config that leaves the tensors to the back end gets their usual batch dimension too.
   if (spec.inputs.empty() && spec.max_batch_size == 0) spec.max_batch_size = usual.max_batch_size;
   spec.inputs = MergeTensors("input", spec.inputs, usual.inputs, findings);

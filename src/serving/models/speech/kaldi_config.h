@@ -13,8 +13,6 @@
 
 namespace parley::serving {
 
-inline constexpr const char* kWhisperBackend = "whisper";
-
 struct KaldiConfig {
   // Fills in what the options leave open.
   void Complete(RecognizerOptions& options) const;

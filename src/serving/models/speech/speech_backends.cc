@@ -3,15 +3,19 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/status_macros.h"
 #include "serving/models/speech/kaldi_config.h"
+#include "serving/quote.h"
 
 namespace parley::serving {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* kKaldi = "kaldi";
 
 absl::StatusOr<ModelHandle> Load(KaldiConfig config, const fs::path& folder,
                                  SpeechModelOptions options, Executor& executor) {
@@ -28,17 +32,20 @@ absl::StatusOr<ModelHandle> Load(KaldiConfig config, const fs::path& folder,
   return model;
 }
 
-// Empty if the model has none.
-fs::path FindWhisper(const ModelSource& source, const SpeechBackendOptions& options) {
-  const auto found = std::ranges::find_if(source.folders, options.is_whisper_folder);
-  return found == source.folders.end() ? fs::path() : *found;
+// The source's folder that one of the families recognizes, or an empty path.
+fs::path FindCheckpoint(const ModelSource& source, const SpeechBackendOptions& options) {
+  for (const auto& [name, recognizes] : options.families) {
+    const auto found = std::ranges::find_if(source.folders, recognizes);
+    if (found != source.folders.end()) return *found;
+  }
+  return {};
 }
 
 Backend::Load Plan(ModelSource source, const SpeechBackendOptions& backend, Executor& executor,
                    Findings& findings) {
   SpeechModelOptions options = backend.model;
   if (source.uploaded) options.recognizer.confined_to = source.folders.back();
-  fs::path folder = FindWhisper(source, backend);
+  fs::path folder = FindCheckpoint(source, backend);
   KaldiConfig config =
       ReadKaldiConfig(std::move(source.spec), source.folders, options.recognizer.device, findings);
   if (!folder.empty() && !config.files) {
@@ -46,10 +53,11 @@ Backend::Load Plan(ModelSource source, const SpeechBackendOptions& backend, Exec
     options.recognizer.second_pass.clear();
   } else {
     folder = source.folders.front();
-    if (config.spec.backend == kWhisperBackend) {
-      findings.Fault("backend", "\"whisper\"",
-                     absl::StrCat("left out, unless ", folder.string(),
-                                  " has Whisper's config.json and no Kaldi files are named"));
+    if (config.spec.backend != kKaldi) {
+      findings.Fault("backend", Quote(config.spec.backend),
+                     absl::StrCat("left out, unless ", folder.string(), " has ",
+                                  backend.families.begin()->first,
+                                  "'s config.json and no Kaldi files are named"));
     }
   }
   return [config, folder, options, &executor](Findings&) {
@@ -59,18 +67,22 @@ Backend::Load Plan(ModelSource source, const SpeechBackendOptions& backend, Exec
 
 }  // namespace
 
-Backend WhisperBackend(const SpeechBackendOptions& options, Executor& executor) {
-  Backend backend = KaldiBackend(options, executor);
-  backend.name = kWhisperBackend;
-  // A model file is an ONNX export of some part.
-  backend.recognizes = [options](const ModelSource& source) {
-    return source.spec.model_file.empty() && !FindWhisper(source, options).empty();
-  };
-  return backend;
+std::vector<Backend> FamilyBackends(const SpeechBackendOptions& options, Executor& executor) {
+  std::vector<Backend> backends;
+  for (const auto& family : options.families) {
+    const SpeechBackendOptions own{options.model, {family}};
+    Backend& backend = backends.emplace_back(KaldiBackend(own, executor));
+    backend.name = absl::AsciiStrToLower(family.first);
+    // A model file is an ONNX export of some part.
+    backend.recognizes = [own](const ModelSource& source) {
+      return source.spec.model_file.empty() && !FindCheckpoint(source, own).empty();
+    };
+  }
+  return backends;
 }
 
 Backend KaldiBackend(const SpeechBackendOptions& options, Executor& executor) {
-  return {.name = "kaldi",
+  return {.name = kKaldi,
           .streams = true,
           .uses_gpus = true,
           .honours = {"instance_group.gpus"},

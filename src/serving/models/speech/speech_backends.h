@@ -2,6 +2,9 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
+#include <string>
+#include <vector>
 
 #include "base/executor.h"
 #include "serving/backend.h"
@@ -12,14 +15,16 @@ namespace parley::serving {
 struct SpeechBackendOptions {
   // Its Kaldi options and its second pass are for Kaldi models, and win over their configs.
   SpeechModelOptions model;
-  std::function<bool(const std::filesystem::path&)> is_whisper_folder;
+  // The families other than Kaldi, by name, and how each knows its folders.
+  std::map<std::string, std::function<bool(const std::filesystem::path&)>> families;
 };
 
-// The back end "whisper". Its folders look like a language model's, so it comes before that one.
-Backend WhisperBackend(const SpeechBackendOptions& options, Executor& executor);
+// A back end for each family, named after it in lower case. Their folders look like a language
+// model's, so they come before that back end.
+std::vector<Backend> FamilyBackends(const SpeechBackendOptions& options, Executor& executor);
 
 // The back end "kaldi". It takes any folder for its own, so it comes last among the back ends. Like
-// the Triton plug-in of that name, it also runs a Whisper model whose config names it.
+// the Triton plug-in of that name, it also runs any family whose config names it.
 Backend KaldiBackend(const SpeechBackendOptions& options, Executor& executor);
 
 }  // namespace parley::serving

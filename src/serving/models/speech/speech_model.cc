@@ -3,19 +3,10 @@
 #include <utility>
 
 #include "base/status_macros.h"
-#include "serving/models/speech/audio_input.h"
-#include "serving/models/speech/outputs.h"
 #include "serving/models/speech/speech_sequence.h"
+#include "serving/triton/signatures.h"
 
 namespace parley::serving {
-
-ModelSpec SpeechModel::DefaultSpec(std::string name) {
-  return {.name = std::move(name),
-          .backend = "kaldi",
-          .max_batch_size = 1,
-          .inputs = AudioInput::Specs(),
-          .outputs = SpeechOutputs::Specs()};
-}
 
 absl::StatusOr<std::shared_ptr<SpeechModel>> SpeechModel::Load(ModelSpec spec, const Loader& loader,
                                                                SpeechModelOptions options,
@@ -35,7 +26,7 @@ absl::StatusOr<std::shared_ptr<SpeechModel>> SpeechModel::Load(ModelSpec spec, c
   // So that a request that names no outputs does not ask for what is refused.
   if (!recognizer->info().why_no_lattices.empty()) {
     for (TensorSpec& output : spec.outputs) {
-      if (output.name == SpeechOutputs::kLatticeName) output.listed = false;
+      if (output.name == kLatticeOutput) output.listed = false;
     }
   }
   return std::make_shared<SpeechModel>(std::move(spec), std::move(statistics),

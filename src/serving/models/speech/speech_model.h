@@ -25,16 +25,12 @@ struct SpeechModelOptions {
   std::shared_ptr<Headroom> headroom;
 };
 
-// A Recognizer behind the speech tensors. The engine batches the chunks that are in flight.
+// A served Recognizer. The engine batches the chunks that are in flight.
 class SpeechModel final : public MeteredModel, public std::enable_shared_from_this<SpeechModel> {
  public:
   using Loader =
       std::function<absl::StatusOr<std::unique_ptr<Recognizer>>(const RecognizerOptions&)>;
 
-  // Every speech tensor, with chunks of any size.
-  static ModelSpec DefaultSpec(std::string name);
-
-  // The spec's tensors are those of DefaultSpec, though WAV_DATA may have a fixed size.
   static absl::StatusOr<std::shared_ptr<SpeechModel>> Load(ModelSpec spec, const Loader& loader,
                                                            SpeechModelOptions options,
                                                            Executor& executor);
@@ -43,6 +39,9 @@ class SpeechModel final : public MeteredModel, public std::enable_shared_from_th
               std::unique_ptr<Recognizer> recognizer, SpeechModelOptions options,
               Executor& executor, std::shared_ptr<Meter> meter);
 
+  Capabilities capabilities() const override {
+    return {.takes = RequestKind::kRecognition, .recognizer = &recognizer_->info()};
+  }
   std::shared_ptr<Sequence> NewSequence() override;
 
   Recognizer& recognizer() const { return *recognizer_; }

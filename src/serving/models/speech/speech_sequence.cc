@@ -6,17 +6,18 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "serving/catch.h"
-#include "serving/models/speech/parameters.h"
+#include "serving/errors.h"
 
 namespace parley::serving {
 
 void SpeechSequence::Run(Request request, Reply reply) {
-  job_ = {.reply = std::move(reply),
-          .outputs = SpeechOutputs(model_->spec(), request),
-          .last = request.end,
-          .joined = request.joined,
-          .plain = request.plain,
-          .since_arrival = request.since_arrival};
+  const auto& recognition = std::get<Recognition>(request.body);
+  pending_ = {.reply = std::move(reply),
+              .partial = recognition.partial,
+              .lattice = recognition.lattice,
+              .last = request.end,
+              .finalize = recognition.finalize,
+              .since_arrival = request.context.since_arrival};
   if (absl::Status status = Catch([&] { return Begin(request); }); !status.ok()) {
     Finish({.status = std::move(status)});
     return;
@@ -33,21 +34,15 @@ void SpeechSequence::Run(Request request, Reply reply) {
 }
 
 absl::Status SpeechSequence::Begin(Request& request) {
-  // The engine would refuse it too, but only after the request's audio has been taken.
-  if (const std::string& why = model_->recognizer().info().why_no_lattices;
-      job_.outputs.lattice() && !why.empty()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(SpeechOutputs::kLatticeName, " is refused: ", why));
-  }
+  auto& recognition = std::get<Recognition>(request.body);
   if (!input_) {
-    PARLEY_ASSIGN_OR_RETURN(const StreamParameters parameters, ReadStreamParameters(request));
-    id_ = request.sequence_id;
-    options_ = parameters.options;
+    options_ = std::move(recognition.setup.options);
     if (options_.sample_rate == 0) options_.sample_rate = model_->recognizer().info().sample_rate;
-    input_.emplace(parameters, options_.sample_rate, model_->options().max_file_bytes);
+    if (!IsSet(request.sequence_id)) options_.work_class = WorkClass::kFiles;
+    input_.emplace(recognition.setup, options_.sample_rate, model_->options().max_file_bytes);
   }
-  PARLEY_ASSIGN_OR_RETURN(job_.finalize, ReadFinalize(request));
-  PARLEY_RETURN_IF_ERROR(input_->Take(request, job_.finalize));
+  PARLEY_RETURN_IF_ERROR(
+      input_->Take(std::move(recognition.audio), request.end, recognition.finalize));
   if (input_->is_file()) options_.work_class = WorkClass::kFiles;
   const std::shared_ptr<Headroom>& headroom = model_->options().headroom;
   if (request.start && headroom != nullptr && options_.work_class == WorkClass::kLiveAudio) {
@@ -61,7 +56,7 @@ void SpeechSequence::PushSliceLater() {
 }
 
 void SpeechSequence::PushSlice() {
-  AudioChunk chunk{.lattice = job_.outputs.lattice()};
+  AudioChunk chunk{.lattice = pending_.lattice};
   absl::Status status = Catch([&] {
     PARLEY_RETURN_IF_ERROR(input_->Read(chunk.samples));
     return OpenStreamAt(input_->sample_rate());
@@ -72,12 +67,12 @@ void SpeechSequence::PushSlice() {
   }
   has_samples_ |= !chunk.samples.empty();
   meter_.SetLive(options_.work_class == WorkClass::kLiveAudio);
-  job_.slice_seconds = static_cast<double>(chunk.samples.size()) / options_.sample_rate;
-  chunk.yields = admitted_ && !admitted_->Take(job_.slice_seconds, waited());
+  pending_.slice_seconds = static_cast<double>(chunk.samples.size()) / options_.sample_rate;
+  chunk.yields = admitted_ && !admitted_->Take(pending_.slice_seconds, waited());
   if (input_->exhausted()) {
-    chunk.last = job_.last;
-    chunk.finalize = job_.finalize && !job_.last;
-    if (!chunk.last && !chunk.finalize) chunk.partial = job_.outputs.partial();
+    chunk.last = pending_.last;
+    chunk.finalize = pending_.finalize && !pending_.last;
+    if (!chunk.last && !chunk.finalize) chunk.partial = pending_.partial;
   }
   // The callback may end this sequence before PushAsync has returned.
   const std::shared_ptr<SpeechStream> stream = stream_;
@@ -99,7 +94,7 @@ absl::Status SpeechSequence::OpenStreamAt(int sample_rate) {
                           model_->recognizer().OpenStream(options));
   options_.sample_rate = sample_rate;
   const std::lock_guard lock(mutex_);
-  if (cancelled_) return absl::CancelledError("the call was cancelled");
+  if (cancelled_) return CallCancelled();
   stream_.swap(stream);
   return absl::OkStatus();
 }
@@ -110,10 +105,10 @@ void SpeechSequence::OnResults(SpeechStream::Results results) {
     return;
   }
   const bool done = input_->exhausted();
-  meter_.AddSlice(job_.slice_seconds, std::ranges::count_if(*results, &Transcript::final), done,
+  meter_.AddSlice(pending_.slice_seconds, std::ranges::count_if(*results, &Transcript::final), done,
                   waited());
   if (admitted_ != nullptr) admitted_->Done();
-  if (done && job_.last) {
+  if (done && pending_.last) {
     meter_.SetLive(false);
     admitted_.reset();
   }
@@ -125,29 +120,17 @@ void SpeechSequence::OnResults(SpeechStream::Results results) {
     }
     // The request's own answer carries the final flag; utterances that closed go before it.
     const bool is_answer = done && &transcript == &results->back() &&
-                           (!transcript.final || job_.last || job_.finalize);
-    if (is_answer || job_.joined) {
-      job_.unsent.push_back(std::move(transcript));
-    } else {
-      job_.reply(Present({std::move(transcript)}, false));
-    }
+                           (!transcript.final || pending_.last || pending_.finalize);
+    if (is_answer) return Finish({.event = std::move(transcript)});
+    pending_.reply({.event = std::move(transcript), .final = false});
   }
-  if (done) {
-    Finish(Present(std::move(job_.unsent), true));
-  } else {
-    PushSliceLater();
-  }
-}
-
-Response SpeechSequence::Present(std::vector<Transcript> transcripts, bool final) const {
-  if (job_.plain) return {.transcripts = std::move(transcripts), .final = final};
-  return {.outputs = job_.outputs.Make(transcripts, id_), .final = final};
+  done ? Finish({}) : PushSliceLater();
 }
 
 void SpeechSequence::Finish(Response response) {
-  // The reply may start the next request, so the job is cleared first.
-  Job job = std::exchange(job_, {});
-  job.reply(std::move(response));
+  // The reply may start the next request, so this one is cleared first.
+  Pending pending = std::exchange(pending_, {});
+  pending.reply(std::move(response));
 }
 
 void SpeechSequence::Cancel() {

@@ -8,7 +8,6 @@
 #include "parley/recognizer.h"
 #include "serving/models/speech/audio_input.h"
 #include "serving/models/speech/headroom.h"
-#include "serving/models/speech/outputs.h"
 #include "serving/models/speech/speech_model.h"
 #include "serving/models/speech/stream_meter.h"
 
@@ -24,35 +23,32 @@ class SpeechSequence final : public Sequence, public std::enable_shared_from_thi
 
  private:
   // The request being answered.
-  struct Job {
+  struct Pending {
     Reply reply;
-    SpeechOutputs outputs;
+    Partial partial = Partial::kNone;
+    bool lattice = false;
     bool last = false;
     bool finalize = false;
-    bool joined = false;
-    bool plain = false;
     double slice_seconds = 0;
     std::optional<Stopwatch> since_arrival;
-    std::vector<Transcript> unsent;
   };
 
-  double waited() const { return job_.since_arrival ? job_.since_arrival->seconds() : 0; }
+  double waited() const { return pending_.since_arrival ? pending_.since_arrival->seconds() : 0; }
   absl::Status Begin(Request& request);
   void PushSliceLater();
   void PushSlice();
   absl::Status OpenStreamAt(int sample_rate);
   void OnResults(SpeechStream::Results results);
-  Response Present(std::vector<Transcript> transcripts, bool final) const;
   void Finish(Response response);
 
   const std::shared_ptr<SpeechModel> model_;
 
   // One thread at a time uses these, since one request runs at a time.
-  SequenceId id_;
+
   StreamOptions options_;
   std::optional<AudioInput> input_;
   bool has_samples_ = false;
-  Job job_;
+  Pending pending_;
   std::unique_ptr<Headroom::Stream> admitted_;
   StreamMeter meter_{model_->meter()};
 

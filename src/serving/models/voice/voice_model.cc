@@ -4,11 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "serving/models/speech/speech_model.h"
-#include "serving/models/voice/voice_outputs.h"
-#include "serving/models/voice/voice_request.h"
 #include "serving/models/voice/voice_sequence.h"
 #include "serving/quote.h"
+#include "serving/triton/signatures.h"
 
 namespace parley::serving {
 namespace {
@@ -23,7 +21,7 @@ absl::StatusOr<VoiceModel::Parts> Find(const VoiceModel::Names& names, const Rep
   PARLEY_ASSIGN_OR_RETURN(const ModelHandle speech, models.Find(names.speech, ""));
   PARLEY_ASSIGN_OR_RETURN(const ModelHandle language, models.Find(names.llm, ""));
   const auto llm = std::dynamic_pointer_cast<LlmModel>(language);
-  if (dynamic_cast<SpeechModel*>(speech.get()) == nullptr) {
+  if (speech->capabilities().takes != RequestKind::kRecognition) {
     return Unfit(names.speech, "is not a speech model");
   }
   if (llm == nullptr) return Unfit(names.llm, "is not a language model");
@@ -35,12 +33,8 @@ absl::StatusOr<VoiceModel::Parts> Find(const VoiceModel::Names& names, const Rep
 
 absl::StatusOr<ModelHandle> VoiceModel::Load(const Names& names, const Repository& models) {
   PARLEY_ASSIGN_OR_RETURN(const Parts parts, Find(names, models));
-  ModelSpec spec{.name = names.voice,
-                 .backend = "voice",
-                 .max_batch_size = 1,
-                 .inputs = VoiceRequest::Specs(),
-                 .outputs = VoiceOutputs::Specs(),
-                 .idle_limit = parts.speech->spec().idle_limit};
+  ModelSpec spec = VoiceSpec(names.voice);
+  spec.idle_limit = parts.speech->spec().idle_limit;
   return std::make_shared<VoiceModel>(std::move(spec), names, models);
 }
 

@@ -31,6 +31,7 @@ class VoiceModel final : public MeteredModel, public std::enable_shared_from_thi
 
   VoiceModel(ModelSpec spec, Names names, const Repository& models);
 
+  Capabilities capabilities() const override { return {.takes = RequestKind::kConversation}; }
   std::shared_ptr<Sequence> NewSequence() override;
 
   absl::StatusOr<Parts> FindParts() const;

@@ -1,20 +1,17 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
-#include <utility>
 
-#include "serving/models/voice/dialogue.h"
-#include "serving/models/voice/strand.h"
-#include "serving/models/voice/turn_taker.h"
 #include "serving/models/voice/voice_model.h"
-#include "serving/models/voice/voice_request.h"
+#include "voice/conversation.h"
 
 namespace parley::serving {
 
-// One conversation: runs each request on a sequence of the speech model, and hands what that hears
-// to a TurnTaker, whose events are the responses.
+// Runs each request on a sequence of the speech model, and pushes the transcripts into a
+// voice::Conversation, whose events are the responses.
 class VoiceSequence final : public Sequence, public std::enable_shared_from_this<VoiceSequence> {
  public:
   explicit VoiceSequence(std::shared_ptr<VoiceModel> model) : model_(std::move(model)) {}
@@ -23,24 +20,26 @@ class VoiceSequence final : public Sequence, public std::enable_shared_from_this
   void Cancel() override;
 
  private:
-  struct Job;
+  struct Pending;
 
-  absl::Status Begin(Request request, const std::shared_ptr<Job>& job);
-  absl::Status Open(const VoiceRequest& first);
+  absl::Status Begin(Request request, const std::shared_ptr<Pending>& pending);
+  absl::Status Open(const std::string& owner, const VoiceInput& first);
   DecodeOptions DefaultDecodeOptions() const;
-  void Listen(Request speech, const std::shared_ptr<Job>& job);
-  void OnSpeech(const std::shared_ptr<Job>& job, const Response& response);
+  void Recognize(Request speech, const std::shared_ptr<Pending>& pending);
+  void OnRecognized(const std::shared_ptr<Pending>& pending);
 
   const std::shared_ptr<VoiceModel> model_;
-  Strand strand_;  // for all that follows
 
+  // For the request that has its turn.
   std::shared_ptr<LlmModel> llm_;
-  std::shared_ptr<Sequence> speech_;
-  std::optional<Dialogue> dialogue_;
-  std::optional<TurnTaker> turns_;
-  std::optional<std::string> sampling_json_;
+  std::optional<std::string> settings_key_;
   bool interruptible_ = true;
-  bool cancelled_ = false;
+
+  std::mutex mutex_;  // for Cancel
+  // The first request sets these two, under mutex_.
+  std::shared_ptr<Sequence> speech_;
+  std::shared_ptr<voice::Conversation> conversation_;
+  bool cancelled_ = false;  // guarded by mutex_
 };
 
 }  // namespace parley::serving

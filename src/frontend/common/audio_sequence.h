@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+#include "frontend/common/random_id.h"
+#include "serving/model.h"
+#include "serving/request.h"
+
+namespace parley::frontend {
+
+// Makes the Recognition requests of an audio stream that lives no longer than its connection.
+class AudioSequence {
+ public:
+  enum class Cut { kNone, kFinalize, kEnd };
+
+  AudioSequence(serving::ModelHandle model, serving::StreamSetup setup, Partial partial);
+
+  const serving::ModelHandle& model() const { return model_; }
+  bool open() const { return open_; }
+
+  // After kEnd, the next request starts afresh.
+  serving::Request Next(std::string audio, Cut cut = Cut::kNone);
+  // Makes the next request a START, which drops the audio that an END would transcribe.
+  void Restart() { open_ = false; }
+
+ private:
+  serving::ModelHandle model_;
+  serving::StreamSetup setup_;
+  Partial partial_;
+  std::string id_ = RandomId("stream-");
+  bool open_ = false;
+};
+
+}  // namespace parley::frontend

@@ -1,0 +1,28 @@
+// Tools and their calls, in the JSON of OpenAI's chat API.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "json/json.h"
+#include "serving/generation.h"
+
+namespace parley::serving {
+
+// An error blames "tools".
+absl::StatusOr<std::vector<Tool>> ReadTools(const Json& list);
+
+// For ToolCall::arguments, from an object or from a string that holds one.
+std::string CallArguments(const Json& arguments);
+
+// A member of a client's object, or a JSON null if there is none.
+const Json& MemberOrNull(const Json& object, std::string_view key);
+// A member that must be a string. One that is missing and not required is empty.
+absl::StatusOr<std::string> StringMember(const Json& object, std::string_view key, bool required);
+
+// A JSON Schema with the options that the grammar needs.
+std::string GrammarSchema(Json schema, bool strict);
+
+}  // namespace parley::serving

@@ -1,0 +1,41 @@
+// What a speech model takes. It answers with a Transcript for each utterance that a request closes,
+// and then with the partial result if one is asked for.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "media/pcm_stream.h"
+#include "parley/recognizer.h"
+
+namespace parley::serving {
+
+class Upload;
+
+struct StreamSetup {
+  StreamOptions options;
+  // The form of audio that comes as bytes. If neither is set, the first bytes decide between an
+  // encoded file and 16-bit PCM.
+  std::optional<media::PcmEncoding> pcm_encoding;
+  bool is_file = false;
+  int channels = 1;  // of PCM
+  // The protocol's name for the audio, which errors about a file quote and blame.
+  std::string audio_field = "audio";
+  std::vector<std::string> warnings;  // for the first final result
+};
+
+struct Recognition {
+  // Bytes; samples in the 16-bit range; or a whole encoded file on the disk.
+  using Audio = std::variant<std::string, std::vector<float>, std::shared_ptr<Upload>>;
+
+  StreamSetup setup;  // read on a sequence's first request only
+  Audio audio;
+  bool finalize = false;  // close the utterance after this audio
+  Partial partial = Partial::kNone;
+  bool lattice = false;
+};
+
+}  // namespace parley::serving
