@@ -20,13 +20,12 @@ namespace parley::triton {
 namespace {
 
 using Json = nlohmann::json;
-using serving::Findings;
+using serving::ConfigIssues;
 using serving::TensorSpec;
 
 constexpr int kMaxInt = std::numeric_limits<int>::max();
-constexpr std::chrono::microseconds kLongestTime = std::chrono::years(10);
 
-// Null if there is none. Null has no members and no items.
+// The member `key`, or a JSON null, which has no members and no items.
 const Json& Member(const Json& object, const char* key) {
   static const Json absent;
   const auto found = object.find(key);
@@ -43,8 +42,7 @@ T Integer(const Json& value) {
 }
 
 Clock::Duration Microseconds(const Json& value) {
-  return std::chrono::microseconds(
-      std::min<uint64_t>(Integer<uint64_t>(value), kLongestTime.count()));
+  return FromMicroseconds(Integer<uint64_t>(value));
 }
 
 std::vector<TensorSpec> ReadTensors(const Json& list) {
@@ -76,56 +74,55 @@ Json WriteTensors(const std::vector<TensorSpec>& tensors) {
 
 template <typename T>
 std::string FirstAsBytes(const Json& list) {
-  if (list.empty()) return "";
-  const T value = list.at(0).get<T>();
-  return {reinterpret_cast<const char*>(&value), sizeof(value)};
+  return list.empty() ? "" : serving::BytesOf(list.at(0).get<T>());
 }
 
-void ReadControls(const Json& inputs, Delivery& delivery) {
+void ReadControls(const Json& inputs, Scheduling& scheduling) {
   for (const Json& input : inputs) {
-    delivery.controls.push_back(Text(Member(input, "name")));
+    scheduling.controls.push_back(Text(Member(input, "name")));
     for (const Json& control : Member(input, "control")) {
       if (Text(Member(control, "kind")) != "CONTROL_SEQUENCE_READY") continue;
-      delivery.ready_control = delivery.controls.back();
+      scheduling.ready_control = scheduling.controls.back();
       // Triton allows only one of the three.
-      delivery.not_ready = FirstAsBytes<int32_t>(Member(control, "int32_false_true")) +
-                           FirstAsBytes<float>(Member(control, "fp32_false_true")) +
-                           FirstAsBytes<bool>(Member(control, "bool_false_true"));
+      scheduling.not_ready = FirstAsBytes<int32_t>(Member(control, "int32_false_true")) +
+                             FirstAsBytes<float>(Member(control, "fp32_false_true")) +
+                             FirstAsBytes<bool>(Member(control, "bool_false_true"));
     }
   }
 }
 
 void ReadSequenceBatching(const Json& batching, int instances, ModelConfig& config,
-                          Findings& findings) {
-  Delivery& delivery = config.delivery;
+                          ConfigIssues& issues) {
+  Scheduling& scheduling = config.scheduling;
   const Json& oldest = Member(batching, "oldest");
-  delivery.batcher = oldest.is_null() ? Delivery::Batcher::kDirect : Delivery::Batcher::kOldest;
-  delivery.queue_delay = Microseconds(Member(oldest.is_null() ? Member(batching, "direct") : oldest,
-                                             "max_queue_delay_microseconds"));
+  scheduling.batcher =
+      oldest.is_null() ? Scheduling::Batcher::kDirect : Scheduling::Batcher::kOldest;
+  scheduling.queue_delay = Microseconds(Member(
+      oldest.is_null() ? Member(batching, "direct") : oldest, "max_queue_delay_microseconds"));
   int64_t slots = Integer<int>(Member(oldest, "max_candidate_sequences"));
   if (slots <= 0) slots = std::max(config.declared.max_batch_size, 1);
-  delivery.slots = static_cast<int>(std::min<int64_t>(slots * instances, kMaxInt));
-  ReadControls(Member(batching, "control_input"), delivery);
+  scheduling.slots = static_cast<int>(std::min<int64_t>(slots * instances, kMaxInt));
+  ReadControls(Member(batching, "control_input"), scheduling);
   if (const auto idle = Microseconds(Member(batching, "max_sequence_idle_microseconds"));
       idle.count() > 0) {
     config.declared.idle_limit = idle;
   }
   if (!Member(batching, "state").empty()) {
-    findings.Fault("sequence_batching: state", "given", "left out, as the engine keeps the state");
+    issues.AddError("sequence_batching: state", "given", "left out, as the engine keeps the state");
   }
 }
 
 template <typename T>
 std::optional<T> ReadCount(const std::string& name, const std::string& text, T most,
-                           Findings& findings) {
+                           ConfigIssues& issues) {
   if (T count = 0; absl::SimpleAtoi(text, &count) && count >= 1 && count <= most) return count;
-  findings.Fault(name, serving::Quote(text), absl::StrCat("a whole number from 1 to ", most));
+  issues.AddError(name, serving::Quote(text), absl::StrCat("a whole number from 1 to ", most));
   return std::nullopt;
 }
 
 }  // namespace
 
-BackendSettings ReadBackendSettings(std::string_view json, Findings& findings) {
+BackendSettings ReadBackendSettings(std::string_view json, ConfigIssues& issues) {
   // Triton adds these to the settings of every back end.
   constexpr auto kTritons =
       std::to_array<std::string_view>({"auto-complete-config", "backend-directory",
@@ -136,32 +133,32 @@ BackendSettings ReadBackendSettings(std::string_view json, Findings& findings) {
     const std::string name = absl::StrReplaceAll(key, {{"_", "-"}});
     const std::string text = Text(value);
     if (name == "threads") {
-      settings.threads = ReadCount(name, text, kMaxWorkerThreads, findings);
+      settings.threads = ReadCount(name, text, kMaxWorkerThreads, issues);
     } else if (name == "max-streams") {
-      settings.max_streams = ReadCount(name, text, kMaxInt, findings);
+      settings.max_streams = ReadCount(name, text, kMaxInt, issues);
     } else if (name == "max-request-bytes") {
-      settings.model.max_file_bytes = ReadCount(name, text, kMaxInt, findings).value_or(0);
+      settings.model.max_file_bytes = ReadCount(name, text, kMaxInt, issues).value_or(0);
     } else if (name == "idle-timeout-secs") {
       settings.model.idle_limit =
-          std::chrono::seconds(ReadCount(name, text, kMaxInt, findings).value_or(0));
+          std::chrono::seconds(ReadCount(name, text, kMaxInt, issues).value_or(0));
     } else if (name == "precision") {
       const Precision precision = PrecisionNamed(text).value_or(Precision::kInt4);
       if (precision == Precision::kInt4)
-        findings.Fault(name, serving::Quote(text), "auto, fp32, fp16 or int8");
+        issues.AddError(name, serving::Quote(text), "auto, fp32, fp16 or int8");
       settings.model.recognizer.precision = precision;
     } else if (name == "device") {
       const std::optional<DeviceId> device = DeviceNamed(text);
-      if (!device) findings.Fault(name, serving::Quote(text), kDeviceNames);
+      if (!device) issues.AddError(name, serving::Quote(text), kDeviceNames);
       settings.model.recognizer.device = device.value_or(DeviceId());
     } else if (std::ranges::count(kTritons, name) == 0) {
-      findings.warnings.push_back(
+      issues.warnings.push_back(
           absl::StrCat("the setting ", serving::Quote(key), " is unknown and has no effect"));
     }
   }
   return settings;
 }
 
-ModelConfig ReadModelConfig(std::string_view json, Findings& findings) {
+ModelConfig ReadModelConfig(std::string_view json, ConfigIssues& issues) {
   const Json root = Json::parse(json);
   ModelConfig config;
   serving::ModelSpec& spec = config.declared;
@@ -170,19 +167,20 @@ ModelConfig ReadModelConfig(std::string_view json, Findings& findings) {
   spec.inputs = ReadTensors(Member(root, "input"));
   spec.outputs = ReadTensors(Member(root, "output"));
   if (spec.inputs.empty() || spec.outputs.empty()) {
-    findings.Fault("input or output", "missing", "declared with --disable-auto-complete-config");
+    issues.AddError("input or output", "missing", "declared with --disable-auto-complete-config");
   }
   for (const auto& [key, value] : Member(root, "parameters").items()) {
     spec.parameters[key] = Text(Member(value, "string_value"));
   }
-  config.delivery.decoupled = Member(Member(root, "model_transaction_policy"), "decoupled") == true;
+  config.scheduling.decoupled =
+      Member(Member(root, "model_transaction_policy"), "decoupled") == true;
   if (Member(Member(root, "response_cache"), "enable") == true) {
-    findings.Fault("response_cache: enable", "true", "false for a model with sequences");
+    issues.AddError("response_cache: enable", "true", "false for a model with sequences");
   }
   const int instances =
-      serving::ReadInstanceGroups(Member(root, "instance_group").dump(), spec, findings);
+      serving::ReadInstanceGroups(Member(root, "instance_group").dump(), spec, issues);
   if (const Json& batching = Member(root, "sequence_batching"); !batching.is_null()) {
-    ReadSequenceBatching(batching, instances, config, findings);
+    ReadSequenceBatching(batching, instances, config, issues);
   }
   return config;
 }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "serving/findings.h"
+#include "serving/config_issues.h"
 #include "serving/model.h"
 #include "serving/models/speech/speech_model.h"
 
@@ -22,7 +22,7 @@ struct BackendSettings {
 };
 
 // How Triton delivers a model's requests.
-struct Delivery {
+struct Scheduling {
   enum class Batcher {
     kNone,    // in order of arrival, with no regard for sequences
     kDirect,  // a request's place in the batch is its sequence's slot
@@ -44,12 +44,12 @@ struct Delivery {
 
 struct ModelConfig {
   serving::ModelSpec declared;  // its idle limit is Triton's
-  Delivery delivery;
+  Scheduling scheduling;
 };
 
 // These throw if the JSON is not of the form that Triton gives it.
-BackendSettings ReadBackendSettings(std::string_view json, serving::Findings& findings);
-ModelConfig ReadModelConfig(std::string_view json, serving::Findings& findings);
+BackendSettings ReadBackendSettings(std::string_view json, serving::ConfigIssues& issues);
+ModelConfig ReadModelConfig(std::string_view json, serving::ConfigIssues& issues);
 
 // The config with the speech tensors added; nothing if it declares both inputs and outputs.
 std::optional<std::string> CompleteModelConfig(std::string_view json);

@@ -10,13 +10,13 @@
 
 namespace parley::triton {
 
-using Batcher = Delivery::Batcher;
+using Batcher = Scheduling::Batcher;
 using serving::Catch;
 
 struct Dispatcher::HostRequest {
-  HostRequest(std::shared_ptr<Execution> execution, Request* from, const Delivery& delivery)
-      : exchange(std::move(execution), from, delivery.decoupled, delivery.device),
-        request{.carrier = carrier, .unary = !delivery.decoupled} {}
+  HostRequest(std::shared_ptr<Execution> execution, Request* from, const Scheduling& scheduling)
+      : exchange(std::move(execution), from, scheduling.decoupled, scheduling.device),
+        request{.carrier = carrier, .unary = !scheduling.decoupled} {}
 
   Exchange exchange;
   // Triton cancels requests, not calls, so each has a carrier of its own.
@@ -25,10 +25,10 @@ struct Dispatcher::HostRequest {
   std::optional<LaneKey> lane;  // a whole recording has none
 };
 
-Dispatcher::Dispatcher(serving::ModelHandle model, Delivery delivery, int max_streams, Clock& clock,
-                       Executor& executor)
+Dispatcher::Dispatcher(serving::ModelHandle model, Scheduling scheduling, int max_streams,
+                       Clock& clock, Executor& executor)
     : model_(std::move(model)),
-      delivery_(std::move(delivery)),
+      scheduling_(std::move(scheduling)),
       table_(std::make_shared<serving::SequenceTable>(
           serving::SequenceLimits{.max_sequences = max_streams}, clock)),
       clock_(clock),
@@ -44,11 +44,12 @@ void Dispatcher::RemoveInstance() {
   --instances_;
 }
 
-void Dispatcher::Execute(Instance* instance, Debts& debts, std::span<Request* const> requests) {
-  const auto execution = std::make_shared<Execution>(instance, debts, clock_, requests.size());
+void Dispatcher::Execute(Instance* instance, InflightRequests& inflight,
+                         std::span<Request* const> requests) {
+  const auto execution = std::make_shared<Execution>(instance, inflight, clock_, requests.size());
   RequestList arrived;
   for (Request* request : requests) {
-    arrived.push_back(std::make_shared<HostRequest>(execution, request, delivery_));
+    arrived.push_back(std::make_shared<HostRequest>(execution, request, scheduling_));
   }
 
   RequestList due;
@@ -70,7 +71,7 @@ absl::Status Dispatcher::Admit(RequestList& arrived, const void* instance, size_
   serving::InferRequest& request = hosted.request;
   PARLEY_RETURN_IF_ERROR(ReadSequence(hosted.exchange.request(), request));
   PARLEY_ASSIGN_OR_RETURN(const bool filler,
-                          IsFiller(hosted.exchange.request(), request, delivery_));
+                          IsFiller(hosted.exchange.request(), request, scheduling_));
   if (filler) {
     hosted.exchange.Dismiss();
     return absl::OkStatus();
@@ -79,13 +80,13 @@ absl::Status Dispatcher::Admit(RequestList& arrived, const void* instance, size_
     due.splice(due.end(), arrived, arrived.begin());
     return absl::OkStatus();
   }
-  if (delivery_.batcher == Batcher::kDirect) {
+  if (scheduling_.batcher == Batcher::kDirect) {
     request.owner = absl::StrCat(absl::Hex(instance), " ", slot);
   }
   hosted.lane = {request.owner, request.sequence_id};
 
   const std::lock_guard lock(mutex_);
-  if (delivery_.batcher == Batcher::kNone && instances_ > 1) {
+  if (scheduling_.batcher == Batcher::kNone && instances_ > 1) {
     return absl::InvalidArgumentError(
         "the model has several instances and no sequence_batching, so a sequence would lose its "
         "order; add sequence_batching to its config.pbtxt, or give it one KIND_CPU instance");
@@ -93,7 +94,7 @@ absl::Status Dispatcher::Admit(RequestList& arrived, const void* instance, size_
   KeepTicking();
   Lane& lane = lanes_[*hosted.lane];
   RequestList& queue =
-      delivery_.batcher == Batcher::kOldest && request.start ? lane.held_starts : lane.waiting;
+      scheduling_.batcher == Batcher::kOldest && request.start ? lane.held_starts : lane.waiting;
   queue.splice(queue.end(), arrived, arrived.begin());
   ++waiting_;
   lane.quiet_since = clock_.Now();
@@ -104,11 +105,11 @@ absl::Status Dispatcher::Admit(RequestList& arrived, const void* instance, size_
 void Dispatcher::Advance(Lane& lane, RequestList& due) {
   if (lane.running) return;
   const bool may_start =
-      !lane.open || clock_.Now() - lane.quiet_since >= kRestartDelay + delivery_.queue_delay;
+      !lane.open || clock_.Now() - lane.quiet_since >= kRestartDelay + scheduling_.queue_delay;
   RequestList& queue = lane.waiting.empty() && may_start ? lane.held_starts : lane.waiting;
   if (queue.empty()) return;
   lane.running = true;
-  lane.open = delivery_.batcher == Batcher::kOldest && !queue.front()->request.end;
+  lane.open = scheduling_.batcher == Batcher::kOldest && !queue.front()->request.end;
   due.splice(due.end(), queue, queue.begin());
   if (waiting_-- == kMaxWaiting) has_room_.notify_all();
 }
@@ -124,7 +125,7 @@ void Dispatcher::Run(const RequestList& due) noexcept {
         KeepTicking();
         running_.insert(hosted);
       }
-      return ReadContents(hosted->exchange.request(), delivery_, hosted->request);
+      return ReadContents(hosted->exchange.request(), scheduling_, hosted->request);
     });
   }
   for (const RequestPtr& hosted : due) {

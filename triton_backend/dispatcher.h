@@ -1,7 +1,7 @@
 // Takes one model's requests from all its instances, and passes them to a SequenceTable.
 //
 // The requests of one id form a lane and go on one at a time. Those that wait stay unread in
-// Triton's memory, so a client may send faster than the engine hears.
+// Triton's memory, so a client may send faster than the engine decodes.
 //
 // Triton frees an id as soon as its END is queued, so the next START with that id can overtake the
 // old sequence's last chunks. With the direct strategy, the slot tells the two apart. With the
@@ -43,14 +43,14 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   // With this many requests waiting in lanes, Execute blocks, and the rest stay in Triton's queue.
   static constexpr size_t kMaxWaiting = 4096;
 
-  Dispatcher(serving::ModelHandle model, Delivery delivery, int max_streams, Clock& clock,
+  Dispatcher(serving::ModelHandle model, Scheduling scheduling, int max_streams, Clock& clock,
              Executor& executor);
 
   void AddInstance();
   void RemoveInstance();
 
   // If this throws, it has taken no request. Otherwise it has taken them all.
-  void Execute(Instance* instance, Debts& debts, std::span<Request* const> requests);
+  void Execute(Instance* instance, InflightRequests& inflight, std::span<Request* const> requests);
 
  private:
   struct HostRequest;
@@ -80,7 +80,7 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   void KeepTicking();
 
   const serving::ModelHandle model_;
-  const Delivery delivery_;
+  const Scheduling scheduling_;
   const std::shared_ptr<serving::SequenceTable> table_;
   Clock& clock_;
   Executor& executor_;

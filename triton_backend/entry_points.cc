@@ -16,7 +16,7 @@ using ModelState = std::shared_ptr<Dispatcher>;
 
 struct InstanceState {
   std::shared_ptr<Dispatcher> dispatcher;
-  Debts debts;
+  InflightRequests inflight;
 };
 
 template <typename Body>
@@ -109,7 +109,7 @@ Error* TRITONBACKEND_ModelInstanceFinalize(Instance* instance) {
     PARLEY_ASSIGN_OR_RETURN(InstanceState * state,
                             StateOf<InstanceState>(TRITONBACKEND_ModelInstanceState, instance));
     if (state == nullptr) return absl::OkStatus();
-    state->debts.WaitUntilNone();
+    state->inflight.WaitUntilNone();
     state->dispatcher->RemoveInstance();
     delete state;
     return absl::OkStatus();
@@ -120,7 +120,7 @@ Error* TRITONBACKEND_ModelInstanceExecute(Instance* instance, Request** requests
   return Enter([&]() -> absl::Status {
     PARLEY_ASSIGN_OR_RETURN(InstanceState * state,
                             StateOf<InstanceState>(TRITONBACKEND_ModelInstanceState, instance));
-    state->dispatcher->Execute(instance, state->debts, {requests, count});
+    state->dispatcher->Execute(instance, state->inflight, {requests, count});
     return absl::OkStatus();
   });
 }

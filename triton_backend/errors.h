@@ -2,7 +2,6 @@
 #pragma once
 
 #include <source_location>
-#include <string>
 
 #include "absl/status/status.h"
 #include "base/status_macros.h"
@@ -10,7 +9,7 @@
 
 namespace parley::triton {
 
-// Deletes the error.
+// Converts and deletes the error.
 absl::Status ToStatus(Error* error);
 
 // Null for OK. The receiver owns the error.

@@ -54,19 +54,19 @@ absl::Status AddOutput(Response* response, const char* name, const serving::Tens
 
 }  // namespace
 
-void Debts::Add() {
+void InflightRequests::Add() {
   const std::lock_guard lock(mutex_);
   ++count_;
 }
 
-void Debts::Remove() {
+void InflightRequests::Remove() {
   const std::lock_guard lock(mutex_);  // held while notifying, since the waiter destroys this
-  if (--count_ == 0) paid_.notify_all();
+  if (--count_ == 0) none_left_.notify_all();
 }
 
-void Debts::WaitUntilNone() {
+void InflightRequests::WaitUntilNone() {
   std::unique_lock lock(mutex_);
-  paid_.wait(lock, [this] { return count_ == 0; });
+  none_left_.wait(lock, [this] { return count_ == 0; });
 }
 
 void Execution::Finish(const Times* times) noexcept {
@@ -92,8 +92,8 @@ Exchange::~Exchange() { Answer({.status = absl::InternalError("")}); }
 
 void Exchange::Take() noexcept {
   const std::lock_guard lock(mutex_);
-  execution_->debts_.Add();
-  owed_ = true;
+  execution_->inflight_.Add();
+  unreleased_ = true;
   times_.start = times_.compute_start = execution_->clock_.Now();
 }
 
@@ -110,12 +110,13 @@ void Exchange::StartComputing() noexcept {
 bool Exchange::IsCancelled() noexcept {
   const std::lock_guard lock(mutex_);
   bool cancelled = false;
-  return owed_ && OkOrLog(TRITONBACKEND_RequestIsCancelled(request_, &cancelled)) && cancelled;
+  return unreleased_ && OkOrLog(TRITONBACKEND_RequestIsCancelled(request_, &cancelled)) &&
+         cancelled;
 }
 
 bool Exchange::Answer(const serving::InferResponse& response) noexcept {
   const std::lock_guard lock(mutex_);
-  if (!owed_) return false;
+  if (!unreleased_) return false;
   times_.compute_end = execution_->clock_.Now();
   absl::Status status = response.status.ok() ? lost_response_ : response.status;
   ResponsePtr built;
@@ -135,7 +136,7 @@ bool Exchange::Answer(const serving::InferResponse& response) noexcept {
 
 void Exchange::Dismiss() noexcept {
   const std::lock_guard lock(mutex_);
-  if (!owed_) return;
+  if (!unreleased_) return;
   execution_->Finish(nullptr);
   SendFinal(nullptr, absl::OkStatus());
   Release();
@@ -187,9 +188,9 @@ void Exchange::SendFinal(ResponsePtr response, const absl::Status& status) const
 }
 
 void Exchange::Release() noexcept {
-  owed_ = false;
+  unreleased_ = false;
   OkOrLog(TRITONBACKEND_RequestRelease(request_, kReleaseAll));
-  execution_->debts_.Remove();
+  execution_->inflight_.Remove();
 }
 
 }  // namespace parley::triton

@@ -1,4 +1,4 @@
-// What the plug-in owes Triton for the requests that it has taken.
+// The responses, statistics and releases that Triton expects for the requests that it hands over.
 #pragma once
 
 #include <condition_variable>
@@ -16,7 +16,7 @@
 namespace parley::triton {
 
 // The unreleased requests of one model instance. Thread-safe.
-class Debts {
+class InflightRequests {
  public:
   void Add();
   void Remove();
@@ -24,7 +24,7 @@ class Debts {
 
  private:
   std::mutex mutex_;
-  std::condition_variable paid_;
+  std::condition_variable none_left_;
   size_t count_ = 0;  // guarded by mutex_
 };
 
@@ -39,8 +39,8 @@ struct Times {
 // One call of Execute. It is reported as a batch when the last of its requests ends. Thread-safe.
 class Execution {
  public:
-  Execution(Instance* instance, Debts& debts, Clock& clock, size_t requests)
-      : instance_(instance), debts_(debts), clock_(clock), unfinished_(requests) {}
+  Execution(Instance* instance, InflightRequests& inflight, Clock& clock, size_t requests)
+      : instance_(instance), inflight_(inflight), clock_(clock), unfinished_(requests) {}
 
  private:
   friend class Exchange;
@@ -49,7 +49,7 @@ class Execution {
   void Finish(const Times* times) noexcept;
 
   Instance* const instance_;
-  Debts& debts_;
+  InflightRequests& inflight_;
   Clock& clock_;
 
   std::mutex mutex_;  // guards what follows
@@ -71,13 +71,13 @@ class Exchange {
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange();
 
-  // Until this, the request is still the server's.
+  // Takes over the request from Triton.
   void Take() noexcept;
 
   // Valid until the request ends.
   Request* request() const { return request_; }
 
-  // Until the first the request counts as queued, and until the second as having its input read.
+  // For the statistics: Start ends the queue time, and StartComputing ends the input time.
   void Start() noexcept;
   void StartComputing() noexcept;
 
@@ -104,10 +104,10 @@ class Exchange {
   const std::shared_ptr<Execution> execution_;
   Request* const request_;
   const bool decoupled_;
-  const DeviceId device_;  // as Delivery's
+  const DeviceId device_;  // see Scheduling::device
 
   std::mutex mutex_;  // guards what follows
-  bool owed_ = false;
+  bool unreleased_ = false;
   absl::Status lost_response_;  // why one before the final response could not be sent
   Times times_;
 };

@@ -71,16 +71,16 @@ absl::StatusOr<std::vector<fs::path>> FoldersOf(Model* model, uint64_t version) 
   return std::vector<fs::path>{folder};
 }
 
-absl::Status Report(const std::string& subject, const serving::Findings& findings) {
-  if (!findings.faults.empty()) {
+absl::Status Report(const std::string& subject, const serving::ConfigIssues& issues) {
+  if (!issues.errors.empty()) {
     return absl::InvalidArgumentError(
-        absl::StrCat(subject, ": ", absl::StrJoin(findings.faults, "; ")));
+        absl::StrCat(subject, ": ", absl::StrJoin(issues.errors, "; ")));
   }
-  for (const std::string& warning : findings.warnings) {
+  for (const std::string& warning : issues.warnings) {
     Log(LogLevel::kWarning, absl::StrCat(subject, ": ", warning).c_str());
   }
-  if (!findings.unused.empty()) {
-    const std::string unused = absl::StrJoin(findings.unused, ", ");
+  if (!issues.unused.empty()) {
+    const std::string unused = absl::StrJoin(issues.unused, ", ");
     Log(LogLevel::kInfo, absl::StrCat(subject, ": these settings do not apply: ", unused).c_str());
   }
   return absl::OkStatus();
@@ -88,13 +88,13 @@ absl::Status Report(const std::string& subject, const serving::Findings& finding
 
 // Triton hands on a slot while we still keep the sequence that was abandoned in it. So where its
 // slots are the limit, ours leaves room for those, and only guards the memory.
-int FitLimitsToSlots(const Delivery& delivery, const BackendSettings& settings,
+int FitLimitsToSlots(const Scheduling& scheduling, const BackendSettings& settings,
                      serving::ModelSpec& spec) {
   const int usual = serving::SequenceLimits().max_sequences;
-  if (delivery.batcher == Delivery::Batcher::kNone) return settings.max_streams.value_or(usual);
-  if (spec.idle_limit) *spec.idle_limit += kIdleMargin + delivery.queue_delay;
-  if (spec.max_sequences >= delivery.slots) spec.max_sequences.reset();
-  const int64_t roomy = std::max<int64_t>(usual, int64_t{2} * delivery.slots);
+  if (scheduling.batcher == Scheduling::Batcher::kNone) return settings.max_streams.value_or(usual);
+  if (spec.idle_limit) *spec.idle_limit += kIdleMargin + scheduling.queue_delay;
+  if (spec.max_sequences >= scheduling.slots) spec.max_sequences.reset();
+  const int64_t roomy = std::max<int64_t>(usual, int64_t{2} * scheduling.slots);
   return settings.max_streams.value_or(std::min<int64_t>(roomy, std::numeric_limits<int>::max()));
 }
 
@@ -104,9 +104,9 @@ absl::StatusOr<BackendSettings> LoadSettings(Backend* backend) {
   Message* message = nullptr;
   PARLEY_RETURN_IF_TRITON_ERROR(TRITONBACKEND_BackendConfig(backend, &message));
   PARLEY_ASSIGN_OR_RETURN(const std::string json, JsonOf(message));
-  serving::Findings findings;
-  BackendSettings settings = ReadBackendSettings(json, findings);
-  PARLEY_RETURN_IF_ERROR(Report("--backend-config", findings));
+  serving::ConfigIssues issues;
+  BackendSettings settings = ReadBackendSettings(json, issues);
+  PARLEY_RETURN_IF_ERROR(Report("--backend-config", issues));
   if (settings.threads) PARLEY_RETURN_IF_ERROR(engine::SetThreads(*settings.threads));
   return settings;
 }
@@ -121,16 +121,16 @@ absl::StatusOr<std::shared_ptr<Dispatcher>> LoadModel(Model* model,
   PARLEY_RETURN_IF_ERROR(CompleteConfig(model));
   PARLEY_ASSIGN_OR_RETURN(const std::string json, ConfigJson(model));
 
-  serving::Findings findings;
-  auto [declared, delivery] = ReadModelConfig(json, findings);
+  serving::ConfigIssues issues;
+  auto [declared, scheduling] = ReadModelConfig(json, issues);
   declared.name = name;
   declared.version = static_cast<int64_t>(version);
-  serving::KaldiConfig config = serving::ReadKaldiConfig(
-      std::move(declared), folders, settings.model.recognizer.device, findings);
-  PARLEY_RETURN_IF_ERROR(Report(absl::StrCat("the config of model ", name), findings));
-  const int max_streams = FitLimitsToSlots(delivery, settings, config.spec);
-  delivery.max_request_bytes = settings.model.max_file_bytes;
-  delivery.device = settings.model.recognizer.device;
+  serving::KaldiConfig config = serving::ReadKaldiConfig(std::move(declared), folders,
+                                                         settings.model.recognizer.device, issues);
+  PARLEY_RETURN_IF_ERROR(Report(absl::StrCat("the config of model ", name), issues));
+  const int max_streams = FitLimitsToSlots(scheduling, settings, config.spec);
+  scheduling.max_request_bytes = settings.model.max_file_bytes;
+  scheduling.device = settings.model.recognizer.device;
 
   serving::SpeechModelOptions options = settings.model;
   config.Complete(options.recognizer);
@@ -144,10 +144,10 @@ absl::StatusOr<std::shared_ptr<Dispatcher>> LoadModel(Model* model,
     Log(LogLevel::kInfo, absl::StrCat("model ", name, ": ", note).c_str());
   }
   if (!speech->recognizer().info().why_no_lattices.empty()) {
-    delivery.outputs_with_refused_lattice =
+    scheduling.outputs_with_refused_lattice =
         std::ranges::count(config.spec.outputs, true, &serving::TensorSpec::listed);
   }
-  return std::make_shared<Dispatcher>(speech, std::move(delivery), max_streams, engine::Time(),
+  return std::make_shared<Dispatcher>(speech, std::move(scheduling), max_streams, engine::Time(),
                                       engine::Workers());
 }
 

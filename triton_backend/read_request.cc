@@ -61,7 +61,8 @@ absl::StatusOr<serving::Tensor> ReadTensor(Input* input, size_t max_bytes, Devic
   return tensor;
 }
 
-absl::Status ReadInputs(Request* from, const Delivery& delivery, serving::InferRequest& request) {
+absl::Status ReadInputs(Request* from, const Scheduling& scheduling,
+                        serving::InferRequest& request) {
   uint32_t count = 0;
   PARLEY_RETURN_IF_TRITON_ERROR(TRITONBACKEND_RequestInputCount(from, &count));
   for (uint32_t i = 0; i < count; ++i) {
@@ -70,9 +71,9 @@ absl::Status ReadInputs(Request* from, const Delivery& delivery, serving::InferR
     PARLEY_RETURN_IF_TRITON_ERROR(TRITONBACKEND_RequestInputByIndex(from, i, &input));
     PARLEY_RETURN_IF_TRITON_ERROR(
         TRITONBACKEND_InputProperties(input, &name, nullptr, nullptr, nullptr, nullptr, nullptr));
-    if (std::ranges::count(delivery.controls, name) > 0) continue;
+    if (std::ranges::count(scheduling.controls, name) > 0) continue;
     PARLEY_ASSIGN_OR_RETURN(request.inputs.emplace_back(),
-                            ReadTensor(input, delivery.max_request_bytes, delivery.device));
+                            ReadTensor(input, scheduling.max_request_bytes, scheduling.device));
   }
   return absl::OkStatus();
 }
@@ -137,25 +138,26 @@ absl::Status ReadSequence(Request* from, serving::InferRequest& request) {
 }
 
 absl::StatusOr<bool> IsFiller(Request* from, const serving::InferRequest& request,
-                              const Delivery& delivery) {
-  if (delivery.batcher == Delivery::Batcher::kNone) return false;
+                              const Scheduling& scheduling) {
+  if (scheduling.batcher == Scheduling::Batcher::kNone) return false;
   // The batcher lets no client's request through without an id.
   if (!serving::IsSet(request.sequence_id)) return true;
-  if (delivery.ready_control.empty()) return false;
+  if (scheduling.ready_control.empty()) return false;
   Input* input = nullptr;
   PARLEY_RETURN_IF_TRITON_ERROR(
-      TRITONBACKEND_RequestInput(from, delivery.ready_control.c_str(), &input));
+      TRITONBACKEND_RequestInput(from, scheduling.ready_control.c_str(), &input));
   PARLEY_ASSIGN_OR_RETURN(const serving::Tensor ready,
-                          ReadTensor(input, sizeof(int32_t), delivery.device));
-  return ready.data == delivery.not_ready;
+                          ReadTensor(input, sizeof(int32_t), scheduling.device));
+  return ready.data == scheduling.not_ready;
 }
 
-absl::Status ReadContents(Request* from, const Delivery& delivery, serving::InferRequest& request) {
-  PARLEY_RETURN_IF_ERROR(ReadInputs(from, delivery, request));
+absl::Status ReadContents(Request* from, const Scheduling& scheduling,
+                          serving::InferRequest& request) {
+  PARLEY_RETURN_IF_ERROR(ReadInputs(from, scheduling, request));
   PARLEY_RETURN_IF_ERROR(ReadOutputNames(from, request));
   // Triton names every output for a request that names none, which must not be refused.
   if (request.outputs.size() > 1 &&
-      request.outputs.size() == delivery.outputs_with_refused_lattice) {
+      request.outputs.size() == scheduling.outputs_with_refused_lattice) {
     std::erase(request.outputs, serving::kLatticeOutput);
   }
   return ReadParameters(from, request);

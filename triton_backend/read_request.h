@@ -13,9 +13,10 @@ absl::Status ReadSequence(Request* from, serving::InferRequest& request);
 
 // Whether the sequence batcher made the request up, to fill a gap in a batch or to warm up.
 absl::StatusOr<bool> IsFiller(Request* from, const serving::InferRequest& request,
-                              const Delivery& delivery);
+                              const Scheduling& scheduling);
 
 // Fills in the inputs other than controls, the names of the outputs, and the parameters.
-absl::Status ReadContents(Request* from, const Delivery& delivery, serving::InferRequest& request);
+absl::Status ReadContents(Request* from, const Scheduling& scheduling,
+                          serving::InferRequest& request);
 
 }  // namespace parley::triton

@@ -24,12 +24,6 @@ Ort::Env& Environment() {
   return *environment;
 }
 
-GraphOptimizationLevel ToOrt(GraphOptimization optimization) {
-  if (optimization == GraphOptimization::kNone) return ORT_DISABLE_ALL;
-  if (optimization == GraphOptimization::kBasic) return ORT_ENABLE_BASIC;
-  return optimization == GraphOptimization::kExtended ? ORT_ENABLE_EXTENDED : ORT_ENABLE_ALL;
-}
-
 TensorInfo Describe(std::string name, const Ort::TypeInfo& type) {
   TensorInfo info{.name = std::move(name)};
   if (type.GetONNXType() != ONNX_TYPE_TENSOR) return info;
@@ -109,7 +103,7 @@ absl::StatusOr<Session> Session::Open(const std::filesystem::path& file,
                                       GraphOptimization optimization) try {
   Ort::SessionOptions options;
   options.SetIntraOpNumThreads(1).SetInterOpNumThreads(1);
-  options.SetGraphOptimizationLevel(ToOrt(optimization));
+  options.SetGraphOptimizationLevel(static_cast<GraphOptimizationLevel>(optimization));
   const std::vector<MappedFile> weight_files = OfferWeightFiles(file, options);
   Session opened;
   opened.session_ = std::make_shared<Ort::Session>(Environment(), file.c_str(), options);

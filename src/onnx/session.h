@@ -75,7 +75,8 @@ struct Output {
   std::shared_ptr<const void> owner;  // keeps `bytes` alive
 };
 
-enum class GraphOptimization { kNone, kBasic, kExtended, kAll };
+// Numbered as ONNX Runtime's GraphOptimizationLevel.
+enum class GraphOptimization { kNone, kBasic, kExtended, kAll = 99 };
 
 // A loaded model. Thread-safe, and copies share the model. It computes on the calling thread.
 class Session {

@@ -1,6 +1,6 @@
 # Only config/ uses protobuf, and none uses gRPC, so the rest can be linked into other hosts.
 parley_layer(serving
-  SOURCES carrier.cc dispatcher.cc placement.cc quote.cc repository.cc request_record.cc
+  SOURCES carrier.cc dispatcher.cc quote.cc repository.cc request_record.cc
           sequence_key.cc sequence_table.cc shared_memory.cc statistics.cc tensor.cc
           trace_files.cc trace_settings.cc tracer.cc upload.cc
   PUBLIC parley_base parley_devices parley_json parley_media parley_voice absl::cord

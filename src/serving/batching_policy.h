@@ -1,4 +1,4 @@
-// How an ordinary model's requests queue and join, as its config.pbtxt says.
+// How a tensor model's requests are queued and batched, as its config.pbtxt says.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +13,7 @@
 namespace parley::serving {
 
 struct QueuePolicy {
-  Clock::Duration timeout{0};  // 0 is none
+  Clock::Duration timeout{0};  // 0 means no timeout
   bool allow_timeout_override = false;
   // A request that times out goes behind the others of its level, instead of being refused.
   bool delay = false;

@@ -36,7 +36,7 @@ class Carrier {
 
   static constexpr size_t kCongestedBytes = 64 << 10;
 
-  // False if the carrier was lost already.
+  // Tells the watchers. False if the carrier was lost already.
   bool Lose();
 
   std::atomic<bool> closed_ = false;

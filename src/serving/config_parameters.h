@@ -11,7 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "serving/findings.h"
+#include "serving/config_issues.h"
 #include "serving/model.h"
 #include "serving/quote.h"
 
@@ -20,12 +20,12 @@ namespace parley::serving {
 // Hands out each parameter of a config once, so that what is left at the end was not understood.
 class ConfigParameters {
  public:
-  ConfigParameters(const ModelSpec& spec, Findings& findings) : findings_(findings) {
+  ConfigParameters(const ModelSpec& spec, ConfigIssues& issues) : issues_(issues) {
     for (const auto& [key, value] : spec.parameters) {
       const std::string name =
           absl::StrReplaceAll(absl::AsciiStrToLower(absl::StripAsciiWhitespace(key)), {{"-", "_"}});
       if (!values_.emplace(name, absl::StripAsciiWhitespace(value)).second) {
-        findings_.Fault("parameter " + name, "given in two spellings", "given once");
+        issues_.AddError("parameter " + name, "given in two spellings", "given once");
       }
     }
   }
@@ -40,7 +40,7 @@ class ConfigParameters {
     if (!text) return std::nullopt;
     float value = 0;
     if (absl::SimpleAtof(*text, &value) && std::isfinite(value) && value > 0) return value;
-    findings_.Fault("parameter " + name, Quote(*text), "a number above 0, such as 7 or 1.5");
+    issues_.AddError("parameter " + name, Quote(*text), "a number above 0, such as 7 or 1.5");
     return std::nullopt;
   }
 
@@ -48,7 +48,7 @@ class ConfigParameters {
     const std::optional<std::string> text = Take(name);
     if (!text) return std::nullopt;
     if (int value = 0; absl::SimpleAtoi(*text, &value) && value >= least) return value;
-    findings_.Fault(
+    issues_.AddError(
         "parameter " + name, Quote(*text),
         absl::StrCat("a whole number from ", least, " to ", std::numeric_limits<int>::max()));
     return std::nullopt;
@@ -56,14 +56,14 @@ class ConfigParameters {
 
   void ReportRest() {
     for (const auto& [name, value] : values_) {
-      findings_.warnings.push_back(
+      issues_.warnings.push_back(
           absl::StrCat("the parameter ", Quote(name), " is unknown and has no effect"));
     }
   }
 
  private:
   std::map<std::string, std::string> values_;
-  Findings& findings_;
+  ConfigIssues& issues_;
 };
 
 }  // namespace parley::serving

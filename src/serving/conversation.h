@@ -8,7 +8,7 @@
 #include "absl/status/status.h"
 #include "parley/generation.h"
 #include "serving/recognition.h"
-#include "voice/conversation.h"
+#include "voice/events.h"
 
 namespace parley::serving {
 

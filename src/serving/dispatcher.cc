@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/memory_budget.h"
+#include "serving/errors.h"
 
 namespace parley::serving {
 
@@ -42,7 +43,7 @@ void Dispatcher::Run(ModelHandle model, Request request, Reply reply) const {
   }
   absl::Status refusal = model->Check(request);
   if (refusal.ok()) refusal = MemoryBudget::Shared().Admit();
-  if (sequences_.draining()) refusal = absl::UnavailableError("the server is shutting down");
+  if (sequences_.draining()) refusal = ShuttingDown();
   if (!refusal.ok()) return reply({.status = std::move(refusal)});
   model->NewSequence()->Run(std::move(request), std::move(reply));
 }

@@ -61,7 +61,7 @@ struct Generation {
   };
 
   Op op = Op::kGenerate;
-  SequenceId source;  // for kClone
+  SequenceId source;  // for kClone: another sequence of the same model and owner
   // Reads the fields below, for a front end that must submit before it has time to parse. The model
   // calls it in the request's turn, on a worker if the request is large. May be null.
   std::function<absl::Status(Generation&)> read_rest;

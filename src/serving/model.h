@@ -16,7 +16,8 @@
 
 namespace parley::serving {
 
-struct Readings;
+// For a speech or tensor model whose config sets no idle limit.
+inline constexpr Clock::Duration kDefaultIdleLimit = std::chrono::seconds(60);
 
 struct TensorSpec {
   std::string name;
@@ -46,9 +47,9 @@ struct ModelSpec {
   int max_batch_size = 0;  // above 0, tensors have a leading batch dimension
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
-  // Otherwise each request stands alone, takes no slot, and its sequence id is ignored.
+  // If false, each request stands alone, takes no slot, and its sequence id is ignored.
   bool has_sequences = true;
-  // Otherwise each request has exactly one response.
+  // If false, each request has exactly one response.
   bool decoupled = true;
   // How long a sequence may have nothing queued or running.
   std::optional<Clock::Duration> idle_limit;
@@ -84,14 +85,6 @@ class Sequence {
   virtual void Cancel() = 0;
 };
 
-// What a request needs from beyond its own turn.
-struct Intent {
-  // As it arrives, it stops the `interruption` of its sequence's running and waiting requests.
-  bool interrupts = false;
-  // Another sequence of the same model and owner, which a START gets as its context's `source`.
-  SequenceId source;
-};
-
 // What a model can do. Front ends go by this, and never by the name of a back end.
 struct Capabilities {
   RequestKind takes = RequestKind::kInference;
@@ -106,6 +99,8 @@ class Model {
 
   const ModelSpec& spec() const { return spec_; }
   Statistics& statistics() const { return *statistics_; }
+  // For callbacks that may outlive the model.
+  const std::shared_ptr<Statistics>& shared_statistics() const { return statistics_; }
   virtual Capabilities capabilities() const { return {}; }
 
   // The request's defect, or an error if it is of a kind that the model does not take.
@@ -118,14 +113,9 @@ class Model {
   // model without sequences gets this call for each request, and no Cancel: it watches the carrier.
   virtual std::shared_ptr<Sequence> NewSequence() = 0;
 
-  // Called when a request arrives and passes Check.
-  virtual Intent IntentOf(const Request& /*request*/) const { return {}; }
-
-  // Adds what this kind of model measures beyond its statistics.
-  virtual void Measure(Readings& /*readings*/) const {}
-
  protected:
-  Model(ModelSpec spec, std::shared_ptr<Statistics> statistics)
+  explicit Model(ModelSpec spec,
+                 std::shared_ptr<Statistics> statistics = std::make_shared<Statistics>())
       : spec_(std::move(spec)), statistics_(std::move(statistics)) {}
 
  private:

@@ -36,6 +36,8 @@ class ParameterValue {
  public:
   ParameterValue(std::string_view name, const Parameter& value) : name_(name), value_(value) {}
 
+  const Parameter& raw() const { return value_; }
+
   absl::StatusOr<int> Integer(int least, int most) const {
     double number = NAN;
     if (const auto* integer = std::get_if<int64_t>(&value_)) number = static_cast<double>(*integer);

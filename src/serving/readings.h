@@ -1,4 +1,4 @@
-// What a model measures beyond its Statistics, as plain values.
+// A model's gauges, counters and histograms for /metrics, beyond Triton's statistics.
 #pragma once
 
 #include <algorithm>
@@ -12,11 +12,11 @@ namespace parley::serving {
 
 inline constexpr auto kLatencySeconds = std::to_array(
     {0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1., 2., 5., 10., 30.});
-// Triton's.
+// The same buckets as Triton's.
 inline constexpr auto kFirstResponseMs = std::to_array({100., 500., 2000., 5000.});
 
 struct Histogram {
-  // `upper_bounds` ascend, and outlive it.
+  // `upper_bounds` ascend, and must outlive the histogram.
   explicit Histogram(std::span<const double> upper_bounds)
       : bounds(upper_bounds), counts(bounds.size() + 1) {}
 
@@ -26,7 +26,7 @@ struct Histogram {
   }
 
   std::span<const double> bounds;
-  std::vector<uint64_t> counts;  // the last is of the values above all bounds
+  std::vector<uint64_t> counts;  // the last bucket holds the values above all bounds
   double sum = 0;
 };
 

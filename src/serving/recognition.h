@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -22,9 +23,10 @@ struct StreamSetup {
   std::optional<media::PcmEncoding> pcm_encoding;
   bool is_file = false;
   int channels = 1;  // of PCM
-  // The protocol's name for the audio, which errors about a file quote and blame.
+  // The protocol's names for audio as bytes and as samples, which errors quote and blame.
   std::string audio_field = "audio";
-  std::vector<std::string> warnings;  // for the first final result
+  std::string_view samples_field = "samples";  // a literal
+  std::vector<std::string> warnings;           // for the first final result
 };
 
 struct Recognition {

@@ -22,7 +22,7 @@ class Repository {
  public:
   enum class State { kReady, kRetiring, kUnloaded };
 
-  // Serves these versions of a model and no others. None unloads it.
+  // Serves these versions of a model and no others. An empty list unloads it.
   void Replace(const std::string& name, const std::vector<ModelHandle>& versions);
 
   // Destroys the retired models that nothing uses any more. True if others are left.
@@ -38,10 +38,10 @@ class Repository {
   // The models, other than Find's, on which a sequence with this name and version may have begun.
   std::vector<ModelHandle> FindFormer(std::string_view name, std::string_view version) const;
 
-  // By name, then by version.
+  // The served models, by name and then by version.
   std::vector<ModelHandle> All() const;
 
-  // Of each version that is or was served.
+  // The state of each version that is or was served.
   std::map<int64_t, State> StatesOf(std::string_view name) const;
 
  private:

@@ -29,7 +29,7 @@ class Sequence;
 struct Inference {
   std::vector<Tensor> inputs;
   std::vector<std::string> outputs;  // distinct
-  // For the model's queue. 0 leaves each to the model's config.
+  // Both are for the model's queue. 0 leaves each to the model's config.
   uint64_t priority = 0;
   Clock::Duration timeout{0};
 };
@@ -37,11 +37,11 @@ struct Inference {
 // In the order of Request::body.
 enum class RequestKind { kInference, kRecognition, kGeneration, kConversation };
 
-// What SequenceTable adds to a request. See Intent for the last two.
+// What SequenceTable adds to a request.
 struct RequestContext {
   std::optional<Stopwatch> since_arrival;
-  std::stop_token interruption;
-  std::shared_ptr<Sequence> source;
+  std::stop_token interruption;      // stops when a later kCancel of the sequence arrives
+  std::shared_ptr<Sequence> source;  // the sequence that Generation::source names
 };
 
 struct Request {
@@ -54,7 +54,8 @@ struct Request {
   bool end = false;
   // On a START: the sequence needs no idle limit, since it ends with its carrier, which has one.
   bool tied_to_carrier = false;
-  // Who sent it. Each owner has sequence ids of its own, and cannot reach those of another.
+  // The client's identity. Each owner has sequence ids of its own, and cannot reach those of
+  // another.
   std::string owner;
   std::shared_ptr<Carrier> carrier;  // may be null
   size_t bytes = 0;                  // about how much memory it holds, for the limits on queues

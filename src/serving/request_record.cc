@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
-#include "serving/meter.h"
 
 namespace parley::serving {
 
@@ -21,10 +20,6 @@ RequestRecord::RequestRecord(ModelHandle model, std::string id, Tracer& tracer, 
 void RequestRecord::Add(const Response& response, bool empty) {
   const Clock::Time now = clock_.Now();
   if (model_->spec().decoupled) {
-    if (responses_ == 0 && response.status.ok()) {
-      const std::chrono::duration<double, std::milli> took = now - arrived_;
-      UpdateReadings(*model_, [&](Readings& all) { all.first_response_ms.Add(took.count()); });
-    }
     model_->statistics().AddResponse(response.status, empty, responses_++,
                                      now - std::exchange(latest_, now));
   }

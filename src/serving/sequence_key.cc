@@ -13,24 +13,24 @@ std::string Describe(const SequenceKey& key) {
   return absl::StrCat(name, " of model ", Quote(key.model));
 }
 
-void SequenceFates::Remember(const SequenceKey& key, std::string fate) {
+void EndReasons::Remember(const SequenceKey& key, std::string reason) {
   if (std::holds_alternative<std::monostate>(key.id)) return;
   if (newer_.size() >= kKept) older_ = std::exchange(newer_, {});
-  newer_[key] = std::move(fate);
+  newer_[key] = std::move(reason);
 }
 
-void SequenceFates::Forget(const SequenceKey& key) {
+void EndReasons::Forget(const SequenceKey& key) {
   newer_.erase(key);
   older_.erase(key);
 }
 
-absl::Status SequenceFates::NotOpen(const SequenceKey& key) const {
-  std::string_view fate = "is not open";
-  for (const auto* fates : {&older_, &newer_}) {
-    if (const auto found = fates->find(key); found != fates->end()) fate = found->second;
+absl::Status EndReasons::NotOpen(const SequenceKey& key) const {
+  std::string_view reason = "is not open";
+  for (const auto* reasons : {&older_, &newer_}) {
+    if (const auto found = reasons->find(key); found != reasons->end()) reason = found->second;
   }
   return absl::InvalidArgumentError(absl::StrCat(
-      Describe(key), " ", fate, "; begin a sequence with the START flag (sequence_start)"));
+      Describe(key), " ", reason, "; begin a sequence with the START flag (sequence_start)"));
 }
 
 }  // namespace parley::serving

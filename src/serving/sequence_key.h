@@ -32,17 +32,17 @@ struct SequenceKey {
   }
 };
 
-// Such as: sequence 7 of model "english".
+// Names a sequence in a message, such as: sequence 7 of model "english".
 std::string Describe(const SequenceKey& key);
 
 // Why recent sequences ended without their END, for the clients that come back. Not thread-safe.
-class SequenceFates {
+class EndReasons {
  public:
-  // At least this many are kept, and at most twice as many.
+  // At least this many reasons are kept, and at most twice as many.
   static constexpr size_t kKept = 4096;
 
-  // `fate` goes on from the sequence's name, as "expired after 5 s" does.
-  void Remember(const SequenceKey& key, std::string fate);
+  // `reason` completes a sentence about the sequence, as "expired after 5 s" does.
+  void Remember(const SequenceKey& key, std::string reason);
   void Forget(const SequenceKey& key);
 
   // The error for a request that has no START and whose sequence is not open.

@@ -1,7 +1,6 @@
 #include "serving/sequence_table.h"
 
 #include <algorithm>
-#include <atomic>
 #include <deque>
 #include <optional>
 #include <ranges>
@@ -16,24 +15,25 @@
 namespace parley::serving {
 namespace {
 
-// For each open sequence, since a burst of them takes its memory only after it has been admitted.
+// Memory reserved for each open sequence, since a burst takes its memory only after admission.
 constexpr size_t kRoomToGrow = 512 << 10;
 
-// A session may rest for half an hour, and its client has its turns. Audio would be lost.
-constexpr std::chrono::seconds kSessionRestAtShutdown{5};
+// A shutdown waits no longer for an idle session, whose client can replay its turns elsewhere.
+// Audio cannot be replayed, so an idle stream is waited for.
+constexpr std::chrono::seconds kSessionIdleAtShutdown{5};
 
-constexpr const char* kLostFate = "ended when the call that carried it was cancelled or cut off";
-constexpr const char* kRefusedFate = "is not open, because its first request was refused";
+constexpr const char* kLostReason = "ended when the call that carried it was cancelled or cut off";
+constexpr const char* kRefusedReason = "is not open, because its first request was refused";
 
 }  // namespace
 
 // A request, from its arrival to its final response.
-struct SequenceTable::Turn {
+struct SequenceTable::Pending {
   ModelHandle model;
   Request request;
   Reply reply;
   size_t bytes = 0;
-  Intent intent;
+  bool interrupts = false;
   std::stop_source interruption{std::nostopstate};
   Clock::Time began;
   std::shared_ptr<Carrier> carrier;
@@ -51,7 +51,7 @@ struct SequenceTable::Entry {
   std::weak_ptr<Model> model;          // of the latest START, since a reload keeps the key
   std::shared_ptr<Sequence> sequence;  // set exactly while the entry holds a slot
   std::shared_ptr<Carrier> carrier;    // of the latest request to have had its turn
-  std::deque<Turn> queue;
+  std::deque<Pending> queue;
   size_t queued_bytes = 0;
   std::stop_source interruption{std::nostopstate};  // of the latest request to have had its turn
   bool end_refused = false;
@@ -64,7 +64,7 @@ struct SequenceTable::Entry {
 
   // While `busy`, one thread at a time drives the entry, and uses `current` without the lock.
   bool busy = false;
-  Turn current;
+  Pending current;
   // Run's return and the final response come in either order; the later one takes the next turn.
   // That keeps the stack flat when a model answers a long queue without leaving the thread.
   std::atomic<bool> half_done = false;
@@ -76,13 +76,14 @@ void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
   SequenceKey key{spec.name, spec.version, request.owner, request.sequence_id};
   const bool has_id = IsSet(key.id);
   if (!has_id) request.start = request.end = true;
-  Turn turn{.bytes = request.bytes,
-            .intent = request.defect.ok() ? model->IntentOf(request) : Intent(),
-            .interruption = std::stop_source(),
-            .start = request.start,
-            .end = request.end};
+  const auto* generation = request.defect.ok() ? std::get_if<Generation>(&request.body) : nullptr;
+  Pending pending{.bytes = request.bytes,
+                  .interrupts = generation != nullptr && generation->op == Generation::Op::kCancel,
+                  .interruption = std::stop_source(),
+                  .start = request.start,
+                  .end = request.end};
   request.context.since_arrival.emplace(clock_);
-  request.context.interruption = turn.interruption.get_token();
+  request.context.interruption = pending.interruption.get_token();
 
   std::unique_lock lock(mutex_);
   if (!has_id) key.serial = ++serial_;
@@ -97,54 +98,55 @@ void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
     request.defect = absl::UnavailableError("the server is shutting down and takes no new streams");
   }
   std::vector<std::stop_source> interrupted;
-  if (turn.intent.interrupts) interrupted = InterruptionsOf(*entry);
-  const absl::Status room = RefuseIfQueueIsFull(*entry, turn);
+  if (pending.interrupts) interrupted = InterruptionsOf(*entry);
+  const absl::Status room = RefuseIfQueueIsFull(*entry, pending);
   const bool was_busy = std::exchange(entry->busy, true);  // as it is with a full queue
   if (room.ok()) {
     if (request.start) entry->model = model;
-    turn.model = std::move(model);
-    turn.request = std::move(request);
-    turn.reply = std::exchange(reply, nullptr);
-    entry->queued_bytes += turn.bytes;
-    entry->queue.push_back(std::move(turn));
+    pending.model = std::move(model);
+    pending.request = std::move(request);
+    pending.reply = std::exchange(reply, nullptr);
+    entry->queued_bytes += pending.bytes;
+    entry->queue.push_back(std::move(pending));
     entry->end_refused = false;
   }
   lock.unlock();
   for (std::stop_source& each : interrupted) each.request_stop();
   if (!room.ok()) reply({.status = room});
-  if (!was_busy) Pump(entry);
+  if (!was_busy) RunQueue(entry);
 }
 
 // The running request comes last, so that its end starts none that has yet to be stopped.
 std::vector<std::stop_source> SequenceTable::InterruptionsOf(const Entry& entry) {
   std::vector<std::stop_source> sources;
-  for (const Turn& turn : entry.queue | std::views::reverse) sources.push_back(turn.interruption);
+  for (const Pending& pending : entry.queue | std::views::reverse)
+    sources.push_back(pending.interruption);
   sources.push_back(entry.interruption);
   return sources;
 }
 
-absl::Status SequenceTable::RefuseIfQueueIsFull(Entry& entry, const Turn& turn) {
+absl::Status SequenceTable::RefuseIfQueueIsFull(Entry& entry, const Pending& pending) {
   if (entry.queue.empty() || (entry.queue.size() < limits_.max_queued_requests &&
                               entry.queued_bytes < limits_.max_queued_bytes)) {
     return absl::OkStatus();
   }
   // A full queue is when an interruption is most needed, so there is room for one more of those.
-  if (turn.intent.interrupts && !entry.queue.back().intent.interrupts) return absl::OkStatus();
-  entry.queue.back().before_refused_start |= turn.start;
-  entry.end_refused |= turn.end;
+  if (pending.interrupts && !entry.queue.back().interrupts) return absl::OkStatus();
+  entry.queue.back().before_refused_start |= pending.start;
+  entry.end_refused |= pending.end;
   return absl::ResourceExhaustedError(absl::StrCat(
       Describe(entry.key), " already has ", entry.queue.size(), " requests of ", entry.queued_bytes,
       " bytes waiting (--max-queued-requests, --max-queued-bytes); wait for their responses and "
       "send this one again"));
 }
 
-void SequenceTable::Pump(const EntryPtr& entry) {
+void SequenceTable::RunQueue(const EntryPtr& entry) {
   do {
     Dropped dropped;
     std::unique_lock lock(mutex_);
-    if (entry->lost()) Free(*entry, kLostFate, dropped);
+    if (entry->lost()) Free(*entry, kLostReason, dropped);
     if (entry->queue.empty()) {
-      Rest(entry);
+      BecomeIdle(entry);
       return;
     }
     entry->current = std::move(entry->queue.front());
@@ -164,7 +166,7 @@ void SequenceTable::Pump(const EntryPtr& entry) {
     } else {
       sequence->Run(std::move(request),
                     [self = shared_from_this(), entry,
-                     released = std::unique_ptr<Turn>()](Response response) mutable {
+                     released = std::unique_ptr<Pending>()](Response response) mutable {
                       response.final |= !response.status.ok();
                       if (released != nullptr) {
                         self->OnReleasedResponse(entry, *released, std::move(response));
@@ -181,7 +183,7 @@ void SequenceTable::Pump(const EntryPtr& entry) {
 absl::Status SequenceTable::Admit(Entry& entry, Request& request, Dropped& dropped) {
   if (entry.lost()) return CallCancelled();
   PARLEY_RETURN_IF_ERROR(request.defect);
-  if (!request.start) return entry.sequence ? absl::OkStatus() : fates_.NotOpen(entry.key);
+  if (!request.start) return entry.sequence ? absl::OkStatus() : reasons_.NotOpen(entry.key);
 
   PARLEY_RETURN_IF_ERROR(FindSource(entry, request));
   Model& model = *entry.current.model;
@@ -195,14 +197,14 @@ absl::Status SequenceTable::Admit(Entry& entry, Request& request, Dropped& dropp
   entry.idle_limit = request.tied_to_carrier ? std::nullopt : model.spec().idle_limit;
   ++open_;
   ++open_by_model_[entry.key.model];
-  fates_.Forget(entry.key);
+  reasons_.Forget(entry.key);
   return absl::OkStatus();
 }
 
 absl::Status SequenceTable::FindSource(const Entry& entry, Request& request) const {
-  const SequenceId& id = entry.current.intent.source;
-  if (!IsSet(id)) return absl::OkStatus();
-  const SequenceKey key{entry.key.model, entry.key.version, entry.key.owner, id};
+  const auto* generation = std::get_if<Generation>(&request.body);
+  if (generation == nullptr || !IsSet(generation->source)) return absl::OkStatus();
+  const SequenceKey key{entry.key.model, entry.key.version, entry.key.owner, generation->source};
   if (const auto found = entries_.find(key); found != entries_.end()) {
     request.context.source = found->second->sequence;
   }
@@ -233,7 +235,7 @@ bool SequenceTable::EvictAbandoned(const ModelSpec* only_of, Dropped& dropped) {
   }
   if (oldest == nullptr) return false;
   Free(*oldest, "was left without an END, and the full server gave its slot to another", dropped);
-  Rest(oldest);
+  BecomeIdle(oldest);
   return true;
 }
 
@@ -245,63 +247,64 @@ void SequenceTable::OnResponse(const EntryPtr& entry, Response response) {
   {
     Dropped dropped;
     const std::lock_guard lock(mutex_);
-    Settle(*entry, response.status, dropped);
+    ApplyOutcome(*entry, response.status, dropped);
   }
-  Conclude(std::move(entry->current), std::move(response));
-  if (entry->half_done.exchange(true)) Pump(entry);
+  SendFinal(std::move(entry->current), std::move(response));
+  if (entry->half_done.exchange(true)) RunQueue(entry);
 }
 
 void SequenceTable::Release(const EntryPtr& entry, Response response,
-                            std::unique_ptr<Turn>& released) {
+                            std::unique_ptr<Pending>& released) {
   entry->current.reply(std::move(response));
   {
     Dropped dropped;
     const std::lock_guard lock(mutex_);
     entry->released.push_back(entry->current.carrier);
-    Settle(*entry, absl::OkStatus(), dropped);
-    released = std::make_unique<Turn>(std::move(entry->current));
+    ApplyOutcome(*entry, absl::OkStatus(), dropped);
+    released = std::make_unique<Pending>(std::move(entry->current));
   }
-  if (entry->half_done.exchange(true)) Pump(entry);
+  if (entry->half_done.exchange(true)) RunQueue(entry);
 }
 
-void SequenceTable::OnReleasedResponse(const EntryPtr& entry, Turn& turn, Response response) {
+void SequenceTable::OnReleasedResponse(const EntryPtr& entry, Pending& pending, Response response) {
   if (!response.final) {
-    turn.reply(std::move(response));
+    pending.reply(std::move(response));
     return;
   }
   {
     const std::lock_guard lock(mutex_);
-    entry->released.erase(std::ranges::find(entry->released, turn.carrier));
+    entry->released.erase(std::ranges::find(entry->released, pending.carrier));
     if (!entry->busy && entry->sequence != nullptr) {
       entry->idle_since = clock_.Now();
-      Rest(entry);
+      BecomeIdle(entry);
     }
   }
-  Conclude(std::move(turn), std::move(response));
+  SendFinal(std::move(pending), std::move(response));
 }
 
-void SequenceTable::Conclude(Turn turn, Response response) const {
-  if (!response.timing) response.timing = {.began = turn.began, .infer = clock_.Now() - turn.began};
-  turn.reply(std::move(response));
+void SequenceTable::SendFinal(Pending pending, Response response) const {
+  if (!response.timing)
+    response.timing = {.began = pending.began, .infer = clock_.Now() - pending.began};
+  pending.reply(std::move(response));
 }
 
-void SequenceTable::Settle(Entry& entry, const absl::Status& status, Dropped& dropped) {
-  const Turn& turn = entry.current;
-  const bool interrupted = absl::IsCancelled(status) && turn.interruption.stop_requested();
+void SequenceTable::ApplyOutcome(Entry& entry, const absl::Status& status, Dropped& dropped) {
+  const Pending& pending = entry.current;
+  const bool interrupted = absl::IsCancelled(status) && pending.interruption.stop_requested();
   if (entry.lost()) {
-    Free(entry, kLostFate, dropped);
-  } else if ((turn.start && !status.ok() && !interrupted) || turn.before_refused_start) {
+    Free(entry, kLostReason, dropped);
+  } else if ((pending.start && !status.ok() && !interrupted) || pending.before_refused_start) {
     Free(entry, "", dropped);
-    fates_.Remember(entry.key, kRefusedFate);
-  } else if (turn.end && status.ok()) {
+    reasons_.Remember(entry.key, kRefusedReason);
+  } else if (pending.end && status.ok()) {
     Free(entry, "", dropped);
-  } else if (turn.end && entry.queue.empty()) {
+  } else if (pending.end && entry.queue.empty()) {
     entry.end_refused = true;
   }
 }
 
 // The entry has nothing queued or running: it starts to idle or, with no slot, leaves the table.
-void SequenceTable::Rest(const EntryPtr& entry) {
+void SequenceTable::BecomeIdle(const EntryPtr& entry) {
   if (std::exchange(entry->busy, false)) entry->idle_since = clock_.Now();
   if (entry->sequence == nullptr) {
     entries_.erase(entry->key);
@@ -327,10 +330,10 @@ void SequenceTable::OnIdleTimer(const EntryPtr& entry) {
     const double seconds = std::chrono::duration<double>(*entry->idle_limit).count();
     Free(*entry, absl::StrCat("expired after ", seconds, " s without a request"), dropped);
   }
-  Rest(entry);
+  BecomeIdle(entry);
 }
 
-void SequenceTable::Free(Entry& entry, std::string fate, Dropped& dropped) {
+void SequenceTable::Free(Entry& entry, std::string reason, Dropped& dropped) {
   if (entry.sequence == nullptr) return;
   if (!entry.released.empty()) {
     // Cancel may answer there and then, so it too must wait until the lock is released.
@@ -340,7 +343,7 @@ void SequenceTable::Free(Entry& entry, std::string fate, Dropped& dropped) {
   --open_;
   --open_by_model_[entry.key.model];
   if (entry.timer) clock_.Cancel(*std::exchange(entry.timer, std::nullopt));
-  if (!fate.empty()) fates_.Remember(entry.key, std::move(fate));
+  if (!reason.empty()) reasons_.Remember(entry.key, std::move(reason));
 }
 
 void SequenceTable::Lose(Carrier& carrier) {
@@ -362,8 +365,8 @@ void SequenceTable::Lose(Carrier& carrier) {
       }
     }
     for (const EntryPtr& entry : idle) {
-      Free(*entry, kLostFate, dropped);
-      Rest(entry);
+      Free(*entry, kLostReason, dropped);
+      BecomeIdle(entry);
     }
   }
   for (const auto& sequence : running) sequence->Cancel();
@@ -379,16 +382,6 @@ bool SequenceTable::IsOpenOn(const Model& model, const std::string& owner,
   return begun_on.get() == &model;
 }
 
-void SequenceTable::Drain() {
-  const std::lock_guard lock(mutex_);
-  draining_ = true;
-}
-
-bool SequenceTable::draining() const {
-  const std::lock_guard lock(mutex_);
-  return draining_;
-}
-
 int SequenceTable::open_sequences() const {
   const std::lock_guard lock(mutex_);
   return open_;
@@ -399,9 +392,9 @@ int SequenceTable::active_sequences() const {
   const Clock::Time now = clock_.Now();
   return static_cast<int>(std::ranges::count_if(entries_, [&](const auto& row) {
     const Entry& entry = *row.second;
-    const bool rests =
-        entry.is_session && !entry.working() && now - entry.idle_since >= kSessionRestAtShutdown;
-    return !entry.abandoned() && !rests;
+    const bool idle =
+        entry.is_session && !entry.working() && now - entry.idle_since >= kSessionIdleAtShutdown;
+    return !entry.abandoned() && !idle;
   }));
 }
 

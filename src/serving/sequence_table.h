@@ -7,7 +7,7 @@
 //   refused START   leaves no sequence with that id
 //   other refusals  leave the sequence as it was
 //
-// Only an interruption (see Intent) acts ahead of its turn. The requests before it still reach the
+// Only an interruption (the op kCancel) acts ahead of its turn. Earlier requests still reach the
 // model in order, which ends them at once with CANCELLED; a START that ends so keeps its sequence.
 //
 // A request that releases its turn (see Response) runs on beside the later ones. It keeps its
@@ -19,6 +19,7 @@
 // it gives its slot to any new sequence that finds none free.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -57,42 +58,43 @@ class SequenceTable : public std::enable_shared_from_this<SequenceTable> {
   bool IsOpenOn(const Model& model, const std::string& owner, const SequenceId& id) const;
 
   // From now on, new sequences are refused.
-  void Drain();
+  void Drain() { draining_ = true; }
 
   const SequenceLimits& limits() const { return limits_; }
-  bool draining() const;
+  bool draining() const { return draining_; }
   int open_sequences() const;
-  // The sequences that a shutdown should wait for: all but abandoned ones and resting sessions.
+  // The sequences that a shutdown should wait for: all but abandoned ones and idle sessions.
   int active_sequences() const;
 
  private:
-  struct Turn;
+  struct Pending;
   struct Entry;
   using EntryPtr = std::shared_ptr<Entry>;
   // Models' states to destroy once the lock is released.
   using Dropped = absl::InlinedVector<std::shared_ptr<Sequence>, 2>;
 
   // Runs the entry's requests until one is left running or none is left.
-  void Pump(const EntryPtr& entry);
+  void RunQueue(const EntryPtr& entry);
   void OnResponse(const EntryPtr& entry, Response response);
-  void Release(const EntryPtr& entry, Response response, std::unique_ptr<Turn>& released);
-  void OnReleasedResponse(const EntryPtr& entry, Turn& turn, Response response);
-  void Conclude(Turn turn, Response response) const;
+  void Release(const EntryPtr& entry, Response response, std::unique_ptr<Pending>& released);
+  void OnReleasedResponse(const EntryPtr& entry, Pending& pending, Response response);
+  void SendFinal(Pending pending, Response response) const;
   void OnIdleTimer(const EntryPtr& entry);
 
   // These need mutex_.
   static std::vector<std::stop_source> InterruptionsOf(const Entry& entry);
-  absl::Status RefuseIfQueueIsFull(Entry& entry, const Turn& turn);
+  absl::Status RefuseIfQueueIsFull(Entry& entry, const Pending& pending);
   absl::Status Admit(Entry& entry, Request& request, Dropped& dropped);
   absl::Status FindSource(const Entry& entry, Request& request) const;
   absl::Status MakeRoom(const ModelSpec& model, Dropped& dropped);
   bool EvictAbandoned(const ModelSpec* only_of, Dropped& dropped);
-  void Settle(Entry& entry, const absl::Status& status, Dropped& dropped);
-  void Rest(const EntryPtr& entry);
-  void Free(Entry& entry, std::string fate, Dropped& dropped);
+  void ApplyOutcome(Entry& entry, const absl::Status& status, Dropped& dropped);
+  void BecomeIdle(const EntryPtr& entry);
+  void Free(Entry& entry, std::string reason, Dropped& dropped);
 
   const SequenceLimits limits_;
   Clock& clock_;
+  std::atomic<bool> draining_ = false;
 
   mutable std::mutex mutex_;  // guards what follows, and the entries
   // Each entry holds a slot, or has requests to answer.
@@ -100,8 +102,7 @@ class SequenceTable : public std::enable_shared_from_this<SequenceTable> {
   absl::flat_hash_map<std::string, int> open_by_model_;
   int open_ = 0;
   uint64_t serial_ = 0;
-  bool draining_ = false;
-  SequenceFates fates_;
+  EndReasons reasons_;
 };
 
 }  // namespace parley::serving

@@ -30,14 +30,14 @@ struct SharedSpan::OpenRegion : SharedRegion {
     return gpu.has_value() == (kind == SharedMemory::Kind::kCuda);
   }
 
-  // Of the whole object, now. Anything but a plain file has none.
+  // The object's current size, or 0 if it is not a plain file.
   uint64_t ObjectSize() const {
     struct stat facts{};
     return fstat(fd, &facts) == 0 && S_ISREG(facts.st_mode) ? facts.st_size : 0;
   }
 
   const int fd;
-  // Of a CUDA region, which has no descriptor.
+  // For a CUDA region, which has no descriptor.
   DeviceId device;
   std::shared_ptr<std::byte> on_gpu;
 };

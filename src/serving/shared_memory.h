@@ -1,11 +1,10 @@
 // System and CUDA shared memory that clients have registered.
 //
-// The system's is read and written through its descriptor and never mapped. So a client that
+// System memory is read and written through its descriptor and never mapped. So a client that
 // shrinks its object causes an error and not a SIGBUS, and one that rewrites it cannot undo a
 // check.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -27,7 +26,7 @@ struct SharedRegion {
   std::string key;  // the POSIX name
   uint64_t offset = 0;
   uint64_t size = 0;
-  std::optional<int> gpu;  // of a CUDA region, whose key is its handle
+  std::optional<int> gpu;  // set for a CUDA region, whose key is its IPC handle
 };
 
 // A part of a region. It keeps the region open, also once that is unregistered. Thread-safe.
@@ -38,7 +37,7 @@ class SharedSpan {
   uint64_t size() const { return size_; }
 
   absl::StatusOr<std::string> Read() const;
-  // Writes at its start.
+  // Writes at the span's start.
   absl::Status Write(std::string_view bytes) const;
 
  private:
@@ -69,7 +68,7 @@ class SharedMemory {
   absl::Status CheckHasCuda() const;
 
   absl::Status Register(SharedRegion region);
-  // For both, an empty name means all regions of that kind. An unknown one is no error here.
+  // For both, an empty name means all regions of that kind. Unregister ignores an unknown name.
   absl::Status Unregister(std::string_view name, Kind kind);
   absl::StatusOr<std::vector<SharedRegion>> List(std::string_view name, Kind kind) const;
 

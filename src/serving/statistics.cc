@@ -31,12 +31,15 @@ void Statistics::AddRequest(const Response& last, Clock::Time arrived, Clock::Ti
   totals_.compute.Add(timing);
 }
 
-void Statistics::AddResponse(const absl::Status& status, bool empty, size_t place,
+void Statistics::AddResponse(const absl::Status& status, bool empty, size_t index,
                              Clock::Duration took) {
-  place = std::min(place, kMaxResponseRows - 1);
+  index = std::min(index, kMaxResponseRows - 1);
   const std::lock_guard lock(mutex_);
-  if (place >= totals_.responses.size()) totals_.responses.resize(place + 1);
-  Responses& row = totals_.responses[place];
+  if (index >= totals_.responses.size()) totals_.responses.resize(index + 1);
+  if (index == 0 && status.ok()) {
+    totals_.readings.first_response_ms.Add(std::chrono::duration<double, std::milli>(took).count());
+  }
+  Responses& row = totals_.responses[index];
   if (status.ok()) {
     (empty ? row.empty : row.success).Add(took);
   } else {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "serving/readings.h"
 #include "serving/request.h"
 
 namespace parley::serving {
@@ -15,7 +16,7 @@ namespace parley::serving {
 // A model's totals since it was loaded. Thread-safe.
 class Statistics {
  public:
-  // Later responses of a request count as the last of these.
+  // A request's later responses all count in the last row.
   static constexpr size_t kMaxResponseRows = 100;
 
   struct Total {
@@ -36,7 +37,7 @@ class Statistics {
     void Add(const Timing& timing);
   };
 
-  // Each from the response before it, or from the request's arrival.
+  // A response's time runs from the previous response, or from the request's arrival.
   struct Responses {
     Total success;
     Total empty;
@@ -50,18 +51,26 @@ class Statistics {
     Total failure;
     std::map<absl::StatusCode, uint64_t> failures_by_code;
     uint64_t arrivals = 0;
-    uint64_t items = 0;  // this and the next two are of the successes
+    uint64_t items = 0;  // items, queue and compute count only successful requests
     Total queue;
     Compute compute;
     std::map<int, Compute> batches;    // by size
-    std::vector<Responses> responses;  // by their place among their request's
+    std::vector<Responses> responses;  // by index within their request
+    Readings readings;
   };
 
   void AddArrival();
   void AddRequest(const Response& last, Clock::Time arrived, Clock::Time answered);
-  void AddResponse(const absl::Status& status, bool empty, size_t place, Clock::Duration took);
+  void AddResponse(const absl::Status& status, bool empty, size_t index, Clock::Duration took);
   void AddBatch(const Timing& batch);
   Totals Read() const;
+
+  // Calls `change` on the model's Readings, under the lock.
+  template <typename Change>
+  void Update(const Change& change) {
+    const std::lock_guard lock(mutex_);
+    change(totals_.readings);
+  }
 
  private:
   mutable std::mutex mutex_;

@@ -1,6 +1,5 @@
 #include "serving/tensor.h"
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>

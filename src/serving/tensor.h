@@ -7,7 +7,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
@@ -39,7 +38,7 @@ DataType DataTypeNamed(std::string_view name);
 // As in config.pbtxt, such as "TYPE_FP32".
 std::string ConfigName(DataType type);
 
-// 0 for BYTES.
+// The size of one element, or 0 for BYTES.
 size_t ElementBytes(DataType type);
 
 // Calls `visit` with a zero of the type's C++ number. False if it has none.
@@ -75,14 +74,19 @@ struct Tensor {
   std::string data;
 };
 
-// Null if no tensor has that name. For Tensors and TensorSpecs.
+// The Tensor or TensorSpec with that name, or null.
 template <typename Tensors>
 auto* FindTensor(Tensors& tensors, std::string_view name) {
   const auto found = std::ranges::find_if(tensors, [&](auto& each) { return each.name == name; });
   return found == tensors.end() ? nullptr : &*found;
 }
 
-// In `dims`, -1 is any size.
+// Adds a tensor's name to a list that must have no duplicates.
+inline void AddOnce(const std::string& name, std::vector<std::string>& names) {
+  if (std::ranges::count(names, name) == 0) names.push_back(name);
+}
+
+// Whether the shape matches `dims`, in which -1 is any size.
 bool ShapeFits(const Shape& shape, const Shape& dims);
 
 // Whether `data` holds exactly the elements that the type and shape call for.

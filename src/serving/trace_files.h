@@ -11,8 +11,8 @@
 
 namespace parley::serving {
 
-// Where traces go: FILE or, in portions, FILE.0, FILE.1 and so on. Each is a whole JSON list after
-// every trace. With no file they go to the log. Thread-safe.
+// Where traces go: FILE or, with a log_frequency, FILE.0, FILE.1 and so on. Each is a whole JSON
+// list after every trace. With no file they go to the log. Thread-safe.
 class TraceFiles {
  public:
   static constexpr int kFormatVersion = 1;
@@ -20,8 +20,8 @@ class TraceFiles {
   TraceFiles(std::filesystem::path path, uint64_t max_bytes)
       : path_(std::move(path)), max_bytes_(max_bytes) {}
 
-  // `objects` are JSON objects with commas between them. A portion of 0 means FILE itself.
-  void Append(std::string_view objects, int64_t portion);
+  // `objects` are JSON objects with commas between them. A log_frequency of 0 means FILE itself.
+  void Append(std::string_view objects, int64_t log_frequency);
 
  private:
   struct List {
@@ -29,7 +29,7 @@ class TraceFiles {
     int64_t traces = 0;
   };
 
-  absl::Status Write(std::string_view objects, int64_t portion);  // needs mutex_
+  absl::Status Write(std::string_view objects, int64_t log_frequency);  // needs mutex_
 
   const std::filesystem::path path_;
   const uint64_t max_bytes_;

@@ -22,13 +22,13 @@ struct TraceLevel {
 
 // What is not set falls back: from a model to the server, and from there to the start-up flags.
 struct TraceSettings {
-  // All set.
+  // Sets every field.
   static TraceSettings Defaults();
 
-  // With the changes applied, or an error if any of them is wrong.
+  // A copy with the changes applied, or an error if any of them is wrong.
   absl::StatusOr<TraceSettings> Updated(const TraceSettingTexts& changes) const;
   TraceSettings Over(const TraceSettings& fallback) const;
-  // For settings that are all set.
+  // Needs every field to be set.
   TraceSettingTexts ToTexts() const;
 
   std::optional<TraceLevel> level;

@@ -118,7 +118,7 @@ void Trace::AddTimestamps(const Response& last, Clock::Time now) {
 
 void Trace::Finish(const Response& last, Clock::Time now) {
   if (level_.timestamps) AddTimestamps(last, now);
-  files_->Append(objects_, portion_);
+  files_->Append(objects_, log_frequency_);
 }
 
 Tracer::Tracer(TraceOptions options)
@@ -158,7 +158,7 @@ std::unique_ptr<Trace> Tracer::Sample(const ModelSpec& model, std::string_view r
   trace->files_ = &files_;
   trace->level_ = *settings.level;
   trace->tensor_data_ = options_.tensor_data;
-  trace->portion_ = *settings.log_frequency;
+  trace->log_frequency_ = *settings.log_frequency;
   trace->arrived_ = now;
   Append({{"id", trace->id_},
           {"model_name", model.name},

@@ -20,7 +20,7 @@
 namespace parley::serving {
 
 struct TraceOptions {
-  // From flags such as "rate=10" and "triton,file=trace.json".
+  // Reads flags such as "rate=10" and "triton,file=trace.json".
   static absl::StatusOr<TraceOptions> Parse(std::span<const std::string> flags);
 
   TraceSettings settings = TraceSettings::Defaults();
@@ -47,7 +47,7 @@ class Trace {
   uint64_t id_ = 0;
   TraceLevel level_;
   bool tensor_data_ = false;
-  int64_t portion_ = 0;
+  int64_t log_frequency_ = 0;
   Clock::Time arrived_;
   std::string objects_;
 };

@@ -14,7 +14,7 @@ namespace parley::serving {
 using UploadedBytes = std::atomic<uint64_t>;
 
 // A client's recording, in a nameless file in TMPDIR. A front end fills it, a speech model reads
-// it, and it goes with its last holder. All of that waits for the disk. Not thread-safe.
+// it, and its last holder deletes it. All three block on the disk. Not thread-safe.
 class Upload {
  public:
   Upload(std::shared_ptr<UploadedBytes> total, uint64_t max_total)

@@ -3,65 +3,37 @@
 #include <utility>
 
 #include "base/status_macros.h"
-#include "voice/dialogue.h"
-#include "voice/strand.h"
-#include "voice/turn_taker.h"
 
 namespace parley::voice {
-namespace {
-
-// Runs a Dialogue and its TurnTaker, which are not thread-safe, on one strand.
-class StrandConversation final : public Conversation,
-                                 public std::enable_shared_from_this<StrandConversation> {
- public:
-  absl::Status Start(Engine& engine, ConversationOptions options) {
-    dialogue_.emplace(engine, std::move(options.session),
-                      [weak = weak_from_this()](Executor::Task task) {
-                        if (const auto self = weak.lock()) self->strand_.Run(std::move(task));
-                      });
-    dialogue_->SetDecodeOptions(std::move(options.decode));
-    turns_.emplace(*dialogue_, options.interrupt_words);
-    return dialogue_->Open();
-  }
-
-  void Check(DecodeOptions options, absl::AnyInvocable<void(absl::Status)> done) override {
-    Run([this, options = std::move(options), done = std::move(done)]() mutable {
-      dialogue_->Check(std::move(options), std::move(done));
-    });
-  }
-
-  void SetDecodeOptions(DecodeOptions options) override {
-    Run([this, options = std::move(options)]() mutable {
-      dialogue_->SetDecodeOptions(std::move(options));
-    });
-  }
-
-  void Push(Chunk chunk, Sink sink) override {
-    Run([this, chunk = std::move(chunk), sink = std::move(sink)]() mutable {
-      turns_->Push(std::move(chunk), std::move(sink));
-    });
-  }
-
-  void Cancel() override {
-    Run([this] { turns_->Cancel(); });
-  }
-
- private:
-  // A task may drop the last other reference to the conversation.
-  void Run(Executor::Task task) { shared_from_this()->strand_.Run(std::move(task)); }
-
-  Strand strand_;  // for all that follows
-  std::optional<Dialogue> dialogue_;
-  std::optional<TurnTaker> turns_;
-};
-
-}  // namespace
 
 absl::StatusOr<std::shared_ptr<Conversation>> Conversation::Open(Engine& engine,
                                                                  ConversationOptions options) {
-  auto conversation = std::make_shared<StrandConversation>();
-  PARLEY_RETURN_IF_ERROR(conversation->Start(engine, std::move(options)));
-  return conversation;
+  auto opened = std::make_shared<Conversation>();
+  const int interrupt_words = options.interrupt_words;
+  opened->chat_.emplace(engine, std::move(options),
+                        [weak = std::weak_ptr(opened)](Executor::Task task) {
+                          if (const auto self = weak.lock()) self->Run(std::move(task));
+                        });
+  opened->turns_.emplace(*opened->chat_, interrupt_words);
+  PARLEY_RETURN_IF_ERROR(opened->chat_->Open());
+  return opened;
+}
+
+void Conversation::Check(DecodeOptions options, absl::AnyInvocable<void(absl::Status)> done) {
+  Run([this, options = std::move(options), done = std::move(done)]() mutable {
+    chat_->Check(std::move(options), std::move(done));
+  });
+}
+
+void Conversation::Push(Chunk chunk, Sink sink) {
+  Run([this, chunk = std::move(chunk), sink = std::move(sink)]() mutable {
+    if (chunk.decode) chat_->SetDecodeOptions(*std::move(chunk.decode));
+    turns_->Push(std::move(chunk), std::move(sink));
+  });
+}
+
+void Conversation::Cancel() {
+  Run([this] { turns_->Cancel(); });
 }
 
 }  // namespace parley::voice

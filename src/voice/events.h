@@ -1,22 +1,39 @@
 // What a conversation takes and gives.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
-#include "parley/generation.h"
+#include "parley/engine.h"
 #include "parley/transcript.h"
 
 namespace parley::voice {
+
+struct ConversationOptions {
+  static constexpr int kMaxInterruptWords = 100;
+
+  SessionOptions session;  // its messages come before all turns, and are never dropped
+  DecodeOptions decode;
+  // An open utterance of this many words interrupts an answer; with 0, only a closed one does. One
+  // word is too often a breath that the recognizer takes back.
+  int interrupt_words = 2;
+  // Optional, for metrics. The first gets each prefill's usage, on the engine's threads. The second
+  // may wrap the callbacks of an answer that is about to begin.
+  std::function<void(const Usage&)> on_prefill;
+  std::function<void(Session::OnPiece&, Session::Done<Answer>&)> on_generate;
+};
 
 // What the recognizer made of one chunk of audio.
 struct Chunk {
   // The utterances that closed in the chunk, and then the open one if there is news of it.
   std::vector<Transcript> transcripts;
   bool last = false;
-  bool cancel = false;  // the client asks for the answer to stop
+  bool cancel = false;                  // the client asks for the answer to stop
+  std::optional<DecodeOptions> decode;  // for the answers that have yet to begin
 };
 
 struct AnswerEnd {

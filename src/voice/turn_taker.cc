@@ -40,16 +40,16 @@ void TurnTaker::Push(Chunk chunk, Sink sink) {
   }
   std::string text = closed_;
   AppendUtterance(open_, text);
-  if (!answer_) dialogue_.Expect(text);
+  if (!answer_) chat_.Prefill(text);
   sink(Event{.kind = Kind::kPartial,
-             .turn = dialogue_.turns(),
+             .turn = chat_.turns(),
              .text = std::move(text),
              .utterances = std::move(utterances)});
 }
 
 void TurnTaker::BeginAnswer(Sink sink, std::vector<Transcript> utterances) {
   answer_ = std::move(sink);
-  turn_ = dialogue_.turns();
+  turn_ = chat_.turns();
   question_ = std::exchange(closed_, {});
   sent_.clear();
   answer_(Event{
@@ -62,11 +62,11 @@ void TurnTaker::BeginAnswer(Sink sink, std::vector<Transcript> utterances) {
     if (!end.ok()) return EndAnswer(end.status());
     EndAnswer(Event{.kind = Kind::kDone, .turn = turn_, .text = sent_, .end = *end});
   };
-  dialogue_.Answer(question_, {on_text, on_end});
+  chat_.Answer(question_, {on_text, on_end});
 }
 
 void TurnTaker::Interrupt(bool turn_may_go_on) {
-  dialogue_.Stop();
+  chat_.Stop();
   if (turn_may_go_on && sent_.empty()) closed_ = question_;
   EndAnswer(Event{.kind = Kind::kInterrupted, .turn = turn_, .text = sent_});
 }
@@ -75,12 +75,12 @@ void TurnTaker::EndAnswer(absl::StatusOr<Event> event) {
   std::exchange(answer_, nullptr)(std::move(event));
   if (!waiting_) return;
   std::exchange(waiting_, nullptr)(
-      Event{.turn = dialogue_.turns(), .utterances = std::move(waiting_utterances_)});
+      Event{.turn = chat_.turns(), .utterances = std::move(waiting_utterances_)});
 }
 
 void TurnTaker::Cancel() {
   cancelled_ = true;
-  dialogue_.Stop();
+  chat_.Stop();
   if (answer_) std::exchange(answer_, nullptr)(Cancelled());
   if (waiting_) std::exchange(waiting_, nullptr)(Cancelled());
 }

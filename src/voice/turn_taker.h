@@ -2,13 +2,11 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
-#include "voice/dialogue.h"
+#include "voice/chat_session.h"
 
 namespace parley::voice {
 
@@ -20,13 +18,11 @@ class TurnTaker {
 
   // An utterance counts as speech once it has closed with any word, or has `interrupt_words` while
   // it is open. With 0, open utterances never count.
-  TurnTaker(Dialogue& dialogue, int interrupt_words)
-      : dialogue_(dialogue), interrupt_words_(interrupt_words) {}
+  TurnTaker(ChatSession& chat, int interrupt_words)
+      : chat_(chat), interrupt_words_(interrupt_words) {}
 
-  // The last chunk's final event comes after that of every answer.
+  // See Conversation for both.
   void Push(Chunk chunk, Sink sink);
-
-  // Ends what is under way, and every later chunk, with CANCELLED.
   void Cancel();
 
  private:
@@ -34,17 +30,17 @@ class TurnTaker {
   void Interrupt(bool turn_may_go_on);
   void EndAnswer(absl::StatusOr<Event> event);
 
-  Dialogue& dialogue_;
+  ChatSession& chat_;
   const int interrupt_words_;
 
-  std::string closed_;  // of the user's turn
-  std::string open_;
+  std::string closed_;  // the closed utterances of the user's turn
+  std::string open_;    // the partial transcript of the open utterance
 
-  Sink answer_;  // set while one is under way
+  Sink answer_;  // set while an answer is under way
   int turn_ = 0;
   std::string question_;
   std::string sent_;
-  Sink waiting_;  // a last chunk, behind that answer
+  Sink waiting_;  // the last chunk's sink, while it waits for that answer
   std::vector<Transcript> waiting_utterances_;
   bool cancelled_ = false;
 };

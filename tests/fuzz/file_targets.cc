@@ -99,14 +99,14 @@ bool CheckConfig(const absl::StatusOr<serving::ConfigPtr>& parsed) {
   static const std::vector folders = {
       FileOf("model/model.json", R"({"model": "a"})").parent_path()};
   const inference::ModelConfig& config = **parsed;
-  serving::Findings findings;
-  serving::ModelSpec spec = serving::ReadSpec(config, "model", findings);
-  Require(!serving::ChooseVersions(config, {1, 3}, findings).empty() || !findings.faults.empty());
+  serving::ConfigIssues issues;
+  serving::ModelSpec spec = serving::ReadSpec(config, "model", issues);
+  Require(!serving::ChooseVersions(config, {1, 3}, issues).empty() || !issues.errors.empty());
   serving::AssignBackend(config, {.name = spec.backend, .streams = !spec.backend.empty()}, spec,
-                         findings);
-  if (spec.backend == "kaldi") spec = serving::ReadKaldiConfig(spec, folders, {}, findings).spec;
-  if (spec.backend == "llm") spec = serving::ReadLlmConfig({spec, folders}, findings).spec;
-  if (!findings.faults.empty()) return false;
+                         issues);
+  if (spec.backend == "kaldi") spec = serving::ReadKaldiConfig(spec, folders, {}, issues).spec;
+  if (spec.backend == "llm") spec = serving::ReadLlmConfig({spec, folders}, issues).spec;
+  if (!issues.errors.empty()) return false;
   inference::ModelConfig effective;
   serving::DescribeConfig(spec, 1000, effective);
   Require(

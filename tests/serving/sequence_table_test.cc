@@ -199,9 +199,8 @@ class WaitingModel final : public serving::Model {
   WaitingModel() : Model({.name = "waiting"}, std::make_shared<serving::Statistics>()) {}
 
   std::shared_ptr<serving::Sequence> NewSequence() override { return std::make_shared<Waiting>(); }
-  serving::Intent IntentOf(const serving::Request& request) const override {
-    return {.interrupts = request.id == "stop",
-            .source = request.id == "copy" ? serving::SequenceId(1U) : serving::SequenceId()};
+  serving::Capabilities capabilities() const override {
+    return {.takes = serving::RequestKind::kGeneration};
   }
 
  private:
@@ -220,32 +219,43 @@ class WaitingModel final : public serving::Model {
   };
 };
 
+auto Send(const Harness& h, serving::Request request) {
+  auto& generation = request.body.emplace<serving::Generation>();
+  if (request.id == "stop") generation.op = serving::Generation::Op::kCancel;
+  if (request.id == "copy") generation.source = 1U;
+  return h.SendTyped(std::move(request));
+}
+
+serving::Response Ask(const Harness& h, serving::Request request) {
+  return Send(h, std::move(request))->at(0);
+}
+
 TEST(SequenceTable, AnInterruptionEndsWhatCameBeforeItEvenInAFullQueue) {
   Harness h({.max_queued_requests = 1});
   h.model = std::make_shared<WaitingModel>();
-  const auto other = h.Send({.id = "wait", .sequence_id = 1U, .start = true, .owner = "other"});
-  const auto first = h.Send({.id = "wait", .sequence_id = 1U, .start = true});
-  const auto second = h.Send({.id = "wait", .sequence_id = 1U});
-  EXPECT_EQ(h.Ask({.sequence_id = 1U}).status.code(), StatusCode::kResourceExhausted);
-  EXPECT_TRUE(h.Ask({.id = "stop", .sequence_id = 1U}).status.ok());
+  const auto other = Send(h, {.id = "wait", .sequence_id = 1U, .start = true, .owner = "other"});
+  const auto first = Send(h, {.id = "wait", .sequence_id = 1U, .start = true});
+  const auto second = Send(h, {.id = "wait", .sequence_id = 1U});
+  EXPECT_EQ(Ask(h, {.sequence_id = 1U}).status.code(), StatusCode::kResourceExhausted);
+  EXPECT_TRUE(Ask(h, {.id = "stop", .sequence_id = 1U}).status.ok());
   EXPECT_EQ(first->at(0).status.code(), StatusCode::kCancelled);
   EXPECT_EQ(second->at(0).status.code(), StatusCode::kCancelled);
 
-  const auto later = h.Send({.id = "wait", .sequence_id = 1U});
+  const auto later = Send(h, {.id = "wait", .sequence_id = 1U});
   EXPECT_THAT(*later, testing::IsEmpty());
   EXPECT_THAT(*other, testing::IsEmpty());
-  h.Ask({.id = "stop", .sequence_id = 1U, .end = true});
-  h.Ask({.id = "stop", .sequence_id = 1U, .end = true, .owner = "other"});
+  Ask(h, {.id = "stop", .sequence_id = 1U, .end = true});
+  Ask(h, {.id = "stop", .sequence_id = 1U, .end = true, .owner = "other"});
   EXPECT_EQ(h.table->open_sequences(), 0);
 }
 
 TEST(SequenceTable, ASourceMustBeOpenAndOfTheSameOwner) {
   Harness h;
   h.model = std::make_shared<WaitingModel>();
-  h.Ask({.sequence_id = 1U, .start = true});
-  EXPECT_THAT(h.Ask({.id = "copy", .sequence_id = 2U, .start = true, .owner = "other"}).status,
+  Ask(h, {.sequence_id = 1U, .start = true});
+  EXPECT_THAT(Ask(h, {.id = "copy", .sequence_id = 2U, .start = true, .owner = "other"}).status,
               Fails(StatusCode::kNotFound, "sequence 1"));
-  EXPECT_TRUE(h.Ask({.id = "copy", .sequence_id = 2U, .start = true}).status.ok());
+  EXPECT_TRUE(Ask(h, {.id = "copy", .sequence_id = 2U, .start = true}).status.ok());
   EXPECT_EQ(h.table->open_sequences(), 2);
 }
 

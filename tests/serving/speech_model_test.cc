@@ -217,6 +217,12 @@ TEST(SpeechModel, RefusesBadTensorsAndLeavesTheSequenceAsItWas) {
   EXPECT_EQ(Output(h.Ask(request)), "1 2");
 }
 
+TEST(SpeechModel, NamesBothInputsWhenAFileStreamGetsSamples) {
+  Harness h;
+  EXPECT_THAT(h.Ask(With("encoding", "file", Chunk(1U, kStart, {1}))).status,
+              Invalid("send AUDIO, not WAV_DATA"));
+}
+
 TEST(SpeechModel, FeedsLongRawAudioInSlicesAndStopsWhenCancelled) {
   Harness h;
   const auto carrier = std::make_shared<serving::Carrier>();

@@ -160,6 +160,19 @@ TEST_F(VoiceTest, PrefillsWhileTheUserSpeaksAndRewindsOnARevision) {
   EXPECT_EQ(AnswerOf(answer), AnswerAsText({{"user", "11 33"}}));
 }
 
+TEST_F(VoiceTest, ItsPrefillsAndAnswersCountInTheLanguageModelsMetrics) {
+  const auto language = [&] { return *chat->statistics().Read().readings.language; };
+  Run(Audio({11, 22}, kStart));
+  const uint64_t prefilled = language().prompt_tokens;
+  EXPECT_GT(prefilled, 0);
+  EXPECT_EQ(language().generated_tokens, 0);
+  const Response done = Run(Audio({kPause}))->back();
+  EXPECT_EQ(language().prompt_tokens - prefilled, std::stoul(Field(done, "prompt_tokens")));
+  EXPECT_EQ(language().generated_tokens, std::stoul(Field(done, "output_tokens")));
+  const std::vector<uint64_t> first_tokens = language().first_token.counts;
+  EXPECT_EQ(std::reduce(first_tokens.begin(), first_tokens.end()), 1);
+}
+
 TEST_F(VoiceTest, WordsThatComeDuringAPrefillReplaceOneAnother) {
   Run(Audio({}, kStart));
   for (int i = 0; i < 50; ++i) h.Send(Audio({5}));

@@ -98,9 +98,9 @@ void AddModel(const serving::Model& model, Exposition& out) {
   std::string name;
   MoveCharacters(bytes, name);
   out.SetLabels({{"model", name}, {"version", absl::StrCat(spec.version)}});
-  AddRequests(model.statistics().Read(), out);
-  serving::Readings readings;
-  model.Measure(readings);
+  const Statistics::Totals totals = model.statistics().Read();
+  AddRequests(totals, out);
+  const serving::Readings& readings = totals.readings;
   out.AddGauge("nv_model_load_duration_secs", "How long the load took", readings.load_seconds);
   if (spec.decoupled) {
     out.AddHistogram("nv_inference_first_response_histogram_ms",

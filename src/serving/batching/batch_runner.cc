@@ -83,10 +83,6 @@ absl::StatusOr<std::vector<Tensors>> SplitOutputs(Tensors outputs,
   return parts;
 }
 
-void AddOnce(const std::string& name, std::vector<std::string>& names) {
-  if (std::ranges::count(names, name) == 0) names.push_back(name);
-}
-
 absl::StatusOr<std::vector<Tensors>> Run(const BatchRunner& runner, std::span<BatchEntry> entries,
                                          Timing& timing) try {
   const ModelSpec& spec = runner.spec;

@@ -3,19 +3,18 @@
 #include <utility>
 
 #include "serving/batching/stateful_sequence.h"
-#include "serving/meter.h"
 
 namespace parley::serving {
 namespace {
 
 // Without sequences there is no state, so the model itself serves as every request's Sequence.
-class BatchedModel final : public MeteredModel,
+class BatchedModel final : public Model,
                            public Sequence,
                            public std::enable_shared_from_this<BatchedModel> {
  public:
   BatchedModel(const BatchRunner& runner, std::vector<Tensor> initial_state,
                const BatchedModelOptions& options)
-      : MeteredModel(runner.spec, runner.statistics),
+      : Model(runner.spec, runner.statistics),
         initial_state_(std::move(initial_state)),
         batcher_(std::make_shared<DynamicBatcher>(runner.spec, options.limits, runner,
                                                   *options.executor, *options.clock)) {}

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <vector>
 
 #include "base/clock.h"
@@ -13,13 +12,12 @@ namespace parley::serving {
 
 struct BatchedModelOptions {
   QueueLimits limits;
-  // For a model with sequences whose spec sets none.
-  Clock::Duration idle_limit = std::chrono::seconds(60);
+  Clock::Duration idle_limit = kDefaultIdleLimit;
   Executor* executor = nullptr;
   Clock* clock = &Clock::System();
 };
 
-// An ordinary model: a function of whole tensors, behind a DynamicBatcher. If its spec has
+// A tensor model: a function of whole tensors, behind a DynamicBatcher. If its spec has
 // sequences, the function also gets the control inputs and the state, which starts as
 // `initial_state`.
 ModelHandle MakeBatchedModel(ModelSpec spec, Compute compute, std::vector<Tensor> initial_state,

@@ -49,7 +49,7 @@ class DynamicBatcher final : public Carrier::Watcher,
   void Submit(Request request, Reply reply);
 
  private:
-  // In the order of service.
+  // A request's position in the queue. The least is served first.
   struct Place {
     uint64_t level = 0;
     bool late = false;

@@ -1,7 +1,5 @@
 #include "serving/batching/stateful_sequence.h"
 
-#include <algorithm>
-
 #include "base/files.h"
 #include "base/status_macros.h"
 #include "serving/errors.h"
@@ -87,11 +85,7 @@ void StatefulSequence::Run(Request request, Reply reply) {
     request.bytes += state.data.size();
   }
   const size_t wanted = inference.outputs.size();
-  for (const StateTensor& state : spec.states) {
-    if (std::ranges::count(inference.outputs, state.output) == 0) {
-      inference.outputs.push_back(state.output);
-    }
-  }
+  for (const StateTensor& state : spec.states) AddOnce(state.output, inference.outputs);
   batcher_.Submit(std::move(request), [self = shared_from_this(), wanted,
                                        reply = std::move(reply)](Response response) mutable {
     if (response.status.ok()) self->TakeState(response, wanted);

@@ -1,9 +1,8 @@
-// Sequences of an ordinary model: its control inputs, and the state that the server keeps for it.
+// Sequences of a tensor model: its control inputs, and the state that the server keeps for it.
 #pragma once
 
 #include <filesystem>
 #include <memory>
-#include <string>
 #include <utility>
 #include <vector>
 

@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "parley/engine.h"
-#include "serving/generation.h"
 
 namespace parley::serving {
 

@@ -16,7 +16,7 @@ namespace parley::serving {
 namespace {
 
 constexpr JsonLimits kSamplingLimits{.depth = 64};
-// Of the log-probabilities for one step of all candidates, which bounds a response's size.
+// The most log-probabilities in one step of all candidates, which bounds a response's size.
 constexpr int64_t kMaxScoresAStep = 128;
 
 constexpr auto kKeys = std::to_array<std::string_view>(

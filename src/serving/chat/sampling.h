@@ -16,7 +16,7 @@ inline constexpr int kCompletionTokens = 16;
 
 bool IsSamplingKey(std::string_view name);
 
-// An error blames the key.
+// Reads one setting. An error blames the key.
 absl::Status ReadSamplingValue(std::string_view key, const Json& value, DecodeOptions& options);
 // Refuses options whose log-probabilities would make a response too large. The next two call it.
 absl::Status CheckScoreCount(const DecodeOptions& options);

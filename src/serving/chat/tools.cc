@@ -60,30 +60,27 @@ absl::Status ReadTool(const Json& json, Tool& tool) {
   return absl::OkStatus();
 }
 
-absl::Status ReadList(const Json& list, std::vector<Tool>& tools) {
+}  // namespace
+
+absl::StatusOr<std::vector<Tool>> ReadTools(const Json& list) {
+  const auto refuse = [](const auto&... pieces) { return Blame("tools", Invalid(pieces...)); };
   if (!list.is_array() || list.size() > kMaxTools) {
-    return Invalid("tools must be a JSON list of at most ", kMaxTools, " tools");
+    return refuse("tools must be a JSON list of at most ", kMaxTools, " tools");
   }
+  std::vector<Tool> tools;
   size_t bytes = 0;
   for (const Json& item : list) {
     Tool tool;
     if (const absl::Status status = ReadTool(item, tool); !status.ok()) {
-      return Invalid("in tools[", tools.size(), "], ", status.message());
+      return refuse("in tools[", tools.size(), "], ", status.message());
     }
     if (std::ranges::count(tools, tool.name, &Tool::name) > 0) {
-      return Invalid("two tools are named ", Quote(tool.name), "; rename one");
+      return refuse("two tools are named ", Quote(tool.name), "; rename one");
     }
     bytes += tool.description.size();
     tools.push_back(std::move(tool));
   }
-  return CheckJsonSize("tools", bytes);
-}
-
-}  // namespace
-
-absl::StatusOr<std::vector<Tool>> ReadTools(const Json& list) {
-  std::vector<Tool> tools;
-  PARLEY_RETURN_IF_ERROR(Blame("tools", ReadList(list, tools)));
+  PARLEY_RETURN_IF_ERROR(Blame("tools", CheckJsonSize("tools", bytes)));
   return tools;
 }
 

@@ -11,7 +11,7 @@
 
 namespace parley::serving {
 
-// An error blames "tools".
+// Reads a request's list of tools. An error blames "tools".
 absl::StatusOr<std::vector<Tool>> ReadTools(const Json& list);
 
 // For ToolCall::arguments, from an object or from a string that holds one.

@@ -12,7 +12,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "model_config.pb.h"
-#include "serving/config/config_file.h"
 #include "serving/config/model_store.h"
 #include "serving/config/scheduling_config.h"
 #include "serving/quote.h"
@@ -23,27 +22,28 @@ namespace {
 
 using inference::ModelConfig;
 
-// By every back end. Each reports the parameters that it does not know by itself.
-constexpr std::string_view kAlwaysHonoured[] = {"name",
-                                                "backend",
-                                                "platform",
-                                                "version_policy",
-                                                "max_batch_size",
-                                                "parameters",
-                                                "model_transaction_policy",
-                                                "input.name",
-                                                "input.data_type",
-                                                "input.dims",
-                                                "input.optional",
-                                                "input.allow_ragged_batch",
-                                                "output.name",
-                                                "output.data_type",
-                                                "output.dims",
-                                                "instance_group.name",
-                                                "instance_group.kind",
-                                                "sequence_batching.control_input",
-                                                "sequence_batching.max_sequence_idle_microseconds",
-                                                "sequence_batching.oldest.max_candidate_sequences"};
+// The settings that every back end supports. Each reports its unknown parameters by itself.
+constexpr std::string_view kAlwaysSupported[] = {
+    "name",
+    "backend",
+    "platform",
+    "version_policy",
+    "max_batch_size",
+    "parameters",
+    "model_transaction_policy",
+    "input.name",
+    "input.data_type",
+    "input.dims",
+    "input.optional",
+    "input.allow_ragged_batch",
+    "output.name",
+    "output.data_type",
+    "output.dims",
+    "instance_group.name",
+    "instance_group.kind",
+    "sequence_batching.control_input",
+    "sequence_batching.max_sequence_idle_microseconds",
+    "sequence_batching.oldest.max_candidate_sequences"};
 
 // Sizes are multiplied without a sign, where overflow is harmless.
 bool HoldSameElements(const Shape& a, const Shape& b) {
@@ -54,35 +54,35 @@ bool HoldSameElements(const Shape& a, const Shape& b) {
 }
 
 template <typename Message>
-TensorSpec ReadTensor(const Message& message, const std::string& field, Findings& findings) {
+TensorSpec ReadTensor(const Message& message, const std::string& field, ConfigIssues& issues) {
   TensorSpec tensor{.name = message.name(),
                     .type = static_cast<DataType>(message.data_type()),
-                    .dims = ReadDims(message.dims(), field + ": dims", findings)};
+                    .dims = ReadDims(message.dims(), field + ": dims", issues)};
   if (message.has_reshape()) {
-    tensor.reshape = ReadDims(message.reshape().shape(), field + ": reshape", findings);
+    tensor.reshape = ReadDims(message.reshape().shape(), field + ": reshape", issues);
     if (tensor.dims.empty() || !HoldSameElements(tensor.dims, *tensor.reshape)) {
-      findings.Fault(field + ": reshape", ShapeText(*tensor.reshape),
-                     "of the same size as its dims, " + ShapeText(tensor.dims));
+      issues.AddError(field + ": reshape", ShapeText(*tensor.reshape),
+                      "of the same size as its dims, " + ShapeText(tensor.dims));
     }
   }
   if constexpr (requires { message.optional(); }) {
     tensor.optional = message.optional();
   } else {
     tensor.label_file = message.label_filename();
-    CheckFileName(field + ": label_filename", tensor.label_file, findings);
+    CheckFileName(field + ": label_filename", tensor.label_file, issues);
   }
   return tensor;
 }
 
 template <typename Messages>
 std::vector<TensorSpec> ReadTensors(std::string_view kind, const Messages& messages,
-                                    Findings& findings) {
+                                    ConfigIssues& issues) {
   std::vector<TensorSpec> tensors;
   for (const auto& message : messages) {
     const std::string field = absl::StrCat(kind, " ", Shorten(message.name(), 100));
     if (FindTensor(tensors, message.name()))
-      findings.Fault(field, "declared twice", "declared once");
-    tensors.push_back(ReadTensor(message, field, findings));
+      issues.AddError(field, "declared twice", "declared once");
+    tensors.push_back(ReadTensor(message, field, issues));
   }
   return tensors;
 }
@@ -97,46 +97,45 @@ std::string InstanceGroupsJson(const ModelConfig& config) {
 
 }  // namespace
 
-ModelSpec ReadSpec(const ModelConfig& config, const std::string& name, Findings& findings) {
+ModelSpec ReadSpec(const ModelConfig& config, const std::string& name, ConfigIssues& issues) {
   ModelSpec spec{.name = name,
                  .backend = config.backend(),
                  .platform = config.platform(),
                  .max_batch_size = config.max_batch_size(),
-                 .inputs = ReadTensors("input", config.input(), findings),
-                 .outputs = ReadTensors("output", config.output(), findings),
+                 .inputs = ReadTensors("input", config.input(), issues),
+                 .outputs = ReadTensors("output", config.output(), issues),
                  .has_sequences = config.has_sequence_batching(),
                  .decoupled = config.model_transaction_policy().decoupled(),
                  .model_file = config.default_model_filename(),
                  .graph_level = config.optimization().graph().level(),
                  .config_message = config.SerializeAsString()};
   if (!config.name().empty() && config.name() != name) {
-    findings.Fault("name", Quote(config.name()), "the folder's name, " + Quote(name));
+    issues.AddError("name", Quote(config.name()), "the folder's name, " + Quote(name));
   }
-  if (spec.max_batch_size < 0) findings.Fault("max_batch_size", spec.max_batch_size, "0 or more");
+  if (spec.max_batch_size < 0) issues.AddError("max_batch_size", spec.max_batch_size, "0 or more");
   for (const auto& [key, value] : config.parameters()) spec.parameters[key] = value.string_value();
-  CheckFileName("default_model_filename", spec.model_file, findings);
-  ReadInstanceGroups(InstanceGroupsJson(config), spec, findings);
-  ReadScheduling(config, spec, findings);
+  CheckFileName("default_model_filename", spec.model_file, issues);
+  ReadInstanceGroups(InstanceGroupsJson(config), spec, issues);
+  ReadScheduling(config, spec, issues);
   return spec;
 }
 
 void AssignBackend(const ModelConfig& config, const Backend& backend, ModelSpec& spec,
-                   Findings& findings) {
+                   ConfigIssues& issues) {
   spec.backend = backend.name;
   spec.platform = backend.platform;
   if (backend.streams) {
     if (config.has_model_transaction_policy() && !spec.decoupled) {
-      findings.warnings.emplace_back("decoupled is false, but the model is always decoupled");
+      issues.warnings.emplace_back("decoupled is false, but the model is always decoupled");
     }
     spec.has_sequences = spec.decoupled = true;
   }
   if (spec.wants_gpu == true && !backend.uses_gpus) {
-    findings.warnings.emplace_back(
-        "instance_group asks for KIND_GPU, but the model runs on the CPU");
+    issues.warnings.emplace_back("instance_group asks for KIND_GPU, but the model runs on the CPU");
   }
   if (config.response_cache().enable() && (spec.has_sequences || spec.decoupled)) {
-    findings.Fault("response_cache: enable", "true",
-                   "false for a model that has sequences or is decoupled");
+    issues.AddError("response_cache: enable", "true",
+                    "false for a model that has sequences or is decoupled");
   }
   for (std::string& setting : ListSettings(config)) {
     const auto covers = [&](std::string_view path) {
@@ -147,15 +146,15 @@ void AssignBackend(const ModelConfig& config, const Backend& backend, ModelSpec&
     const bool one_instance = setting == "instance_group.count" &&
                               config.instance_group_size() == 1 &&
                               config.instance_group(0).count() == 1;
-    if (!one_instance && std::ranges::none_of(kAlwaysHonoured, covers) &&
-        std::ranges::none_of(backend.honours, covers)) {
-      findings.unused.push_back(std::move(setting));
+    if (!one_instance && std::ranges::none_of(kAlwaysSupported, covers) &&
+        std::ranges::none_of(backend.supported_settings, covers)) {
+      issues.unused.push_back(std::move(setting));
     }
   }
 }
 
 std::vector<int64_t> ChooseVersions(const ModelConfig& config, std::vector<int64_t> present,
-                                    Findings& findings) {
+                                    ConfigIssues& issues) {
   const inference::ModelVersionPolicy& policy = config.version_policy();
   if (policy.has_all()) return present;
   if (!policy.has_specific()) {
@@ -166,8 +165,8 @@ std::vector<int64_t> ChooseVersions(const ModelConfig& config, std::vector<int64
   const auto& wanted = policy.specific().versions();
   const auto is_present = [&](int64_t version) { return std::ranges::count(present, version) > 0; };
   if (wanted.empty() || !std::ranges::all_of(wanted, is_present)) {
-    findings.Fault("version_policy", absl::StrCat("[", absl::StrJoin(wanted, ", "), "]"),
-                   absl::StrCat("among the version folders: ", absl::StrJoin(present, ", ")));
+    issues.AddError("version_policy", absl::StrCat("[", absl::StrJoin(wanted, ", "), "]"),
+                    absl::StrCat("among the version folders: ", absl::StrJoin(present, ", ")));
   }
   std::erase_if(present, [&](int64_t version) { return std::ranges::count(wanted, version) == 0; });
   return present;

@@ -17,8 +17,6 @@ namespace {
 // How often retired models are checked for being unused.
 constexpr std::chrono::milliseconds kSweepInterval(50);
 
-absl::Status ShuttingDown() { return absl::UnavailableError("the server is shutting down"); }
-
 IndexRow RowOf(const std::string& name, int64_t version, Repository::State state) {
   IndexRow row{.name = name, .version = absl::StrCat(version), .state = "READY"};
   if (state == Repository::State::kRetiring) row.state = "UNLOADING";
@@ -39,7 +37,8 @@ ModelControl::~ModelControl() {
   if (thread_.joinable()) thread_.join();
 }
 
-// A name has several folders if it is taken twice. Those of the named models are empty paths.
+// A name that is taken twice has several folders. A model outside the repositories has an empty
+// path.
 absl::StatusOr<ModelControl::Folders> ModelControl::ListFolders() const {
   Folders folders;
   for (const StoredModel& model : options_.named) folders[model.name].emplace_back();
@@ -113,7 +112,7 @@ absl::Status ModelControl::Start() {
 absl::StatusOr<ModelPlan> ModelControl::Plan(const std::string& name, const Folders& folders) {
   if (const ComposedModel* composed = FindComposed(name);
       composed != nullptr && folders.at(name).size() == 1) {
-    const auto load = [this, composed](Findings&) { return composed->load(models_); };
+    const auto load = [this, composed](ConfigIssues&) { return composed->load(models_); };
     return ModelPlan{.name = name, .versions = {load}};
   }
   // Taken before the files are read, so that a change during the load is seen by the next poll.
@@ -153,7 +152,7 @@ absl::Status ModelControl::Install(const std::string& name, const absl::StatusOr
 }
 
 absl::Status ModelControl::RunLoad(const LoadRequest& request) {
-  std::unique_ptr<UploadedModel> upload;
+  TempFolder upload;
   StoredModel stored;
   if (request.files.empty()) {
     PARLEY_ASSIGN_OR_RETURN(const Folders folders, ListFolders());
@@ -162,8 +161,8 @@ absl::Status ModelControl::RunLoad(const LoadRequest& request) {
     }
     PARLEY_ASSIGN_OR_RETURN(stored, Locate(request.name, folders));
   } else {
-    PARLEY_ASSIGN_OR_RETURN(upload, UploadedModel::Write(request.files));
-    PARLEY_ASSIGN_OR_RETURN(stored, ReadStoredModel(request.name, upload->folder()));
+    PARLEY_ASSIGN_OR_RETURN(upload, WriteUploadedModel(request.files));
+    PARLEY_ASSIGN_OR_RETURN(stored, ReadStoredModel(request.name, *upload));
     stored.uploaded = true;
     stored.config_file.clear();  // it must not vouch for the paths in the client's config
   }
@@ -205,35 +204,22 @@ void ModelControl::Rescan() {
 void ModelControl::Load(LoadRequest request, Done done) {
   if (!request.files.empty() && options_.mode == ControlMode::kExplicit) {
     if (!options_.allow_uploads) {
-      std::move(done)(absl::PermissionDeniedError(
+      return std::move(done)(absl::PermissionDeniedError(
           "uploading files is turned off; start the server with --allow-file-upload"));
-      return;
     }
     if (!request.config_json) {
-      std::move(done)(Invalid("a load with files also needs the parameter config"));
-      return;
+      return std::move(done)(Invalid("a load with files also needs the parameter config"));
     }
   }
-  const std::string name = request.name;
-  const auto run = [this](const LoadRequest& order) {
-    absl::Status status = RunLoad(order);
-    if (!status.ok()) LogWarning(absl::StrCat("a load failed: ", status.message()));
-    return status;
-  };
-  Queue(name, {.run = [run, request = std::move(request)] { return run(request); },
-               .done = std::move(done)});
+  Queue({.request = std::move(request), .done = std::move(done)});
 }
 
 void ModelControl::Unload(const std::string& name, Done done) {
-  Queue(name, {.run =
-                   [this, name] {
-                     Retire(name);
-                     return absl::OkStatus();
-                   },
-               .done = std::move(done)});
+  Queue({.request = {.name = name}, .unload = true, .done = std::move(done)});
 }
 
-void ModelControl::Queue(const std::string& name, Order order) {
+void ModelControl::Queue(Command command) {
+  const std::string& name = command.request.name;
   absl::Status refusal;
   if (options_.mode != ControlMode::kExplicit) {
     refusal = absl::UnavailableError(
@@ -243,7 +229,7 @@ void ModelControl::Queue(const std::string& name, Order order) {
   refusal.Update(CheckModelName(name));
   std::unique_lock lock(mutex_);
   if (closed_) refusal.Update(ShuttingDown());
-  if (orders_.size() >= kMaxWaiting) {
+  if (commands_.size() >= kMaxWaiting) {
     refusal.Update(absl::UnavailableError(
         absl::StrCat(kMaxWaiting, " loads and unloads are waiting; try again later")));
   }
@@ -252,21 +238,21 @@ void ModelControl::Queue(const std::string& name, Order order) {
         absl::StrCat("the server has known ", kMaxModels, " model names; use one of them again")));
   }
   if (refusal.ok()) {
-    orders_.push_back(std::move(order));
+    commands_.push_back(std::move(command));
     wake_.notify_one();
     return;
   }
   lock.unlock();
-  std::move(order.done)(std::move(refusal));
+  std::move(command.done)(std::move(refusal));
 }
 
 void ModelControl::Close() {
   std::unique_lock lock(mutex_);
   closed_ = true;
-  std::deque<Order> refused = std::exchange(orders_, {});
+  std::deque<Command> refused = std::exchange(commands_, {});
   wake_.notify_one();
   lock.unlock();
-  for (Order& order : refused) std::move(order.done)(ShuttingDown());
+  for (Command& command : refused) std::move(command.done)(ShuttingDown());
 }
 
 void ModelControl::Work() {
@@ -278,13 +264,16 @@ void ModelControl::Work() {
     const auto until =
         models_.Sweep() ? std::min(next_poll, SteadyClock::now() + kSweepInterval) : next_poll;
     std::unique_lock lock(mutex_);
-    wake_.wait_until(lock, until, [this] { return closed_ || !orders_.empty(); });
+    wake_.wait_until(lock, until, [this] { return closed_ || !commands_.empty(); });
     if (closed_) return;
-    if (!orders_.empty()) {
-      Order order = std::move(orders_.front());
-      orders_.pop_front();
+    if (!commands_.empty()) {
+      Command command = std::move(commands_.front());
+      commands_.pop_front();
       lock.unlock();
-      std::move(order.done)(order.run());
+      if (command.unload) Retire(command.request.name);
+      absl::Status status = command.unload ? absl::OkStatus() : RunLoad(command.request);
+      if (!status.ok()) LogWarning(absl::StrCat("a load failed: ", status.message()));
+      std::move(command.done)(std::move(status));
     } else if (SteadyClock::now() >= next_poll) {
       lock.unlock();
       if (polls) Rescan();

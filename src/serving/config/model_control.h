@@ -40,7 +40,7 @@ struct ControlOptions {
   std::vector<std::filesystem::path> repositories;
   // Models outside any repository. They load at the start in every mode.
   std::vector<StoredModel> named;
-  // They load at the start too, after all others.
+  // Composed models load at the start too, after all others.
   std::vector<ComposedModel> composed;
   // What loads at the start in explicit mode; "*" is everything.
   std::vector<std::string> first_models;
@@ -54,10 +54,10 @@ struct ControlOptions {
 struct LoadRequest {
   std::string name;
   std::optional<std::string> config_json;
-  UploadedModel::Files files;  // they stand in for the model's whole folder
+  UploadedFiles files;  // they stand in for the model's whole folder
 };
 
-// In the protocol's words. A model that was never loaded has only its name.
+// A row of Triton's repository index. A model that was never loaded has only its name.
 struct IndexRow {
   std::string name;
   std::string version;
@@ -98,8 +98,9 @@ class ModelControl {
     absl::Status failure;    // of the latest load, if no version is served
     size_t fingerprint = 0;  // of the folder at the latest load
   };
-  struct Order {
-    absl::AnyInvocable<absl::Status()> run;
+  struct Command {
+    LoadRequest request;
+    bool unload = false;
     Done done;
   };
   using Folders = std::map<std::string, std::vector<std::filesystem::path>>;
@@ -114,7 +115,7 @@ class ModelControl {
   absl::Status RunLoad(const LoadRequest& request);
   void Retire(const std::string& name);
   void Rescan();
-  void Queue(const std::string& name, Order order);
+  void Queue(Command command);
   void Work();
 
   const ControlOptions options_;
@@ -124,7 +125,7 @@ class ModelControl {
   mutable std::mutex mutex_;  // guards what follows
   std::condition_variable wake_;
   std::map<std::string, Record> records_;
-  std::deque<Order> orders_;
+  std::deque<Command> commands_;
   bool closed_ = false;
 };
 

@@ -17,7 +17,7 @@
 #include "serving/config/config_file.h"
 #include "serving/config/config_spec.h"
 #include "serving/errors.h"
-#include "serving/meter.h"
+#include "serving/find_file.h"
 #include "serving/quote.h"
 
 namespace parley::serving {
@@ -28,17 +28,17 @@ using inference::ModelConfig;
 
 constexpr size_t kMaxLabelBytes = 64 << 20;
 
-absl::Status Report(const ModelPlan& plan, const Findings& findings, bool with_warnings) {
-  if (!findings.faults.empty()) {
-    return Invalid(plan.config_name, ":\n  ", absl::StrJoin(findings.faults, "\n  "));
+absl::Status Report(const ModelPlan& plan, const ConfigIssues& issues, bool with_warnings) {
+  if (!issues.errors.empty()) {
+    return Invalid(plan.config_name, ":\n  ", absl::StrJoin(issues.errors, "\n  "));
   }
   if (!with_warnings) return absl::OkStatus();
-  for (const std::string& warning : findings.warnings) {
+  for (const std::string& warning : issues.warnings) {
     LogWarning(absl::StrCat("model ", plan.name, ": ", warning));
   }
-  if (!findings.unused.empty()) {
+  if (!issues.unused.empty()) {
     LogWarning(absl::StrCat("model ", plan.name, ": these settings of its config do not apply: ",
-                            absl::StrJoin(findings.unused, ", ")));
+                            absl::StrJoin(issues.unused, ", ")));
   }
   return absl::OkStatus();
 }
@@ -49,39 +49,36 @@ absl::StatusOr<ConfigPtr> ReadOwnConfig(const StoredModel& stored) {
 }
 
 // A client may name the files in the model's folder, and those that its config.pbtxt names.
-void CheckFileParameters(const ModelSpec& spec, const StoredModel& stored, Findings& findings) {
+void CheckFileParameters(const ModelSpec& spec, const StoredModel& stored, ConfigIssues& issues) {
   const ConfigPtr own = ReadOwnConfig(stored).value_or(std::make_shared<ModelConfig>());
   for (const auto& [key, text] : spec.parameters) {
     const std::string_view value = absl::StripAsciiWhitespace(text);
     if (!absl::StrContainsIgnoreCase(key, "filename") || value.empty()) continue;
     const auto usual = own->parameters().find(key);
     if (usual != own->parameters().end() && usual->second.string_value() == text) continue;
-    const auto has_it = [&](int64_t version) {
-      return std::ranges::any_of(stored.FoldersOf(version), [&](const fs::path& folder) {
-        std::error_code ignored;
-        return fs::is_regular_file(folder / value, ignored);
-      });
+    const auto has_file = [&](int64_t version) {
+      return !FindIn(stored.FoldersOf(version), value).empty();
     };
-    if (!StaysInside(value) || !std::ranges::all_of(stored.versions, has_it)) {
-      findings.Fault("parameter " + Quote(key), Quote(value), "a file within the model's folder");
+    if (!StaysInside(value) || !std::ranges::all_of(stored.versions, has_file)) {
+      issues.AddError("parameter " + Quote(key), Quote(value), "a file within the model's folder");
     }
   }
 }
 
-void ReadLabels(const fs::path& folder, ModelSpec& spec, Findings& findings) {
+void ReadLabels(const fs::path& folder, ModelSpec& spec, ConfigIssues& issues) {
   for (TensorSpec& output : spec.outputs) {
     if (output.label_file.empty() || !StaysInside(output.label_file)) continue;
     const auto text = ReadTextFile(folder / output.label_file, kMaxLabelBytes);
     if (text.ok()) {
       output.labels = absl::StrSplit(*text, '\n');
     } else {
-      findings.faults.push_back(absl::StrCat("label_filename: ", text.status().message()));
+      issues.errors.push_back(absl::StrCat("label_filename: ", text.status().message()));
     }
   }
 }
 
 const Backend* ChooseBackend(const ModelSource& source, std::span<const Backend> backends,
-                             Findings& findings) {
+                             ConfigIssues& issues) {
   const std::string& named =
       source.spec.backend.empty() ? source.spec.platform : source.spec.backend;
   const auto found = std::ranges::find_if(backends, [&](const Backend& backend) {
@@ -91,16 +88,22 @@ const Backend* ChooseBackend(const ModelSource& source, std::span<const Backend>
   });
   if (found != backends.end()) return &*found;
   const auto name_of = [](std::string* text, const Backend& each) { *text += Quote(each.name); };
-  findings.Fault("backend", named.empty() ? "missing" : Quote(named),
-                 absl::StrJoin(backends, " or ", name_of));
+  issues.AddError("backend", named.empty() ? "missing" : Quote(named),
+                  absl::StrJoin(backends, " or ", name_of));
   return nullptr;
 }
 
 // Libraries that read a model's files may throw on damaged ones.
-absl::StatusOr<ModelHandle> LoadCatching(const Backend::Load& load, Findings& findings) try {
-  return load(findings);
+absl::StatusOr<ModelHandle> LoadCatching(const Backend::Load& load, ConfigIssues& issues) try {
+  return load(issues);
 } catch (const std::exception& error) {
   return absl::InternalError(error.what());
+}
+
+// What the model's engine has to tell the operator.
+std::span<const std::string> NotesOf(const Capabilities& model) {
+  if (model.recognizer != nullptr) return model.recognizer->notes;
+  return model.engine != nullptr ? model.engine->info().notes : std::span<const std::string>();
 }
 
 absl::Status CheckMemory() {
@@ -122,7 +125,7 @@ absl::StatusOr<ModelPlan> PlanModel(const StoredModel& stored,
                           config_json ? ParseConfigJson(*config_json) : ReadOwnConfig(stored));
   ModelPlan plan{.name = stored.name, .config_name = stored.config_file};
   if (config_json || plan.config_name.empty()) plan.config_name = "model " + Quote(stored.name);
-  Findings common;
+  ConfigIssues common;
   ModelSpec spec = ReadSpec(*config, stored.name, common);
   if (spec.model_file.empty()) spec.model_file = stored.model_file;
   const std::vector<int64_t> versions = ChooseVersions(*config, stored.versions, common);
@@ -132,16 +135,16 @@ absl::StatusOr<ModelPlan> PlanModel(const StoredModel& stored,
   ReadLabels(stored.folder, spec, common);
 
   for (const int64_t version : versions) {
-    Findings findings = common;
+    ConfigIssues issues = common;
     ModelSource source{
         .spec = spec, .folders = stored.FoldersOf(version), .uploaded = stored.uploaded};
     source.spec.version = version;
-    if (const Backend* backend = ChooseBackend(source, backends, findings)) {
-      AssignBackend(*config, *backend, source.spec, findings);
-      plan.versions.push_back(backend->plan(std::move(source), findings));
+    if (const Backend* backend = ChooseBackend(source, backends, issues)) {
+      AssignBackend(*config, *backend, source.spec, issues);
+      plan.versions.push_back(backend->plan(std::move(source), issues));
     }
     // The versions share their config, so only their files can differ.
-    PARLEY_RETURN_IF_ERROR(Report(plan, findings, version == versions.front()));
+    PARLEY_RETURN_IF_ERROR(Report(plan, issues, version == versions.front()));
   }
   return plan;
 }
@@ -149,16 +152,19 @@ absl::StatusOr<ModelPlan> PlanModel(const StoredModel& stored,
 absl::StatusOr<std::vector<ModelHandle>> ModelPlan::Load() const {
   std::vector<ModelHandle> models;
   for (const Backend::Load& load : versions) {
-    Findings findings;
+    ConfigIssues issues;
     const Stopwatch loading;
-    absl::StatusOr<ModelHandle> model = LoadCatching(load, findings);
-    PARLEY_RETURN_IF_ERROR(Report(*this, findings, models.empty()));
+    absl::StatusOr<ModelHandle> model = LoadCatching(load, issues);
+    PARLEY_RETURN_IF_ERROR(Report(*this, issues, models.empty()));
     if (const absl::Status fits = CheckMemory(); model.ok() && !fits.ok()) model = fits;
     if (!model.ok()) {
       return absl::Status(model.status().code(),
                           absl::StrCat("model ", name, ": ", model.status().message()));
     }
-    UpdateReadings(**model, [&](Readings& all) { all.load_seconds = loading.seconds(); });
+    for (const std::string& note : NotesOf((*model)->capabilities())) {
+      LogInfo(absl::StrCat("model ", name, ": ", note));
+    }
+    (*model)->statistics().Update([&](Readings& all) { all.load_seconds = loading.seconds(); });
     models.push_back(*std::move(model));
   }
   return models;

@@ -14,7 +14,7 @@ namespace parley::serving {
 
 // A model whose config has passed the quick checks.
 struct ModelPlan {
-  // All versions, or an error.
+  // Loads all versions, or fails as a whole.
   absl::StatusOr<std::vector<ModelHandle>> Load() const;
 
   std::string name;

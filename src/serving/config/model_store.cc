@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "serving/errors.h"
+#include "serving/find_file.h"
 #include "serving/quote.h"
 
 namespace parley::serving {
@@ -20,12 +21,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Of what a fingerprint covers. Links may form circles.
+// A fingerprint stops at this depth and count, since links may form cycles.
 constexpr int kMaxDepth = 6;
 constexpr int kMaxFiles = 10'000;
 constexpr size_t kMaxNameBytes = 255;
 
-// Sorted, and without what version control and file managers leave behind.
+// The folder's entries, sorted, without what version control and file managers leave behind.
 absl::StatusOr<std::vector<fs::path>> List(const fs::path& folder) {
   std::vector<fs::path> paths;
   std::error_code error;
@@ -42,11 +43,6 @@ absl::StatusOr<std::vector<fs::path>> List(const fs::path& folder) {
   }
   std::ranges::sort(paths);
   return paths;
-}
-
-bool IsFolder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
 }
 
 void AddToFingerprint(const fs::path& path, int depth, int& files_left, size_t& hash) {
@@ -92,7 +88,7 @@ absl::StatusOr<std::vector<fs::path>> ListModelFolders(const fs::path& root) {
   PARLEY_ASSIGN_OR_RETURN(std::vector<fs::path> paths, List(root));
   for (const char* mark :
        {"config.pbtxt", "am/final.mdl", "final.mdl", "model.onnx", "model.safetensors"}) {
-    if (std::error_code ignored; fs::is_regular_file(root / mark, ignored)) {
+    if (IsFile(root / mark)) {
       return Invalid(root.string(),
                      " is a model, not a model repository; name the folder that holds it");
     }
@@ -108,8 +104,8 @@ size_t Fingerprint(const fs::path& folder) {
   return hash;
 }
 
-void CheckFileName(std::string_view field, std::string_view path, Findings& findings) {
-  if (!StaysInside(path)) findings.Fault(field, Quote(path), "a path within the model's folder");
+void CheckFileName(std::string_view field, std::string_view path, ConfigIssues& issues) {
+  if (!StaysInside(path)) issues.AddError(field, Quote(path), "a path within the model's folder");
 }
 
 absl::Status CheckModelName(std::string_view name) {

@@ -13,7 +13,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/inner_path.h"
-#include "serving/findings.h"
+#include "serving/config_issues.h"
 
 namespace parley::serving {
 
@@ -29,7 +29,7 @@ struct StoredModel {
   std::vector<std::filesystem::path> FoldersOf(int64_t version) const;
 };
 
-// Sorted by name.
+// The repository's model folders, sorted by name.
 absl::StatusOr<std::vector<std::filesystem::path>> ListModelFolders(
     const std::filesystem::path& root);
 
@@ -38,10 +38,10 @@ absl::StatusOr<StoredModel> ReadStoredModel(std::string name, const std::filesys
 // Changes when a file in the folder is added, removed or written.
 size_t Fingerprint(const std::filesystem::path& folder);
 
-// A fault unless the path stays inside.
-void CheckFileName(std::string_view field, std::string_view path, Findings& findings);
+// Adds an error if the path can lead out of the model's folder.
+void CheckFileName(std::string_view field, std::string_view path, ConfigIssues& issues);
 
-// For a name that comes from a client.
+// Refuses a client's model name that could not be a folder's.
 absl::Status CheckModelName(std::string_view name);
 
 }  // namespace parley::serving

@@ -20,7 +20,7 @@ constexpr int kMaxDepth = 16;
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<UploadedModel>> UploadedModel::Write(const Files& files) {
+absl::StatusOr<TempFolder> WriteUploadedModel(const UploadedFiles& files) {
   if (files.size() > kMaxFiles) return Invalid("a load takes at most ", kMaxFiles, " files");
   for (const auto& [name, bytes] : files) {
     if (!StaysInside(name) || !fs::path(name).lexically_normal().has_filename() || name == "." ||
@@ -35,19 +35,18 @@ absl::StatusOr<std::unique_ptr<UploadedModel>> UploadedModel::Write(const Files&
     return absl::ErrnoToStatus(error ? error.value() : errno,
                                "cannot make a folder for the files; check the server's TMPDIR");
   }
-  auto model = std::make_unique<UploadedModel>(folder);
+  TempFolder model(new fs::path(folder), [](const fs::path* made) {
+    std::error_code ignored;
+    fs::remove_all(*made, ignored);
+    delete made;
+  });
   for (const auto& [name, bytes] : files) {
-    const fs::path path = model->folder() / name;
+    const fs::path path = *model / name;
     fs::create_directories(path.parent_path(), error);
     if (error) return Invalid("cannot make the folder of ", Quote(name), ": ", error.message());
     PARLEY_RETURN_IF_ERROR(WriteFileAtomically(path, bytes));
   }
   return model;
-}
-
-UploadedModel::~UploadedModel() {
-  std::error_code ignored;
-  fs::remove_all(folder_, ignored);
 }
 
 }  // namespace parley::serving

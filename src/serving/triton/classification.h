@@ -9,7 +9,7 @@
 
 namespace parley::serving {
 
-inline constexpr int64_t kMaxClassifiedElements = 1'000'000;  // of one item
+inline constexpr int64_t kMaxClassifiedElements = 1'000'000;  // in one batch item
 
 bool CanClassify(DataType type);
 

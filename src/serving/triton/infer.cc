@@ -1,6 +1,5 @@
 #include "serving/triton/infer.h"
 
-#include <algorithm>
 #include <utility>
 #include <variant>
 
@@ -9,7 +8,6 @@
 #include "serving/catch.h"
 #include "serving/triton/classification.h"
 #include "serving/triton/translators.h"
-#include "serving/triton/validate.h"
 
 namespace parley::serving {
 namespace {
@@ -61,10 +59,13 @@ struct Responder {
         return Deliver(out);
       });
     }
-    // After a failure, the model still goes on to its final response, which carries the error.
-    if (!failure.ok()) out = {.final = response.final};
+    if (!failure.ok()) {
+      // The model still goes on to its final response, which then carries the error.
+      if (!response.final) return;
+      out = {};
+      response = {.status = failure};
+    }
     if (!out.final && out.outputs.empty()) return;
-    if (!failure.ok()) response.status = failure;
     out.status = response.status;
     if (record) {
       if (record->trace() != nullptr) record->trace()->AddOutputs(out.outputs);
@@ -120,9 +121,7 @@ size_t InferRequest::ByteSize() const {
 
 std::vector<std::string> WantedOutputs(const ModelSpec& model, const InferRequest& request) {
   std::vector<std::string> names;
-  for (const std::string& name : request.outputs) {
-    if (std::ranges::count(names, name) == 0) names.push_back(name);
-  }
+  for (const std::string& name : request.outputs) AddOnce(name, names);
   if (!names.empty()) return names;
   for (const TensorSpec& output : model.outputs) {
     if (output.listed) names.push_back(output.name);

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
-#include "absl/status/statusor.h"
 #include "serving/dispatcher.h"
 #include "serving/parameter_value.h"
 #include "serving/request.h"
@@ -25,11 +24,11 @@ struct Delivery {
   std::optional<SharedSpan> shared;
 };
 
-// The fields that Request has too mean the same here.
+// Fields that Request also has mean the same here.
 struct InferRequest {
-  // About how much memory it holds.
+  // About how much memory the request holds.
   size_t ByteSize() const;
-  // For Dispatcher::Route.
+  // The sequence that the request continues, for Dispatcher::Route.
   SequenceId continued() const { return start ? SequenceId() : sequence_id; }
 
   std::string id;
@@ -57,7 +56,7 @@ struct InferResponse {
   std::vector<Delivery> shared;  // the outputs whose data went into shared memory
 };
 
-// As Reply.
+// The same rules hold as for Reply.
 using InferReply = absl::AnyInvocable<void(InferResponse)>;
 
 void Infer(const Dispatcher& dispatcher, ModelHandle model, InferRequest request, InferReply reply);

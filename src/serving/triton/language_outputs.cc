@@ -1,5 +1,4 @@
-#include "serving/triton/language_outputs.h"
-
+// The outputs of a language model.
 #include <algorithm>
 #include <chrono>
 #include <utility>
@@ -52,92 +51,28 @@ Tensor Each(const char* name, DataType type, const Items& items, Element element
   return tensor;
 }
 
-}  // namespace
-
-bool LanguageOutputs::Options::Wants(std::string_view name) const {
-  return std::ranges::count(wanted, name) > 0;
+std::string TokenMembers(const Engine& engine, const ScoredToken& token) {
+  return absl::StrCat(R"("id":)", token.id, R"(,"logprob":)", JsonNumber(token.log_probability),
+                      R"(,"token":)", JsonString(engine.TokenBytes(token.id)));
 }
 
-std::vector<Tensor> LanguageOutputs::Write(const GenerationEvent& event) {
-  std::vector<Tensor> outputs;
-  if (!event.deltas.empty()) AddDeltas(event.deltas, outputs);
-  const auto* answer = std::get_if<Answer>(&event.result);
-  const auto* scores = std::get_if<Scores>(&event.result);
-  if (answer != nullptr) {
-    for (const auto& [name, count] :
-         {std::pair("num_input_tokens", answer->usage.prompt_tokens),
-          std::pair("num_cached_tokens", answer->usage.cached_tokens)}) {
-      if (options_.Wants(name)) outputs.push_back({name, DataType::kUint32, {1}, BytesOf(count)});
-    }
-    if (options_.Wants("prompt_logprobs")) {
-      outputs.push_back(
-          StringOutput("prompt_logprobs", ScoresJson(engine_, answer->context), false));
-    }
-  }
-  if (scores != nullptr && options_.Wants("scores")) {
-    outputs.push_back(Each("scores", DataType::kFp32, scores->targets, [](const TargetScore& each) {
-      return BytesOf(static_cast<float>(each.log_probability));
-    }));
-  }
-  if (!options_.Wants("RESULT")) return outputs;
-
-  std::string members;
-  if (answer != nullptr) members = Members(*answer);
-  if (scores != nullptr) members = Members(*scores);
-  if (const auto* usage = std::get_if<Usage>(&event.result)) members = UsageMembers(*usage);
-  if (const auto* state = std::get_if<SessionState>(&event.result)) members = Members(*state);
-  if (members.empty()) return outputs;
-  outputs.push_back(StringOutput(
-      "RESULT", absl::StrCat("{", members, R"(,"warnings":)", JsonStrings(options_.warnings), "}"),
-      false));
-  return outputs;
-}
-
-void LanguageOutputs::AddDeltas(std::span<const Delta> deltas, std::vector<Tensor>& outputs) {
-  score_sums_.resize(deltas.size());
-  for (const Delta& delta : deltas) {
-    for (const TokenScores& token : delta.piece.scores) {
-      score_sums_[delta.piece.index] += token.chosen.log_probability;
-    }
-  }
-  const auto add = [&](const char* name, DataType type, auto element) {
-    if (options_.Wants(name)) outputs.push_back(Each(name, type, deltas, element));
-  };
-  add("text_output", DataType::kBytes,
-      [&](const Delta& each) { return options_.echo + each.piece.text; });
-  add("finish_reason", DataType::kBytes, [&](const Delta& each) {
-    const std::string_view name = FinishName(each.piece.finish_reason, each.called);
-    return name.empty() ? options_.unfinished : name;
-  });
-  add("tool_calls", DataType::kBytes, CallsJson);
-  add("token_logprobs", DataType::kBytes,
-      [&](const Delta& each) { return ScoresJson(engine_, each.piece.scores); });
-  add("logprobs", DataType::kBytes,
-      [&](const Delta& each) { return VllmScores(each.piece.scores); });
-  add("cumulative_logprob", DataType::kFp32, [&](const Delta& each) {
-    return BytesOf(static_cast<float>(score_sums_[each.piece.index]));
-  });
-  add("num_output_tokens", DataType::kUint32,
-      [](const Delta& each) { return BytesOf(static_cast<uint32_t>(each.piece.tokens.size())); });
-}
-
-std::string LanguageOutputs::Members(const Answer& answer) const {
-  const auto token = [this](const ScoredToken& each) { return Members(each); };
+// Each of these gives the members of RESULT.
+std::string Members(const Engine& engine, const Answer& answer, bool with_scores) {
+  const auto token = [&](const ScoredToken& each) { return TokenMembers(engine, each); };
   const auto place = [&](const TokenScores& each) {
     return absl::StrCat(token(each.chosen), R"(,"top":)", JsonObjects(each.likeliest, token));
   };
   const auto candidate = [&](const Candidate& each) {
-    return absl::StrCat(
-        R"("finish_reason":")", FinishName(each.finish_reason), R"(","token_ids":[)",
-        absl::StrJoin(each.tokens, ","), "]",
-        options_.with_scores ? R"(,"logprobs":)" + JsonObjects(each.scores, place) : "");
+    return absl::StrCat(R"("finish_reason":")", FinishName(each.finish_reason),
+                        R"(","token_ids":[)", absl::StrJoin(each.tokens, ","), "]",
+                        with_scores ? R"(,"logprobs":)" + JsonObjects(each.scores, place) : "");
   };
   return absl::StrCat(UsageMembers(answer.usage), R"(,"candidates":)",
                       JsonObjects(answer.candidates, candidate));
 }
 
-std::string LanguageOutputs::Members(const Scores& scores) const {
-  const auto token = [this](const ScoredToken& each) { return Members(each); };
+std::string Members(const Engine& engine, const Scores& scores) {
+  const auto token = [&](const ScoredToken& each) { return TokenMembers(engine, each); };
   const auto target = [&](const TargetScore& each) {
     return absl::StrCat(R"("score":)", JsonNumber(each.log_probability), R"(,"tokens":)",
                         each.tokens.size(), R"(,"logprobs":)", JsonObjects(each.tokens, token));
@@ -146,20 +81,14 @@ std::string LanguageOutputs::Members(const Scores& scores) const {
                       JsonObjects(scores.targets, target));
 }
 
-std::string LanguageOutputs::Members(const SessionState& state) const {
+std::string Members(const Engine& engine, const SessionState& state) {
   return absl::StrFormat(R"("step":%d,"context_length":%d,"turn_open":%v,"checkpoints":%s)",
-                         state.step, engine_.info().context_length, state.turn_open,
+                         state.step, engine.info().context_length, state.turn_open,
                          JsonStrings(state.checkpoints));
 }
 
-std::string LanguageOutputs::Members(const ScoredToken& token) const {
-  return absl::StrCat(R"("id":)", token.id, R"(,"logprob":)", JsonNumber(token.log_probability),
-                      R"(,"token":)", JsonString(engine_.TokenBytes(token.id)));
-}
-
-// For each place an object by token id, in which the chosen token comes first.
-std::string LanguageOutputs::VllmScores(std::span<const TokenScores> scores) const {
-  if (!options_.with_scores) return "null";
+// vLLM's format: for each position an object by token id, in which the chosen token comes first.
+std::string VllmScores(const Engine& engine, std::span<const TokenScores> scores) {
   return JsonObjects(scores, [&](const TokenScores& place) {
     const auto member = [&](const ScoredToken& token) {
       const auto found = std::ranges::find(place.likeliest, token.id, &ScoredToken::id);
@@ -168,7 +97,7 @@ std::string LanguageOutputs::VllmScores(std::span<const TokenScores> scores) con
                                    : absl::StrCat(found - place.likeliest.begin() + 1);
       return absl::StrFormat(R"("%d":{"logprob":%s,"rank":%s,"decoded_token":%s})", token.id,
                              JsonNumber(token.log_probability), rank,
-                             JsonString(engine_.TokenBytes(token.id)));
+                             JsonString(engine.TokenBytes(token.id)));
     };
     std::string members = member(place.chosen);
     for (const ScoredToken& token : place.likeliest) {
@@ -176,6 +105,73 @@ std::string LanguageOutputs::VllmScores(std::span<const TokenScores> scores) con
     }
     return members;
   });
+}
+
+void AddDeltas(const Engine& engine, LanguageOutputs& options, std::span<const Delta> deltas,
+               std::vector<Tensor>& outputs) {
+  options.score_sums.resize(deltas.size());
+  for (const Delta& delta : deltas) {
+    for (const TokenScores& token : delta.piece.scores) {
+      options.score_sums[delta.piece.index] += token.chosen.log_probability;
+    }
+  }
+  const auto add = [&](const char* name, DataType type, auto element) {
+    if (options.Wants(name)) outputs.push_back(Each(name, type, deltas, element));
+  };
+  add("text_output", DataType::kBytes,
+      [&](const Delta& each) { return options.echo + each.piece.text; });
+  add("finish_reason", DataType::kBytes, [&](const Delta& each) {
+    const std::string_view name = FinishName(each.piece.finish_reason, each.called);
+    return name.empty() ? options.unfinished : name;
+  });
+  add("tool_calls", DataType::kBytes, CallsJson);
+  add("token_logprobs", DataType::kBytes,
+      [&](const Delta& each) { return ScoresJson(engine, each.piece.scores); });
+  add("logprobs", DataType::kBytes, [&](const Delta& each) {
+    return options.with_scores ? VllmScores(engine, each.piece.scores) : "null";
+  });
+  add("cumulative_logprob", DataType::kFp32, [&](const Delta& each) {
+    return BytesOf(static_cast<float>(options.score_sums[each.piece.index]));
+  });
+  add("num_output_tokens", DataType::kUint32,
+      [](const Delta& each) { return BytesOf(static_cast<uint32_t>(each.piece.tokens.size())); });
+}
+
+}  // namespace
+
+std::vector<Tensor> LanguageOutputs::Write(const Engine& engine, const GenerationEvent& event) {
+  std::vector<Tensor> outputs;
+  if (!event.deltas.empty()) AddDeltas(engine, *this, event.deltas, outputs);
+  const auto* answer = std::get_if<Answer>(&event.result);
+  const auto* scores = std::get_if<Scores>(&event.result);
+  if (answer != nullptr) {
+    for (const auto& [name, count] :
+         {std::pair("num_input_tokens", answer->usage.prompt_tokens),
+          std::pair("num_cached_tokens", answer->usage.cached_tokens)}) {
+      if (Wants(name)) outputs.push_back({name, DataType::kUint32, {1}, BytesOf(count)});
+    }
+    if (Wants("prompt_logprobs")) {
+      outputs.push_back(
+          StringOutput("prompt_logprobs", ScoresJson(engine, answer->context), false));
+    }
+  }
+  if (scores != nullptr && Wants("scores")) {
+    outputs.push_back(Each("scores", DataType::kFp32, scores->targets, [](const TargetScore& each) {
+      return BytesOf(static_cast<float>(each.log_probability));
+    }));
+  }
+  if (!Wants("RESULT")) return outputs;
+
+  std::string members;
+  if (answer != nullptr) members = Members(engine, *answer, with_scores);
+  if (scores != nullptr) members = Members(engine, *scores);
+  if (const auto* usage = std::get_if<Usage>(&event.result)) members = UsageMembers(*usage);
+  if (const auto* state = std::get_if<SessionState>(&event.result))
+    members = Members(engine, *state);
+  if (members.empty()) return outputs;
+  outputs.push_back(StringOutput(
+      "RESULT", absl::StrCat("{", members, R"(,"warnings":)", JsonStrings(warnings), "}"), false));
+  return outputs;
 }
 
 }  // namespace parley::serving

@@ -15,8 +15,6 @@
 #include "serving/chat/tools.h"
 #include "serving/errors.h"
 #include "serving/parameter_value.h"
-#include "serving/triton/language_outputs.h"
-#include "serving/triton/messages.h"
 #include "serving/triton/signatures.h"
 #include "serving/triton/translators.h"
 
@@ -24,7 +22,6 @@ namespace parley::serving {
 namespace {
 
 using Op = Generation::Op;
-using OutputOptions = LanguageOutputs::Options;
 
 // In the order of Op.
 constexpr std::array<std::string_view, 9> kOpNames = {
@@ -39,11 +36,11 @@ bool Has(const InferRequest& request, std::string_view input) {
   return FindTensor(request.inputs, input) != nullptr;
 }
 
-const Parameter* Find(const InferRequest& request, std::string_view name) {
+std::optional<ParameterValue> Find(const InferRequest& request, std::string_view name) {
   for (const auto& [key, value] : request.parameters) {
-    if (key == name) return &value;
+    if (key == name) return ParameterValue(key, value);
   }
-  return nullptr;
+  return std::nullopt;
 }
 
 absl::StatusOr<std::vector<std::string_view>> Strings(const InferRequest& request,
@@ -67,21 +64,20 @@ std::optional<bool> OneBool(const InferRequest& request, std::string_view name) 
 
 // Leaves `flag` as it is if the request has no such parameter.
 absl::Status ReadFlag(const InferRequest& request, std::string_view name, bool& flag) {
-  if (const Parameter* value = Find(request, name)) {
-    PARLEY_ASSIGN_OR_RETURN(flag, ParameterValue(name, *value).Bool());
+  if (const auto value = Find(request, name)) {
+    PARLEY_ASSIGN_OR_RETURN(flag, value->Bool());
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<Op> ReadOp(const InferRequest& request) {
-  const Parameter* parameter = Find(request, "op");
-  if (parameter == nullptr) {
+  const auto value = Find(request, "op");
+  if (!value) {
     const bool opens_or_ends = IsSet(request.sequence_id) && (request.start || request.end);
     return opens_or_ends && request.inputs.empty() ? Op::kStatus : Op::kGenerate;
   }
-  const ParameterValue value("op", *parameter);
-  const auto* name = std::ranges::find(kOpNames, value.Text());
-  if (name == kOpNames.end()) return value.Refuse("one of " + absl::StrJoin(kOpNames, ", "));
+  const auto* name = std::ranges::find(kOpNames, value->Text());
+  if (name == kOpNames.end()) return value->Refuse("one of " + absl::StrJoin(kOpNames, ", "));
   const auto op = static_cast<Op>(name - kOpNames.begin());
   if (!IsSet(request.sequence_id) && op != Op::kGenerate && op != Op::kPrefill &&
       op != Op::kScore && op != Op::kStatus) {
@@ -92,7 +88,8 @@ absl::StatusOr<Op> ReadOp(const InferRequest& request) {
 
 absl::StatusOr<SequenceId> ReadSource(const InferRequest& request) {
   if (!request.start) return Invalid("the op clone must be a session's first request");
-  const Parameter* from = Find(request, "from");
+  const auto value = Find(request, "from");
+  const Parameter* from = value ? &value->raw() : nullptr;
   if (const auto* number = std::get_if<int64_t>(from)) return static_cast<uint64_t>(*number);
   if (const auto* text = std::get_if<std::string>(from)) return *text;
   return Invalid("the op clone needs the parameter from: a sequence id, as an int64 or a string");
@@ -104,15 +101,11 @@ absl::Status ReadSession(const InferRequest& request, const EngineInfo& engine,
       (IsSet(request.sequence_id) && engine.has_chat_template) || Has(request, "messages");
   PARLEY_RETURN_IF_ERROR(ReadFlag(request, "template", session.chat_template));
   PARLEY_RETURN_IF_ERROR(ReadFlag(request, "special_tokens", session.parse_special_tokens));
-  if (const Parameter* value = Find(request, "template_variables")) {
-    session.template_variables = ParameterValue("template_variables", *value).Text();
-  }
-  if (const Parameter* value = Find(request, "sampler")) {
-    session.sampler = ParameterValue("sampler", *value).Text();
-  }
-  if (const Parameter* value = Find(request, "system")) {
-    session.messages.push_back({"system", ParameterValue("system", *value).Text()});
-  }
+  if (const auto value = Find(request, "template_variables"))
+    session.template_variables = value->Text();
+  if (const auto value = Find(request, "sampler")) session.sampler = value->Text();
+  if (const auto value = Find(request, "system"))
+    session.messages.push_back({"system", value->Text()});
   return absl::OkStatus();
 }
 
@@ -147,10 +140,9 @@ absl::Status ReadChat(const InferRequest& request, Generation& read) {
   PARLEY_ASSIGN_OR_RETURN(const auto audio, Strings(request, "audio", Session::kMaxMedia));
   PARLEY_RETURN_IF_ERROR(ReadFlag(request, "call_required", chat.call_required));
   PARLEY_RETURN_IF_ERROR(ReadFlag(request, "parallel_calls", chat.parallel_calls));
-  if (const Parameter* value = Find(request, "allowed_tools")) {
-    PARLEY_ASSIGN_OR_RETURN(
-        chat.allowed_tools,
-        ParameterValue("allowed_tools", *value).Json(ParseJsonStrings, "a JSON list of names"));
+  if (const auto value = Find(request, "allowed_tools")) {
+    PARLEY_ASSIGN_OR_RETURN(chat.allowed_tools,
+                            value->Json(ParseJsonStrings, "a JSON list of names"));
   }
   PARLEY_ASSIGN_OR_RETURN(
       chat.turns, ReadMessages(StringInput(request, "messages").value_or(""), images, audio));
@@ -163,7 +155,7 @@ absl::Status ReadChat(const InferRequest& request, Generation& read) {
 }
 
 absl::Status ReadDecoding(const InferRequest& request, const Engine& engine, Generation& read,
-                          OutputOptions& outputs) {
+                          LanguageOutputs& outputs) {
   const bool stream = OneBool(request, "stream").value_or(false);
   const bool exclude = OneBool(request, "exclude_input_in_output").value_or(stream);
   if (stream && !exclude) {
@@ -210,9 +202,9 @@ void WarnOfUnused(const InferRequest& request, std::vector<std::string>& warning
   }
 }
 
-// All but the op and the source.
+// Reads everything but the op and the source.
 absl::Status ReadRest(const InferRequest& request, const Engine& engine, Generation& read,
-                      OutputOptions& outputs) {
+                      LanguageOutputs& outputs) {
   const Op op = read.op;
   const std::string_view op_name = kOpNames[static_cast<int>(op)];
   outputs.wanted = request.outputs;
@@ -220,10 +212,8 @@ absl::Status ReadRest(const InferRequest& request, const Engine& engine, Generat
     outputs.wanted = {"text_output", "finish_reason", "scores", "RESULT"};
   WarnOfUnused(request, outputs.warnings);
   if (request.start) PARLEY_RETURN_IF_ERROR(ReadSession(request, engine.info(), read.session));
-  if (const Parameter* value = Find(request, "candidate")) {
-    PARLEY_ASSIGN_OR_RETURN(
-        read.candidate,
-        ParameterValue("candidate", *value).Integer(0, DecodeOptions::kMaxCandidates - 1));
+  if (const auto value = Find(request, "candidate")) {
+    PARLEY_ASSIGN_OR_RETURN(read.candidate, value->Integer(0, DecodeOptions::kMaxCandidates - 1));
   }
 
   const bool has_messages = Has(request, "messages");
@@ -251,9 +241,9 @@ absl::Status ReadRest(const InferRequest& request, const Engine& engine, Generat
     if (targets.empty()) return Invalid("the op score needs the input targets");
     for (const std::string_view target : targets) read.targets.emplace_back(std::string(target));
   } else if (op == Op::kCheckpoint || op == Op::kRewind) {
-    const Parameter* label = Find(request, "label");
-    if (label == nullptr) return Invalid("the op ", op_name, " needs the parameter label");
-    read.label = ParameterValue("label", *label).Text();
+    const auto label = Find(request, "label");
+    if (!label) return Invalid("the op ", op_name, " needs the parameter label");
+    read.label = label->Text();
   }
   return absl::OkStatus();
 }
@@ -296,12 +286,12 @@ absl::StatusOr<OutputWriter> TranslateLanguage(const Engine& engine, InferReques
   if (generation.op == Op::kClone) {
     PARLEY_ASSIGN_OR_RETURN(generation.source, ReadSource(request));
   }
-  const auto outputs = std::make_shared<LanguageOutputs>(engine);
+  const auto outputs = std::make_shared<LanguageOutputs>();
   generation.read_rest = [&engine, request = std::move(request), outputs](Generation& rest) {
-    return ReadRest(request, engine, rest, outputs->options());
+    return ReadRest(request, engine, rest, *outputs);
   };
-  return [outputs](Response& response) {
-    return outputs->Write(std::get<GenerationEvent>(response.event));
+  return [&engine, outputs](Response& response) {
+    return outputs->Write(engine, std::get<GenerationEvent>(response.event));
   };
 }
 

@@ -1,5 +1,4 @@
-#include "serving/triton/messages.h"
-
+// The input `messages` of a language model.
 #include <string>
 #include <utility>
 
@@ -8,6 +7,7 @@
 #include "serving/errors.h"
 #include "serving/parameter_value.h"
 #include "serving/quote.h"
+#include "serving/triton/translators.h"
 
 namespace parley::serving {
 namespace {

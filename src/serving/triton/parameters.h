@@ -16,7 +16,7 @@ absl::Status ReadSpeechParameters(const Parameters& parameters, bool first,
                                   Recognition& recognition);
 absl::Status ReadVoiceParameters(Parameters parameters, bool first, VoiceInput& input);
 
-// From a JSON object of sampling settings.
+// Reads a JSON object of sampling settings.
 AnswerSettings AnswerSettingsOf(std::string json);
 
 }  // namespace parley::serving

@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "base/spacing.h"
 #include "json/text.h"
 #include "serving/chat/answers.h"
@@ -21,99 +19,42 @@ using Transcripts = std::span<const Transcript>;
 constexpr std::array kEventNames = {"partial", "heard", "answer", "interrupted", "done"};
 
 // RESULT goes out with every chunk, so it is written straight into a string, not through a tree.
-class ResultWriter {
- public:
-  static std::string Write(Transcripts transcripts) {
-    ResultWriter writer;
-    writer.Result(transcripts);
-    return std::move(writer.json_);
+void AppendDecimal(std::string_view key, double value, std::string& json) {
+  const int64_t thousandths = Ticks(value, 1000);
+  absl::StrAppend(&json, ",\"", key, "\":", thousandths / 1000, ".",
+                  absl::Dec(thousandths % 1000, absl::kZeroPad3));
+}
+
+// Adds a comma unless the list has just begun.
+std::string& NextItem(std::string& json) { return json.back() == '[' ? json : json += ','; }
+
+void AppendWords(const std::vector<Word>& words, std::string& json) {
+  for (const Word& word : words) {
+    AppendJsonString(word.text, NextItem(json) += R"({"word":)");
+    AppendDecimal("start", word.start, json);
+    AppendDecimal("end", word.end, json);
+    AppendDecimal("confidence", word.confidence, json);
+    absl::StrAppend(&json, R"(,"settled":)", word.settled ? "true" : "false",
+                    word.attached ? R"(,"attached":true})" : "}");
   }
+}
 
- private:
-  void Result(Transcripts transcripts) {
-    Open('{');
-    Bool("final", transcripts.back().final);
-    Bool("endpoint", std::ranges::any_of(transcripts, &Transcript::endpoint));
-    absl::StrAppend(&Key("segment"), transcripts.front().segment);
-    Decimal("start", transcripts.front().start);
-    Decimal("end", transcripts.back().end);
-    AppendJsonString(JoinedText(transcripts), Key("text"));
-    const auto spoken =
-        std::ranges::find_if_not(transcripts, &std::string::empty, &Transcript::language);
-    if (spoken != transcripts.end()) AppendJsonString(spoken->language, Key("language"));
-    List("words", [&] {
-      for (const Transcript& transcript : transcripts) Words(transcript.words);
-    });
-    List("alternatives", [&] {
-      if (transcripts.size() == 1) Alternatives(transcripts[0].alternatives);
-    });
-    List("warnings", [&] {
-      for (const Transcript& transcript : transcripts) {
-        for (const std::string& warning : transcript.warnings) AppendJsonString(warning, Next());
-      }
-    });
-    if (transcripts.size() > 1) {
-      List("segments", [&] {
-        for (const Transcript& transcript : transcripts) Result({&transcript, 1});
-      });
-    }
-    json_ += '}';
+void AppendAlternatives(const std::vector<Alternative>& alternatives, std::string& json) {
+  for (const Alternative& each : alternatives) {
+    AppendJsonString(each.text, NextItem(json) += R"({"text":)");
+    absl::StrAppend(&json, R"(,"score":)",
+                    std::isfinite(each.score) ? absl::StrFormat("%.3f", each.score) : "null");
+    AppendWords(each.words, json += R"(,"words":[)");
+    json += "]}";
   }
+}
 
-  void Alternatives(const std::vector<Alternative>& alternatives) {
-    for (const Alternative& alternative : alternatives) {
-      Open('{');
-      AppendJsonString(alternative.text, Key("text"));
-      Key("score") +=
-          std::isfinite(alternative.score) ? absl::StrFormat("%.3f", alternative.score) : "null";
-      List("words", [&] { Words(alternative.words); });
-      json_ += '}';
-    }
-  }
-
-  void Words(const std::vector<Word>& words) {
-    for (const Word& word : words) {
-      Open('{');
-      AppendJsonString(word.text, Key("word"));
-      Decimal("start", word.start);
-      Decimal("end", word.end);
-      Decimal("confidence", word.confidence);
-      Bool("settled", word.settled);
-      if (word.attached) Bool("attached", true);
-      json_ += '}';
-    }
-  }
-
-  template <typename Items>
-  void List(std::string_view key, Items items) {
-    Key(key) += '[';
-    items();
-    json_ += ']';
-  }
-
-  void Bool(std::string_view key, bool value) { Key(key) += value ? "true" : "false"; }
-
-  void Decimal(std::string_view key, double value) {
-    const int64_t thousandths = Ticks(value, 1000);
-    absl::StrAppend(&Key(key), thousandths / 1000, ".",
-                    absl::Dec(thousandths % 1000, absl::kZeroPad3));
-  }
-
-  std::string& Key(std::string_view key) {
-    absl::StrAppend(&Next(), "\"", key, "\":");
-    return json_;
-  }
-
-  void Open(char bracket) { Next() += bracket; }
-
-  // Ready for the next member or item.
-  std::string& Next() {
-    if (!json_.empty() && json_.back() != '{' && json_.back() != '[') json_ += ',';
-    return json_;
-  }
-
-  std::string json_;
-};
+// A member whose value lists the RESULT of each transcript.
+void AppendResults(std::string_view key, Transcripts transcripts, std::string& json) {
+  absl::StrAppend(&json, ",\"", key, "\":[");
+  for (const Transcript& transcript : transcripts) NextItem(json) += ResultJson({&transcript, 1});
+  json += ']';
+}
 
 }  // namespace
 
@@ -130,18 +71,37 @@ std::string JoinedText(Transcripts transcripts) {
   return text;
 }
 
-std::string ResultJson(Transcripts transcripts) { return ResultWriter::Write(transcripts); }
+std::string ResultJson(Transcripts transcripts) {
+  const bool endpoint = std::ranges::any_of(transcripts, &Transcript::endpoint);
+  std::string json =
+      absl::StrCat(R"({"final":)", transcripts.back().final ? "true" : "false", R"(,"endpoint":)",
+                   endpoint ? "true" : "false", R"(,"segment":)", transcripts.front().segment);
+  AppendDecimal("start", transcripts.front().start, json);
+  AppendDecimal("end", transcripts.back().end, json);
+  AppendJsonString(JoinedText(transcripts), json += R"(,"text":)");
+  const auto spoken =
+      std::ranges::find_if_not(transcripts, &std::string::empty, &Transcript::language);
+  if (spoken != transcripts.end()) AppendJsonString(spoken->language, json += R"(,"language":)");
+  json += R"(,"words":[)";
+  for (const Transcript& transcript : transcripts) AppendWords(transcript.words, json);
+  json += R"(],"alternatives":[)";
+  if (transcripts.size() == 1) AppendAlternatives(transcripts[0].alternatives, json);
+  json += R"(],"warnings":[)";
+  for (const Transcript& transcript : transcripts) {
+    for (const std::string& warning : transcript.warnings)
+      AppendJsonString(warning, NextItem(json));
+  }
+  json += ']';
+  if (transcripts.size() > 1) AppendResults("segments", transcripts, json);
+  json += '}';
+  return json;
+}
 
 std::string ResultJson(const voice::Event& event) {
   std::string json = absl::StrCat(R"({"turn":)", event.turn, R"(,"event":")",
                                   kEventNames[static_cast<size_t>(event.kind)], R"(","text":)");
   AppendJsonString(event.text, json);
-  if (!event.utterances.empty()) {
-    const auto append = [](std::string* list, const Transcript& utterance) {
-      *list += ResultJson({&utterance, 1});
-    };
-    absl::StrAppend(&json, R"(,"utterances":[)", absl::StrJoin(event.utterances, ",", append), "]");
-  }
+  if (!event.utterances.empty()) AppendResults("utterances", event.utterances, json);
   if (event.kind == voice::Event::Kind::kDone) {
     const voice::AnswerEnd& end = event.end;
     absl::StrAppend(&json, R"(,"finish_reason":")", FinishName(end.reason), R"(","prompt_tokens":)",

@@ -10,7 +10,7 @@
 
 namespace parley::serving {
 
-// Of one or more transcripts.
+// Both take one or more transcripts.
 std::string JoinedText(std::span<const Transcript> transcripts);
 std::string ResultJson(std::span<const Transcript> transcripts);
 

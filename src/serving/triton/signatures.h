@@ -8,14 +8,13 @@
 
 namespace parley::serving {
 
-// The names that a transport has to treat apart: a bare REST body is the first, and JSON cannot
-// carry the second.
+// Transports treat these two apart: a bare REST body is AUDIO, and JSON cannot carry a lattice.
 inline constexpr std::string_view kAudioInput = "AUDIO";
 inline constexpr std::string_view kLatticeOutput = "RAW_LATTICE";
 
-// Those of NVIDIA's Kaldi back end and Parley's own, with chunks of any size.
+// The tensors of NVIDIA's Kaldi back end and Parley's own, with chunks of any size.
 ModelSpec SpeechSpec(std::string name);
-// Those of Triton's vLLM back end and Parley's own.
+// The tensors of Triton's vLLM back end and Parley's own.
 ModelSpec LanguageSpec(std::string name);
 ModelSpec VoiceSpec(std::string name);
 

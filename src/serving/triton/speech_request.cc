@@ -99,6 +99,7 @@ absl::StatusOr<std::vector<float>> ReadWavData(const Tensor& data, const Tensor*
 absl::Status ReadSpeechParameters(const Parameters& parameters, bool first,
                                   Recognition& recognition) {
   recognition.setup.audio_field = kAudioInput;
+  recognition.setup.samples_field = "WAV_DATA";
   for (const auto& [name, parameter] : parameters) {
     const ParameterValue value(name, parameter);
     if (name == "finalize") {

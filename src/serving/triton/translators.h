@@ -1,7 +1,9 @@
-// The adapter's half for each kind of model. Private to this folder.
+// The parts of the adapter that its files share. Private to this folder.
 #pragma once
 
+#include <algorithm>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,8 +14,12 @@
 
 namespace parley::serving {
 
-// Of unknown parameters in one request.
+// One request gets at most this many warnings about unknown parameters.
 inline constexpr size_t kMaxParameterWarnings = 8;
+
+// Checks the names, types, shapes and sizes of a request's tensors against the model's, and that
+// the outputs can take the forms that it asks for.
+absl::Status Validate(const ModelSpec& model, const InferRequest& request);
 
 // Each takes a request that has passed Validate, and fills in its last argument.
 absl::StatusOr<OutputWriter> TranslateSpeech(const ModelSpec& model, const RecognizerInfo& info,
@@ -22,8 +28,26 @@ absl::StatusOr<OutputWriter> TranslateLanguage(const Engine& engine, InferReques
                                                Generation& generation);
 absl::StatusOr<OutputWriter> TranslateVoice(InferRequest request, VoiceInput& input);
 
+// What one request to a language model asks of its outputs.
+struct LanguageOutputs {
+  bool Wants(std::string_view name) const { return std::ranges::count(wanted, name) > 0; }
+  std::vector<Tensor> Write(const Engine& engine, const GenerationEvent& event);
+
+  std::vector<std::string> wanted;
+  std::vector<std::string> warnings;
+  std::string echo;  // goes before each candidate's text
+  bool with_scores = false;
+  std::string_view unfinished;     // the finish_reason of a candidate that goes on
+  std::vector<double> score_sums;  // of each candidate, so far
+};
+
 // Takes the audio out of the request's inputs, which are those of a speech model.
 absl::Status ReadAudio(InferRequest& request, Recognition& recognition);
+
+// Reads the input `messages`, a JSON list. Its image and audio parts take the files in order.
+absl::StatusOr<std::vector<ChatTurn>> ReadMessages(std::string_view json,
+                                                   std::span<const std::string_view> images,
+                                                   std::span<const std::string_view> audio);
 
 // The outputs that the request names, each once, or else all that the model lists.
 std::vector<std::string> WantedOutputs(const ModelSpec& model, const InferRequest& request);

@@ -1,12 +1,11 @@
-#include "serving/triton/validate.h"
-
+// Checks a request's tensors against its model's spec.
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "serving/errors.h"
 #include "serving/quote.h"
 #include "serving/triton/classification.h"
+#include "serving/triton/translators.h"
 
 namespace parley::serving {
 namespace {
@@ -47,28 +46,6 @@ absl::Status CheckInput(const ModelSpec& model, const Tensor& input) {
   return CheckContents(input);
 }
 
-absl::Status CheckTensors(const ModelSpec& model, const InferRequest& request) {
-  for (const Tensor& input : request.inputs) {
-    PARLEY_RETURN_IF_ERROR(CheckInput(model, input));
-    PARLEY_RETURN_IF_ERROR(CheckBatchSize(model, input, request.inputs.front()));
-    if (FindTensor(request.inputs, input.name) != &input) {
-      return Invalid("input ", Quote(input.name), " is given twice");
-    }
-  }
-  for (const TensorSpec& spec : model.inputs) {
-    if (!spec.optional && FindTensor(request.inputs, spec.name) == nullptr) {
-      return Invalid("model ", Quote(model.name), " needs the input ", Quote(spec.name));
-    }
-  }
-  for (const std::string& output : request.outputs) {
-    if (FindTensor(model.outputs, output) == nullptr) {
-      return Invalid("model ", Quote(model.name), " has no output ", Quote(output),
-                     "; its outputs are ", NamesOf(model.outputs));
-    }
-  }
-  return absl::OkStatus();
-}
-
 absl::Status CheckDeliveries(const ModelSpec& model, const InferRequest& request) {
   for (const Delivery& delivery : request.deliveries) {
     if (std::ranges::count(request.outputs, delivery.output) > 1) {
@@ -92,7 +69,25 @@ absl::Status CheckDeliveries(const ModelSpec& model, const InferRequest& request
 
 absl::Status Validate(const ModelSpec& model, const InferRequest& request) {
   PARLEY_RETURN_IF_ERROR(CheckDeliveries(model, request));
-  return CheckTensors(model, request);
+  for (const Tensor& input : request.inputs) {
+    PARLEY_RETURN_IF_ERROR(CheckInput(model, input));
+    PARLEY_RETURN_IF_ERROR(CheckBatchSize(model, input, request.inputs.front()));
+    if (FindTensor(request.inputs, input.name) != &input) {
+      return Invalid("input ", Quote(input.name), " is given twice");
+    }
+  }
+  for (const TensorSpec& spec : model.inputs) {
+    if (!spec.optional && FindTensor(request.inputs, spec.name) == nullptr) {
+      return Invalid("model ", Quote(model.name), " needs the input ", Quote(spec.name));
+    }
+  }
+  for (const std::string& output : request.outputs) {
+    if (FindTensor(model.outputs, output) == nullptr) {
+      return Invalid("model ", Quote(model.name), " has no output ", Quote(output),
+                     "; its outputs are ", NamesOf(model.outputs));
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace parley::serving

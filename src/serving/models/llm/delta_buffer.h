@@ -9,7 +9,7 @@
 
 namespace parley::serving {
 
-// Gathers the pieces of an answer until they are sent, and parts their text from their tool calls.
+// Gathers the pieces of an answer until they are sent, and splits their text from their tool calls.
 class DeltaBuffer {
  public:
   // `calls` outlives the buffer.

@@ -1,16 +1,13 @@
 #include "serving/models/llm/llm_backend.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
-#include "base/log.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
 #include "serving/errors.h"
 #include "serving/parameter_value.h"
-#include "serving/placement.h"
+#include "serving/triton/instance_group.h"
 
 namespace parley::serving {
 namespace {
@@ -47,12 +44,7 @@ absl::StatusOr<ModelHandle> Load(LlmConfig config, const LlmBackendOptions& back
   const auto loader = [&](const EngineOptions& engine) {
     return Engine::Load(config.folder, engine);
   };
-  PARLEY_ASSIGN_OR_RETURN(
-      auto model, LlmModel::Load(std::move(config.spec), loader, std::move(options), executor));
-  for (const std::string& note : model->engine().info().notes) {
-    LogInfo(absl::StrCat("model ", model->spec().name, ": ", note));
-  }
-  return model;
+  return LlmModel::Load(std::move(config.spec), loader, std::move(options), executor);
 }
 
 }  // namespace
@@ -62,14 +54,14 @@ Backend LlmBackend(const LlmBackendOptions& options, Executor& executor) {
           .alias = "vllm",
           .streams = true,
           .uses_gpus = true,
-          .honours = {"instance_group.gpus"},
+          .supported_settings = {"instance_group.gpus"},
           .recognizes = Recognizes,
-          .plan = [options, &executor](const ModelSource& source, Findings& findings) {
+          .plan = [options, &executor](const ModelSource& source, ConfigIssues& issues) {
             LlmBackendOptions own = options;
             own.settings.device =
-                ChooseDevice(source.spec, options.settings.device.value_or(DeviceId()), findings);
-            return Backend::Load([config = ReadLlmConfig(source, findings), own,
-                                  &executor](Findings&) { return Load(config, own, executor); });
+                ChooseDevice(source.spec, options.settings.device.value_or(DeviceId()), issues);
+            return Backend::Load([config = ReadLlmConfig(source, issues), own, &executor](
+                                     ConfigIssues&) { return Load(config, own, executor); });
           }};
 }
 

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/inner_path.h"
 #include "base/text_lines.h"
 #include "devices/devices.h"
 #include "json/text.h"
 #include "serving/config_parameters.h"
+#include "serving/find_file.h"
 #include "serving/parameter_value.h"
 #include "serving/triton/signatures.h"
 
@@ -16,8 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 
 bool IsCheckpoint(const fs::path& folder) {
+  if (!IsFile(folder / "config.json")) return false;
   std::error_code error;
-  if (!fs::is_regular_file(folder / "config.json", error)) return false;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     if (entry->path().extension() == ".safetensors") return true;
@@ -26,37 +28,17 @@ bool IsCheckpoint(const fs::path& folder) {
 }
 
 // A client may send a config, so a path in one cannot leave the model's folder.
-fs::path FindInside(const ModelSource& source, const fs::path& path) {
-  if (path.is_absolute() || std::ranges::count(path, "..") > 0) return {};
-  for (const fs::path& folder : source.folders) {
-    if (IsCheckpoint(folder / path)) return folder / path;
-  }
-  return {};
+fs::path FindInside(const ModelSource& source, const std::string& path) {
+  return StaysInside(path) ? FindIn(source.folders, path, IsCheckpoint) : fs::path();
 }
 
-void CheckTensors(std::string_view kind, const std::vector<TensorSpec>& declared,
-                  const std::vector<TensorSpec>& known, Findings& findings) {
-  for (const TensorSpec& tensor : declared) {
-    const TensorSpec* usual = FindTensor(known, tensor.name);
-    if (usual == nullptr) {
-      findings.Fault(absl::StrCat(kind, ": name"), Quote(tensor.name), "one of " + NamesOf(known));
-    } else if (tensor.type != usual->type) {
-      findings.Fault(absl::StrCat(kind, " ", tensor.name, ": data_type"), ConfigName(tensor.type),
-                     ConfigName(usual->type));
-    }
-  }
-}
-
-void ReadModelJson(const ModelSource& source, LlmConfig& config, Findings& findings) {
-  const auto folder = std::ranges::find_if(source.folders, [](const fs::path& each) {
-    std::error_code ignored;
-    return fs::is_regular_file(each / "model.json", ignored);
-  });
-  if (folder == source.folders.end()) return;
-  const auto text = ReadTextFile(*folder / "model.json", kMaxJsonParameterBytes);
+void ReadModelJson(const ModelSource& source, LlmConfig& config, ConfigIssues& issues) {
+  const fs::path file = FindIn(source.folders, "model.json");
+  if (file.empty()) return;
+  const auto text = ReadTextFile(file, kMaxJsonParameterBytes);
   const auto members = text.ok() ? ParseJsonMembers(*text, "model.json") : text.status();
   if (!members.ok()) {
-    findings.faults.emplace_back(members.status().message());
+    issues.errors.emplace_back(members.status().message());
     return;
   }
   for (const auto& [key, value] : *members) {
@@ -67,13 +49,13 @@ void ReadModelJson(const ModelSource& source, LlmConfig& config, Findings& findi
                key == "max_model_len" && absl::SimpleAtoi(value, &length) && length > 0) {
       config.settings.max_context = length;
     } else {
-      findings.unused.push_back(absl::StrCat(Quote(key), " in model.json"));
+      issues.unused.push_back(absl::StrCat(Quote(key), " in model.json"));
     }
   }
 }
 
-void ReadParameters(const ModelSource& source, LlmSettings& settings, Findings& findings) {
-  ConfigParameters parameters(source.spec, findings);
+void ReadParameters(const ModelSource& source, LlmSettings& settings, ConfigIssues& issues) {
+  ConfigParameters parameters(source.spec, issues);
   settings.kv_cache_mb = parameters.TakeInteger("kv_cache_mb", 1);
   if (const auto tokens = parameters.TakeInteger("max_context", 1)) settings.max_context = tokens;
   settings.max_image_pixels = parameters.TakeInteger("max_image_pixels", 1);
@@ -83,20 +65,20 @@ void ReadParameters(const ModelSource& source, LlmSettings& settings, Findings& 
   if (const auto name = parameters.Take("speculation")) {
     settings.speculation = SpeculationNamed(*name);
     if (!settings.speculation) {
-      findings.Fault("parameter speculation", Quote(*name), "auto, off, lookup or draft");
+      issues.AddError("parameter speculation", Quote(*name), "auto, off, lookup or draft");
     }
   }
   if (const auto name = parameters.Take("precision")) {
     settings.precision = PrecisionNamed(*name);
     if (!settings.precision) {
-      findings.Fault("parameter precision", Quote(*name), "auto, fp32, fp16, int8 or int4");
+      issues.AddError("parameter precision", Quote(*name), "auto, fp32, fp16, int8 or int4");
     }
   }
   if (const auto path = parameters.Take("draft_model")) {
     settings.draft_model = FindInside(source, *path);
     if (settings.draft_model.empty()) {
-      findings.Fault("parameter draft_model", Quote(*path),
-                     "a checkpoint's folder, or a link to one, within the model's folder");
+      issues.AddError("parameter draft_model", Quote(*path),
+                      "a checkpoint's folder, or a link to one, within the model's folder");
     }
   }
   parameters.ReportRest();
@@ -130,23 +112,27 @@ fs::path FindCheckpoint(const ModelSource& source) {
   return found == source.folders.end() ? fs::path() : *found;
 }
 
-LlmConfig ReadLlmConfig(const ModelSource& source, Findings& findings) {
+LlmConfig ReadLlmConfig(const ModelSource& source, ConfigIssues& issues) {
   LlmConfig config{.spec = source.spec, .folder = FindCheckpoint(source)};
   ModelSpec& spec = config.spec;
   ModelSpec usual = LanguageSpec(spec.name);
   if (spec.max_batch_size > 0) {
-    findings.Fault("max_batch_size", spec.max_batch_size, "0; the engine batches by itself");
+    issues.AddError("max_batch_size", spec.max_batch_size, "0; the engine batches by itself");
   }
-  CheckTensors("input", spec.inputs, usual.inputs, findings);
-  CheckTensors("output", spec.outputs, usual.outputs, findings);
+  for (const TensorSpec& input : spec.inputs) {
+    issues.CheckTensor("input", input, FindTensor(usual.inputs, input.name), usual.inputs);
+  }
+  for (const TensorSpec& output : spec.outputs) {
+    issues.CheckTensor("output", output, FindTensor(usual.outputs, output.name), usual.outputs);
+  }
   spec.inputs = std::move(usual.inputs);
   spec.outputs = std::move(usual.outputs);
-  ReadModelJson(source, config, findings);
-  ReadParameters(source, config.settings, findings);
+  ReadModelJson(source, config, issues);
+  ReadParameters(source, config.settings, issues);
   if (config.folder.empty() && config.source.empty()) {
-    findings.Fault("the checkpoint", "missing",
-                   absl::StrCat("config.json and safetensors files in ", source.folders[0].string(),
-                                ", or named by a model.json there"));
+    issues.AddError("the checkpoint", "missing",
+                    absl::StrCat("config.json and safetensors files in ",
+                                 source.folders[0].string(), ", or named by a model.json there"));
   }
   return config;
 }

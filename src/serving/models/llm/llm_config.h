@@ -40,6 +40,6 @@ struct LlmConfig {
 // The first of the source's folders that has config.json and safetensors, or else an empty path.
 std::filesystem::path FindCheckpoint(const ModelSource& source);
 
-LlmConfig ReadLlmConfig(const ModelSource& source, Findings& findings);
+LlmConfig ReadLlmConfig(const ModelSource& source, ConfigIssues& issues);
 
 }  // namespace parley::serving

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <optional>
-#include <stop_token>
 
 #include "absl/strings/str_cat.h"
 #include "base/blame.h"
@@ -11,6 +10,7 @@
 #include "serving/errors.h"
 #include "serving/models/llm/delta_buffer.h"
 #include "serving/models/llm/prepare_chat.h"
+#include "serving/models/llm/token_metrics.h"
 
 namespace parley::serving {
 namespace {
@@ -32,16 +32,22 @@ class LlmSequence::Operation : public std::enable_shared_from_this<Operation> {
     Try([&] { return Open(); });
   }
 
-  // From any thread.
-  void Cancel() {
-    std::unique_lock lock(mutex_);
-    cancelled_ = true;
-    const Call call = call_;
-    lock.unlock();
-    call.Cancel();
+ private:
+  using StopCallback = std::optional<std::stop_callback<std::function<void()>>>;
+
+  // Cancels the engine's call, present or next, once the token stops. That may be on any thread.
+  void CancelOn(std::stop_token token, StopCallback& callback) {
+    callback.emplace(std::move(token), [weak = weak_from_this()] {
+      const auto self = weak.lock();
+      if (self == nullptr) return;
+      std::unique_lock lock(self->mutex_);
+      self->cancelled_ = true;
+      const Call call = self->call_;
+      lock.unlock();
+      call.Cancel();
+    });
   }
 
- private:
   LlmModel& model() const { return *sequence_->model_; }
   Session& session() const { return *sequence_->session(); }
   size_t unsent_bytes() const { return request_.carrier ? request_.carrier->unsent_bytes() : 0; }
@@ -69,6 +75,10 @@ class LlmSequence::Operation : public std::enable_shared_from_this<Operation> {
           for (const Candidate& candidate : result.candidates) deltas_->Add(candidate);
         }
         event.deltas = deltas_->Take();
+      } else if constexpr (std::is_same_v<T, Scores>) {
+        CountPrompt(model().statistics(), result.usage);
+      } else if constexpr (std::is_same_v<T, Usage>) {
+        if (generation_.op == Op::kPrefill) CountPrompt(model().statistics(), result);
       }
       event.result = std::move(result);
       Finish({.event = std::move(event)});
@@ -77,6 +87,7 @@ class LlmSequence::Operation : public std::enable_shared_from_this<Operation> {
   }
 
   absl::Status Open() {
+    CancelOn(sequence_->cancelled_.get_token(), on_cancel_);
     Engine& engine = model().engine();
     if (const auto read_rest = std::exchange(generation_.read_rest, nullptr)) {
       PARLEY_RETURN_IF_ERROR(read_rest(generation_));
@@ -100,13 +111,11 @@ class LlmSequence::Operation : public std::enable_shared_from_this<Operation> {
                        " bytes of responses that its client has not read; read them, and send "
                        "this request again"));
     }
-    on_interruption_.emplace(request_.context.interruption, [weak = weak_from_this()] {
-      if (const auto self = weak.lock()) self->Cancel();
-    });
+    CancelOn(request_.context.interruption, on_interruption_);
     return Select();
   }
 
-  // An interruption does not end it, since that would leave the sequence with no session.
+  // An interruption does not end a clone, since that would leave the sequence with no session.
   absl::Status Clone() {
     const auto* source = dynamic_cast<const LlmSequence*>(request_.context.source.get());
     if (source == nullptr || source->model_ != sequence_->model_) {
@@ -139,19 +148,26 @@ class LlmSequence::Operation : public std::enable_shared_from_this<Operation> {
     return absl::OkStatus();
   }
 
-  Call StartOp() {
+  Call StartAnswer() {
     Session::OnPiece on_piece;
     if (generation_.stream) on_piece = [this](const Candidate& piece) { Stream(piece); };
+    Session::Done<Answer> done = ThenReply<Answer>();
+    CountAnswer(model().shared_statistics(), on_piece, done);
+    DecodeOptions& options = generation_.decode;
+    if (generation_.op == Op::kDecode) {
+      return session().DecodeAsync(std::move(options), std::move(on_piece), std::move(done));
+    }
+    return session().GenerateAsync(std::move(generation_.content), std::move(options),
+                                   std::move(on_piece), std::move(done));
+  }
+
+  Call StartOp() {
     switch (generation_.op) {
       case Op::kGenerate:
-        return session().GenerateAsync(std::move(generation_.content),
-                                       std::move(generation_.decode), std::move(on_piece),
-                                       ThenReply<Answer>());
+      case Op::kDecode:
+        return StartAnswer();
       case Op::kPrefill:
         return session().PrefillAsync(std::move(generation_.content), ThenReply<Usage>());
-      case Op::kDecode:
-        return session().DecodeAsync(std::move(generation_.decode), std::move(on_piece),
-                                     ThenReply<Answer>());
       case Op::kScore:
         return session().ScoreAsync(std::move(generation_.content), std::move(generation_.targets),
                                     ThenReply<Scores>());
@@ -164,7 +180,7 @@ class LlmSequence::Operation : public std::enable_shared_from_this<Operation> {
     }
   }
 
-  // The call may have ended already, and a later one begun; that one is then quick.
+  // Keeps the call for CancelOn. If it has already ended, any call that followed it is a quick one.
   void Watch(const Call& call) {
     std::unique_lock lock(mutex_);
     if (finished_) return;
@@ -212,7 +228,8 @@ class LlmSequence::Operation : public std::enable_shared_from_this<Operation> {
   std::optional<CallSyntax> calls_;
   std::optional<DeltaBuffer> deltas_;
   std::optional<int> former_candidate_;
-  std::optional<std::stop_callback<std::function<void()>>> on_interruption_;
+  StopCallback on_cancel_;
+  StopCallback on_interruption_;
 
   std::mutex mutex_;  // guards what follows
   Call call_;
@@ -224,24 +241,11 @@ void LlmSequence::Run(Request request, Reply reply) {
   const bool quick = request.bytes <= kMaxQuickBytes;
   const auto operation =
       std::make_shared<Operation>(shared_from_this(), std::move(request), std::move(reply));
-  std::unique_lock lock(mutex_);
-  operation_ = operation;
-  const bool cancelled = cancelled_;
-  lock.unlock();
-  if (cancelled) operation->Cancel();
   if (quick) {
     operation->Start();
   } else {
     model_->executor().Post(WorkClass::kInteractive, [operation] { operation->Start(); });
   }
-}
-
-void LlmSequence::Cancel() {
-  std::unique_lock lock(mutex_);
-  cancelled_ = true;
-  const std::shared_ptr<Operation> operation = operation_.lock();
-  lock.unlock();
-  if (operation != nullptr) operation->Cancel();
 }
 
 Session* LlmSequence::session() const {

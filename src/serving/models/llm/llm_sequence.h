@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <mutex>
+#include <stop_token>
 #include <utility>
 
 #include "parley/engine.h"
@@ -16,7 +17,7 @@ class LlmSequence final : public Sequence, public std::enable_shared_from_this<L
   explicit LlmSequence(std::shared_ptr<LlmModel> model) : model_(std::move(model)) {}
 
   void Run(Request request, Reply reply) override;
-  void Cancel() override;
+  void Cancel() override { cancelled_.request_stop(); }
 
  private:
   class Operation;
@@ -26,12 +27,11 @@ class LlmSequence final : public Sequence, public std::enable_shared_from_this<L
   void Open(std::unique_ptr<Session> session);
 
   const std::shared_ptr<LlmModel> model_;
-  int candidate_ = 0;  // that the session goes on from; for the running operation alone
+  int candidate_ = 0;  // the selected one; only the running operation uses it
 
-  mutable std::mutex mutex_;  // guards what follows
-  std::unique_ptr<Session> session_;
-  std::weak_ptr<Operation> operation_;
-  bool cancelled_ = false;
+  std::stop_source cancelled_;
+  mutable std::mutex mutex_;
+  std::unique_ptr<Session> session_;  // guarded by mutex_
 };
 
 }  // namespace parley::serving

@@ -5,7 +5,6 @@
 #include <span>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "base/blame.h"
 #include "base/status_macros.h"

@@ -7,7 +7,7 @@
 namespace parley::serving {
 namespace {
 
-// Of a call before its arguments, with the white space around its words.
+// The most that is held back as the possible head of a call, white space included.
 constexpr size_t kMaxHeldBytes = 512;
 
 // Reads words, with any white space before each, from a text that may be cut short.

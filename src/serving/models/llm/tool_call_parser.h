@@ -15,14 +15,14 @@ namespace parley::serving {
 struct CallSyntax {
   ToolFormat format = ToolFormat::kTagged;
   std::vector<std::string> names;
-  bool after_text = true;  // otherwise an answer that begins as text is text throughout
-  bool parallel = true;    // otherwise what follows the first call is dropped
+  bool after_text = true;  // if false, an answer that begins as text is text throughout
+  bool parallel = true;    // if false, what follows the first call is dropped
 };
 
-// Parts an answer into text and calls as it streams. The result does not depend on how it is cut.
+// Splits an answer into text and calls as it streams. The result does not depend on the chunking.
 class ToolCallParser {
  public:
-  // The syntax outlives it.
+  // `syntax` must outlive the parser.
   explicit ToolCallParser(const CallSyntax& syntax) : syntax_(syntax) {}
 
   void Feed(std::string_view text);

@@ -88,7 +88,7 @@ std::vector<Message> AsText(std::vector<ChatTurn> turns, std::span<const Tool> t
 }
 
 // The rule `start`, given the rules `call` and `answer`.
-std::string_view StartRule(const CallRules& rules) {
+std::string StartRule(const CallRules& rules) {
   if (rules.format == ToolFormat::kBareJson) {
     if (rules.required) return "start: call\n";
     if (!rules.answer_schema.empty()) return "start: call | answer\n";
@@ -96,10 +96,9 @@ std::string_view StartRule(const CallRules& rules) {
   }
   if (rules.required) return "start: calls\n";
   if (!rules.answer_schema.empty()) return "start: calls | answer\n";
-  return rules.parallel ? "start: (opening call)* TEXT\n"
-                          "opening[lazy]: TEXT \"<tool_call>\"\nTEXT: /(.|\\n)*/\n"
-                        : "start: TEXT | opening call\n"
-                          "opening[lazy]: TEXT \"<tool_call>\"\nTEXT: /(.|\\n)*/\n";
+  return absl::StrCat(
+      rules.parallel ? "start: (opening call)* TEXT\n" : "start: TEXT | opening call\n",
+      "opening[lazy]: TEXT \"<tool_call>\"\nTEXT: /(.|\\n)*/\n");
 }
 
 }  // namespace

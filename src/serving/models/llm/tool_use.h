@@ -3,7 +3,6 @@
 
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "parley/engine.h"
@@ -20,7 +19,7 @@ struct CallRules {
   ToolFormat format = ToolFormat::kTagged;
   bool required = false;
   bool parallel = true;
-  std::string answer_schema;  // of an answer that is no call; empty lets it be any text
+  std::string answer_schema;  // for an answer without calls; empty allows any text
 };
 
 // A Lark grammar. In a call that the model chooses to make, only strict tools are held to their

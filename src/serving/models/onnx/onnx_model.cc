@@ -5,7 +5,6 @@
 #include <functional>
 #include <set>
 #include <string>
-#include <utility>
 
 #include "base/status_macros.h"
 #include "onnx/session.h"

@@ -28,7 +28,7 @@ bool LeavesOutBatch(const Specs& declared, const Specs& actual) {
   });
 }
 
-void CompleteBatching(const OnnxModel& model, ModelSpec& spec, Findings& findings) {
+void CompleteBatching(const OnnxModel& model, ModelSpec& spec, ConfigIssues& issues) {
   Specs inputs = spec.inputs;
   for (const StateTensor& state : spec.states)
     inputs.push_back({.name = state.input, .dims = state.dims});
@@ -42,7 +42,7 @@ void CompleteBatching(const OnnxModel& model, ModelSpec& spec, Findings& finding
   }
   if (spec.max_batch_size > 1 && !spec.batching) spec.batching.emplace();
   if (spec.max_batch_size > 1 && !model.has_batch_axis) {
-    findings.warnings.emplace_back(
+    issues.warnings.emplace_back(
         "the model does not say that its first dimensions are one batch; unless each row of an "
         "output belongs to that row of the inputs, set max_batch_size to 0 and declare whole "
         "shapes");
@@ -50,15 +50,15 @@ void CompleteBatching(const OnnxModel& model, ModelSpec& spec, Findings& finding
   if (!spec.batching) return;
   for (const int size : spec.batching->preferred_sizes) {
     if (size <= spec.max_batch_size) continue;
-    findings.Fault("preferred_batch_size", size,
-                   absl::StrCat("at most max_batch_size (", spec.max_batch_size, ")"));
+    issues.AddError("preferred_batch_size", size,
+                    absl::StrCat("at most max_batch_size (", spec.max_batch_size, ")"));
   }
 }
 
 class TensorChecker {
  public:
-  TensorChecker(std::string_view kind, const Specs& actual, bool batched, Findings& findings)
-      : kind_(kind), actual_(actual), batched_(batched), findings_(findings) {}
+  TensorChecker(std::string_view kind, const Specs& actual, bool batched, ConfigIssues& issues)
+      : kind_(kind), actual_(actual), batched_(batched), issues_(issues) {}
 
   // For a control input or a state tensor, which the server supplies.
   void Claim(TensorSpec tensor) {
@@ -74,8 +74,8 @@ class TensorChecker {
           FindTensor(declared, in_model.name) || std::ranges::count(claimed_, in_model.name);
       if (known || in_model.optional || !add_rest) continue;
       if (in_model.type == DataType::kInvalid && kind_ == "output") {
-        findings_.warnings.push_back(absl::StrCat(
-            "the output ", Quote(in_model.name), " is no tensor of the protocol, and is left out"));
+        issues_.warnings.push_back(absl::StrCat("the output ", Quote(in_model.name),
+                                                " is no tensor of the protocol, and is left out"));
       } else {
         Check(declared.emplace_back(TensorSpec{.name = in_model.name}));
       }
@@ -87,20 +87,21 @@ class TensorChecker {
     const std::string field = absl::StrCat(kind_, " ", Quote(tensor.name));
     const TensorSpec* in_model = FindTensor(actual_, tensor.name);
     if (in_model == nullptr) {
-      findings_.Fault(absl::StrCat(kind_, ": name"), Quote(tensor.name),
-                      "one of " + NamesOf(actual_));
+      issues_.AddError(absl::StrCat(kind_, ": name"), Quote(tensor.name),
+                       "one of " + NamesOf(actual_));
       return;
     }
     if (in_model->type == DataType::kInvalid) {
-      findings_.Fault(field, "a list, a map or of a rare type", "a tensor of a Triton datatype");
+      issues_.AddError(field, "a list, a map or of a rare type", "a tensor of a Triton datatype");
       return;
     }
     if (tensor.type == DataType::kInvalid) tensor.type = in_model->type;
     if (tensor.type != in_model->type) {
-      findings_.Fault(field + ": data_type", ConfigName(tensor.type), ConfigName(in_model->type));
+      issues_.AddError(field + ": data_type", ConfigName(tensor.type), ConfigName(in_model->type));
     }
     if (tensor.optional && !in_model->optional) {
-      findings_.Fault(field + ": optional", "true", "false, since the model has no default for it");
+      issues_.AddError(field + ": optional", "true",
+                       "false, since the model has no default for it");
     }
     CheckDims(field, in_model->dims, tensor);
   }
@@ -108,8 +109,8 @@ class TensorChecker {
   void CheckDims(const std::string& field, Shape actual, TensorSpec& tensor) {
     const bool any_rank = actual.empty();
     if (batched_ && !any_rank && actual[0] != -1) {
-      findings_.Fault("max_batch_size", "above 0",
-                      absl::StrCat("0, since the ", field, " has the shape ", ShapeText(actual)));
+      issues_.AddError("max_batch_size", "above 0",
+                       absl::StrCat("0, since the ", field, " has the shape ", ShapeText(actual)));
       return;
     }
     if (batched_ && !any_rank) actual.erase(actual.begin());
@@ -119,25 +120,25 @@ class TensorChecker {
       tensor.dims = actual.empty() ? Shape{1} : actual;
     } else if (const Shape dims = tensor.reshape.value_or(tensor.dims);
                !any_rank && !ShapeFits(dims, actual)) {
-      findings_.Fault(field + (tensor.reshape ? ": reshape" : ": dims"), ShapeText(dims),
-                      absl::StrCat("like the model's, ", ShapeText(actual),
-                                   batched_ ? " after its batch dimension" : ""));
+      issues_.AddError(field + (tensor.reshape ? ": reshape" : ": dims"), ShapeText(dims),
+                       absl::StrCat("like the model's, ", ShapeText(actual),
+                                    batched_ ? " after its batch dimension" : ""));
     }
   }
 
   const std::string_view kind_;
   const Specs& actual_;
   const bool batched_;
-  Findings& findings_;
+  ConfigIssues& issues_;
   std::vector<std::string> claimed_;
 };
 
 }  // namespace
 
-void CompleteOnnxSpec(const OnnxModel& model, ModelSpec& spec, Findings& findings) {
-  CompleteBatching(model, spec, findings);
-  TensorChecker inputs("input", model.inputs, spec.max_batch_size > 0, findings);
-  TensorChecker outputs("output", model.outputs, spec.max_batch_size > 0, findings);
+void CompleteOnnxSpec(const OnnxModel& model, ModelSpec& spec, ConfigIssues& issues) {
+  CompleteBatching(model, spec, issues);
+  TensorChecker inputs("input", model.inputs, spec.max_batch_size > 0, issues);
+  TensorChecker outputs("output", model.outputs, spec.max_batch_size > 0, issues);
   for (const ControlInput& control : spec.controls) {
     inputs.Claim({.name = control.name, .type = control.type, .dims = {1}});
   }
@@ -147,7 +148,7 @@ void CompleteOnnxSpec(const OnnxModel& model, ModelSpec& spec, Findings& finding
   }
   inputs.Complete(spec.inputs, true);
   outputs.Complete(spec.outputs, spec.outputs.empty());
-  if (spec.outputs.empty()) findings.Fault("the number of outputs", 0, "1 or more");
+  if (spec.outputs.empty()) issues.AddError("the number of outputs", 0, "1 or more");
 }
 
 }  // namespace parley::serving

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "serving/findings.h"
+#include "serving/config_issues.h"
 #include "serving/model.h"
 #include "serving/models/onnx/onnx_model.h"
 
@@ -10,6 +10,6 @@ namespace parley::serving {
 inline constexpr int kDefaultMaxBatchSize = 32;
 
 // Checks what the config declares against the model, and adds what it leaves out.
-void CompleteOnnxSpec(const OnnxModel& model, ModelSpec& spec, Findings& findings);
+void CompleteOnnxSpec(const OnnxModel& model, ModelSpec& spec, ConfigIssues& issues);
 
 }  // namespace parley::serving

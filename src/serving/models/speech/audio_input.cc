@@ -1,6 +1,5 @@
 #include "serving/models/speech/audio_input.h"
 
-#include <cstdint>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -13,13 +12,14 @@ namespace parley::serving {
 namespace {
 
 constexpr size_t kPcmSliceBytes = 1 << 20;
-// Decoding this many holds a worker for a few milliseconds.
+// Decoding this many samples holds a worker for a few milliseconds.
 constexpr size_t kFileSliceSamples = 1 << 16;
 
 }  // namespace
 
 AudioInput::AudioInput(const StreamSetup& setup, int sample_rate, size_t max_file_bytes)
     : field_(setup.audio_field),
+      samples_field_(setup.samples_field),
       max_file_bytes_(max_file_bytes),
       sample_rate_(sample_rate),
       kind_(setup.pcm_encoding ? Kind::kPcm : Kind::kUndecided),
@@ -45,7 +45,8 @@ absl::Status AudioInput::Take(Recognition::Audio audio, bool last, bool finalize
     return absl::OkStatus();
   }
   if (auto* samples = std::get_if<std::vector<float>>(&audio)) {
-    if (is_file()) return Invalid("this stream's encoding is file; send ", field_, ", not samples");
+    if (is_file())
+      return Invalid("this stream's encoding is file; send ", field_, ", not ", samples_field_);
     samples_ = std::move(*samples);
     return absl::OkStatus();
   }

@@ -32,7 +32,7 @@ class AudioInput {
   // Reading a file is work for a worker thread.
   bool file_due() const { return file_due_; }
   bool is_file() const { return kind_ == Kind::kFile; }
-  // Of the latest slice.
+  // The latest slice's rate.
   int sample_rate() const { return sample_rate_; }
   std::vector<std::string>& warnings() { return warnings_; }
 
@@ -45,6 +45,7 @@ class AudioInput {
   absl::Status ReadFile(std::vector<float>& samples);
 
   const std::string field_;  // names the audio in errors
+  const std::string_view samples_field_;
   const size_t max_file_bytes_;
   int sample_rate_;
   Kind kind_;
@@ -59,7 +60,7 @@ class AudioInput {
   std::string_view unread_;  // of pcm_bytes_
 
   std::string file_bytes_;
-  std::shared_ptr<Upload> upload_;  // instead of those
+  std::shared_ptr<Upload> upload_;  // instead of file_bytes_
   bool file_due_ = false;
   std::optional<media::AudioReader> file_;
 };

@@ -4,14 +4,15 @@
 #include <string_view>
 #include <utility>
 
-#include "absl/strings/match.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/inner_path.h"
 #include "serving/config_parameters.h"
-#include "serving/placement.h"
+#include "serving/find_file.h"
 #include "serving/quote.h"
+#include "serving/triton/instance_group.h"
 #include "serving/triton/signatures.h"
 
 namespace parley::serving {
@@ -21,58 +22,47 @@ namespace fs = std::filesystem;
 
 // The declared tensors in their order, and then the others, which work but are not listed.
 std::vector<TensorSpec> MergeTensors(std::string_view kind, const std::vector<TensorSpec>& declared,
-                                     const std::vector<TensorSpec>& known, Findings& findings) {
+                                     const std::vector<TensorSpec>& known, ConfigIssues& issues) {
   std::vector<TensorSpec> merged;
-  const auto is_merged = [&](const std::string& name) {
-    return std::ranges::count(merged, name, &TensorSpec::name) > 0;
-  };
   for (const TensorSpec& tensor : declared) {
-    const auto usual = std::ranges::find_if(known, [&](const TensorSpec& spec) {
-      return absl::EqualsIgnoreCase(spec.name, tensor.name);
-    });
-    if (usual == known.end()) {
-      findings.Fault(absl::StrCat(kind, ": name"), Quote(tensor.name), "one of " + NamesOf(known));
-      continue;
-    }
+    // A config may spell the speech tensors in any letter case.
+    const TensorSpec* usual = FindTensor(known, absl::AsciiStrToUpper(tensor.name));
+    issues.CheckTensor(kind, tensor, usual, known);
+    if (usual == nullptr) continue;
     const std::string field = absl::StrCat(kind, " ", usual->name);
-    if (is_merged(usual->name)) findings.Fault(field, "declared twice", "declared once");
-    if (tensor.type != usual->type) {
-      findings.Fault(field + ": data_type", ConfigName(tensor.type), ConfigName(usual->type));
-    }
+    if (FindTensor(merged, usual->name)) issues.AddError(field, "declared twice", "declared once");
     const bool any_size = usual->dims[0] == -1;
     const int64_t size = tensor.dims.size() == 1 ? tensor.dims[0] : 0;
     if (size != -1 && (any_size ? size < 1 : size != 1)) {
-      findings.Fault(field + ": dims", ShapeText(tensor.dims),
-                     any_size ? "one size above 0, or [-1] for any" : "[1]");
+      issues.AddError(field + ": dims", ShapeText(tensor.dims),
+                      any_size ? "one size above 0, or [-1] for any" : "[1]");
     }
     merged.push_back(*usual);
     if (any_size) merged.back().dims = tensor.dims;
   }
   for (TensorSpec tensor : known) {
     tensor.listed = declared.empty();
-    if (!is_merged(tensor.name)) merged.push_back(std::move(tensor));
+    if (!FindTensor(merged, tensor.name)) merged.push_back(std::move(tensor));
   }
   return merged;
 }
 
 fs::path FindFile(const std::string& name, const std::string& value,
-                  std::span<const fs::path> folders, Findings& findings) {
+                  std::span<const fs::path> folders, ConfigIssues& issues) {
   const std::string field = "parameter " + name;
   if (value == "-" || value.starts_with('|') || value.ends_with('|')) {
-    findings.Fault(field, Quote(value), "a file name; commands and pipes are not run");
+    issues.AddError(field, Quote(value), "a file name; commands and pipes are not run");
     return {};
   }
-  std::error_code ignored;
-  for (const fs::path& folder : folders) {
-    if (fs::is_regular_file(folder / value, ignored)) return folder / value;
-  }
-  if (fs::is_regular_file(value, ignored)) return value;
-  findings.Fault(field, value.empty() ? "missing" : Quote(value), "the name of a file that exists");
+  if (fs::path file = FindIn(folders, value); !file.empty()) return file;
+  if (IsFile(value)) return value;
+  issues.AddError(field, value.empty() ? "missing" : Quote(value),
+                  "the name of a file that exists");
   return {};
 }
 
 std::optional<KaldiFiles> TakeFiles(ConfigParameters& parameters, std::span<const fs::path> folders,
-                                    Findings& findings) {
+                                    ConfigIssues& issues) {
   struct Part {
     std::string name;
     fs::path KaldiFiles::* member;
@@ -88,7 +78,7 @@ std::optional<KaldiFiles> TakeFiles(ConfigParameters& parameters, std::span<cons
   if (parts.back().value.empty()) parts.pop_back();
   KaldiFiles files;
   for (const Part& part : parts) {
-    files.*part.member = FindFile(part.name, part.value, folders, findings);
+    files.*part.member = FindFile(part.name, part.value, folders, issues);
   }
   return files;
 }
@@ -107,38 +97,36 @@ std::map<std::string, std::string> TakeSearchOptions(ConfigParameters& parameter
   return options;
 }
 
-void TakeGpuOptions(ConfigParameters& parameters, KaldiConfig& config, Findings& findings) {
+void TakeGpuOptions(ConfigParameters& parameters, KaldiConfig& config, ConfigIssues& issues) {
   for (const char* name : {"main_q_capacity", "aux_q_capacity"}) {
     const std::optional<int> capacity = parameters.TakeInteger(name, -1);
     if (!capacity) continue;
     if (config.device.is_gpu()) {
       config.kaldi_options[absl::StrReplaceAll(name, {{"_", "-"}})] = absl::StrCat(*capacity);
     } else {
-      findings.unused.emplace_back(name);
+      issues.unused.emplace_back(name);
     }
   }
   const std::optional<std::string> choice = parameters.Take("use_tensor_cores");
   if (!choice) return;
   if (bool use = false; !config.device.is_gpu()) {
-    findings.unused.emplace_back("use_tensor_cores");
+    issues.unused.emplace_back("use_tensor_cores");
   } else if (absl::SimpleAtob(*choice, &use)) {
     config.precision = use ? Precision::kFp16 : Precision::kFp32;
   } else {
-    findings.Fault("parameter use_tensor_cores", Quote(*choice), "0 or 1");
+    issues.AddError("parameter use_tensor_cores", Quote(*choice), "0 or 1");
   }
 }
 
 // A client may send a config, so the path cannot leave the model's folder.
 fs::path TakeSecondPass(ConfigParameters& parameters, std::span<const fs::path> folders,
-                        Findings& findings) {
+                        ConfigIssues& issues) {
   const std::string path = parameters.Take("second_pass").value_or("");
   if (path.empty()) return {};
-  for (const fs::path& folder : folders) {
-    std::error_code ignored;
-    if (StaysInside(path) && fs::is_directory(folder / path, ignored)) return folder / path;
-  }
-  findings.Fault("parameter second_pass", Quote(path),
-                 "a Whisper model's folder, or a link to one, within the model's folder");
+  fs::path found = StaysInside(path) ? FindIn(folders, path, IsFolder) : fs::path();
+  if (!found.empty()) return found;
+  issues.AddError("parameter second_pass", Quote(path),
+                  "a Whisper model's folder, or a link to one, within the model's folder");
   return {};
 }
 
@@ -152,27 +140,27 @@ void KaldiConfig::Complete(RecognizerOptions& options) const {
 }
 
 KaldiConfig ReadKaldiConfig(ModelSpec declared, std::span<const fs::path> folders,
-                            DeviceId usual_device, Findings& findings) {
+                            DeviceId usual_device, ConfigIssues& issues) {
   KaldiConfig config{.spec = std::move(declared)};
   ModelSpec& spec = config.spec;
   const ModelSpec usual = SpeechSpec(spec.name);
   // A config that leaves the tensors to the back end gets their usual batch dimension too.
   if (spec.inputs.empty() && spec.max_batch_size == 0) spec.max_batch_size = usual.max_batch_size;
-  spec.inputs = MergeTensors("input", spec.inputs, usual.inputs, findings);
-  spec.outputs = MergeTensors("output", spec.outputs, usual.outputs, findings);
+  spec.inputs = MergeTensors("input", spec.inputs, usual.inputs, issues);
+  spec.outputs = MergeTensors("output", spec.outputs, usual.outputs, issues);
 
-  ConfigParameters parameters(spec, findings);
-  config.files = TakeFiles(parameters, folders, findings);
+  ConfigParameters parameters(spec, issues);
+  config.files = TakeFiles(parameters, folders, issues);
   config.kaldi_options = TakeSearchOptions(parameters);
-  config.second_pass = TakeSecondPass(parameters, folders, findings);
+  config.second_pass = TakeSecondPass(parameters, folders, issues);
   if (const std::optional<int> channels = parameters.TakeInteger("num_channels", -1);
       channels > 0) {
     spec.max_sequences = std::min(*channels, spec.max_sequences.value_or(*channels));
   }
   if (parameters.TakeInteger("num_worker_threads", -1))
-    findings.unused.emplace_back("num_worker_threads");
-  config.device = ChooseDevice(spec, usual_device, findings);
-  TakeGpuOptions(parameters, config, findings);
+    issues.unused.emplace_back("num_worker_threads");
+  config.device = ChooseDevice(spec, usual_device, issues);
+  TakeGpuOptions(parameters, config, issues);
   parameters.ReportRest();
   return config;
 }

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "parley/recognizer.h"
-#include "serving/findings.h"
+#include "serving/config_issues.h"
 #include "serving/model.h"
 
 namespace parley::serving {
@@ -18,7 +18,7 @@ struct KaldiConfig {
   void Complete(RecognizerOptions& options) const;
 
   ModelSpec spec;  // fit for SpeechModel::Load
-  // Not set if the config names no files, when the model is the folder that it lies in.
+  // Unset if the config names no files. The model is then the config's own folder.
   std::optional<KaldiFiles> files;
   std::map<std::string, std::string> kaldi_options;
   std::filesystem::path second_pass;
@@ -26,9 +26,9 @@ struct KaldiConfig {
   Precision precision = Precision::kAuto;
 };
 
-// The result is usable if this adds no faults. A relative path is sought in each of `folders`, and
+// The result is usable if this adds no errors. A relative path is sought in each of `folders`, and
 // then in the working directory.
 KaldiConfig ReadKaldiConfig(ModelSpec declared, std::span<const std::filesystem::path> folders,
-                            DeviceId usual_device, Findings& findings);
+                            DeviceId usual_device, ConfigIssues& issues);
 
 }  // namespace parley::serving

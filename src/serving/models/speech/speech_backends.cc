@@ -5,8 +5,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "base/log.h"
-#include "base/status_macros.h"
 #include "serving/models/speech/kaldi_config.h"
 #include "serving/quote.h"
 
@@ -16,21 +14,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kKaldi = "kaldi";
-
-absl::StatusOr<ModelHandle> Load(KaldiConfig config, const fs::path& folder,
-                                 SpeechModelOptions options, Executor& executor) {
-  config.Complete(options.recognizer);
-  const auto loader = [&](const RecognizerOptions& recognizer) {
-    return config.files ? Recognizer::LoadKaldiFiles(*config.files, recognizer)
-                        : Recognizer::Load(folder, recognizer);
-  };
-  PARLEY_ASSIGN_OR_RETURN(
-      auto model, SpeechModel::Load(std::move(config.spec), loader, std::move(options), executor));
-  for (const std::string& note : model->recognizer().info().notes) {
-    LogInfo(absl::StrCat("model ", model->spec().name, ": ", note));
-  }
-  return model;
-}
 
 // The source's folder that one of the families recognizes, or an empty path.
 fs::path FindCheckpoint(const ModelSource& source, const SpeechBackendOptions& options) {
@@ -42,26 +25,31 @@ fs::path FindCheckpoint(const ModelSource& source, const SpeechBackendOptions& o
 }
 
 Backend::Load Plan(ModelSource source, const SpeechBackendOptions& backend, Executor& executor,
-                   Findings& findings) {
+                   ConfigIssues& issues) {
   SpeechModelOptions options = backend.model;
   if (source.uploaded) options.recognizer.confined_to = source.folders.back();
   fs::path folder = FindCheckpoint(source, backend);
   KaldiConfig config =
-      ReadKaldiConfig(std::move(source.spec), source.folders, options.recognizer.device, findings);
+      ReadKaldiConfig(std::move(source.spec), source.folders, options.recognizer.device, issues);
   if (!folder.empty() && !config.files) {
     options.recognizer.kaldi_options.clear();
     options.recognizer.second_pass.clear();
   } else {
     folder = source.folders.front();
     if (config.spec.backend != kKaldi) {
-      findings.Fault("backend", Quote(config.spec.backend),
-                     absl::StrCat("left out, unless ", folder.string(), " has ",
-                                  backend.families.begin()->first,
-                                  "'s config.json and no Kaldi files are named"));
+      issues.AddError("backend", Quote(config.spec.backend),
+                      absl::StrCat("left out, unless ", folder.string(), " has ",
+                                   backend.families.begin()->first,
+                                   "'s config.json and no Kaldi files are named"));
     }
   }
-  return [config, folder, options, &executor](Findings&) {
-    return Load(config, folder, options, executor);
+  config.Complete(options.recognizer);
+  const auto loader = [files = config.files, folder](const RecognizerOptions& recognizer) {
+    return files ? Recognizer::LoadKaldiFiles(*files, recognizer)
+                 : Recognizer::Load(folder, recognizer);
+  };
+  return [spec = std::move(config.spec), loader, options, &executor](ConfigIssues&) {
+    return SpeechModel::Load(spec, loader, options, executor);
   };
 }
 
@@ -85,11 +73,11 @@ Backend KaldiBackend(const SpeechBackendOptions& options, Executor& executor) {
   return {.name = kKaldi,
           .streams = true,
           .uses_gpus = true,
-          .honours = {"instance_group.gpus"},
+          .supported_settings = {"instance_group.gpus"},
           .recognizes = [](const ModelSource&) { return true; },
           .plan =
-              [options, &executor](ModelSource source, Findings& findings) {
-                return Plan(std::move(source), options, executor, findings);
+              [options, &executor](ModelSource source, ConfigIssues& issues) {
+                return Plan(std::move(source), options, executor, issues);
               }};
 }
 

@@ -1,7 +1,5 @@
 #include "serving/models/speech/speech_model.h"
 
-#include <utility>
-
 #include "base/status_macros.h"
 #include "serving/models/speech/speech_sequence.h"
 #include "serving/triton/signatures.h"
@@ -13,10 +11,11 @@ absl::StatusOr<std::shared_ptr<SpeechModel>> SpeechModel::Load(ModelSpec spec, c
                                                                Executor& executor) {
   if (!spec.idle_limit) spec.idle_limit = options.idle_limit;
   auto statistics = std::make_shared<Statistics>();
-  auto meter = std::make_shared<Meter>(Readings{.speech = SpeechReadings()});
-  options.recognizer.on_batch = [statistics, meter](const BatchReport& batch) {
+  statistics->Update([](Readings& all) { all.speech.emplace(); });
+  options.recognizer.on_batch = [statistics](const BatchReport& batch) {
     if (batch.narrowed_frames > 0) {
-      meter->Update([&](Readings& all) { all.speech->narrowed_frames += batch.narrowed_frames; });
+      statistics->Update(
+          [&](Readings& all) { all.speech->narrowed_frames += batch.narrowed_frames; });
     }
     statistics->AddBatch({.input = batch.features + batch.ivectors,
                           .infer = batch.network + batch.search,
@@ -30,17 +29,8 @@ absl::StatusOr<std::shared_ptr<SpeechModel>> SpeechModel::Load(ModelSpec spec, c
     }
   }
   return std::make_shared<SpeechModel>(std::move(spec), std::move(statistics),
-                                       std::move(recognizer), std::move(options), executor,
-                                       std::move(meter));
+                                       std::move(recognizer), std::move(options), executor);
 }
-
-SpeechModel::SpeechModel(ModelSpec spec, std::shared_ptr<Statistics> statistics,
-                         std::unique_ptr<Recognizer> recognizer, SpeechModelOptions options,
-                         Executor& executor, std::shared_ptr<Meter> meter)
-    : MeteredModel(std::move(spec), std::move(statistics), std::move(meter)),
-      recognizer_(std::move(recognizer)),
-      options_(std::move(options)),
-      executor_(executor) {}
 
 std::shared_ptr<Sequence> SpeechModel::NewSequence() {
   return std::make_shared<SpeechSequence>(shared_from_this());

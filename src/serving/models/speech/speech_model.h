@@ -1,15 +1,14 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "base/executor.h"
 #include "parley/recognizer.h"
-#include "serving/meter.h"
+#include "serving/model.h"
 
 namespace parley::serving {
 
@@ -17,16 +16,15 @@ class Headroom;
 
 struct SpeechModelOptions {
   RecognizerOptions recognizer;
-  // For a model whose spec sets none.
-  Clock::Duration idle_limit = std::chrono::seconds(60);
-  // Of an encoded file, whose pieces are gathered in memory.
+  Clock::Duration idle_limit = kDefaultIdleLimit;
+  // The limit for an encoded file, whose pieces are gathered in memory.
   size_t max_file_bytes = size_t{256} << 20;
   // Admits live streams and holds back those that run ahead. May be null.
   std::shared_ptr<Headroom> headroom;
 };
 
 // A served Recognizer. The engine batches the chunks that are in flight.
-class SpeechModel final : public MeteredModel, public std::enable_shared_from_this<SpeechModel> {
+class SpeechModel final : public Model, public std::enable_shared_from_this<SpeechModel> {
  public:
   using Loader =
       std::function<absl::StatusOr<std::unique_ptr<Recognizer>>(const RecognizerOptions&)>;
@@ -37,7 +35,11 @@ class SpeechModel final : public MeteredModel, public std::enable_shared_from_th
 
   SpeechModel(ModelSpec spec, std::shared_ptr<Statistics> statistics,
               std::unique_ptr<Recognizer> recognizer, SpeechModelOptions options,
-              Executor& executor, std::shared_ptr<Meter> meter);
+              Executor& executor)
+      : Model(std::move(spec), std::move(statistics)),
+        recognizer_(std::move(recognizer)),
+        options_(std::move(options)),
+        executor_(executor) {}
 
   Capabilities capabilities() const override {
     return {.takes = RequestKind::kRecognition, .recognizer = &recognizer_->info()};

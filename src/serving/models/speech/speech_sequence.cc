@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "serving/catch.h"
 #include "serving/errors.h"
@@ -66,7 +65,7 @@ void SpeechSequence::PushSlice() {
     return;
   }
   has_samples_ |= !chunk.samples.empty();
-  meter_.SetLive(options_.work_class == WorkClass::kLiveAudio);
+  SetLive(options_.work_class == WorkClass::kLiveAudio);
   pending_.slice_seconds = static_cast<double>(chunk.samples.size()) / options_.sample_rate;
   chunk.yields = admitted_ && !admitted_->Take(pending_.slice_seconds, waited());
   if (input_->exhausted()) {
@@ -84,9 +83,8 @@ void SpeechSequence::PushSlice() {
 absl::Status SpeechSequence::OpenStreamAt(int sample_rate) {
   if (stream_ != nullptr && sample_rate == options_.sample_rate) return absl::OkStatus();
   if (has_samples_) {
-    return absl::InvalidArgumentError(absl::StrCat("the sample rate changes from ",
-                                                   options_.sample_rate, " to ", sample_rate,
-                                                   " Hz; start a new sequence for that"));
+    return Invalid("the sample rate changes from ", options_.sample_rate, " to ", sample_rate,
+                   " Hz; start a new sequence for that");
   }
   StreamOptions options = options_;
   options.sample_rate = sample_rate;
@@ -105,11 +103,15 @@ void SpeechSequence::OnResults(SpeechStream::Results results) {
     return;
   }
   const bool done = input_->exhausted();
-  meter_.AddSlice(pending_.slice_seconds, std::ranges::count_if(*results, &Transcript::final), done,
-                  waited());
+  model_->statistics().Update([&, waited = waited()](Readings& all) {
+    all.speech->audio_seconds += pending_.slice_seconds;
+    if (!live_) return;
+    all.speech->final_latency.Add(waited, std::ranges::count_if(*results, &Transcript::final));
+    if (done) all.speech->lag.Add(waited);
+  });
   if (admitted_ != nullptr) admitted_->Done();
   if (done && pending_.last) {
-    meter_.SetLive(false);
+    SetLive(false);
     admitted_.reset();
   }
   for (Transcript& transcript : *results) {
@@ -125,6 +127,11 @@ void SpeechSequence::OnResults(SpeechStream::Results results) {
     pending_.reply({.event = std::move(transcript), .final = false});
   }
   done ? Finish({}) : PushSliceLater();
+}
+
+void SpeechSequence::SetLive(bool live) {
+  if (std::exchange(live_, live) == live) return;
+  model_->statistics().Update([&](Readings& all) { all.speech->live_streams += live ? 1 : -1; });
 }
 
 void SpeechSequence::Finish(Response response) {

@@ -3,13 +3,11 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <vector>
 
 #include "parley/recognizer.h"
 #include "serving/models/speech/audio_input.h"
 #include "serving/models/speech/headroom.h"
 #include "serving/models/speech/speech_model.h"
-#include "serving/models/speech/stream_meter.h"
 
 namespace parley::serving {
 
@@ -17,6 +15,7 @@ namespace parley::serving {
 class SpeechSequence final : public Sequence, public std::enable_shared_from_this<SpeechSequence> {
  public:
   explicit SpeechSequence(std::shared_ptr<SpeechModel> model) : model_(std::move(model)) {}
+  ~SpeechSequence() override { SetLive(false); }
 
   void Run(Request request, Reply reply) override;
   void Cancel() override;
@@ -39,18 +38,18 @@ class SpeechSequence final : public Sequence, public std::enable_shared_from_thi
   void PushSlice();
   absl::Status OpenStreamAt(int sample_rate);
   void OnResults(SpeechStream::Results results);
+  void SetLive(bool live);
   void Finish(Response response);
 
   const std::shared_ptr<SpeechModel> model_;
 
   // One thread at a time uses these, since one request runs at a time.
-
   StreamOptions options_;
   std::optional<AudioInput> input_;
   bool has_samples_ = false;
   Pending pending_;
   std::unique_ptr<Headroom::Stream> admitted_;
-  StreamMeter meter_{model_->meter()};
+  bool live_ = false;  // counted among the model's live streams
 
   std::mutex mutex_;                      // for Cancel
   std::shared_ptr<SpeechStream> stream_;  // written under mutex_

@@ -38,11 +38,6 @@ absl::StatusOr<ModelHandle> VoiceModel::Load(const Names& names, const Repositor
   return std::make_shared<VoiceModel>(std::move(spec), names, models);
 }
 
-VoiceModel::VoiceModel(ModelSpec spec, Names names, const Repository& models)
-    : MeteredModel(std::move(spec), std::make_shared<Statistics>()),
-      names_(std::move(names)),
-      models_(models) {}
-
 std::shared_ptr<Sequence> VoiceModel::NewSequence() {
   return std::make_shared<VoiceSequence>(shared_from_this());
 }

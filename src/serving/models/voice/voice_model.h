@@ -4,7 +4,6 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "serving/meter.h"
 #include "serving/models/llm/llm_model.h"
 #include "serving/repository.h"
 
@@ -14,7 +13,7 @@ namespace parley::serving {
 //
 // It holds only their names. Each conversation takes the two that are served when it begins, and
 // keeps them to its end, so they can be reloaded and unloaded like any other.
-class VoiceModel final : public MeteredModel, public std::enable_shared_from_this<VoiceModel> {
+class VoiceModel final : public Model, public std::enable_shared_from_this<VoiceModel> {
  public:
   struct Names {
     std::string voice;
@@ -29,7 +28,8 @@ class VoiceModel final : public MeteredModel, public std::enable_shared_from_thi
   // The repository must serve both now, and must outlive the start of every conversation.
   static absl::StatusOr<ModelHandle> Load(const Names& names, const Repository& models);
 
-  VoiceModel(ModelSpec spec, Names names, const Repository& models);
+  VoiceModel(ModelSpec spec, Names names, const Repository& models)
+      : Model(std::move(spec)), names_(std::move(names)), models_(models) {}
 
   Capabilities capabilities() const override { return {.takes = RequestKind::kConversation}; }
   std::shared_ptr<Sequence> NewSequence() override;

@@ -1,11 +1,13 @@
 #include "serving/models/voice/voice_sequence.h"
 
+#include <functional>
 #include <utility>
 #include <variant>
 
 #include "base/status_macros.h"
 #include "serving/catch.h"
 #include "serving/errors.h"
+#include "serving/models/llm/token_metrics.h"
 
 namespace parley::serving {
 
@@ -32,14 +34,14 @@ struct VoiceSequence::Pending {
     reply(std::move(response));
   }
 
-  std::shared_ptr<VoiceSequence> sequence;  // which the table may let go during an answer
+  std::shared_ptr<VoiceSequence> sequence;  // kept alive, since the table may drop it mid-answer
   Reply reply;
   std::shared_ptr<Carrier> carrier;
   voice::Event held{.kind = Kind::kAnswer};  // the pieces that a congested carrier has yet to get
   voice::Chunk chunk;
   bool may_release = false;
-  // New settings and their key. They take effect once the speech model has accepted the request.
-  std::optional<std::pair<std::string, DecodeOptions>> settings;
+  // The key of `chunk.decode`. New settings count once the speech model has accepted the request.
+  std::string settings_key;
 };
 
 void VoiceSequence::Run(Request request, Reply reply) {
@@ -53,21 +55,21 @@ absl::Status VoiceSequence::Begin(Request request, const std::shared_ptr<Pending
   auto input = std::get<VoiceInput>(std::move(request.body));
   const bool first = conversation_ == nullptr;
   if (first) PARLEY_RETURN_IF_ERROR(Open(request.owner, input));
+  voice::Chunk& chunk = pending->chunk = {.last = request.end, .cancel = input.cancel};
   if (input.settings && input.settings->key != settings_key_) {
-    pending->settings.emplace(std::move(input.settings->key), DefaultDecodeOptions());
-    PARLEY_RETURN_IF_ERROR(input.settings->apply(pending->settings->second));
+    pending->settings_key = std::move(input.settings->key);
+    PARLEY_RETURN_IF_ERROR(input.settings->apply(chunk.decode.emplace(DefaultDecodeOptions())));
   }
-  pending->chunk = {.last = request.end, .cancel = input.cancel};
   pending->may_release = interruptible_ && !request.end;
   input.speech.partial = Partial::kText;
   request.body = std::move(input.speech);
 
-  if (!first && !pending->settings) {
+  if (!first && !chunk.decode) {
     Recognize(std::move(request), pending);
     return absl::OkStatus();
   }
   conversation_->Check(
-      pending->settings ? pending->settings->second : DefaultDecodeOptions(),
+      chunk.decode.value_or(DefaultDecodeOptions()),
       [this, pending, speech = std::move(request)](const absl::Status& status) mutable {
         if (!status.ok()) return pending->Respond(status);
         Recognize(std::move(speech), pending);
@@ -79,9 +81,13 @@ absl::Status VoiceSequence::Open(const std::string& owner, const VoiceInput& fir
   PARLEY_ASSIGN_OR_RETURN(const VoiceModel::Parts parts, model_->FindParts());
   llm_ = parts.llm;
   interruptible_ = first.interrupt_words > 0;
-  voice::ConversationOptions options{.session = {.owner = owner},
-                                     .decode = DefaultDecodeOptions(),
-                                     .interrupt_words = first.interrupt_words};
+  const std::shared_ptr<Statistics>& statistics = llm_->shared_statistics();
+  voice::ConversationOptions options{
+      .session = {.owner = owner},
+      .decode = DefaultDecodeOptions(),
+      .interrupt_words = first.interrupt_words,
+      .on_prefill = [statistics](const Usage& usage) { CountPrompt(*statistics, usage); },
+      .on_generate = std::bind_front(CountAnswer, statistics)};
   if (first.system) options.session.messages.push_back({"system", *first.system});
   PARLEY_ASSIGN_OR_RETURN(auto conversation,
                           voice::Conversation::Open(llm_->engine(), std::move(options)));
@@ -99,22 +105,14 @@ DecodeOptions VoiceSequence::DefaultDecodeOptions() const {
 
 // Nothing is decided before the whole chunk is recognized, so each chunk has at most one answer.
 void VoiceSequence::Recognize(Request speech, const std::shared_ptr<Pending>& pending) {
-  speech_->Run(std::move(speech), [pending](Response response) {
+  speech_->Run(std::move(speech), [this, pending](Response response) {
     if (!response.status.ok()) return pending->Respond(response.status);
     if (auto* transcript = std::get_if<Transcript>(&response.event)) {
       pending->chunk.transcripts.push_back(std::move(*transcript));
     }
-    if (response.final) pending->sequence->OnRecognized(pending);
-  });
-}
-
-void VoiceSequence::OnRecognized(const std::shared_ptr<Pending>& pending) {
-  if (pending->settings) {
-    settings_key_ = std::move(pending->settings->first);
-    conversation_->SetDecodeOptions(std::move(pending->settings->second));
-  }
-  conversation_->Push(std::move(pending->chunk), [pending](absl::StatusOr<voice::Event> event) {
-    pending->Respond(std::move(event));
+    if (!response.final) return;
+    if (pending->chunk.decode) settings_key_ = std::move(pending->settings_key);
+    conversation_->Push(std::move(pending->chunk), std::bind_front(&Pending::Respond, pending));
   });
 }
 

@@ -26,7 +26,6 @@ class VoiceSequence final : public Sequence, public std::enable_shared_from_this
   absl::Status Open(const std::string& owner, const VoiceInput& first);
   DecodeOptions DefaultDecodeOptions() const;
   void Recognize(Request speech, const std::shared_ptr<Pending>& pending);
-  void OnRecognized(const std::shared_ptr<Pending>& pending);
 
   const std::shared_ptr<VoiceModel> model_;
 

@@ -1,4 +1,4 @@
-#include "voice/dialogue.h"
+#include "voice/chat_session.h"
 
 #include <utility>
 
@@ -14,7 +14,7 @@ constexpr int kTemplateTokens = 6;
 }  // namespace
 
 template <typename Result, typename Act>
-auto Dialogue::IfCurrent(Act act) {
+auto ChatSession::IfCurrent(Act act) {
   return [this, post = post_, serial = serial_, act](Result result) {
     post([this, serial, act, result = std::move(result)] {
       if (serial == serial_) act(result);
@@ -22,12 +22,9 @@ auto Dialogue::IfCurrent(Act act) {
   };
 }
 
-Dialogue::Dialogue(Engine& engine, SessionOptions options, Post post)
-    : engine_(engine), options_(std::move(options)), post_(std::move(post)) {}
-
 // Also replaces a session that holds more or less than the history does.
-absl::Status Dialogue::Open() {
-  SessionOptions options = options_;
+absl::Status ChatSession::Open() {
+  SessionOptions options = options_.session;
   for (const Exchange& exchange : history_) {
     options.messages.push_back({"user", exchange.question});
     options.messages.push_back({"assistant", exchange.answer});
@@ -37,8 +34,8 @@ absl::Status Dialogue::Open() {
   return absl::OkStatus();
 }
 
-void Dialogue::Check(DecodeOptions options, absl::AnyInvocable<void(absl::Status)> done) {
-  auto opened = engine_.OpenSession(options_);
+void ChatSession::Check(DecodeOptions options, absl::AnyInvocable<void(absl::Status)> done) {
+  auto opened = engine_.OpenSession(options_.session);
   if (!opened.ok()) return done(opened.status());
   trial_ = *std::move(opened);
   auto report = [post = post_,
@@ -49,43 +46,47 @@ void Dialogue::Check(DecodeOptions options, absl::AnyInvocable<void(absl::Status
   trial_->GenerateAsync("Hello", std::move(options), nullptr, std::move(report)).Interrupt();
 }
 
-void Dialogue::SetDecodeOptions(DecodeOptions options) { decode_ = std::move(options); }
-
-void Dialogue::Expect(std::string text) {
+void ChatSession::Prefill(std::string text) {
   if (text == text_) return;
   text_ = std::move(text);
   prefilled_ = false;
-  WorkAhead();
+  PrefillLatest();
 }
 
 // A failure here is not reported, since the answer will meet it again.
-void Dialogue::WorkAhead() {
+void ChatSession::PrefillLatest() {
   if (working_ || text_.empty() || std::exchange(prefilled_, true)) return;
   BeginWork();
-  call_ = session_->PrefillAsync(text_, IfCurrent<absl::StatusOr<Usage>>([this](const auto&) {
-                                   working_ = false;
-                                   WorkAhead();
-                                 }));
+  const auto next = IfCurrent<absl::StatusOr<Usage>>([this](const auto&) {
+    working_ = false;
+    PrefillLatest();
+  });
+  call_ = session_->PrefillAsync(
+      text_, [next, report = options_.on_prefill](const absl::StatusOr<Usage>& usage) {
+        if (report && usage.ok()) report(*usage);
+        next(usage);
+      });
 }
 
-void Dialogue::Answer(std::string text, Listener listener) {
+void ChatSession::Answer(std::string text, Listener listener) {
   text_ = std::move(text);
   listener_ = std::move(listener);
   Generate();
 }
 
-void Dialogue::Generate() {
+void ChatSession::Generate() {
   BeginWork();
-  const auto on_piece = [this](const Candidate& piece) {
-    said_ += piece.text;
+  Session::OnPiece on_piece = IfCurrent<Candidate>([this](const Candidate& piece) {
+    answer_text_ += piece.text;
     if (!piece.text.empty()) listener_.on_text(piece.text);
-  };
-  const auto on_end = [this](const absl::StatusOr<parley::Answer>& answer) { OnAnswerEnd(answer); };
-  call_ = session_->GenerateAsync(text_, decode_, IfCurrent<Candidate>(on_piece),
-                                  IfCurrent<absl::StatusOr<parley::Answer>>(on_end));
+  });
+  Session::Done<parley::Answer> done = IfCurrent<absl::StatusOr<parley::Answer>>(
+      [this](const auto& answer) { OnAnswerEnd(answer); });
+  if (options_.on_generate) options_.on_generate(on_piece, done);
+  call_ = session_->GenerateAsync(text_, options_.decode, std::move(on_piece), std::move(done));
 }
 
-void Dialogue::OnAnswerEnd(const absl::StatusOr<parley::Answer>& answer) {
+void ChatSession::OnAnswerEnd(const absl::StatusOr<parley::Answer>& answer) {
   // A turn that could not fit even by itself costs no history.
   if (absl::IsOutOfRange(answer.status()) && !history_.empty() &&
       fixed_tokens_ + CountTokens(text_) + kTemplateTokens < engine_.info().context_length) {
@@ -105,37 +106,37 @@ void Dialogue::OnAnswerEnd(const absl::StatusOr<parley::Answer>& answer) {
                    .dropped_turns = turns_ - static_cast<int>(history_.size())});
 }
 
-void Dialogue::Stop() {
+void ChatSession::Stop() {
   CancelWork();
-  if (!said_.empty()) KeepExchange(/*session_has_it=*/false);
+  if (!answer_text_.empty()) KeepExchange(/*session_has_it=*/false);
   ForgetTurn();
 }
 
-void Dialogue::BeginWork() {
+void ChatSession::BeginWork() {
   CancelWork();
   working_ = true;
   rewind_ = session_->RewindAsync(kTurnStart, nullptr);
 }
 
-// The rewind goes too, so that calls never pile up behind a slow one.
-void Dialogue::CancelWork() {
+// The rewind is cancelled too, so that calls never pile up behind a slow one.
+void ChatSession::CancelWork() {
   ++serial_;
   if (!std::exchange(working_, false)) return;
   call_.Cancel();
   rewind_.Cancel();
 }
 
-void Dialogue::ForgetTurn() {
+void ChatSession::ForgetTurn() {
   text_.clear();
-  said_.clear();
+  answer_text_.clear();
   listener_ = {};
 }
 
 // Many turns are dropped at once, since all that stay must then be computed again.
-void Dialogue::KeepExchange(bool session_has_it) {
-  history_.push_back({text_, said_, CountTokens(text_) + CountTokens(said_)});
+void ChatSession::KeepExchange(bool session_has_it) {
+  history_.push_back({text_, answer_text_, CountTokens(text_) + CountTokens(answer_text_)});
   if (turns_++ == 0) {
-    for (const Message& message : options_.messages) {
+    for (const Message& message : options_.session.messages) {
       for (const Part& part : message.content.parts) fixed_tokens_ += CountTokens(part.bytes);
     }
   }
@@ -150,19 +151,19 @@ void Dialogue::KeepExchange(bool session_has_it) {
   }
 }
 
-void Dialogue::DropOldestDownTo(int tokens) {
+void ChatSession::DropOldestDownTo(int tokens) {
   for (int held = HistoryTokens(); !history_.empty() && held > tokens; history_.pop_front()) {
     held -= history_.front().tokens;
   }
 }
 
-int Dialogue::HistoryTokens() const {
+int ChatSession::HistoryTokens() const {
   int tokens = 0;
   for (const Exchange& exchange : history_) tokens += exchange.tokens;
   return tokens;
 }
 
-int Dialogue::CountTokens(std::string_view text) const {
+int ChatSession::CountTokens(std::string_view text) const {
   const auto tokens = engine_.Tokenize(text);
   return kTemplateTokens + static_cast<int>(tokens.ok() ? tokens->size() : text.size());
 }

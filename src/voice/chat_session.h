@@ -1,4 +1,4 @@
-// The language model's side of a conversation, which works ahead while the user speaks.
+// The language model's side of a conversation, which prefills while the user speaks.
 //
 // Each call on the session starts from the checkpoint after the last answer, and has the user's
 // whole turn. The engine's cache finds the tokens that have not changed. So what was computed ahead
@@ -21,9 +21,9 @@
 namespace parley::voice {
 
 // Not thread-safe: the engine reaches it through `post`.
-class Dialogue {
+class ChatSession {
  public:
-  // Runs a task in turn with all other uses of the dialogue, or drops it if that is gone.
+  // Runs a task in turn with all other uses of this object, or drops it if that is gone.
   using Post = std::function<void(Executor::Task)>;
 
   struct Listener {
@@ -31,28 +31,27 @@ class Dialogue {
     std::function<void(absl::StatusOr<AnswerEnd>)> on_end;
   };
 
-  // `options.messages` come before all turns, and are never dropped.
-  Dialogue(Engine& engine, SessionOptions options, Post post);
+  ChatSession(Engine& engine, ConversationOptions options, Post post)
+      : engine_(engine), options_(std::move(options)), post_(std::move(post)) {}
 
   // Call it once, first.
   absl::Status Open();
 
-  // Finds out whether the engine would answer a first turn with these options, so that no spoken
-  // turn is lost to a fault in them. One check at a time.
+  // See Conversation::Check.
   void Check(DecodeOptions options, absl::AnyInvocable<void(absl::Status)> done);
 
   // For the answers that have yet to begin.
-  void SetDecodeOptions(DecodeOptions options);
+  void SetDecodeOptions(DecodeOptions options) { options_.decode = std::move(options); }
 
-  // The user's turn so far. At most one call works on it; the words that come meanwhile replace
-  // one another. Not during an answer.
-  void Expect(std::string text);
+  // Prefills the user's turn so far. One prefill runs at a time, and then one for the latest text.
+  // Not during an answer.
+  void Prefill(std::string text);
 
   // If the answer fails before any text, the turn is forgotten.
   void Answer(std::string text, Listener listener);
 
-  // Ends the answer, or the work ahead, at once. The listener hears no more, and the history keeps
-  // what it has heard. If that is nothing, the turn is forgotten.
+  // Ends the answer, or the prefill, at once. The listener gets no more, and the history keeps
+  // what it has got. If that is nothing, the turn is forgotten.
   void Stop();
 
   // The exchanges so far, dropped ones included.
@@ -65,7 +64,7 @@ class Dialogue {
     int tokens = 0;
   };
 
-  void WorkAhead();
+  void PrefillLatest();
   void Generate();
   void OnAnswerEnd(const absl::StatusOr<parley::Answer>& answer);
   void BeginWork();
@@ -80,24 +79,23 @@ class Dialogue {
   auto IfCurrent(Act act);
 
   Engine& engine_;
-  const SessionOptions options_;
+  ConversationOptions options_;
   const Post post_;
-  DecodeOptions decode_;
-  int fixed_tokens_ = 0;  // of options_.messages
+  int fixed_tokens_ = 0;  // of options_.session.messages
 
   std::unique_ptr<Session> session_;
   std::unique_ptr<Session> trial_;  // for Check
   std::deque<Exchange> history_;
   int turns_ = 0;
 
-  // Of the user's turn.
+  // The current turn.
   std::string text_;
   bool prefilled_ = false;
-  std::string said_;
+  std::string answer_text_;
   Listener listener_;
 
   bool working_ = false;
-  uint64_t serial_ = 0;  // of the work
+  uint64_t serial_ = 0;  // grows with each cancel, so that stale callbacks are dropped
   Call rewind_;
   Call call_;
 };
