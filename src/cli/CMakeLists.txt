@@ -48,7 +48,6 @@ parley_layer(cli
     parley_frontend_kserve
     parley_frontend_metrics
     parley_frontend_openai
-    parley_frontend_openai_text
     parley_frontend_vosk
     parley_frontend_wyoming
     parley_hub

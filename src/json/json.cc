@@ -117,6 +117,11 @@ std::string JsonText(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+std::optional<std::vector<std::string>> StringsOf(const Json& value) {
+  if (!value.is_array() || !std::ranges::all_of(value, &Json::is_string)) return std::nullopt;
+  return value.get<std::vector<std::string>>();
+}
+
 const Json* Member(const Json& object, std::string_view key) {
   if (!object.is_object()) return nullptr;
   const auto found = object.find(key);

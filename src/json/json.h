@@ -2,10 +2,11 @@
 // headers.
 #pragma once
 
-#include <cstddef>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "json/limits.h"
@@ -28,6 +29,9 @@ std::string JsonText(const Json& value);
 inline std::string PlainText(const Json& value) {
   return value.is_string() ? value.get<std::string>() : JsonText(value);
 }
+
+// The items of a list of strings, or nothing for any other value.
+std::optional<std::vector<std::string>> StringsOf(const Json& value);
 
 // The member `key`, or nullptr if it is missing or null, or if `object` is not an object.
 const Json* Member(const Json& object, std::string_view key);

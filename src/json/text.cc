@@ -34,14 +34,7 @@ std::string JsonStrings(std::span<const std::string> texts) {
 }
 
 std::optional<std::vector<std::string>> ParseJsonStrings(std::string_view json) {
-  const Json list = ParseJson(json, "").value_or(Json());
-  if (!list.is_array()) return std::nullopt;
-  std::vector<std::string> strings;
-  for (const Json& item : list) {
-    if (!item.is_string()) return std::nullopt;
-    strings.push_back(item.get<std::string>());
-  }
-  return strings;
+  return StringsOf(ParseJson(json, "").value_or(Json()));
 }
 
 std::optional<std::map<std::string, float>> ParseJsonWeights(std::string_view json) {

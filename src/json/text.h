@@ -13,9 +13,12 @@
 
 namespace parley {
 
-// With its quotes. Bytes that are not UTF-8 become U+FFFD.
+// A JSON string, with its quotes. Bytes that are not UTF-8 become U+FFFD.
 void AppendJsonString(std::string_view text, std::string& json);
 std::string JsonString(std::string_view text);
+inline std::string JsonStringOrNull(std::string_view text) {
+  return text.empty() ? "null" : JsonString(text);
+}
 std::string JsonStrings(std::span<const std::string> texts);
 
 // A list with an object for each item. `members` gives the text between an object's braces.
@@ -29,10 +32,10 @@ std::string JsonObjects(const Items& items, const Members& members) {
   return json;
 }
 
-// Nothing unless the text is a list of strings.
+// A list of strings, or nothing for any other text.
 std::optional<std::vector<std::string>> ParseJsonStrings(std::string_view json);
 
-// Nothing unless the text is an object whose values are numbers.
+// An object whose values are numbers, or nothing for any other text.
 std::optional<std::map<std::string, float>> ParseJsonWeights(std::string_view json);
 
 // The members of an object: strings as they are, and other values as JSON. `what` names the text in

@@ -14,7 +14,6 @@
 #include "frontend/kserve/routes.h"
 #include "frontend/metrics/routes.h"
 #include "frontend/openai/routes.h"
-#include "frontend/openai/text/routes.h"
 #include "frontend/vosk/routes.h"
 #include "frontend/wyoming/protocol.h"
 
@@ -48,7 +47,6 @@ Router HttpRoutes() {
   frontend::AddKserveRoutes(router);
   frontend::AddConsoleRoutes(router);
   frontend::AddOpenAiRoutes(router);
-  frontend::AddOpenAiTextRoutes(router);
   return router;
 }
 

@@ -7,7 +7,7 @@
 
 namespace parley::frontend {
 
-// With brackets around an IPv6 address.
+// HOST:PORT, with brackets around an IPv6 address.
 inline std::string HostAndPort(const std::string& host, int port) {
   const bool bare_ipv6 = absl::StrContains(host, ':') && !host.starts_with('[');
   return absl::StrCat(bare_ipv6 ? "[" : "", host, bare_ipv6 ? "]:" : ":", port);

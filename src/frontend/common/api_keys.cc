@@ -21,7 +21,7 @@ constexpr size_t kMaxFileBytes = 1 << 20;
 constexpr size_t kMaxKeys = 4096;
 constexpr size_t kMaxKeyBytes = 1024;
 
-// Digests have one length, so comparing them does not tell a key's.
+// Digests all have one length, so comparing them reveals no key's length.
 std::array<unsigned char, SHA256_DIGEST_LENGTH> Digest(std::string_view key) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
   SHA256(reinterpret_cast<const unsigned char*>(key.data()), key.size(), digest.data());

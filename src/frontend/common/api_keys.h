@@ -16,14 +16,13 @@ enum class Access { kAnyone, kUse, kManage };
 // Who may use and who may manage the server. Without keys, everybody may. Thread-safe.
 class ApiKeys {
  public:
-  // Each file has a key on each line. An empty path is no file.
+  // Each file has a key on each line. An empty path means no such keys.
   static absl::StatusOr<ApiKeys> Read(const std::filesystem::path& users,
                                       const std::filesystem::path& managers);
 
   bool guard_use() const { return guard_use_; }
 
-  // The Request::owner of the key, which is empty if the client sent none. Its time tells nothing
-  // of the keys.
+  // The key's Request::owner, which is empty if the client sent no key. Runs in constant time.
   absl::StatusOr<std::string> Check(std::string_view key, Access access) const;
 
  private:

@@ -18,7 +18,7 @@ class AudioSequence {
   const serving::ModelHandle& model() const { return model_; }
   bool open() const { return open_; }
 
-  // After kEnd, the next request starts afresh.
+  // The request for the next chunk. The one after kEnd is a START again.
   serving::Request Next(std::string audio, Cut cut = Cut::kNone);
   // Makes the next request a START, which drops the audio that an END would transcribe.
   void Restart() { open_ = false; }

@@ -16,7 +16,7 @@ absl::AnyInvocable<void(Response)> Caller::Track(Request& request, size_t bytes,
   unanswered_bytes_ += bytes;
   return [self = shared_from_this(), bytes,
           reply = std::make_shared<decltype(reply)>(std::move(reply))](Response response) {
-    self->Post([self = self.get(), bytes, reply, response = std::move(response)]() mutable {
+    auto deliver = [self = self.get(), bytes, reply, response = std::move(response)]() mutable {
       const bool final = response.final;
       if (final) {
         --self->unanswered_;
@@ -24,8 +24,24 @@ absl::AnyInvocable<void(Response)> Caller::Track(Request& request, size_t bytes,
       }
       (*reply)(std::move(response));
       if (final) self->OnAnswered();
+    };
+    self->Post([self = self.get(), deliver = std::move(deliver)]() mutable {
+      self->paused_ ? self->deferred_.push_back(std::move(deliver)) : deliver();
     });
   };
+}
+
+void Caller::DeliverDeferred() {
+  while (!paused_ && !deferred_.empty()) {
+    Transport::Task deliver = std::move(deferred_.front());
+    deferred_.pop_front();
+    std::move(deliver)();
+  }
+}
+
+void Caller::Lose() {
+  service().sequences.Lose(*carrier_);
+  deferred_.clear();  // their replies may own this caller
 }
 
 void Caller::Submit(serving::ModelHandle model, serving::Request request, serving::Reply reply) {

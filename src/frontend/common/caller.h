@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <list>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -29,14 +30,14 @@ class Caller : public std::enable_shared_from_this<Caller> {
 
   // Sets the request's carrier and owner. `reply` runs later, on the connection's thread.
   void Submit(serving::ModelHandle model, serving::Request request, serving::Reply reply);
-  // Likewise through Triton's adapter.
+  // As Submit, through Triton's adapter.
   void Infer(serving::ModelHandle model, serving::InferRequest request, serving::InferReply reply);
 
   // As Dispatcher::Route, for a request of this caller.
   absl::StatusOr<serving::ModelHandle> Route(std::string_view name, std::string_view version,
                                              const serving::SequenceId& continued) const;
 
-  // Thread-safe.
+  // Runs `task` on the connection's thread. Thread-safe.
   void Post(Transport::Task task);
 
   // Runs `work`, which returns a Status or a StatusOr, on a worker. Then `then` gets that result on
@@ -58,10 +59,23 @@ class Caller : public std::enable_shared_from_this<Caller> {
     });
   }
 
+  // As RunAside, but `quick` work runs at once. While the work is on a worker, the model's
+  // responses wait, so they are written in order.
+  template <typename Work, typename Then>
+  void RunInOrder(bool quick, Work work, Then then) {
+    if (quick) return then(work());
+    paused_ = true;
+    RunAside(std::move(work), [this, then = std::move(then)](auto result) mutable {
+      paused_ = false;
+      then(std::move(result));
+      DeliverDeferred();
+    });
+  }
+
  protected:
   Caller(const Site& site, std::shared_ptr<Transport> transport)
       : site_(site), transport_(std::move(transport)) {}
-  // The same client on the same connection, in another protocol.
+  // Continues `former` in another protocol, as after a WebSocket upgrade.
   struct Successor {};
   Caller(const Caller& former, Successor)
       : site_(former.site_),
@@ -71,25 +85,25 @@ class Caller : public std::enable_shared_from_this<Caller> {
 
   const std::shared_ptr<Transport>& transport() const { return transport_; }
 
-  // For its requests. Those that have an id of their own keep it.
+  // The owner and the id of the caller's requests. A request with an id of its own keeps it.
   void SetOwner(std::string owner) { owner_ = std::move(owner); }
   void SetId(std::string id) { id_ = std::move(id); }
   const std::string& id() const { return id_; }
 
   // Cancels the requests, and ends their sequences.
-  void Lose() { service().sequences.Lose(*carrier_); }
+  void Lose();
 
   size_t unanswered() const { return unanswered_; }
   void SetUnsent(size_t bytes) { carrier_->set_unsent_bytes(bytes); }
-  // So much is unanswered or unsent that no more should be read.
+  // Whether so much is unanswered or unsent that reading should pause.
   bool backlogged() const;
 
-  // After the final response to each request.
+  // Called after the final response to each request.
   virtual void OnAnswered() {}
-  // A callback has thrown, as when memory runs out.
+  // Called when a callback has thrown, as when memory runs out.
   virtual void OnFault(const absl::Status& status) = 0;
 
-  // Runs a front end's code.
+  // Runs a front end's code, and hands an exception to OnFault.
   template <typename Callback>
   void Guard(Callback&& callback) {
     const absl::Status status = serving::Catch([&] {
@@ -105,6 +119,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
   template <typename Request, typename Response>
   absl::AnyInvocable<void(Response)> Track(Request& request, size_t bytes,
                                            absl::AnyInvocable<void(Response)> reply);
+  void DeliverDeferred();
 
   const Site& site_;
   const std::shared_ptr<Transport> transport_;
@@ -113,6 +128,8 @@ class Caller : public std::enable_shared_from_this<Caller> {
   std::string id_;
   size_t unanswered_ = 0;
   size_t unanswered_bytes_ = 0;
+  bool paused_ = false;
+  std::list<Transport::Task> deferred_;  // the responses that came while paused
 };
 
 // Why an idle connection is closed.

@@ -13,7 +13,7 @@ class Deadline {
  public:
   Deadline() = default;
 
-  // Calls the member of `owner`, unless the owner is gone by then.
+  // On expiry, calls that member of `owner`, unless the owner is gone by then.
   template <typename Owner>
   Deadline(Clock& clock, std::weak_ptr<Transport> transport, const std::shared_ptr<Owner>& owner,
            void (Owner::*expired)())

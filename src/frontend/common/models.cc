@@ -15,18 +15,24 @@ std::string_view KindName(RequestKind kind) {
   return kind == RequestKind::kConversation ? "voice" : "other";
 }
 
+std::vector<serving::ModelHandle> LatestModels(const Site& site) {
+  std::vector<serving::ModelHandle> latest;
+  for (serving::ModelHandle& model : site.service.models.All()) {
+    if (!latest.empty() && latest.back()->spec().name == model->spec().name) latest.pop_back();
+    latest.push_back(std::move(model));
+  }
+  return latest;
+}
+
 absl::StatusOr<serving::ModelHandle> FindModel(const Site& site, RequestKind kind,
                                                std::string_view name) {
-  const serving::Repository& models = site.service.models;
-  auto named = models.Find(name, "");
+  auto named = site.service.models.Find(name, "");
   if (named.ok() && (*named)->capabilities().takes == kind) return named;
   std::string others;
-  std::string latest;
-  for (const serving::ModelHandle& model : models.All()) {
-    if (model->capabilities().takes != kind || model->spec().name == latest) continue;
-    latest = model->spec().name;
-    if (name.empty()) return models.Find(latest, "");
-    absl::StrAppend(&others, others.empty() ? "use " : " or ", serving::Quote(latest));
+  for (const serving::ModelHandle& model : LatestModels(site)) {
+    if (model->capabilities().takes != kind) continue;
+    if (name.empty()) return model;
+    absl::StrAppend(&others, others.empty() ? "use " : " or ", serving::Quote(model->spec().name));
   }
   if (others.empty()) others = "start the server with one (--model)";
   if (named.ok()) {
@@ -42,11 +48,9 @@ absl::StatusOr<serving::ModelHandle> FindSpeechModel(const Site& site, std::stri
                                                      SpeechUse use) {
   if (name.empty()) name = site.default_speech_model;
   if (name.empty()) {
-    for (const serving::ModelHandle& model : site.service.models.All()) {
+    for (const serving::ModelHandle& model : LatestModels(site)) {
       const RecognizerInfo* recognizer = model->capabilities().recognizer;
-      if (recognizer != nullptr && recognizer->streaming == (use == SpeechUse::kLive)) {
-        return FindModel(site, RequestKind::kRecognition, model->spec().name);
-      }
+      if (recognizer != nullptr && recognizer->streaming == (use == SpeechUse::kLive)) return model;
     }
   }
   return FindModel(site, RequestKind::kRecognition, name);

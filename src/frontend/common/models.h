@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "frontend/common/site.h"
@@ -9,8 +10,11 @@
 
 namespace parley::frontend {
 
-// For a model that takes this kind of request: "speech", "language", "voice" or "other".
+// What a model that takes such requests is called: "speech", "language", "voice" or "other".
 std::string_view KindName(serving::RequestKind kind);
+
+// The highest version of each served model, sorted by name.
+std::vector<serving::ModelHandle> LatestModels(const Site& site);
 
 // An empty name means the first of its kind. The errors, NOT_FOUND and INVALID_ARGUMENT, list the
 // models that would do.

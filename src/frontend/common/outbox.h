@@ -23,7 +23,7 @@ class Outbox {
   }
 
   size_t bytes() const { return bytes_; }
-  // Between Take and Written.
+  // True between Take and Written.
   bool writing() const { return front_in_use_; }
 
   // The next bytes, which stay where they are until Written.

@@ -19,7 +19,7 @@ constexpr size_t kMaxPemBytes = 4 << 20;
 template <typename Object>
 using Owned = std::unique_ptr<Object, void (*)(Object*)>;
 
-// Null if the text holds none, or one that needs a password.
+// The PEM text's first object of that type, or null if there is none or it needs a password.
 template <typename Object, typename Read>
 Owned<Object> ParsePem(const std::string& text, Read read, void (*release)(Object*)) {
   const Owned<BIO> source(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_vfree);

@@ -35,13 +35,13 @@ class Transport {
 
   virtual void Post(Task task) = 0;
 
-  // Replaces the task that runs when the server stops. It runs soon if that has happened.
+  // Replaces the task that runs when the server stops. If it has stopped, the task is posted.
   virtual void OnStop(Task task) = 0;
 
   virtual boost::asio::io_context& context() = 0;
 };
 
-// Takes up a new connection. If it is not `admitted`, it only tells the client why.
+// Serves a new connection. One that is not `admitted` is only told why.
 using Protocol =
     absl::AnyInvocable<void(std::shared_ptr<Transport>, const absl::Status& admitted) const>;
 

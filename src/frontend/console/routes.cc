@@ -3,7 +3,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "frontend/console/assets.h"
-#include "frontend/console/stream_socket.h"
 
 namespace parley::frontend {
 namespace {
@@ -33,8 +32,7 @@ void AddConsoleRoutes(Router& router) {
         "GET", asset.name == "index.html" ? "/" : absl::StrCat("/console/", asset.name),
         [&asset](const Exchange& exchange) { Serve(asset, *exchange); }, Access::kAnyone);
   }
-  router.Add("GET", "/parley/stream",
-             [](const Exchange& exchange) { exchange->Upgrade(NewStreamSocket(), "parley"); });
+  AddStreamRoute(router);
 }
 
 }  // namespace parley::frontend

@@ -5,6 +5,10 @@
 
 namespace parley::frontend {
 
+// A WebSocket that carries one sequence of a speech or voice model.
+void AddStreamRoute(Router& router);
+
+// The files, and the stream route.
 void AddConsoleRoutes(Router& router);
 
 }  // namespace parley::frontend

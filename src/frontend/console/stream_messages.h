@@ -17,10 +17,10 @@ struct StreamOpening {
 
 enum class StreamOp { kFinalize, kCancel, kEnd };
 
-// The first message.
+// Parses a socket's first message.
 absl::StatusOr<StreamOpening> ParseStreamOpening(std::string_view text);
 
-// Any later one.
+// Parses a later text message.
 absl::StatusOr<StreamOp> ParseStreamOp(std::string_view text);
 
 }  // namespace parley::frontend

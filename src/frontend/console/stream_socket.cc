@@ -1,5 +1,4 @@
-#include "frontend/console/stream_socket.h"
-
+// The WebSocket /parley/stream. See docs/reference/websocket.md.
 #include <optional>
 #include <utility>
 #include <variant>
@@ -8,6 +7,7 @@
 #include "base/status_macros.h"
 #include "frontend/common/audio_sequence.h"
 #include "frontend/common/models.h"
+#include "frontend/console/routes.h"
 #include "frontend/console/stream_messages.h"
 #include "json/text.h"
 #include "serving/errors.h"
@@ -19,15 +19,6 @@ namespace {
 
 using serving::Invalid;
 using Cut = AudioSequence::Cut;
-
-absl::StatusOr<serving::ModelHandle> FindSpeechOrVoiceModel(const Site& site,
-                                                            std::string_view name) {
-  if (!name.empty()) {
-    if (auto voice = FindModel(site, serving::RequestKind::kConversation, name); voice.ok())
-      return voice;
-  }
-  return FindSpeechModel(site, name, SpeechUse::kLive);
-}
 
 std::string MessageOf(const serving::Response& response) {
   std::string json = absl::StrCat(R"({"answered":)", response.final ? "true" : "false");
@@ -50,13 +41,10 @@ class StreamSocket final : public SocketHandler {
   void OnText(std::string text) override {
     if (ending_) return;
     if (sequence_) return Check(Operate(text));
-    // Phrase lists can make it long.
-    socket_->Hold(true);
-    socket_->RunAside([text = std::move(text)] { return ParseStreamOpening(text); },
-                      [this](absl::StatusOr<StreamOpening> opening) {
-                        Check(opening.ok() ? Open(*opening) : opening.status());
-                        socket_->Hold(false);
-                      });
+    socket_->ParseMessage(std::move(text), /*max_quick_bytes=*/0, ParseStreamOpening,
+                          [this](absl::StatusOr<StreamOpening> opening) {
+                            Check(opening.ok() ? Open(*opening) : opening.status());
+                          });
   }
 
   void OnBinary(std::string bytes) override {
@@ -66,11 +54,12 @@ class StreamSocket final : public SocketHandler {
   }
 
  private:
-  // It starts the sequence with no audio, so that a refusal comes at once.
+  // Starts the sequence with no audio, so that a refusal comes at once.
   absl::Status Open(StreamOpening& opening) {
-    PARLEY_ASSIGN_OR_RETURN(const serving::ModelHandle model,
-                            FindSpeechOrVoiceModel(socket_->site(), opening.model));
-    is_voice_ = model->capabilities().takes == serving::RequestKind::kConversation;
+    auto model = FindModel(socket_->site(), serving::RequestKind::kConversation, opening.model);
+    is_voice_ = model.ok() && !opening.model.empty();
+    if (!is_voice_) model = FindSpeechModel(socket_->site(), opening.model, SpeechUse::kLive);
+    PARLEY_RETURN_IF_ERROR(model.status());
     serving::VoiceInput input;
     input.speech.setup.options.segments = is_voice_;
     PARLEY_RETURN_IF_ERROR(
@@ -80,8 +69,9 @@ class StreamSocket final : public SocketHandler {
       if (!is_voice_) return Invalid("only a voice model takes sampling_parameters; leave it out");
       input.settings = serving::AnswerSettingsOf(std::move(opening.sampling_json));
     }
-    sequence_.emplace(model, std::move(input.speech.setup), Partial::kWords);
-    Submit(sequence_->Next(""), std::move(input));
+    sequence_.emplace(*std::move(model), std::move(input.speech.setup), Partial::kWords);
+    const Cut cut = input.speech.finalize ? Cut::kFinalize : Cut::kNone;
+    Submit(sequence_->Next("", cut), std::move(input));
     return absl::OkStatus();
   }
 
@@ -113,14 +103,12 @@ class StreamSocket final : public SocketHandler {
                     });
   }
 
-  // A close frame has room for only the start of a message.
+  // An error goes out as a message too, since a close frame has room for only its start.
   void Check(const absl::Status& status) {
     if (status.ok() || std::exchange(closed_, true)) return;
     ending_ = true;
-    std::string json =
-        absl::StrCat(R"({"code":")", absl::StatusCodeToString(status.code()), R"(","error":)");
-    AppendJsonString(status.message(), json);
-    socket_->Send(json + "}");
+    socket_->Send(absl::StrCat(R"({"code":")", absl::StatusCodeToString(status.code()),
+                               R"(","error":)", JsonString(status.message()), "}"));
     socket_->Close(status);
   }
 
@@ -133,6 +121,10 @@ class StreamSocket final : public SocketHandler {
 
 }  // namespace
 
-std::shared_ptr<SocketHandler> NewStreamSocket() { return std::make_shared<StreamSocket>(); }
+void AddStreamRoute(Router& router) {
+  router.Add("GET", "/parley/stream", [](const Exchange& exchange) {
+    exchange->Upgrade(std::make_shared<StreamSocket>(), "parley");
+  });
+}
 
 }  // namespace parley::frontend

@@ -11,7 +11,7 @@ namespace parley::frontend {
 namespace {
 
 // How many calls a loop is ready to accept at once.
-constexpr int kWaitingWires = 32;
+constexpr int kPendingAccepts = 32;
 // A larger message is parsed on one of gRPC's threads, so that it holds up no other call.
 constexpr size_t kMaxBytesOnLoop = 1 << 20;
 
@@ -25,25 +25,25 @@ void WakeWithoutPreempting() {
 
 }  // namespace
 
-// gRPC's side of a call. It deletes itself after its last event.
-class Wire {
+// gRPC's state for one call. It deletes itself after its last event.
+class Rpc {
  public:
   struct Tag {
-    Wire* wire;
-    void (Wire::*handle)(bool ok);
+    Rpc* rpc;
+    void (Rpc::*handle)(bool ok);
   };
 
   static void Await(CallLoop& loop) {
-    auto* wire = new Wire(loop);
-    wire->context_.AsyncNotifyWhenDone(&wire->closed_);
-    loop.service_.RequestCall(&wire->context_, &wire->stream_, loop.queue_.get(), loop.queue_.get(),
-                              &wire->accepted_);
+    auto* rpc = new Rpc(loop);
+    rpc->context_.AsyncNotifyWhenDone(&rpc->closed_);
+    loop.service_.RequestCall(&rpc->context_, &rpc->stream_, loop.queue_.get(), loop.queue_.get(),
+                              &rpc->accepted_);
   }
 
  private:
   friend class Call;
 
-  explicit Wire(CallLoop& loop) : loop_(loop) {}
+  explicit Rpc(CallLoop& loop) : loop_(loop) {}
 
   void OnAccepted(bool ok) {
     if (!ok) {
@@ -90,29 +90,29 @@ class Wire {
   Call* call_ = nullptr;
   grpc::ByteBuffer* incoming_ = nullptr;
   std::atomic<int> events_ = 2;  // still to come: finished, closed, and each read and write
-  Tag accepted_{this, &Wire::OnAccepted};
-  Tag read_{this, &Wire::OnRead};
-  Tag written_{this, &Wire::OnWritten};
-  Tag finished_{this, &Wire::OnFinished};
-  Tag closed_{this, &Wire::OnClosed};
+  Tag accepted_{this, &Rpc::OnAccepted};
+  Tag read_{this, &Rpc::OnRead};
+  Tag written_{this, &Rpc::OnWritten};
+  Tag finished_{this, &Rpc::OnFinished};
+  Tag closed_{this, &Rpc::OnClosed};
 };
 
 void Call::StartRead(grpc::ByteBuffer& buffer) {
-  ++wire_.events_;
-  wire_.incoming_ = &buffer;
-  wire_.stream_.Read(&buffer, &wire_.read_);
+  ++rpc_.events_;
+  rpc_.incoming_ = &buffer;
+  rpc_.stream_.Read(&buffer, &rpc_.read_);
 }
 
 void Call::StartWrite(const grpc::ByteBuffer& buffer) {
-  ++wire_.events_;
-  wire_.stream_.Write(buffer, &wire_.written_);
+  ++rpc_.events_;
+  rpc_.stream_.Write(buffer, &rpc_.written_);
 }
 
 void Call::FinishWith(const grpc::ByteBuffer& buffer) {
-  wire_.stream_.WriteAndFinish(buffer, grpc::WriteOptions(), grpc::Status::OK, &wire_.finished_);
+  rpc_.stream_.WriteAndFinish(buffer, grpc::WriteOptions(), grpc::Status::OK, &rpc_.finished_);
 }
 
-void Call::Finish(const grpc::Status& status) { wire_.stream_.Finish(status, &wire_.finished_); }
+void Call::Finish(const grpc::Status& status) { rpc_.stream_.Finish(status, &rpc_.finished_); }
 
 CallLoop::CallLoop(grpc::AsyncGenericService& service,
                    std::unique_ptr<grpc::ServerCompletionQueue> queue, StartCall start)
@@ -122,8 +122,8 @@ CallLoop::CallLoop(grpc::AsyncGenericService& service,
     WakeWithoutPreempting();
     void* event = nullptr;
     for (bool ok = false; queue_->Next(&event, &ok);) {
-      const auto [wire, handle] = *static_cast<Wire::Tag*>(event);
-      (wire->*handle)(ok);
+      const auto [rpc, handle] = *static_cast<Rpc::Tag*>(event);
+      (rpc->*handle)(ok);
     }
   });
 }
@@ -134,7 +134,7 @@ void CallLoop::Stop() {
 }
 
 void CallLoop::Start() {
-  for (int i = 0; i < kWaitingWires; ++i) Wire::Await(*this);
+  for (int i = 0; i < kPendingAccepts; ++i) Rpc::Await(*this);
 }
 
 }  // namespace parley::frontend

@@ -10,13 +10,13 @@
 
 namespace parley::frontend {
 
-class Wire;
+class Rpc;
 
 // One read and one write may be outstanding, and each call is finished exactly once, from any
 // thread. Events must not block, and may overlap.
 class Call {
  public:
-  explicit Call(Wire& wire) : wire_(wire) {}
+  explicit Call(Rpc& rpc) : rpc_(rpc) {}
   virtual ~Call() = default;
 
   // Ends the call once the requests that it has read are answered.
@@ -29,7 +29,7 @@ class Call {
   void Finish(const grpc::Status& status);
 
  private:
-  friend class Wire;
+  friend class Rpc;
 
   virtual void OnReadDone(bool ok) = 0;
   virtual void OnWriteDone(bool /*ok*/) {}
@@ -37,25 +37,25 @@ class Call {
   // The last event.
   virtual void OnDone() = 0;
 
-  Wire& wire_;
+  Rpc& rpc_;
 };
 
 // A thread that accepts calls and delivers their events.
 class CallLoop {
  public:
-  // The call must live until its OnDone, and the context does too.
-  using StartCall = std::function<Call*(Wire&, grpc::GenericServerContext&)>;
+  // Makes the handler of a new call, which must live until its OnDone, as the context does.
+  using StartCall = std::function<Call*(Rpc&, grpc::GenericServerContext&)>;
 
   CallLoop(grpc::AsyncGenericService& service, std::unique_ptr<grpc::ServerCompletionQueue> queue,
            StartCall start);
 
-  // Call it once the server runs.
+  // Must be called after the server has started.
   void Start();
   // Must be called once: after the server has shut down, and before it is destroyed.
   void Stop();
 
  private:
-  friend class Wire;
+  friend class Rpc;
 
   grpc::AsyncGenericService& service_;
   const std::unique_ptr<grpc::ServerCompletionQueue> queue_;

@@ -34,11 +34,6 @@ void CallHost::StopReading() {
   for (const auto& [key, call] : calls) call->StopReading();
 }
 
-serving::InferRequest CallHost::Decode(grpc::ByteBuffer& buffer, const std::string& owner,
-                                       Echo& echo) const {
-  return DecodeRequest(buffer, service_, owner, max_request_bytes_, echo);
-}
-
 void CallHost::Submit(serving::ModelHandle model, serving::InferRequest request,
                       serving::InferReply reply) const {
   if (model == nullptr) {

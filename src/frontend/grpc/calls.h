@@ -25,17 +25,16 @@ class CallHost {
         max_request_bytes_(options.max_request_bytes) {}
 
   const serving::Service& service() const { return service_; }
+  size_t max_request_bytes() const { return max_request_bytes_; }
   serving::SequenceTable& sequences() const { return service_.sequences; }
 
-  // The call is held until Remove, even if the answer is that there are too many.
+  // Fails if too many calls are open, but holds the call until Remove even then.
   absl::Status Add(std::shared_ptr<Call> call);
   void Remove(const Call* call);
   void WaitUntilNoCalls(std::chrono::milliseconds limit);
   void StopReading();
 
-  // Decodes a serialized ModelInferRequest, and releases the buffer.
-  serving::InferRequest Decode(grpc::ByteBuffer& buffer, const std::string& owner,
-                               Echo& echo) const;
+  // A request without a model is answered with its defect.
   void Submit(serving::ModelHandle model, serving::InferRequest request,
               serving::InferReply reply) const;
 
@@ -49,12 +48,12 @@ class CallHost {
   absl::flat_hash_map<const Call*, std::shared_ptr<Call>> calls_;  // guarded by mutex_
 };
 
-// Of the call's key, or why the call is refused.
+// The owner of the call's API key, or why the call is refused.
 using Owner = absl::StatusOr<std::string>;
 
 // `errors_end_stream` is the header triton_grpc_error.
-Call* StartStreamCall(Wire& wire, CallHost& host, Owner owner, bool errors_end_stream);
+Call* StartStreamCall(Rpc& rpc, CallHost& host, Owner owner, bool errors_end_stream);
 // `method` lives as long as the call.
-Call* StartUnaryCall(Wire& wire, CallHost& host, Owner owner, std::string_view method);
+Call* StartUnaryCall(Rpc& rpc, CallHost& host, Owner owner, std::string_view method);
 
 }  // namespace parley::frontend

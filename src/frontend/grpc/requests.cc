@@ -34,7 +34,7 @@ bool HoldsIntegers(int field) {
          field <= Contents::kUint64ContentsFieldNumber;
 }
 
-// Counts a field of a list of sizes as one for each byte. Malformed input is left to the parser.
+// A packed shape counts as one field for each byte. Malformed input is left to the parser.
 void CountFields(google::protobuf::io::CodedInputStream& in, Part part, Survey& survey) {
   int64_t& count = survey.fields;
   using Message = inference::ModelInferRequest;

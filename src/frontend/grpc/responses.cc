@@ -58,7 +58,7 @@ void DescribeOutput(serving::Tensor& tensor, const serving::InferResponse& respo
   output.mutable_shape()->Assign(tensor.shape.begin(), tensor.shape.end());
 }
 
-// Adds a ModelInferResponse. A field may follow a message's other fields at any time.
+// Adds a ModelInferResponse. Fields may come in any order, so large tensors follow as own slices.
 void AddResponse(const Echo& echo, serving::InferResponse& response, bool with_flag,
                  Slices& slices) {
   alignas(8) std::array<char, 2048> scratch;  // NOLINT(*-member-init)

@@ -1,5 +1,6 @@
 #include "frontend/grpc/server.h"
 
+#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
@@ -13,7 +14,6 @@
 #include "base/status_macros.h"
 #include "frontend/common/address.h"
 #include "frontend/grpc/calls.h"
-#include "frontend/grpc/credentials.h"
 #include "frontend/triton/queries.h"
 
 namespace parley::frontend {
@@ -31,6 +31,18 @@ grpc_compression_level CompressionLevel(std::string_view name) {
   if (name == "low") return GRPC_COMPRESS_LEVEL_LOW;
   if (name == "medium") return GRPC_COMPRESS_LEVEL_MED;
   return name == "high" ? GRPC_COMPRESS_LEVEL_HIGH : GRPC_COMPRESS_LEVEL_NONE;
+}
+
+absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> MakeCredentials(
+    const TlsOptions& options) {
+  if (!options.on()) return grpc::InsecureServerCredentials();
+  PARLEY_ASSIGN_OR_RETURN(const TlsKeys keys, ReadTlsKeys(options));
+  grpc::SslServerCredentialsOptions tls(
+      options.mutual ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
+                     : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE);
+  tls.pem_key_cert_pairs.push_back({keys.private_key, keys.certificate_chain});
+  tls.pem_root_certs = keys.root_certificates;
+  return grpc::SslServerCredentials(tls);
 }
 
 void SetKeepalive(const KeepaliveOptions& options, grpc::ServerBuilder& builder) {
@@ -58,7 +70,7 @@ class Server final : public GrpcServer {
     // Otherwise a second server on the same port would silently take some of the connections.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.SetMaxReceiveMessageSize(options.max_request_bytes);
-    // Calls that a loop has yet to take up. Past these, gRPC would cancel some without a word.
+    // Limits on calls that no loop has accepted yet. Past them, gRPC cancels calls silently.
     builder.AddChannelArgument(GRPC_ARG_SERVER_MAX_PENDING_REQUESTS,
                                std::max(options.max_calls, kMinPendingCalls));
     builder.AddChannelArgument(GRPC_ARG_SERVER_MAX_PENDING_REQUESTS_HARD_LIMIT,
@@ -92,19 +104,19 @@ class Server final : public GrpcServer {
     host_.WaitUntilNoCalls(std::min(grace / 2, std::chrono::milliseconds(1000)));
     host_.StopReading();
     server_->Shutdown(deadline);
-    // They are cancelled by now, but a model may be finishing a run for them.
+    // The calls are cancelled by now, but a model may be finishing a run for them.
     host_.WaitUntilNoCalls(std::chrono::hours(24));
   }
 
  private:
-  Call* StartCall(Wire& wire, grpc::GenericServerContext& context) {
+  Call* StartCall(Rpc& rpc, grpc::GenericServerContext& context) {
     if (compression_ != GRPC_COMPRESS_LEVEL_NONE) context.set_compression_level(compression_);
     const std::string_view method =
         absl::StripPrefix(context.method(), "/inference.GRPCInferenceService/");
     Owner owner =
         keys_.Check(KeyInAuthorization(Header(context, "authorization")), AccessFor(method));
-    if (method != "ModelStreamInfer") return StartUnaryCall(wire, host_, std::move(owner), method);
-    return StartStreamCall(wire, host_, std::move(owner),
+    if (method != "ModelStreamInfer") return StartUnaryCall(rpc, host_, std::move(owner), method);
+    return StartStreamCall(rpc, host_, std::move(owner),
                            absl::EqualsIgnoreCase(Header(context, "triton_grpc_error"), "true"));
   }
 
@@ -119,7 +131,7 @@ class Server final : public GrpcServer {
 
 }  // namespace
 
-// With this, the call loops read the sockets themselves, which saves a quarter of a small request's
+// Lets the call loops read the sockets themselves, which saves a quarter of a small request's
 // cost. A user's own setting wins.
 void PrepareGrpc() { setenv("GRPC_EXPERIMENTS", "-event_engine_listener", 0); }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <chrono>
-#include <cstddef>
 #include <memory>
 #include <string>
 
@@ -28,7 +27,7 @@ struct GrpcOptions {
   int port = 8001;  // 0 picks a free one
   int max_request_bytes = 256 << 20;
   int max_calls = 10'000;                     // streams and unary inference calls, open at once
-  int threads = 1;                            // that take up calls and decode their requests
+  int threads = 1;                            // that accept calls and decode their requests
   std::string response_compression = "none";  // or "low", "medium" or "high"
   TlsOptions tls;
   KeepaliveOptions keepalive;
@@ -48,7 +47,7 @@ class GrpcServer {
   // Destroying the server is Stop with no grace.
   virtual ~GrpcServer() = default;
 
-  // Such as "127.0.0.1:8001", with the port that was picked.
+  // The address, such as "127.0.0.1:8001", with the port that was picked.
   virtual std::string address() const = 0;
 
   // Ends each stream once it has sent its responses, and cancels the calls that outlast `grace`.

@@ -12,15 +12,15 @@
 namespace parley::frontend {
 namespace {
 
-// It stops reading while it holds too much, unanswered or unsent. HTTP/2's flow control then holds
-// back the client, and no one else. Since it counts all that its requests hold, and more, against
-// the limits of one sequence's queue, a client that streams never finds that queue full.
+// The call stops reading while too much is unanswered or unsent, and HTTP/2's flow control then
+// holds back only this client. All of the call's requests count against the limits of one
+// sequence's queue, so a client that streams never finds a queue full.
 //
 // The responses of models that are not decoupled leave in the order of their requests.
 class StreamCall final : public Call, public std::enable_shared_from_this<StreamCall> {
  public:
-  StreamCall(Wire& wire, CallHost& host, Owner owner, bool errors_end_stream)
-      : Call(wire), host_(host), owner_(std::move(owner)), errors_end_stream_(errors_end_stream) {}
+  StreamCall(Rpc& rpc, CallHost& host, Owner owner, bool errors_end_stream)
+      : Call(rpc), host_(host), owner_(std::move(owner)), errors_end_stream_(errors_end_stream) {}
 
   void Start(const absl::Status& admitted) {
     std::unique_lock lock(mutex_);
@@ -56,7 +56,8 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
 
   void Submit() {
     Echo echo;
-    serving::InferRequest request = host_.Decode(incoming_, *owner_, echo);
+    serving::InferRequest request =
+        DecodeRequest(incoming_, host_.service(), *owner_, host_.max_request_bytes(), echo);
     request.carrier = carrier_;
     Ticket ticket{.bytes = request.ByteSize() + echo.id.size()};
     {
@@ -204,8 +205,8 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
 
 }  // namespace
 
-Call* StartStreamCall(Wire& wire, CallHost& host, Owner owner, bool errors_end_stream) {
-  const auto call = std::make_shared<StreamCall>(wire, host, std::move(owner), errors_end_stream);
+Call* StartStreamCall(Rpc& rpc, CallHost& host, Owner owner, bool errors_end_stream) {
+  const auto call = std::make_shared<StreamCall>(rpc, host, std::move(owner), errors_end_stream);
   call->Start(host.Add(call));
   return call.get();
 }

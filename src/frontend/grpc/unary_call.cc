@@ -11,8 +11,8 @@ namespace {
 
 class UnaryCall final : public Call {
  public:
-  UnaryCall(Wire& wire, CallHost& host, Owner owner, std::string_view method)
-      : Call(wire), host_(host), owner_(std::move(owner)), method_(method) {}
+  UnaryCall(Rpc& rpc, CallHost& host, Owner owner, std::string_view method)
+      : Call(rpc), host_(host), owner_(std::move(owner)), method_(method) {}
 
   void Start(const absl::Status& admitted) {
     if (!owner_.ok()) {
@@ -37,7 +37,8 @@ class UnaryCall final : public Call {
   }
 
   void Infer() {
-    serving::InferRequest request = host_.Decode(buffer_, *owner_, echo_);
+    serving::InferRequest request =
+        DecodeRequest(buffer_, host_.service(), *owner_, host_.max_request_bytes(), echo_);
     request.carrier = carrier_;
     request.unary = true;
     // The call lives until it is finished, which only this reply does.
@@ -54,17 +55,12 @@ class UnaryCall final : public Call {
 
   void Query() {
     grpc::Slice request;
-    if (!buffer_.DumpToSingleSlice(&request).ok()) {
-      Fail(absl::InvalidArgumentError("the request cannot be read"));
-      return;
-    }
+    if (!buffer_.DumpToSingleSlice(&request).ok())
+      return Fail(absl::InvalidArgumentError("the request cannot be read"));
     buffer_.Clear();
     AnswerQuery(method_, {reinterpret_cast<const char*>(request.begin()), request.size()},
                 host_.service(), [this](const absl::StatusOr<std::string>& answer) {
-                  if (!answer.ok()) {
-                    Fail(answer.status());
-                    return;
-                  }
+                  if (!answer.ok()) return Fail(answer.status());
                   const grpc::Slice slice(*answer);
                   Succeed(grpc::ByteBuffer(&slice, 1));
                 });
@@ -98,8 +94,8 @@ class UnaryCall final : public Call {
 
 }  // namespace
 
-Call* StartUnaryCall(Wire& wire, CallHost& host, Owner owner, std::string_view method) {
-  const auto call = std::make_shared<UnaryCall>(wire, host, std::move(owner), method);
+Call* StartUnaryCall(Rpc& rpc, CallHost& host, Owner owner, std::string_view method) {
+  const auto call = std::make_shared<UnaryCall>(rpc, host, std::move(owner), method);
   call->Start(host.Add(call));
   return call.get();
 }

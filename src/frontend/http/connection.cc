@@ -13,7 +13,6 @@
 #include "frontend/common/random_id.h"
 #include "frontend/http/request_key.h"
 #include "frontend/http/request_parser.h"
-#include "frontend/http/response_head.h"
 #include "frontend/http/socket_connection.h"
 #include "serving/quote.h"
 
@@ -23,7 +22,7 @@ namespace {
 constexpr size_t kMaxIdBytes = 128;
 constexpr size_t kHeadReadBytes = 8 << 10;
 constexpr size_t kBodyReadBytes = 256 << 10;
-// It reads on while a request is being answered, to notice if the client goes.
+// A connection reads ahead while a request is being answered, to notice if the client goes.
 constexpr size_t kReadAheadBytes = 64 << 10;
 
 struct HttpSite {
@@ -41,8 +40,8 @@ class OpenExchange final : public HttpExchange {
   OpenExchange(Connection& connection, HttpRequest request);
 
   void Dispatch();
-  void ReadBody(Sink done) override { Want(std::move(done), true); }
-  void ReadPiece(Sink done) override { Want(std::move(done), false); }
+  void ReadBody(Sink done) override { RequestBody(std::move(done), true); }
+  void ReadPiece(Sink done) override { RequestBody(std::move(done), false); }
   void Respond(HttpResponse response) override;
   void Fail(const absl::Status& status, int http_status) override;
   void StartStream(HttpResponse head) override;
@@ -52,18 +51,18 @@ class OpenExchange final : public HttpExchange {
 
   bool wants_body() const { return sink_ != nullptr; }
   // Takes what has come of the body, or leaves it to grow.
-  void Offer(std::string& body, bool complete);
-  // Nothing more goes out for it.
+  void DeliverBody(std::string& body, bool complete);
+  // Detaches the exchange from its connection, so that nothing more is sent.
   void End(bool abandoned);
   using Caller::SetUnsent;
 
  private:
-  void Want(Sink done, bool whole);
+  void RequestBody(Sink done, bool whole);
   bool RefuseIfTooLarge(uint64_t bytes);
   void SendHead(HttpResponse& head);
   void OnFault(const absl::Status& status) override { Fail(status, 0); }
 
-  Connection* connection_;  // null once it has ended
+  Connection* connection_;  // null once the exchange has ended
   Fields headers_;          // for any response
   Sink sink_;
   bool whole_ = false;
@@ -103,10 +102,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
     parser_.emplace();
     has_bytes_ = false;
     input_.shrink_to_fit();
-    AllowTime();
+    ResetDeadline();
   }
 
-  void AllowTime() {
+  void ResetDeadline() {
     progress_ = 0;
     expired_ = false;
     deadline_.SetIn(http_->site.limits.timeout);
@@ -120,7 +119,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Advance() {
     if (state_ == State::kHead) ReadHead();
     if (state_ == State::kHandling && exchange_->wants_body() && Parse()) {
-      std::shared_ptr(exchange_)->Offer(parser_->body(), parser_->done());
+      std::shared_ptr(exchange_)->DeliverBody(parser_->body(), parser_->done());
     }
     if (state_ == State::kClosed || reading_ || ended_input_) return;
     const bool needs_body =
@@ -143,16 +142,21 @@ class Connection : public std::enable_shared_from_this<Connection> {
     progress_ += size;
     if (state_ == State::kHandling && exchange_->wants_body() &&
         progress_ >= ConnectionLimits::kProgressBytes) {
-      AllowTime();
+      ResetDeadline();
     }
     Advance();
   }
 
+  absl::Status FeedParser() {
+    std::string_view unread = input_;
+    absl::Status status = parser_->Read(unread);
+    input_.erase(0, input_.size() - unread.size());
+    return status;
+  }
+
   // False if the request is malformed, which is then answered.
   bool Parse() {
-    std::string_view unread = input_;
-    const absl::Status status = parser_->Read(unread);
-    input_.erase(0, input_.size() - unread.size());
+    const absl::Status status = FeedParser();
     if (!status.ok()) Refuse(status, absl::IsOutOfRange(status) ? 431 : 400);
     return status.ok();
   }
@@ -189,12 +193,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   // Whether the next request can be found, although this one's body was not asked for.
-  bool SkipBody() {
-    std::string_view unread = input_;
-    if (!parser_->Read(unread).ok()) return false;
-    input_.erase(0, input_.size() - unread.size());
-    return parser_->done();
-  }
+  bool SkipBody() { return FeedParser().ok() && parser_->done(); }
 
   void Flush() {
     if (exchange_ != nullptr) exchange_->SetUnsent(outbox_.bytes());
@@ -226,7 +225,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Leave();
   }
 
-  // The connection may still be on the stack, so it goes later.
+  // The connection may still be on the stack, so a later task destroys it.
   void Leave() {
     state_ = State::kClosed;
     deadline_.Clear();
@@ -237,7 +236,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   const std::shared_ptr<const HttpSite> http_;
   const std::shared_ptr<Transport> transport_;
   const absl::Status admitted_;
-  std::shared_ptr<Connection> alive_;  // it may have no read or write running to keep it
+  std::shared_ptr<Connection> alive_;  // keeps it alive while no read or write is running
   State state_ = State::kHead;
   bool last_ = false;  // no request follows this one
   Deadline deadline_;
@@ -286,7 +285,7 @@ void OpenExchange::Dispatch() {
   Guard([&] { route->handler(std::static_pointer_cast<HttpExchange>(shared_from_this())); });
 }
 
-void OpenExchange::Want(Sink done, bool whole) {
+void OpenExchange::RequestBody(Sink done, bool whole) {
   if (connection_ == nullptr) return;
   whole_ = whole;
   if (!std::exchange(has_read_, true)) {
@@ -295,9 +294,9 @@ void OpenExchange::Want(Sink done, bool whole) {
       connection_->outbox_.Push("HTTP/1.1 100 Continue\r\n\r\n");
       connection_->Flush();
     }
-    connection_->AllowTime();
+    connection_->ResetDeadline();
   } else if (connection_->expired_ || connection_->progress_ >= ConnectionLimits::kProgressBytes) {
-    connection_->AllowTime();
+    connection_->ResetDeadline();
   }
   sink_ = std::move(done);
   connection_->AdvanceSoon();
@@ -317,7 +316,7 @@ bool OpenExchange::RefuseIfTooLarge(uint64_t bytes) {
   return true;
 }
 
-void OpenExchange::Offer(std::string& body, bool complete) {
+void OpenExchange::DeliverBody(std::string& body, bool complete) {
   if (RefuseIfTooLarge(taken_ + body.size())) return;
   if (!complete && (whole_ || body.empty())) return;
   taken_ += body.size();
@@ -410,7 +409,7 @@ void OpenExchange::Upgrade(std::shared_ptr<SocketHandler> handler, std::string_v
 void OpenExchange::End(bool abandoned) {
   connection_ = nullptr;
   if (abandoned || unanswered() > 0) Lose();
-  // The handler may still be on the stack, and have no hold of its own.
+  // The handler may still be on the stack, without a reference of its own.
   transport()->Post([self = shared_from_this(), sink = std::exchange(sink_, nullptr)] {});
 }
 

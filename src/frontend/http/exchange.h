@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -20,7 +19,7 @@ class HttpExchange : public Caller {
   const HttpRequest& request() const { return request_; }
 
   // Both ways to read answer a body that is malformed, too slow or too large by themselves, and
-  // then do not call `done`. This one is limited by ConnectionLimits::max_body_bytes.
+  // then do not call `done`. ReadBody is limited by ConnectionLimits::max_body_bytes.
   virtual void ReadBody(absl::AnyInvocable<void(std::string) &&> done) = 0;
   // The next piece, of up to 1 MiB; an empty one is the end. The pieces together are limited by
   // ConnectionLimits::max_upload_bytes.
@@ -28,8 +27,8 @@ class HttpExchange : public Caller {
 
   virtual void Respond(HttpResponse response) = 0;
 
-  // In the error format of the path, and with HttpStatusOf unless `http_status` is given. In a
-  // stream, it is a last event.
+  // Answers in the path's error format, with HttpStatusOf unless `http_status` is given. In a
+  // stream, the error is the last event.
   virtual void Fail(const absl::Status& status, int http_status = 0) = 0;
 
   // Begins a response of unknown length, with `head.body` as its first part. A model holds back

@@ -26,7 +26,7 @@ struct HttpRequest {
   Fields query;      // decoded
   Fields headers;    // with names in lower case
   Fields captures;   // decoded
-  // Nothing if the body comes in chunks.
+  // Unset for a chunked body.
   std::optional<uint64_t> content_length;
 };
 
@@ -43,6 +43,9 @@ int HttpStatusOf(const absl::Status& status);
 
 // Sets the path and the query.
 absl::Status ReadTarget(std::string_view target, HttpRequest& request);
+
+// The status line and the headers, with the empty line. No value can break out of its header.
+std::string ResponseHead(const HttpResponse& response);
 
 // A malformed escape stays as it is.
 std::string PercentDecode(std::string_view text);

@@ -26,7 +26,7 @@ namespace {
 using asio::ip::tcp;
 using Error = boost::system::error_code;
 
-// Connections past the limit are told so. Past this many of those, they are only closed.
+// Up to this many connections past the limit are told so. Further ones are just closed.
 constexpr size_t kMaxRefused = 256;
 
 struct Loop {
@@ -77,7 +77,7 @@ absl::StatusOr<std::unique_ptr<asio::ssl::context>> MakeTls(const TlsOptions& op
     if (options.mutual) {
       tls->add_certificate_authority(asio::buffer(keys.root_certificates));
       tls->set_verify_mode(asio::ssl::verify_peer | asio::ssl::verify_fail_if_no_peer_cert);
-      // Without one, OpenSSL refuses a client that resumes its session.
+      // Without a session id context, OpenSSL refuses a client that resumes its session.
       constexpr std::array<unsigned char, 6> kName = {'p', 'a', 'r', 'l', 'e', 'y'};
       SSL_CTX_set_session_id_context(tls->native_handle(), kName.data(), kName.size());
     }
@@ -89,7 +89,7 @@ absl::StatusOr<std::unique_ptr<asio::ssl::context>> MakeTls(const TlsOptions& op
 }
 
 // A client that vanishes is noticed within a minute.
-void Tune(Socket& socket, Clock::Duration timeout) {
+void SetSocketOptions(Socket& socket, Clock::Duration timeout) {
   const auto set = [&](int level, int name, int value) {
     setsockopt(socket.native_handle(), level, name, &value, sizeof(value));
   };
@@ -150,12 +150,9 @@ class AsioNetwork final : public Network {
     listener->acceptor.async_accept(loops_[next_loop_++ % loops_.size()].context,
                                     [this, listener](Error error, Socket socket) {
                                       if (!listener->acceptor.is_open()) return;
-                                      if (error) {
-                                        AcceptLater(listener, error);
-                                        return;
-                                      }
+                                      if (error) return AcceptLater(listener, error);
                                       Accept(listener);
-                                      TakeUp(listener, std::move(socket));
+                                      Admit(listener, std::move(socket));
                                     });
   }
 
@@ -169,8 +166,8 @@ class AsioNetwork final : public Network {
     timer->async_wait([this, listener, timer](Error) { Accept(listener); });
   }
 
-  void TakeUp(const std::shared_ptr<Listener>& listener, Socket socket) {
-    Tune(socket, options_.timeout);
+  void Admit(const std::shared_ptr<Listener>& listener, Socket socket) {
+    SetSocketOptions(socket, options_.timeout);
     const std::shared_ptr<SocketTransport> transport(
         new SocketTransport(std::move(socket), options_.timeout),
         [this](SocketTransport* ended) { Remove(ended); });

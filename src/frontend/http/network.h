@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "base/clock.h"
+#include "frontend/common/site.h"
 #include "frontend/common/tls.h"
 #include "frontend/common/transport.h"
 
@@ -15,8 +15,8 @@ namespace parley::frontend {
 struct NetworkOptions {
   int threads = 1;
   int max_connections = 10'000;  // over all ports
-  // For the TLS handshake, and for a client to take some of what waits for it.
-  Clock::Duration timeout = std::chrono::seconds(60);
+  // The time allowed for the TLS handshake, and for a pending write to make progress.
+  Clock::Duration timeout = ConnectionLimits().timeout;
 };
 
 struct Port {
@@ -26,12 +26,12 @@ struct Port {
   TlsOptions tls;
 };
 
-// Use it from one thread.
+// The listening ports and their I/O threads. Not thread-safe.
 class Network {
  public:
   static std::unique_ptr<Network> Start(const NetworkOptions& options);
 
-  // Destroying it is Stop with no grace.
+  // Destroying the network is Stop with no grace.
   virtual ~Network() = default;
 
   // Gives an address such as "127.0.0.1:8000". What the protocol refers to must outlive this.

@@ -2,11 +2,9 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "serving/errors.h"
@@ -26,7 +24,7 @@ std::string_view WithoutPort(std::string_view authority) {
                           authority.starts_with('[') ? authority.find(']') : authority.find(':'));
 }
 
-// As browsers write it.
+// The origin as browsers write it.
 std::string Normalized(std::string_view origin) {
   const std::string lower = absl::AsciiStrToLower(absl::StripSuffix(origin, "/"));
   return std::string(absl::StripSuffix(lower, lower.starts_with("https:") ? ":443" : ":80"));
@@ -64,7 +62,7 @@ absl::StatusOr<Origins> Origins::Make(const std::vector<std::string>& allowed,
 }
 
 // A stranger's name can be made to point here (DNS rebinding), and its page then looks like ours.
-// It would have no certificate for that name, though.
+// With TLS that fails, since this server has no certificate for the name.
 bool Origins::IsOwnName(std::string_view authority) const {
   const std::string_view host = WithoutPort(authority);
   const bool is_address =

@@ -21,7 +21,7 @@ class Origins {
   // The CORS headers for the response, or PERMISSION_DENIED.
   absl::StatusOr<Fields> Check(const HttpRequest& request) const;
 
-  // The response, if the request is a browser's question whether it may send another.
+  // The response, if the request is a CORS preflight.
   static std::optional<HttpResponse> AnswerPreflight(const HttpRequest& request);
 
  private:

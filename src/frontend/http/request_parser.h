@@ -25,7 +25,7 @@ class RequestParser {
   bool has_head() const;
   bool done() const;
 
-  // These need the head.
+  // The members below need has_head().
   HttpRequest& request();
   bool keeps_alive() const;
   bool takes_chunks() const;

@@ -58,9 +58,7 @@ std::string Router::FormatError(std::string_view path, const absl::Status& statu
   for (const auto& [prefix, format] : formats_) {
     if (path.starts_with(prefix)) return format(status, http_status);
   }
-  std::string json = R"({"error":)";
-  AppendJsonString(status.message(), json);
-  return json + "}";
+  return absl::StrCat(R"({"error":)", JsonString(status.message()), "}");
 }
 
 }  // namespace parley::frontend

@@ -12,8 +12,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/memory_budget.h"
-#include "base/utf8.h"
 #include "frontend/common/deadline.h"
+#include "frontend/common/valid_utf8.h"
 #include "serving/errors.h"
 #include "serving/quote.h"
 
@@ -30,7 +30,7 @@ constexpr size_t kMaxReadBytes = 256 << 10;
 constexpr size_t kMaxWriteBytes = 64 << 10;
 constexpr std::chrono::seconds kCloseWait{5};
 
-bool Lists(std::string_view header, std::string_view token) {
+bool HasToken(std::string_view header, std::string_view token) {
   for (const std::string_view each : absl::StrSplit(header, ',')) {
     if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(each), token)) return true;
   }
@@ -46,11 +46,12 @@ websocket::close_code CloseCodeOf(const absl::Status& status) {
 
 // A Transport as Beast wants it. With TLS hidden, Beast's templates are compiled only once.
 // NOLINTBEGIN(readability-identifier-naming): Asio's names
-class Wire {
+class TransportStream {
  public:
   using executor_type = asio::io_context::executor_type;
 
-  Wire(Transport& transport, std::string early) : transport_(transport), early_(std::move(early)) {}
+  TransportStream(Transport& transport, std::string early)
+      : transport_(transport), early_(std::move(early)) {}
 
   executor_type get_executor() { return transport_.context().get_executor(); }
 
@@ -75,13 +76,13 @@ class Wire {
   }
 
   template <typename Handler>
-  friend void async_teardown(beast::role_type, Wire& wire, Handler handler) {
-    wire.transport_.Linger();
-    wire.transport_.Post([handler = std::move(handler)]() mutable { handler(Error()); });
+  friend void async_teardown(beast::role_type, TransportStream& stream, Handler handler) {
+    stream.transport_.Linger();
+    stream.transport_.Post([handler = std::move(handler)]() mutable { handler(Error()); });
   }
 
-  // Linger closes it.
-  friend void beast_close_socket(Wire&) {}
+  // Linger closes the socket.
+  friend void beast_close_socket(TransportStream&) {}
 
  private:
   template <typename Handler>
@@ -106,7 +107,7 @@ class Connection final : public WebSocket {
 
   void Open(const HttpRequest& request, std::string subprotocol) {
     deadline_ = Deadline(site().clock, transport(), Self(), &Connection::OnDeadline);
-    stream_.read_message_max(0);  // OnRead checks it, and can say why it closes
+    stream_.read_message_max(0);  // OnRead checks the size, and gives the reason when it closes
     stream_.auto_fragment(false);
     stream_.set_option(websocket::stream_base::decorator(
         [subprotocol = std::move(subprotocol)](websocket::response_type& response) {
@@ -135,7 +136,7 @@ class Connection final : public WebSocket {
   }
 
   void Hold(bool held) override {
-    held_ = held;
+    holds_ += held ? 1 : -1;
     if (!held) Post([this] { Advance(); });
   }
 
@@ -145,10 +146,7 @@ class Connection final : public WebSocket {
   }
 
   void OnAccepted(Error error) {
-    if (error) {
-      Drop();
-      return;
-    }
+    if (error) return Drop();
     transport()->OnStop([weak = std::weak_ptr(Self())] {
       const auto self = weak.lock();
       if (self == nullptr) return;
@@ -163,7 +161,7 @@ class Connection final : public WebSocket {
 
   // Delivers the message that waits, and reads on if there is room.
   void Advance() {
-    if (closing_ || held_) return;
+    if (closing_ || holds_ > 0) return;
     if (stopping_) {
       if (unanswered() == 0) CloseWith(websocket::going_away, "the server is shutting down");
       return;
@@ -222,10 +220,7 @@ class Connection final : public WebSocket {
     writing_ = false;
     SetUnsent(unsent_ -= outbox_.front().size());
     outbox_.pop_front();
-    if (error) {
-      Drop();
-      return;
-    }
+    if (error) return Drop();
     Write();
     Advance();
   }
@@ -240,7 +235,7 @@ class Connection final : public WebSocket {
   void OnDeadline() {
     if (close_begun_) {
       transport()->Close();
-    } else if (unanswered() > 0 || held_) {
+    } else if (unanswered() > 0 || holds_ > 0) {
       deadline_.SetIn(site().limits.idle);
     } else {
       CloseWith(websocket::going_away, IdleError(site().limits).message());
@@ -249,10 +244,7 @@ class Connection final : public WebSocket {
 
   void CloseWith(websocket::close_code code, std::string_view reason) {
     if (closing_) return;
-    std::string bytes(reason);
-    std::string text;
-    MoveCharacters(bytes, text);
-    closing_.emplace(code, serving::Shorten(text, kMaxReasonBytes));
+    closing_.emplace(code, serving::Shorten(ValidUtf8(std::string(reason)), kMaxReasonBytes));
     Lose();
     Write();
   }
@@ -266,16 +258,16 @@ class Connection final : public WebSocket {
     alive_.reset();
   }
 
-  websocket::stream<Wire, false> stream_;
+  websocket::stream<TransportStream, false> stream_;
   const std::shared_ptr<SocketHandler> handler_;
-  // Held back, it may have no read or write running to keep it.
+  // Keeps the connection alive while no read or write is running.
   std::shared_ptr<Connection> alive_;
   Deadline deadline_;
 
   std::string message_;
   bool has_message_ = false;
   bool reading_ = false;
-  bool held_ = false;
+  int holds_ = 0;
 
   std::deque<std::string> outbox_;
   size_t unsent_ = 0;
@@ -289,8 +281,8 @@ class Connection final : public WebSocket {
 }  // namespace
 
 absl::Status CheckUpgrade(const HttpRequest& request) {
-  if (request.method != "GET" || !Lists(request.Header("upgrade"), "websocket") ||
-      !Lists(request.Header("connection"), "upgrade")) {
+  if (request.method != "GET" || !HasToken(request.Header("upgrade"), "websocket") ||
+      !HasToken(request.Header("connection"), "upgrade")) {
     return serving::Invalid("this address is a WebSocket; connect with ws:// or wss://");
   }
   if (request.Header("sec-websocket-version") != "13") {
@@ -306,7 +298,7 @@ absl::Status CheckUpgrade(const HttpRequest& request) {
 void OpenWebSocket(const Caller& upgraded, const HttpRequest& request, std::string_view subprotocol,
                    std::string early, std::shared_ptr<SocketHandler> handler) {
   const auto offers = [subprotocol](const auto& field) {
-    return field.first == "sec-websocket-protocol" && Lists(field.second, subprotocol);
+    return field.first == "sec-websocket-protocol" && HasToken(field.second, subprotocol);
   };
   if (std::ranges::none_of(request.headers, offers)) subprotocol = {};
   std::make_shared<Connection>(upgraded, std::move(early), std::move(handler))

@@ -28,14 +28,11 @@ class SocketTransport final : public Transport,
   SocketTransport(Socket socket, Clock::Duration timeout)
       : context_(socket.get_executor().context()), socket_(std::move(socket)), timeout_(timeout) {}
 
-  // Calls `ready` once bytes can flow, if that ever is. `tls` may be null.
+  // Calls `ready` after the TLS handshake, unless that fails. `tls` may be null.
   void Open(asio::ssl::context* tls, Task ready) {
     const auto self = shared_from_this();
     deadline_ = Deadline(Clock::System(), self, self, &SocketTransport::Close);
-    if (tls == nullptr) {
-      std::move(ready)();
-      return;
-    }
+    if (tls == nullptr) return std::move(ready)();
     deadline_.SetIn(timeout_);
     on_stop_ = [this] { Close(); };
     tls_.emplace(socket_, *tls);
@@ -54,7 +51,7 @@ class SocketTransport final : public Transport,
     reading_ = true;
     auto on_read = [self = shared_from_this(), done = std::move(done)](Error, size_t size) mutable {
       self->reading_ = false;
-      if (self->lingering_) self->SayGoodbye();
+      if (self->lingering_) self->ShutDown();
       std::move(done)(self->lingering_ ? 0 : size);
     };
     const asio::mutable_buffer space(buffer.data(), buffer.size());
@@ -88,7 +85,7 @@ class SocketTransport final : public Transport,
       Error ignored;
       std::ignore = socket_.cancel(ignored);
     } else {
-      SayGoodbye();
+      ShutDown();
     }
   }
 
@@ -122,18 +119,15 @@ class SocketTransport final : public Transport,
   static constexpr std::chrono::milliseconds kLinger{10'000};
   static constexpr std::chrono::milliseconds kLingerAtStop{200};
 
-  void SayGoodbye() {
-    if (!tls_) {
-      Drain();
-      return;
-    }
-    // So that it sends its notice without waiting for the client's.
+  void ShutDown() {
+    if (!tls_) return Drain();
+    // Makes OpenSSL send close_notify without waiting for the client's.
     SSL_set_shutdown(tls_->native_handle(), SSL_RECEIVED_SHUTDOWN);
     tls_->async_shutdown([self = shared_from_this()](Error) { self->Drain(); });
   }
 
   void Drain() {
-    // A thread's connections share it, since nobody looks at it.
+    // A thread's connections share this buffer, since its bytes are discarded.
     thread_local std::array<char, 64 << 10> unwanted;
     Error ignored;
     std::ignore = socket_.shutdown(Socket::shutdown_send, ignored);

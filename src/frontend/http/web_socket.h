@@ -1,7 +1,7 @@
 #pragma once
 
 #include <string>
-#include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "frontend/common/caller.h"
@@ -12,14 +12,27 @@ namespace parley::frontend {
 // if the client is idle or does not read. When it closes, its work is cancelled.
 class WebSocket : public Caller {
  public:
-  // `text` is UTF-8.
+  // Sends a text message, which must be UTF-8.
   virtual void Send(std::string text) = 0;
 
-  // After what has been sent. OK is code 1000; an error gives a code that fits, and its message.
+  // Closes after the pending messages. OK is code 1000; an error gives its own code and message.
   virtual void Close(const absl::Status& status) = 0;
 
-  // While held, no message is delivered, as when the last one is being parsed in RunAside.
+  // No message is delivered until each Hold(true) has had its Hold(false).
   virtual void Hold(bool held) = 0;
+
+  // Gives `then` the StatusOr that `parse` makes of a message. One of more than `max_quick_bytes`
+  // is parsed on a worker, while later messages wait.
+  template <typename Parse, typename Then>
+  void ParseMessage(std::string text, size_t max_quick_bytes, Parse parse, Then then) {
+    if (text.size() <= max_quick_bytes) return then(parse(text));
+    Hold(true);
+    RunAside([text = std::move(text), parse] { return parse(text); },
+             [this, then](auto parsed) {
+               Hold(false);
+               then(std::move(parsed));
+             });
+  }
 
  protected:
   using Caller::Caller;
@@ -31,7 +44,7 @@ class SocketHandler {
  public:
   virtual ~SocketHandler() = default;
 
-  // Comes first, and once.
+  // Called once, before any message.
   virtual void OnOpen(WebSocket& socket) = 0;
   virtual void OnText(std::string text) = 0;
   virtual void OnBinary(std::string bytes) = 0;

@@ -11,11 +11,11 @@ namespace parley::frontend::kserve {
 
 enum class Coding { kNone, kGzip, kDeflate };
 
-// Of a Content-Encoding header. UNIMPLEMENTED for any other.
+// The coding that a Content-Encoding header names, or UNIMPLEMENTED.
 absl::StatusOr<Coding> CodingNamed(std::string_view name);
 std::string_view CodingName(Coding coding);
 
-// The one that an Accept-Encoding header weighs highest.
+// The coding that an Accept-Encoding header weighs highest.
 Coding PreferredCoding(std::string_view accepted);
 
 // Takes either coding. RESOURCE_EXHAUSTED past `max_bytes`.

@@ -9,8 +9,8 @@ namespace {
 
 namespace pb = inference;
 
-template <typename Message>
-absl::Status ReadNothing(const HttpRequest&, JsonView, Message&) {
+// For any request without fields, since all of those serialize as this one.
+absl::Status ReadNothing(const HttpRequest&, JsonView, pb::ServerLiveRequest&) {
   return absl::OkStatus();
 }
 
@@ -44,15 +44,13 @@ Body WriteStatistics(const pb::ModelStatisticsResponse& message) {
 }  // namespace
 
 void AddDescriptionRoutes(Router& router) {
-  router.Add("GET", "/v2/health/live",
-             Query("ServerLive", ReadNothing<pb::ServerLiveRequest>, WriteLive), Access::kAnyone);
+  router.Add("GET", "/v2/health/live", Query("ServerLive", ReadNothing, WriteLive),
+             Access::kAnyone);
   router.Add("GET", "/v2/health/ready",
-             Query("ServerReady", ReadNothing<pb::ServerReadyRequest>,
-                   WriteReady<pb::ServerReadyResponse>),
+             Query("ServerReady", ReadNothing, WriteReady<pb::ServerReadyResponse>),
              Access::kAnyone);
   router.Add("GET", "/v2",
-             Query("ServerMetadata", ReadNothing<pb::ServerMetadataRequest>,
-                   WriteWhole<pb::ServerMetadataResponse>));
+             Query("ServerMetadata", ReadNothing, WriteWhole<pb::ServerMetadataResponse>));
   const Query statistics("ModelStatistics", ReadModel<pb::ModelStatisticsRequest>, WriteStatistics);
   router.Add("GET", "/v2/models/stats", statistics);
   for (const std::string model : kModelPaths) {

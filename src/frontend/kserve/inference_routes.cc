@@ -1,12 +1,11 @@
 // infer, generate and generate_stream.
 #include <algorithm>
-#include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "frontend/kserve/compression.h"
 #include "frontend/kserve/json_tensors.h"
@@ -33,7 +32,7 @@ constexpr size_t kMaxQuickBinaryBytes = 1 << 20;
 constexpr size_t kMinCompressedBytes = 1 << 10;
 constexpr int kContentTooLarge = 413;
 
-// A lattice is no text, so it is not among the outputs that JSON gets by default.
+// A lattice is not text, so it is not among the outputs that JSON gets by default.
 absl::Status KeepLatticeOutOfJson(const serving::Model& model, const BinaryOutputs& binary,
                                   InferRequest& request) {
   if (model.capabilities().recognizer == nullptr || binary.Has(kLatticeOutput))
@@ -59,22 +58,13 @@ class Inference : public std::enable_shared_from_this<Inference> {
     if (const absl::Status status = ReadHeaders(); !status.ok()) return exchange_->Fail(status);
     exchange_->ReadBody([self = shared_from_this()](std::string body) {
       const bool quick = self->IsQuick(body);
-      self->Run(
+      self->exchange_->RunInOrder(
           quick, [self, body = std::move(body)]() mutable { return self->Read(std::move(body)); },
-          &Inference::Submit);
+          std::bind_front(&Inference::Submit, self));
     });
   }
 
  private:
-  template <typename Work, typename Result>
-  void Run(bool quick, Work work, void (Inference::*then)(absl::StatusOr<Result>)) {
-    if (quick) return (this->*then)(work());
-    exchange_->RunAside(std::move(work),
-                        [self = shared_from_this(), then](absl::StatusOr<Result> result) {
-                          (*self.*then)(std::move(result));
-                        });
-  }
-
   absl::Status ReadHeaders() {
     const HttpRequest& http = exchange_->request();
     PARLEY_ASSIGN_OR_RETURN(request_coding_, CodingNamed(http.Header("content-encoding")));
@@ -132,7 +122,8 @@ class Inference : public std::enable_shared_from_this<Inference> {
     return ReadGenerate(json, model->spec(), message);
   }
 
-  // For its inputs. An unloaded model still takes the requests of its open sequences.
+  // The model whose inputs the body names. An unloaded model still takes the requests of its open
+  // sequences.
   absl::StatusOr<ModelHandle> FindNamedModel() const {
     const serving::Repository& models = exchange_->service().models;
     auto current = models.Find(name(), version());
@@ -147,31 +138,17 @@ class Inference : public std::enable_shared_from_this<Inference> {
       return exchange_->Fail(request.status(), too_large ? kContentTooLarge : 0);
     }
     exchange_->Infer(echo_.model, *std::move(request),
-                     [self = shared_from_this()](InferResponse response) {
-                       self->unwritten_.push_back(std::move(response));
-                       self->WriteAll();
-                     });
+                     std::bind_front(&Inference::OnResponse, shared_from_this()));
   }
 
-  // In order, also where a large response is written aside.
-  void WriteAll() {
-    while (!writing_ && !unwritten_.empty()) {
-      InferResponse response = std::move(unwritten_.front());
-      unwritten_.pop_front();
-      if (!response.status.ok()) return exchange_->Fail(response.status);
-      last_ = response.final;
-      writing_ = true;
-      if (IsQuick(response)) {
-        Send(Write(response));
-      } else {
-        Run(
-            false,
-            [self = shared_from_this(), response = std::move(response)] {
-              return self->Write(response);
-            },
-            &Inference::SendAndGoOn);
-      }
-    }
+  void OnResponse(InferResponse response) {
+    if (!response.status.ok()) return exchange_->Fail(response.status);
+    const auto self = shared_from_this();
+    const bool quick = IsQuick(response);
+    const bool last = response.final;
+    exchange_->RunInOrder(
+        quick, [self, response = std::move(response)] { return self->Write(response); },
+        std::bind_front(&Inference::Send, self, last));
   }
 
   bool IsQuick(const InferResponse& response) const {
@@ -195,18 +172,11 @@ class Inference : public std::enable_shared_from_this<Inference> {
     return http;
   }
 
-  // After a failure, `writing_` stays set, so nothing more is sent.
-  void Send(absl::StatusOr<HttpResponse> http) {
+  void Send(bool last, absl::StatusOr<HttpResponse> http) {
     if (!http.ok()) return exchange_->Fail(http.status());
     if (verb_ != Verb::kGenerateStream) return exchange_->Respond(*std::move(http));
-    writing_ = false;
     if (!http->body.empty()) exchange_->SendEvent(http->body);
-    if (last_) exchange_->EndStream();
-  }
-
-  void SendAndGoOn(absl::StatusOr<HttpResponse> http) {
-    Send(std::move(http));
-    WriteAll();
+    if (last) exchange_->EndStream();
   }
 
   std::string_view name() const { return exchange_->request().Capture("model"); }
@@ -219,10 +189,6 @@ class Inference : public std::enable_shared_from_this<Inference> {
   std::optional<size_t> json_bytes_;
   Echo echo_;
   BinaryOutputs binary_;
-
-  std::deque<InferResponse> unwritten_;
-  bool writing_ = false;
-  bool last_ = false;
 };
 
 }  // namespace

@@ -207,6 +207,14 @@ absl::Status JsonView::ForEachLeaf(Visit visit) const {
   return ForEachItem([&](JsonView item) { return item.ForEachLeaf(visit); });
 }
 
+absl::Status JsonView::CheckIfGiven(Kind expected, std::string_view name) const {
+  if (is(Kind::kNull) || is(expected)) return absl::OkStatus();
+  return Refuse(name, expected == Kind::kList     ? "a list"
+                      : expected == Kind::kObject ? "an object"
+                      : expected == Kind::kString ? "a string"
+                                                  : "true or false");
+}
+
 absl::Status JsonView::Refuse(std::string_view name, std::string_view expected) const {
   const std::string shown = is(Kind::kNull)     ? "missing or null"
                             : is(Kind::kList)   ? "a list"

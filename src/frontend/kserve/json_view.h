@@ -45,6 +45,8 @@ class JsonView {
   // Flattens nested lists. Any other value is its own leaf.
   absl::Status ForEachLeaf(Visit visit) const;
 
+  // Refuses a value that is neither null nor of that kind, which is not kNumber.
+  absl::Status CheckIfGiven(Kind expected, std::string_view name) const;
   // "NAME is TEXT, but must be EXPECTED".
   absl::Status Refuse(std::string_view name, std::string_view expected) const;
 

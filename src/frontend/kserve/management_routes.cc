@@ -1,7 +1,6 @@
 // The repository, the log, traces and shared memory.
 #include <algorithm>
 #include <map>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -37,21 +36,18 @@ absl::Status ReadRegion(const HttpRequest& http, JsonView, Message& message) {
 absl::Status ReadIndex(const HttpRequest&, JsonView body, pb::RepositoryIndexRequest& message) {
   const JsonView ready = body["ready"];
   message.set_ready(ready.text() == "true");
-  if (ready.is(Kind::kBool) || ready.is(Kind::kNull)) return absl::OkStatus();
-  return ready.Refuse("ready", "true or false");
+  return ready.CheckIfGiven(Kind::kBool, "ready");
 }
 
-// A load or an unload. The call itself refuses a parameter that is unknown or of the wrong type.
+// The call itself refuses a parameter that is unknown or of the wrong type.
 template <typename Message>
-absl::Status ReadOrder(const HttpRequest& http, JsonView body, Message& message) {
+absl::Status ReadLoadOrUnload(const HttpRequest& http, JsonView body, Message& message) {
   message.set_model_name(http.Capture("model"));
   const JsonView parameters = body["parameters"];
-  if (!parameters.is(Kind::kObject) && !parameters.is(Kind::kNull)) {
-    return parameters.Refuse("parameters", "an object");
-  }
+  PARLEY_RETURN_IF_ERROR(parameters.CheckIfGiven(Kind::kObject, "parameters"));
   return parameters.ForEachMember([&](const std::string& key, JsonView value) -> absl::Status {
-    if (message.parameters_size() == kMaxOrderFields) {
-      return Invalid("the request has more than ", kMaxOrderFields, " parameters");
+    if (message.parameters_size() == kMaxLoadFields) {
+      return Invalid("the request has more than ", kMaxLoadFields, " parameters");
     }
     pb::ModelRepositoryParameter& parameter = (*message.mutable_parameters())[key];
     if (key.starts_with("file:")) {
@@ -125,39 +121,25 @@ absl::Status ReadLog(const HttpRequest&, JsonView body, pb::LogSettingsRequest& 
 
 // Responses.
 
-std::string Quoted(std::string_view text) {
-  std::string json;
-  AppendJsonString(text, json);
-  return json;
-}
-
-// What every message without fields parses as.
+// For any response without fields, since all of those parse as this one.
 Body WriteNothing(const pb::RepositoryModelLoadResponse&) { return ""; }
-
-std::string ListOf(const std::vector<std::string>& items) {
-  return absl::StrCat("[", absl::StrJoin(items, ","), "]");
-}
 
 template <typename Map, typename Write>
 std::string ObjectOf(const Map& map, Write write) {
   std::map<std::string, std::string> members;
-  for (const auto& [key, value] : map) members[Quoted(key)] = write(key, value);
+  for (const auto& [key, value] : map) members[JsonString(key)] = write(key, value);
   return absl::StrCat("{", absl::StrJoin(members, ",", absl::PairFormatter(":")), "}");
 }
 
 Body WriteIndex(const pb::RepositoryIndexResponse& message) {
-  std::vector<std::string> rows;
-  for (const auto& model : message.models()) {
-    std::string& row = rows.emplace_back(R"({"name":)" + Quoted(model.name()));
-    const auto add = [&](const char* key, const std::string& text) {
-      if (!text.empty()) absl::StrAppend(&row, ",\"", key, "\":", Quoted(text));
+  return JsonObjects(message.models(), [](const auto& model) {
+    const auto unless_empty = [](const char* key, const std::string& text) {
+      return text.empty() ? "" : absl::StrCat(",\"", key, "\":", JsonString(text));
     };
-    add("version", model.version());
-    add("state", model.state());
-    add("reason", model.reason());
-    row += '}';
-  }
-  return ListOf(rows);
+    return absl::StrCat(
+        R"("name":)", JsonString(model.name()), unless_empty("version", model.version()),
+        unless_empty("state", model.state()), unless_empty("reason", model.reason()));
+  });
 }
 
 template <typename Message>
@@ -165,15 +147,13 @@ Body WriteRegions(const Message& message) {
   std::vector<std::string> rows;
   for (const auto& [name, region] : message.regions()) rows.push_back(MessageJson(region));
   std::ranges::sort(rows);
-  return ListOf(rows);
+  return absl::StrCat("[", absl::StrJoin(rows, ","), "]");
 }
 
 Body WriteTrace(const pb::TraceSettingResponse& message) {
   return ObjectOf(message.settings(), [](const std::string& key, const auto& setting) {
-    if (key != "trace_level") return Quoted(absl::StrJoin(setting.value(), ","));
-    std::vector<std::string> levels;
-    for (const std::string& level : setting.value()) levels.push_back(Quoted(level));
-    return ListOf(levels);
+    if (key != "trace_level") return JsonString(absl::StrJoin(setting.value(), ","));
+    return JsonStrings(std::vector(setting.value().begin(), setting.value().end()));
   });
 }
 
@@ -181,7 +161,7 @@ Body WriteLog(const pb::LogSettingsResponse& message) {
   return ObjectOf(message.settings(), [](const std::string&, const auto& setting) -> std::string {
     if (setting.has_bool_param()) return setting.bool_param() ? "true" : "false";
     if (setting.has_uint32_param()) return absl::StrCat(setting.uint32_param());
-    return Quoted(setting.string_param());
+    return JsonString(setting.string_param());
   });
 }
 
@@ -193,9 +173,9 @@ void AddManagementRoutes(Router& router) {
   };
   add("POST", "/v2/repository/index", {"RepositoryIndex", ReadIndex, WriteIndex});
   add("POST", "/v2/repository/models/{model}/load",
-      {"RepositoryModelLoad", ReadOrder<pb::RepositoryModelLoadRequest>, WriteNothing});
+      {"RepositoryModelLoad", ReadLoadOrUnload<pb::RepositoryModelLoadRequest>, WriteNothing});
   add("POST", "/v2/repository/models/{model}/unload",
-      {"RepositoryModelUnload", ReadOrder<pb::RepositoryModelUnloadRequest>, WriteNothing});
+      {"RepositoryModelUnload", ReadLoadOrUnload<pb::RepositoryModelUnloadRequest>, WriteNothing});
   for (const char* method : {"GET", "POST"}) {
     add(method, "/v2/logging", {"LogSettings", ReadLog, WriteLog});
     add(method, "/v2/trace/setting", {"TraceSetting", ReadTrace, WriteTrace});

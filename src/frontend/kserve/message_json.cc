@@ -45,11 +45,9 @@ std::string ValueJson(const Message& message, const FieldDescriptor* field, int 
       AppendReal(get(&Reflection::GetDouble, &Reflection::GetRepeatedDouble), json);
       break;
     case FieldDescriptor::CPPTYPE_ENUM:
-      AppendJsonString(get(&Reflection::GetEnum, &Reflection::GetRepeatedEnum)->name(), json);
-      break;
+      return JsonString(get(&Reflection::GetEnum, &Reflection::GetRepeatedEnum)->name());
     case FieldDescriptor::CPPTYPE_STRING:
-      AppendJsonString(get(&Reflection::GetString, &Reflection::GetRepeatedString), json);
-      break;
+      return JsonString(get(&Reflection::GetString, &Reflection::GetRepeatedString));
     case FieldDescriptor::CPPTYPE_MESSAGE:
       return MessageJson(field->is_repeated() ? reflection.GetRepeatedMessage(message, field, index)
                                               : reflection.GetMessage(message, field),

@@ -14,20 +14,20 @@ void Query::operator()(const Exchange& exchange) const {
   const auto report = [exchange](const absl::Status& status) {
     if (!status.ok()) exchange->Fail(status);
   };
-  if (exchange->request().method != "POST") return report(Ask(exchange, ""));
+  if (exchange->request().method != "POST") return report(Run(exchange, ""));
   exchange->ReadBody([this, exchange, report](std::string body) {
     // The index reads the repositories' folders.
     if (body.size() <= kMaxQuickJsonBytes && method_ != "RepositoryIndex") {
-      return report(Ask(exchange, body));
+      return report(Run(exchange, body));
     }
     // A copy, since the work may outlast the router when the server stops.
     exchange->RunAside(
-        [query = *this, exchange, body = std::move(body)] { return query.Ask(exchange, body); },
+        [query = *this, exchange, body = std::move(body)] { return query.Run(exchange, body); },
         report);
   });
 }
 
-absl::Status Query::Ask(const Exchange& exchange, std::string_view body) const {
+absl::Status Query::Run(const Exchange& exchange, std::string_view body) const {
   for (const auto& [name, segment] : exchange->request().captures) {
     if (!IsUtf8(segment)) return Invalid("the ", name, " in the path is not UTF-8");
   }

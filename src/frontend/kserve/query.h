@@ -38,11 +38,11 @@ class Query {
   std::string_view method() const { return method_; }
 
  private:
-  // Unless it returns an error, it ends the exchange later. From any thread.
-  absl::Status Ask(const Exchange& exchange, std::string_view body) const;
+  // Runs the query, which ends the exchange later unless an error is returned. Thread-safe.
+  absl::Status Run(const Exchange& exchange, std::string_view body) const;
 
   std::string_view method_;
-  // Their messages are serialized.
+  // These give and take serialized messages.
   std::function<Body(const HttpRequest&, JsonView)> read_;
   std::function<Body(std::string_view)> write_;
 };

@@ -30,14 +30,6 @@ absl::Status CheckCount(size_t count, std::string_view what) {
   return Invalid("the request has more than ", kMaxListSize, " ", what);
 }
 
-absl::Status CheckKindIfGiven(JsonView value, Kind kind, std::string_view name) {
-  if (value.is(Kind::kNull) || value.is(kind)) return absl::OkStatus();
-  return value.Refuse(name, kind == Kind::kList     ? "a list"
-                            : kind == Kind::kObject ? "an object"
-                            : kind == Kind::kString ? "a string"
-                                                    : "true or false");
-}
-
 // A list or an object goes as its text, which is how models take `phrases` and `stop`.
 absl::Status AddParameter(const std::string& key, JsonView value, Parameters& parameters) {
   if (value.is(Kind::kNull)) return absl::OkStatus();
@@ -63,7 +55,7 @@ absl::Status AddParameter(const std::string& key, JsonView value, Parameters& pa
 }
 
 absl::Status AddParameters(JsonView object, Parameters& parameters) {
-  absl::Status status = CheckKindIfGiven(object, Kind::kObject, "parameters");
+  absl::Status status = object.CheckIfGiven(Kind::kObject, "parameters");
   status.Update(object.ForEachMember([&](const std::string& key, JsonView value) {
     return AddParameter(key, value, parameters);
   }));
@@ -72,7 +64,7 @@ absl::Status AddParameters(JsonView object, Parameters& parameters) {
 
 absl::Status ReadId(JsonView id, ModelInferRequest& message) {
   if (id.is(Kind::kString)) message.set_id(id.String());
-  return CheckKindIfGiven(id, Kind::kString, "id");
+  return id.CheckIfGiven(Kind::kString, "id");
 }
 
 absl::StatusOr<std::string> NameOf(JsonView tensor, std::string_view what) {
@@ -155,7 +147,7 @@ absl::Status ReadOutput(JsonView json, ModelInferRequest& message, BinaryOutputs
   output.set_name(name);
   const JsonView parameters = json["parameters"];
   const JsonView wanted = parameters["binary_data"];
-  PARLEY_RETURN_IF_ERROR(CheckKindIfGiven(wanted, Kind::kBool, "the parameter binary_data"));
+  PARLEY_RETURN_IF_ERROR(wanted.CheckIfGiven(Kind::kBool, "the parameter binary_data"));
   if (wanted.is(Kind::kBool)) binary.named[name] = wanted.text() == "true";
   return AddParameters(parameters, *output.mutable_parameters());
 }
@@ -200,13 +192,12 @@ absl::Status ReadInfer(JsonView json, std::string_view tail, ModelInferRequest& 
   PARLEY_RETURN_IF_ERROR(AddParameters(parameters, *message.mutable_parameters()));
   message.mutable_parameters()->erase("binary_data_output");
   const JsonView all_binary = parameters["binary_data_output"];
-  PARLEY_RETURN_IF_ERROR(
-      CheckKindIfGiven(all_binary, Kind::kBool, "the parameter binary_data_output"));
+  PARLEY_RETURN_IF_ERROR(all_binary.CheckIfGiven(Kind::kBool, "the parameter binary_data_output"));
   binary.others = all_binary.text() == "true";
   PARLEY_RETURN_IF_ERROR(ReadId(json["id"], message));
 
   const JsonView inputs = json["inputs"];
-  PARLEY_RETURN_IF_ERROR(CheckKindIfGiven(inputs, Kind::kList, "inputs"));
+  PARLEY_RETURN_IF_ERROR(inputs.CheckIfGiven(Kind::kList, "inputs"));
   PARLEY_RETURN_IF_ERROR(
       inputs.ForEachItem([&](JsonView input) { return ReadInput(input, tail, message); }));
   if (!tail.empty()) {
@@ -214,7 +205,7 @@ absl::Status ReadInfer(JsonView json, std::string_view tail, ModelInferRequest& 
                    " bytes that no input's binary_data_size accounts for");
   }
   const JsonView outputs = json["outputs"];
-  PARLEY_RETURN_IF_ERROR(CheckKindIfGiven(outputs, Kind::kList, "outputs"));
+  PARLEY_RETURN_IF_ERROR(outputs.CheckIfGiven(Kind::kList, "outputs"));
   return outputs.ForEachItem([&](JsonView output) { return ReadOutput(output, message, binary); });
 }
 
@@ -257,7 +248,7 @@ absl::Status ReadGenerate(JsonView json, const serving::ModelSpec& model,
       return absl::OkStatus();
     }
     if (key != "parameters") return read(key, value);
-    status.Update(CheckKindIfGiven(value, Kind::kObject, "parameters"));
+    status.Update(value.CheckIfGiven(Kind::kObject, "parameters"));
     return value.ForEachMember(read);
   }));
   return status;

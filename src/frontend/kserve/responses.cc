@@ -16,18 +16,12 @@ namespace {
 
 using serving::Tensor;
 
-// The object is left open.
+// The members that start every response, after an opening brace.
 std::string Head(const Echo& echo) {
-  std::string json = "{";
-  if (!echo.id.empty()) {
-    json += R"("id":)";
-    AppendJsonString(echo.id, json);
-    json += ',';
-  }
-  json += R"("model_name":)";
-  AppendJsonString(echo.model->spec().name, json);
-  absl::StrAppend(&json, R"(,"model_version":")", echo.model->spec().version, "\"");
-  return json;
+  const serving::ModelSpec& model = echo.model->spec();
+  return absl::StrCat(
+      "{", echo.id.empty() ? "" : absl::StrCat(R"("id":)", JsonString(echo.id), ","),
+      R"("model_name":)", JsonString(model.name), R"(,"model_version":")", model.version, "\"");
 }
 
 // Gives the number of elements. `bytes` adds up the data of a response.
@@ -84,9 +78,7 @@ absl::StatusOr<HttpResponse> WriteGenerate(const Echo& echo,
   std::string json = Head(echo);
   size_t listed_bytes = 0;
   for (const Tensor& tensor : response.outputs) {
-    json += ',';
-    AppendJsonString(tensor.name, json);
-    json += ':';
+    absl::StrAppend(&json, ",", JsonString(tensor.name), ":");
     const size_t bracket = json.size();
     PARLEY_ASSIGN_OR_RETURN(const size_t count, AppendList(tensor, listed_bytes, json));
     if (count == 1) json.erase(bracket, 1).pop_back();

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
 
 #include "absl/status/statusor.h"
 #include "frontend/http/message.h"
@@ -12,13 +11,13 @@
 
 namespace parley::frontend::kserve {
 
-// Of the tensors that go into one response's JSON, where they grow up to sixfold.
+// The limit on the tensors that go into one response's JSON, where they grow up to sixfold.
 inline constexpr size_t kMaxJsonOutputBytes = size_t{64} << 20;
 
 absl::StatusOr<HttpResponse> WriteInfer(const Echo& echo, const BinaryOutputs& binary,
                                         const serving::InferResponse& response);
 
-// On one line.
+// The body is one line, so it can be a server-sent event.
 absl::StatusOr<HttpResponse> WriteGenerate(const Echo& echo,
                                            const serving::InferResponse& response);
 

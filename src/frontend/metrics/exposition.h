@@ -16,7 +16,7 @@ class Exposition {
  public:
   using Labels = std::vector<prometheus::ClientMetric::Label>;
 
-  // The samples that follow get these.
+  // Sets the labels of the samples that follow.
   void SetLabels(Labels labels) { labels_ = std::move(labels); }
 
   void AddCounter(std::string_view name, std::string_view help, double value, Labels more = {});

@@ -32,8 +32,8 @@ std::optional<CpuTicks> ReadCpuTicks() {
   return CpuTicks{.busy = all - ticks[3] - ticks[4], .all = all};
 }
 
-// Since the last measurement, or at first since the machine started. Scrapes that come close
-// together share one, since a few ticks would give noise.
+// The CPUs' busy share since the last measurement, or at first since boot. Scrapes that come close
+// together share a measurement, since a few ticks would give noise.
 std::optional<double> CpuUtilization() {
   static std::mutex mutex;
   static CpuTicks last;
@@ -50,7 +50,7 @@ std::optional<double> CpuUtilization() {
   return utilization;
 }
 
-// From a file with lines such as "MemTotal: 1234 kB".
+// A size in bytes, from a file with lines such as "MemTotal: 1234 kB".
 std::optional<double> ReadBytes(const char* path, std::string_view key) {
   std::ifstream file(path);
   for (std::string name; file >> name;) {

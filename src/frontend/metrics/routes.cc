@@ -8,8 +8,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/memory_budget.h"
-#include "base/utf8.h"
 #include "devices/devices.h"
+#include "frontend/common/valid_utf8.h"
 #include "frontend/metrics/exposition.h"
 #include "frontend/metrics/machine.h"
 
@@ -94,10 +94,7 @@ void AddLanguage(const serving::LanguageReadings& language, Exposition& out) {
 void AddModel(const serving::Model& model, Exposition& out) {
   const serving::ModelSpec& spec = model.spec();
   // One label that is not UTF-8 would make Prometheus drop the whole page.
-  std::string bytes = spec.name;
-  std::string name;
-  MoveCharacters(bytes, name);
-  out.SetLabels({{"model", name}, {"version", absl::StrCat(spec.version)}});
+  out.SetLabels({{"model", ValidUtf8(spec.name)}, {"version", absl::StrCat(spec.version)}});
   const Statistics::Totals totals = model.statistics().Read();
   AddRequests(totals, out);
   const serving::Readings& readings = totals.readings;

@@ -18,12 +18,9 @@ std::string_view TypeOf(int http_status) {
   return http_status >= 500 ? "server_error" : "invalid_request_error";
 }
 
-void AppendPayload(const absl::Status& status, std::string_view key, std::string& json) {
-  if (const auto payload = status.GetPayload(key)) {
-    AppendJsonString(std::string(*payload), json);
-  } else {
-    json += "null";
-  }
+std::string PayloadJson(const absl::Status& status, std::string_view key) {
+  const auto payload = status.GetPayload(key);
+  return payload ? JsonString(std::string(*payload)) : "null";
 }
 
 }  // namespace
@@ -39,14 +36,11 @@ absl::Status ModelError(absl::Status status) {
 }
 
 std::string ErrorMembers(const absl::Status& status, int http_status) {
-  std::string json = R"("message":)";
-  AppendJsonString(status.message(), json);
-  absl::StrAppend(&json, R"(,"type":")", TypeOf(http_status), R"(","param":)");
-  AppendPayload(status, kBlamePayload, json);
-  json += R"(,"code":)";
-  AppendPayload(absl::IsUnauthenticated(status) ? WithCode(status, "invalid_api_key") : status,
-                kCode, json);
-  return json;
+  const std::string code =
+      absl::IsUnauthenticated(status) ? R"("invalid_api_key")" : PayloadJson(status, kCode);
+  return absl::StrCat(R"("message":)", JsonString(status.message()), R"(,"type":")",
+                      TypeOf(http_status), R"(","param":)", PayloadJson(status, kBlamePayload),
+                      R"(,"code":)", code);
 }
 
 std::string ErrorJson(const absl::Status& status, int http_status) {

@@ -14,7 +14,7 @@ namespace parley::frontend::openai {
 // Sets the code that clients test for, such as "context_length_exceeded". OK stays OK.
 absl::Status WithCode(absl::Status status, std::string_view code);
 
-// For a failure to find the model that a request names.
+// Blames "model" for a failure to find the model that a request names.
 absl::Status ModelError(absl::Status status);
 
 // The members "message", "type", "param" and "code", without braces around them.

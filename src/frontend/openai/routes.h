@@ -1,10 +1,25 @@
+// OpenAI's API, under /v1/.
 #pragma once
 
 #include "frontend/http/router.h"
+#include "frontend/openai/errors.h"
 
 namespace parley::frontend {
+namespace openai {
 
-// OpenAI's audio API, and its shape of errors for every path under /v1/.
-void AddOpenAiRoutes(Router& router);
+void AddModelRoutes(Router& router);
+void AddCompletionRoutes(Router& router);
+void AddRecordingRoutes(Router& router);
+void AddRealtimeRoute(Router& router);
+
+}  // namespace openai
+
+inline void AddOpenAiRoutes(Router& router) {
+  router.SetErrorFormat("/v1/", openai::ErrorJson);
+  openai::AddModelRoutes(router);
+  openai::AddCompletionRoutes(router);
+  openai::AddRecordingRoutes(router);
+  openai::AddRealtimeRoute(router);
+}
 
 }  // namespace parley::frontend

@@ -1,5 +1,4 @@
-#include "frontend/triton/management.h"
-
+// The calls about the repository, shared memory, traces and the log.
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
 
@@ -42,13 +41,13 @@ absl::Status RepositoryIndex(const Service& server, const pb::RepositoryIndexReq
   return absl::OkStatus();
 }
 
-// A load or an unload. Its fields are counted first, since it may be large.
+// Counts the fields before parsing, since a load may be large.
 template <typename Message>
-absl::Status ParseOrder(std::string_view request, Message& message) {
+absl::Status ParseLoadOrUnload(std::string_view request, Message& message) {
   google::protobuf::io::CodedInputStream in(reinterpret_cast<const uint8_t*>(request.data()),
                                             static_cast<int>(request.size()));
   for (int fields = 0; const uint32_t tag = in.ReadTag(); ++fields) {
-    if (fields == kMaxOrderFields) return Invalid("the request has more than ", fields, " fields");
+    if (fields == kMaxLoadFields) return Invalid("the request has more than ", fields, " fields");
     if (!google::protobuf::internal::WireFormatLite::SkipField(&in, tag)) break;
   }
   PARLEY_RETURN_IF_ERROR(ParseQuery(request, message));
@@ -57,7 +56,7 @@ absl::Status ParseOrder(std::string_view request, Message& message) {
 
 absl::StatusOr<serving::LoadRequest> ReadLoad(std::string_view request) {
   pb::RepositoryModelLoadRequest in;
-  PARLEY_RETURN_IF_ERROR(ParseOrder(request, in));
+  PARLEY_RETURN_IF_ERROR(ParseLoadOrUnload(request, in));
   serving::LoadRequest load{.name = in.model_name()};
   for (auto& [key, value] : *in.mutable_parameters()) {
     if (key == "config" && value.has_string_param()) {
@@ -75,7 +74,7 @@ absl::StatusOr<serving::LoadRequest> ReadLoad(std::string_view request) {
 
 absl::StatusOr<std::string> ReadUnload(std::string_view request) {
   pb::RepositoryModelUnloadRequest in;
-  PARLEY_RETURN_IF_ERROR(ParseOrder(request, in));
+  PARLEY_RETURN_IF_ERROR(ParseLoadOrUnload(request, in));
   for (const auto& [key, value] : in.parameters()) {
     // No model loads another, so there are no dependents.
     if (key == "unload_dependents" && value.has_bool_param()) continue;
@@ -85,15 +84,12 @@ absl::StatusOr<std::string> ReadUnload(std::string_view request) {
   return in.model_name();
 }
 
-template <auto kRead, auto kOrder>
-void Order(const Service& server, std::string_view request, Answer answer) {
-  auto order = kRead(request);
-  if (!order.ok()) {
-    std::move(answer)(order.status());
-    return;
-  }
-  (server.control.*kOrder)(
-      *std::move(order), [answer = std::move(answer)](absl::Status status) mutable {
+template <auto kRead, auto kRun>
+void LoadOrUnload(const Service& server, std::string_view request, Answer answer) {
+  auto read = kRead(request);
+  if (!read.ok()) return std::move(answer)(read.status());
+  (server.control.*kRun)(
+      *std::move(read), [answer = std::move(answer)](absl::Status status) mutable {
         std::move(answer)(status.ok() ? absl::StatusOr<std::string>("") : status);
       });
 }
@@ -218,8 +214,8 @@ absl::Status LogSettings(const Service&, const pb::LogSettingsRequest& in,
 
 constexpr NamedQuery kQueries[] = {
     {"RepositoryIndex", Typed<RepositoryIndex>},
-    {"RepositoryModelLoad", Order<ReadLoad, &serving::ModelControl::Load>},
-    {"RepositoryModelUnload", Order<ReadUnload, &serving::ModelControl::Unload>},
+    {"RepositoryModelLoad", LoadOrUnload<ReadLoad, &serving::ModelControl::Load>},
+    {"RepositoryModelUnload", LoadOrUnload<ReadUnload, &serving::ModelControl::Unload>},
     {"SystemSharedMemoryStatus", Typed<SystemStatus>},
     {"SystemSharedMemoryRegister", Typed<SystemRegister>},
     {"SystemSharedMemoryUnregister", Typed<SystemUnregister>},

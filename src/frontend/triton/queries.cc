@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "frontend/triton/management.h"
 #include "frontend/triton/typed_query.h"
 #include "grpc_service.pb.h"
 #include "serving/config/effective_config.h"
@@ -21,6 +20,8 @@ using serving::ModelSpec;
 using serving::Service;
 using serving::Statistics;
 using serving::TensorSpec;
+
+constexpr std::string_view kHealthCheck = "/grpc.health.v1.Health/Check";
 
 absl::Status ServerLive(const Service&, const pb::ServerLiveRequest&, pb::ServerLiveResponse& out) {
   out.set_live(true);
@@ -176,9 +177,7 @@ void AnswerQuery(std::string_view method, std::string_view request, const Servic
                  Answer answer) {
   for (const auto queries : {std::span<const NamedQuery>(kQueries), ManagementQueries()}) {
     const auto found = std::ranges::find(queries, method, &NamedQuery::method);
-    if (found == queries.end()) continue;
-    found->run(service, request, std::move(answer));
-    return;
+    if (found != queries.end()) return found->run(service, request, std::move(answer));
   }
   std::move(answer)(absl::UnimplementedError(
       absl::StrCat("this server does not offer the method ", serving::Quote(method))));

@@ -11,20 +11,13 @@
 
 namespace parley::frontend {
 
-inline constexpr std::string_view kHealthCheck = "/grpc.health.v1.Health/Check";
-
-// Called once, on any thread.
+// Takes the serialized response. Called once, on any thread.
 using Answer = absl::AnyInvocable<void(absl::StatusOr<std::string>) &&>;
 
-struct NamedQuery {
-  std::string_view method;
-  void (*run)(const serving::Service& service, std::string_view request, Answer answer);
-};
-
-// For any method of the protocol, inference too.
+// The access that a method of the protocol needs, inference included.
 Access AccessFor(std::string_view method);
 
-// UNIMPLEMENTED for an unknown method.
+// Answers UNIMPLEMENTED for an unknown method.
 void AnswerQuery(std::string_view method, std::string_view request, const serving::Service& service,
                  Answer answer);
 

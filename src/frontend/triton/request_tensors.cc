@@ -84,61 +84,51 @@ absl::StatusOr<std::optional<SharedSpan>> SharedSpanOf(const TensorMessage& tens
   return memory.Find(region->second.string_param(), offset.value_or(0), *size);
 }
 
-class InputReader {
- public:
-  InputReader(ModelInferRequest& message, const SharedInputs& shared_inputs)
-      : message_(message), shared_inputs_(shared_inputs) {}
-
-  absl::Status Read(const ModelInferRequest::InferInputTensor& input, serving::Tensor& tensor) {
-    tensor.name = input.name();
-    tensor.type = serving::DataTypeNamed(input.datatype());
-    tensor.shape.assign(input.shape().begin(), input.shape().end());
-    if (tensor.type == DataType::kInvalid) {
-      return Invalid("input ", Quote(input.name()), " has the unknown datatype ",
-                     Quote(input.datatype()), "; names are like FP32, INT32 and BYTES");
-    }
-    PARLEY_ASSIGN_OR_RETURN(tensor.data, DataOf(input, tensor.type));
-    return absl::OkStatus();
-  }
-
- private:
-  absl::StatusOr<std::string> DataOf(const ModelInferRequest::InferInputTensor& input,
-                                     DataType type) {
-    PARLEY_ASSIGN_OR_RETURN(const auto shared, SharedSpanOf(input, shared_inputs_.memory));
-    if (!shared && message_.raw_input_contents().empty())
-      return PackContents(type, input.contents());
-    if (input.has_contents()) {
-      return Invalid("input ", Quote(input.name()), " has typed contents beside ",
-                     shared ? "shared memory" : "raw_input_contents",
-                     "; use one form for all inputs");
-    }
-    if (shared) {
-      shared_bytes_ += shared->size();
-      if (shared_bytes_ <= shared_inputs_.max_bytes) return shared->Read();
-      return absl::ResourceExhaustedError(
-          absl::StrCat("the inputs in shared memory have more than ", shared_inputs_.max_bytes,
-                       " bytes (", shared_inputs_.flag, ")"));
-    }
-    if (next_raw_ >= message_.raw_input_contents_size()) {
-      return Invalid("input ", Quote(input.name()), " has no entry in raw_input_contents");
-    }
-    return std::move(*message_.mutable_raw_input_contents(next_raw_++));
-  }
-
-  ModelInferRequest& message_;
-  const SharedInputs& shared_inputs_;
-  size_t shared_bytes_ = 0;
-  int next_raw_ = 0;
+// How far the inputs so far have read into raw_input_contents and shared memory.
+struct InputCursor {
+  int next_raw = 0;
+  size_t shared_bytes = 0;
 };
+
+absl::StatusOr<std::string> TakeData(const ModelInferRequest::InferInputTensor& input,
+                                     DataType type, ModelInferRequest& message,
+                                     const SharedInputs& limits, InputCursor& cursor) {
+  if (type == DataType::kInvalid) {
+    return Invalid("input ", Quote(input.name()), " has the unknown datatype ",
+                   Quote(input.datatype()), "; names are like FP32, INT32 and BYTES");
+  }
+  PARLEY_ASSIGN_OR_RETURN(const auto shared, SharedSpanOf(input, limits.memory));
+  if (!shared && message.raw_input_contents().empty()) return PackContents(type, input.contents());
+  if (input.has_contents()) {
+    return Invalid("input ", Quote(input.name()), " has typed contents beside ",
+                   shared ? "shared memory" : "raw_input_contents",
+                   "; use one form for all inputs");
+  }
+  if (shared) {
+    cursor.shared_bytes += shared->size();
+    if (cursor.shared_bytes <= limits.max_bytes) return shared->Read();
+    return absl::ResourceExhaustedError(absl::StrCat("the inputs in shared memory have more than ",
+                                                     limits.max_bytes, " bytes (", limits.flag,
+                                                     ")"));
+  }
+  if (cursor.next_raw >= message.raw_input_contents_size()) {
+    return Invalid("input ", Quote(input.name()), " has no entry in raw_input_contents");
+  }
+  return std::move(*message.mutable_raw_input_contents(cursor.next_raw++));
+}
 
 }  // namespace
 
 absl::Status DecodeTensors(ModelInferRequest& message, const SharedInputs& shared_inputs,
                            serving::InferRequest& request) {
-  InputReader reader(message, shared_inputs);
+  InputCursor cursor;
   request.inputs.reserve(message.inputs_size());
   for (const auto& input : message.inputs()) {
-    PARLEY_RETURN_IF_ERROR(reader.Read(input, request.inputs.emplace_back()));
+    const DataType type = serving::DataTypeNamed(input.datatype());
+    PARLEY_ASSIGN_OR_RETURN(std::string data,
+                            TakeData(input, type, message, shared_inputs, cursor));
+    request.inputs.push_back(
+        {input.name(), type, {input.shape().begin(), input.shape().end()}, std::move(data)});
   }
   request.outputs.reserve(message.outputs_size());
   for (const auto& output : message.outputs()) {

@@ -1,6 +1,7 @@
-// Turns a function of messages into one of serialized messages.
+// The rows of the tables of queries, and what makes one from a function of messages.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,7 +14,15 @@ namespace parley::frontend {
 
 // Small fields grow in memory, so only a load, which may carry files, can be larger.
 inline constexpr size_t kMaxQueryBytes = 1 << 20;
-inline constexpr int kMaxOrderFields = 2048;  // of a load or an unload
+inline constexpr int kMaxLoadFields = 2048;  // of a load or an unload
+
+struct NamedQuery {
+  std::string_view method;
+  void (*run)(const serving::Service& service, std::string_view request, Answer answer);
+};
+
+// The calls about the repository, shared memory, traces and the log.
+std::span<const NamedQuery> ManagementQueries();
 
 template <typename Message>
 absl::Status ParseQuery(std::string_view request, Message& message) {

@@ -1,6 +1,5 @@
 #include "frontend/vosk/control.h"
 
-#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -15,7 +14,7 @@ namespace {
 
 using serving::Invalid;
 
-// The model has the real limits. Clients send 8000, 48000.0 and "16000".
+// The range is checked when the stream opens. Clients send 8000, 48000.0 and "16000".
 absl::StatusOr<std::optional<int>> ReadNumber(const Json& config, std::string_view key) {
   const Json* value = Member(config, key);
   if (value == nullptr) return std::nullopt;
@@ -26,7 +25,7 @@ absl::StatusOr<std::optional<int>> ReadNumber(const Json& config, std::string_vi
   return Invalid("the config's ", key, " must be a number from 0 up");
 }
 
-// As in Python.
+// Python's truth value, by which vosk-server reads flags.
 bool IsTruthy(const Json& value) {
   if (value.is_boolean()) return value.get<bool>();
   if (value.is_number()) return value.get<double>() != 0;
@@ -44,12 +43,9 @@ absl::StatusOr<Config> ReadConfig(const Json& json) {
     config.model = model->get<std::string>();
   }
   if (const Json* phrases = Member(json, "phrase_list")) {
-    if (!phrases->is_array() || !std::all_of(phrases->begin(), phrases->end(),
-                                             [](const Json& each) { return each.is_string(); })) {
-      return Invalid("the config's phrase_list must be a list of strings");
-    }
+    config.phrases = StringsOf(*phrases);
+    if (!config.phrases) return Invalid("the config's phrase_list must be a list of strings");
     PARLEY_RETURN_IF_ERROR(serving::CheckJsonSize("phrase_list", JsonText(*phrases).size()));
-    config.phrases = phrases->get<std::vector<std::string>>();
   }
   return config;
 }

@@ -15,8 +15,7 @@ namespace {
 // two quotes in a row.
 std::string String(std::string_view text) {
   if (text == "partial") return "\"\\u0070artial\"";
-  std::string json;
-  AppendJsonString(text, json);
+  std::string json = JsonString(text);
   if (text.ends_with('"')) json.replace(json.size() - 3, 2, "\\u0022");
   return json;
 }
@@ -39,10 +38,10 @@ std::string List(const std::vector<std::string>& items) {
   return absl::StrCat("[", absl::StrJoin(items, ", "), "]");
 }
 
-void AddText(const Alternative& path, Shape shape, size_t depth,
+void AddText(const Alternative& hypothesis, Shape shape, size_t depth,
              std::vector<std::string>& members) {
   std::vector<std::string> words;
-  for (const Word& word : shape.words ? std::span(path.words) : std::span<const Word>()) {
+  for (const Word& word : shape.words ? std::span(hypothesis.words) : std::span<const Word>()) {
     std::vector<std::string> fields = {Member("end", Number(word.end)),
                                        Member("start", Number(word.start)),
                                        Member("word", String(word.text))};
@@ -50,18 +49,18 @@ void AddText(const Alternative& path, Shape shape, size_t depth,
     words.push_back(Object(fields, depth + 2));
   }
   if (!words.empty()) members.push_back(Member("result", List(words)));
-  members.push_back(Member("text", String(path.text)));
+  members.push_back(Member("text", String(hypothesis.text)));
 }
 
-void Extend(Alternative& path, const Alternative& more) {
+void Extend(Alternative& hypothesis, const Alternative& more) {
   const bool attached = !more.words.empty() && more.words.front().attached;
-  absl::StrAppend(&path.text, path.text.empty() || more.text.empty() || attached ? "" : " ",
-                  more.text);
-  path.words.insert(path.words.end(), more.words.begin(), more.words.end());
-  path.score += more.score;
+  absl::StrAppend(&hypothesis.text,
+                  hypothesis.text.empty() || more.text.empty() || attached ? "" : " ", more.text);
+  hypothesis.words.insert(hypothesis.words.end(), more.words.begin(), more.words.end());
+  hypothesis.score += more.score;
 }
 
-std::vector<Alternative> PathsOf(const Transcript& utterance, Shape shape) {
+std::vector<Alternative> HypothesesOf(const Transcript& utterance, Shape shape) {
   if (shape.alternatives && !utterance.alternatives.empty()) return utterance.alternatives;
   return {{.text = utterance.text, .words = utterance.words, .score = 1}};
 }
@@ -78,20 +77,21 @@ std::string FinalReply(std::span<const Transcript> utterances, Shape shape) {
   }
   Alternative before;
   for (; utterances.size() > 1; utterances = utterances.subspan(1)) {
-    Extend(before, PathsOf(utterances.front(), shape).front());
+    Extend(before, HypothesesOf(utterances.front(), shape).front());
   }
-  std::vector<std::string> paths;
+  std::vector<std::string> hypotheses;
   for (const Alternative& last :
-       PathsOf(utterances.empty() ? Transcript() : utterances[0], shape)) {
-    Alternative path = before;
-    Extend(path, last);
+       HypothesesOf(utterances.empty() ? Transcript() : utterances[0], shape)) {
+    Alternative hypothesis = before;
+    Extend(hypothesis, last);
     std::vector<std::string> members;
-    if (shape.alternatives) members.push_back(Member("confidence", Number(path.score)));
+    if (shape.alternatives) members.push_back(Member("confidence", Number(hypothesis.score)));
     const size_t depth = shape.alternatives ? 2 : 0;
-    AddText(path, shape, depth, members);
-    paths.push_back(Object(members, depth));
+    AddText(hypothesis, shape, depth, members);
+    hypotheses.push_back(Object(members, depth));
   }
-  return shape.alternatives ? Object({Member("alternatives", List(paths))}, 0) : paths.front();
+  return shape.alternatives ? Object({Member("alternatives", List(hypotheses))}, 0)
+                            : hypotheses.front();
 }
 
 }  // namespace parley::frontend::vosk

@@ -1,5 +1,6 @@
 #include "frontend/vosk/routes.h"
 
+#include <functional>
 #include <optional>
 #include <utility>
 #include <variant>
@@ -23,6 +24,10 @@ using Cut = AudioSequence::Cut;
 // A longer text message has a phrase list, and is parsed on a worker.
 constexpr size_t kQuickTextBytes = 4096;
 
+absl::StatusOr<int> InRange(std::string_view name, int64_t value, int least, int most) {
+  return serving::ParameterValue(name, value).Integer(least, most);
+}
+
 // Each message but a config gets exactly one reply, in order.
 class VoskSession final : public SocketHandler {
  public:
@@ -32,20 +37,12 @@ class VoskSession final : public SocketHandler {
   void OnBinary(std::string bytes) override { Send(std::move(bytes), Cut::kNone); }
 
   void OnText(std::string text) override {
-    if (text.size() <= kQuickTextBytes) {
-      Obey(vosk::ParseControl(text));
-      return;
-    }
-    socket_->Hold(true);
-    socket_->RunAside([text = std::move(text)] { return vosk::ParseControl(text); },
-                      [this](absl::StatusOr<vosk::Control> control) {
-                        socket_->Hold(false);
-                        Obey(std::move(control));
-                      });
+    socket_->ParseMessage(std::move(text), kQuickTextBytes, vosk::ParseControl,
+                          std::bind_front(&VoskSession::OnControl, this));
   }
 
  private:
-  void Obey(absl::StatusOr<vosk::Control> control) {
+  void OnControl(absl::StatusOr<vosk::Control> control) {
     if (ended_) return;
     if (!control.ok()) {
       socket_->Close(control.status());
@@ -58,36 +55,36 @@ class VoskSession final : public SocketHandler {
     }
   }
 
-  // The words that it still has go out with the next reply.
+  // Ends the sequence. The model's remaining words go out with the next reply.
   void LeaveModel() {
     socket_->Hold(true);
     Submit({}, Cut::kEnd, [this](std::string_view) { socket_->Hold(false); });
     sequence_.reset();
   }
 
-  absl::Status Bind() {
-    auto model = FindSpeechModel(socket_->site(), config_.model.value_or(""), SpeechUse::kLive);
-    if (!model.ok()) return model.status();
-    const int alternatives = config_.alternatives.value_or(0);
+  absl::Status OpenSequence() {
+    PARLEY_ASSIGN_OR_RETURN(
+        auto model, FindSpeechModel(socket_->site(), config_.model.value_or(""), SpeechUse::kLive));
+    PARLEY_ASSIGN_OR_RETURN(const int rate, InRange("sample_rate", *config_.sample_rate,
+                                                    media::kMinSampleRate, media::kMaxSampleRate));
+    PARLEY_ASSIGN_OR_RETURN(const int alternatives,
+                            InRange("alternatives", config_.alternatives.value_or(0), 0,
+                                    StreamOptions::kMaxAlternatives));
     shape_ = {.words = config_.words.value_or(true), .alternatives = alternatives > 0};
     serving::StreamSetup setup{
-        .options = {.segments = true,
+        .options = {.sample_rate = rate,
+                    .segments = true,
                     .alternatives = alternatives,
                     .phrases = config_.phrases.value_or(std::vector<std::string>())},
         .pcm_encoding = media::PcmEncoding::kS16};
-    PARLEY_ASSIGN_OR_RETURN(setup.options.sample_rate,
-                            serving::ParameterValue("sample_rate", int64_t{*config_.sample_rate})
-                                .Integer(media::kMinSampleRate, media::kMaxSampleRate));
-    sequence_.emplace(*std::move(model), std::move(setup), Partial::kText);
+    sequence_.emplace(std::move(model), std::move(setup), Partial::kText);
     return absl::OkStatus();
   }
 
   void Send(std::string audio, Cut cut) {
     if (ended_) return;
-    if (const absl::Status bound = sequence_ ? absl::OkStatus() : Bind(); !bound.ok()) {
-      socket_->Close(bound);
-      return;
-    }
+    if (const absl::Status opened = sequence_ ? absl::OkStatus() : OpenSequence(); !opened.ok())
+      return socket_->Close(opened);
     ended_ = cut == Cut::kEnd;
     Submit(std::move(audio), cut, [this, cut](std::string_view partial) {
       socket_->Send(closed_.empty() && cut == Cut::kNone
@@ -116,7 +113,7 @@ class VoskSession final : public SocketHandler {
   vosk::Config config_;
   vosk::Shape shape_;
   std::optional<AudioSequence> sequence_;
-  std::vector<Transcript> closed_;  // and not yet sent
+  std::vector<Transcript> closed_;  // the final results that are not yet sent
   bool ended_ = false;
 };
 
@@ -128,10 +125,8 @@ void AddVoskRoutes(Router& router, int sample_rate) {
     const HttpRequest& request = exchange->request();
     vosk::Config config{.model = std::string(request.Query("model")), .sample_rate = sample_rate};
     const std::string_view rate = request.Query("sample_rate");
-    if (!rate.empty() && !absl::SimpleAtoi(rate, &*config.sample_rate)) {
-      exchange->Fail(serving::Invalid("the URL's sample_rate must be a whole number"));
-      return;
-    }
+    if (!rate.empty() && !absl::SimpleAtoi(rate, &*config.sample_rate))
+      return exchange->Fail(serving::Invalid("the URL's sample_rate must be a whole number"));
     exchange->Upgrade(std::make_shared<VoskSession>(std::move(config)));
   });
 }

@@ -5,7 +5,7 @@
 
 namespace parley::frontend {
 
-// On every path, so it needs a port of its own. `sample_rate` is for clients that name none.
+// Serves every path, so it needs a port of its own. `sample_rate` is for clients that name none.
 void AddVoskRoutes(Router& router, int sample_rate);
 
 }  // namespace parley::frontend

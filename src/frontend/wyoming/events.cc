@@ -6,6 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "json/json.h"
+#include "media/pcm.h"
+#include "media/resampler.h"
 #include "serving/errors.h"
 
 namespace parley::frontend::wyoming {
@@ -30,9 +32,9 @@ std::string TextOf(const Json& object, std::string_view key) {
 
 absl::StatusOr<AudioFormat> ReadFormat(const Json& data) {
   AudioFormat format;
-  PARLEY_ASSIGN_OR_RETURN(format.rate, ReadCount(data, "rate", 768'000));
+  PARLEY_ASSIGN_OR_RETURN(format.rate, ReadCount(data, "rate", media::kMaxSampleRate));
   PARLEY_ASSIGN_OR_RETURN(format.width, ReadCount(data, "width", 4));
-  PARLEY_ASSIGN_OR_RETURN(format.channels, ReadCount(data, "channels", 64));
+  PARLEY_ASSIGN_OR_RETURN(format.channels, ReadCount(data, "channels", media::kMaxChannels));
   if (format.rate > 0 && format.width > 0 && format.channels > 0) return format;
   return Invalid("an audio-chunk needs a rate, a width and channels");
 }

@@ -32,7 +32,7 @@ struct Event {
   std::string payload;
 };
 
-// Removes the first event from `input`. Nothing if it has not all come. `needed` starts at 0, and
+// Removes the first event from `input`. Nothing if it is incomplete. `needed` starts at 0, and
 // remembers the size of an unfinished event, so that its first line is not parsed over and over.
 absl::StatusOr<std::optional<Event>> TakeEvent(std::string_view& input, size_t max_payload_bytes,
                                                size_t& needed);

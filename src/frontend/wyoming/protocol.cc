@@ -5,7 +5,6 @@
 #include <utility>
 #include <variant>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/memory_budget.h"
 #include "base/status_macros.h"
@@ -25,7 +24,7 @@ using wyoming::Event;
 
 constexpr size_t kReadBytes = 16 << 10;
 
-// By the bytes of a sample, from 1.
+// The PCM encoding for each sample width, from 1 byte.
 constexpr std::array kEncodings = {media::PcmEncoding::kU8, media::PcmEncoding::kS16,
                                    media::PcmEncoding::kS24, media::PcmEncoding::kS32};
 
@@ -64,7 +63,7 @@ class Connection final : public Caller {
     input_.erase(0, input_.size() - unread.size());
     if (const auto room = MemoryBudget::Shared().AdmitMessage(needed_); !room.ok()) Fail(room);
     if (stopping_ && unanswered() == 0) Fail(absl::UnavailableError("the server is shutting down"));
-    // It reads a little ahead, to notice if the client goes.
+    // Reads a little ahead, to notice if the client goes.
     if (gone() || reading_ || (!needs_more && input_.size() >= kReadBytes)) return;
     reading_ = true;
     transport()->ReadSome(buffer_, [self = alive_](size_t size) {
@@ -77,7 +76,7 @@ class Connection final : public Caller {
   // As in Wyoming's own servers, other events are ignored.
   absl::Status Handle(Event& event) {
     if (event.type == "audio-chunk") return Feed(event);
-    if (event.type == "audio-stop") return Conclude();
+    if (event.type == "audio-stop") return EndUtterance();
     if (event.type == "audio-start" && sequence_) Discard();
     if (event.type == "describe") Send(Describe());
     if (event.type == "ping") Send(wyoming::PongEvent(event.text));
@@ -87,10 +86,9 @@ class Connection final : public Caller {
 
   std::string Describe() const {
     std::vector<wyoming::ModelInfo> models;
-    for (const serving::ModelHandle& model : service().models.All()) {
+    for (const serving::ModelHandle& model : LatestModels(site())) {
       const RecognizerInfo* recognizer = model->capabilities().recognizer;
       if (recognizer == nullptr) continue;
-      if (!models.empty() && models.back().name == model->spec().name) models.pop_back();
       models.push_back({model->spec().name, recognizer->languages});
       if (models.back().languages.empty()) models.back().languages = languages_;
     }
@@ -101,7 +99,6 @@ class Connection final : public Caller {
   absl::Status Begin(const wyoming::AudioFormat& format) {
     PARLEY_ASSIGN_OR_RETURN(serving::ModelHandle model,
                             FindSpeechModel(site(), transcribe_.name, SpeechUse::kLive));
-
     std::vector<std::string>& terms = transcribe_.terms;
     // The end of a prompt counts most, and the names are last.
     while (absl::StrJoin(terms, ", ").size() > StreamOptions::kMaxPromptBytes) {
@@ -129,15 +126,12 @@ class Connection final : public Caller {
     return absl::OkStatus();
   }
 
-  absl::Status Conclude() {
+  absl::Status EndUtterance() {
     if (!sequence_) PARLEY_RETURN_IF_ERROR(Begin({}));
     awaits_transcript_ = true;
     Submit(sequence_->model(), sequence_->Next({}, Cut::kEnd),
            [this](const serving::Response& response) {
-             if (!response.status.ok()) {
-               Fail(response.status);
-               return;
-             }
+             if (!response.status.ok()) return Fail(response.status);
              awaits_transcript_ = false;
              const auto& all = std::get<Transcript>(response.event);
              Send(wyoming::TranscriptEvent(all.text, all.language));
@@ -193,7 +187,7 @@ class Connection final : public Caller {
   }
 
   const std::vector<std::string> languages_;
-  std::shared_ptr<Connection> alive_;  // it may have no read or write running to keep it
+  std::shared_ptr<Connection> alive_;  // keeps it alive while no read or write is running
   Deadline deadline_;
   bool stopping_ = false;
 

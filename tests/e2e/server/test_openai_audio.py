@@ -13,6 +13,7 @@ from openai.types.audio import Transcription, TranscriptionVerbose, TranslationV
 from tests.e2e.server.harness import MODEL, RATE, silence
 from tests.e2e.server.openai_audio import GERMAN, WHISPER, wav
 from tests.e2e.server.openai_client import client_of
+from tests.e2e.server.rest import Answer
 from tests.support.docs import run_example
 from tests.support.spoken import plain_words
 
@@ -173,6 +174,15 @@ def test_kaldi_boosts_the_keywords_that_it_knows_and_passes_over_other_hints(cre
         languages=["fr"],
     )
     assert answer.text == "the mourning train leaves the station at seven"
+
+
+def test_a_keyword_that_is_not_utf8_is_passed_over(two_speech_models, opening):
+    part = b'--cut\r\nContent-Disposition: form-data; name="%s"\r\n\r\n%s\r\n'
+    fields = [(b"model", MODEL.encode()), (b"keywords[]", b"caf\xe9"), (b"file", opening)]
+    body = b"".join(part % field for field in fields) + b"--cut--\r\n"
+    headers = {"Content-Type": "multipart/form-data; boundary=cut"}
+    answer = Answer(two_speech_models, "/v1/audio/transcriptions", body, headers).json
+    assert answer["text"].startswith("the morning train")
 
 
 def test_a_file_that_is_cut_off_gives_its_words_and_a_warning(create, speech):

@@ -238,6 +238,7 @@ def test_eof_alone_gets_an_empty_final(server):
         (config(sample_rate="fast"), "sample_rate"),
         (config(sample_rate=5), "sample_rate"),
         (config(max_alternatives=1000), "alternatives"),
+        (config(max_alternatives=101), 'is "101", but must be a whole number from 0 to 100'),
         (config(phrase_list="yes"), "list of strings"),
         (config(phrase_list=["yes xqzzy"]), "xqzzy"),
         (config(model="é" * 200), "no speech model"),

@@ -1,16 +1,13 @@
 #include "frontend/openai/audio/client_json.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/escaping.h"
 #include "base/status_macros.h"
-#include "frontend/openai/errors.h"
-#include "json/json.h"
+#include "frontend/openai/field.h"
 #include "serving/errors.h"
-#include "serving/quote.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -21,73 +18,25 @@ using Texts = std::vector<std::string>;
 constexpr int kMinRate = 8000;
 constexpr int kMaxRate = 192'000;
 
-// A place in a client's JSON, which errors name. Each reader gives nothing if the place is missing,
-// and takes null as the empty or the usual value.
-class Field {
- public:
-  Field(const Json* value, std::string path) : value_(value), path_(std::move(path)) {}
+// In an update, a null clears a setting.
+absl::Status ReadSetting(const Field& field, std::optional<std::string>& setting) {
+  if (field.present()) setting = field.text();
+  return field.CheckText();
+}
 
-  Field operator[](std::string_view key) const {
-    const bool has = given() && value_->is_object() && value_->contains(key);
-    return {has ? &value_->at(key) : nullptr, absl::StrCat(path_, path_.empty() ? "" : ".", key)};
-  }
+absl::Status ReadSetting(const Field& field, std::optional<Texts>& setting) {
+  if (!field.present()) return absl::OkStatus();
+  setting = field.given() ? StringsOf(field.json()) : Texts();
+  return field.Expect(setting.has_value(), "a list of strings");
+}
 
-  bool given() const { return value_ != nullptr; }
-  bool blank() const { return value_ == nullptr || value_->is_null(); }
-  bool is_text() const { return given() && value_->is_string(); }
-  std::string_view text() const {
-    return is_text() ? std::string_view(value_->get_ref<const std::string&>()) : "";
-  }
-
-  absl::Status Refuse(std::string_view expected) const {
-    const std::string found = given() ? serving::Shorten(JsonText(*value_), 60) : "missing";
-    return WithCode(Blame(path_, Invalid(path_, " is ", found, ", but must be ", expected)),
-                    given() ? "invalid_value" : "missing_required_parameter");
-  }
-
-  absl::Status CheckObject() const {
-    return blank() || value_->is_object() ? absl::OkStatus() : Refuse("an object");
-  }
-
-  absl::Status Read(std::optional<std::string>& into) const {
-    if (!blank() && !is_text()) return Refuse("a string");
-    if (given()) into = text();
-    return absl::OkStatus();
-  }
-
-  absl::Status Read(std::optional<Texts>& into) const {
-    if (given()) into.emplace();
-    if (blank()) return absl::OkStatus();
-    if (!value_->is_array()) return Refuse("a list of strings");
-    for (const Json& item : *value_) {
-      if (!item.is_string()) return Refuse("a list of strings");
-      into->push_back(item.get<std::string>());
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Read(int least, int most, int& into) const {
-    if (blank()) return absl::OkStatus();
-    const double number = value_->is_number() ? value_->get<double>() : NAN;
-    if (number >= least && number <= most && number == std::floor(number)) {
-      into = static_cast<int>(number);
-      return absl::OkStatus();
-    }
-    return Refuse(absl::StrCat("a whole number from ", least, " to ", most));
-  }
-
- private:
-  const Json* value_;
-  std::string path_;
-};
-
-// A name in the beta, and an object since.
+// The format is a name in the beta dialect, and an object in the current one.
 absl::Status ReadFormat(const Field& field, SessionUpdate& update) {
-  if (field.blank()) return absl::OkStatus();
+  if (!field.given()) return absl::OkStatus();
   const Field type = field.is_text() ? field : field["type"];
   if (!field.is_text()) PARLEY_RETURN_IF_ERROR(field.CheckObject());
   const auto named = std::ranges::find_if(kEncodingNames, [&](const EncodingNames& names) {
-    return type.blank() || type.text() == names.current || type.text() == names.beta;
+    return !type.given() || type.text() == names.current || type.text() == names.beta;
   });
   if (named == kEncodingNames.end()) {
     return type.Refuse(field.is_text() ? "pcm16, g711_ulaw or g711_alaw"
@@ -103,19 +52,19 @@ absl::Status ReadFormat(const Field& field, SessionUpdate& update) {
 
 absl::Status ReadTranscription(const Field& field, SessionUpdate& update) {
   PARLEY_RETURN_IF_ERROR(field.CheckObject());
-  PARLEY_RETURN_IF_ERROR(field["model"].Read(update.model));
-  PARLEY_RETURN_IF_ERROR(field["language"].Read(update.language));
-  PARLEY_RETURN_IF_ERROR(field["languages"].Read(update.languages));
-  PARLEY_RETURN_IF_ERROR(field["prompt"].Read(update.prompt));
-  return field["keywords"].Read(update.keywords);
+  PARLEY_RETURN_IF_ERROR(ReadSetting(field["model"], update.model));
+  PARLEY_RETURN_IF_ERROR(ReadSetting(field["language"], update.language));
+  PARLEY_RETURN_IF_ERROR(ReadSetting(field["languages"], update.languages));
+  PARLEY_RETURN_IF_ERROR(ReadSetting(field["prompt"], update.prompt));
+  return ReadSetting(field["keywords"], update.keywords);
 }
 
 absl::Status ReadTurnDetection(const Field& field, SessionUpdate& update) {
-  if (!field.given()) return absl::OkStatus();
+  if (!field.present()) return absl::OkStatus();
   PARLEY_RETURN_IF_ERROR(field.CheckObject());
-  TurnDetection& turns = update.turn_detection.emplace(TurnDetection{.on = !field.blank()});
+  TurnDetection& turns = update.turn_detection.emplace(TurnDetection{.on = field.given()});
   const Field type = field["type"];
-  if (!type.blank() && type.text() != "server_vad" && type.text() != "semantic_vad") {
+  if (type.given() && type.text() != "server_vad" && type.text() != "semantic_vad") {
     return type.Refuse("server_vad or semantic_vad");
   }
   PARLEY_RETURN_IF_ERROR(
@@ -125,16 +74,16 @@ absl::Status ReadTurnDetection(const Field& field, SessionUpdate& update) {
 
 // The keys of the two dialects do not clash, so either event may have either shape.
 absl::Status ReadSession(const Field& session, SessionUpdate& update) {
-  if (session.blank()) return session.Refuse("an object");
+  if (!session.given()) return session.Refuse("an object");
   const Field input = session["audio"]["input"];
   for (const Field& field : {session, session["audio"], input}) {
     PARLEY_RETURN_IF_ERROR(field.CheckObject());
   }
-  if (const Field type = session["type"]; !type.blank() && type.text() != "transcription") {
+  if (const Field type = session["type"]; type.given() && type.text() != "transcription") {
     return type.Refuse("transcription, since Parley has no other sessions on this path");
   }
   const auto either = [](const Field& current, const Field& beta) {
-    return current.given() ? current : beta;
+    return current.present() ? current : beta;
   };
   PARLEY_RETURN_IF_ERROR(
       ReadFormat(either(input["format"], session["input_audio_format"]), update));
@@ -143,7 +92,7 @@ absl::Status ReadSession(const Field& session, SessionUpdate& update) {
   PARLEY_RETURN_IF_ERROR(
       ReadTurnDetection(either(input["turn_detection"], session["turn_detection"]), update));
   std::optional<Texts> include;
-  PARLEY_RETURN_IF_ERROR(session["include"].Read(include));
+  PARLEY_RETURN_IF_ERROR(ReadSetting(session["include"], include));
   if (!include) return absl::OkStatus();
   update.logprobs = !include->empty();
   if (std::ranges::count(*include, kIncludeLogprobs) == std::ssize(*include)) {
@@ -156,7 +105,7 @@ absl::StatusOr<ClientEvent::Type> ReadEvent(std::string_view text, ClientEvent& 
   using enum ClientEvent::Type;
   const auto json = ParseJsonObject(text, "the event", {.values = ClientEvent::kMaxValues});
   if (!json.ok()) return WithCode(json.status(), "invalid_json");
-  const Field root(&*json, "");
+  const Field root(&*json, Field::Api::kAudio);
   if (root["event_id"].text().size() > ClientEvent::kMaxIdBytes) {
     return root["event_id"].Refuse(absl::StrCat("at most ", ClientEvent::kMaxIdBytes, " bytes"));
   }
@@ -195,12 +144,12 @@ ClientEvent ParseClientEvent(std::string_view text) {
 absl::StatusOr<std::optional<int>> ParseChunkingStrategy(std::string_view text) {
   PARLEY_ASSIGN_OR_RETURN(const Json json, ParseJsonObject(text, "chunking_strategy",
                                                            {.values = ClientEvent::kMaxValues}));
-  const Field strategy(&json, "chunking_strategy");
+  const Field strategy(&json, Field::Api::kAudio, "chunking_strategy");
   if (strategy["type"].text() != "server_vad") return strategy["type"].Refuse("server_vad");
   const Field silence = strategy["silence_duration_ms"];
   int milliseconds = 0;
   PARLEY_RETURN_IF_ERROR(silence.Read(0, Hints::kMaxSilenceMs, milliseconds));
-  return silence.blank() ? std::nullopt : std::optional(milliseconds);
+  return silence.given() ? std::optional(milliseconds) : std::nullopt;
 }
 
 }  // namespace parley::frontend::openai

@@ -28,7 +28,7 @@ struct ClientEvent {
 
 ClientEvent ParseClientEvent(std::string_view text);
 
-// The silence that it sets, in milliseconds.
+// The endpoint silence that a chunking_strategy sets, in milliseconds.
 absl::StatusOr<std::optional<int>> ParseChunkingStrategy(std::string_view text);
 
 }  // namespace parley::frontend::openai

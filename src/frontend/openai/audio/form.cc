@@ -29,7 +29,7 @@ std::shared_ptr<serving::Upload> NewUpload(const Site& site,
           }};
 }
 
-// The connection's thread and a worker take turns at it.
+// The connection's thread and a worker use a reader in turn, never at once.
 class FormReader final : public MultipartParser::Sink,
                          public std::enable_shared_from_this<FormReader> {
  public:

@@ -1,18 +1,14 @@
 #include "frontend/openai/audio/hints.h"
 
 #include <algorithm>
-#include <cstdint>
-#include <utility>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "frontend/openai/errors.h"
-#include "parley/recognizer.h"
 
 namespace parley::frontend::openai {
 namespace {
 
-// By their pattern, since there are dated and new ones.
+// Goes by a pattern, since OpenAI keeps adding dated and new names.
 bool IsOpenAiName(std::string_view name) {
   return name == "whisper-1" ||
          (name.starts_with("gpt-") &&

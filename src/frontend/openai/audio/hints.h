@@ -22,7 +22,7 @@ struct Hints {
 
   bool operator==(const Hints&) const = default;
 
-  // For a speech model, which takes those that it can use.
+  // A speech model ignores the options that it cannot use.
   StreamOptions ToOptions() const;
 
   std::string language;

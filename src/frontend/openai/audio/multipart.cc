@@ -17,7 +17,7 @@ namespace {
 using serving::Invalid;
 constexpr size_t kNone = std::string_view::npos;
 
-// Of a header's value such as `form-data; name="file"`.
+// A parameter of a header's value such as `form-data; name="file"`.
 std::optional<std::string> FindParameter(std::string_view header, std::string_view wanted) {
   for (size_t at = header.find(';'); at != kNone; at = header.find(';', at)) {
     const size_t equals = header.find_first_of("=;", ++at);
@@ -69,7 +69,7 @@ absl::Status MultipartParser::Feed(std::string_view bytes, Sink& sink) {
 }
 
 absl::Status MultipartParser::ReadToDelimiter(std::string_view& rest, Sink& sink) {
-  // Unlike string_view::find, it takes linear time whatever the bytes are.
+  // Unlike string_view::find, memmem takes linear time whatever the bytes are.
   const auto* found = static_cast<const char*>(
       memmem(rest.data(), rest.size(), delimiter_.data(), delimiter_.size()));
   const std::string_view content =

@@ -13,14 +13,14 @@ namespace parley::frontend::openai {
 class MultipartParser {
  public:
   static constexpr size_t kMaxBoundaryBytes = 200;
-  // Of a part's headers, and of what comes before the first part.
+  // The limit on a part's headers, and on the preamble.
   static constexpr size_t kMaxHeadBytes = 16 << 10;
 
   class Sink {
    public:
     virtual ~Sink() = default;
     virtual absl::Status OnPart(std::string name) = 0;
-    // Of the latest part. Never empty.
+    // The next bytes of the latest part. Never empty.
     virtual absl::Status OnBytes(std::string_view bytes) = 0;
   };
 

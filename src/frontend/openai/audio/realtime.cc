@@ -1,5 +1,4 @@
-#include "frontend/openai/audio/realtime.h"
-
+// The realtime API: a WebSocket that transcribes live audio.
 #include <algorithm>
 #include <deque>
 #include <memory>
@@ -10,9 +9,11 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 #include "frontend/openai/audio/client_json.h"
 #include "frontend/openai/audio/turns.h"
-#include "frontend/openai/errors.h"
+#include "frontend/openai/routes.h"
+#include "json/text.h"
 #include "serving/errors.h"
 
 namespace parley::frontend::openai {
@@ -23,7 +24,7 @@ using Type = ClientEvent::Type;
 
 // A larger message is parsed on a worker.
 constexpr size_t kQuickBytes = 64 << 10;
-// Past either, the socket is not read.
+// Past either of these limits, the socket is not read.
 constexpr size_t kMaxWaitingEvents = 256;
 constexpr size_t kMaxWaitingBytes = 1 << 20;
 // A turn that its client does not commit is held in memory, and each partial result repeats it.
@@ -44,13 +45,10 @@ class Session final : public SocketHandler {
 
   void OnText(std::string text) override {
     const size_t bytes = text.size();
-    if (bytes <= kQuickBytes) return Queue(ParseClientEvent(text), bytes);
-    parsing_ = true;
-    HoldIfBusy();
-    socket_->RunAside(
-        [text = std::move(text)] { return absl::StatusOr<ClientEvent>(ParseClientEvent(text)); },
+    socket_->ParseMessage(
+        std::move(text), kQuickBytes,
+        [](std::string_view json) { return absl::StatusOr<ClientEvent>(ParseClientEvent(json)); },
         [this, bytes](absl::StatusOr<ClientEvent> event) {
-          parsing_ = false;
           Queue(event.ok() ? *std::move(event) : ClientEvent{.error = event.status()}, bytes);
         });
   }
@@ -107,16 +105,11 @@ class Session final : public SocketHandler {
           SendError(Pop().error);
       }
     }
-    HoldIfBusy();
-  }
-
-  void HoldIfBusy() {
-    const bool hold =
-        parsing_ || waiting_.size() >= kMaxWaitingEvents || waiting_bytes_ >= kMaxWaitingBytes;
+    const bool hold = waiting_.size() >= kMaxWaitingEvents || waiting_bytes_ >= kMaxWaitingBytes;
     if (std::exchange(held_, hold) != hold) socket_->Hold(hold);
   }
 
-  // Up to a second at a time, so that events keep pace with a long message.
+  // Submits up to a second of audio at a time, so that events keep pace with a long message.
   void Feed() {
     if (!settings_.turns().on && has_audio_ && now_ - turns_->start() >= kMaxTurnSeconds) {
       return Commit();
@@ -136,7 +129,7 @@ class Session final : public SocketHandler {
     now_ += static_cast<double>(audio.size()) / second;
     if (!opened.ok()) return Fail(opened);
     has_audio_ = true;
-    Submit(std::move(audio), Cut::kNone, [this](const absl::Status& status) { Fail(status); });
+    Submit(std::move(audio), Cut::kNone);
   }
 
   void Commit() {
@@ -158,7 +151,7 @@ class Session final : public SocketHandler {
     if (!stream_) return;
     stream_->Restart();
     turns_->BeginStream(now_);
-    Submit({}, Cut::kNone, [this](const absl::Status& status) { Fail(status); });
+    Submit({}, Cut::kNone);
   }
 
   void Update(ClientEvent event) {
@@ -167,7 +160,7 @@ class Session final : public SocketHandler {
     const std::string_view answer = beta ? "transcription_session.updated" : "session.updated";
     SessionSettings changed = settings_.With(std::move(event.update));
     if (changed == settings_) return SendSession(answer);
-    // Before the stream is given up for it.
+    // The model is checked before the open stream is ended.
     const auto model = FindAudioModel(socket_->site(), changed.model, SpeechUse::kLive);
     if (!model.ok()) return SendError(model.status());
     if (!stream_) return Restart(std::move(changed), answer);
@@ -198,18 +191,19 @@ class Session final : public SocketHandler {
   }
 
   absl::Status Open(const SessionSettings& settings) {
-    auto model = FindAudioModel(socket_->site(), settings.model, SpeechUse::kLive);
-    if (!model.ok()) return model.status();
+    PARLEY_ASSIGN_OR_RETURN(auto model,
+                            FindAudioModel(socket_->site(), settings.model, SpeechUse::kLive));
     // A span model's partial results cost much and never settle. They only show that speech has
     // begun.
-    const bool partials = settings.turns().on || (*model)->capabilities().recognizer->streaming;
-    stream_.emplace(*std::move(model), settings.ToSetup(),
+    const bool partials = settings.turns().on || model->capabilities().recognizer->streaming;
+    stream_.emplace(std::move(model), settings.ToSetup(),
                     partials ? Partial::kWords : Partial::kNone);
     turns_->BeginStream(now_);
     return absl::OkStatus();
   }
 
-  void Submit(std::string audio, Cut cut, Then then) {
+  // Without `then`, an error fails the turn.
+  void Submit(std::string audio, Cut cut, Then then = nullptr) {
     busy_ = true;
     const bool was_open = stream_->open();
     socket_->Submit(
@@ -221,12 +215,12 @@ class Session final : public SocketHandler {
           if (!response.final) return;
           busy_ = false;
           if (!response.status.ok() && was_open && stream_->open()) {
-            // To give its slot back.
+            // Ends the failed sequence, to free its slot.
             socket_->Submit(stream_->model(), stream_->Next({}, Cut::kEnd),
                             [](const serving::Response&) {});
           }
           if (!response.status.ok() || !stream_->open()) stream_.reset();
-          then(response.status);
+          then ? then(response.status) : Fail(response.status);
           Advance();
         });
   }
@@ -243,10 +237,9 @@ class Session final : public SocketHandler {
   }
 
   void SendError(const absl::Status& status) {
-    SendServerEvent(
-        *socket_, "error",
-        absl::StrCat(R"(,"error":{)", ErrorMembers(status, HttpStatusOf(status)), R"(,"event_id":)",
-                     event_id_.empty() ? "null" : JsonString(event_id_), "}"));
+    SendServerEvent(*socket_, "error",
+                    absl::StrCat(R"(,"error":{)", ErrorMembers(status, HttpStatusOf(status)),
+                                 R"(,"event_id":)", JsonStringOrNull(event_id_), "}"));
   }
 
   const std::string id_ = RandomId("sess_");
@@ -257,7 +250,6 @@ class Session final : public SocketHandler {
 
   std::deque<Waiting> waiting_;
   size_t waiting_bytes_ = 0;
-  bool parsing_ = false;
   bool held_ = false;
   std::string event_id_;  // of the event under way
 
@@ -266,8 +258,6 @@ class Session final : public SocketHandler {
   double now_ = 0;          // the seconds of audio so far
   bool has_audio_ = false;  // since the client's last commit or clear
 };
-
-}  // namespace
 
 void ServeRealtime(const Exchange& exchange) {
   const HttpRequest& request = exchange->request();
@@ -283,5 +273,9 @@ void ServeRealtime(const Exchange& exchange) {
       std::make_shared<Session>(std::string(model), beta ? Dialect::kBeta : Dialect::kCurrent),
       "realtime");
 }
+
+}  // namespace
+
+void AddRealtimeRoute(Router& router) { router.Add("GET", "/v1/realtime", ServeRealtime); }
 
 }  // namespace parley::frontend::openai

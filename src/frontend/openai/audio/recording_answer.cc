@@ -14,6 +14,7 @@
 #include "absl/strings/str_format.h"
 #include "base/spacing.h"
 #include "frontend/openai/errors.h"
+#include "json/text.h"
 #include "serving/errors.h"
 
 namespace parley::frontend::openai {
@@ -21,9 +22,9 @@ namespace {
 
 constexpr const char* kPlainText = "text/plain; charset=utf-8";
 
-// In English and in lower case, as Whisper names it.
+// A language's name as Whisper spells it: in English and in lower case.
 std::string LanguageName(const std::string& code) {
-  // Where Unicode has another name.
+  // The languages for which ICU has another name.
   constexpr auto kOwnNames =
       std::to_array<std::pair<std::string_view, std::string_view>>({{"bn", "bengali"},
                                                                     {"jw", "javanese"},
@@ -60,21 +61,22 @@ std::string Time(double seconds) {
 
 RecordingAnswer::RecordingAnswer(RecordingOptions options)
     : options_(std::move(options)),
-      spoken_(options_.logprobs && (options_.stream || options_.format == ResponseFormat::kJson)),
+      transcript_(options_.logprobs &&
+                  (options_.stream || options_.format == ResponseFormat::kJson)),
       subtitles_(options_.format == ResponseFormat::kVtt ? subtitles::Format::kVtt
                                                          : subtitles::Format::kSrt) {}
 
 absl::StatusOr<std::string> RecordingAnswer::Add(const Transcript& utterance) {
   warnings_.insert(utterance.warnings.begin(), utterance.warnings.end());
   if (utterance.words.empty()) return "";
-  const size_t text_before = spoken_.text().size();
-  const size_t logprobs_before = spoken_.logprobs().size();
-  spoken_.Add(utterance);
+  const size_t text_before = transcript_.text().size();
+  const size_t logprobs_before = transcript_.logprobs().size();
+  transcript_.Add(utterance);
   if (options_.format == ResponseFormat::kVerboseJson) AddTimes(utterance);
   if (options_.format == ResponseFormat::kSrt || options_.format == ResponseFormat::kVtt) {
     cues_ += subtitles_.Add(utterance);
   }
-  if (spoken_.text().size() + spoken_.logprobs().size() + cues_.size() + words_.size() +
+  if (transcript_.text().size() + transcript_.logprobs().size() + cues_.size() + words_.size() +
           segments_.size() >
       kMaxBytes) {
     return Blame("file", serving::Invalid("the transcript has more than ", kMaxBytes,
@@ -82,11 +84,11 @@ absl::StatusOr<std::string> RecordingAnswer::Add(const Transcript& utterance) {
   }
   if (!options_.stream) return "";
   std::string event = absl::StrCat(R"({"type":"transcript.text.delta","delta":)",
-                                   JsonString(spoken_.text().substr(text_before)));
+                                   JsonString(transcript_.text().substr(text_before)));
   if (options_.logprobs) {
     const size_t comma = logprobs_before > 0 ? 1 : 0;
-    absl::StrAppend(&event, R"(,"logprobs":[)", spoken_.logprobs().substr(logprobs_before + comma),
-                    "]");
+    absl::StrAppend(&event, R"(,"logprobs":[)",
+                    transcript_.logprobs().substr(logprobs_before + comma), "]");
   }
   return event + "}";
 }
@@ -114,7 +116,7 @@ void RecordingAnswer::AddTimes(const Transcript& utterance) {
 std::string RecordingAnswer::VerboseMembers(double seconds) const {
   const bool translates = options_.task == Task::kTranslate;
   std::string language = options_.hints.language;
-  if (!spoken_.languages().empty()) language = spoken_.languages().front();
+  if (!transcript_.languages().empty()) language = transcript_.languages().front();
   std::string members = absl::StrFormat(
       R"(,"task":"%s","language":%s,"duration":%s)", translates ? "translate" : "transcribe",
       JsonString(LanguageName(translates ? "en" : language)), Time(seconds));
@@ -130,12 +132,12 @@ HttpResponse RecordingAnswer::Finish(double seconds) {
             .body = std::move(cues_ += subtitles_.Finish(seconds))};
   }
   if (options_.format == kText && !options_.stream) {
-    return {.content_type = kPlainText, .body = spoken_.text() + "\n"};
+    return {.content_type = kPlainText, .body = transcript_.text() + "\n"};
   }
   std::string json = absl::StrCat(options_.stream ? R"({"type":"transcript.text.done",)" : "{",
-                                  R"("text":)", JsonString(spoken_.text()));
-  json += options_.format == kVerboseJson ? VerboseMembers(seconds) : spoken_.Details();
-  // That of a stream can only count tokens.
+                                  R"("text":)", JsonString(transcript_.text()));
+  json += options_.format == kVerboseJson ? VerboseMembers(seconds) : transcript_.Details();
+  // The usage of a stream can only be in tokens, so it is left out.
   if (!options_.stream) json += UsageMember(seconds);
   if (!warnings_.empty()) {
     json += R"(,"warnings":)" + JsonStrings(std::vector(warnings_.begin(), warnings_.end()));

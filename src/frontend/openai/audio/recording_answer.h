@@ -19,10 +19,10 @@ class RecordingAnswer {
 
   explicit RecordingAnswer(RecordingOptions options);
 
-  // Returns the event that a stream gets for it, or nothing.
+  // Returns the utterance's delta event for a stream, or an empty string.
   absl::StatusOr<std::string> Add(const Transcript& utterance);
 
-  // For a stream, its body is the last event.
+  // The whole response. For a stream, the body is the last event.
   HttpResponse Finish(double seconds);
 
  private:
@@ -30,7 +30,7 @@ class RecordingAnswer {
   std::string VerboseMembers(double seconds) const;
 
   const RecordingOptions options_;
-  SpokenText spoken_;
+  TranscriptText transcript_;
   subtitles::Writer subtitles_;
   std::string cues_;
   std::string words_;

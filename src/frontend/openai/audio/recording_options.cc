@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
+#include "frontend/common/valid_utf8.h"
 #include "frontend/openai/audio/client_json.h"
 #include "frontend/openai/errors.h"
 #include "serving/errors.h"
@@ -45,7 +46,7 @@ absl::Status ReadField(std::string_view name, const std::string& text, Recording
   } else if (name == "prompt") {
     hints.prompt = text;
   } else if (name == "keywords") {
-    hints.keywords.push_back(text);
+    hints.keywords.push_back(ValidUtf8(text));
   } else if (name == "response_format") {
     PARLEY_ASSIGN_OR_RETURN(options.format, ReadFormat(value));
   } else if (name == "stream") {

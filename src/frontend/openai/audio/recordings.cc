@@ -1,5 +1,5 @@
-#include "frontend/openai/audio/recordings.h"
-
+// The transcription and translation of uploaded recordings.
+#include <memory>
 #include <string>
 #include <utility>
 #include <variant>
@@ -7,7 +7,7 @@
 #include "base/status_macros.h"
 #include "frontend/openai/audio/form.h"
 #include "frontend/openai/audio/recording_answer.h"
-#include "frontend/openai/errors.h"
+#include "frontend/openai/routes.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -49,8 +49,7 @@ absl::Status Submit(const Exchange& exchange, Form form, Task task) {
   serving::StreamSetup setup{.options = options.hints.ToOptions(), .audio_field = "file"};
   setup.options.segments = true;
   setup.options.translate = task == Task::kTranslate;
-  serving::Request request{.body =
-                               serving::Recognition{.setup = std::move(setup), .audio = form.file}};
+  serving::Request request{.body = serving::Recognition{std::move(setup), form.file}};
   exchange->Submit(std::move(model), std::move(request),
                    RecordingReply{.exchange = exchange,
                                   .file = std::move(form.file),
@@ -61,13 +60,18 @@ absl::Status Submit(const Exchange& exchange, Form form, Task task) {
 
 }  // namespace
 
-void ServeRecording(const Exchange& exchange, Task task,
-                    std::shared_ptr<serving::UploadedBytes> uploaded) {
-  ReadForm(exchange, std::move(uploaded), [exchange, task](Form form) {
-    if (const absl::Status status = Submit(exchange, std::move(form), task); !status.ok()) {
-      exchange->Fail(status);
-    }
-  });
+void AddRecordingRoutes(Router& router) {
+  const auto uploaded = std::make_shared<serving::UploadedBytes>(0);
+  const auto add = [&](const char* path, Task task) {
+    router.Add("POST", path, [uploaded, task](const Exchange& exchange) {
+      ReadForm(exchange, uploaded, [exchange, task](Form form) {
+        const absl::Status status = Submit(exchange, std::move(form), task);
+        if (!status.ok()) exchange->Fail(status);
+      });
+    });
+  };
+  add("/v1/audio/transcriptions", Task::kTranscribe);
+  add("/v1/audio/translations", Task::kTranslate);
 }
 
 }  // namespace parley::frontend::openai

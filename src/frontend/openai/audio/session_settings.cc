@@ -1,12 +1,11 @@
 #include "frontend/openai/audio/session_settings.h"
 
 #include <algorithm>
-#include <cstdint>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "frontend/openai/audio/transcript_json.h"
+#include "json/text.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -15,12 +14,6 @@ template <typename T>
 void Replace(T& value, std::optional<T>& update) {
   if (update) value = *std::move(update);
 }
-
-const EncodingNames& NamesOf(AudioFormat::Encoding encoding) {
-  return *std::ranges::find(kEncodingNames, encoding, &EncodingNames::encoding);
-}
-
-std::string TextOrNull(const std::string& text) { return text.empty() ? "null" : JsonString(text); }
 
 }  // namespace
 
@@ -41,7 +34,7 @@ SessionSettings SessionSettings::With(SessionUpdate update) const {
 }
 
 TurnDetection SessionSettings::turns() const {
-  // At OpenAI these two cannot detect turns, so their clients commit without saying that they will.
+  // At OpenAI these two models have no VAD, so their clients commit without turning it off.
   const bool commits =
       model.starts_with("gpt-realtime-whisper") || model.starts_with("gpt-live-transcribe");
   return turn_detection.value_or(TurnDetection{.on = !commits});
@@ -58,8 +51,8 @@ serving::StreamSetup SessionSettings::ToSetup() const {
 
 std::string SessionSettings::ToJson(const std::string& session_id, Dialect dialect) const {
   std::string transcription =
-      absl::StrFormat(R"({"model":%s,"language":%s,"prompt":%s)", TextOrNull(model),
-                      TextOrNull(hints.language), JsonString(hints.prompt));
+      absl::StrFormat(R"({"model":%s,"language":%s,"prompt":%s)", JsonStringOrNull(model),
+                      JsonStringOrNull(hints.language), JsonString(hints.prompt));
   if (!hints.languages.empty()) transcription += R"(,"languages":)" + JsonStrings(hints.languages);
   if (!hints.keywords.empty()) transcription += R"(,"keywords":)" + JsonStrings(hints.keywords);
   transcription += '}';
@@ -71,7 +64,8 @@ std::string SessionSettings::ToJson(const std::string& session_id, Dialect diale
   const std::string head =
       absl::StrFormat(R"({"id":"%s","object":"realtime.transcription_session","include":%s)",
                       session_id, logprobs ? absl::StrCat("[\"", kIncludeLogprobs, "\"]") : "null");
-  const EncodingNames& names = NamesOf(format.encoding);
+  const EncodingNames& names =
+      *std::ranges::find(kEncodingNames, format.encoding, &EncodingNames::encoding);
   if (dialect == Dialect::kBeta) {
     return absl::StrFormat(R"(%s,"client_secret":{"value":"","expires_at":0},)"
                            R"("input_audio_format":"%s","input_audio_transcription":%s,)"

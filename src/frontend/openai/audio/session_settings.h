@@ -65,7 +65,6 @@ struct SessionSettings {
   SessionSettings With(SessionUpdate update) const;
   TurnDetection turns() const;
 
-  // Of the session's audio stream.
   serving::StreamSetup ToSetup() const;
   std::string ToJson(const std::string& session_id, Dialect dialect) const;
 

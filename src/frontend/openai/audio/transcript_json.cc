@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "json/text.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -28,7 +29,7 @@ double LogProbability(const Word& word) {
   return std::log(word.confidence > kLeast ? std::min(word.confidence, 1.0F) : kLeast);
 }
 
-void SpokenText::Add(std::span<const Word> words) {
+void TranscriptText::Add(std::span<const Word> words) {
   for (const Word& word : words) {
     const std::string token = absl::StrCat(text_.empty() || word.attached ? "" : " ", word.text);
     text_ += token;
@@ -36,7 +37,7 @@ void SpokenText::Add(std::span<const Word> words) {
   }
 }
 
-void SpokenText::Add(const Transcript& utterance) {
+void TranscriptText::Add(const Transcript& utterance) {
   Add(utterance.words);
   if (!utterance.words.empty() && !utterance.language.empty() &&
       std::ranges::count(languages_, utterance.language) == 0) {
@@ -44,13 +45,10 @@ void SpokenText::Add(const Transcript& utterance) {
   }
 }
 
-std::string SpokenText::Details() const {
-  std::string codes;
-  for (const std::string& code : languages_) {
-    AppendItem(absl::StrCat(R"({"code":)", JsonString(code), "}"), codes);
-  }
+std::string TranscriptText::Details() const {
+  const auto code = [](const std::string& language) { return R"("code":)" + JsonString(language); };
   std::string members;
-  if (!codes.empty()) absl::StrAppend(&members, R"(,"languages":[)", codes, "]");
+  if (!languages_.empty()) members = R"(,"languages":)" + JsonObjects(languages_, code);
   if (with_logprobs_) absl::StrAppend(&members, R"(,"logprobs":[)", logprobs_, "]");
   return members;
 }

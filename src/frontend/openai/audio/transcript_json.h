@@ -6,7 +6,6 @@
 #include <string_view>
 #include <vector>
 
-#include "json/text.h"
 #include "parley/transcript.h"
 
 namespace parley::frontend::openai {
@@ -14,22 +13,22 @@ namespace parley::frontend::openai {
 // Adds to the items of a list, which has no brackets yet.
 void AppendItem(std::string_view item, std::string& items);
 
-// Of a word's confidence. Always finite.
+// The logarithm of a word's confidence. Always finite.
 double LogProbability(const Word& word);
 
 // A text that grows by words, and what OpenAI's answers say beside it.
-class SpokenText {
+class TranscriptText {
  public:
-  SpokenText() = default;
-  explicit SpokenText(bool with_logprobs) : with_logprobs_(with_logprobs) {}
+  TranscriptText() = default;
+  explicit TranscriptText(bool with_logprobs) : with_logprobs_(with_logprobs) {}
 
   void Add(std::span<const Word> words);
   void Add(const Transcript& utterance);
 
   const std::string& text() const { return text_; }
-  // Items with a word for each token, if they are wanted.
+  // The items of the logprobs list, one for each word, if they are wanted.
   const std::string& logprobs() const { return logprobs_; }
-  // The codes of those heard, in order.
+  // The codes of the detected languages, in order.
   const std::vector<std::string>& languages() const { return languages_; }
 
   // The members "languages" and "logprobs", if there are such, each after a comma.

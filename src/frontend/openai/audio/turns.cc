@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "frontend/http/message.h"
 #include "frontend/openai/errors.h"
+#include "json/text.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -44,7 +45,7 @@ void Turns::Take(const Transcript& transcript) {
   if (ends_turn) Commit(origin_ + transcript.end);
   SendDelta(transcript);
   turn_.settled.clear();
-  if (turn_.finals.text().empty()) turn_.finals = SpokenText(settings_.logprobs);
+  if (turn_.finals.text().empty()) turn_.finals = TranscriptText(settings_.logprobs);
   turn_.finals.Add(transcript);
   if (ends_turn) Complete();
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -18,7 +17,7 @@ void SendServerEvent(WebSocket& socket, std::string_view type, std::string_view 
 // model's transcripts come. Times are seconds of the session's audio.
 class Turns {
  public:
-  // The arguments outlive it, and may change.
+  // The arguments must outlive this object, and may change.
   Turns(WebSocket& socket, const SessionSettings& settings, const Dialect& dialect)
       : socket_(socket), settings_(settings), dialect_(dialect) {}
 
@@ -44,8 +43,8 @@ class Turns {
     bool speaking = false;
     bool committed = false;
     double first_word = 0;  // its start, in the stream's time
-    SpokenText finals;
-    SpokenText deltas;
+    TranscriptText finals;
+    TranscriptText deltas;
     double deltas_end = 0;
     // What the deltas hold of the open utterance's text.
     std::string settled;

@@ -1,7 +1,6 @@
-#include "frontend/openai/text/completion.h"
-
+// Chat completions and plain completions.
 #include <algorithm>
-#include <deque>
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -10,16 +9,16 @@
 
 #include "base/blame.h"
 #include "frontend/common/models.h"
-#include "frontend/openai/errors.h"
+#include "frontend/openai/routes.h"
 #include "frontend/openai/text/reply_writer.h"
 #include "serving/errors.h"
 
 namespace parley::frontend::openai {
 namespace {
 
-// More than this is read or written on a worker.
+// A larger body or event is read or written on a worker.
 constexpr size_t kMaxQuickBytes = 16 << 10;
-// Each takes one of the server's streams.
+// Each running prompt takes one of the server's streams.
 constexpr int kPromptsAtOnce = 8;
 constexpr size_t kMaxReplyBytes = size_t{256} << 20;
 
@@ -40,49 +39,26 @@ class Completion : public std::enable_shared_from_this<Completion> {
  private:
   using Written = absl::StatusOr<std::vector<std::string>>;
 
-  struct Arrival {
-    const serving::GenerationEvent& event() const {
-      return std::get<serving::GenerationEvent>(response.event);
-    }
-
-    size_t prompt;
-    serving::Response response;
-  };
-
   void SubmitNext() {
     if (submitted_ == requests_.size()) return;
     const size_t prompt = submitted_++;
     exchange_->Submit(model_, std::move(requests_[prompt]),
-                      [self = shared_from_this(), prompt](serving::Response response) {
-                        self->arrivals_.push_back({prompt, std::move(response)});
-                        self->WriteArrivals();
-                      });
+                      std::bind_front(&Completion::OnResponse, shared_from_this(), prompt));
   }
 
-  void WriteArrivals() {
-    while (!halted_ && !arrivals_.empty()) {
-      Arrival arrival = std::move(arrivals_.front());
-      arrivals_.pop_front();
-      const serving::Response& response = arrival.response;
-      if (!response.status.ok()) return Send(Explain(response.status));
-      if (response.final) SubmitNext();
-      if (writer_.BytesToWrite(arrival.prompt, arrival.event()) <= kMaxQuickBytes) {
-        Send(Write(arrival));
-        continue;
-      }
-      halted_ = true;
-      exchange_->RunAside([self = shared_from_this(),
-                           arrival = std::move(arrival)] { return self->Write(arrival); },
-                          [self = shared_from_this()](Written written) {
-                            self->halted_ = false;
-                            self->Send(std::move(written));
-                            self->WriteArrivals();
-                          });
-    }
+  void OnResponse(size_t prompt, serving::Response response) {
+    if (!response.status.ok()) return exchange_->Fail(Explain(response.status));
+    if (response.final) SubmitNext();
+    auto& event = std::get<serving::GenerationEvent>(response.event);
+    const auto self = shared_from_this();
+    const bool quick = writer_.BytesToWrite(prompt, event) <= kMaxQuickBytes;
+    exchange_->RunInOrder(
+        quick, [self, prompt, event = std::move(event)] { return self->Write(prompt, event); },
+        std::bind_front(&Completion::Send, self));
   }
 
-  Written Write(const Arrival& arrival) {
-    std::vector<std::string> parts = writer_.Add(arrival.prompt, arrival.event());
+  Written Write(size_t prompt, const serving::GenerationEvent& event) {
+    std::vector<std::string> parts = writer_.Add(prompt, event);
     if (writer_.held_bytes() <= kMaxReplyBytes) return parts;
     return serving::Invalid("the reply would have more than ", kMaxReplyBytes,
                             " bytes; ask for fewer prompts, choices or log-probabilities");
@@ -90,7 +66,6 @@ class Completion : public std::enable_shared_from_this<Completion> {
 
   void Send(Written written) {
     if (!written.ok()) {
-      halted_ = true;
       exchange_->Fail(written.status());
     } else if (writer_.shape().stream) {
       for (const std::string& event : *written) exchange_->SendEvent(event);
@@ -117,8 +92,6 @@ class Completion : public std::enable_shared_from_this<Completion> {
   const std::string constraint_param_;
   ReplyWriter writer_;
   size_t submitted_ = 0;
-  std::deque<Arrival> arrivals_;
-  bool halted_ = false;  // while a worker has the writer, and after an error
 };
 
 void Begin(const Exchange& exchange, absl::StatusOr<TextRequest> read) {
@@ -128,15 +101,20 @@ void Begin(const Exchange& exchange, absl::StatusOr<TextRequest> read) {
   std::make_shared<Completion>(exchange, *std::move(model), *std::move(read))->Start();
 }
 
+void Complete(TextApi api, const Exchange& exchange) {
+  exchange->ReadBody([exchange, api](std::string body) {
+    const bool quick = body.size() <= kMaxQuickBytes;
+    exchange->RunInOrder(
+        quick, [api, body = std::move(body)] { return ReadTextRequest(api, body); },
+        std::bind_front(Begin, exchange));
+  });
+}
+
 }  // namespace
 
-void Complete(const Exchange& exchange, TextApi api) {
-  exchange->ReadBody([exchange, api](std::string body) {
-    if (body.size() <= kMaxQuickBytes) return Begin(exchange, ReadTextRequest(api, body));
-    exchange->RunAside(
-        [api, body = std::move(body)] { return ReadTextRequest(api, body); },
-        [exchange](absl::StatusOr<TextRequest> read) { Begin(exchange, std::move(read)); });
-  });
+void AddCompletionRoutes(Router& router) {
+  router.Add("POST", "/v1/chat/completions", std::bind_front(Complete, TextApi::kChat));
+  router.Add("POST", "/v1/completions", std::bind_front(Complete, TextApi::kPlain));
 }
 
 }  // namespace parley::frontend::openai

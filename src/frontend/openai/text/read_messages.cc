@@ -8,9 +8,10 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "base/status_macros.h"
-#include "frontend/openai/text/field.h"
+#include "frontend/openai/field.h"
 #include "parley/engine.h"
 #include "serving/chat/tools.h"
+#include "serving/parameter_value.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -118,6 +119,17 @@ absl::Status ReadMessage(const Field& message, FileCounts& counts, serving::Chat
   return absl::OkStatus();
 }
 
+size_t TextBytes(const serving::ChatTurn& turn) {
+  size_t bytes = turn.name.size() + turn.call_id.size();
+  for (const Part& part : turn.message.content.parts) {
+    if (part.kind == Part::Kind::kText) bytes += part.bytes.size();
+  }
+  for (const serving::ToolCall& call : turn.calls) {
+    bytes += call.id.size() + call.name.size() + call.arguments.size();
+  }
+  return bytes;
+}
+
 absl::Status AddName(const Field& tool, std::vector<std::string>& names) {
   PARLEY_RETURN_IF_ERROR(tool["type"].Expect(tool["type"].text() == "function", "function"));
   const Field name = tool["function"]["name"];
@@ -135,16 +147,17 @@ absl::Status ReadMessages(const Field& messages, serving::Chat& chat) {
         absl::StrCat("is past the limit of ", serving::Chat::kMaxTurns, " messages; send fewer"));
   }
   FileCounts counts;
+  size_t bytes = 0;
   for (size_t i = 0; i < messages.size(); ++i) {
     PARLEY_RETURN_IF_ERROR(ReadMessage(messages.Item(i), counts, chat.turns.emplace_back()));
+    bytes += TextBytes(chat.turns.back());
   }
-  return absl::OkStatus();
+  return Blame("messages", serving::CheckJsonSize("messages", bytes, Session::kMaxContentBytes));
 }
 
 absl::Status ReadTools(const Field& body, serving::Chat& chat) {
   const Field tools = body["tools"];
   PARLEY_RETURN_IF_ERROR(tools.Expect(!tools.given() || tools.is_list(), "a list"));
-
   PARLEY_RETURN_IF_ERROR(body["parallel_tool_calls"].Read(chat.parallel_calls));
   const Field choice = body["tool_choice"];
   std::string_view mode = choice.given() ? choice.text() : "auto";

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/status_macros.h"
-#include "frontend/openai/text/field.h"
+#include "frontend/openai/field.h"
 #include "frontend/openai/text/read_messages.h"
 #include "parley/generation.h"
 #include "serving/chat/sampling.h"
@@ -15,38 +15,18 @@
 namespace parley::frontend::openai {
 namespace {
 
-constexpr int kMost = std::numeric_limits<int>::max();
+constexpr int kMaxInt = std::numeric_limits<int>::max();
 constexpr int kMaxChoices = 128;  // of all prompts
 
-constexpr auto kCommonKeys = std::to_array<std::string_view>({"model",
-                                                              "stream",
-                                                              "stream_options",
-                                                              "n",
-                                                              "max_tokens",
-                                                              "logprobs",
-                                                              "stop",
-                                                              "seed",
-                                                              "temperature",
-                                                              "top_p",
-                                                              "top_k",
-                                                              "min_p",
-                                                              "repetition_penalty",
-                                                              "presence_penalty",
-                                                              "frequency_penalty",
-                                                              "logit_bias",
-                                                              "stop_token_ids",
-                                                              "ignore_eos",
-                                                              "response_format",
-                                                              "json_schema",
-                                                              "regex",
-                                                              "choice",
-                                                              "grammar"});
+// The keys of both APIs, beside the sampling keys.
+constexpr auto kCommonKeys =
+    std::to_array<std::string_view>({"model", "stream", "stream_options", "response_format"});
 constexpr auto kChatKeys =
     std::to_array<std::string_view>({"messages", "max_completion_tokens", "top_logprobs", "tools",
                                      "tool_choice", "parallel_tool_calls", "chat_template_kwargs"});
 constexpr auto kPlainKeys = std::to_array<std::string_view>({"prompt", "echo", "special_tokens"});
 
-// These could not change an answer.
+// Keys that could not change an answer.
 using Type = Json::value_t;
 constexpr auto kIgnoredKeys =
     std::to_array<std::pair<std::string_view, Type>>({{"user", Type::string},
@@ -59,7 +39,7 @@ constexpr auto kIgnoredKeys =
                                                       {"prompt_cache_options", Type::object},
                                                       {"prediction", Type::object}});
 
-// These work only with the value that asks for nothing.
+// Keys that are accepted only with their default value.
 constexpr auto kFixedKeys =
     std::to_array<std::pair<std::string_view, std::string_view>>({{"modalities", R"(["text"])"},
                                                                   {"reasoning_effort", R"("none")"},
@@ -71,7 +51,7 @@ absl::Status CheckKey(TextApi api, std::string_view key, const Field& field) {
   const auto among = [&](std::span<const std::string_view> keys) {
     return std::ranges::count(keys, key) > 0;
   };
-  if (!field.given() || among(kCommonKeys) ||
+  if (!field.given() || among(kCommonKeys) || serving::IsSamplingKey(key) ||
       (api == TextApi::kChat ? among(kChatKeys) : among(kPlainKeys))) {
     return absl::OkStatus();
   }
@@ -94,8 +74,8 @@ absl::Status CheckKey(TextApi api, std::string_view key, const Field& field) {
 }
 
 // The options of an answer, which each prompt gets a copy of.
-struct Decoding {
-  // For a field that vLLM's API has too.
+struct SamplingFields {
+  // Reads the field as the sampling key `key`.
   absl::Status Add(const Field& field, std::string_view key) {
     const Json& value = field.json();
     bytes += JsonText(value).size();
@@ -111,24 +91,21 @@ struct Decoding {
 };
 
 // The defaults are OpenAI's, and not the checkpoint's.
-absl::Status ReadSampler(const Field& body, Decoding& decoding) {
-  struct Number {
+absl::Status ReadSampler(const Field& body, SamplingFields& sampling) {
+  struct Range {
     const char* key;
-    float Sampling::* member;
     double least;
     double most;
   };
-  for (const auto& [key, member, least, most] :
-       {Number{"temperature", &Sampling::temperature, 0, 2},
-        Number{"top_p", &Sampling::top_p, 0, 1}, Number{"min_p", &Sampling::min_p, 0, 1},
-        Number{"repetition_penalty", &Sampling::repetition_penalty, 0.01, 100},
-        Number{"presence_penalty", &Sampling::presence_penalty, -2, 2},
-        Number{"frequency_penalty", &Sampling::frequency_penalty, -2, 2}}) {
+  for (const auto& [key, least, most] :
+       {Range{"temperature", 0, 2}, Range{"top_p", 0, 1}, Range{"min_p", 0, 1},
+        Range{"repetition_penalty", 0.01, 100}, Range{"presence_penalty", -2, 2},
+        Range{"frequency_penalty", -2, 2}}) {
     PARLEY_RETURN_IF_ERROR(body[key].CheckNumber(least, most));
-    if (body[key].given()) decoding.options.sampling.*member = body[key].json().get<float>();
+    if (body[key].given()) PARLEY_RETURN_IF_ERROR(sampling.Add(body[key], key));
   }
-  PARLEY_RETURN_IF_ERROR(body["top_k"].CheckNumber(-1, kMost, /*whole=*/true));
-  PARLEY_RETURN_IF_ERROR(body["ignore_eos"].Read(decoding.options.ignore_end_tokens));
+  PARLEY_RETURN_IF_ERROR(body["top_k"].CheckNumber(-1, kMaxInt, /*whole=*/true));
+  PARLEY_RETURN_IF_ERROR(body["ignore_eos"].Read(sampling.options.ignore_end_tokens));
   const Field seed = body["seed"];
   PARLEY_RETURN_IF_ERROR(
       seed.Expect(!seed.given() || seed.json().is_number_integer(), "a whole number"));
@@ -140,15 +117,15 @@ absl::Status ReadSampler(const Field& body, Decoding& decoding) {
     return bias.Fault("must give each token id a number from -100 to 100");
   }
   for (const char* key : {"top_k", "seed", "logit_bias", "stop", "stop_token_ids"}) {
-    if (body[key].given()) PARLEY_RETURN_IF_ERROR(decoding.Add(body[key], key));
+    if (body[key].given()) PARLEY_RETURN_IF_ERROR(sampling.Add(body[key], key));
   }
-  // Clients send what their user has left blank.
-  std::erase(decoding.options.stop_strings, "");
+  // Clients send an empty stop string where their user has left the field blank.
+  std::erase(sampling.options.stop_strings, "");
   return absl::OkStatus();
 }
 
 // `param` gets the field that has the constraint.
-absl::Status ReadConstraint(const Field& body, Decoding& decoding, std::string& param) {
+absl::Status ReadConstraint(const Field& body, SamplingFields& sampling, std::string& param) {
   const Field format = body["response_format"];
   PARLEY_RETURN_IF_ERROR(format.CheckObject());
   const std::string_view type = format.given() ? format["type"].text() : "text";
@@ -156,13 +133,13 @@ absl::Status ReadConstraint(const Field& body, Decoding& decoding, std::string& 
       format["type"].Expect(type == "text" || type == "json_object" || type == "json_schema",
                             "text, json_object or json_schema"));
   if (type != "text") param = "response_format";
-  if (type == "json_object") decoding.options.constraint = JsonSchema{R"({"type":"object"})"};
+  if (type == "json_object") sampling.options.constraint = JsonSchema{R"({"type":"object"})"};
   if (type == "json_schema") {
     const Field wrapper = format["json_schema"];
     const Field schema = wrapper["schema"];
     PARLEY_RETURN_IF_ERROR(wrapper.Expect(wrapper.is_object(), "an object with a schema"));
     PARLEY_RETURN_IF_ERROR(schema.Expect(schema.is_object(), "a JSON Schema"));
-    PARLEY_RETURN_IF_ERROR(decoding.Add(schema, "json_schema"));
+    PARLEY_RETURN_IF_ERROR(sampling.Add(schema, "json_schema"));
   }
   for (const char* key : {"json_schema", "regex", "choice", "grammar"}) {
     const Field field = body[key];
@@ -171,7 +148,7 @@ absl::Status ReadConstraint(const Field& body, Decoding& decoding, std::string& 
       return field.Fault(absl::StrCat("conflicts with ", param, "; give one of them"));
     }
     param = key;
-    PARLEY_RETURN_IF_ERROR(decoding.Add(field, key));
+    PARLEY_RETURN_IF_ERROR(sampling.Add(field, key));
   }
   return absl::OkStatus();
 }
@@ -189,16 +166,17 @@ absl::Status ReadChat(const Field& body, size_t body_bytes, DecodeOptions decode
   ReplyShape& shape = read.shape;
   for (const char* key : {"max_tokens", "max_completion_tokens"}) {
     int most = 0;
-    PARLEY_RETURN_IF_ERROR(body[key].Read(1, kMost, most));
+    PARLEY_RETURN_IF_ERROR(body[key].Read(1, kMaxInt, most));
     if (most > 0) decode.max_tokens = most;
   }
-  int likeliest = 0;
+  int top_logprobs = 0;
   PARLEY_RETURN_IF_ERROR(body["logprobs"].Read(shape.logprobs));
-  PARLEY_RETURN_IF_ERROR(body["top_logprobs"].Read(0, DecodeOptions::kMaxAlternatives, likeliest));
-  if (likeliest > 0 && !shape.logprobs) {
+  PARLEY_RETURN_IF_ERROR(
+      body["top_logprobs"].Read(0, DecodeOptions::kMaxAlternatives, top_logprobs));
+  if (top_logprobs > 0 && !shape.logprobs) {
     return body["top_logprobs"].Fault("needs logprobs to be true");
   }
-  if (shape.logprobs) decode.log_probabilities = likeliest;
+  if (shape.logprobs) decode.log_probabilities = top_logprobs;
   PARLEY_RETURN_IF_ERROR(serving::CheckScoreCount(decode));
 
   serving::Generation generation{.decode = std::move(decode), .stream = shape.stream};
@@ -224,22 +202,22 @@ absl::StatusOr<Prompt> ReadPrompt(const Field& field) {
   for (size_t i = 0; field.is_list() && i < field.size(); ++i) {
     const Field item = field.Item(i);
     PARLEY_RETURN_IF_ERROR(item.Expect(item.given(), "a token id"));
-    PARLEY_RETURN_IF_ERROR(item.Read(0, kMost, prompt.tokens.emplace_back()));
+    PARLEY_RETURN_IF_ERROR(item.Read(0, kMaxInt, prompt.tokens.emplace_back()));
   }
   return prompt;
 }
 
-absl::Status ReadPlain(const Field& body, Decoding decoding, TextRequest& read) {
+absl::Status ReadPlain(const Field& body, SamplingFields sampling, TextRequest& read) {
   ReplyShape& shape = read.shape;
-  DecodeOptions& decode = decoding.options;
+  DecodeOptions& decode = sampling.options;
   int most = serving::kCompletionTokens;
-  PARLEY_RETURN_IF_ERROR(body["max_tokens"].Read(shape.echo ? 0 : 1, kMost, most));
-  const bool unlimited = !body["max_tokens"].given() && body.json().contains("max_tokens");
+  PARLEY_RETURN_IF_ERROR(body["max_tokens"].Read(shape.echo ? 0 : 1, kMaxInt, most));
+  const bool unlimited = body["max_tokens"].present() && !body["max_tokens"].given();
   if (!unlimited) decode.max_tokens = most;
-  int likeliest = 0;
-  PARLEY_RETURN_IF_ERROR(body["logprobs"].Read(0, DecodeOptions::kMaxAlternatives, likeliest));
+  int top_logprobs = 0;
+  PARLEY_RETURN_IF_ERROR(body["logprobs"].Read(0, DecodeOptions::kMaxAlternatives, top_logprobs));
   shape.logprobs = body["logprobs"].given();
-  if (shape.logprobs) decode.log_probabilities = likeliest;
+  if (shape.logprobs) decode.log_probabilities = top_logprobs;
   PARLEY_RETURN_IF_ERROR(serving::CheckScoreCount(decode));
   SessionOptions session{.chat_template = false};
   PARLEY_RETURN_IF_ERROR(body["special_tokens"].Read(session.parse_special_tokens));
@@ -261,7 +239,7 @@ absl::Status ReadPlain(const Field& body, Decoding decoding, TextRequest& read) 
         .decode = decode,
         .stream = shape.stream && !decode.score_context};
     read.requests.push_back(
-        {.bytes = decoding.bytes + prompt.bytes(), .body = std::move(generation)});
+        {.bytes = sampling.bytes + prompt.bytes(), .body = std::move(generation)});
     shape.prompts.push_back(std::move(prompt));
   }
   return absl::OkStatus();
@@ -271,19 +249,19 @@ absl::Status ReadPlain(const Field& body, Decoding decoding, TextRequest& read) 
 
 absl::StatusOr<TextRequest> ReadTextRequest(TextApi api, std::string_view body) {
   PARLEY_ASSIGN_OR_RETURN(const Json json, ParseJsonObject(body, "the body"));
-  const Field fields(json);
+  const Field fields(&json, Field::Api::kText);
   for (const auto& item : json.items()) {
     PARLEY_RETURN_IF_ERROR(CheckKey(api, item.key(), fields[item.key()]));
   }
   PARLEY_RETURN_IF_ERROR(fields["model"].CheckText());
   TextRequest read{.model = std::string(fields["model"].text()), .shape = {.api = api}};
   PARLEY_RETURN_IF_ERROR(ReadShape(fields, read.shape));
-  Decoding decoding{.options = {.candidates = read.shape.candidates}};
-  PARLEY_RETURN_IF_ERROR(ReadSampler(fields, decoding));
-  PARLEY_RETURN_IF_ERROR(ReadConstraint(fields, decoding, read.constraint_param));
+  SamplingFields sampling{.options = {.candidates = read.shape.candidates}};
+  PARLEY_RETURN_IF_ERROR(ReadSampler(fields, sampling));
+  PARLEY_RETURN_IF_ERROR(ReadConstraint(fields, sampling, read.constraint_param));
   PARLEY_RETURN_IF_ERROR(api == TextApi::kChat
-                             ? ReadChat(fields, body.size(), std::move(decoding.options), read)
-                             : ReadPlain(fields, std::move(decoding), read));
+                             ? ReadChat(fields, body.size(), std::move(sampling.options), read)
+                             : ReadPlain(fields, std::move(sampling), read));
   return read;
 }
 

@@ -11,7 +11,7 @@ namespace parley::frontend::openai {
 
 enum class TextApi { kChat, kPlain };
 
-// Of a plain completion, one of the two. A chat has neither.
+// A plain completion's prompt is text or tokens. A chat's has neither.
 struct Prompt {
   size_t bytes() const { return text.size() + tokens.size() * sizeof(TokenId); }
 

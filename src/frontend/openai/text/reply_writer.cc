@@ -18,10 +18,8 @@
 namespace parley::frontend::openai {
 namespace {
 
-// About the JSON of one token with its log-probability.
+// The rough size of the JSON for one token and its log-probability.
 constexpr size_t kScoreBytes = 64;
-
-std::string TextOrNull(std::string_view text) { return text.empty() ? "null" : JsonString(text); }
 
 // Only the first piece of a call has a name.
 std::string CallsJson(std::span<const serving::CallPiece> pieces, bool stream) {
@@ -107,7 +105,7 @@ ReplyWriter::ReplyWriter(ReplyShape shape, std::string_view model, const Engine&
   head_ = absl::StrFormat(R"("id":"%s","object":"%s","created":%d,"model":%s)",
                           RandomId(shape_.api == TextApi::kChat ? "chatcmpl-" : "cmpl-"),
                           shape_.api == TextApi::kChat ? chat : "text_completion",
-                          std::time(nullptr), TextOrNull(model));
+                          std::time(nullptr), JsonStringOrNull(model));
 }
 
 size_t ReplyWriter::BytesToWrite(size_t prompt, const serving::GenerationEvent& event) const {
@@ -168,7 +166,7 @@ void ReplyWriter::AddChat(size_t index, const serving::Delta& delta,
     Emit(
         index,
         absl::StrCat(shape_.stream ? R"("delta":{)" : R"("message":{)", message, R"(},"logprobs":)",
-                     scores, R"(,"finish_reason":)", TextOrNull(finish_reason)),
+                     scores, R"(,"finish_reason":)", JsonStringOrNull(finish_reason)),
         events);
   };
   const bool calls = !delta.calls.empty();
@@ -176,7 +174,7 @@ void ReplyWriter::AddChat(size_t index, const serving::Delta& delta,
   if (!shape_.stream) members.emplace_back(R"("role":"assistant","refusal":null)");
   if (!piece.text.empty() || !shape_.stream) {
     members.push_back(R"("content":)" +
-                      (piece.text.empty() && !calls ? R"("")" : TextOrNull(piece.text)));
+                      (piece.text.empty() && !calls ? R"("")" : JsonStringOrNull(piece.text)));
   }
   if (calls) members.push_back(R"("tool_calls":)" + CallsJson(delta.calls, shape_.stream));
   if (!shape_.stream) return emit(absl::StrJoin(members, ","), true, finish);
@@ -209,7 +207,7 @@ void ReplyWriter::AddPlain(size_t index, const serving::Delta& delta,
   Emit(index,
        absl::StrCat(R"("text":)", JsonString(text), R"(,"logprobs":)",
                     shape_.logprobs ? scores.Text() : "null", R"(,"finish_reason":)",
-                    TextOrNull(finish)),
+                    JsonStringOrNull(finish)),
        events);
 }
 

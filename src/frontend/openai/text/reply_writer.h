@@ -25,9 +25,9 @@ class ReplyWriter {
   size_t BytesToWrite(size_t prompt, const serving::GenerationEvent& event) const;
 
   const ReplyShape& shape() const { return shape_; }
-  // Every prompt has had its final response.
+  // Whether every prompt has had its final response.
   bool finished() const { return finished_prompts_ == shape_.prompts.size(); }
-  // Of the choices that wait for the body.
+  // The size of the choices that wait for the body.
   size_t held_bytes() const { return held_bytes_; }
 
  private:

@@ -78,6 +78,11 @@ def test_each_message_is_answered_once(console_server, speech):
     assert "morning train" in messages[2]["result"]["text"]
 
 
+def test_the_opening_takes_finalize_like_any_first_request(console_server):
+    with open_stream(console_server, {"parameters": {"finalize": True}}) as socket:
+        assert receive(socket)["result"]["final"]
+
+
 def test_a_voice_model_streams_its_answer(console_server, speech):
     opening = {"model": VOICE, "sampling_parameters": BRIEF}
     with open_stream(console_server, opening, speech[:32000].tobytes(), END) as socket:

@@ -103,6 +103,13 @@ def test_a_bad_field_is_named(client, stream):
             assert re.search(cause, error["message"]), error
 
 
+def test_the_limit_on_messages_counts_their_tool_calls(client):
+    call = {"id": "a", "type": "function", "function": {"name": "f", "arguments": "a" * 2**24}}
+    with pytest.raises(openai.BadRequestError, match="the limit is 16777216") as refusal:
+        ask(client, [user("Hi"), {"role": "assistant", "tool_calls": [call]}, user("Well?")])
+    assert refusal.value.param == "messages"
+
+
 def test_an_unknown_model_is_not_found(client):
     with pytest.raises(openai.NotFoundError, match=CHAT) as caught:
         ask(client, model="gpt-4o", stream=True)

@@ -15,28 +15,33 @@
 
 namespace parley::frontend::openai {
 
-// A null counts as left out.
 class Field {
  public:
-  explicit Field(const Json& body) : json_(&body) {}
+  // An error of the audio API quotes the value as JSON, and has a code.
+  enum class Api { kText, kAudio };
+
+  Field(const Json* json, Api api, std::string path = "")
+      : json_(json), api_(api), path_(std::move(path)) {}
 
   Field operator[](std::string_view key) const {
-    return {given() ? Member(*json_, key) : nullptr,
+    const bool has = is_object() && json_->contains(key);
+    return {has ? &json_->at(key) : nullptr, api_,
             absl::StrCat(path_, path_.empty() ? "" : ".", key)};
   }
-  // Of a list that has it.
+  // The field must be a list with that index.
   Field Item(size_t index) const {
-    const Json& item = (*json_)[index];
-    return {item.is_null() ? nullptr : &item, absl::StrCat(path_, "[", index, "]")};
+    return {&(*json_)[index], api_, absl::StrCat(path_, "[", index, "]")};
   }
 
-  bool given() const { return json_ != nullptr; }
+  // A null is present, but not given.
+  bool present() const { return json_ != nullptr; }
+  bool given() const { return present() && !json_->is_null(); }
   bool is_text() const { return given() && json_->is_string(); }
   bool is_list() const { return given() && json_->is_array(); }
   bool is_object() const { return given() && json_->is_object(); }
   size_t size() const { return given() ? json_->size() : 0; }
   const Json& json() const { return *json_; }
-  // Empty unless it is a string.
+  // The string, or empty for any other value.
   std::string_view text() const {
     return is_text() ? std::string_view(json_->get_ref<const std::string&>()) : "";
   }
@@ -46,17 +51,24 @@ class Field {
   }
 
   absl::Status Expect(bool fits, std::string_view expected) const {
-    if (fits) return absl::OkStatus();
+    return fits ? absl::OkStatus() : Refuse(expected);
+  }
+
+  absl::Status Refuse(std::string_view expected) const {
     std::string found = "missing";
-    if (is_list()) {
+    if (api_ == Api::kAudio) {
+      if (present()) found = serving::Shorten(JsonText(*json_), 60);
+    } else if (is_list()) {
       found = absl::StrCat("a list of ", size(), size() == 1 ? " item" : " items");
     } else if (given()) {
       found = is_object() ? "an object" : is_text() ? serving::Quote(text()) : JsonText(*json_);
     }
-    return Fault(absl::StrCat("is ", found, ", but must be ", expected));
+    absl::Status fault = Fault(absl::StrCat("is ", found, ", but must be ", expected));
+    if (api_ == Api::kText) return fault;
+    return WithCode(std::move(fault), present() ? "invalid_value" : "missing_required_parameter");
   }
 
-  // The rest pass a value that is left out.
+  // The checks below accept a value that is not given.
 
   absl::Status CheckText() const { return Expect(!given() || is_text(), "a string"); }
   absl::Status CheckObject() const { return Expect(!given() || is_object(), "an object"); }
@@ -70,8 +82,8 @@ class Field {
     if (number >= least && number <= most && (!whole || number == std::floor(number))) {
       return absl::OkStatus();
     }
-    return Expect(false, absl::StrCat(whole ? "a whole number" : "a number", " from ",
-                                      spelled(least), " to ", spelled(most)));
+    return Refuse(absl::StrCat(whole ? "a whole number" : "a number", " from ", spelled(least),
+                               " to ", spelled(most)));
   }
 
   absl::Status Read(int least, int most, int& number) const {
@@ -86,9 +98,8 @@ class Field {
   }
 
  private:
-  Field(const Json* json, std::string path) : json_(json), path_(std::move(path)) {}
-
   const Json* json_;
+  Api api_;
   std::string path_;
 };
 
