@@ -9,7 +9,6 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
 
 namespace parley::hub {
 namespace {
@@ -67,18 +66,21 @@ absl::Status CannotWrite(int error, const fs::path& path) {
       absl::StrCat(status.message(), "; make room, and run the command again to continue"));
 }
 
-absl::Status WithLock(const fs::path& lock, std::string_view cache_variable,
-                      absl::FunctionRef<absl::Status()> when_busy,
-                      absl::FunctionRef<absl::Status()> change) try {
-  fs::create_directories(lock.parent_path());
-  const int fd = open(lock.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (fd < 0) return Unwritable(errno, lock, cache_variable);
+absl::Status CacheLock::Run(absl::FunctionRef<absl::Status()> change, const Observer* waiting) const
+    try {
+  fs::create_directories(file.parent_path());
+  const int fd = open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (fd < 0) return Unwritable(errno, file, cache_variable);
   const absl::Cleanup unlock = [fd] { close(fd); };
-  if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
-    if (errno == EWOULDBLOCK) PARLEY_RETURN_IF_ERROR(when_busy());
-    while (flock(fd, LOCK_EX) != 0) {
-      if (errno != EINTR) return absl::ErrnoToStatus(errno, "cannot lock " + lock.string());
+  if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (waiting == nullptr) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("another process is downloading ", model, "; stop it first"));
     }
+    waiting->on_step("waiting for another process that is downloading " + model);
+  }
+  if (TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot lock " + file.string());
   }
   return change();
 } catch (const fs::filesystem_error& error) {

@@ -8,6 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "hub/hub.h"
 
 namespace parley::hub {
 
@@ -21,11 +22,17 @@ uint64_t BytesIn(const std::filesystem::path& folder);
 // The status for a write's errno. A full disk is RESOURCE_EXHAUSTED, and names the remedy.
 absl::Status CannotWrite(int error, const std::filesystem::path& path);
 
-// Runs `change` while no other thread or process holds `lock`. A filesystem_error becomes a status
-// that names `cache_variable` as the remedy. Lock files are never removed, because a process that
-// waits on a removed one would exclude nobody.
-absl::Status WithLock(const std::filesystem::path& lock, std::string_view cache_variable,
-                      absl::FunctionRef<absl::Status()> when_busy,
-                      absl::FunctionRef<absl::Status()> change);
+// Lets one thread or process at a time change a model in a cache. A filesystem_error from `change`
+// becomes a status. Lock files are never removed, because a process that waits on a removed one
+// would exclude nobody.
+struct CacheLock {
+  // Waits for whoever holds the lock, and tells `waiting` of that. Without `waiting`, it fails.
+  absl::Status Run(absl::FunctionRef<absl::Status()> change,
+                   const Observer* waiting = nullptr) const;
+
+  std::filesystem::path file;
+  std::string model;
+  std::string_view cache_variable;  // which an error names as the remedy
+};
 
 }  // namespace parley::hub

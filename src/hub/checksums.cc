@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <openssl/evp.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -13,6 +12,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/cache_dir.h"
 #include "base/checksum.h"
 #include "base/files.h"
 #include "base/pending_file.h"
@@ -35,11 +35,14 @@ std::string Fingerprint(const fs::path& file) {
   return crc ? absl::StrCat(lseek(fd, 0, SEEK_END), " ", absl::Hex(*crc, absl::kZeroPad8)) : "";
 }
 
-std::string ReadRecord(const fs::path& record) {
-  return ReadFile(record, kMaxRecordBytes).value_or("");
+fs::path RecordPath(std::string_view name) { return CacheDir() / "checksums" / "v1" / name; }
+
+std::string ReadRecord(std::string_view name) {
+  return ReadFile(RecordPath(name), kMaxRecordBytes).value_or("");
 }
 
-absl::Status WriteRecord(const fs::path& record, std::string_view text) {
+absl::Status WriteRecord(std::string_view name, std::string_view text) {
+  const fs::path record = RecordPath(name);
   std::error_code ignored;  // the write reports it
   fs::create_directories(record.parent_path(), ignored);
   PendingFile::RemoveAbandoned(record.parent_path());
@@ -60,15 +63,13 @@ absl::StatusOr<std::string> FlushAndHash(const fs::path& file, std::string_view 
   if (!hash || EVP_DigestInit(hash.get(), git ? EVP_sha1() : EVP_sha256()) != 1) {
     return absl::InternalError("OpenSSL cannot compute a checksum");
   }
-  struct stat info{};
-  if (fstat(fd, &info) != 0) return absl::ErrnoToStatus(errno, "cannot read " + file.string());
-  const std::string header = absl::StrCat("blob ", info.st_size);
+  std::error_code error;  // a wrong size gives a wrong hash
+  const std::string header = absl::StrCat("blob ", fs::file_size(file, error));
   if (git) EVP_DigestUpdate(hash.get(), header.c_str(), header.size() + 1);
   std::vector<unsigned char> block(size_t{1} << 20);
-  while (const ssize_t count = read(fd, block.data(), block.size())) {
-    if (count < 0 && errno != EINTR)
-      return absl::ErrnoToStatus(errno, "cannot read " + file.string());
-    if (count > 0) EVP_DigestUpdate(hash.get(), block.data(), count);
+  while (const ssize_t count = TEMP_FAILURE_RETRY(read(fd, block.data(), block.size()))) {
+    if (count < 0) return absl::ErrnoToStatus(errno, "cannot read " + file.string());
+    EVP_DigestUpdate(hash.get(), block.data(), count);
   }
   unsigned length = 0;
   EVP_DigestFinal(hash.get(), block.data(), &length);
@@ -81,45 +82,45 @@ absl::Status WithDamage(const absl::Status& failure, const std::optional<fs::pat
 }
 
 // A line for each file: its fingerprint, a tab, and its C-escaped path.
-absl::Status Checksums::RecordModel(std::string_view name, const fs::path& model) const {
+absl::Status RecordModel(std::string_view name, const fs::path& model) {
   std::string record;
   for (const fs::path& file : Descendants(model)) {
     if (!IsFile(file)) continue;
     absl::StrAppend(&record, Fingerprint(file), "\t",
                     absl::CEscape(file.lexically_relative(model).native()), "\n");
   }
-  return WriteRecord(folder_ / name, record);
+  return WriteRecord(name, record);
 }
 
-std::optional<fs::path> Checksums::FindDamage(std::string_view name, const fs::path& model) const {
-  const std::string record = ReadRecord(folder_ / name);
+std::optional<fs::path> FindModelDamage(std::string_view name, const fs::path& model) {
+  const std::string record = ReadRecord(name);
   for (const std::string_view line : absl::StrSplit(record, '\n', absl::SkipEmpty())) {
     const std::pair<std::string_view, std::string_view> fields = absl::StrSplit(line, '\t');
     std::string file;
-    if (!absl::CUnescape(fields.second, &file) || file.empty()) return folder_ / name;
+    if (!absl::CUnescape(fields.second, &file) || file.empty()) return RecordPath(name);
     if (Fingerprint(model / file) != fields.first) return model / file;
   }
   return std::nullopt;
 }
 
-void Checksums::ForgetModel(std::string_view name) const {
+void ForgetModel(std::string_view name) {
   std::error_code ignored;
-  fs::remove(folder_ / name, ignored);
+  fs::remove(RecordPath(name), ignored);
 }
 
-bool Checksums::IsIntactBlob(const fs::path& blob) const {
+bool IsIntactBlob(const fs::path& blob) {
   const std::string hash = blob.filename();
   const std::string fingerprint = Fingerprint(blob);
   if (fingerprint.empty()) return false;
-  if (fingerprint == ReadRecord(folder_ / hash)) return true;
+  if (fingerprint == ReadRecord(hash)) return true;
   if (FlushAndHash(blob, hash).value_or("") != hash) return false;
   // If this write fails, the next use only takes longer.
-  WriteRecord(folder_ / hash, fingerprint).IgnoreError();
+  WriteRecord(hash, fingerprint).IgnoreError();
   return true;
 }
 
-void Checksums::RecordBlob(const fs::path& blob) const {
-  WriteRecord(folder_ / blob.filename(), Fingerprint(blob)).IgnoreError();
+void RecordBlob(const fs::path& blob) {
+  WriteRecord(blob.filename().native(), Fingerprint(blob)).IgnoreError();
 }
 
 }  // namespace parley::hub

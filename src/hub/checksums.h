@@ -1,11 +1,11 @@
-// Detects damage to downloaded files.
+// Detects damage to downloaded files, by CRCs in Parley's cache, which are quick enough to check at
+// every use. Any number of threads and processes may do so at once.
 #pragma once
 
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "absl/status/statusor.h"
 
@@ -18,27 +18,17 @@ absl::StatusOr<std::string> FlushAndHash(const std::filesystem::path& file, std:
 absl::Status WithDamage(const absl::Status& failure,
                         const std::optional<std::filesystem::path>& damaged);
 
-// A folder of CRCs, which are quick enough to check at every use. Any number of threads and
-// processes may use it at once.
-class Checksums {
- public:
-  explicit Checksums(std::filesystem::path folder) : folder_(std::move(folder)) {}
+// Records the CRCs of all files in `model`, under the model's name.
+absl::Status RecordModel(std::string_view name, const std::filesystem::path& model);
+// The first recorded file that has changed or is gone. A model without a record counts as intact.
+std::optional<std::filesystem::path> FindModelDamage(std::string_view name,
+                                                     const std::filesystem::path& model);
+void ForgetModel(std::string_view name);
 
-  // Records the CRCs of all files in `model`, under the model's name.
-  absl::Status RecordModel(std::string_view name, const std::filesystem::path& model) const;
-  // The first recorded file that has changed or is gone. A model without a record counts as intact.
-  std::optional<std::filesystem::path> FindDamage(std::string_view name,
-                                                  const std::filesystem::path& model) const;
-  void ForgetModel(std::string_view name) const;
-
-  // A blob is named after its hash, which is slow to compute, and so is checked only where the CRC
-  // is missing or differs.
-  bool IsIntactBlob(const std::filesystem::path& blob) const;
-  // Records the CRC of a blob whose hash has just been verified.
-  void RecordBlob(const std::filesystem::path& blob) const;
-
- private:
-  std::filesystem::path folder_;
-};
+// A blob is named after its hash, which is slow to compute, and so is checked only where the CRC
+// is missing or differs.
+bool IsIntactBlob(const std::filesystem::path& blob);
+// Records the CRC of a blob whose hash has just been verified.
+void RecordBlob(const std::filesystem::path& blob);
 
 }  // namespace parley::hub

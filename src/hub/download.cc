@@ -49,11 +49,13 @@ class Transfer : private Request {
       Set(CURLOPT_RANGE, absl::StrCat(size_, "-").c_str());
     }
     Set(CURLOPT_FAILONERROR, 1L);
-    Set(CURLOPT_WRITEFUNCTION, &Transfer::OnData);
-    Set(CURLOPT_WRITEDATA, this);
-    const CURLcode code = Perform();
+    absl::Status appended;
+    const CURLcode code = Perform([&](std::string_view bytes) {
+      appended = Append(bytes);
+      return appended.ok();
+    });
     if (std::fflush(file_.get()) != 0) return WriteFailed();
-    PARLEY_RETURN_IF_ERROR(failure_);
+    PARLEY_RETURN_IF_ERROR(appended);
     if (resuming && HttpStatus() == kHttpBadRange) {
       return Header("Content-Range") == absl::StrCat("bytes */", size_) ? absl::OkStatus()
                                                                         : CannotContinue();
@@ -65,12 +67,6 @@ class Transfer : private Request {
   uint64_t size() const { return size_; }
 
  private:
-  static size_t OnData(char* data, size_t /*one*/, size_t count, void* context) {
-    auto& self = *static_cast<Transfer*>(context);
-    self.failure_ = self.Append({data, count});
-    return self.failure_.ok() ? count : CURL_WRITEFUNC_ERROR;
-  }
-
   absl::Status Append(std::string_view bytes) {
     if (!started_) PARLEY_RETURN_IF_ERROR(Start());
     if (total_ > source_.max_bytes || size_ + bytes.size() > source_.max_bytes) {
@@ -128,16 +124,11 @@ class Transfer : private Request {
 
   absl::Status WriteFailed() const { return CannotWrite(errno, path_); }
 
-  struct Closer {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-  };
-
   const Source& source_;
   const fs::path path_;
   const fs::path validator_path_;
   const Observer& observer_;
-  std::unique_ptr<std::FILE, Closer> file_;
-  absl::Status failure_;  // why OnData stopped the transfer
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
   bool started_ = false;
   uint64_t size_ = 0;
   uint64_t total_ = 0;

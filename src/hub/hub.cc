@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <map>
@@ -64,9 +63,8 @@ absl::Status FlushToDisk(const fs::path& folder) {
   return fd >= 0 && syncfs(fd) == 0 ? absl::OkStatus() : CannotWrite(errno, folder);
 }
 
-}  // namespace
-
-HuggingFace HuggingFace::FromEnvironment() {
+// From the variables and the stored token that huggingface_hub reads.
+HuggingFace ReadHuggingFace() {
   const fs::path caches = Folder("XDG_CACHE_HOME", Folder("HOME", ".") / ".cache");
   const fs::path home = Folder("HF_HOME", caches / "huggingface");
   const std::string offline = absl::AsciiStrToLower(Variable("HF_HUB_OFFLINE"));
@@ -83,44 +81,28 @@ HuggingFace HuggingFace::FromEnvironment() {
   return hub;
 }
 
-Hub Hub::FromEnvironment() {
-  return {CacheDir(), Variable("PARLEY_VOSK_URL", kPublisherUrl), HuggingFace::FromEnvironment()};
-}
+// Holds finished Vosk models only.
+fs::path ModelsFolder() { return CacheDir() / "models" / "v1"; }
+fs::path DownloadsFolder() { return CacheDir() / "downloads" / "v1"; }
 
-Hub::Hub(const fs::path& cache_dir, std::string vosk_url, HuggingFace hugging_face)
-    : models_(cache_dir / "models" / "v1"),
-      downloads_(cache_dir / "downloads" / "v1"),
-      checksums_(cache_dir / "checksums" / "v1"),
-      vosk_url_(std::move(vosk_url)),
-      hugging_face_(std::move(hugging_face)) {
-  if (!vosk_url_.ends_with('/')) vosk_url_ += '/';
-}
+// A published Vosk model's places in the cache.
+struct VoskModel {
+  absl::StatusOr<fs::path> Fetch(const Observer& observer) const;
+  // These two need the lock.
+  absl::Status Install(const Observer& observer) const;
+  absl::Status Remove() const;
 
-absl::StatusOr<fs::path> Hub::Resolve(std::string_view source, const Observer& observer) const {
-  if (IsFolder(source)) return fs::path(source);
-  if (std::error_code unreadable; fs::exists(source, unreadable)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(source, " is a file, but a model is a folder; unpack it if it is an archive"));
-  }
-  if (const auto repository = RepositoryName::Parse(source)) {
-    return FetchRepository(hugging_face_, Checksums(checksums_), *repository, observer);
-  }
-  if (!IsVoskName(source)) {
-    return absl::NotFoundError(absl::StrCat("the model \"", source,
-                                            "\" is neither a folder nor a published name such as "
-                                            "openai/whisper-base or vosk-model-small-en-us-0.15"));
-  }
-  return FetchVosk(std::string(source), observer);
-}
+  std::string name;
+  fs::path folder = ModelsFolder() / name;
+  fs::path work = DownloadsFolder() / name;
+  CacheLock lock{DownloadsFolder() / "locks" / name, name, "PARLEY_CACHE"};
+};
 
-absl::StatusOr<fs::path> Hub::FetchVosk(const std::string& name, const Observer& observer) const {
-  fs::path folder = models_ / name;
-  const fs::path work = downloads_ / name;
-  const fs::path lock = downloads_ / "locks" / name;
+absl::StatusOr<fs::path> VoskModel::Fetch(const Observer& observer) const {
   std::optional<fs::path> damaged;
   const auto is_intact = [&] {
     if (!IsFolder(folder)) return false;
-    damaged = Checksums(checksums_).FindDamage(name, folder);
+    damaged = FindModelDamage(name, folder);
     return !damaged;
   };
   if (is_intact()) {
@@ -129,35 +111,30 @@ absl::StatusOr<fs::path> Hub::FetchVosk(const std::string& name, const Observer&
       fs::remove_all(work);
       return absl::OkStatus();
     };
-    const auto leave_it = [] { return absl::AbortedError(""); };
-    if (IsFolder(work)) WithLock(lock, "PARLEY_CACHE", leave_it, tidy).IgnoreError();
+    if (IsFolder(work)) lock.Run(tidy).IgnoreError();
     return folder;
   }
   if (damaged) observer.on_step(damaged->string() + " is damaged, so it is downloaded again");
-  const absl::Status status = WithLock(
-      lock, "PARLEY_CACHE",
-      [&] {
-        observer.on_step("waiting for another process that is downloading " + name);
-        return absl::OkStatus();
-      },
-      [&] { return is_intact() ? absl::OkStatus() : Install(name, observer); });
+  const absl::Status status =
+      lock.Run([&] { return is_intact() ? absl::OkStatus() : Install(observer); }, &observer);
   if (status.ok()) return folder;
   return WithDamage(status, damaged);
 }
 
-absl::Status Hub::Install(const std::string& name, const Observer& observer) const {
-  const fs::path work = downloads_ / name;
+absl::Status VoskModel::Install(const Observer& observer) const {
   const fs::path archive = work / "archive";
   const fs::path unpacked = work / "unpacked";
   const fs::path replaced = work / "replaced";
   fs::create_directories(work);
-  fs::create_directories(models_);
+  fs::create_directories(ModelsFolder());
   fs::remove_all(unpacked);
   fs::remove_all(replaced);
   const bool resuming = IsFile(archive);
 
+  std::string url = Variable("PARLEY_VOSK_URL", kPublisherUrl);
+  if (!url.ends_with('/')) url += '/';
   observer.on_step("downloading " + name);
-  absl::Status status = Download({.url = vosk_url_ + name + ".zip",
+  absl::Status status = Download({.url = url + name + ".zip",
                                   .max_bytes = kMaxArchiveBytes,
                                   .mirror_variable = "PARLEY_VOSK_URL"},
                                  archive, observer);
@@ -172,21 +149,52 @@ absl::Status Hub::Install(const std::string& name, const Observer& observer) con
     // A bad archive must be fetched anew, but a good one need not be when the disk was full.
     fs::remove_all(absl::IsInvalidArgument(status) ? work : unpacked);
     // What was kept from an earlier run may have been damaged since.
-    if (absl::IsInvalidArgument(status) && resuming) return Install(name, observer);
+    if (absl::IsInvalidArgument(status) && resuming) return Install(observer);
     return {status.code(), absl::StrCat("cannot unpack ", name, ": ", status.message())};
   }
   PARLEY_RETURN_IF_ERROR(FlushToDisk(unpacked));
   const fs::path model = ModelRoot(unpacked);
-  PARLEY_RETURN_IF_ERROR(Checksums(checksums_).RecordModel(name, model));
-  if (fs::exists(models_ / name)) fs::rename(models_ / name, replaced);
-  fs::rename(model, models_ / name);
+  PARLEY_RETURN_IF_ERROR(RecordModel(name, model));
+  if (fs::exists(folder)) fs::rename(folder, replaced);
+  fs::rename(model, folder);
   fs::remove_all(work);
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<CachedModel>> Hub::List() const {
+absl::Status VoskModel::Remove() const {
+  fs::remove_all(work);
+  // Moved aside first, so that an interrupted removal leaves no half of a model.
+  if (IsFolder(folder)) {
+    fs::create_directories(work);
+    fs::rename(folder, work / "unpacked");
+    fs::remove_all(work);
+  }
+  ForgetModel(name);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<fs::path> Resolve(std::string_view source, const Observer& observer) {
+  if (IsFolder(source)) return fs::path(source);
+  if (std::error_code unreadable; fs::exists(source, unreadable)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(source, " is a file, but a model is a folder; unpack it if it is an archive"));
+  }
+  if (const auto repository = RepositoryName::Parse(source)) {
+    return FetchRepository(ReadHuggingFace(), *repository, observer);
+  }
+  if (!IsVoskName(source)) {
+    return absl::NotFoundError(absl::StrCat("the model \"", source,
+                                            "\" is neither a folder nor a published name such as "
+                                            "openai/whisper-base or vosk-model-small-en-us-0.15"));
+  }
+  return VoskModel{std::string(source)}.Fetch(observer);
+}
+
+absl::StatusOr<std::vector<CachedModel>> ListCached() {
   std::map<std::string, CachedModel> by_name;
-  for (const fs::path& parent : {models_, downloads_}) {
+  for (const fs::path& parent : {ModelsFolder(), DownloadsFolder()}) {
     std::error_code error;
     for (fs::directory_iterator it(parent, error), end; it != end; it.increment(error)) {
       const std::string name = it->path().filename();
@@ -194,13 +202,13 @@ absl::StatusOr<std::vector<CachedModel>> Hub::List() const {
       by_name.emplace(name, CachedModel{.name = name,
                                         .folder = it->path(),
                                         .bytes = BytesIn(it->path()),
-                                        .complete = parent == models_});
+                                        .complete = parent == ModelsFolder()});
     }
     if (error && error != std::errc::no_such_file_or_directory) {
       return absl::ErrnoToStatus(error.value(), "cannot read " + parent.string());
     }
   }
-  for (const CachedModel& model : RepositoryCache::List(hugging_face_.cache)) {
+  for (const CachedModel& model : RepositoryCache::List(ReadHuggingFace().cache)) {
     by_name.emplace(model.name, model);
   }
   std::vector<CachedModel> models;
@@ -209,34 +217,17 @@ absl::StatusOr<std::vector<CachedModel>> Hub::List() const {
   return models;
 }
 
-absl::Status Hub::Remove(std::string_view name) const {
+absl::Status RemoveCached(std::string_view name) {
   if (const auto repository = RepositoryName::Parse(name)) {
-    const RepositoryCache cache(hugging_face_.cache, repository->id);
+    const RepositoryCache cache(ReadHuggingFace().cache, repository->id);
     if (cache.Has(repository->revision)) return cache.Remove(repository->revision);
   }
-  const fs::path folder = models_ / name;
-  const fs::path work = downloads_ / name;
-  if (!IsVoskName(name) || (!IsFolder(folder) && !IsFolder(work))) {
+  const VoskModel model{std::string(name)};
+  if (!IsVoskName(name) || (!IsFolder(model.folder) && !IsFolder(model.work))) {
     return absl::NotFoundError(
         absl::StrCat("the cache has no model \"", name, "\"; `parley models` lists what it has"));
   }
-  return WithLock(
-      downloads_ / "locks" / name, "PARLEY_CACHE",
-      [&] {
-        return absl::FailedPreconditionError(
-            absl::StrCat("another process is downloading ", name, "; stop it first"));
-      },
-      [&] {
-        fs::remove_all(work);
-        // Moved aside first, so that an interrupted removal leaves no half of a model.
-        if (IsFolder(folder)) {
-          fs::create_directories(work);
-          fs::rename(folder, work / "unpacked");
-          fs::remove_all(work);
-        }
-        Checksums(checksums_).ForgetModel(name);
-        return absl::OkStatus();
-      });
+  return model.lock.Run([&] { return model.Remove(); });
 }
 
 }  // namespace parley::hub

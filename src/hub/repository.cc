@@ -8,8 +8,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "base/files.h"
-#include "base/status_macros.h"
 
 namespace parley::hub {
 namespace {
@@ -18,7 +16,6 @@ using Json = nlohmann::json;
 
 constexpr size_t kMaxIdPartLength = 96;
 constexpr size_t kMaxNameLength = 200;
-constexpr size_t kMaxIndexBytes = size_t{32} << 20;
 constexpr size_t kMaxShards = 1000;
 
 // In the cache, two hyphens stand for the slash.
@@ -79,19 +76,14 @@ std::optional<Listing> ParseListing(std::string_view json) {
   return listing;
 }
 
-absl::StatusOr<std::vector<std::string>> ReadShardNames(const std::filesystem::path& index) {
-  PARLEY_ASSIGN_OR_RETURN(const std::string text, ReadFile(index, kMaxIndexBytes));
-  const Json parsed = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  std::set<std::string_view> names;
-  for (const Json& shard : Field(parsed, "weight_map")) names.insert(Text(shard));
-  const auto is_shard = [](std::string_view name) {
-    return IsPlainName(name) && name.ends_with(".safetensors");
-  };
-  if (names.empty() || names.size() > kMaxShards || !std::ranges::all_of(names, is_shard)) {
+absl::StatusOr<std::set<std::string>> ShardsToFetch(const std::filesystem::path& index) {
+  auto names = ReadShardNames(index);
+  if (!names.ok() || names->empty() || names->size() > kMaxShards ||
+      !std::ranges::all_of(*names, IsPlainName)) {
     return absl::InvalidArgumentError(absl::StrCat(kShardIndex, " must name 1 to ", kMaxShards,
                                                    " safetensors files that lie beside it"));
   }
-  return std::vector<std::string>(names.begin(), names.end());
+  return names;
 }
 
 }  // namespace parley::hub

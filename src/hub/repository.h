@@ -9,12 +9,10 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "hub/safetensors/checkpoint.h"
 
 namespace parley::hub {
 
-inline constexpr std::string_view kWeights = "model.safetensors";
-inline constexpr std::string_view kShardIndex = "model.safetensors.index.json";
 inline constexpr std::array<std::string_view, 2> kRequiredFiles = {"config.json", "tokenizer.json"};
 inline constexpr std::array<std::string_view, 7> kOptionalFiles = {
     "chat_template.jinja",      "chat_template.json",    "generation_config.json",
@@ -42,6 +40,7 @@ struct Listing {
 
 std::optional<Listing> ParseListing(std::string_view json);
 
-absl::StatusOr<std::vector<std::string>> ReadShardNames(const std::filesystem::path& index);
+// ReadShardNames, within the limits of a download.
+absl::StatusOr<std::set<std::string>> ShardsToFetch(const std::filesystem::path& index);
 
 }  // namespace parley::hub

@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/files.h"
-#include "hub/cache_files.h"
 #include "hub/repository.h"
 
 namespace parley::hub {
@@ -23,7 +22,7 @@ bool IsComplete(const fs::path& snapshot) {
   const auto has = [&](std::string_view file) { return IsFile(snapshot / file); };
   if (!std::ranges::all_of(kRequiredFiles, has)) return false;
   if (has(kWeights)) return true;
-  const auto shards = ReadShardNames(snapshot / kShardIndex);
+  const auto shards = ShardsToFetch(snapshot / kShardIndex);
   return shards.ok() && std::ranges::all_of(*shards, has);
 }
 
@@ -86,7 +85,7 @@ std::vector<fs::path> RepositoryCache::FilesOf(const fs::path& snapshot) {
   names.insert(kOptionalFiles.begin(), kOptionalFiles.end());
   const bool single = IsFile(snapshot / kWeights);
   names.emplace(single ? kWeights : kShardIndex);
-  if (const auto shards = ReadShardNames(snapshot / kShardIndex); !single && shards.ok()) {
+  if (const auto shards = ShardsToFetch(snapshot / kShardIndex); !single && shards.ok()) {
     names.insert(shards->begin(), shards->end());
   }
   std::vector<fs::path> files = Children(snapshot);
@@ -125,20 +124,15 @@ bool RepositoryCache::Has(std::string_view revision) const {
 }
 
 absl::Status RepositoryCache::Remove(std::string_view revision) const {
-  return Lock(
-      [&] {
-        return absl::FailedPreconditionError(
-            absl::StrCat("another process is downloading ", id_, "; stop it first"));
-      },
-      [&] {
-        if (revision.empty()) {
-          std::ranges::for_each(Children(folder_ / "snapshots"), MakeIncomplete);
-          fs::remove_all(folder_);
-        } else if (const std::string commit = CommitOf(revision); !commit.empty()) {
-          RemoveSnapshot(commit);
-        }
-        return absl::OkStatus();
-      });
+  return Lock().Run([&] {
+    if (revision.empty()) {
+      std::ranges::for_each(Children(folder_ / "snapshots"), MakeIncomplete);
+      fs::remove_all(folder_);
+    } else if (const std::string commit = CommitOf(revision); !commit.empty()) {
+      RemoveSnapshot(commit);
+    }
+    return absl::OkStatus();
+  });
 }
 
 void RepositoryCache::RemoveSnapshot(const std::string& commit) const {
@@ -153,12 +147,11 @@ void RepositoryCache::RemoveSnapshot(const std::string& commit) const {
   if (Children(folder_ / "snapshots").empty()) fs::remove_all(folder_);
 }
 
-absl::Status RepositoryCache::Lock(absl::FunctionRef<absl::Status()> when_busy,
-                                   absl::FunctionRef<absl::Status()> change) const {
+CacheLock RepositoryCache::Lock() const {
   // huggingface_hub has locks of its own. If both fetch a blob, each renames the same bytes into
   // place.
-  const fs::path lock = folder_.parent_path() / ".locks" / folder_.filename() / "parley.lock";
-  return WithLock(lock, "HF_HUB_CACHE", when_busy, change);
+  return {folder_.parent_path() / ".locks" / folder_.filename() / "parley.lock", id_,
+          "HF_HUB_CACHE"};
 }
 
 void RepositoryCache::Link(std::string_view commit, std::string_view file,

@@ -11,9 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "hub/hub.h"
+#include "hub/cache_files.h"
 
 namespace parley::hub {
 
@@ -39,16 +38,14 @@ class RepositoryCache {
   bool Has(std::string_view revision) const;
   absl::Status Remove(std::string_view revision) const;
 
-  // Changes are made within `change`, which may throw a filesystem_error.
-  absl::Status Lock(absl::FunctionRef<absl::Status()> when_busy,
-                    absl::FunctionRef<absl::Status()> change) const;
+  // Link and SetCommit need the lock, and may throw a filesystem_error.
+  CacheLock Lock() const;
   void Link(std::string_view commit, std::string_view file, std::string_view checksum) const;
   absl::Status SetCommit(std::string_view revision, std::string_view commit) const;
 
+ private:
   // The revision's commit, or empty if the cache does not know it.
   std::string CommitOf(std::string_view revision) const;
-
- private:
   std::vector<CachedModel> Models() const;
   std::vector<std::string> RevisionsOf(std::string_view commit) const;
   void RemoveSnapshot(const std::string& commit) const;

@@ -20,13 +20,6 @@ constexpr uint64_t kMaxFileBytes = uint64_t{256} << 30;
 constexpr long kShortTimeoutSeconds = 10;
 constexpr long kTimeoutSeconds = 120;
 
-size_t AppendToListing(char* data, size_t /*one*/, size_t count, void* context) {
-  auto& body = *static_cast<std::string*>(context);
-  if (body.size() + count > kMaxListingBytes) return CURL_WRITEFUNC_ERROR;
-  body.append(data, count);
-  return count;
-}
-
 // The scheme, host and port, and a slash.
 std::string Origin(const std::string& url) {
   return url.substr(0, url.find('/', url.find("://") + 3)) + "/";
@@ -67,9 +60,9 @@ absl::StatusOr<Listing> RepositoryClient::List(std::string_view revision, bool h
                   hub_.token);
   std::string body;
   request.Set(CURLOPT_TIMEOUT, has_fallback ? kShortTimeoutSeconds : kTimeoutSeconds);
-  request.Set(CURLOPT_WRITEFUNCTION, &AppendToListing);
-  request.Set(CURLOPT_WRITEDATA, &body);
-  const bool answered = request.Perform() == CURLE_OK;
+  const bool answered = request.Perform([&](std::string_view bytes) {
+    return body.append(bytes).size() <= kMaxListingBytes;
+  }) == CURLE_OK;
   if (!answered || request.HttpStatus() != 200) return Explain(request, answered);
   std::optional<Listing> listing = ParseListing(body);
   if (!listing || (IsSha1(revision) && listing->commit != revision)) {
@@ -93,7 +86,7 @@ absl::StatusOr<RemoteFile> RepositoryClient::Describe(std::string_view commit,
     request.Set(CURLOPT_FOLLOWLOCATION, 0L);
     request.Set(CURLOPT_TIMEOUT, kTimeoutSeconds);
     if (file.url.starts_with("https:")) request.Set(CURLOPT_PROTOCOLS_STR, "https");
-    const bool answered = request.Perform() == CURLE_OK;
+    const bool answered = request.Perform([](std::string_view) { return true; }) == CURLE_OK;
     url = request.RedirectUrl();
     if (!answered || (request.HttpStatus() != 200 && url.empty()) ||
         redirects == Request::kMaxRedirects) {

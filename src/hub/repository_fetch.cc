@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "hub/cache_files.h"
+#include "hub/checksums.h"
 #include "hub/repository_cache.h"
 #include "hub/repository_client.h"
 
@@ -22,13 +23,8 @@ constexpr uint64_t kShownBytes = 1'000'000;
 
 class Fetcher {
  public:
-  Fetcher(const HuggingFace& hub, const Checksums& checksums, const std::string& id,
-          const Observer& observer)
-      : id_(id),
-        checksums_(checksums),
-        observer_(observer),
-        cache_(hub.cache, id),
-        client_(hub, id) {}
+  Fetcher(const HuggingFace& hub, const std::string& id, const Observer& observer)
+      : id_(id), observer_(observer), cache_(hub.cache, id), client_(hub, id) {}
 
   const RepositoryCache& cache() const { return cache_; }
 
@@ -48,12 +44,7 @@ class Fetcher {
         std::ranges::all_of(files, [&](const std::string& file) { return Has(file); })) {
       return snapshot;
     }
-    PARLEY_RETURN_IF_ERROR(cache_.Lock(
-        [&] {
-          observer_.on_step("waiting for another process that is downloading " + id_);
-          return absl::OkStatus();
-        },
-        [&] { return Install(revision, files); }));
+    PARLEY_RETURN_IF_ERROR(cache_.Lock().Run([&] { return Install(revision, files); }, &observer_));
     return snapshot;
   }
 
@@ -71,7 +62,7 @@ class Fetcher {
 
   bool HasBlob(const std::string& hash) {
     if (intact_.contains(hash)) return true;
-    if (!checksums_.IsIntactBlob(cache_.Blob(hash))) return false;
+    if (!IsIntactBlob(cache_.Blob(hash))) return false;
     intact_.insert(hash);
     return true;
   }
@@ -99,8 +90,8 @@ class Fetcher {
   absl::Status Install(const std::string& revision, const std::vector<std::string>& files) {
     for (const std::string& file : files) PARLEY_RETURN_IF_ERROR(Add(file));
     if (files.back() == kShardIndex) {
-      PARLEY_ASSIGN_OR_RETURN(const std::vector<std::string> shards,
-                              ReadShardNames(cache_.Snapshot(listing_.commit) / kShardIndex));
+      PARLEY_ASSIGN_OR_RETURN(const std::set<std::string> shards,
+                              ShardsToFetch(cache_.Snapshot(listing_.commit) / kShardIndex));
       for (const std::string& shard : shards) {
         PARLEY_RETURN_IF_ERROR(Listed(shard) ? Add(shard) : Lacks(shard));
       }
@@ -122,14 +113,13 @@ class Fetcher {
       PARLEY_RETURN_IF_ERROR(client_.Fetch(file, part, shown ? observer_ : Observer()));
       fs::create_directories(blob.parent_path());
       fs::rename(part, blob);
-      checksums_.RecordBlob(blob);
+      RecordBlob(blob);
     }
     cache_.Link(listing_.commit, name, file.checksum);
     return absl::OkStatus();
   }
 
   const std::string& id_;
-  const Checksums& checksums_;
   const Observer& observer_;
   const RepositoryCache cache_;
   const RepositoryClient client_;
@@ -139,11 +129,11 @@ class Fetcher {
 
 }  // namespace
 
-absl::StatusOr<fs::path> FetchRepository(const HuggingFace& hub, const Checksums& checksums,
-                                         const RepositoryName& name, const Observer& observer) {
+absl::StatusOr<fs::path> FetchRepository(const HuggingFace& hub, const RepositoryName& name,
+                                         const Observer& observer) {
   const std::string revision = name.revision.empty() ? "main" : name.revision;
   const std::string shown = name.revision.empty() ? name.id : name.id + "@" + revision;
-  Fetcher fetcher(hub, checksums, name.id, observer);
+  Fetcher fetcher(hub, name.id, observer);
   std::optional<fs::path> cached = fetcher.cache().Find(revision);
   const std::optional<fs::path> damaged = cached ? fetcher.FindDamage(*cached) : std::nullopt;
   if (damaged) cached.reset();

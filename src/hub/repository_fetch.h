@@ -3,7 +3,6 @@
 #include <filesystem>
 
 #include "absl/status/statusor.h"
-#include "hub/checksums.h"
 #include "hub/hub.h"
 #include "hub/repository.h"
 
@@ -12,7 +11,7 @@ namespace parley::hub {
 // The snapshot of the revision as the hub has it now, with the files that Parley reads. If the hub
 // cannot provide that, the cached one serves, unless it is damaged.
 absl::StatusOr<std::filesystem::path> FetchRepository(const HuggingFace& hub,
-                                                      const Checksums& checksums,
+
                                                       const RepositoryName& name,
                                                       const Observer& observer);
 

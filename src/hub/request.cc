@@ -43,7 +43,12 @@ void Request::AddHeader(const std::string& line) {
   Set(CURLOPT_HTTPHEADER, headers_.get());
 }
 
-CURLcode Request::Perform() {
+CURLcode Request::Perform(BodySink on_body) {
+  const curl_write_callback write = [](char* data, size_t /*one*/, size_t count, void* sink) {
+    return (*static_cast<BodySink*>(sink))({data, count}) ? count : CURL_WRITEFUNC_ERROR;
+  };
+  Set(CURLOPT_WRITEFUNCTION, write);
+  Set(CURLOPT_WRITEDATA, &on_body);
   const CURLcode code = curl_ ? curl_easy_perform(curl_.get()) : CURLE_FAILED_INIT;
   if (error_[0] == '\0')
     std::snprintf(error_.data(), error_.size(), "%s", curl_easy_strerror(code));

@@ -7,6 +7,8 @@
 #include <memory>
 #include <string>
 
+#include "absl/functional/function_ref.h"
+
 namespace parley::hub {
 
 // The address without a user name and password, for messages.
@@ -28,7 +30,9 @@ class Request {
   }
   void AddHeader(const std::string& line);
 
-  CURLcode Perform();
+  // `on_body` gets the response piece by piece, and returns false to stop the transfer.
+  using BodySink = absl::FunctionRef<bool(std::string_view)>;
+  CURLcode Perform(BodySink on_body);
 
   // These describe the latest response.
   long HttpStatus() const;

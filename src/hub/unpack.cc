@@ -24,7 +24,12 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kBlockBytes = 1 << 18;
+constexpr uint64_t kMaxBytes = uint64_t{64} << 30;
+// Beyond the free bytes, each byte of the archive may unpack to this many. Models reach about 4.
+constexpr uint64_t kMaxExpansion = 100;
 constexpr uint64_t kFreeBytes = 1 << 20;
+constexpr int kMaxEntries = 10'000;
+constexpr int kMaxDepth = 16;
 
 absl::Status Damaged(archive* reader) {
   const char* cause = archive_error_string(reader);
@@ -38,15 +43,15 @@ absl::Status Refused(std::string_view name, std::string_view reason) {
       absl::StrCat("the archive's entry \"", absl::Utf8SafeCEscape(name), "\" ", reason));
 }
 
-absl::StatusOr<fs::path> RelativePath(std::string_view name, int max_depth) {
+absl::StatusOr<fs::path> RelativePath(std::string_view name) {
   if (name.starts_with('/')) return Refused(name, "lies outside the model's folder");
   fs::path path;
   int depth = 0;
   for (const std::string_view part : absl::StrSplit(name, '/', absl::SkipEmpty())) {
     if (part == "..") return Refused(name, "lies outside the model's folder");
     if (part == ".") continue;
-    if (++depth > max_depth) {
-      return Refused(name, absl::StrCat("is deeper than the limit of ", max_depth, " levels"));
+    if (++depth > kMaxDepth) {
+      return Refused(name, absl::StrCat("is deeper than the limit of ", kMaxDepth, " levels"));
     }
     path /= part;
   }
@@ -75,7 +80,7 @@ absl::Status WriteEntry(archive* reader, const fs::path& file, uint64_t max_byte
 
 }  // namespace
 
-absl::Status Unpack(const fs::path& zip, const fs::path& folder, const UnpackLimits& limits) {
+absl::Status Unpack(const fs::path& zip, const fs::path& folder) {
   // libarchive converts names to the thread's locale, and the default one holds only ASCII.
   const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   const locale_t previous = uselocale(utf8);
@@ -92,7 +97,7 @@ absl::Status Unpack(const fs::path& zip, const fs::path& folder, const UnpackLim
   }
   std::error_code error;
   const uint64_t max_bytes =
-      std::min(limits.bytes, kFreeBytes + limits.expansion * fs::file_size(zip, error));
+      std::min(kMaxBytes, kFreeBytes + kMaxExpansion * fs::file_size(zip, error));
   uint64_t total_bytes = 0;
   for (int count = 0;; ++count) {
     archive_entry* entry = nullptr;
@@ -101,16 +106,16 @@ absl::Status Unpack(const fs::path& zip, const fs::path& folder, const UnpackLim
     if (result != ARCHIVE_OK || archive_entry_pathname(entry) == nullptr) {
       return Damaged(reader.get());
     }
-    if (count == limits.entries) {
+    if (count == kMaxEntries) {
       return absl::InvalidArgumentError(
-          absl::StrCat("the archive has more than the limit of ", limits.entries, " entries"));
+          absl::StrCat("the archive has more than the limit of ", kMaxEntries, " entries"));
     }
     const std::string name = archive_entry_pathname(entry);
     const bool is_folder = archive_entry_filetype(entry) == AE_IFDIR;
     if (!is_folder && archive_entry_filetype(entry) != AE_IFREG) {
       return Refused(name, "is a link or a special file");
     }
-    PARLEY_ASSIGN_OR_RETURN(const fs::path relative, RelativePath(name, limits.depth));
+    PARLEY_ASSIGN_OR_RETURN(const fs::path relative, RelativePath(name));
     const fs::path target = folder / relative;
     fs::create_directories(is_folder ? target : target.parent_path(), error);
     if (error) return CannotWrite(error.value(), target);

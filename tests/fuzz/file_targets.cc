@@ -143,7 +143,7 @@ bool ReadSafetensors(std::string_view input) {
 bool ReadShardIndex(std::string_view input) {
   const fs::path index = FileOf("shards/model.safetensors.index.json", input);
   hub::Checkpoint::Open(index.parent_path()).IgnoreError();  // the shards are missing
-  const auto shards = hub::ReadShardNames(index);
+  const auto shards = hub::ShardsToFetch(index);
   Require(!shards.ok() || std::ranges::all_of(*shards, IsOneName));
   return shards.ok();
 }

@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "absl/strings/str_format.h"
-#include "cli/common/command.h"
+#include "base/log.h"
 #include "hub/hub.h"
 
 namespace parley::cli {
@@ -67,7 +67,7 @@ absl::StatusOr<std::filesystem::path> FetchModel(std::string_view source) {
             LogInfo(step);
           },
       .on_bytes = [&](uint64_t done, uint64_t total) { progress.Update(done, total); }};
-  return hub::Hub::FromEnvironment().Resolve(source, observer);
+  return hub::Resolve(source, observer);
 }
 
 }  // namespace parley::cli

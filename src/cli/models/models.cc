@@ -10,7 +10,7 @@ namespace parley::cli {
 namespace {
 
 absl::Status List() {
-  PARLEY_ASSIGN_OR_RETURN(const auto models, hub::Hub::FromEnvironment().List());
+  PARLEY_ASSIGN_OR_RETURN(const auto models, hub::ListCached());
   if (models.empty()) LogInfo("the cache has no models; `parley pull NAME` downloads one");
   size_t width = 0;
   for (const hub::CachedModel& model : models) width = std::max(width, model.name.size());
@@ -23,9 +23,8 @@ absl::Status List() {
 }
 
 absl::Status Remove(const std::vector<std::string>& names) {
-  const hub::Hub hub = hub::Hub::FromEnvironment();
   for (const std::string& name : names) {
-    PARLEY_RETURN_IF_ERROR(hub.Remove(name));
+    PARLEY_RETURN_IF_ERROR(hub::RemoveCached(name));
     LogInfo("removed " + name);
   }
   return absl::OkStatus();

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstring>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
@@ -66,6 +65,8 @@ bool ReadEntry(const Json& entry, std::string_view data, StoredTensor& tensor) {
   return width == 0 || std::cmp_equal(tensor.bytes.size() / width, tensor.elements);
 }
 
+}  // namespace
+
 absl::StatusOr<std::set<std::string>> ReadShardNames(const fs::path& index) {
   PARLEY_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(index, kMaxHeaderBytes));
   const Json root = Json::parse(text, nullptr, false);
@@ -81,8 +82,6 @@ absl::StatusOr<std::set<std::string>> ReadShardNames(const fs::path& index) {
   }
   return names;
 }
-
-}  // namespace
 
 absl::Status StoredTensor::Read(size_t first, std::span<float> out) const {
   const char* from = bytes.data() + first * FloatBytes(type);
@@ -103,8 +102,8 @@ absl::Status StoredTensor::Read(size_t first, std::span<float> out) const {
 }
 
 absl::StatusOr<Checkpoint> Checkpoint::Open(const fs::path& folder) {
-  const fs::path single = folder / "model.safetensors";
-  const fs::path index = folder / "model.safetensors.index.json";
+  const fs::path single = folder / kWeights;
+  const fs::path index = folder / kShardIndex;
   std::set<std::string> names = {single.filename()};
   Checkpoint checkpoint;
   checkpoint.name_ = single;

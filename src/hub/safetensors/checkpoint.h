@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,6 +14,12 @@
 #include "base/files.h"
 
 namespace parley::hub {
+
+inline constexpr std::string_view kWeights = "model.safetensors";
+inline constexpr std::string_view kShardIndex = "model.safetensors.index.json";
+
+// The safetensors files that an index names. They lie beside it.
+absl::StatusOr<std::set<std::string>> ReadShardNames(const std::filesystem::path& index);
 
 struct StoredTensor {
   // Converts the elements from `first` on to floats. A non-finite one is an error. Thread-safe.
