@@ -157,19 +157,15 @@ absl::StatusOr<std::unique_ptr<ByteSource>> ByteSource::Spool(ByteSource& pipe) 
   return FromDescriptor(fd);
 }
 
-size_t ByteSource::ReadAll(int64_t offset, std::span<char> out) {
-  size_t done = 0;
-  while (done < out.size()) {
-    const size_t count = ReadSome(offset + done, out.subspan(done));
-    if (count == 0) break;
-    done += count;
-  }
-  return done;
-}
-
 std::string ByteSource::Peek(int64_t offset, size_t count) {
   std::string bytes(count, '\0');
-  bytes.resize(ReadAll(offset, bytes));
+  size_t done = 0;
+  while (done < count) {
+    const size_t more = ReadSome(offset + done, std::span(bytes).subspan(done));
+    if (more == 0) break;
+    done += more;
+  }
+  bytes.resize(done);
   return bytes;
 }
 

@@ -36,8 +36,7 @@ class ByteSource {
   // How far into a file the latest read ended, from 0 to 1. Otherwise 0.
   virtual double fraction_read() const { return 0; }
 
-  // These two give fewer bytes than asked for only at the end, and on failure.
-  size_t ReadAll(int64_t offset, std::span<char> out);
+  // Gives fewer bytes than asked for only at the end, and on failure.
   std::string Peek(int64_t offset, size_t count);
 
   // The first failure. It is kept here because the decoders' C callbacks cannot carry it.

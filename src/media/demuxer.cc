@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
 #include "media/probe.h"
 
 extern "C" {
@@ -20,23 +19,11 @@ constexpr int kBufferBytes = 1 << 15;
 // Codecs pad the start and the end, and containers differ in whether they count that.
 constexpr double kLengthToleranceSeconds = 0.25;
 
-absl::Status NotAudio() {
-  return absl::InvalidArgumentError(
-      "it is not audio in a known format, such as WAV, FLAC, MP3, Ogg, M4A or WebM");
-}
-
 int RefuseToOpen(AVFormatContext*, AVIOContext**, const char*, int, AVDictionary**) {
   return AVERROR(EPERM);
 }
 
 }  // namespace
-
-absl::StatusOr<std::unique_ptr<Demuxer>> Demuxer::Open(ByteSource& source) {
-  std::unique_ptr<Demuxer> demuxer(new Demuxer(source));
-  PARLEY_RETURN_IF_ERROR(demuxer->OpenContainer());
-  PARLEY_RETURN_IF_ERROR(demuxer->ChooseTrack());
-  return demuxer;
-}
 
 Demuxer::~Demuxer() {
   avformat_close_input(&container_);
@@ -44,7 +31,7 @@ Demuxer::~Demuxer() {
   avio_context_free(&io_);
 }
 
-absl::Status Demuxer::OpenContainer() {
+absl::Status Demuxer::Open() {
   io_ = avio_alloc_context(static_cast<uint8_t*>(av_malloc(kBufferBytes)), kBufferBytes, 0, this,
                            ReadBytes, nullptr, Seek);
   container_ = avformat_alloc_context();
@@ -53,16 +40,19 @@ absl::Status Demuxer::OpenContainer() {
   }
   if (!source_.size() || unsized_header_) io_->seekable = 0;
   const AVInputFormat* format = ProbeFormat(*io_);
-  if (format == nullptr) return NotAudio();
+  if (format == nullptr) {
+    return absl::InvalidArgumentError(
+        "it is not audio in a known format, such as WAV, FLAC, MP3, Ogg, M4A or WebM");
+  }
   container_->pb = io_;
   container_->io_open = RefuseToOpen;
-  container_->format_whitelist = av_strdup(SupportedFormats());
+  container_->format_whitelist = av_strdup(SupportedFormats().c_str());
   container_->protocol_whitelist = av_strdup("none");
   if (avformat_open_input(&container_, "", format, nullptr) < 0) {
     return absl::InvalidArgumentError(
         absl::StrCat("its header or index (", format->name, ") is damaged or cut off"));
   }
-  return absl::OkStatus();
+  return ChooseTrack();
 }
 
 absl::Status Demuxer::ChooseTrack() {
@@ -108,14 +98,14 @@ bool Demuxer::Read(AVPacket& packet) {
   }
 }
 
-bool Demuxer::Incomplete() {
+bool Demuxer::Incomplete() const {
   if (damaged_ || (unsized_header_ && position_ >= unsized_header_->max_offset)) return true;
   if (container_->iformat->name == std::string_view("ogg")) return LacksLastOggPage();
   return seconds_read_ + kLengthToleranceSeconds < declared_seconds_.value_or(0);
 }
 
 // Ogg declares no length, but it flags its last page (RFC 3533).
-bool Demuxer::LacksLastOggPage() {
+bool Demuxer::LacksLastOggPage() const {
   constexpr int64_t kMaxPageBytes = 1 << 16;
   constexpr size_t kFlagsAt = 5;
   constexpr size_t kHeaderBytes = 27;  // the last is the number of segments, whose sizes follow

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "media/byte_source.h"
 #include "media/unsized_header.h"
 
@@ -19,26 +18,25 @@ namespace parley::media {
 // else: no playlist, no address and no other file. Not thread-safe.
 class Demuxer {
  public:
-  static absl::StatusOr<std::unique_ptr<Demuxer>> Open(ByteSource& source);
-
+  explicit Demuxer(ByteSource& source)
+      : source_(source), unsized_header_(FindUnsizedHeader(source)) {}
   Demuxer(const Demuxer&) = delete;
   Demuxer& operator=(const Demuxer&) = delete;
   ~Demuxer();
 
+  // Reads the header. The other calls need it to succeed.
+  absl::Status Open();
   const AVStream& track() const { return *track_; }
 
   // False at the end.
   bool Read(AVPacket& packet);
 
   // After the end: whether the container was damaged, or ended before it said it would.
-  bool Incomplete();
+  bool Incomplete() const;
 
  private:
-  explicit Demuxer(ByteSource& source)
-      : source_(source), unsized_header_(FindUnsizedHeader(source)) {}
-  absl::Status OpenContainer();
   absl::Status ChooseTrack();
-  bool LacksLastOggPage();
+  bool LacksLastOggPage() const;
   static int ReadBytes(void* context, uint8_t* out, int count);
   static int64_t Seek(void* context, int64_t offset, int whence);
 

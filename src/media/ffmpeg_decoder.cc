@@ -23,11 +23,12 @@ struct Free {
 
 class FfmpegDecoder final : public AudioDecoder {
  public:
-  explicit FfmpegDecoder(std::unique_ptr<Demuxer> demuxer) : demuxer_(std::move(demuxer)) {}
+  explicit FfmpegDecoder(ByteSource& source) : demuxer_(source) {}
 
   // Decodes the first frame, since headers can be wrong or silent about the format.
   absl::Status Open() {
-    const AVCodecParameters& parameters = *demuxer_->track().codecpar;
+    PARLEY_RETURN_IF_ERROR(demuxer_.Open());
+    const AVCodecParameters& parameters = *demuxer_.track().codecpar;
     const char* name = avcodec_get_name(parameters.codec_id);
     const AVCodec* codec = avcodec_find_decoder(parameters.codec_id);
     if (codec == nullptr) {
@@ -39,7 +40,7 @@ class FfmpegDecoder final : public AudioDecoder {
         avcodec_parameters_to_context(codec_.get(), &parameters) < 0) {
       return absl::ResourceExhaustedError("out of memory");
     }
-    codec_->pkt_timebase = demuxer_->track().time_base;
+    codec_->pkt_timebase = demuxer_.track().time_base;
     codec_->thread_count = 1;
     const bool opened = avcodec_open2(codec_.get(), codec, nullptr) == 0;
     has_frame_ = opened && NextFrame();
@@ -74,7 +75,7 @@ class FfmpegDecoder final : public AudioDecoder {
     return absl::OkStatus();
   }
 
-  bool incomplete() const override { return damaged_ || demuxer_->Incomplete(); }
+  bool incomplete() const override { return damaged_ || demuxer_.Incomplete(); }
 
  private:
   struct FrameFormat {
@@ -93,7 +94,7 @@ class FfmpegDecoder final : public AudioDecoder {
       if (result == 0) return true;
       if (result == AVERROR_EOF) return false;
       if (result == AVERROR(EAGAIN)) {
-        AVPacket* packet = demuxer_->Read(*packet_) ? packet_.get() : nullptr;
+        AVPacket* packet = demuxer_.Read(*packet_) ? packet_.get() : nullptr;
         result = avcodec_send_packet(codec_.get(), packet);
       }
       if (result < 0) {
@@ -141,7 +142,7 @@ class FfmpegDecoder final : public AudioDecoder {
     samples.resize(before + std::max(done, 0) * channels);
   }
 
-  std::unique_ptr<Demuxer> demuxer_;
+  Demuxer demuxer_;
   std::unique_ptr<AVCodecContext, Free> codec_;
   std::unique_ptr<AVPacket, Free> packet_{av_packet_alloc()};
   std::unique_ptr<AVFrame, Free> frame_{av_frame_alloc()};
@@ -155,8 +156,7 @@ class FfmpegDecoder final : public AudioDecoder {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<AudioDecoder>> OpenFfmpegDecoder(ByteSource& source) {
-  PARLEY_ASSIGN_OR_RETURN(auto demuxer, Demuxer::Open(source));
-  auto decoder = std::make_unique<FfmpegDecoder>(std::move(demuxer));
+  auto decoder = std::make_unique<FfmpegDecoder>(source);
   PARLEY_RETURN_IF_ERROR(decoder->Open());
   return decoder;
 }

@@ -106,13 +106,13 @@ class JpegDecoder final : public ImageDecoder {
       const auto y = static_cast<int>(jpeg_.output_scanline);
       JSAMPROW row = row_.data();
       if (jpeg_read_scanlines(&jpeg_, &row, 1) != 1) jump_.Fail("it is cut off");
-      if (jpeg_.out_color_space == JCS_CMYK) TurnInksIntoLight();
+      if (jpeg_.out_color_space == JCS_CMYK) ConvertCmykToRgba();
       sink({.rgba = row, .y = y});
     }
   }
 
   // CMYK is stored inverted, as Adobe's programs write them.
-  void TurnInksIntoLight() {
+  void ConvertCmykToRgba() {
     for (size_t i = 0; i < row_.size(); i += 4) {
       for (size_t c = i; c < i + 3; ++c) row_[c] = (row_[c] * row_[i + 3] + 127) / 255;
       row_[i + 3] = 255;

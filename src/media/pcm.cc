@@ -1,5 +1,7 @@
 #include "media/pcm.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <span>
@@ -59,8 +61,8 @@ size_t FrameBytes(const PcmFormat& format) {
   return WithReader(format.encoding, [](size_t width, auto) { return width; }) * format.channels;
 }
 
-void AppendMono(const PcmFormat& format, std::string_view frames, float gain,
-                std::vector<float>& samples) {
+absl::Status AppendMono(const PcmFormat& format, std::string_view frames, float gain,
+                        std::vector<float>& samples) {
   const size_t count = frames.size() / FrameBytes(format);
   samples.resize(samples.size() + count);
   const std::span<float> added = std::span(samples).last(count);
@@ -76,6 +78,12 @@ void AppendMono(const PcmFormat& format, std::string_view frames, float gain,
       sample = sum * share;
     }
   });
+  const bool floats = format.encoding == PcmEncoding::kF32 || format.encoding == PcmEncoding::kF64;
+  if (floats && !std::ranges::all_of(added, [](float sample) { return std::isfinite(sample); })) {
+    return absl::InvalidArgumentError(
+        "the audio has a sample that is NaN, infinite or huge; floats must lie within ±1");
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace parley::media

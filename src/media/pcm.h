@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/status/status.h"
+
 namespace parley::media {
 
 inline constexpr int kMaxChannels = 64;
@@ -22,7 +24,8 @@ struct PcmFormat {
 size_t FrameBytes(const PcmFormat& format);
 
 // Appends the mean of the channels of each whole frame, in the 16-bit range, times `gain`.
-void AppendMono(const PcmFormat& format, std::string_view frames, float gain,
-                std::vector<float>& samples);
+// Fails if one of them is not finite.
+absl::Status AppendMono(const PcmFormat& format, std::string_view frames, float gain,
+                        std::vector<float>& samples);
 
 }  // namespace parley::media

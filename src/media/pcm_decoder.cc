@@ -85,17 +85,18 @@ class PcmDecoder final : public AudioDecoder {
       pending_.resize(held + count);
       position_ += count;
     }
-    const PcmFormat interleaved = {.encoding =
-                                       format_.encoding};  // as one channel, so none is mixed
+    const PcmFormat interleaved{format_.encoding};  // as one channel, so that none is mixed
     const size_t width = FrameBytes(interleaved);
     const size_t whole = pending_.size() - pending_.size() % frame;
     for (size_t at = 0; big_endian_ && at < whole; at += width) {
       std::ranges::reverse(std::span(pending_).subspan(at, width));
     }
     samples.clear();
-    AppendMono(interleaved, {pending_.data(), whole}, 1 / kFullScale, samples);
+    const absl::Status finite =
+        AppendMono(interleaved, {pending_.data(), whole}, 1 / kFullScale, samples);
     pending_.erase(0, whole);
-    return absl::OkStatus();
+    // Raw floats that are not finite hint at a wrong encoding. AudioReader calls a file damaged.
+    return has_header_ ? absl::OkStatus() : finite;
   }
 
   bool incomplete() const override {

@@ -1,8 +1,6 @@
 #include "media/pcm_stream.h"
 
 #include <algorithm>
-#include <cmath>
-#include <span>
 #include <utility>
 
 #include "base/status_macros.h"
@@ -12,19 +10,6 @@ namespace {
 
 // Programs that write to a pipe give the length as 0, or as some number above this one.
 constexpr uint32_t kUnknownLength = 0x7FFF0000;
-
-absl::Status AppendFrames(const PcmFormat& format, std::string_view frames,
-                          std::vector<float>& samples) {
-  const size_t before = samples.size();
-  AppendMono(format, frames, 1, samples);
-  const std::span<float> added = std::span(samples).subspan(before);
-  const bool floats = format.encoding == PcmEncoding::kF32 || format.encoding == PcmEncoding::kF64;
-  if (floats && !std::ranges::all_of(added, [](float sample) { return std::isfinite(sample); })) {
-    return absl::InvalidArgumentError(
-        "the audio has a sample that is NaN, infinite or huge; floats must lie within ±1");
-  }
-  return absl::OkStatus();
-}
 
 }  // namespace
 
@@ -100,9 +85,9 @@ absl::Status PcmStream::ReadSamples(std::string_view& bytes, std::vector<float>&
   has_samples_ |= !data.empty();
   const size_t frame = FrameBytes(format_);
   if (!held_.empty() && Hold(data, frame)) {
-    PARLEY_RETURN_IF_ERROR(AppendFrames(format_, std::exchange(held_, {}), samples));
+    PARLEY_RETURN_IF_ERROR(AppendMono(format_, std::exchange(held_, {}), 1, samples));
   }
-  PARLEY_RETURN_IF_ERROR(AppendFrames(format_, data, samples));
+  PARLEY_RETURN_IF_ERROR(AppendMono(format_, data, 1, samples));
   held_.append(data.substr(data.size() - data.size() % frame));
   if (data_left_ == 0) held_.clear();
   return absl::OkStatus();

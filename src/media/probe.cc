@@ -2,7 +2,6 @@
 
 #include <array>
 #include <mutex>
-#include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -80,13 +79,10 @@ const AVInputFormat* ProbeFormat(AVIOContext& io) {
   ConfigureFfmpeg();
   const AVInputFormat* format = nullptr;
   const int score = av_probe_input_buffer2(&io, &format, "", nullptr, 0, 0);
-  return score >= kLeastProbeScore && IsAmong(format, SupportedFormats()) ? format : nullptr;
+  return score >= kLeastProbeScore && IsAmong(format, SupportedFormats().c_str()) ? format
+                                                                                  : nullptr;
 }
 
-const char* SupportedFormats() {
-  static const auto* const names =
-      new std::string(absl::StrCat(kFormatsWithSignature, ",", kOtherFormats));
-  return names->c_str();
-}
+std::string SupportedFormats() { return absl::StrCat(kFormatsWithSignature, ",", kOtherFormats); }
 
 }  // namespace parley::media

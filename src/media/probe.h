@@ -42,6 +42,6 @@ bool MayNeedSeeking(std::string_view head);
 const AVInputFormat* ProbeFormat(AVIOContext& io);
 
 // FFmpeg's names for the supported formats, separated by commas.
-const char* SupportedFormats();
+std::string SupportedFormats();
 
 }  // namespace parley::media

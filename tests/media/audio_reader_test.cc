@@ -101,6 +101,14 @@ TEST(AudioReader, MixesOrSeparatesChannelsInTheSixteenBitRange) {
   EXPECT_TRUE(reader.ended());
 }
 
+TEST(AudioReader, NamesTheRangeOfRawFloatsThatAreNotFinite) {
+  const test::TempDir dir;
+  const fs::path file = dir.path() / "raw";
+  ASSERT_TRUE(WriteFileAtomically(file, BytesOf<float>({0, 1e38F, NAN})).ok());
+  EXPECT_THAT(Drain(AudioReader::OpenFile(file, PcmFormat{PcmEncoding::kF32, 8000})),
+              Fails(kInvalid, "floats must lie within ±1"));
+}
+
 TEST(AudioReader, ReadsToTheEndWhenTheLengthWasNeverFilledIn) {
   for (const uint32_t placeholder : {0U, 0x7ffff000U, 0x7fffffffU, 0x80000000U, 0xffffffffU}) {
     const Audio audio = Must(FromBytes(Wav(8000, 1, {1, 2, 3}, placeholder)));

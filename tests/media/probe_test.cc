@@ -1,6 +1,7 @@
 // Each supported format is probed in audio_reader_test.cc, which makes the files.
 #include "media/probe.h"
 
+#include <random>
 #include <string>
 
 #include "media/audio_reader.h"
@@ -30,6 +31,28 @@ TEST(Probe, TakesNoConstantSignalForAFile) {
     EXPECT_EQ(ProbeSignature(bytes), Signature::kNone) << sample;
   }
   EXPECT_EQ(ProbeSignature(std::string(4096, 0)), Signature::kNone);
+}
+
+// Quiet G.711 is mostly ASCII letters, as signatures are. Quiet 16-bit samples look like the small
+// numbers of a header.
+TEST(Probe, TakesNoQuietNoiseForAFile) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable on purpose
+  for (int trial = 0; trial < 5000; ++trial) {
+    std::string mulaw;
+    std::string alaw;
+    std::string linear;
+    while (mulaw.size() < kSignatureProbeBytes) {
+      const int level = random() % 32;
+      const int sign = random() % 8 == 0 ? 0x80 : 0;  // an offset keeps most samples negative
+      mulaw += static_cast<char>((0x7F - level) | sign);
+      alaw += static_cast<char>((level ^ 0x55) | sign);
+      const int sample = level / 8 - 1;
+      linear += {static_cast<char>(sample), static_cast<char>(sample >> 8)};
+    }
+    for (const std::string& head : {mulaw, alaw, linear}) {
+      ASSERT_EQ(ProbeSignature(head), Signature::kNone) << testing::PrintToString(head);
+    }
+  }
 }
 
 TEST(Probe, AStreamKeepsShortChunksUntilItIsFlushed) {
