@@ -12,33 +12,29 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// "max" and -1 mean no limit.
-template <typename Number>
-std::optional<Number> NextLimit(std::istream&& file) {
+// The number in a file, or 0. "max" and -1, which mean no limit, give 0 too.
+uint64_t ReadLimit(const fs::path& path) {
   int64_t number = 0;
-  return file >> number && number > 0 ? std::optional<Number>(number) : std::nullopt;
+  std::ifstream(path) >> number;
+  return std::max<int64_t>(number, 0);
 }
 
 template <typename Number>
-void Tighten(std::optional<Number>& limit, std::optional<Number> other) {
-  if (other) limit = std::min(limit.value_or(*other), *other);
-}
-
-std::optional<double> Share(std::optional<double> quota, std::optional<double> period) {
-  return quota && period ? std::optional(*quota / *period) : std::nullopt;
+void Tighten(std::optional<Number>& limit, Number other) {
+  if (other > 0) limit = std::min(limit.value_or(other), other);
 }
 
 void ReadGroup(const fs::path& group, ContainerLimits& limits) {
   for (const char* name : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
-    Tighten(limits.memory_bytes, NextLimit<uint64_t>(std::ifstream(group / name)));
+    Tighten(limits.memory_bytes, ReadLimit(group / name));
   }
   double quota = 0;
   double period = 0;
-  if (std::ifstream(group / "cpu.max") >> quota >> period && period > 0) {
-    Tighten(limits.cpus, std::optional(quota / period));
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    quota = ReadLimit(group / "cpu.cfs_quota_us");
+    period = ReadLimit(group / "cpu.cfs_period_us");
   }
-  Tighten(limits.cpus, Share(NextLimit<double>(std::ifstream(group / "cpu.cfs_quota_us")),
-                             NextLimit<double>(std::ifstream(group / "cpu.cfs_period_us"))));
+  if (period > 0) Tighten(limits.cpus, quota / period);
 }
 
 }  // namespace

@@ -59,7 +59,7 @@ absl::Status Chat(const Settings& settings) {
       (settings.language.any_given() || settings.engine.tunes_recognizer())) {
     return WrongUse("with --server, the flags of how the model runs belong to `parley serve`");
   }
-  Question first{.text = absl::StrJoin(settings.prompt, " ")};
+  UserMessage first{.text = absl::StrJoin(settings.prompt, " ")};
   if (first.text == "-") {
     PARLEY_ASSIGN_OR_RETURN(first.text, ReadStandardInput());
   }

@@ -62,7 +62,7 @@ class Wakeups {
 struct AnswerBuffer {
   std::mutex mutex;
   std::string text;
-  std::optional<absl::StatusOr<TurnFigures>> end;
+  std::optional<absl::StatusOr<TurnStats>> end;
 };
 
 // Ctrl-C must not cut a write short.
@@ -81,7 +81,7 @@ void PrintNotice(std::string_view text) { absl::FPrintF(stderr, "%s\n", Terminal
 
 class ChatLoop {
  public:
-  ChatLoop(Conversation& conversation, Question first)
+  ChatLoop(Conversation& conversation, UserMessage first)
       : conversation_(conversation), first_(std::move(first)) {}
 
   absl::Status Run() {
@@ -113,12 +113,12 @@ class ChatLoop {
   static std::string Label(int turn) { return absl::StrCat("turn ", turn % (kMaxUndos + 1)); }
 
   absl::Status Answer(std::string_view text) {
-    absl::Status marked = conversation_.Checkpoint(Label(turns_));
-    lost_ = !marked.ok();
-    if (lost_) return marked;
-    Question question = turns_ == 0 ? first_ : Question();
-    question.text = text;
-    const absl::StatusOr<TurnFigures> turn = PrintAnswer(conversation_, std::move(question));
+    absl::Status saved = conversation_.Checkpoint(Label(turns_));
+    lost_ = !saved.ok();
+    if (lost_) return saved;
+    UserMessage message = turns_ == 0 ? first_ : UserMessage();
+    message.text = text;
+    const absl::StatusOr<TurnStats> turn = PrintAnswer(conversation_, std::move(message));
     if (absl::IsCancelled(turn.status()) && reader_.interactive()) {
       PrintNotice("Stopped. That message is forgotten; the up arrow brings it back.");
       return absl::OkStatus();
@@ -146,7 +146,7 @@ class ChatLoop {
           "Prompt: %d tokens, %d of them cached; %.1f tokens/s, and %.0f ms to the first token\n"
           "Answer: %d tokens; %.1f tokens/s\nSession: %d tokens; turns: %d",
           last_->prompt_tokens, last_->cached_tokens, last_->prefill_rate, last_->first_token_ms,
-          last_->output_tokens, last_->decode_rate, last_->step, turns_));
+          last_->output_tokens, last_->decode_rate, last_->session_tokens, turns_));
       if (last_->encoded_media > 0) {
         PrintNotice(absl::StrFormat("Media: %d encoded in %.0f ms", last_->encoded_media,
                                     last_->encoder_ms));
@@ -170,8 +170,8 @@ class ChatLoop {
 
   Conversation& conversation_;
   LineReader reader_;
-  const Question first_;  // its media go with whatever message opens the conversation
-  std::optional<TurnFigures> last_;
+  const UserMessage first_;  // its media go with whatever message opens the conversation
+  std::optional<TurnStats> last_;
   int turns_ = 0;
   int undos_ = 0;
   bool lost_ = false;  // the session is gone
@@ -179,24 +179,24 @@ class ChatLoop {
 
 }  // namespace
 
-absl::StatusOr<TurnFigures> PrintAnswer(Conversation& conversation, Question question) {
+absl::StatusOr<TurnStats> PrintAnswer(Conversation& conversation, UserMessage message) {
   Wakeups& wakeups = Wakeups::Get();
   wakeups.TakeInterrupt();
   const auto buffer = std::make_shared<AnswerBuffer>();
-  conversation.Ask(
-      std::move(question),
+  conversation.Send(
+      std::move(message),
       [buffer, &wakeups](std::string_view text) {
         const std::lock_guard lock(buffer->mutex);
         buffer->text += text;
         wakeups.Post();
       },
-      [buffer, &wakeups](absl::StatusOr<TurnFigures> end) {
+      [buffer, &wakeups](absl::StatusOr<TurnStats> end) {
         const std::lock_guard lock(buffer->mutex);
         buffer->end = std::move(end);
         wakeups.Post();
       });
   absl::Status printed;
-  std::optional<absl::StatusOr<TurnFigures>> end;
+  std::optional<absl::StatusOr<TurnStats>> end;
   bool line_open = false;
   while (!end) {
     wakeups.Wait();
@@ -219,7 +219,7 @@ absl::StatusOr<TurnFigures> PrintAnswer(Conversation& conversation, Question que
   return *end;
 }
 
-absl::Status RunChatLoop(Conversation& conversation, Question first) {
+absl::Status RunChatLoop(Conversation& conversation, UserMessage first) {
   return ChatLoop(conversation, std::move(first)).Run();
 }
 

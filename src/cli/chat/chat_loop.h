@@ -6,10 +6,10 @@
 namespace parley::cli {
 
 // Prints the answer as it is generated.
-absl::StatusOr<TurnFigures> PrintAnswer(Conversation& conversation, Question question);
+absl::StatusOr<TurnStats> PrintAnswer(Conversation& conversation, UserMessage message);
 
 // Takes messages and commands from standard input until it ends. The first message gets the media
 // of `first`.
-absl::Status RunChatLoop(Conversation& conversation, Question first);
+absl::Status RunChatLoop(Conversation& conversation, UserMessage first);
 
 }  // namespace parley::cli

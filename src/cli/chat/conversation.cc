@@ -16,10 +16,10 @@
 namespace parley::cli {
 namespace {
 
-TurnFigures FiguresOf(const Answer& answer) {
+TurnStats StatsOf(const Answer& answer) {
   using Milliseconds = std::chrono::duration<double, std::milli>;
   const Usage& usage = answer.usage;
-  return {.step = usage.step,
+  return {.session_tokens = usage.step,
           .prompt_tokens = usage.prompt_tokens,
           .cached_tokens = usage.cached_tokens,
           .output_tokens = usage.output_tokens,
@@ -31,8 +31,8 @@ TurnFigures FiguresOf(const Answer& answer) {
           .reached_limit = answer.candidates.front().finish_reason == FinishReason::kLength};
 }
 
-// A figure that the server's RESULT lacks stays 0.
-TurnFigures FiguresOf(const client::Answer& answer) {
+// A statistic that the server's RESULT lacks stays 0.
+TurnStats StatsOf(const client::Answer& answer) {
   using Members = std::map<std::string, std::string>;
   Members members = ParseJsonMembers(answer.json, "RESULT").value_or(Members());
   members.merge(ParseJsonMembers(members["timings"], "timings").value_or(Members()));
@@ -44,7 +44,7 @@ TurnFigures FiguresOf(const client::Answer& answer) {
     double value = 0;
     return absl::SimpleAtod(members[key], &value) ? value : 0;
   };
-  return {.step = whole("step"),
+  return {.session_tokens = whole("step"),
           .prompt_tokens = whole("prompt_tokens"),
           .cached_tokens = whole("cached_tokens"),
           .output_tokens = whole("output_tokens"),
@@ -61,15 +61,15 @@ class LocalConversation final : public Conversation {
   LocalConversation(EngineInfo engine, std::unique_ptr<Session> session, DecodeOptions decode)
       : engine_(std::move(engine)), session_(std::move(session)), decode_(std::move(decode)) {}
 
-  void Ask(Question question, OnText on_text, OnDone on_done) override {
-    absl::StatusOr<Content> content = serving::PlaceMedia(question.text, std::move(question.images),
-                                                          std::move(question.audio), engine_);
+  void Send(UserMessage message, OnText on_text, OnDone on_done) override {
+    absl::StatusOr<Content> content = serving::PlaceMedia(message.text, std::move(message.images),
+                                                          std::move(message.audio), engine_);
     if (!content.ok()) return on_done(content.status());
     session_->GenerateAsync(
         *std::move(content), decode_,
         [on_text = std::move(on_text)](const Candidate& piece) { on_text(piece.text); },
         [on_done = std::move(on_done)](const absl::StatusOr<Answer>& answer) {
-          on_done(answer.ok() ? absl::StatusOr<TurnFigures>(FiguresOf(*answer)) : answer.status());
+          on_done(answer.ok() ? absl::StatusOr<TurnStats>(StatsOf(*answer)) : answer.status());
         });
   }
 
@@ -93,14 +93,14 @@ class RemoteConversation final : public Conversation {
   RemoteConversation(client::Client client, client::Session session, client::Sampling sampling)
       : client_(std::move(client)), session_(std::move(session)), sampling_(std::move(sampling)) {}
 
-  void Ask(Question question, OnText on_text, OnDone on_done) override {
+  void Send(UserMessage message, OnText on_text, OnDone on_done) override {
     const client::Status sent = session_.Submit(
-        {.text = std::move(question.text),
-         .images = std::move(question.images),
-         .audio = std::move(question.audio),
+        {.text = std::move(message.text),
+         .images = std::move(message.images),
+         .audio = std::move(message.audio),
          .sampling = sampling_},
         [on_done](const client::StatusOr<client::Answer>& answer) {
-          on_done(answer.ok() ? absl::StatusOr<TurnFigures>(FiguresOf(*answer))
+          on_done(answer.ok() ? absl::StatusOr<TurnStats>(StatsOf(*answer))
                               : FromClient(answer.status()));
         },
         [on_text = std::move(on_text)](const client::Answer& piece) { on_text(piece.text()); });

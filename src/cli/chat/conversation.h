@@ -23,15 +23,16 @@ struct ConversationOptions {
   std::string json_schema;  // may be empty
 };
 
-struct Question {
+struct UserMessage {
   std::string text;
-  // Encoded files.
+  // The contents of image and audio files.
   std::vector<std::string> images;
   std::vector<std::string> audio;
 };
 
-struct TurnFigures {
-  int step = 0;
+// What /stats shows of an answer. Rates are in tokens a second.
+struct TurnStats {
+  int session_tokens = 0;
   int prompt_tokens = 0;
   int cached_tokens = 0;
   int output_tokens = 0;
@@ -46,13 +47,13 @@ struct TurnFigures {
 class Conversation {
  public:
   using OnText = std::function<void(std::string_view)>;
-  using OnDone = std::function<void(absl::StatusOr<TurnFigures>)>;
+  using OnDone = std::function<void(absl::StatusOr<TurnStats>)>;
 
   virtual ~Conversation() = default;
 
   // The callbacks may come on other threads, and must not block. `on_done` comes once, and last. A
   // turn that fails or is cancelled is forgotten.
-  virtual void Ask(Question question, OnText on_text, OnDone on_done) = 0;
+  virtual void Send(UserMessage message, OnText on_text, OnDone on_done) = 0;
   virtual void Cancel() = 0;
 
   virtual absl::Status Checkpoint(std::string label) = 0;

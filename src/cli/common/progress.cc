@@ -10,7 +10,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "cli/common/command.h"
+#include "base/log.h"
 
 namespace parley::cli {
 namespace {

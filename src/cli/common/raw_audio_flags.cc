@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "media/decoder.h"
 #include "media/resampler.h"
 
 namespace parley::cli {

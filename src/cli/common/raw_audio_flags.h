@@ -5,7 +5,7 @@
 
 #include "absl/status/status.h"
 #include "cli/common/command.h"
-#include "media/pcm_stream.h"
+#include "media/pcm.h"
 
 namespace parley::cli {
 

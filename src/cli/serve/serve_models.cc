@@ -11,6 +11,7 @@
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
 #include "cli/common/fetch.h"
+#include "cli/common/seconds.h"
 #include "serving/models/llm/llm_backend.h"
 #include "serving/models/onnx/onnx_backend.h"
 #include "serving/models/speech/headroom.h"
@@ -123,7 +124,7 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
   if (!flags.allow_uploads) llm.fetch = FetchModel;
   if (flags.idle_timeout_secs) {
     llm.model.idle_limit = batched.idle_limit = speech.idle_limit =
-        std::chrono::round<Clock::Duration>(*flags.idle_timeout_secs * 1s);
+        FromSeconds(*flags.idle_timeout_secs);
   }
   serving::SpeechBackendOptions speech_backend{speech};
   for (const auto& [name, recognizes] : speech::CheckpointFamilies()) {

@@ -17,6 +17,7 @@ namespace parley::cli {
 absl::StatusOr<std::vector<std::filesystem::path>> AssignOutputFiles(
     const std::filesystem::path& folder, std::span<const Input> inputs, std::string_view extension);
 
+// Writes the document, and creates the folders that lead to it.
 absl::Status WriteAtomically(const std::filesystem::path& path, Document& document);
 
 }  // namespace parley::cli

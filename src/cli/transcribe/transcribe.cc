@@ -82,12 +82,7 @@ absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
       .lattice = flags.format == "lattice",
       .live = flags.live,
       .feed = {.separate_channels = flags.separate_channels, .raw = flags.raw.format()},
-      .stream = {.endpoint_silence_ms = flags.endpoint_silence_ms,
-                 .alternatives = flags.alternatives,
-                 .language = flags.language,
-                 .translate = flags.translate,
-                 .prompt = flags.prompt,
-                 .beam_size = flags.beam_size},
+      .stream = flags.stream,
       .stop = &interrupted};
   if (flags.live) options.feed.chunk_seconds = kLiveChunkSeconds;
   if (!flags.phrases.empty()) {
@@ -131,10 +126,11 @@ absl::Status CheckOptions(Recognizer& recognizer, const TranscribeFlags& flags,
                           const FileBatchOptions& batch) {
   PARLEY_RETURN_IF_ERROR(CheckList(recognizer, flags.phrases, {.phrases = batch.stream.phrases}));
   PARLEY_RETURN_IF_ERROR(CheckList(recognizer, flags.boost, {.boost = batch.stream.boost}));
-  if (!batch.lattice && !flags.translate && flags.language.empty() && flags.prompt.empty()) {
+  const StreamOptions& stream = batch.stream;
+  if (!batch.lattice && !stream.translate && stream.language.empty() && stream.prompt.empty()) {
     return absl::OkStatus();
   }
-  return TryEmptyStream(recognizer, batch.stream, batch.lattice);
+  return TryEmptyStream(recognizer, stream, batch.lattice);
 }
 
 absl::Status Transcribe(const TranscribeFlags& flags) {

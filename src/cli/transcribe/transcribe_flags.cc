@@ -25,7 +25,7 @@ std::vector<Flag> TranscribeFlags::CommonFlags() {
           {"--output-dir DIR", &output_dir,
            "Write a file for each recording here. A rerun skips those that are done",
            "standard output"},
-          LanguageCodeFlag(&language),
+          LanguageCodeFlag(&stream.language),
           {"--live", &live,
            "Read one recording, usually a pipe, and print each utterance as it ends. Partial "
            "results go to standard error, or with --format json to standard output"},
@@ -38,8 +38,8 @@ std::vector<FlagGroup> TranscribeFlags::Groups() {
       "Results",
       {{"--separate-channels", &separate_channels,
         "Transcribe each channel by itself, instead of their mix"},
-       EndpointSilenceFlag(&endpoint_silence_ms),
-       {"--alternatives N", &alternatives, Range{0, StreamOptions::kMaxAlternatives},
+       EndpointSilenceFlag(&stream.endpoint_silence_ms),
+       {"--alternatives N", &stream.alternatives, Range{0, StreamOptions::kMaxAlternatives},
         "With --format json, list each segment's N best hypotheses and their log-likelihoods. "
         "Whisper gives one"},
        {"--reference FILE", &reference,
@@ -51,10 +51,10 @@ std::vector<FlagGroup> TranscribeFlags::Groups() {
         "Print the seconds spent in each stage to standard error, as a line of JSON"}}};
   const FlagGroup whisper = {
       "Whisper decoding",
-      {{"--translate", &translate, "Write English, whatever language is spoken"},
-       {"--prompt TEXT", &prompt,
+      {{"--translate", &stream.translate, "Write English, whatever language is spoken"},
+       {"--prompt TEXT", &stream.prompt,
         "Text whose spelling and style Whisper follows, such as a list of names"},
-       {"--beam-size N", &beam_size, Range{1, StreamOptions::kMaxBeamSize},
+       {"--beam-size N", &stream.beam_size, Range{1, StreamOptions::kMaxBeamSize},
         "The hypotheses that beam search keeps; 1 is greedy decoding"}}};
   FlagGroup kaldi = engine.KaldiGroup();
   kaldi.flags.insert(
@@ -83,8 +83,9 @@ absl::Status TranscribeFlags::CheckUse() const {
        "lattices are binary; redirect the output to a file or a pipe"},
       {(format == "srt" || format == "vtt") && prints && several(),
        "subtitles need a file for each recording; add --output-dir DIR"},
-      {alternatives > 0 && format != "json", "--alternatives needs --format json"},
-      {!IsUtf8(prompt) || !IsUtf8(language), "--prompt and --language must be UTF-8 text"},
+      {stream.alternatives > 0 && format != "json", "--alternatives needs --format json"},
+      {!IsUtf8(stream.prompt) || !IsUtf8(stream.language),
+       "--prompt and --language must be UTF-8 text"},
       {live && several(), "--live takes one recording, such as - for standard input"},
       {live && !prints, "--live prints its results; redirect them instead of using --output-dir"},
       {live && format == "lattice", "--live cannot give lattices; choose another --format"},

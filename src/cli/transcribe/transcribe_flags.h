@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,14 +31,9 @@ struct TranscribeFlags {
   bool live = false;
   bool separate_channels = false;
   RawAudioFlags raw;
-  std::string language;
-  bool translate = false;
-  std::string prompt;
-  int beam_size = StreamOptions().beam_size;
+  StreamOptions stream;  // without the phrases and boosts, which these two files hold
   std::string phrases;
   std::string boost;
-  int alternatives = StreamOptions().alternatives;
-  std::optional<int> endpoint_silence_ms;
   bool no_progress = false;
   bool timings = false;
   EngineFlags engine;

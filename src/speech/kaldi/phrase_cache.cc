@@ -21,12 +21,12 @@ constexpr size_t kMaxWordsInError = 20;
 using WordIds = std::vector<uint32_t>;
 
 // Looks words up, and gathers what is wrong with a whole list for one error.
-class Speller {
+class WordLookup {
  public:
-  Speller(const Vocabulary& vocabulary, std::string_view list)
+  WordLookup(const Vocabulary& vocabulary, std::string_view list)
       : vocabulary_(vocabulary), list_(list) {}
 
-  WordIds Spell(std::string_view phrase) {
+  WordIds IdsOf(std::string_view phrase) {
     WordIds ids;
     for (const std::string_view word :
          absl::StrSplit(phrase, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty())) {
@@ -103,37 +103,37 @@ absl::StatusOr<std::shared_ptr<const Graph>> CompileGraph(const GraphStore& stor
   }
   const std::vector<uint32_t> inputs = LexiconInputs(store);
 
-  Speller speller(store.vocabulary, "phrases");
-  std::vector<std::vector<GrammarTarget>> spelled;
+  WordLookup lookup(store.vocabulary, "phrases");
+  std::vector<std::vector<GrammarTarget>> found;
   for (const std::string& phrase : phrases) {
     std::vector<GrammarTarget> words;
-    for (const uint32_t id : speller.Spell(phrase)) {
-      if (id != 0 && inputs[id] == 0) speller.Refuse(store.vocabulary.Word(id));
+    for (const uint32_t id : lookup.IdsOf(phrase)) {
+      if (id != 0 && inputs[id] == 0) lookup.Refuse(store.vocabulary.Word(id));
       words.push_back({.input = inputs[id], .word = id});
     }
-    if (!words.empty()) spelled.push_back(std::move(words));
+    if (!words.empty()) found.push_back(std::move(words));
   }
-  PARLEY_RETURN_IF_ERROR(speller.Check());
-  const auto compiled = std::make_shared<PhraseGraph>(*store.lexicon, PhraseGrammar(spelled));
+  PARLEY_RETURN_IF_ERROR(lookup.Check());
+  const auto compiled = std::make_shared<PhraseGraph>(*store.lexicon, PhraseGrammar(found));
   return std::shared_ptr<const Graph>(compiled, &compiled->graph);
 }
 
 absl::StatusOr<std::shared_ptr<const Booster>> CompileBooster(
     const Vocabulary& vocabulary, const std::map<std::string, float>& phrases) {
-  Speller speller(vocabulary, "boost");
-  std::vector<Booster::Phrase> spelled;
+  WordLookup lookup(vocabulary, "boost");
+  std::vector<Booster::Phrase> found;
   for (const auto& [phrase, weight] : phrases) {
     if (!(std::abs(weight) <= StreamOptions::kMaxBoost)) {
       return absl::InvalidArgumentError(absl::StrCat("'boost' has a weight of ", weight, "; use ",
                                                      -StreamOptions::kMaxBoost, " to ",
                                                      StreamOptions::kMaxBoost));
     }
-    if (WordIds words = speller.Spell(phrase); !words.empty()) {
-      spelled.push_back({std::move(words), weight});
+    if (WordIds words = lookup.IdsOf(phrase); !words.empty()) {
+      found.push_back({std::move(words), weight});
     }
   }
-  PARLEY_RETURN_IF_ERROR(speller.Check());
-  return std::make_shared<const Booster>(spelled);
+  PARLEY_RETURN_IF_ERROR(lookup.Check());
+  return std::make_shared<const Booster>(found);
 }
 
 }  // namespace
@@ -167,9 +167,9 @@ absl::StatusOr<std::shared_ptr<const Booster>> PhraseCache::Boost(
 }
 
 bool PhraseCache::Knows(std::string_view phrase) const {
-  Speller speller(store_.vocabulary, "");
-  speller.Spell(phrase);
-  return speller.Check().ok();
+  WordLookup lookup(store_.vocabulary, "");
+  lookup.IdsOf(phrase);
+  return lookup.Check().ok();
 }
 
 }  // namespace parley::speech

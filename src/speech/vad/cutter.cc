@@ -1,7 +1,6 @@
 #include "speech/vad/cutter.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace parley::speech {
 namespace {

@@ -69,9 +69,9 @@ Loudness::Loudness(std::span<const float> powers) {
   }
   const float noise = Percentile(smooth_levels_, 5);
   audible_ = std::max(noise + kAboveNoise, kInaudible);
-  std::vector<float> heard = smooth_levels_;
-  std::erase_if(heard, [&](float level) { return level <= audible_; });
-  const float speech = Percentile(std::move(heard), 90);
+  std::vector<float> audible_levels = smooth_levels_;
+  std::erase_if(audible_levels, [&](float level) { return level <= audible_; });
+  const float speech = Percentile(std::move(audible_levels), 90);
   voiced_ = std::max(audible_ + 2, speech - 35);
   strong_ = std::max((audible_ + speech) / 2, speech - 15);
 }

@@ -106,16 +106,17 @@ void Scheduler::StartEncoding(WindowRequest request) {
 Steps Scheduler::Encode(nn::Queue& queue, Window& window) const {
   const std::vector<float> samples = std::move(window.request.samples);
   std::vector<float> features(size_t{1} * model_->window_frames() * model_->encoder.shape().bins);
+  EncodedAudio audio;
   BatchReport report{.streams = 1};
   for (Steps steps = Timed(model_->log_mel.Run(queue, samples, features), report.features);
        steps.Advance();) {
     co_yield kPause;
   }
-  for (Steps steps = Timed(model_->Encode(queue, features, window.audio), report.network);
+  for (Steps steps = Timed(model_->Encode(queue, features, audio), report.network);
        steps.Advance();) {
     co_yield kPause;
   }
-  window.search.emplace(*model_, window.request.options, std::move(window.audio),
+  window.search.emplace(*model_, window.request.options, std::move(audio),
                         static_cast<double>(samples.size()) / transformer::LogMel::kSampleRate);
   if (on_batch_) on_batch_(report);
 }
@@ -141,8 +142,9 @@ void Scheduler::StartDecoding(WorkClass work_class) {
           nullptr, std::move(done)});
 }
 
-// Takes in the requests that fit. False if the decoder should rest.
-bool Scheduler::Regroup(WorkClass work_class) {
+// Drops cancelled windows, and adds encoded ones that fit. False if the decoder should stop for
+// now.
+bool Scheduler::RefillBatch(WorkClass work_class) {
   ClassQueue& work = QueueOf(work_class);
   work.searching.remove_if([&](Window& window) {
     if (!*window.request.cancelled) return false;
@@ -161,7 +163,7 @@ bool Scheduler::Regroup(WorkClass work_class) {
 
 Steps Scheduler::Decode(nn::Queue& queue, WorkClass work_class) {
   ClassQueue& work = QueueOf(work_class);
-  while (Regroup(work_class)) {
+  while (RefillBatch(work_class)) {
     if (work.decoder == nullptr) work.decoder = std::make_unique<TextDecoder>(*model_);
     BatchReport report{.streams = static_cast<int>(work.searching.size())};
     for (Window& window : work.searching) window.search->Plan(*work.decoder);

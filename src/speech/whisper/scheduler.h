@@ -44,7 +44,6 @@ class Scheduler : public SpanModel, public std::enable_shared_from_this<Schedule
  private:
   struct Window {
     WindowRequest request;
-    EncodedAudio audio;
     std::optional<Search> search;
   };
   struct ClassQueue {
@@ -67,7 +66,7 @@ class Scheduler : public SpanModel, public std::enable_shared_from_this<Schedule
 
   Steps Encode(nn::Queue& queue, Window& window) const;
   Steps Decode(nn::Queue& queue, WorkClass work_class);
-  bool Regroup(WorkClass work_class);
+  bool RefillBatch(WorkClass work_class);
   void End(WindowRequest request, absl::StatusOr<SpanHypothesis> result);
   ClassQueue& QueueOf(WorkClass work_class) { return classes_[static_cast<int>(work_class)]; }
 

@@ -33,7 +33,7 @@ class WordBuilder {
       const bool letter = u_isalnum(character);
       const bool unspaced = letter && IsWrittenWithoutSpaces(character);
       if (spaced_ || words_.empty() ||
-          (letter && !counted && votes_ > 0 && (unspaced || unspaced_))) {
+          (letter && !counted && scored_tokens_ > 0 && (unspaced || unspaced_))) {
         Begin(tokens);
         counted = false;
       }
@@ -51,22 +51,23 @@ class WordBuilder {
                       .end = tokens.back().end,
                       .confidence = tokens.front().probability,
                       .attached = !std::exchange(spaced_, false)});
-    votes_ = 0;
+    scored_tokens_ = 0;
   }
 
   void Count(std::span<const TimedToken> tokens) {
     Word& word = words_.back();
-    if (votes_ == 0) word.start = tokens.front().start;
+    if (scored_tokens_ == 0) word.start = tokens.front().start;
     word.end = tokens.back().end;
     for (const TimedToken& token : tokens) {
-      word.confidence += (token.probability - word.confidence) / static_cast<float>(++votes_);
+      word.confidence +=
+          (token.probability - word.confidence) / static_cast<float>(++scored_tokens_);
     }
   }
 
   std::vector<Word> words_;
   bool spaced_ = false;    // a space has come since the last word
   bool unspaced_ = false;  // the last letter is of a script without spaces
-  int votes_ = 0;          // the tokens in the last word's confidence
+  int scored_tokens_ = 0;  // the tokens in the last word's confidence
 };
 
 // In noise Whisper doubts that there is speech, and then writes something unlikely or a stock

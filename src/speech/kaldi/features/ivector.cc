@@ -1,6 +1,5 @@
 #include "speech/kaldi/features/ivector.h"
 
-#include <algorithm>
 #include <cmath>
 #include <functional>
 

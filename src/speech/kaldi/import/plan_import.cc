@@ -31,7 +31,7 @@ std::vector<float> Probe(const nnet3::Component& component, float value) {
   return Flatten(out.Mat());
 }
 
-// Null if the component is no matrix product.
+// The component as a matrix product, if it is one.
 std::optional<PlanOp> ReadProduct(const nnet3::Component& component) {
   const auto product = [](const kaldi::CuMatrixBase<float>& weights,
                           const kaldi::CuVectorBase<float>& bias) {
@@ -53,7 +53,7 @@ std::optional<PlanOp> ReadProduct(const nnet3::Component& component) {
   return std::nullopt;
 }
 
-// Null for a component that changes nothing once training is over.
+// Any other component as an op, unless it changes nothing once training is over.
 std::optional<PlanOp> ReadStage(const nnet3::Component& component) {
   const std::string type = component.Type();
   if (IsOneOf(type, {"NoOpComponent", "GeneralDropoutComponent", "SpecAugmentTimeMaskComponent",

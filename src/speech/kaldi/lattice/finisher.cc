@@ -158,8 +158,8 @@ class KaldiFinisher final : public LatticeFinisher {
 
     FinishedUtterance result;
     CompactLattice aligned = Align(lattice);
-    result.words = Decide(aligned);
-    if (request.alternatives > 0) result.alternatives = ListBest(lattice, request.alternatives);
+    result.words = DecodeMbr(aligned);
+    if (request.alternatives > 0) result.alternatives = NBest(lattice, request.alternatives);
     if (request.lattice) {
       // Kaldi's convention: stored lattices hold unscaled acoustic costs.
       fst::ScaleLattice(fst::AcousticLatticeScale(1 / options_.search_acoustic_scale), &aligned);
@@ -198,7 +198,7 @@ class KaldiFinisher final : public LatticeFinisher {
     return label != 0 && label != options_.silence_label && label != options_.partial_word_label;
   }
 
-  std::vector<TimedWord> Decide(const CompactLattice& aligned) const {
+  std::vector<TimedWord> DecodeMbr(const CompactLattice& aligned) const {
     kaldi::MinimumBayesRiskOptions settings;
     settings.decode_mbr = options_.decode_mbr;
     const kaldi::MinimumBayesRisk decision(aligned, settings);
@@ -213,7 +213,7 @@ class KaldiFinisher final : public LatticeFinisher {
   }
 
   // The lattice is deterministic, so its paths differ in their words.
-  std::vector<Hypothesis> ListBest(const CompactLattice& lattice, int count) const {
+  std::vector<Hypothesis> NBest(const CompactLattice& lattice, int count) const {
     std::vector<Hypothesis> best;
     for (const CompactLattice& path : BestPaths(lattice, count)) {
       best.push_back(ReadPath(Align(path)));
