@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/errors.h"
 #include "serving/models/speech/kaldi_config.h"
 #include "serving/models/speech/speech_model.h"
 #include "triton_backend/engine.h"
@@ -73,8 +74,7 @@ absl::StatusOr<std::vector<fs::path>> FoldersOf(Model* model, uint64_t version) 
 
 absl::Status Report(const std::string& subject, const serving::ConfigIssues& issues) {
   if (!issues.errors.empty()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(subject, ": ", absl::StrJoin(issues.errors, "; ")));
+    return Invalid(subject, ": ", absl::StrJoin(issues.errors, "; "));
   }
   for (const std::string& warning : issues.warnings) {
     Log(LogLevel::kWarning, absl::StrCat(subject, ": ", warning).c_str());

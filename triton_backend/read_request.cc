@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "devices/devices.h"
 #include "serving/quote.h"
 #include "serving/triton/signatures.h"
@@ -101,8 +102,8 @@ absl::StatusOr<serving::Parameter> ReadValue(const char* key, ParameterType type
     case ParameterType::kDouble:
       return *static_cast<const double*>(value);
     default:
-      return absl::InvalidArgumentError(absl::StrCat("the parameter ", serving::Quote(key),
-                                                     " must be a string, a number or a boolean"));
+      return Invalid("the parameter ", serving::Quote(key),
+                     " must be a string, a number or a boolean");
   }
 }
 

@@ -12,6 +12,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/pending_file.h"
 #include "base/status_macros.h"
 
@@ -55,8 +56,8 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, size_t m
     if (count < 0 && errno != EINTR) return Failed("read", path);
     if (count > 0) contents.append(block.data(), count);
     if (contents.size() > max_bytes) {
-      return absl::InvalidArgumentError(absl::StrCat(path.string(), " is larger than the limit of ",
-                                                     max_bytes, " bytes; is it the right file?"));
+      return Invalid(path.string(), " is larger than the limit of ", max_bytes,
+                     " bytes; is it the right file?");
     }
   }
 }

@@ -6,9 +6,9 @@
 #include <string_view>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "base/errors.h"
 #include "base/files.h"
 #include "base/status_macros.h"
 
@@ -23,8 +23,7 @@ absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, size
     text = decoded.toUTF8String<std::string>();
   }
   if (damaged || text.find('\0') != std::string::npos) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(path.string(), " is not a text file; save it as UTF-8"));
+    return Invalid(path.string(), " is not a text file; save it as UTF-8");
   }
   // Joined files can have a byte-order mark at the start of any line.
   return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}, {"\xEF\xBB\xBF", ""}});

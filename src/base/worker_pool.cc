@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/container.h"
+#include "base/errors.h"
 
 namespace parley {
 namespace {
@@ -40,8 +41,7 @@ WorkerPool& SharedPool(int threads) {
 
 absl::Status SetWorkerThreads(int count) {
   if (count < 1 || count > kMaxWorkerThreads) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the thread count is ", count, "; use 1 to ", kMaxWorkerThreads));
+    return Invalid("the thread count is ", count, "; use 1 to ", kMaxWorkerThreads);
   }
   const int running = SharedPool(count).concurrency();
   if (running != count) {

@@ -43,13 +43,7 @@ parley_layer(cli
   PUBLIC parley_base parley_client parley_media parley_subtitles
   PRIVATE
     $<LINK_ONLY:parley_build_report>
-    parley_frontend_console
-    parley_frontend_grpc
-    parley_frontend_kserve
-    parley_frontend_metrics
-    parley_frontend_openai
-    parley_frontend_vosk
-    parley_frontend_wyoming
+    parley_frontends
     parley_hub
     parley_llm
     parley_serving_config

@@ -12,6 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/cache_dir.h"
+#include "base/errors.h"
 #include "base/files.h"
 #include "base/status_macros.h"
 #include "hub/cache_files.h"
@@ -178,8 +179,7 @@ absl::Status VoskModel::Remove() const {
 absl::StatusOr<fs::path> Resolve(std::string_view source, const Observer& observer) {
   if (IsFolder(source)) return fs::path(source);
   if (std::error_code unreadable; fs::exists(source, unreadable)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(source, " is a file, but a model is a folder; unpack it if it is an archive"));
+    return Invalid(source, " is a file, but a model is a folder; unpack it if it is an archive");
   }
   if (const auto repository = RepositoryName::Parse(source)) {
     return FetchRepository(ReadHuggingFace(), *repository, observer);

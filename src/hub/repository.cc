@@ -6,8 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/errors.h"
 
 namespace parley::hub {
 namespace {
@@ -80,8 +80,8 @@ absl::StatusOr<std::set<std::string>> ShardsToFetch(const std::filesystem::path&
   auto names = ReadShardNames(index);
   if (!names.ok() || names->empty() || names->size() > kMaxShards ||
       !std::ranges::all_of(*names, IsPlainName)) {
-    return absl::InvalidArgumentError(absl::StrCat(kShardIndex, " must name 1 to ", kMaxShards,
-                                                   " safetensors files that lie beside it"));
+    return Invalid(kShardIndex, " must name 1 to ", kMaxShards,
+                   " safetensors files that lie beside it");
   }
   return names;
 }

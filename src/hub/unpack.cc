@@ -15,6 +15,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "hub/cache_files.h"
 
@@ -33,14 +34,12 @@ constexpr int kMaxDepth = 16;
 
 absl::Status Damaged(archive* reader) {
   const char* cause = archive_error_string(reader);
-  return absl::InvalidArgumentError(absl::StrCat("the download is not a sound ZIP archive (",
-                                                 cause == nullptr ? "damaged" : cause,
-                                                 "); run the command again to fetch it anew"));
+  return Invalid("the download is not a sound ZIP archive (", cause == nullptr ? "damaged" : cause,
+                 "); run the command again to fetch it anew");
 }
 
 absl::Status Refused(std::string_view name, std::string_view reason) {
-  return absl::InvalidArgumentError(
-      absl::StrCat("the archive's entry \"", absl::Utf8SafeCEscape(name), "\" ", reason));
+  return Invalid("the archive's entry \"", absl::Utf8SafeCEscape(name), "\" ", reason);
 }
 
 absl::StatusOr<fs::path> RelativePath(std::string_view name) {
@@ -69,8 +68,7 @@ absl::Status WriteEntry(archive* reader, const fs::path& file, uint64_t max_byte
     if (count == 0) break;
     total_bytes += count;
     if (total_bytes > max_bytes) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the archive unpacks to more than its limit of ", max_bytes, " bytes"));
+      return Invalid("the archive unpacks to more than its limit of ", max_bytes, " bytes");
     }
     out.write(block.data(), count);
   }
@@ -107,8 +105,7 @@ absl::Status Unpack(const fs::path& zip, const fs::path& folder) {
       return Damaged(reader.get());
     }
     if (count == kMaxEntries) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the archive has more than the limit of ", kMaxEntries, " entries"));
+      return Invalid("the archive has more than the limit of ", kMaxEntries, " entries");
     }
     const std::string name = archive_entry_pathname(entry);
     const bool is_folder = archive_entry_filetype(entry) == AE_IFDIR;

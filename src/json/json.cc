@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/errors.h"
+
 namespace parley {
 namespace {
 
@@ -81,7 +83,7 @@ class BoundedBuilder final : public Json::json_sax_t {
 
   template <typename... Pieces>
   bool Fail(const Pieces&... pieces) {
-    status_ = absl::InvalidArgumentError(absl::StrCat(what_, pieces...));
+    status_ = Invalid(what_, pieces...);
     return false;
   }
 
@@ -108,9 +110,8 @@ absl::StatusOr<Json> ParseJsonObject(std::string_view text, std::string_view wha
                                      const JsonLimits& limits) {
   absl::StatusOr<Json> value = ParseJson(text, what, limits);
   if (!value.ok() || value->is_object()) return value;
-  return absl::InvalidArgumentError(absl::StrCat(what,
-                                                 " must be a JSON object: its top level is a JSON ",
-                                                 value->type_name(), ", but must be an object"));
+  return Invalid(what, " must be a JSON object: its top level is a JSON ", value->type_name(),
+                 ", but must be an object");
 }
 
 std::string JsonText(const Json& value) {

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "absl/strings/str_cat.h"
+#include "base/errors.h"
 
 namespace parley {
 
@@ -17,8 +17,7 @@ struct JsonLimits {
 };
 
 inline absl::Status JsonTooDeep(std::string_view what, const JsonLimits& limits = {}) {
-  return absl::InvalidArgumentError(
-      absl::StrCat(what, " nests deeper than ", limits.depth, " levels; flatten it"));
+  return Invalid(what, " nests deeper than ", limits.depth, " levels; flatten it");
 }
 
 }  // namespace parley

@@ -5,6 +5,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "llm/media/media_prompt.h"
@@ -48,11 +49,11 @@ size_t BytesOf(const MediaItem& item) {
 
 absl::Status CheckKind(const EngineInfo& info, Part::Kind kind) {
   if (kind == Part::Kind::kImage ? info.takes_images : info.takes_audio) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat("this model ",
-                                                 info.takes_images  ? "takes only text and images"
-                                                 : info.takes_audio ? "takes only text and audio"
-                                                                    : "is text-only",
-                                                 "; leave out the ", KindName(kind)));
+  return Invalid("this model ",
+                 info.takes_images  ? "takes only text and images"
+                 : info.takes_audio ? "takes only text and audio"
+                                    : "is text-only",
+                 "; leave out the ", KindName(kind));
 }
 
 }  // namespace
@@ -67,16 +68,15 @@ absl::Status TakeMedia(const SessionConfig& config, Content& content, size_t fir
     PARLEY_RETURN_IF_ERROR(CheckKind(config.model->info, kind));
     const size_t number = media.size() - first + 1;
     if (number > Session::kMaxMedia) {
-      return absl::InvalidArgumentError(absl::StrCat("there are more than ", Session::kMaxMedia,
-                                                     " images or clips; send fewer at a time"));
+      return Invalid("there are more than ", Session::kMaxMedia,
+                     " images or clips; send fewer at a time");
     }
     media.push_back({.part = std::make_shared<const Part>(std::exchange(part, {.kind = kind})),
                      .name = absl::StrCat(KindName(kind), " ", number)});
     bytes += BytesOf(media.back());
     if (bytes > Session::kMaxMediaBytes) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the session's media would have more than ", Session::kMaxMediaBytes,
-                       " bytes; send smaller files, rewind, or start a new session"));
+      return Invalid("the session's media would have more than ", Session::kMaxMediaBytes,
+                     " bytes; send smaller files, rewind, or start a new session");
     }
   }
   return absl::OkStatus();
@@ -86,8 +86,7 @@ absl::Status CheckContent(const SessionConfig& config, const Content& content, s
   for (const Part& part : content.parts) {
     total += part.bytes.size() + part.tokens.size() * sizeof(TokenId);
     if (total > Session::kMaxContentBytes) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "the content has more than ", Session::kMaxContentBytes, " bytes; send less"));
+      return Invalid("the content has more than ", Session::kMaxContentBytes, " bytes; send less");
     }
     if (!IsUtf8(part.bytes)) return absl::InvalidArgumentError("the text is not valid UTF-8");
     PARLEY_RETURN_IF_ERROR(config.model->CheckTokens(part.tokens, "the content"));
@@ -141,9 +140,8 @@ absl::StatusOr<Conversation> Conversation::From(const SessionConfig& config,
   size_t total = 0;
   for (auto& [role, content, fields] : messages) {
     if (role != "system" && role != "user" && role != "assistant" && role != "tool") {
-      return absl::InvalidArgumentError(absl::StrCat("a message has the role \"",
-                                                     absl::CHexEscape(role.substr(0, 40)),
-                                                     "\"; use system, user, assistant or tool"));
+      return Invalid("a message has the role \"", absl::CHexEscape(role.substr(0, 40)),
+                     "\"; use system, user, assistant or tool");
     }
     PARLEY_RETURN_IF_ERROR(TakeMedia(config, content, 0, conversation.media_));
     PARLEY_RETURN_IF_ERROR(CheckContent(config, content, total));

@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "absl/strings/str_cat.h"
 #include "base/blame.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "llm/answer_text.h"
@@ -14,7 +14,7 @@ namespace {
 
 absl::Status CheckRange(std::string_view name, int64_t value, int64_t low, int64_t high) {
   if (value >= low && value <= high) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(name, " is ", value, "; use ", low, " to ", high));
+  return Invalid(name, " is ", value, "; use ", low, " to ", high);
 }
 
 absl::Status CheckStops(const Model& model, const DecodeOptions& options) {

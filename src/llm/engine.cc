@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
 #include "llm/media/media_service.h"
@@ -58,9 +59,8 @@ absl::Status CheckDraftVocabulary(const text::Tokenizer& tokenizer,
       return id < t.size() && !t.IsControl(id);
     };
     if ((is_text(tokenizer) || is_text(*draft)) && tokenizer.Bytes(id) != draft->Bytes(id)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the draft model ", folder.string(), " has another vocabulary (token ", id,
-                       " differs); use a smaller model of the same family"));
+      return Invalid("the draft model ", folder.string(), " has another vocabulary (token ", id,
+                     " differs); use a smaller model of the same family");
     }
   }
   return absl::OkStatus();
@@ -68,16 +68,15 @@ absl::Status CheckDraftVocabulary(const text::Tokenizer& tokenizer,
 
 absl::Status CheckOptions(const EngineOptions& options) {
   if (options.max_context < 0) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "max_context is ", options.max_context, "; use a count of tokens, or 0 for the model's"));
+    return Invalid("max_context is ", options.max_context,
+                   "; use a count of tokens, or 0 for the model's");
   }
   if (options.max_image_pixels < 1 || options.max_audio_seconds < 1) {
     return absl::InvalidArgumentError("max_image_pixels and max_audio_seconds must be 1 or more");
   }
   if (options.image_tiles < 0 || options.image_tiles > Tiling::kMaxTiles) {
-    return absl::InvalidArgumentError(absl::StrCat("image_tiles is ", options.image_tiles,
-                                                   "; use 1 to ", Tiling::kMaxTiles,
-                                                   ", or leave it to the model"));
+    return Invalid("image_tiles is ", options.image_tiles, "; use 1 to ", Tiling::kMaxTiles,
+                   ", or leave it to the model");
   }
   return absl::OkStatus();
 }
@@ -120,8 +119,8 @@ Model::Model(ModelParts parts) : ModelParts(std::move(parts)) {
 absl::Status Model::CheckTokens(std::span<const TokenId> tokens, std::string_view what) const {
   for (const TokenId token : tokens) {
     if (token < 0 || token >= info.vocabulary_size) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          what, " has token ", token, ", but the model's are 0 to ", info.vocabulary_size - 1));
+      return Invalid(what, " has token ", token, ", but the model's are 0 to ",
+                     info.vocabulary_size - 1);
     }
   }
   return absl::OkStatus();

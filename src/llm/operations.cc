@@ -5,6 +5,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "llm/prompt.h"
@@ -16,8 +17,7 @@ absl::Status CheckLabel(const std::string& label) {
   if (!label.empty() && label.size() <= Session::kMaxLabelBytes && IsUtf8(label)) {
     return absl::OkStatus();
   }
-  return absl::InvalidArgumentError(
-      absl::StrCat("a label must be 1 to ", Session::kMaxLabelBytes, " bytes of UTF-8"));
+  return Invalid("a label must be 1 to ", Session::kMaxLabelBytes, " bytes of UTF-8");
 }
 
 void Prefill(const Scope& scope, absl::StatusOr<Conversation> prompt, Reply<Usage> reply) {
@@ -68,8 +68,8 @@ absl::Status UseCandidate(CallScope& scope, int index) {
   }
   const auto& [prompt, answers] = *current.candidates;
   if (index < 0 || index >= std::ssize(answers)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "there is no candidate ", index, "; the last answer has 0 to ", answers.size() - 1));
+    return Invalid("there is no candidate ", index, "; the last answer has 0 to ",
+                   answers.size() - 1);
   }
   PARLEY_ASSIGN_OR_RETURN(Conversation next, prompt.WithAnswer(*scope.config, answers[index]));
   current.conversation = std::make_shared<Conversation>(std::move(next));

@@ -6,8 +6,8 @@
 #include <limits>
 #include <numeric>
 
-#include "absl/strings/str_cat.h"
 #include "base/blame.h"
+#include "base/errors.h"
 #include "nn/gpu/sampling.h"
 #include "transformer/logit_kernels.h"
 
@@ -126,23 +126,20 @@ absl::Status CheckSampling(const Sampling& sampling, int vocabulary_size) {
            Range{"frequency_penalty", sampling.frequency_penalty, -100, 100},
        }) {
     if (std::isnan(value) || value < low || value > high) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(name, " is ", value, "; use ", low, " to ", high));
+      return Invalid(name, " is ", value, "; use ", low, " to ", high);
     }
   }
   if (sampling.top_k < 0) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("top_k is ", sampling.top_k, "; use a count of tokens, or 0 for all"));
+    return Invalid("top_k is ", sampling.top_k, "; use a count of tokens, or 0 for all");
   }
   for (const auto& [token, bias] : sampling.bias) {
     if (token < 0 || token >= vocabulary_size) {
       return Blame("logit_bias",
-                   absl::InvalidArgumentError(absl::StrCat("the bias names token ", token,
-                                                           "; use 0 to ", vocabulary_size - 1)));
+                   Invalid("the bias names token ", token, "; use 0 to ", vocabulary_size - 1));
     }
     if (std::isnan(bias) || bias == kInfinity) {
-      return absl::InvalidArgumentError(absl::StrCat("the bias of token ", token, " is ", bias,
-                                                     "; use a finite number or minus infinity"));
+      return Invalid("the bias of token ", token, " is ", bias,
+                     "; use a finite number or minus infinity");
     }
   }
   return absl::OkStatus();

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "llm/operations.h"
 #include "llm/prompt.h"
@@ -22,8 +23,8 @@ class ScoreCall : public std::enable_shared_from_this<ScoreCall> {
 
   void Start(Content prompt) {
     if (contents_.empty() || contents_.size() > Session::kMaxTargets) {
-      return std::move(reply_)(absl::InvalidArgumentError(absl::StrCat(
-          "there are ", contents_.size(), " targets; give 1 to ", Session::kMaxTargets)));
+      return std::move(reply_)(
+          Invalid("there are ", contents_.size(), " targets; give 1 to ", Session::kMaxTargets));
     }
     const auto begin = [self = shared_from_this()](const absl::StatusOr<Conversation>& context) {
       self->Begin(context);

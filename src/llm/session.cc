@@ -6,6 +6,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/log.h"
 #include "base/status_macros.h"
 #include "llm/call_queue.h"
@@ -168,9 +169,8 @@ absl::StatusOr<std::unique_ptr<Session>> NewSession(std::shared_ptr<const Model>
     return absl::InvalidArgumentError("parse_special_tokens needs the chat template to be off");
   }
   if (options.sampler != "cpu" && options.sampler != "gpu") {
-    return absl::InvalidArgumentError(absl::StrCat("there is no sampler back end \"",
-                                                   absl::CHexEscape(options.sampler.substr(0, 40)),
-                                                   "\"; use cpu or gpu"));
+    return Invalid("there is no sampler back end \"",
+                   absl::CHexEscape(options.sampler.substr(0, 40)), "\"; use cpu or gpu");
   }
   if (options.sampler == "gpu" && !model->runtime->info().on_gpu) {
     return absl::InvalidArgumentError(

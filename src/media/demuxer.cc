@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "media/probe.h"
 
 extern "C" {
@@ -49,8 +49,7 @@ absl::Status Demuxer::Open() {
   container_->format_whitelist = av_strdup(SupportedFormats().c_str());
   container_->protocol_whitelist = av_strdup("none");
   if (avformat_open_input(&container_, "", format, nullptr) < 0) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("its header or index (", format->name, ") is damaged or cut off"));
+    return Invalid("its header or index (", format->name, ") is damaged or cut off");
   }
   return ChooseTrack();
 }

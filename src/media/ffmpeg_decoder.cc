@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "media/decoder.h"
 #include "media/demuxer.h"
@@ -32,8 +32,7 @@ class FfmpegDecoder final : public AudioDecoder {
     const char* name = avcodec_get_name(parameters.codec_id);
     const AVCodec* codec = avcodec_find_decoder(parameters.codec_id);
     if (codec == nullptr) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("its codec (", name, ") is not supported; convert it to WAV or FLAC"));
+      return Invalid("its codec (", name, ") is not supported; convert it to WAV or FLAC");
     }
     codec_.reset(avcodec_alloc_context3(codec));
     if (!codec_ || !packet_ || !frame_ ||
@@ -49,8 +48,7 @@ class FfmpegDecoder final : public AudioDecoder {
     } else if (opened && !incomplete() && codec_->sample_rate > 0) {  // valid, but empty
       format_ = {codec_->sample_rate, codec_->ch_layout.nb_channels};
     } else {
-      return absl::InvalidArgumentError(
-          absl::StrCat("none of its sound (", name, ") can be decoded; it is damaged or cut off"));
+      return Invalid("none of its sound (", name, ") can be decoded; it is damaged or cut off");
     }
     return absl::OkStatus();
   }
@@ -119,8 +117,7 @@ class FfmpegDecoder final : public AudioDecoder {
     converter_.reset(converter);
     if (converter == nullptr || swr_init(converter) < 0) {
       converter_.reset();
-      return absl::InvalidArgumentError(
-          absl::StrCat("it changes from ", format_.channels, " channels to ", input.channels));
+      return Invalid("it changes from ", format_.channels, " channels to ", input.channels);
     }
     converter_input_ = input;
     return absl::OkStatus();

@@ -1,7 +1,7 @@
 #include "media/image_decoder.h"
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/errors.h"
 
 namespace parley::media {
 
@@ -29,8 +29,7 @@ int ExifOrientation(std::string_view exif) {
 }
 
 absl::Status DamagedImage(std::string_view format, std::string_view why) {
-  return absl::InvalidArgumentError(absl::StrCat("it cannot be decoded as ", format, " (", why,
-                                                 "); send a whole, undamaged file"));
+  return Invalid("it cannot be decoded as ", format, " (", why, "); send a whole, undamaged file");
 }
 
 absl::Status ErrorJump::Guard(std::string_view format, absl::FunctionRef<void()> calls) {

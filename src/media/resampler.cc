@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 
 namespace parley::media {
 namespace {
@@ -19,8 +20,8 @@ void Resampler::Deleter::operator()(soxr* state) const { soxr_delete(state); }
 absl::StatusOr<Resampler> Resampler::Create(int from_rate, int to_rate) {
   for (const int rate : {from_rate, to_rate}) {
     if (rate < kMinSampleRate || rate > kMaxSampleRate) {
-      return absl::InvalidArgumentError(absl::StrCat("the sample rate is ", rate, " Hz; use ",
-                                                     kMinSampleRate, " to ", kMaxSampleRate));
+      return Invalid("the sample rate is ", rate, " Hz; use ", kMinSampleRate, " to ",
+                     kMaxSampleRate);
     }
   }
   Resampler resampler(from_rate, to_rate);

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "media/pcm.h"
 
 namespace parley::media {
@@ -63,7 +63,7 @@ class WavHeaderParser {
 
 template <typename... Pieces>
 absl::Status BadWavHeader(const Pieces&... pieces) {
-  return absl::InvalidArgumentError(absl::StrCat("the audio's WAV header ", pieces...));
+  return Invalid("the audio's WAV header ", pieces...);
 }
 
 }  // namespace parley::media

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/files.h"
 #include "base/inner_path.h"
 
@@ -121,8 +122,7 @@ absl::StatusOr<Session> Session::Open(const std::filesystem::path& file,
   }
   return opened;
 } catch (const Ort::Exception& error) {
-  return absl::InvalidArgumentError(
-      absl::StrCat(file.string(), " is no model that ONNX Runtime can load: ", error.what()));
+  return Invalid(file.string(), " is no model that ONNX Runtime can load: ", error.what());
 }
 
 absl::StatusOr<std::vector<Output>> Session::Run(std::span<const Input> inputs,

@@ -14,7 +14,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/blame.h"
-#include "serving/errors.h"
+#include "base/errors.h"
 #include "serving/quote.h"
 
 namespace parley::serving {

@@ -1,6 +1,7 @@
 #include "serving/sequence_key.h"
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "serving/quote.h"
 
 namespace parley::serving {
@@ -29,8 +30,8 @@ absl::Status EndReasons::NotOpen(const SequenceKey& key) const {
   for (const auto* reasons : {&older_, &newer_}) {
     if (const auto found = reasons->find(key); found != reasons->end()) reason = found->second;
   }
-  return absl::InvalidArgumentError(absl::StrCat(
-      Describe(key), " ", reason, "; begin a sequence with the START flag (sequence_start)"));
+  return Invalid(Describe(key), " ", reason,
+                 "; begin a sequence with the START flag (sequence_start)");
 }
 
 }  // namespace parley::serving

@@ -10,9 +10,9 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "devices/devices.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::serving {

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/errors.h"
 #include "serving/quote.h"
 
 namespace parley::serving {
@@ -42,8 +43,7 @@ const TypeFacts& FactsOf(DataType type) {
 }
 
 absl::Status Malformed(const Tensor& tensor, std::string_view fault) {
-  return absl::InvalidArgumentError(absl::StrCat("input ", Quote(tensor.name), " of shape ",
-                                                 ShapeText(tensor.shape), " ", fault));
+  return Invalid("input ", Quote(tensor.name), " of shape ", ShapeText(tensor.shape), " ", fault);
 }
 
 absl::Status CheckBytesElements(const Tensor& tensor, uint64_t expected) {

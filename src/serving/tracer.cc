@@ -11,9 +11,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "json/json.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::serving {

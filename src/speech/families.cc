@@ -7,6 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
 #include "parley/recognizer.h"
@@ -60,9 +61,8 @@ Loaded LoadPasses(absl::FunctionRef<Loaded()> load_first, const RecognizerOption
   if (options.second_pass.empty()) return load_first();
   const Family& family = FamilyOf(options.second_pass);
   if (family.kind != Kind::kSpans) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the second pass, ", options.second_pass.string(), ", is no ", NamesOf(Kind::kSpans),
-        " model; name one whose config.json has that model_type"));
+    return Invalid("the second pass, ", options.second_pass.string(), ", is no ",
+                   NamesOf(Kind::kSpans), " model; name one whose config.json has that model_type");
   }
   PARLEY_ASSIGN_OR_RETURN(auto first, load_first());
   PARLEY_ASSIGN_OR_RETURN(auto second,
@@ -83,14 +83,13 @@ std::vector<speech::CheckpointFamily> speech::CheckpointFamilies() {
 Loaded Recognizer::Load(const fs::path& folder, const RecognizerOptions& options) {
   const Family& family = FamilyOf(folder);
   if (family.kind != Kind::kSteps && !options.second_pass.empty()) {
-    return absl::InvalidArgumentError(absl::StrCat(
+    return Invalid(
         folder.string(), " is a ", family.name, " model, and only a ", NamesOf(Kind::kSteps),
-        " model takes a second pass; name one as the model, or leave out the second pass"));
+        " model takes a second pass; name one as the model, or leave out the second pass");
   }
   if (&family != &kKaldi && !options.kaldi_options.empty()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(folder.string(), " is a ", family.name, " model, which has no Kaldi option '",
-                     options.kaldi_options.begin()->first, "'; leave it out"));
+    return Invalid(folder.string(), " is a ", family.name, " model, which has no Kaldi option '",
+                   options.kaldi_options.begin()->first, "'; leave it out");
   }
   return LoadPasses([&] { return family.load(folder, options, WorkerPool::Shared()); }, options);
 }

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "text/handles.h"
 
@@ -53,8 +53,7 @@ absl::StatusOr<Encoding> EncodeRanges(const ParleyTokenizer* tokenizer, std::str
 
 absl::Status CheckSize(std::string_view what, size_t bytes, size_t limit) {
   if (bytes <= limit) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat(what, " has ", bytes, " bytes; shorten it to ", limit, " or fewer"));
+  return Invalid(what, " has ", bytes, " bytes; shorten it to ", limit, " or fewer");
 }
 
 size_t CommonPrefix(const Prompt& a, const Prompt& b) {

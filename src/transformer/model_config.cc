@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
 
@@ -37,8 +38,7 @@ absl::StatusOr<ModelConfig> ModelConfig::Read(const std::filesystem::path& file)
   read->name = file;
   read->root = nlohmann::json::parse(text, nullptr, false, true);
   if (read->root.is_object()) return ModelConfig(read, &read->root);
-  return absl::InvalidArgumentError(
-      absl::StrCat(read->name, " is no JSON object; repair it, or download the model again"));
+  return Invalid(read->name, " is no JSON object; repair it, or download the model again");
 }
 
 const nlohmann::json* ModelConfig::Find(const std::string& key) const {
@@ -128,8 +128,7 @@ void ModelConfig::Refuse(const std::string& key, const std::string& rule) const 
                             : value->is_primitive()
                                 ? value->dump(-1, ' ', true).substr(0, kMaxShown)
                                 : absl::StrCat("an ", value->type_name());
-  file_->status.Update(absl::InvalidArgumentError(
-      absl::StrCat(file_->name, ": ", key, " is ", found, ", but ", rule)));
+  file_->status.Update(Invalid(file_->name, ": ", key, " is ", found, ", but ", rule));
 }
 
 absl::Status ModelConfig::status() const { return file_->status; }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "cli/bench/load_report.h"
 #include "cli/bench/load_run.h"
@@ -63,7 +64,7 @@ absl::StatusOr<Recording> ReadRecording(const std::string& file, int rate, size_
   }
   // Looping over an empty recording would take no time, and so never end.
   if (std::cmp_less(samples.size(), rate / 100)) {
-    return absl::InvalidArgumentError(absl::StrCat(file, ": has less than 10 ms of audio"));
+    return Invalid(file, ": has less than 10 ms of audio");
   }
   for (const std::string& warning : reader.warnings()) LogWarning(warning);
   samples.shrink_to_fit();

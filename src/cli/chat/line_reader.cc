@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <string_view>
 
-#include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "parley/engine.h"
 
@@ -31,8 +31,7 @@ absl::StatusOr<std::string> ReadUntil(int last) {
 
 absl::Status CheckSize(const std::string& text) {
   if (text.size() <= Session::kMaxContentBytes) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("a message has more than ", Session::kMaxContentBytes, " bytes; send less"));
+  return Invalid("a message has more than ", Session::kMaxContentBytes, " bytes; send less");
 }
 
 }  // namespace

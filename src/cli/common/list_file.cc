@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
 
@@ -60,13 +60,12 @@ absl::Status CheckUtf8(const std::filesystem::path& path, const std::vector<Text
 }
 
 absl::Status FileError(const std::filesystem::path& path, std::string_view problem) {
-  return absl::InvalidArgumentError(absl::StrCat(path.string(), " ", problem));
+  return Invalid(path.string(), " ", problem);
 }
 
 absl::Status LineError(const std::filesystem::path& path, const TextLine& line,
                        std::string_view problem) {
-  return absl::InvalidArgumentError(
-      absl::StrCat(path.string(), ", line ", line.number, ": ", problem));
+  return Invalid(path.string(), ", line ", line.number, ": ", problem);
 }
 
 }  // namespace parley::cli

@@ -2,6 +2,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
 
@@ -16,8 +17,8 @@ absl::Status CheckAddress(std::string_view address) {
   uint32_t port = 0;
   if (colon == 0 || colon == std::string_view::npos || address.find('/') < colon ||
       !absl::SimpleAtoi(address.substr(colon + 1), &port) || port == 0 || port > kMaxPort) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the server's address is \"", address, "\", but must be HOST:PORT, as in 127.0.0.1:8001"));
+    return Invalid("the server's address is \"", address,
+                   "\", but must be HOST:PORT, as in 127.0.0.1:8001");
   }
   return absl::OkStatus();
 }
@@ -32,7 +33,7 @@ absl::StatusOr<std::string> FindKey(const std::string& file) {
   for (const TextLine& line : lines) {
     if (!line.text.starts_with('#')) return line.text;
   }
-  return absl::InvalidArgumentError(absl::StrCat(file, " has no key; write it on a line"));
+  return Invalid(file, " has no key; write it on a line");
 }
 
 }  // namespace
@@ -97,7 +98,7 @@ absl::StatusOr<LanguageServer> ServerFlags::ConnectLanguage(const std::string& m
 
 absl::Status ServerFlags::Explain(const client::Status& failure) const {
   if (failure.code() == client::StatusCode::kInvalidArgument) {
-    return absl::InvalidArgumentError(absl::StrCat(failure.message(), " (--model NAME)"));
+    return Invalid(failure.message(), " (--model NAME)");
   }
   const absl::Status status = FromClient(failure);
   const char* what = "says";

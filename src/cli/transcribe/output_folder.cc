@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/errors.h"
 #include "base/files.h"
 #include "base/status_macros.h"
 
@@ -44,8 +45,8 @@ class Index {
       Add(source, name);
     }
     if (valid) return absl::OkStatus();
-    return absl::InvalidArgumentError(absl::StrCat(
-        path.string(), " is damaged or of another version; remove it, or use another folder"));
+    return Invalid(path.string(),
+                   " is damaged or of another version; remove it, or use another folder");
   }
 
   absl::Status Write(const fs::path& path) const {

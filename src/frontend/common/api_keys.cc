@@ -10,9 +10,9 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
-#include "serving/errors.h"
 
 namespace parley::frontend {
 namespace {
@@ -43,13 +43,13 @@ absl::Status ApiKeys::Add(const std::filesystem::path& file, bool managers) {
   PARLEY_ASSIGN_OR_RETURN(std::vector<TextLine> lines, ReadTextLines(file, kMaxFileBytes));
   std::erase_if(lines, [](const TextLine& line) { return line.text.starts_with('#'); });
   if (lines.empty() || lines.size() > kMaxKeys) {
-    return serving::Invalid(file.string(), " has ", lines.size(), " keys; give it 1 to ", kMaxKeys,
-                            ", one on each line");
+    return Invalid(file.string(), " has ", lines.size(), " keys; give it 1 to ", kMaxKeys,
+                   ", one on each line");
   }
   for (const TextLine& line : lines) {
     if (line.text.size() > kMaxKeyBytes || !std::ranges::all_of(line.text, absl::ascii_isgraph)) {
-      return serving::Invalid(file.string(), ", line ", line.number, ": a key has up to ",
-                              kMaxKeyBytes, " ASCII characters and no spaces");
+      return Invalid(file.string(), ", line ", line.number, ": a key has up to ", kMaxKeyBytes,
+                     " ASCII characters and no spaces");
     }
     keys_.push_back({Digest(line.text), managers});
   }

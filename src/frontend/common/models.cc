@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "serving/quote.h"
 
 namespace parley::frontend {
@@ -36,8 +37,8 @@ absl::StatusOr<serving::ModelHandle> FindModel(const Site& site, RequestKind kin
   }
   if (others.empty()) others = "start the server with one (--model)";
   if (named.ok()) {
-    return absl::InvalidArgumentError(absl::StrCat("model ", serving::Quote(name), " is not a ",
-                                                   KindName(kind), " model; ", others));
+    return Invalid("model ", serving::Quote(name), " is not a ", KindName(kind), " model; ",
+                   others);
   }
   return absl::NotFoundError(absl::StrCat("no ", KindName(kind), " model ",
                                           name.empty() ? "" : serving::Quote(name) + " ",

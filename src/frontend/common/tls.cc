@@ -5,14 +5,12 @@
 
 #include <memory>
 
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
-#include "serving/errors.h"
 
 namespace parley::frontend {
 namespace {
-
-using serving::Invalid;
 
 constexpr size_t kMaxPemBytes = 4 << 20;
 

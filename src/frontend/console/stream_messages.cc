@@ -1,14 +1,12 @@
 #include "frontend/console/stream_messages.h"
 
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "json/json.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::frontend {
 namespace {
-
-using serving::Invalid;
 
 constexpr size_t kMaxOpeningBytes = size_t{4} << 20;
 constexpr size_t kMaxOpBytes = 1024;

@@ -4,20 +4,19 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "frontend/common/audio_sequence.h"
 #include "frontend/common/models.h"
 #include "frontend/console/routes.h"
 #include "frontend/console/stream_messages.h"
 #include "json/text.h"
-#include "serving/errors.h"
 #include "serving/triton/parameters.h"
 #include "serving/triton/results.h"
 
 namespace parley::frontend {
 namespace {
 
-using serving::Invalid;
 using Cut = AudioSequence::Cut;
 
 std::string MessageOf(const serving::Response& response) {

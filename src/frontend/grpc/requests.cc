@@ -8,14 +8,13 @@
 #include <array>
 #include <utility>
 
+#include "base/errors.h"
 #include "grpc_service.pb.h"
-#include "serving/errors.h"
 
 namespace parley::frontend {
 namespace {
 
 using serving::InferRequest;
-using serving::Invalid;
 
 // Two bytes on the wire can become a hundred in memory, so large requests are surveyed first.
 constexpr size_t kMaxUncheckedBytes = 256 << 10;

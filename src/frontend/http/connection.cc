@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/log.h"
 #include "base/memory_budget.h"
 #include "frontend/common/deadline.h"
@@ -273,7 +274,7 @@ void OpenExchange::Dispatch() {
     const std::string path = serving::Quote(request().path);
     if (methods.empty()) return Fail(absl::NotFoundError(absl::StrCat("there is no ", path)), 0);
     headers_.emplace_back("Allow", methods);
-    return Fail(absl::InvalidArgumentError(absl::StrCat(path, " takes only ", methods)), 405);
+    return Fail(Invalid(path, " takes only ", methods), 405);
   }
   absl::StatusOr<std::string> owner = site().keys.Check(KeyOf(request()), route->access);
   if (!owner.ok()) return Fail(owner.status(), 0);
@@ -309,9 +310,8 @@ bool OpenExchange::RefuseIfTooLarge(uint64_t bytes) {
     if (!room.ok()) Fail(room, 0);
     return !room.ok();
   }
-  Fail(absl::InvalidArgumentError(
-           absl::StrCat("the request's body has more than ", most, " bytes (",
-                        whole_ ? "--http-max-input-size" : "--max-upload-mb", "); send less")),
+  Fail(Invalid("the request's body has more than ", most, " bytes (",
+               whole_ ? "--http-max-input-size" : "--max-upload-mb", "); send less"),
        413);
   return true;
 }

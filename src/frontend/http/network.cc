@@ -15,6 +15,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/errors.h"
 #include "base/log.h"
 #include "base/status_macros.h"
 #include "frontend/common/address.h"
@@ -83,8 +84,7 @@ absl::StatusOr<std::unique_ptr<asio::ssl::context>> MakeTls(const TlsOptions& op
     }
     return tls;
   } catch (const boost::system::system_error& error) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(options.certificate_chain, " cannot be used for TLS: ", error.what()));
+    return Invalid(options.certificate_chain, " cannot be used for TLS: ", error.what());
   }
 }
 

@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "serving/errors.h"
+#include "base/errors.h"
 #include "serving/quote.h"
 
 namespace parley::frontend {
@@ -52,8 +52,8 @@ absl::StatusOr<Origins> Origins::Make(const std::vector<std::string>& allowed,
     const std::string_view authority = AuthorityOf(origin);
     if (origin != "*" && origin != "null" &&
         (authority.empty() || authority.find_first_of("/*, ") != std::string_view::npos)) {
-      return serving::Invalid("--allow-origin is ", serving::Quote(each),
-                              ", but must be one origin such as https://example.com:8443, or *");
+      return Invalid("--allow-origin is ", serving::Quote(each),
+                     ", but must be one origin such as https://example.com:8443, or *");
     }
     if (!authority.empty()) origins.names_.emplace(WithoutPort(authority));
     origins.allowed_.insert(origin);

@@ -4,8 +4,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
-#include "serving/errors.h"
 
 namespace parley::frontend {
 
@@ -42,7 +42,7 @@ class RequestParser::Beast final : public http::basic_parser<true> {
     if (chunked()) return;
     request.content_length = content_length().value_or(0);
     if (!request.Header("transfer-encoding").empty()) {
-      defect = serving::Invalid("the only Transfer-Encoding is chunked");
+      defect = Invalid("the only Transfer-Encoding is chunked");
     }
   }
 
@@ -80,7 +80,7 @@ absl::Status RequestParser::Read(std::string_view& input) {
       return absl::OutOfRangeError(absl::StrCat("the request's headers have more than ",
                                                 kMaxHeadBytes, " bytes; send less"));
     }
-    if (error && !waits) return serving::Invalid("the request is not HTTP/1.1: ", error.message());
+    if (error && !waits) return Invalid("the request is not HTTP/1.1: ", error.message());
     PARLEY_RETURN_IF_ERROR(beast_->defect);
     if (waits) break;
   }

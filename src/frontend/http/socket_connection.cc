@@ -11,10 +11,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/errors.h"
 #include "base/memory_budget.h"
 #include "frontend/common/deadline.h"
 #include "frontend/common/valid_utf8.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::frontend {
@@ -283,14 +283,14 @@ class Connection final : public WebSocket {
 absl::Status CheckUpgrade(const HttpRequest& request) {
   if (request.method != "GET" || !HasToken(request.Header("upgrade"), "websocket") ||
       !HasToken(request.Header("connection"), "upgrade")) {
-    return serving::Invalid("this address is a WebSocket; connect with ws:// or wss://");
+    return Invalid("this address is a WebSocket; connect with ws:// or wss://");
   }
   if (request.Header("sec-websocket-version") != "13") {
-    return serving::Invalid("Sec-WebSocket-Version must be 13");
+    return Invalid("Sec-WebSocket-Version must be 13");
   }
   const size_t key_size = request.Header("sec-websocket-key").size();
   if (key_size == 0 || key_size > 24) {
-    return serving::Invalid("Sec-WebSocket-Key must be 16 bytes in base64");
+    return Invalid("Sec-WebSocket-Key must be 16 bytes in base64");
   }
   return absl::OkStatus();
 }

@@ -12,7 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "serving/errors.h"
+#include "base/errors.h"
 #include "serving/quote.h"
 
 namespace parley::frontend::kserve {
@@ -92,8 +92,8 @@ absl::StatusOr<std::string> Inflate(std::string_view bytes, size_t max_bytes) {
       if (bytes.empty()) return output;
       inflateReset(&stream);  // gzip may have several members
     } else if (result != Z_OK) {
-      return serving::Invalid("the body is not compressed as its Content-Encoding says: ",
-                              stream.msg != nullptr ? stream.msg : "it is cut short");
+      return Invalid("the body is not compressed as its Content-Encoding says: ",
+                     stream.msg != nullptr ? stream.msg : "it is cut short");
     }
   }
 }

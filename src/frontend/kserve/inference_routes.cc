@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "frontend/kserve/compression.h"
 #include "frontend/kserve/json_tensors.h"
@@ -13,7 +14,6 @@
 #include "frontend/kserve/responses.h"
 #include "frontend/kserve/routes.h"
 #include "grpc_service.pb.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 #include "serving/triton/signatures.h"
 
@@ -22,7 +22,6 @@ namespace {
 
 using serving::InferRequest;
 using serving::InferResponse;
-using serving::Invalid;
 using serving::kLatticeOutput;
 using serving::ModelHandle;
 

@@ -10,10 +10,10 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "json/text.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::frontend::kserve {
@@ -146,9 +146,9 @@ absl::StatusOr<size_t> AppendElements(const Tensor& tensor, std::string& json) {
   if (tensor.type == DataType::kBytes) {
     for (std::string_view data = tensor.data; const auto bytes = serving::TakeBytesElement(data);) {
       if (!IsUtf8(*bytes)) {
-        return serving::Invalid("output ", serving::Quote(tensor.name),
-                                " is not UTF-8, so JSON cannot hold it; ask infer for it with the "
-                                "parameter binary_data");
+        return Invalid("output ", serving::Quote(tensor.name),
+                       " is not UTF-8, so JSON cannot hold it; ask infer for it with the "
+                       "parameter binary_data");
       }
       if (count++ > 0) json += ',';
       AppendJsonString(*bytes, json);

@@ -9,16 +9,15 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "json/limits.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::frontend::kserve {
 namespace {
 
 namespace ondemand = simdjson::ondemand;
-using serving::Invalid;
 
 constexpr auto kWords =
     std::to_array<std::string_view>({"true", "false", "null", "NaN", "Infinity", "-Infinity"});
@@ -86,7 +85,8 @@ class Indexer {
   uint32_t OffsetOf(const char* at) const { return at - copy_.data() - 1; }
 
   void AddNode(std::string_view token) {
-    nodes_.push_back({OffsetOf(token.data()), static_cast<uint32_t>(token.size())});
+    const char* const start = token.data();
+    nodes_.push_back({OffsetOf(start), static_cast<uint32_t>(token.size())});
   }
 
   // With `joins`, a bare value extends the node of the one before it. Returns whether it is bare.

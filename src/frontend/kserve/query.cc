@@ -2,13 +2,11 @@
 
 #include <utility>
 
+#include "base/errors.h"
 #include "base/utf8.h"
 #include "frontend/kserve/routes.h"
-#include "serving/errors.h"
 
 namespace parley::frontend::kserve {
-
-using serving::Invalid;
 
 void Query::operator()(const Exchange& exchange) const {
   const auto report = [exchange](const absl::Status& status) {

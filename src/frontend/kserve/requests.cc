@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "frontend/kserve/json_tensors.h"
 #include "frontend/triton/requests.h"
 #include "grpc_service.pb.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 #include "serving/triton/signatures.h"
 
@@ -17,7 +17,6 @@ namespace {
 
 using inference::ModelInferRequest;
 using serving::DataType;
-using serving::Invalid;
 using serving::Quote;
 using serving::Tensor;
 using Kind = JsonView::Kind;

@@ -6,10 +6,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "frontend/kserve/json_tensors.h"
 #include "json/text.h"
-#include "serving/errors.h"
 
 namespace parley::frontend::kserve {
 namespace {
@@ -28,9 +28,9 @@ std::string Head(const Echo& echo) {
 absl::StatusOr<size_t> AppendList(const Tensor& tensor, size_t& bytes, std::string& json) {
   bytes += tensor.data.size();
   if (bytes > kMaxJsonOutputBytes) {
-    return serving::Invalid("the outputs have more than ", kMaxJsonOutputBytes,
-                            " bytes, which is too much for JSON; ask infer for them with the "
-                            "parameter binary_data_output");
+    return Invalid("the outputs have more than ", kMaxJsonOutputBytes,
+                   " bytes, which is too much for JSON; ask infer for them with the "
+                   "parameter binary_data_output");
   }
   json += '[';
   PARLEY_ASSIGN_OR_RETURN(const size_t count, AppendElements(tensor, json));

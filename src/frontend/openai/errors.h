@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "base/blame.h"
+#include "base/errors.h"
 
 namespace parley::frontend::openai {
 

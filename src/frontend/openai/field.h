@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "base/errors.h"
 #include "frontend/openai/errors.h"
 #include "json/json.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::frontend::openai {
@@ -47,7 +47,7 @@ class Field {
   }
 
   absl::Status Fault(std::string_view predicate) const {
-    return Blame(path_, serving::Invalid(path_, " ", predicate));
+    return Blame(path_, Invalid(path_, " ", predicate));
   }
 
   absl::Status Expect(bool fits, std::string_view expected) const {

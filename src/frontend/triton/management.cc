@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/errors.h"
 #include "base/log.h"
 #include "frontend/triton/texts.h"
 #include "frontend/triton/typed_query.h"
@@ -15,7 +16,6 @@ namespace parley::frontend {
 namespace {
 
 namespace pb = inference;
-using serving::Invalid;
 using serving::Quote;
 using serving::Service;
 

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "grpc_service.pb.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::frontend {
@@ -16,7 +16,6 @@ namespace {
 
 using inference::ModelInferRequest;
 using serving::DataType;
-using serving::Invalid;
 using serving::Quote;
 using serving::SharedMemory;
 using serving::SharedSpan;

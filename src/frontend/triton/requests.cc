@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "frontend/triton/request_tensors.h"
 #include "grpc_service.pb.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::frontend {
@@ -15,7 +15,6 @@ namespace {
 using inference::InferParameter;
 using inference::ModelInferRequest;
 using serving::InferRequest;
-using serving::Invalid;
 using serving::Quote;
 
 constexpr size_t kMaxSequenceIdBytes = 128;

@@ -6,9 +6,9 @@
 #include <string_view>
 #include <utility>
 
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "frontend/triton/queries.h"
-#include "serving/errors.h"
 
 namespace parley::frontend {
 
@@ -27,7 +27,7 @@ std::span<const NamedQuery> ManagementQueries();
 template <typename Message>
 absl::Status ParseQuery(std::string_view request, Message& message) {
   if (message.ParseFromString(request)) return absl::OkStatus();
-  return serving::Invalid("the request is no valid ", message.GetTypeName());
+  return Invalid("the request is no valid ", message.GetTypeName());
 }
 
 template <typename In, typename Out>
@@ -35,7 +35,7 @@ absl::StatusOr<std::string> RunTyped(absl::Status (*query)(const serving::Servic
                                                            Out&),
                                      const serving::Service& service, std::string_view request) {
   if (request.size() > kMaxQueryBytes) {
-    return serving::Invalid("the request has more than ", kMaxQueryBytes, " bytes");
+    return Invalid("the request has more than ", kMaxQueryBytes, " bytes");
   }
   In in;
   Out out;

@@ -4,15 +4,13 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "json/json.h"
-#include "serving/errors.h"
 #include "serving/parameter_value.h"
 
 namespace parley::frontend::vosk {
 namespace {
-
-using serving::Invalid;
 
 // The range is checked when the stream opens. Clients send 8000, 48000.0 and "16000".
 absl::StatusOr<std::optional<int>> ReadNumber(const Json& config, std::string_view key) {

@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "frontend/common/audio_sequence.h"
 #include "frontend/common/models.h"
 #include "frontend/vosk/control.h"
 #include "frontend/vosk/replies.h"
 #include "media/resampler.h"
-#include "serving/errors.h"
 #include "serving/parameter_value.h"
 
 namespace parley::frontend {
@@ -126,7 +126,7 @@ void AddVoskRoutes(Router& router, int sample_rate) {
     vosk::Config config{.model = std::string(request.Query("model")), .sample_rate = sample_rate};
     const std::string_view rate = request.Query("sample_rate");
     if (!rate.empty() && !absl::SimpleAtoi(rate, &*config.sample_rate))
-      return exchange->Fail(serving::Invalid("the URL's sample_rate must be a whole number"));
+      return exchange->Fail(Invalid("the URL's sample_rate must be a whole number"));
     exchange->Upgrade(std::make_shared<VoskSession>(std::move(config)));
   });
 }

@@ -4,16 +4,14 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "json/json.h"
 #include "media/pcm.h"
 #include "media/resampler.h"
-#include "serving/errors.h"
 
 namespace parley::frontend::wyoming {
 namespace {
-
-using serving::Invalid;
 
 // Events are parsed on the thread that carries live audio.
 constexpr size_t kMaxValues = 8192;

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "absl/strings/str_join.h"
+#include "base/errors.h"
 #include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "frontend/common/audio_sequence.h"
@@ -14,7 +15,6 @@
 #include "frontend/common/models.h"
 #include "frontend/common/outbox.h"
 #include "frontend/wyoming/events.h"
-#include "serving/errors.h"
 
 namespace parley::frontend {
 namespace {
@@ -117,7 +117,7 @@ class Connection final : public Caller {
   absl::Status Feed(Event& chunk) {
     if (!sequence_) PARLEY_RETURN_IF_ERROR(Begin(chunk.format));
     if (chunk.format != format_) {
-      return serving::Invalid("the audio's rate, width or channels change; send audio-stop first");
+      return Invalid("the audio's rate, width or channels change; send audio-stop first");
     }
     Submit(sequence_->model(), sequence_->Next(std::move(chunk.payload)),
            [this](const serving::Response& response) {

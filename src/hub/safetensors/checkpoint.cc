@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
 
@@ -155,20 +156,17 @@ absl::StatusOr<const StoredTensor*> Checkpoint::Find(const std::string& name,
                                                      const std::vector<int64_t>& shape) const {
   const auto found = tensors_.find(name);
   if (found == tensors_.end()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(name_, " has no tensor ", name, "; check that config.json belongs to it"));
+    return Invalid(name_, " has no tensor ", name, "; check that config.json belongs to it");
   }
   const StoredTensor& tensor = found->second;
   if (FloatBytes(tensor.type) == 0) {
-    return absl::InvalidArgumentError(absl::StrCat(tensor.file, ": the tensor ", name, " is ",
-                                                   Shown(tensor.type),
-                                                   "; use a checkpoint in F32, F16 or BF16"));
+    return Invalid(tensor.file, ": the tensor ", name, " is ", Shown(tensor.type),
+                   "; use a checkpoint in F32, F16 or BF16");
   }
   if (tensor.shape == shape) return &tensor;
-  return absl::InvalidArgumentError(
-      absl::StrCat(tensor.file, ": the tensor ", name, " has the shape [",
-                   Shown(absl::StrJoin(tensor.shape, ", ")), "], but config.json calls for [",
-                   absl::StrJoin(shape, ", "), "]"));
+  return Invalid(tensor.file, ": the tensor ", name, " has the shape [",
+                 Shown(absl::StrJoin(tensor.shape, ", ")), "], but config.json calls for [",
+                 absl::StrJoin(shape, ", "), "]");
 }
 
 }  // namespace parley::hub

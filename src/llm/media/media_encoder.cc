@@ -2,16 +2,15 @@
 
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include "base/errors.h"
 
 namespace parley::llm {
 
 absl::StatusOr<TokenId> EncoderSource::Control(const char* spelling) const {
   const std::optional<TokenId> token = tokenizer.Find(spelling);
   if (token && tokenizer.IsControl(*token)) return *token;
-  return absl::InvalidArgumentError(absl::StrCat((folder / "tokenizer.json").string(),
-                                                 " lacks the special token ", spelling,
-                                                 "; use the model's own tokenizer"));
+  return Invalid((folder / "tokenizer.json").string(), " lacks the special token ", spelling,
+                 "; use the model's own tokenizer");
 }
 
 std::shared_ptr<const Embeddings> DownloadPiece(nn::Queue& queue, const nn::Matrix& rows) {

@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 
 namespace parley::llm {
@@ -31,9 +32,8 @@ absl::StatusOr<text::Prompt> ExpandPlaceholders(const text::Prompt& rendered,
   const auto written =
       std::ranges::count(rendered.controls, encoder.placeholder, &text::ControlRange::id);
   if (written != std::ssize(media)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the chat template wrote ", written, " markers for ", media.size(),
-                     " media; send them in the user's messages, or turn the template off"));
+    return Invalid("the chat template wrote ", written, " markers for ", media.size(),
+                   " media; send them in the user's messages, or turn the template off");
   }
   text::Prompt prompt;
   size_t copied = 0;

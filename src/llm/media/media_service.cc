@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "devices/devices.h"
 #include "nn/cpu/cpu_device.h"
@@ -31,14 +32,13 @@ Steps CheckTensor(const MediaTensor& tensor, absl::Status& status) {
   double count = 1;
   for (const int64_t size : tensor.shape) count *= std::max<int64_t>(size, 0);
   if (tensor.shape.size() > kMaxRank || count != static_cast<double>(tensor.values.size())) {
-    status = absl::InvalidArgumentError(
-        absl::StrCat("its shape does not fit its ", tensor.values.size(), " values"));
+    status = Invalid("its shape does not fit its ", tensor.values.size(), " values");
   }
   for (std::span<const float> rest = tensor.values; status.ok() && !rest.empty();) {
     const auto some = rest.first(std::min(rest.size(), kBytesPerStep / sizeof(float)));
     if (!std::ranges::all_of(some, [](float x) { return std::abs(x) <= kMaxValue; })) {
-      status = absl::InvalidArgumentError(absl::StrCat("it has a value that is not within ±",
-                                                       kMaxValue, "; send the processor's output"));
+      status = Invalid("it has a value that is not within ±", kMaxValue,
+                       "; send the processor's output");
     }
     rest = rest.subspan(some.size());
     co_yield kPause;

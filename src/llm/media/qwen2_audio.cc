@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "llm/media/media_encoder.h"
 #include "media/audio_reader.h"
@@ -87,8 +88,8 @@ class Qwen2Audio final : public MediaEncoder {
   }
 
   absl::Status TooLong() const {
-    return absl::InvalidArgumentError(absl::StrCat("it is longer than the limit of ", max_seconds_,
-                                                   " s (max_audio_seconds); send less"));
+    return Invalid("it is longer than the limit of ", max_seconds_,
+                   " s (max_audio_seconds); send less");
   }
 
   absl::Status CountFrames(const MediaTensor& tensor, int64_t& frames) const {

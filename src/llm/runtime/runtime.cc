@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "devices/devices.h"
@@ -120,14 +121,13 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
   absl::Status Check(const Job& job) const {
     const int64_t length = std::ssize(job.tokens);
     if (length < 1 || length > info().context_length) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "the sequence has ", length, " tokens, but must have 1 to ", info().context_length));
+      return Invalid("the sequence has ", length, " tokens, but must have 1 to ",
+                     info().context_length);
     }
     const auto [least, most] = std::ranges::minmax(job.tokens);
     if (least < 0 || most >= info().vocabulary_size) {
-      return absl::InvalidArgumentError(absl::StrCat("the token id ", least < 0 ? least : most,
-                                                     " is not from 0 to ",
-                                                     info().vocabulary_size - 1));
+      return Invalid("the token id ", least < 0 ? least : most, " is not from 0 to ",
+                     info().vocabulary_size - 1);
     }
     const auto fits = [&](const Insert& insert) {
       const int64_t rows = insert.embeddings->rows;
@@ -223,9 +223,8 @@ absl::Status AllocateCache(const EngineOptions& options, const nn::Device& devic
   const size_t page_bytes = device.PageBytes(kv);
   const size_t pages = std::min(options.cache_bytes / page_bytes, kMaxPages);
   if (pages < kMinPages) {
-    return absl::InvalidArgumentError(absl::StrCat("the KV cache has ", options.cache_bytes,
-                                                   " bytes, but this model needs at least ",
-                                                   kMinPages * page_bytes));
+    return Invalid("the KV cache has ", options.cache_bytes,
+                   " bytes, but this model needs at least ", kMinPages * page_bytes);
   }
   model.pages = device.AllocatePages(kv, static_cast<int>(pages));
   info.cache_bytes_per_token = page_bytes / kPageTokens;

@@ -29,6 +29,6 @@ struct SamplingParams {
 
 // Samples from one row of logits without changing it, and waits. `queue` is a GpuDevice's. Returns
 // nullopt if every token is ruled out.
-std::optional<int32_t> Sample(Queue& queue, const Matrix& logits, const SamplingParams& draw);
+std::optional<int32_t> Sample(Queue& queue, const Matrix& logits, const SamplingParams& params);
 
 }  // namespace parley::nn::gpu

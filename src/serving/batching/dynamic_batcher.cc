@@ -53,17 +53,17 @@ const QueuePolicy& DynamicBatcher::PolicyOf(uint64_t level) const {
   return own == policy_.queues.end() ? policy_.default_queue : own->second;
 }
 
-void DynamicBatcher::Submit(Request envelope, Reply reply) {
-  auto& request = std::get<Inference>(envelope.body);
-  const bool has_level = request.priority >= 1 && request.priority <= policy_.priority_levels;
-  const uint64_t level = has_level ? request.priority : policy_.default_priority;
-  const Clock::Duration timeout = TimeoutOf(request, PolicyOf(level));
-  const bool batched = has_batch_dimension_ && !request.inputs.empty();
-  const int items = batched ? static_cast<int>(request.inputs[0].shape[0]) : 1;
-  Waiting waiting{.entry = {std::move(request), envelope.carrier, std::move(reply), items},
-                  .bytes = envelope.bytes,
+void DynamicBatcher::Submit(Request request, Reply reply) {
+  auto& inference = std::get<Inference>(request.body);
+  const bool has_level = inference.priority >= 1 && inference.priority <= policy_.priority_levels;
+  const uint64_t level = has_level ? inference.priority : policy_.default_priority;
+  const Clock::Duration timeout = TimeoutOf(inference, PolicyOf(level));
+  const bool batched = has_batch_dimension_ && !inference.inputs.empty();
+  const int items = batched ? static_cast<int>(inference.inputs[0].shape[0]) : 1;
+  Waiting waiting{.entry = {std::move(inference), request.carrier, std::move(reply), items},
+                  .bytes = request.bytes,
                   .arrived = clock_.Now()};
-  if (envelope.carrier != nullptr) envelope.carrier->Watch(weak_from_this());
+  if (request.carrier != nullptr) request.carrier->Watch(weak_from_this());
 
   std::unique_lock lock(mutex_);
   absl::Status refusal = IsLost(waiting.entry) ? CallCancelled() : CheckRoom(level, waiting.bytes);

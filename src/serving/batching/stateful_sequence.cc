@@ -1,8 +1,8 @@
 #include "serving/batching/stateful_sequence.h"
 
+#include "base/errors.h"
 #include "base/files.h"
 #include "base/status_macros.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::serving {

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "serving/errors.h"
+#include "base/errors.h"
 
 namespace parley::serving {
 namespace {

@@ -9,8 +9,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "base/blame.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
-#include "serving/errors.h"
 
 namespace parley::serving {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "base/blame.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
-#include "serving/errors.h"
 #include "serving/parameter_value.h"
 #include "serving/quote.h"
 

@@ -9,10 +9,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
 #include "model_config.pb.h"
-#include "serving/errors.h"
 
 namespace parley::serving {
 namespace {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/log.h"
 #include "base/status_macros.h"
 #include "serving/errors.h"

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/errors.h"
 #include "base/log.h"
 #include "base/memory_budget.h"
 #include "base/status_macros.h"
@@ -16,7 +17,6 @@
 #include "model_config.pb.h"
 #include "serving/config/config_file.h"
 #include "serving/config/config_spec.h"
-#include "serving/errors.h"
 #include "serving/find_file.h"
 #include "serving/quote.h"
 

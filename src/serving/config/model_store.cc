@@ -11,8 +11,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
-#include "serving/errors.h"
 #include "serving/find_file.h"
 #include "serving/quote.h"
 

@@ -4,10 +4,10 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "base/errors.h"
 #include "base/files.h"
 #include "base/status_macros.h"
 #include "serving/config/model_store.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::serving {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "serving/errors.h"
+#include "base/errors.h"
 #include "serving/quote.h"
 
 namespace parley::serving {

@@ -7,13 +7,13 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "json/text.h"
 #include "serving/chat/answers.h"
 #include "serving/chat/media_markers.h"
 #include "serving/chat/sampling.h"
 #include "serving/chat/tools.h"
-#include "serving/errors.h"
 #include "serving/parameter_value.h"
 #include "serving/triton/signatures.h"
 #include "serving/triton/translators.h"

@@ -2,9 +2,9 @@
 #include <string>
 #include <utility>
 
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "serving/chat/tools.h"
-#include "serving/errors.h"
 #include "serving/parameter_value.h"
 #include "serving/quote.h"
 #include "serving/triton/translators.h"

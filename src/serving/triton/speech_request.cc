@@ -5,10 +5,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "json/text.h"
 #include "media/resampler.h"
-#include "serving/errors.h"
 #include "serving/parameter_value.h"
 #include "serving/quote.h"
 #include "serving/triton/parameters.h"

@@ -1,8 +1,8 @@
 // Checks a request's tensors against its model's spec.
 #include <algorithm>
 
+#include "base/errors.h"
 #include "base/status_macros.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 #include "serving/triton/classification.h"
 #include "serving/triton/translators.h"

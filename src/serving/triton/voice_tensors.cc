@@ -3,9 +3,9 @@
 #include <iterator>
 #include <utility>
 
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "serving/chat/sampling.h"
-#include "serving/errors.h"
 #include "serving/triton/parameters.h"
 #include "serving/triton/results.h"
 #include "serving/triton/signatures.h"

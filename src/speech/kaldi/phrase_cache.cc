@@ -5,9 +5,9 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "parley/recognizer.h"
 #include "speech/kaldi/search/composed_graph.h"
@@ -47,14 +47,13 @@ class WordLookup {
 
   absl::Status Check() const {
     if (words_ == 0 || words_ > PhraseCache::kMaxWords) {
-      return absl::InvalidArgumentError(absl::StrCat("'", list_, "' has ",
-                                                     words_ == 0 ? "no" : "too many",
-                                                     " words; give 1 to ", PhraseCache::kMaxWords));
+      return Invalid("'", list_, "' has ", words_ == 0 ? "no" : "too many", " words; give 1 to ",
+                     PhraseCache::kMaxWords);
     }
     if (unknown_.empty()) return absl::OkStatus();
-    return absl::InvalidArgumentError(absl::StrCat(
+    return Invalid(
         "'", list_, "' has words that the model does not know: ", absl::StrJoin(unknown_, ", "),
-        "; remove them, or write them as the model does (numbers in words, no punctuation)"));
+        "; remove them, or write them as the model does (numbers in words, no punctuation)");
   }
 
  private:
@@ -124,9 +123,8 @@ absl::StatusOr<std::shared_ptr<const Booster>> CompileBooster(
   std::vector<Booster::Phrase> found;
   for (const auto& [phrase, weight] : phrases) {
     if (!(std::abs(weight) <= StreamOptions::kMaxBoost)) {
-      return absl::InvalidArgumentError(absl::StrCat("'boost' has a weight of ", weight, "; use ",
-                                                     -StreamOptions::kMaxBoost, " to ",
-                                                     StreamOptions::kMaxBoost));
+      return Invalid("'boost' has a weight of ", weight, "; use ", -StreamOptions::kMaxBoost,
+                     " to ", StreamOptions::kMaxBoost);
     }
     if (WordIds words = lookup.IdsOf(phrase); !words.empty()) {
       found.push_back({std::move(words), weight});

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/blame.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
 
@@ -37,16 +38,14 @@ absl::Status Cancelled() { return absl::CancelledError("the stream was cancelled
 
 absl::Status CheckRange(std::string_view name, int value, int low, int high) {
   if (value >= low && value <= high) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("'", name, "' is ", value, "; use ", low, " to ", high));
+  return Invalid("'", name, "' is ", value, "; use ", low, " to ", high);
 }
 
 absl::Status CheckRanges(const StreamOptions& options) {
   const std::string keywords = absl::StrJoin(options.keywords, " ");
   if (keywords.size() > StreamOptions::kMaxKeywordBytes || !IsUtf8(keywords)) {
-    return Blame("keywords", absl::InvalidArgumentError(
-                                 absl::StrCat("'keywords' must be UTF-8 text of at most ",
-                                              StreamOptions::kMaxKeywordBytes, " bytes")));
+    return Blame("keywords", Invalid("'keywords' must be UTF-8 text of at most ",
+                                     StreamOptions::kMaxKeywordBytes, " bytes"));
   }
   PARLEY_RETURN_IF_ERROR(
       CheckRange("alternatives", options.alternatives, 0, StreamOptions::kMaxAlternatives));
@@ -102,8 +101,8 @@ absl::Status StreamDriver::Admit(const AudioChunk& chunk, float peak) const {
   }
   if (std::isnan(peak) || peak > kMaxSample) {
     const char* kind = std::isnan(peak) ? "NaN" : std::isinf(peak) ? "infinite" : "huge";
-    return absl::InvalidArgumentError(absl::StrCat("the audio has a sample that is ", kind,
-                                                   "; send finite samples from -32768 to 32767"));
+    return Invalid("the audio has a sample that is ", kind,
+                   "; send finite samples from -32768 to 32767");
   }
   if (cancelled_) return Cancelled();
   if (ended_) {

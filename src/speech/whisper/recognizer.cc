@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/blame.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "devices/devices.h"
@@ -81,18 +82,16 @@ class WhisperSpanModel final : public whisper::Scheduler {
     const auto found = std::ranges::find(info_.languages, code);
     if (found != info_.languages.end()) return found - info_.languages.begin();
     return Blame("language",
-                 absl::InvalidArgumentError(absl::StrCat(
-                     "'language' is none that this model knows; leave it out, or use one of ",
-                     absl::StrJoin(info_.languages, ", "))));
+                 Invalid("'language' is none that this model knows; leave it out, or use one of ",
+                         absl::StrJoin(info_.languages, ", ")));
   }
 
   // The end of the prompt, which leaves half of the decoder's positions to the text.
   absl::StatusOr<std::vector<text::TokenId>> EncodePrompt(const StreamOptions& options) const {
     std::string prompt = options.prompt;
     if (prompt.size() > StreamOptions::kMaxPromptBytes || !IsUtf8(prompt)) {
-      return Blame("prompt", absl::InvalidArgumentError(
-                                 absl::StrCat("'prompt' must be UTF-8 text of at most ",
-                                              StreamOptions::kMaxPromptBytes, " bytes")));
+      return Blame("prompt", Invalid("'prompt' must be UTF-8 text of at most ",
+                                     StreamOptions::kMaxPromptBytes, " bytes"));
     }
     absl::StripAsciiWhitespace(&prompt);
     if (!options.keywords.empty()) {

@@ -1,7 +1,7 @@
 #include "speech/whisper/tokens.h"
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 
 namespace parley::speech::whisper {
@@ -14,9 +14,9 @@ absl::StatusOr<Tokens> Tokens::Read(const std::filesystem::path& folder,
   const auto find = [&](const std::string& spelling) {
     const std::optional<TokenId> token = tokens.tokenizer->Find(spelling);
     if (token && *token >= tokens.end && *token < size - 1) return *token;
-    status.Update(absl::InvalidArgumentError(
-        absl::StrCat((folder / "tokenizer.json").string(), " has no ", spelling,
-                     " where Whisper has it; use the tokenizer that belongs to the checkpoint")));
+    status.Update(
+        Invalid((folder / "tokenizer.json").string(), " has no ", spelling,
+                " where Whisper has it; use the tokenizer that belongs to the checkpoint"));
     return 0;
   };
   tokens.end = find("<|endoftext|>");

@@ -5,14 +5,13 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "frontend/openai/field.h"
-#include "serving/errors.h"
 
 namespace parley::frontend::openai {
 namespace {
 
-using serving::Invalid;
 using Texts = std::vector<std::string>;
 
 constexpr int kMinRate = 8000;

@@ -5,15 +5,13 @@
 #include <string>
 #include <utility>
 
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "frontend/openai/audio/multipart.h"
 #include "frontend/openai/errors.h"
-#include "serving/errors.h"
 
 namespace parley::frontend::openai {
 namespace {
-
-using serving::Invalid;
 
 constexpr int kInsufficientStorage = 507;
 

@@ -7,14 +7,13 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::frontend::openai {
 namespace {
 
-using serving::Invalid;
 constexpr size_t kNone = std::string_view::npos;
 
 // A parameter of a header's value such as `form-data; name="file"`.

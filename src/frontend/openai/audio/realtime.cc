@@ -9,12 +9,12 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "frontend/openai/audio/client_json.h"
 #include "frontend/openai/audio/turns.h"
 #include "frontend/openai/routes.h"
 #include "json/text.h"
-#include "serving/errors.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -54,8 +54,8 @@ class Session final : public SocketHandler {
   }
 
   void OnBinary(std::string /*bytes*/) override {
-    Queue({.error = serving::Invalid("a binary message is no event; send audio as base64 in ",
-                                     "input_audio_buffer.append")},
+    Queue({.error = Invalid("a binary message is no event; send audio as base64 in ",
+                            "input_audio_buffer.append")},
           0);
   }
 
@@ -134,9 +134,8 @@ class Session final : public SocketHandler {
 
   void Commit() {
     if (!std::exchange(has_audio_, false)) {
-      return SendError(
-          WithCode(serving::Invalid("the buffer is empty; append audio before a commit"),
-                   "input_audio_buffer_commit_empty"));
+      return SendError(WithCode(Invalid("the buffer is empty; append audio before a commit"),
+                                "input_audio_buffer_commit_empty"));
     }
     turns_->Commit(now_);
     if (!stream_) return turns_->Complete();

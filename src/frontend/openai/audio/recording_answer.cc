@@ -12,10 +12,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/errors.h"
 #include "base/spacing.h"
 #include "frontend/openai/errors.h"
 #include "json/text.h"
-#include "serving/errors.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -79,8 +79,8 @@ absl::StatusOr<std::string> RecordingAnswer::Add(const Transcript& utterance) {
   if (transcript_.text().size() + transcript_.logprobs().size() + cues_.size() + words_.size() +
           segments_.size() >
       kMaxBytes) {
-    return Blame("file", serving::Invalid("the transcript has more than ", kMaxBytes,
-                                          " bytes; send the recording in parts"));
+    return Blame("file", Invalid("the transcript has more than ", kMaxBytes,
+                                 " bytes; send the recording in parts"));
   }
   if (!options_.stream) return "";
   std::string event = absl::StrCat(R"({"type":"transcript.text.delta","delta":)",

@@ -4,17 +4,16 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "frontend/common/valid_utf8.h"
 #include "frontend/openai/audio/client_json.h"
 #include "frontend/openai/errors.h"
-#include "serving/errors.h"
 #include "serving/parameter_value.h"
 
 namespace parley::frontend::openai {
 namespace {
 
-using serving::Invalid;
 using serving::ParameterValue;
 
 absl::Status NoSpeakers() {

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "base/blame.h"
+#include "base/errors.h"
 #include "frontend/common/models.h"
 #include "frontend/openai/routes.h"
 #include "frontend/openai/text/reply_writer.h"
-#include "serving/errors.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -60,8 +60,8 @@ class Completion : public std::enable_shared_from_this<Completion> {
   Written Write(size_t prompt, const serving::GenerationEvent& event) {
     std::vector<std::string> parts = writer_.Add(prompt, event);
     if (writer_.held_bytes() <= kMaxReplyBytes) return parts;
-    return serving::Invalid("the reply would have more than ", kMaxReplyBytes,
-                            " bytes; ask for fewer prompts, choices or log-probabilities");
+    return Invalid("the reply would have more than ", kMaxReplyBytes,
+                   " bytes; ask for fewer prompts, choices or log-probabilities");
   }
 
   void Send(Written written) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "frontend/openai/field.h"
 #include "frontend/openai/text/read_messages.h"
@@ -66,11 +67,10 @@ absl::Status CheckKey(TextApi api, std::string_view key, const Field& field) {
                         absl::StrCat(value, ", since nothing else is supported"));
   }
   const bool old_tools = key == "functions" || key == "function_call";
-  return WithCode(
-      Blame(serving::Shorten(key, 100),
-            serving::Invalid("the field ", serving::Quote(key), " is not supported here; ",
-                             old_tools ? "use tools and tool_choice" : "leave it out")),
-      "unsupported_parameter");
+  return WithCode(Blame(serving::Shorten(key, 100),
+                        Invalid("the field ", serving::Quote(key), " is not supported here; ",
+                                old_tools ? "use tools and tool_choice" : "leave it out")),
+                  "unsupported_parameter");
 }
 
 // The options of an answer, which each prompt gets a copy of.

@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
-#include "serving/errors.h"
 #include "serving/parameter_value.h"
 #include "serving/triton/instance_group.h"
 

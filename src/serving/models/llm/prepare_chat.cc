@@ -7,9 +7,9 @@
 
 #include "absl/strings/str_join.h"
 #include "base/blame.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "serving/chat/tools.h"
-#include "serving/errors.h"
 #include "serving/models/llm/tool_use.h"
 #include "serving/parameter_value.h"
 #include "serving/quote.h"

@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/blame.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
-#include "serving/errors.h"
 #include "serving/upload.h"
 
 namespace parley::serving {

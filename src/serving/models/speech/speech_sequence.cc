@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "serving/catch.h"
 #include "serving/errors.h"

@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
 #include "hmm/transition-model.h"
@@ -39,9 +40,8 @@ absl::StatusOr<std::map<int, PhoneRole>> ReadPhoneRoles(const std::filesystem::p
         absl::StrSplit(line.text, absl::ByAnyChar(" \t"), absl::SkipEmpty());
     int phone = 0;
     if (!absl::SimpleAtoi(fields.first, &phone) || !kRoles.contains(fields.second)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(path.string(), " line ", line.number,
-                       ": write a phone's number and nonword, begin, internal, end or singleton"));
+      return Invalid(path.string(), " line ", line.number,
+                     ": write a phone's number and nonword, begin, internal, end or singleton");
     }
     roles[phone] = kRoles.at(fields.second);
   }
@@ -52,9 +52,9 @@ absl::StatusOr<Transitions> ListTransitions(const kaldi::TransitionModel& model,
                                             const ModelSpec& spec) {
   if (model.NumPdfs() >= 1 << ArcLabels::kPdfBits ||
       model.NumTransitionIds() >= 1 << ArcLabels::kTransitionBits) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        spec.acoustic_model.string(), " is too large: the limits are ", 1 << ArcLabels::kPdfBits,
-        " pdfs and ", 1 << ArcLabels::kTransitionBits, " transition ids"));
+    return Invalid(spec.acoustic_model.string(), " is too large: the limits are ",
+                   1 << ArcLabels::kPdfBits, " pdfs and ", 1 << ArcLabels::kTransitionBits,
+                   " transition ids");
   }
   std::map<int, PhoneRole> roles;
   if (!spec.word_boundaries.empty()) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "feat/online-feature.h"
 #include "feat/pitch-functions.h"
@@ -176,8 +177,7 @@ absl::StatusOr<int> ImportSourceOfType(const FeatureSpec& spec, FeatureModel& mo
   if (spec.type == "fbank")
     return ImportSource<kaldi::OnlineFbank, kaldi::FbankOptions>(spec, model);
   if (spec.type == "plp") return ImportSource<kaldi::OnlinePlp, kaldi::PlpOptions>(spec, model);
-  return absl::InvalidArgumentError(
-      absl::StrCat("--feature-type is '", spec.type, "'; use mfcc, fbank or plp"));
+  return Invalid("--feature-type is '", spec.type, "'; use mfcc, fbank or plp");
 }
 
 }  // namespace

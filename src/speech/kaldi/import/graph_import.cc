@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "speech/kaldi/import/graph_store.h"
 #include "speech/kaldi/import/guard.h"
@@ -51,8 +52,7 @@ class Source {
       if (arc.weight.Value() == kInfiniteCost) continue;
       if (arc.nextstate < 0 || arc.nextstate >= size_ || !std::isfinite(arc.weight.Value()) ||
           arc.ilabel < 0 || arc.olabel < 0 || arc.olabel >= 1 << ArcLabels::kWordBits) {
-        return absl::InvalidArgumentError(
-            absl::StrCat(path_.string(), " has a damaged arc; copy or download it again"));
+        return Invalid(path_.string(), " has a damaged arc; copy or download it again");
       }
       arc.nextstate = Renumber(arc.nextstate);
       PARLEY_RETURN_IF_ERROR(visit(arc));
@@ -95,8 +95,8 @@ class EpsilonArcs {
 
   absl::Status CheckAcyclic(const Source& source) const {
     if (CyclicWords(source).empty()) return absl::OkStatus();
-    return absl::InvalidArgumentError(absl::StrCat(
-        source.path().string(), " has a cycle of epsilon arcs; remove it with fstrmepsilon"));
+    return Invalid(source.path().string(),
+                   " has a cycle of epsilon arcs; remove it with fstrmepsilon");
   }
 
  private:
@@ -186,9 +186,8 @@ absl::StatusOr<std::set<int>> AddLexicon(const GraphFiles& files, const Transiti
           : nullptr;
   if (reach == nullptr || reach->NumIntervalSets() < source.size() ||
       std::cmp_greater(source.size(), Composition::kMaxLexiconStates)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(files.lexicon.string(), " is not a whole graph of type olabel_lookahead; ",
-                     "copy it again, or make it with Kaldi's mkgraph_lookahead.sh"));
+    return Invalid(files.lexicon.string(), " is not a whole graph of type olabel_lookahead; ",
+                   "copy it again, or make it with Kaldi's mkgraph_lookahead.sh");
   }
 
   std::vector<LexiconState> states;

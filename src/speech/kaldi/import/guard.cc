@@ -8,6 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/io-funcs.h"
 #include "base/kaldi-error.h"
 
@@ -46,9 +47,7 @@ absl::Status GuardKaldi(std::string_view context, absl::FunctionRef<void()> call
     // OpenBLAS starts its threads as it loads, and they spin for a while.
     if (blas_thread_shutdown_ != nullptr) blas_thread_shutdown_();
   });
-  const auto failure = [&](const char* cause) {
-    return absl::InvalidArgumentError(absl::StrCat(context, ": ", Printable(cause)));
-  };
+  const auto failure = [&](const char* cause) { return Invalid(context, ": ", Printable(cause)); };
   try {
     call();
   } catch (const kaldi::KaldiFatalError& error) {
@@ -80,9 +79,8 @@ bool ReadKaldiHeader(std::istream& in) {
 }
 
 absl::Status Mismatch(const std::filesystem::path& path, std::string_view problem) {
-  return absl::InvalidArgumentError(absl::StrCat(path.string(),
-                                                 " does not fit the rest of the model: ", problem,
-                                                 "; use files that were made together"));
+  return Invalid(path.string(), " does not fit the rest of the model: ", problem,
+                 "; use files that were made together");
 }
 
 }  // namespace parley::speech

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "speech/kaldi/import/option_file.h"
 
@@ -122,8 +123,7 @@ absl::Status ReadIvectorOptions(const fs::path& path, const ModelRoot& root, Mod
                                    {"ivector-extractor", &files.extractor}}) {
     TakePath(options, name, root, *file);
     if (file->empty()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(path.string(), " lacks --", name, "; add it, with the file's path"));
+      return Invalid(path.string(), " lacks --", name, "; add it, with the file's path");
     }
   }
   IvectorOptions& numbers = files.options;
@@ -153,8 +153,8 @@ absl::Status TakeFeatureOptions(OptionFile& options, const ModelRoot& root, Mode
   TakePath(options, "global-cmvn-stats", root, statistics);
   if (!features.cmvn_config.empty()) {
     if (statistics.empty()) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "--cmvn-config names ", features.cmvn_config.string(), "; add --global-cmvn-stats too"));
+      return Invalid("--cmvn-config names ", features.cmvn_config.string(),
+                     "; add --global-cmvn-stats too");
     }
     features.global_cmvn = statistics;
   }

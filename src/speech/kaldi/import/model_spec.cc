@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
 #include "speech/kaldi/import/model_options.h"
@@ -61,8 +62,7 @@ absl::Status ReadSubsampling(const fs::path& folder, ModelSpec& spec) {
   if (absl::SimpleAtoi(text, &factor) && factor >= 1 && factor <= kMaxSubsampling) {
     return absl::OkStatus();
   }
-  return absl::InvalidArgumentError(
-      absl::StrCat(path.string(), " should hold one whole number from 1 to ", kMaxSubsampling));
+  return Invalid(path.string(), " should hold one whole number from 1 to ", kMaxSubsampling);
 }
 
 // The two Vosk layouts differ in these three folders. The numbers are those that Vosk uses.

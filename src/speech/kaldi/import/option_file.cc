@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
 
@@ -31,7 +32,7 @@ absl::Status OptionFile::Read(const std::filesystem::path& path) {
     if (text.empty()) continue;
     std::string origin = absl::StrCat(path.string(), " line ", line.number);
     if (!text.starts_with("--")) {
-      return absl::InvalidArgumentError(absl::StrCat(origin, ": write options as --name=value"));
+      return Invalid(origin, ": write options as --name=value");
     }
     const std::pair<std::string_view, std::string_view> parts =
         absl::StrSplit(text.substr(2), absl::MaxSplits('=', 1));

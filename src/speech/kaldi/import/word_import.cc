@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
 #include "speech/kaldi/import/guard.h"
@@ -20,8 +21,7 @@ absl::Status WordList::ReadText() {
         absl::StrSplit(line.text, absl::ByAnyChar(" \t"), absl::SkipEmpty());
     int64_t id = 0;
     if (fields.size() != 2 || !absl::SimpleAtoi(fields[1], &id)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(source_.string(), " line ", line.number, ": write a word and its number"));
+      return Invalid(source_.string(), " line ", line.number, ": write a word and its number");
     }
     PARLEY_RETURN_IF_ERROR(Add(id, std::string(fields[0])));
   }
@@ -31,8 +31,8 @@ absl::Status WordList::ReadText() {
 absl::Status WordList::Add(int64_t id, std::string word) {
   constexpr int64_t kLimit = int64_t{1} << ArcLabels::kWordBits;
   if (id < 0 || id >= kLimit) {
-    return absl::InvalidArgumentError(absl::StrCat(source_.string(), " numbers a word ", id,
-                                                   "; use numbers from 0 to ", kLimit - 1));
+    return Invalid(source_.string(), " numbers a word ", id, "; use numbers from 0 to ",
+                   kLimit - 1);
   }
   if (std::ssize(words_) <= id) words_.resize(id + 1);
   words_[id] = std::move(word);
