@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "serving/catch.h"
+#include "serving/errors.h"
 #include "triton_backend/read_request.h"
 
 namespace parley::triton {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "serving/catch.h"
+#include "serving/errors.h"
 #include "triton_backend/abi.h"
 #include "triton_backend/errors.h"
 #include "triton_backend/load_model.h"

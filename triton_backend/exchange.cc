@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "devices/devices.h"
-#include "serving/catch.h"
+#include "serving/errors.h"
 #include "triton_backend/errors.h"
 
 namespace parley::triton {

@@ -4,13 +4,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 
 namespace parley::llm {
-namespace {
-
-absl::Status Cancelled() { return absl::CancelledError("the call was cancelled"); }
-
-}  // namespace
 
 CallQueue::CallQueue(std::shared_ptr<const SessionConfig> config, History history)
     : config_(std::move(config)), history_(std::move(history)), step_(history_.step()) {}
@@ -44,7 +40,7 @@ void CallQueue::Launch(QueuedCall call) {
   executor.Post(WorkClass::kInteractive,
                 [self = shared_from_this(), call = std::move(call)]() mutable {
                   if (call.control->cancelled()) {
-                    std::move(call.start)(Cancelled());
+                    std::move(call.start)(CallCancelled());
                     self->Advance();
                     return;
                   }
@@ -59,7 +55,7 @@ void CallQueue::Launch(QueuedCall call) {
 }
 
 absl::Status CallQueue::Commit(CallScope& scope, absl::Status status) {
-  if (scope.control->cancelled()) return Cancelled();
+  if (scope.control->cancelled()) return CallCancelled();
   if (status.ok()) {
     history_ = std::move(scope.history);
     step_ = history_.step();
@@ -95,7 +91,7 @@ void CallQueue::Withdraw(const CallControl& control) {
   waiting_.erase(call);
   lock.unlock();
   config_->model->executor->Post(WorkClass::kInteractive, [start = std::move(start)]() mutable {
-    std::move(start)(Cancelled());
+    std::move(start)(CallCancelled());
   });
 }
 

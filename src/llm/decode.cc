@@ -10,7 +10,7 @@
 #include <random>
 #include <utility>
 
-#include "base/blame.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "llm/candidate_writer.h"
 #include "llm/decode_options.h"

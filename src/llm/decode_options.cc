@@ -2,7 +2,6 @@
 
 #include <limits>
 
-#include "base/blame.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
@@ -11,11 +10,6 @@
 
 namespace parley::llm {
 namespace {
-
-absl::Status CheckRange(std::string_view name, int64_t value, int64_t low, int64_t high) {
-  if (value >= low && value <= high) return absl::OkStatus();
-  return Invalid(name, " is ", value, "; use ", low, " to ", high);
-}
 
 absl::Status CheckStops(const Model& model, const DecodeOptions& options) {
   PARLEY_RETURN_IF_ERROR(CheckRange("the number of stop strings", std::ssize(options.stop_strings),

@@ -6,7 +6,6 @@
 #include <limits>
 #include <numeric>
 
-#include "base/blame.h"
 #include "base/errors.h"
 #include "nn/gpu/sampling.h"
 #include "transformer/logit_kernels.h"

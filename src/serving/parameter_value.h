@@ -13,7 +13,6 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "base/blame.h"
 #include "base/errors.h"
 #include "serving/quote.h"
 

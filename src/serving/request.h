@@ -13,6 +13,7 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "base/clock.h"
+#include "base/errors.h"
 #include "parley/transcript.h"
 #include "serving/carrier.h"
 #include "serving/conversation.h"

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/memory_budget.h"
 #include "base/status_macros.h"
-#include "serving/errors.h"
 #include "serving/quote.h"
 
 namespace parley::serving {

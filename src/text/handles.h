@@ -3,7 +3,6 @@
 
 #include <cstring>
 #include <memory>
-#include <string>
 #include <string_view>
 #include <vector>
 

@@ -2,20 +2,15 @@
 
 #include <utility>
 
+#include "base/errors.h"
 #include "voice/spoken_words.h"
 
 namespace parley::voice {
 
-namespace {
-
 using Kind = Event::Kind;
 
-absl::Status Cancelled() { return absl::CancelledError("the call was cancelled"); }
-
-}  // namespace
-
 void TurnTaker::Push(Chunk chunk, Sink sink) {
-  if (cancelled_) return sink(Cancelled());
+  if (cancelled_) return sink(CallCancelled());
   std::vector<Transcript>& utterances = chunk.transcripts;
   if (chunk.last || !utterances.empty()) open_.clear();
   if (!utterances.empty() && !utterances.back().final) {
@@ -81,8 +76,8 @@ void TurnTaker::EndAnswer(absl::StatusOr<Event> event) {
 void TurnTaker::Cancel() {
   cancelled_ = true;
   chat_.Stop();
-  if (answer_) std::exchange(answer_, nullptr)(Cancelled());
-  if (waiting_) std::exchange(waiting_, nullptr)(Cancelled());
+  if (answer_) std::exchange(answer_, nullptr)(CallCancelled());
+  if (waiting_) std::exchange(waiting_, nullptr)(CallCancelled());
 }
 
 }  // namespace parley::voice

@@ -1,7 +1,7 @@
 // What the real engine cannot be made to show: a client that stops reading, and the idle limit.
 #include "serving/models/llm/llm_model.h"
 
-#include "base/blame.h"
+#include "base/errors.h"
 #include "serving/harness.h"
 
 namespace parley::test {
@@ -177,7 +177,7 @@ TEST_F(LlmModelTest, AnswersATypedRequestWithTypedEvents) {
 TEST_F(LlmModelTest, BlamesTheModelForAChatWithoutATemplate) {
   const serving::Chat chat{.turns = {{.message = {"user", "Hi"}}}};
   const auto responses = h.SendTyped({.body = serving::Generation{.chat = chat}});
-  EXPECT_EQ(BlamedPart(responses->at(0).status), "model");
+  EXPECT_EQ(BlamedField(responses->at(0).status), "model");
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "base/blame.h"
+#include "base/errors.h"
 #include "json/text.h"
 #include "serving/harness.h"
 
@@ -78,7 +78,7 @@ TEST(SpeechModel, BlamesABadFileByTheProtocolsNameForIt) {
       h.SendTyped({.body = serving::Recognition{.setup = {.is_file = true, .audio_field = "clip"},
                                                 .audio = std::string(400, 'x')}});
   h.executor.RunAll();
-  EXPECT_EQ(BlamedPart(responses->at(0).status), "clip");
+  EXPECT_EQ(BlamedField(responses->at(0).status), "clip");
 }
 
 TEST(SpeechModel, RefusesAnotherKindOfRequest) {

@@ -10,7 +10,7 @@
 
 #include "frontend/common/site.h"
 #include "frontend/common/transport.h"
-#include "serving/catch.h"
+#include "serving/errors.h"
 #include "serving/triton/infer.h"
 
 namespace parley::frontend {

@@ -4,10 +4,10 @@
 #include <optional>
 #include <utility>
 
+#include "base/errors.h"
 #include "base/memory_budget.h"
 #include "frontend/grpc/calls.h"
 #include "frontend/grpc/responses.h"
-#include "serving/errors.h"
 
 namespace parley::frontend {
 namespace {
@@ -134,7 +134,7 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
     {
       const std::lock_guard lock(mutex_);
       muted_ = true;
-      ending_ = serving::CallCancelled();
+      ending_ = CallCancelled();
       unsent_.clear();
     }
     host_.sequences().Lose(*carrier_);

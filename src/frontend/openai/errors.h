@@ -7,7 +7,6 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "base/blame.h"
 #include "base/errors.h"
 
 namespace parley::frontend::openai {

@@ -1,7 +1,6 @@
 // The part of a model that turns images or clips into embeddings for its decoder.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>

@@ -1,7 +1,6 @@
 // An image or a clip of a conversation.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>

@@ -1,7 +1,6 @@
 #include "llm/media/tiled_image.h"
 
 #include <algorithm>
-#include <utility>
 #include <vector>
 
 #include "base/status_macros.h"

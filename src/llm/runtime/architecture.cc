@@ -4,7 +4,6 @@
 #include <cmath>
 #include <string_view>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "llm/runtime/families/families.h"

@@ -102,8 +102,7 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
       for (WaitingJob& waiting : fresh) waiting.keys = CacheKeys(waiting.job);
       jobs_.splice(jobs_.end(), fresh);
       EndFailed(jobs_, [](const Job& job) {
-        return job.cancelled && *job.cancelled ? absl::CancelledError("the call was cancelled")
-                                               : absl::OkStatus();
+        return job.cancelled && *job.cancelled ? CallCancelled() : absl::OkStatus();
       });
       if (!jobs_.empty()) return true;
     }

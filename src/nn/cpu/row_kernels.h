@@ -1,7 +1,6 @@
 // Vector code for single rows, dispatched to the best instruction set at run time.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <span>
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "serving/errors.h"
+#include "base/errors.h"
 #include "serving/quote.h"
 
 namespace parley::serving {

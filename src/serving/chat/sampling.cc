@@ -8,7 +8,6 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
-#include "base/blame.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
 

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "base/blame.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
 #include "serving/parameter_value.h"

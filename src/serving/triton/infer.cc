@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "serving/catch.h"
+#include "serving/errors.h"
 #include "serving/triton/classification.h"
 #include "serving/triton/translators.h"
 

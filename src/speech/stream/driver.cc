@@ -9,7 +9,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/blame.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
@@ -36,11 +35,6 @@ float Peak(std::span<const float> samples) {
 
 absl::Status Cancelled() { return absl::CancelledError("the stream was cancelled"); }
 
-absl::Status CheckRange(std::string_view name, int value, int low, int high) {
-  if (value >= low && value <= high) return absl::OkStatus();
-  return Invalid("'", name, "' is ", value, "; use ", low, " to ", high);
-}
-
 absl::Status CheckRanges(const StreamOptions& options) {
   const std::string keywords = absl::StrJoin(options.keywords, " ");
   if (keywords.size() > StreamOptions::kMaxKeywordBytes || !IsUtf8(keywords)) {
@@ -48,10 +42,10 @@ absl::Status CheckRanges(const StreamOptions& options) {
                                      StreamOptions::kMaxKeywordBytes, " bytes"));
   }
   PARLEY_RETURN_IF_ERROR(
-      CheckRange("alternatives", options.alternatives, 0, StreamOptions::kMaxAlternatives));
+      CheckRange("'alternatives'", options.alternatives, 0, StreamOptions::kMaxAlternatives));
   PARLEY_RETURN_IF_ERROR(
-      CheckRange("beam_size", options.beam_size, 1, StreamOptions::kMaxBeamSize));
-  return CheckRange("endpoint_silence_ms", options.endpoint_silence_ms.value_or(1), 1,
+      CheckRange("'beam_size'", options.beam_size, 1, StreamOptions::kMaxBeamSize));
+  return CheckRange("'endpoint_silence_ms'", options.endpoint_silence_ms.value_or(1), 1,
                     StreamOptions::kMaxEndpointSilenceMs);
 }
 

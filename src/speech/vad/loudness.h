@@ -2,7 +2,6 @@
 // the pauses are. It is measured in the band of speech, for frames of 10 ms.
 #pragma once
 
-#include <cstddef>
 #include <span>
 #include <vector>
 

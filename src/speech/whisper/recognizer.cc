@@ -7,7 +7,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/blame.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"

@@ -1,7 +1,6 @@
 #include "frontend/openai/audio/multipart.h"
 
 #include <algorithm>
-#include <cstring>
 #include <optional>
 
 #include "absl/strings/ascii.h"

@@ -183,7 +183,7 @@ class Session final : public SocketHandler {
 
   // The speech model blames a hint by its own name.
   absl::Status BlameHint(const absl::Status& status) const {
-    const std::string hint = BlamedPart(status);
+    const std::string hint = BlamedField(status);
     const char* path = dialect_ == Dialect::kBeta ? "session.input_audio_transcription."
                                                   : "session.audio.input.transcription.";
     return hint.empty() ? status : Blame(path + hint, status);

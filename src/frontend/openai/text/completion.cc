@@ -7,7 +7,6 @@
 #include <variant>
 #include <vector>
 
-#include "base/blame.h"
 #include "base/errors.h"
 #include "frontend/common/models.h"
 #include "frontend/openai/routes.h"
@@ -77,7 +76,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
 
   // Names the client's field for the part that the model blames.
   absl::Status Explain(absl::Status status) const {
-    std::string param = BlamedPart(status);
+    std::string param = BlamedField(status);
     if (param == "content") param = writer_.shape().api == TextApi::kChat ? "messages" : "prompt";
     if (param == "constraint") param = constraint_param_;
     if (param == "template_variables") param = "chat_template_kwargs";

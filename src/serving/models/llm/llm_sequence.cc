@@ -4,9 +4,8 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
-#include "base/blame.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
-#include "serving/catch.h"
 #include "serving/errors.h"
 #include "serving/models/llm/delta_buffer.h"
 #include "serving/models/llm/prepare_chat.h"

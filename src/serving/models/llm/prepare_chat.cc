@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "base/blame.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
 #include "serving/chat/tools.h"

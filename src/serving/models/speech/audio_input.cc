@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "base/blame.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
 #include "serving/upload.h"

@@ -5,7 +5,6 @@
 
 #include "base/errors.h"
 #include "base/status_macros.h"
-#include "serving/catch.h"
 #include "serving/errors.h"
 
 namespace parley::serving {

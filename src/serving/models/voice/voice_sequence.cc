@@ -4,8 +4,8 @@
 #include <utility>
 #include <variant>
 
+#include "base/errors.h"
 #include "base/status_macros.h"
-#include "serving/catch.h"
 #include "serving/errors.h"
 #include "serving/models/llm/token_metrics.h"
 

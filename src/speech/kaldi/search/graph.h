@@ -1,7 +1,6 @@
 // The interface between a decoding graph and the search.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <memory>
