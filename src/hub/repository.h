@@ -14,10 +14,10 @@
 namespace parley::hub {
 
 inline constexpr std::array<std::string_view, 2> kRequiredFiles = {"config.json", "tokenizer.json"};
-inline constexpr std::array<std::string_view, 7> kOptionalFiles = {
-    "chat_template.jinja",      "chat_template.json",    "generation_config.json",
-    "preprocessor_config.json", "processor_config.json", "special_tokens_map.json",
-    "tokenizer_config.json"};
+inline constexpr auto kOptionalFiles = std::to_array<std::string_view>(
+    {"chat_template.jinja", "chat_template.json", "generation_config.json",
+     "preprocessor_config.json", "processor_config.json", "special_tokens_map.json",
+     "tokenizer_config.json"});
 
 struct RepositoryName {
   // From OWNER/NAME or OWNER/NAME@REVISION.

@@ -35,7 +35,7 @@ uint64_t RandomSeed() {
 }
 
 // The decoding state of one candidate. It has one job at a time, so it needs no lock.
-struct Sequence {
+struct CandidateState {
   enum class Source { kForced, kLookup, kDraft };
 
   CandidateWriter writer;
@@ -102,7 +102,7 @@ class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
     const int count = running_ = options_.candidates;
     model_.running_candidates += count;
     for (int i = 0; i < count; ++i) {
-      Sequence& seq = sequences_[i];
+      CandidateState& seq = sequences_[i];
       if (seq.writer.room() == 0) seq.writer.Finish(FinishReason::kLength);
       seq.status = seq.writer.Begin();
       Continue(seq);
@@ -128,7 +128,7 @@ class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
   }
 
   // Streams what is new, and then takes the candidate's next step or ends it.
-  void Continue(Sequence& seq) {
+  void Continue(CandidateState& seq) {
     CallControl& control = *scope_->control;
     if (!seq.writer.finished() && !control.halted()) Stream(seq);
     if (seq.status.ok() && !seq.writer.finished() && !control.halted()) {
@@ -151,7 +151,7 @@ class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
     scope_->Post([self = shared_from_this()] { self->End(self->BuildAnswer()); });
   }
 
-  void Stream(Sequence& seq) {
+  void Stream(CandidateState& seq) {
     if (!on_piece_ || !seq.status.ok()) return;
     const Candidate piece = seq.writer.TakePiece();
     if (piece.text.empty() && !seq.writer.finished()) return;
@@ -163,19 +163,19 @@ class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
     });
   }
 
-  void Step(Sequence& seq) {
+  void Step(CandidateState& seq) {
     const CandidateWriter& writer = seq.writer;
     const int limit = writer.room() - 1;
     const float row_cost = RowCost(model_.running_candidates);
     const Speculation mode = seq.prefilled ? options_.speculation : Speculation::kOff;
     seq.length = writer.sequence().size();
     seq.draft.clear();
-    seq.source = Sequence::Source::kLookup;
+    seq.source = CandidateState::Source::kLookup;
     if (!writer.forced().empty()) {
       const auto count =
           std::min<ptrdiff_t>({std::ssize(writer.forced()), limit, kMaxForcedAtOnce});
       seq.draft.assign(writer.forced().begin(), writer.forced().begin() + count);
-      seq.source = Sequence::Source::kForced;
+      seq.source = CandidateState::Source::kForced;
       return Verify(seq);
     }
     if (mode == Speculation::kAuto || mode == Speculation::kLookup) {
@@ -190,26 +190,26 @@ class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
       if (mode == Speculation::kDraft) count = std::max(count, std::min(limit, 1));
       if (count > 0) {
         seq.draft.clear();
-        seq.source = Sequence::Source::kDraft;
+        seq.source = CandidateState::Source::kDraft;
         return Draft(seq, count);
       }
     }
     Verify(seq);
   }
 
-  Job JobWithDraft(const Sequence& seq) const {
+  Job JobWithDraft(const CandidateState& seq) const {
     std::vector<TokenId> tokens;
     tokens.reserve(seq.length + seq.draft.size());
     tokens.assign(seq.writer.sequence().begin(), seq.writer.sequence().end());
     tokens.insert(tokens.end(), seq.draft.begin(), seq.draft.end());
     Job job = scope_->NewJob(std::move(tokens));
     job.rank = seq.writer.index();
-    if (seq.source != Sequence::Source::kForced) job.tentative = std::ssize(seq.draft);
+    if (seq.source != CandidateState::Source::kForced) job.tentative = std::ssize(seq.draft);
     return job;
   }
 
   // Runs the draft model greedily until there are `count` draft tokens.
-  void Draft(Sequence& seq, size_t count) {
+  void Draft(CandidateState& seq, size_t count) {
     Job job = JobWithDraft(seq);
     job.inserts = nullptr;  // the draft model sees only the placeholder tokens
     job.outputs = 1;
@@ -227,7 +227,8 @@ class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
     model_.draft->Submit(std::move(job));
   }
 
-  void Verify(Sequence& seq) {
+  // Runs the main model. With no draft, this is a plain decoding step.
+  void Verify(CandidateState& seq) {
     Job job = JobWithDraft(seq);
     job.outputs = static_cast<int>(seq.draft.size()) + 1;
     const auto write = [this, &seq](int index, auto&& logits) {
@@ -253,15 +254,15 @@ class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
     model_.runtime->Submit(std::move(job));
   }
 
-  void RecordStep(Sequence& seq, const JobReport& report) {
+  void RecordStep(CandidateState& seq, const JobReport& report) {
     seq.crowded = report.crowded;
     const auto written = std::span(seq.writer.sequence()).subspan(seq.length);
     const int drafted = static_cast<int>(seq.draft.size());
     const auto accepted =
         static_cast<int>(std::ranges::mismatch(written, seq.draft).in1 - written.begin());
-    if (seq.source == Sequence::Source::kDraft) seq.pacer.Learn(drafted, accepted);
+    if (seq.source == CandidateState::Source::kDraft) seq.pacer.Learn(drafted, accepted);
     const std::scoped_lock lock(mutex_);
-    if (seq.source != Sequence::Source::kForced) {
+    if (seq.source != CandidateState::Source::kForced) {
       usage_.guessed_tokens += drafted;
       usage_.accepted_guesses += accepted;
     }
@@ -276,7 +277,7 @@ class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
     PARLEY_RETURN_IF_ERROR(status_);
     Answer answer{.usage = usage_, .context = std::move(context_)};
     Candidates candidates{.prompt = std::move(prompt_)};
-    for (const Sequence& seq : sequences_) {
+    for (const CandidateState& seq : sequences_) {
       answer.candidates.push_back(seq.writer.Whole());
       candidates.answers.push_back(seq.writer.Record());
       answer.usage.output_tokens += seq.writer.written();
@@ -306,7 +307,7 @@ class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
   Reply<Answer> reply_;
   Conversation prompt_;
   std::vector<TokenScores> context_;
-  std::deque<Sequence> sequences_;
+  std::deque<CandidateState> sequences_;
 
   std::mutex mutex_;  // guards the rest, and the calls of on_piece_
   absl::Status status_;

@@ -82,7 +82,7 @@ using Event =
     std::variant<std::monostate, std::vector<Tensor>, Transcript, GenerationEvent, voice::Event>;
 
 struct Response {
-  absl::Status status;  // an error is always final, and may blame a field (base/blame.h)
+  absl::Status status;  // an error is always final, and may blame a field (base/errors.h)
   Event event;
   bool final = true;
   // The sequence's next request may begin while this one goes on to its final response. Not for an

@@ -100,7 +100,7 @@ void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
   std::vector<std::stop_source> interrupted;
   if (pending.interrupts) interrupted = InterruptionsOf(*entry);
   const absl::Status room = RefuseIfQueueIsFull(*entry, pending);
-  const bool was_busy = std::exchange(entry->busy, true);  // as it is with a full queue
+  const bool was_busy = std::exchange(entry->busy, true);  // true if the queue is full
   if (room.ok()) {
     if (request.start) entry->model = model;
     pending.model = std::move(model);

@@ -43,6 +43,7 @@ constexpr std::array kFamilies{
     Family{"Kaldi", Kind::kSteps, [](const fs::path&) { return true; }, LoadKaldiFolder},
 };
 constexpr const Family& kKaldi = kFamilies.back();
+static_assert(kKaldi.load == LoadKaldiFolder, "a row after Kaldi's is never reached");
 
 const Family& FamilyOf(const fs::path& folder) {
   return *std::ranges::find_if(kFamilies,

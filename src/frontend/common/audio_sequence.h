@@ -18,9 +18,9 @@ class AudioSequence {
   const serving::ModelHandle& model() const { return model_; }
   bool open() const { return open_; }
 
-  // The request for the next chunk. The one after kEnd is a START again.
+  // The request for the next chunk. The one after kEnd has `start` set again.
   serving::Request Next(std::string audio, Cut cut = Cut::kNone);
-  // Makes the next request a START, which drops the audio that an END would transcribe.
+  // Makes the next request start afresh, which drops the audio that kEnd would transcribe.
   void Restart() { open_ = false; }
 
  private:

@@ -10,6 +10,7 @@ namespace {
 
 // Whatever the endpoint rules say, the search starts afresh at a pause once it has run for a while,
 // which bounds its memory and the work on its lattice. Any speaker pauses before the last rule.
+// Each is {needs speech, trailing silence, relative cost, length}.
 const EndpointRules kPieceRules{{{{false, 1, kInfiniteCost, 10},
                                   {false, 0.5, kInfiniteCost, 20},
                                   {false, 0.2, kInfiniteCost, 35},

@@ -66,6 +66,8 @@ class KaldiState final : public StepState {
   bool chunk_had_endpoint_ = false;
   std::vector<Transcript> results_;
 
+  // A piece is one decoder's search, a segment is the pieces of one result, and a run lasts until a
+  // flush.
   double run_origin_ = 0;
   int64_t run_frames_ = 0;   // searched in this run
   int64_t piece_start_ = 0;  // the frame of this run at which decoder_ began

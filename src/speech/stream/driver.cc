@@ -126,6 +126,7 @@ void StreamDriver::Push(AudioChunk chunk, SpeechStream::Callback done) {
   WakeAndUnlock(std::move(lock));
 }
 
+// Tells the owner to look again or, if there is none, begins an ownership.
 void StreamDriver::WakeAndUnlock(std::unique_lock<std::mutex> lock) {
   woken_ = std::exchange(owned_, true);
   if (woken_) return;
@@ -176,7 +177,7 @@ bool StreamDriver::Run() {
       continue;
     }
     const std::scoped_lock lock(mutex_);
-    owned_ = std::exchange(woken_, false);
+    owned_ = std::exchange(woken_, false);  // lets go, unless woken meanwhile
     if (!owned_) return false;
   }
 }

@@ -179,7 +179,8 @@ class LlmSequence::Operation : public std::enable_shared_from_this<Operation> {
     }
   }
 
-  // Keeps the call for CancelOn. If it has already ended, any call that followed it is a quick one.
+  // Keeps the call for CancelOn. A clone that has already ended may replace the status call that
+  // follows it, which is too quick to need cancelling.
   void Watch(const Call& call) {
     std::unique_lock lock(mutex_);
     if (finished_) return;

@@ -26,9 +26,9 @@ void SpeechSequence::Run(Request request, Reply reply) {
   const bool has_hints = !options_.phrases.empty() || !options_.boost.empty() ||
                          !options_.keywords.empty() || !options_.prompt.empty();
   if (input_->file_due() || (has_hints && !has_samples_)) {
-    PushSliceLater();
+    PushChunkLater();
   } else {
-    PushSlice();
+    PushChunk();
   }
 }
 
@@ -50,11 +50,11 @@ absl::Status SpeechSequence::Begin(Request& request) {
   return absl::OkStatus();
 }
 
-void SpeechSequence::PushSliceLater() {
-  model_->executor().Post(options_.work_class, [self = shared_from_this()] { self->PushSlice(); });
+void SpeechSequence::PushChunkLater() {
+  model_->executor().Post(options_.work_class, [self = shared_from_this()] { self->PushChunk(); });
 }
 
-void SpeechSequence::PushSlice() {
+void SpeechSequence::PushChunk() {
   AudioChunk chunk{.lattice = pending_.lattice};
   absl::Status status = Catch([&] {
     PARLEY_RETURN_IF_ERROR(input_->Read(chunk.samples));
@@ -66,8 +66,9 @@ void SpeechSequence::PushSlice() {
   }
   has_samples_ |= !chunk.samples.empty();
   SetLive(options_.work_class == WorkClass::kLiveAudio);
-  pending_.slice_seconds = static_cast<double>(chunk.samples.size()) / options_.sample_rate;
-  chunk.yields = admitted_ && !admitted_->Take(pending_.slice_seconds, waited());
+  pending_.chunk_seconds = static_cast<double>(chunk.samples.size()) / options_.sample_rate;
+  // A stream far ahead of real time runs at the priority of files.
+  chunk.yields = admitted_ && !admitted_->Take(pending_.chunk_seconds, waited());
   if (input_->exhausted()) {
     chunk.last = pending_.last;
     chunk.finalize = pending_.finalize && !pending_.last;
@@ -104,7 +105,7 @@ void SpeechSequence::OnResults(SpeechStream::Results results) {
   }
   const bool done = input_->exhausted();
   model_->statistics().Update([&, waited = waited()](Readings& all) {
-    all.speech->audio_seconds += pending_.slice_seconds;
+    all.speech->audio_seconds += pending_.chunk_seconds;
     if (!live_) return;
     all.speech->final_latency.Add(waited, std::ranges::count_if(*results, &Transcript::final));
     if (done) all.speech->lag.Add(waited);
@@ -126,7 +127,7 @@ void SpeechSequence::OnResults(SpeechStream::Results results) {
     if (is_answer) return Finish({.event = std::move(transcript)});
     pending_.reply({.event = std::move(transcript), .final = false});
   }
-  done ? Finish({}) : PushSliceLater();
+  done ? Finish({}) : PushChunkLater();
 }
 
 void SpeechSequence::SetLive(bool live) {

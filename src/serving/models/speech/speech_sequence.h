@@ -11,7 +11,7 @@
 
 namespace parley::serving {
 
-// One audio stream: feeds each request to the engine, a slice at a time, and answers it.
+// One audio stream: feeds each request to the engine, a chunk at a time, and answers it.
 class SpeechSequence final : public Sequence, public std::enable_shared_from_this<SpeechSequence> {
  public:
   explicit SpeechSequence(std::shared_ptr<SpeechModel> model) : model_(std::move(model)) {}
@@ -28,14 +28,14 @@ class SpeechSequence final : public Sequence, public std::enable_shared_from_thi
     bool lattice = false;
     bool last = false;
     bool finalize = false;
-    double slice_seconds = 0;
+    double chunk_seconds = 0;
     std::optional<Stopwatch> since_arrival;
   };
 
   double waited() const { return pending_.since_arrival ? pending_.since_arrival->seconds() : 0; }
   absl::Status Begin(Request& request);
-  void PushSliceLater();
-  void PushSlice();
+  void PushChunkLater();
+  void PushChunk();
   absl::Status OpenStreamAt(int sample_rate);
   void OnResults(SpeechStream::Results results);
   void SetLive(bool live);
