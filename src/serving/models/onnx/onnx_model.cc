@@ -56,7 +56,7 @@ absl::StatusOr<std::vector<Tensor>> Run(const onnx::Session& session,
     const std::span<const char> bytes = result.values<char>();
     outputs.push_back({output_names[outputs.size()], DataTypeOf(result.type),
                        Shape(result.shape.begin(), result.shape.end()),
-                       std::string(bytes.begin(), bytes.end())});
+                       std::string(bytes.data(), bytes.size())});
     for (const std::string& string : result.strings)
       AppendBytesElement(string, outputs.back().data);
   }
