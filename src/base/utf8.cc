@@ -12,10 +12,10 @@ bool IsUtf8(std::string_view text) {
 }
 
 void MoveCharacters(std::string& bytes, std::string& text) {
-  size_t end = bytes.size();
+  auto end = std::ssize(bytes);  // signed, since the macro counts back past the start
   U8_TRUNCATE_IF_INCOMPLETE(bytes.data(), 0, end);
   const std::string_view complete(bytes.data(), end);
-  for (size_t at = 0; at < end;) {
+  for (size_t at = 0; at < complete.size();) {
     const size_t start = at;
     const bool valid = NextCharacter(complete, at) >= 0;
     text += valid ? complete.substr(start, at - start) : kReplacement;
