@@ -23,6 +23,11 @@ target_include_directories(parley_client PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_link_libraries(parley_client PUBLIC parley_proto PRIVATE gRPC::grpc++ Threads::Threads rt)
 
+# Under the thread sanitizer, protobuf's headers give Struct another layout than its library has.
+if(PARLEY_CLIENT_SANITIZER STREQUAL thread)
+  set_source_files_properties(src/speech_times.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
+endif()
+
 include(cmake/Install.cmake)
 
 add_subdirectory(compat)
