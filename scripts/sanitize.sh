@@ -9,7 +9,7 @@ set_up_sanitizers() {
   export ASAN_OPTIONS=$common:allow_user_poisoning=0:detect_container_overflow=0:${ASAN_OPTIONS:-}
   export LSAN_OPTIONS=suppressions=$root/tests/support/library_leaks.txt:print_suppressions=0:${LSAN_OPTIONS:-}
   export UBSAN_OPTIONS=$common:print_stacktrace=1:${UBSAN_OPTIONS:-}
-  export TSAN_OPTIONS=$common:halt_on_error=1:${TSAN_OPTIONS:-}
+  export TSAN_OPTIONS=$common:halt_on_error=1:suppressions=$root/tests/support/library_races.txt:${TSAN_OPTIONS:-}
 }
 
 # The sanitizers cannot map their memory where addresses are randomized widely.
