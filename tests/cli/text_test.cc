@@ -186,7 +186,7 @@ TEST(PhraseFiles, AreReadAsPeopleSaveThem) {
   }
   for (const char* text :
        {"a b 2.5\nc", "a b\t2,5\r\nc\t\r\n", "\"a b\";\"2,5\"\n\"c\";\n", "a b,\"2,5\"\nc,3",
-        "a b: 2.5\nc", "a b;2,5\nc", "# names\n{\"a b\": 2.5, \"c\": 3}\n"}) {
+        "a b: 2.5\nc", "sep=;\na b;2,5\nc", "# names\n// more\n{\"a b\": 2.5, \"c\": 3}\n"}) {
     EXPECT_THAT(Must(ReadBoosts(dir.Write("b", text))), ElementsAre(Pair("a b", 2.5), Pair("c", 3)))
         << text;
   }

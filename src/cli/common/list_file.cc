@@ -1,6 +1,7 @@
 #include "cli/common/list_file.h"
 
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/str_replace.h"
 #include "base/errors.h"
@@ -12,6 +13,8 @@ namespace {
 
 constexpr std::string_view kSeparators = " \t,;";
 constexpr std::string_view kNoBreakSpace = "\u00a0";
+// Comments, and the line that tells Excel a file's separator.
+constexpr std::array kIgnoredStarts = {"# ", "// ", "sep="};
 
 std::string_view Trim(std::string_view text) {
   for (size_t before = 0; before != text.size();) {
@@ -30,7 +33,8 @@ absl::StatusOr<std::vector<TextLine>> ReadListFile(const std::filesystem::path& 
                                                    size_t max_bytes) {
   PARLEY_ASSIGN_OR_RETURN(std::vector<TextLine> lines, ReadTextLines(path, max_bytes));
   std::erase_if(lines, [](const TextLine& line) {
-    return line.text == "#" || line.text.starts_with("# ") || CleanCell(line.text).empty();
+    return line.text == "#" || CleanCell(line.text).empty() ||
+           std::ranges::any_of(kIgnoredStarts, [&](auto s) { return line.text.starts_with(s); });
   });
   return lines;
 }
