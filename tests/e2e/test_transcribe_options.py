@@ -161,3 +161,17 @@ def test_a_server_gives_the_same_results(parley, transcribe, model_dir, sample, 
         )
         assert there == here
         assert "french" in parley(*remote, "french", sample.path, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "line"), [("```\nsome words\n```\n", 1), ("some\nwords\n\x1a", 3)]
+)
+def test_a_fence_or_a_dos_end_mark_is_not_scored_as_words(
+    parley, model_dir, sample, tmp_path, text, line
+):
+    reference = tmp_path / "reference.txt"
+    reference.write_text(text)
+    done = parley(
+        "transcribe", "--model", model_dir, "--reference", reference, sample.path, status=1
+    )
+    assert f"line {line}: this has a Markdown fence or a DOS end mark" in done.stderr

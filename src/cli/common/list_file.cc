@@ -36,6 +36,12 @@ absl::StatusOr<std::vector<TextLine>> ReadListFile(const std::filesystem::path& 
     return line.text == "#" || CleanCell(line.text).empty() ||
            std::ranges::any_of(kIgnoredStarts, [&](auto s) { return line.text.starts_with(s); });
   });
+  for (const TextLine& line : lines) {
+    // In a reference, these would count as words.
+    if (line.text.starts_with("```") || line.text.ends_with('\x1a')) {
+      return LineError(path, line, "this has a Markdown fence or a DOS end mark; remove it");
+    }
+  }
   return lines;
 }
 

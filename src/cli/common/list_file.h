@@ -12,7 +12,7 @@
 
 namespace parley::cli {
 
-// The file's lines, without comments ("# ...") and a spreadsheet's empty rows.
+// The file's lines, without comments and a spreadsheet's empty rows and `sep=` line.
 absl::StatusOr<std::vector<TextLine>> ReadListFile(const std::filesystem::path& path,
                                                    size_t max_bytes);
 
