@@ -40,6 +40,15 @@ const Json& Field(const Json& object, const char* name) {
 
 }  // namespace
 
+std::vector<std::string_view> RequiredFiles(absl::FunctionRef<bool(std::string_view)> has) {
+  if (has("tokenizer.json") || !has("vocab.json") || !has("merges.txt")) {
+    return {kConfigFile, "tokenizer.json"};
+  }
+  std::vector<std::string_view> files = {kConfigFile, "vocab.json", "merges.txt"};
+  if (has("added_tokens.json")) files.emplace_back("added_tokens.json");
+  return files;
+}
+
 bool IsPlainName(std::string_view name) {
   return !name.empty() && name.size() <= kMaxNameLength && name[0] != '.' && name[0] != '-' &&
          std::ranges::all_of(name, [](char c) {

@@ -9,15 +9,20 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "hub/safetensors/checkpoint.h"
 
 namespace parley::hub {
 
-inline constexpr std::array<std::string_view, 2> kRequiredFiles = {"config.json", "tokenizer.json"};
+inline constexpr std::string_view kConfigFile = "config.json";
 inline constexpr auto kOptionalFiles = std::to_array<std::string_view>(
     {"chat_template.jinja", "chat_template.json", "generation_config.json",
      "preprocessor_config.json", "processor_config.json", "special_tokens_map.json",
      "tokenizer_config.json"});
+
+// What a model needs besides its weights, given which files it has: its config, and its tokenizer
+// as tokenizer.json or else as the files of a BPE.
+std::vector<std::string_view> RequiredFiles(absl::FunctionRef<bool(std::string_view)> has);
 
 struct RepositoryName {
   // From OWNER/NAME or OWNER/NAME@REVISION.

@@ -20,7 +20,7 @@ constexpr size_t kMaxRefBytes = 100;
 
 bool IsComplete(const fs::path& snapshot) {
   const auto has = [&](std::string_view file) { return IsFile(snapshot / file); };
-  if (!std::ranges::all_of(kRequiredFiles, has)) return false;
+  if (!std::ranges::all_of(RequiredFiles(has), has)) return false;
   if (has(kWeights)) return true;
   const auto shards = ShardsToFetch(snapshot / kShardIndex);
   return shards.ok() && std::ranges::all_of(*shards, has);
@@ -28,7 +28,7 @@ bool IsComplete(const fs::path& snapshot) {
 
 // So that an interrupted removal leaves no snapshot that only seems complete.
 void MakeIncomplete(const fs::path& snapshot) {
-  if (IsFolder(snapshot)) fs::remove(snapshot / kRequiredFiles[0]);
+  if (IsFolder(snapshot)) fs::remove(snapshot / kConfigFile);
 }
 
 std::set<fs::path> LinkedBlobs(const fs::path& folder) {
@@ -81,7 +81,9 @@ std::optional<fs::path> RepositoryCache::Find(std::string_view revision) const {
 }
 
 std::vector<fs::path> RepositoryCache::FilesOf(const fs::path& snapshot) {
-  std::set<std::string> names(kRequiredFiles.begin(), kRequiredFiles.end());
+  const auto required =
+      RequiredFiles([&](std::string_view file) { return IsFile(snapshot / file); });
+  std::set<std::string> names(required.begin(), required.end());
   names.insert(kOptionalFiles.begin(), kOptionalFiles.end());
   const bool single = IsFile(snapshot / kWeights);
   names.emplace(single ? kWeights : kShardIndex);

@@ -76,7 +76,8 @@ class Fetcher {
   absl::StatusOr<std::vector<std::string>> WantedFiles() const {
     if (!Listed(kWeights) && !Listed(kShardIndex)) return Lacks(kWeights);
     std::vector<std::string> files;
-    for (const std::string_view file : kRequiredFiles) {
+    for (const std::string_view file :
+         RequiredFiles([&](std::string_view name) { return Listed(name); })) {
       if (!Listed(file)) return Lacks(file);
       files.emplace_back(file);
     }

@@ -64,8 +64,8 @@ struct SamplerDefaults {
 // `<think>` and `<tool_call>`, which models write, are ordinary tokens.
 class Tokenizer {
  public:
-  // Needs tokenizer.json. Also reads tokenizer_config.json, special_tokens_map.json,
-  // chat_template.jinja or .json, generation_config.json and config.json, where they exist.
+  // Needs tokenizer.json, or Whisper's vocab.json and merges.txt. Also reads the tokenizer config,
+  // special tokens and chat template, generation_config.json and config.json, where they exist.
   static absl::StatusOr<std::shared_ptr<const Tokenizer>> Load(const std::filesystem::path& folder);
 
   ~Tokenizer();

@@ -94,6 +94,7 @@ std::vector<int> ModelConfig::Integers(const std::string& key, int most) const {
   for (const nlohmann::json& inner : *value) {
     // To iterate over a number gives that number.
     for (const nlohmann::json& item : inner) {
+      if (item.is_null()) continue;  // as in Whisper's forced_decoder_ids
       valid = valid && item.is_number_integer() && item >= 0 && item <= most;
       if (valid) numbers.push_back(item.get<int>());
     }

@@ -1,6 +1,9 @@
 #include "text/tokenizer.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <nlohmann/json.hpp>
 
 #include "text/tokenizers.h"
 
@@ -80,6 +83,70 @@ TEST(Tokenizer, ReadsTheSettingsBesideIt) {
   EXPECT_EQ(tokenizer->sampler_defaults().temperature, 0.5);
   EXPECT_EQ(tokenizer->sampler_defaults().top_k, 20);
   EXPECT_EQ(tokenizer->sampler_defaults().top_p, std::nullopt);
+}
+
+// Writes whisper-tiny's tokenizer as transformers saves a slow one.
+void WriteBpeFiles(const test::TempDir& folder, const std::filesystem::path& whisper, bool older) {
+  using nlohmann::json;
+  const json whole = json::parse(std::ifstream(whisper / "tokenizer.json"));
+  std::string merges = "#version: 0.2\n";
+  for (const json& merge : whole["model"]["merges"]) {
+    merges += merge.get<std::string>() + (older ? "\r\n" : "\n");
+  }
+  json added;
+  for (const json& token : whole["added_tokens"]) added[token["content"]] = token["id"];
+  folder.Write("config.json", R"({"model_type": "whisper"})");
+  folder.Write("vocab.json", whole["model"]["vocab"].dump());
+  folder.Write("merges.txt", merges);
+  if (older) {
+    folder.Write("added_tokens.json", added.dump());
+  } else {
+    std::filesystem::copy(whisper / "tokenizer_config.json", folder.path());
+  }
+}
+
+TEST(Tokenizer, WhispersBpeFilesGiveWhatItsTokenizerJsonGives) {
+  const char* whisper = std::getenv("PARLEY_TEST_WHISPER");
+  ASSERT_NE(whisper, nullptr) << "run this with ./dev test";
+  const auto expected = Must(Tokenizer::Load(whisper));
+  test::Random random(3);
+  for (const bool older : {false, true}) {
+    const test::TempDir folder;
+    WriteBpeFiles(folder, whisper, older);
+    const auto tokenizer = Must(Tokenizer::Load(folder.path()));
+    ASSERT_EQ(tokenizer->size(), expected->size());
+    for (TokenId id = 0; id < expected->size(); ++id) {
+      ASSERT_EQ(tokenizer->Bytes(id), expected->Bytes(id)) << id;
+      ASSERT_EQ(tokenizer->IsControl(id), expected->IsControl(id)) << id;
+    }
+    for (int round = 0; round < 100; ++round) {
+      const std::string text = test::AwkwardText(random) + " It's 1984, <|de|> ## Grüße";
+      ASSERT_EQ(Must(tokenizer->Encode(text, false)), Must(expected->Encode(text, false))) << text;
+    }
+  }
+}
+
+TEST(Tokenizer, RefusesBpeFilesThatAreDamagedOrNotWhispers) {
+  const auto load = [](const char* name, const char* contents) {
+    const test::TempDir folder;
+    folder.Write("config.json", R"({"model_type": "whisper"})");
+    folder.Write("vocab.json", R"({"a": 0, "aa": 1})");
+    folder.Write("merges.txt", "a a\n");
+    folder.Write(name, contents);
+    return Tokenizer::Load(folder.path());
+  };
+  EXPECT_EQ(Must(load("added_tokens.json", R"({"<|de|>": 7})"))->Find("<|de|>"), 7);
+  EXPECT_THAT(load("config.json", R"({"model_type": "qwen2"})"),
+              Fails(absl::StatusCode::kNotFound, "tokenizer.json"));
+  for (const auto& [name, contents] :
+       {std::pair("merges.txt", "a b"),
+        {"merges.txt", "a"},
+        {"vocab.json", "[]"},
+        {"vocab.json", R"({"a": -1})"},
+        {"added_tokens.json", R"({"b": "c"})"},
+        {"tokenizer_config.json", R"({"added_tokens_decoder": {"b": {}}})"}}) {
+    EXPECT_THAT(load(name, contents), Fails(kInvalid, name)) << contents;
+  }
 }
 
 TEST(Tokenizer, NamesADamagedFile) {

@@ -118,7 +118,8 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::
   PARLEY_ASSIGN_OR_RETURN(const ModelConfig generation, std::filesystem::exists(own_file, unused)
                                                             ? ModelConfig::Read(own_file)
                                                             : config);
-  PARLEY_ASSIGN_OR_RETURN(Tokens tokens, Tokens::Read(folder, generation, shape.vocabulary_size));
+  PARLEY_ASSIGN_OR_RETURN(Tokens tokens,
+                          Tokens::Read(folder, config, generation, shape.vocabulary_size));
   std::vector<AlignmentHead> heads = ReadAlignmentHeads(generation, shape);
   PARLEY_RETURN_IF_ERROR(generation.status());
 

@@ -48,9 +48,10 @@ class WhisperSpanModel final : public whisper::Scheduler {
           "Whisper has no graph in which to restrict or boost phrases; name them in 'prompt', or "
           "use a Kaldi model");
     }
-    whisper::DecodingOptions decoding{.candidates = FindCandidates(options.languages),
-                                      .translate = options.translate,
-                                      .beam_size = options.beam_size};
+    whisper::DecodingOptions decoding{
+        .candidates = FindCandidates(options.languages),
+        .translate = options.translate || model().tokens.saved_translate,
+        .beam_size = options.beam_size};
     PARLEY_ASSIGN_OR_RETURN(decoding.language, FindLanguage(options));
     PARLEY_ASSIGN_OR_RETURN(decoding.prompt, EncodePrompt(options));
     const auto submit = [this, decoding](SpanRequest request) {
@@ -75,6 +76,9 @@ class WhisperSpanModel final : public whisper::Scheduler {
 
   absl::StatusOr<std::optional<int>> FindLanguage(const StreamOptions& options) const {
     const std::string code = CodeOf(options.language);
+    if (options.language.empty() && options.languages.empty() && model().tokens.saved_language) {
+      return model().tokens.saved_language;
+    }
     if (options.language.empty() || code == "auto") {
       return model().tokens.multilingual ? std::nullopt : std::optional(0);
     }

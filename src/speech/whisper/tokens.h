@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,7 @@ struct Language {
 // Text lies below `end`, and timestamps from `first_time` on. The others lie between.
 struct Tokens {
   static absl::StatusOr<Tokens> Read(const std::filesystem::path& folder,
+                                     const transformer::ModelConfig& config,
                                      const transformer::ModelConfig& generation, int size);
 
   bool IsText(TokenId token) const { return token < end; }
@@ -36,6 +38,9 @@ struct Tokens {
   std::shared_ptr<const text::Tokenizer> tokenizer;
   bool multilingual = false;
   std::vector<Language> languages;  // only English, unless it is multilingual
+  // What a fine-tune was saved with. The language is an index into `languages`.
+  std::optional<int> saved_language;
+  bool saved_translate = false;
   TokenId end = 0;
   TokenId start = 0;
   TokenId translate_task = 0;

@@ -22,7 +22,7 @@ constexpr int kVocabulary = 51865;
 
 const Tokens& TinyTokens() {
   static const Tokens tokens = Must(Tokens::Read(
-      test::WhisperDir(),
+      test::WhisperDir(), Must(transformer::ModelConfig::Read(test::WhisperDir() / "config.json")),
       Must(transformer::ModelConfig::Read(test::WhisperDir() / "generation_config.json")),
       kVocabulary));
   return tokens;

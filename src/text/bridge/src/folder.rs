@@ -39,7 +39,8 @@ pub fn read(path: &Path) -> Result<Option<String>> {
     }))
 }
 
-fn read_object(path: &Path) -> Result<Map<String, Value>> {
+/// Empty if there is no such file.
+pub fn read_object(path: &Path) -> Result<Map<String, Value>> {
     match read(path)?.map(|text| serde_json::from_str(&text)) {
         None => Ok(Map::new()),
         Some(Ok(Value::Object(object))) => Ok(object),

@@ -1,5 +1,6 @@
 //! Tokenizers, chat templates and grammars behind the C interface of src/text/bridge.h.
 
+mod bpe_files;
 mod error;
 mod ffi;
 mod folder;

@@ -7,6 +7,7 @@ use tokenizers::pre_tokenizers::PreTokenizerWrapper;
 use tokenizers::pre_tokenizers::metaspace::PrependScheme;
 use tokenizers::{AddedToken, Model, OffsetType, PreTokenizer};
 
+use crate::bpe_files;
 use crate::error::{Code, Error, Result, guarded};
 use crate::folder::{self, Settings};
 use crate::vocabulary::{Range, Vocabulary, is_marker};
@@ -86,11 +87,17 @@ pub struct Tokenizer {
 
 impl Tokenizer {
     pub fn load(folder: &Path) -> Result<Self> {
-        let path = folder.join("tokenizer.json");
-        let json = folder::read(&path)?.ok_or_else(|| {
-            let message = format!("{} is missing; use a model that has it", path.display());
-            Error::new(Code::NotFound, message)
-        })?;
+        let mut path = folder.join("tokenizer.json");
+        let json = if let Some(json) = folder::read(&path)? {
+            json
+        } else if let Some(json) = bpe_files::tokenizer_json(folder)? {
+            path.set_file_name("vocab.json or merges.txt");
+            json
+        } else {
+            let remedy = "use a model that has it, or a Whisper with vocab.json and merges.txt";
+            let message = format!("{} is missing; {remedy}", path.display());
+            return Err(Error::new(Code::NotFound, message));
+        };
         let settings = Settings::read(folder)?;
         guarded(|| Self::parse(&json, settings)).map_err(|why| folder::damaged(&path, why.message))
     }
