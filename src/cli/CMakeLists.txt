@@ -36,6 +36,7 @@ parley_layer(cli
     pull/pull.cc
     serve/serve.cc serve/serve_flags.cc serve/serve_models.cc serve/serve_network.cc
     talk/talk.cc talk/voice_link.cc
+    transcribe/csv.cc
     transcribe/file_batch.cc transcribe/json_document.cc transcribe/output_folder.cc
     transcribe/output_formats.cc transcribe/phrase_files.cc transcribe/remote_recognizer.cc
     transcribe/reporter.cc transcribe/spool.cc transcribe/transcribe.cc

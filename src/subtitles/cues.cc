@@ -1,190 +1,214 @@
 #include "subtitles/cues.h"
 
-#include <unicode/uchar.h>
-
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <span>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
-#include "base/characters.h"
+#include "subtitles/breaks.h"
 
 namespace parley::subtitles {
 namespace {
 
-using Words = std::span<const Word>;
-
 // A longer pause ends a cue, so that no word shows long before it is said.
 constexpr double kMaxPauseSeconds = 1;
+constexpr double kMaxPauseInBondSeconds = 2;
+// Each second of pause adds this to a break's strength, which only a sentence's end makes full.
+constexpr double kStrengthPerSecond = 1.25;
+constexpr double kMaxStrengthInSentence = 0.8;
+// A full window's last words are cut again with those that follow.
+constexpr size_t kKeptWords = CueCutter::kMaxHeldWords / 2;
 
-// What a break is worth, in seconds of pause: after a sentence, after a clause, and next to a mark
-// that belongs to its neighbour, as in French.
-constexpr double kAfterSentence = 1;
-constexpr double kAfterClause = 0.3;
-constexpr double kAtLoneMark = -10;
-// How many columns of imbalance between two lines a second of that worth makes up for.
-constexpr double kColumnsForSecond = 16;
+// The cut minimizes a sum of costs. A line also costs the square of how full it is, which keeps
+// lines even, and a cue costs the square of the strength of each break that it runs over.
+constexpr double kCueCost = 1;
+constexpr double kFurtherLineCost = 0.5;
+constexpr double kWeakCueBreakCost = 2;
+constexpr double kWeakLineBreakCost = 0.2;
+constexpr double kCostPerMissingSecond = 2;  // of the time to read a cue
+constexpr double kImpossible = std::numeric_limits<double>::infinity();
 
-std::string Join(std::string_view label, Words words) {
-  std::string line(label);
-  for (const Word& word : words) {
-    const bool spaced = !line.empty() && (!word.attached || &word == &words.front());
-    absl::StrAppend(&line, spaced ? " " : "", word.text);
+// The cost of a cue that ends inside a bond. A line that does costs half as much.
+double BondCost(Bond bond) { return bond == Bond::kFirm ? 100 : bond == Bond::kLikely ? 20 : 0; }
+
+double ReadingSeconds(int columns) {
+  return std::clamp(columns / kColumnsPerSecond, kMinCueSeconds, kMaxCueSeconds);
+}
+
+// The best cut of a run of words into cues and lines, by dynamic programming. Ranges of words are
+// [first, end).
+class Cuts {
+ public:
+  // `limit` is the start of whatever follows the words.
+  Cuts(std::span<const Word> words, const Layout& layout, std::string_view label, double limit)
+      : words_(words), layout_(layout), label_(label), limit_(limit), breaks_(BreaksBefore(words)) {
+    offsets_.push_back(0);
+    for (const Word& word : words) {
+      offsets_.push_back(offsets_.back() + Columns(word.text) + (word.attached ? 0 : 1));
+    }
+    best_.resize(words.size() + 1);
+    best_.back().cost = 0;
+    for (size_t first = words.size(); first-- > 0;) ChooseCueAt(first);
   }
-  std::ranges::replace_if(line, absl::ascii_iscntrl, ' ');
-  return line;
-}
 
-std::vector<UChar32> Characters(std::string_view utf8) {
-  std::vector<UChar32> characters;
-  for (size_t at = 0; at < utf8.size();) {
-    const UChar32 c = NextCharacter(utf8, at);
-    characters.push_back(c < 0 ? U'\uFFFD' : c);
+  // The cue that starts with word `first`, which then moves past it.
+  Cue Next(size_t& first) const {
+    const std::vector<size_t>& ends = best_[first].line_ends;
+    const double start = words_[first].start;
+    const double wanted = std::max(words_[ends.back() - 1].end,
+                                   start + ReadingSeconds(Width(first, ends.back(), true)));
+    const double end = std::min({wanted, StartOf(ends.back()), start + kMaxCueSeconds});
+    Cue cue{std::llround(start * 1000), std::llround(end * 1000)};
+    for (const size_t line_end : ends) {
+      std::string line(cue.lines.empty() ? label_ : "");
+      for (const size_t line_first = first; first < line_end; ++first) {
+        const Word& word = words_[first];
+        absl::StrAppend(&line, first == line_first || word.attached ? "" : " ", word.text);
+      }
+      cue.lines.push_back(std::move(line));
+    }
+    return cue;
   }
-  return characters;
-}
 
-size_t Columns(std::string_view utf8) {
-  size_t columns = 0;
-  for (const UChar32 c : Characters(utf8)) {
-    if (u_charType(c) == U_NON_SPACING_MARK) continue;
-    const int width = u_getIntPropertyValue(c, UCHAR_EAST_ASIAN_WIDTH);
-    columns += width == U_EA_WIDE || width == U_EA_FULLWIDTH ? 2 : 1;
-  }
-  return columns;
-}
-
-bool Opens(UChar32 c) { return (U_GET_GC_MASK(c) & (U_GC_PS_MASK | U_GC_PI_MASK)) != 0; }
-bool Closes(UChar32 c) { return (U_GET_GC_MASK(c) & (U_GC_PE_MASK | U_GC_PF_MASK)) != 0; }
-bool EndsClause(UChar32 c) { return u_hasBinaryProperty(c, UCHAR_TERMINAL_PUNCTUATION); }
-
-// A title or an initial, as in "Mr. J. Smith".
-bool IsAbbreviation(std::string_view word) {
-  return word.size() <= 4 && word.ends_with('.') && absl::ascii_isupper(word.front()) &&
-         word.find_first_of("aeiou") == std::string_view::npos;
-}
-
-// The worth of a break before this word, judged by punctuation alone.
-double PunctuationBefore(Words words, size_t index) {
-  std::vector<UChar32> before = Characters(words[index - 1].text);
-  const auto trails = [](UChar32 c) { return Closes(c) || EndsClause(c); };
-  if (std::ranges::all_of(before, Opens) ||
-      std::ranges::all_of(Characters(words[index].text), trails)) {
-    return kAtLoneMark;
-  }
-  while (before.size() > 1 && (Closes(before.back()) || before.back() == '"')) before.pop_back();
-  if (!EndsClause(before.back()) || IsAbbreviation(words[index - 1].text)) return 0;
-  return u_hasBinaryProperty(before.back(), UCHAR_S_TERM) ? kAfterSentence : kAfterClause;
-}
-
-// Wraps the words into one line, or two that are even or break at punctuation. Empty if they do not
-// fit, though a single word always does.
-std::vector<std::string> Wrap(std::string_view label, Words words) {
-  const std::string whole = Join(label, words);
-  const size_t length = Columns(whole);
-  if (words.size() == 1 || length <= kMaxCueLineCharacters) return {whole};
-  std::vector<std::string> best;
-  if (length > 2 * kMaxCueLineCharacters + 1) return best;
-  double best_score = std::numeric_limits<double>::lowest();
-  for (size_t cut = 1; cut < words.size(); ++cut) {
-    std::vector<std::string> lines = {Join(label, words.first(cut)), Join("", words.subspan(cut))};
-    const size_t width = std::max(Columns(lines[0]), Columns(lines[1]));
-    const double score = kColumnsForSecond * PunctuationBefore(words, cut) - width;
-    if (width > kMaxCueLineCharacters || score <= best_score) continue;
-    best_score = score;
-    best = std::move(lines);
-  }
-  return best;
-}
-
-double PauseBefore(Words words, size_t index) { return words[index].start - words[index - 1].end; }
-
-// Punctuation or a pause makes the best break, and failing that the middle.
-size_t BestBreak(Words words) {
-  size_t best = 1;
-  double best_score = std::numeric_limits<double>::lowest();
-  for (size_t cut = 1; cut < words.size(); ++cut) {
-    const double off_middle = 2.0 * cut / words.size() - 1;
-    const double score =
-        PunctuationBefore(words, cut) + PauseBefore(words, cut) - 0.5 * off_middle * off_middle;
-    if (score <= best_score) continue;
-    best_score = score;
-    best = cut;
-  }
-  return best;
-}
-
-void AddCues(std::string_view label, Words words, std::vector<Cue>& cues) {
-  Cue cue = {.start = words.front().start, .end = words.back().end, .lines = Wrap(label, words)};
-  if (words.size() == 1 || (!cue.lines.empty() && cue.end - cue.start <= kMaxCueSeconds)) {
-    cues.push_back(std::move(cue));
-    return;
-  }
-  const size_t cut = BestBreak(words);
-  AddCues(label, words.first(cut), cues);
-  AddCues(label, words.subspan(cut), cues);
-}
-
-std::string Timing(const Cue& cue, char decimal_mark) {
-  const auto clock = [&](int64_t ms) {
-    return absl::StrFormat("%02d:%02d:%02d%c%03d", ms / 3'600'000, ms / 60'000 % 60, ms / 1000 % 60,
-                           decimal_mark, ms % 1000);
+ private:
+  // The best way to go on from a word: the cost of all the rest, and the lines of the first cue.
+  struct Choice {
+    double cost = kImpossible;
+    std::vector<size_t> line_ends;
   };
-  const int64_t start = std::llround(cue.start * 1000);
-  const int64_t end = std::llround(cue.end * 1000);
-  return absl::StrCat(clock(start), " --> ", clock(std::max(end, start + 1)), "\n");
-}
+  // The best way to fill some lines up to a word, and the first word of the last of them.
+  struct Wrap {
+    double cost = kImpossible;
+    size_t line_first = 0;
+  };
+
+  double StartOf(size_t word) const { return word < words_.size() ? words_[word].start : limit_; }
+
+  int Width(size_t first, size_t end, bool with_label) const {
+    return offsets_[end] - offsets_[first] - (words_[first].attached ? 0 : 1) +
+           (with_label ? static_cast<int>(label_.size()) : 0);
+  }
+
+  // From 0 to 1: how good a break before this word is.
+  double Strength(size_t word) const {
+    if (breaks_[word].bond == Bond::kFirm) return 0;
+    const double pause = std::max(0.0, words_[word].start - words_[word - 1].end);
+    const double punctuation = breaks_[word].punctuation;
+    return std::max(punctuation,
+                    std::min(kMaxStrengthInSentence, punctuation + kStrengthPerSecond * pause));
+  }
+
+  double CueBreakCost(size_t word) const {
+    if (word == words_.size()) return 0;
+    return BondCost(breaks_[word].bond) + kWeakCueBreakCost * (1 - Strength(word));
+  }
+
+  double LineBreakCost(size_t word) const {
+    return kFurtherLineCost + BondCost(breaks_[word].bond) / 2 +
+           kWeakLineBreakCost * (1 - Strength(word));
+  }
+
+  Wrap& WrapOf(size_t end, int lines) { return wraps_[end * layout_.max_lines + lines - 1]; }
+
+  // Wraps the words of a cue into each number of lines, given the wraps of all its beginnings.
+  // False if they do not fit.
+  bool WrapCue(size_t first, size_t end) {
+    for (int lines = 1; lines <= layout_.max_lines; ++lines) WrapOf(end, lines) = {};
+    bool fits = false;
+    for (size_t line = end; line-- > first;) {
+      const double fill = 1.0 * Width(line, end, line == first) / layout_.max_line_width;
+      if (fill > 1 && line + 1 < end) break;
+      for (int lines = line == first ? 1 : 2; lines <= (line == first ? 1 : layout_.max_lines);
+           ++lines) {
+        const double before = lines == 1 ? 0 : WrapOf(line, lines - 1).cost + LineBreakCost(line);
+        if (before + fill * fill >= WrapOf(end, lines).cost) continue;
+        WrapOf(end, lines) = {before + fill * fill, line};
+        fits = true;
+      }
+    }
+    return fits;
+  }
+
+  void ChooseCueAt(size_t first) {
+    const double start = words_[first].start;
+    Choice& best = best_[first];
+    double inner = 0;
+    for (size_t end = first + 1; end <= words_.size() && WrapCue(first, end); ++end) {
+      if (end > first + 1) {
+        if (words_[end - 1].end - start > kMaxCueSeconds) break;
+        inner += Strength(end - 1) * Strength(end - 1);
+      }
+      const double missing = ReadingSeconds(Width(first, end, true)) - (StartOf(end) - start);
+      const double rest = kCueCost + inner + kCostPerMissingSecond * std::max(0.0, missing) +
+                          CueBreakCost(end) + best_[end].cost;
+      for (int lines = 1; lines <= layout_.max_lines; ++lines) {
+        // The first choice is taken at any cost, so that even absurd times give a cue.
+        if (!best.line_ends.empty() && !(rest + WrapOf(end, lines).cost < best.cost)) continue;
+        best.cost = rest + WrapOf(end, lines).cost;
+        best.line_ends.assign(lines, end);
+        for (int line = lines - 1; line > 0; --line) {
+          best.line_ends[line - 1] = WrapOf(best.line_ends[line], line + 1).line_first;
+        }
+      }
+    }
+  }
+
+  std::span<const Word> words_;
+  const Layout& layout_;
+  std::string_view label_;
+  double limit_;
+  std::vector<Break> breaks_;
+  std::vector<int> offsets_;  // the columns before each word, and of all
+  std::vector<Choice> best_;
+  std::vector<Wrap> wraps_ = std::vector<Wrap>((words_.size() + 1) * layout_.max_lines);
+};
 
 }  // namespace
 
-void Prolong(Cue& cue, double limit) {
-  cue.end = std::max(cue.end, std::min(limit, cue.start + kMinCueSeconds));
-}
+CueCutter::CueCutter(const Layout& layout, std::string label)
+    : layout_(layout), label_(std::move(label)) {}
 
-std::vector<Cue> MakeCues(const Transcript& utterance, int channel) {
-  const std::string label = channel == 0 ? "" : absl::StrCat("[", channel, "]");
-  std::vector<Cue> cues;
-  for (Words rest = utterance.words; !rest.empty();) {
-    size_t count = 1;
-    while (count < rest.size() &&
-           (PauseBefore(rest, count) <= kMaxPauseSeconds || PunctuationBefore(rest, count) < 0)) {
-      ++count;
+void CueCutter::Add(Word word, std::vector<Cue>& cues) {
+  // A line break or an empty line would end the cue in the file.
+  std::ranges::replace_if(word.text, absl::ascii_iscntrl, ' ');
+  absl::StripAsciiWhitespace(&word.text);
+  if (word.text.empty()) return;
+  if (!words_.empty()) {
+    const Word& last = words_.back();
+    word.start = std::max(word.start, last.start);
+    const double pause = word.start - last.end;
+    if (pause > kMaxPauseInBondSeconds ||
+        (pause > kMaxPauseSeconds && BreakBetween(last.text, word.text).bond != Bond::kFirm)) {
+      Cut(word.start, 0, cues);
+    } else if (words_.size() == kMaxHeldWords) {
+      Cut(word.start, kKeptWords, cues);
     }
-    AddCues(label, rest.first(count), cues);
-    rest = rest.subspan(count);
   }
-  for (size_t i = 0; i < cues.size(); ++i) {
-    Cue& cue = cues[i];
-    const double limit = i + 1 < cues.size() ? cues[i + 1].start : std::max(utterance.end, cue.end);
-    cue.end = std::min({cue.end, limit, cue.start + kMaxCueSeconds});
-    Prolong(cue, limit);
-    cue.channel = channel;
-  }
-  return cues;
+  word.end = std::max(word.end, word.start);
+  words_.push_back(std::move(word));
 }
 
-std::string FormatSrtCue(const Cue& cue, int number) {
-  std::string text = absl::StrCat(number, "\n", Timing(cue, ','));
-  for (const std::string& line : cue.lines) {
-    // SubRip has no escapes, and players take these for markup. So they become look-alikes.
-    text += absl::StrReplaceAll(
-        line, {{"<", "\u2039"}, {">", "\u203a"}, {"{", "("}, {"}", ")"}, {"\\", "\u2216"}});
-    text += '\n';
-  }
-  return text + "\n";
+void CueCutter::Advance(double time, std::vector<Cue>& cues) {
+  // After so long, the next word can neither join the last cue nor cut it short.
+  if (!words_.empty() && time >= words_.back().end + kMaxCueSeconds) Cut(time, 0, cues);
 }
 
-std::string FormatVttCue(const Cue& cue) {
-  std::string text = Timing(cue, '.');
-  for (const std::string& line : cue.lines) {
-    text += absl::StrReplaceAll(line, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});
-    text += '\n';
+void CueCutter::Flush(double limit, std::vector<Cue>& cues) {
+  if (!words_.empty()) Cut(std::max(limit, words_.back().end), 0, cues);
+}
+
+void CueCutter::Cut(double limit, size_t kept, std::vector<Cue>& cues) {
+  const Cuts cuts(words_, layout_, label_, limit);
+  size_t first = 0;
+  while (words_.size() - first > kept) {
+    Cue& cue = cues.emplace_back(cuts.Next(first));
+    // Words may share a time, but players skip a cue without a length.
+    cue.start_ms = std::max(cue.start_ms, shown_until_ms_);
+    shown_until_ms_ = cue.end_ms = std::max(cue.end_ms, cue.start_ms + 1);
   }
-  return text + "\n";
+  words_.erase(words_.begin(), words_.begin() + first);
 }
 
 }  // namespace parley::subtitles

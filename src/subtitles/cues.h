@@ -1,37 +1,66 @@
-// The cues of SubRip (SRT) and WebVTT.
+// Cuts the words of a transcript into the cues of subtitles.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+#include <limits>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "parley/transcript.h"
 
 namespace parley::subtitles {
 
-// A wide character, as in Chinese, counts twice.
-inline constexpr size_t kMaxCueLineCharacters = 42;
 inline constexpr double kMaxCueSeconds = 7;
+// A cue stays at least this long, and long enough to be read at this speed, if the next one allows.
 inline constexpr double kMinCueSeconds = 1;
+inline constexpr double kColumnsPerSecond = 17;
+
+struct Layout {
+  static constexpr int kMaxLineWidth = 1000;
+  static constexpr int kMaxLines = 10;
+
+  // In columns. Only a word that is wider by itself passes it.
+  int max_line_width = 42;
+  int max_lines = 2;
+};
 
 struct Cue {
-  double start = 0;
-  double end = 0;
-  // The audio channel, from 1; 0 if the channels are mixed.
-  int channel = 0;
-  // One or two lines, not yet escaped.
+  int64_t start_ms = 0;
+  int64_t end_ms = 0;
+  // Not yet escaped.
   std::vector<std::string> lines;
 };
 
-// Cues in order. They do not overlap, and they lie within the utterance's part of the audio.
-std::vector<Cue> MakeCues(const Transcript& utterance, int channel);
+// Takes the words of one channel in order, and appends cues to `cues` once they are settled. These
+// do not overlap. Not thread-safe.
+class CueCutter {
+ public:
+  // The most words that wait for their cues.
+  static constexpr size_t kMaxHeldWords = 128;
 
-// Gives a cue that is too short to read more time, up to `limit`.
-void Prolong(Cue& cue, double limit);
+  // Each cue starts with `label`.
+  CueCutter(const Layout& layout, std::string label);
 
-std::string FormatSrtCue(const Cue& cue, int number);
+  void Add(Word word, std::vector<Cue>& cues);
+  // Promises that no later word starts before `time`.
+  void Advance(double time, std::vector<Cue>& cues);
+  // Settles all words. No cue is held beyond `limit` for reading.
+  void Flush(double limit, std::vector<Cue>& cues);
 
-inline constexpr std::string_view kVttHeader = "WEBVTT\n\n";
-std::string FormatVttCue(const Cue& cue);
+  // No cue of the waiting words starts before this time.
+  double held_from() const {
+    return words_.empty() ? std::numeric_limits<double>::infinity() : words_.front().start;
+  }
+
+ private:
+  // Cuts the waiting words, and settles their cues until at most `kept` words are left.
+  void Cut(double limit, size_t kept, std::vector<Cue>& cues);
+
+  Layout layout_;
+  std::string label_;
+  std::vector<Word> words_;
+  int64_t shown_until_ms_ = 0;
+};
 
 }  // namespace parley::subtitles

@@ -1,7 +1,10 @@
+// The files of SubRip (SRT) and WebVTT.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "parley/transcript.h"
 #include "subtitles/cues.h"
@@ -13,20 +16,25 @@ enum class Format { kSrt, kVtt };
 // Writes the subtitles of one recording, piece by piece. Not thread-safe.
 class Writer {
  public:
-  // Unless `live` is set, cues are held back until the writer knows what follows them.
-  explicit Writer(Format format, bool live = false) : format_(format), live_(live) {}
+  // If `live` is set, each utterance's cues come at once. Otherwise cues may span utterances, and
+  // wait until the writer knows what follows them.
+  explicit Writer(Format format, bool live = false, const Layout& layout = {})
+      : format_(format), live_(live), layout_(layout) {}
 
-  // Both return the next piece of the subtitle file.
+  // Both return the next piece of the subtitle file. Utterances come in the order of their first
+  // words. `channel` counts from 1, and is 0 if the channels are mixed.
   std::string Add(const Transcript& utterance, int channel = 0);
   std::string Finish(double duration);
 
  private:
-  void ProlongLast(double limit);
-  std::string Release(std::multimap<double, Cue>::iterator end);
+  // Holds `cues`, and writes all that start before `time`.
+  std::string Release(std::vector<Cue> cues, double time);
 
   const Format format_;
   const bool live_;
-  std::multimap<double, Cue> held_;  // by start
+  const Layout layout_;
+  std::map<int, CueCutter> cutters_;  // by channel
+  std::multimap<int64_t, Cue> held_;  // by start
   bool started_ = false;
   int count_ = 0;
 };

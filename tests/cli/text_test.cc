@@ -3,24 +3,19 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "cli/common/references.h"
 #include "cli/common/word_errors.h"
+#include "cli/transcribe/csv.h"
 #include "cli/transcribe/output_formats.h"
 #include "cli/transcribe/phrase_files.h"
-#include "subtitles/cues.h"
 #include "support/status.h"
 #include "support/temp_dir.h"
 
 namespace parley::cli {
 namespace {
 
-using subtitles::Cue;
-using subtitles::kMaxCueLineCharacters;
-using subtitles::kMaxCueSeconds;
-using subtitles::MakeCues;
 using test::Fails;
 using test::Must;
 using ::testing::ElementsAre;
@@ -58,33 +53,6 @@ TEST(Spool, KeepsTheBytesOfSpoolsThatShareAFileApart) {
   }
 }
 
-TEST(Subtitles, KeepEveryWordWithinTheLimitsOfACue) {
-  std::mt19937 random = Seeded();
-  for (int round = 0; round < 100; ++round) {
-    Transcript utterance;
-    std::vector<std::string> words;
-    for (int left = 1 + random() % 80; left > 0; --left) {
-      const double start = utterance.end + (random() % 8 == 0 ? random() % 200 / 100.0 : 0);
-      utterance.end = start + 0.03 * (1 + random() % 30);
-      words.emplace_back(1 + random() % 12, 'a' + left % 26);
-      utterance.words.push_back({words.back(), start, utterance.end});
-    }
-    std::vector<std::string> lines;
-    double shown_until = 0;
-    for (const Cue& cue : MakeCues(utterance, 0)) {
-      EXPECT_LE(shown_until, cue.start);
-      EXPECT_LT(cue.start, cue.end);
-      EXPECT_LE(cue.end, cue.start + kMaxCueSeconds);
-      EXPECT_LE(cue.lines.size(), 2);
-      for (const std::string& line : cue.lines) EXPECT_LE(line.size(), kMaxCueLineCharacters);
-      lines.insert(lines.end(), cue.lines.begin(), cue.lines.end());
-      shown_until = cue.end;
-    }
-    EXPECT_EQ(shown_until, utterance.end);
-    EXPECT_EQ(absl::StrJoin(lines, " "), absl::StrJoin(words, " "));
-  }
-}
-
 // Each word takes 0.1 s. One that starts with + is attached.
 Transcript Spoken(std::string_view words, double start = 0) {
   Transcript utterance = {.final = true, .start = start, .end = start};
@@ -100,45 +68,13 @@ Transcript Spoken(std::string_view words, double start = 0) {
   return utterance;
 }
 
-// With a bar between the lines of a cue.
-std::vector<std::string> CuesOf(std::string_view words) {
-  std::vector<std::string> cues;
-  for (const Cue& cue : MakeCues(Spoken(words), 0)) cues.push_back(absl::StrJoin(cue.lines, "|"));
-  return cues;
-}
-
-TEST(Subtitles, BreakAtPunctuation) {
-  EXPECT_THAT(
-      CuesOf("He said \"go home.\" Then the two of them and Mr. Smith walked on, and "
-             "nobody spoke a word."),
-      ElementsAre("He said \"go home.\"",
-                  "Then the two of them and Mr. Smith|walked on, and nobody spoke a word."));
-  EXPECT_THAT(CuesOf("When the rain stops, we can all go down to the sea."),
-              ElementsAre("When the rain stops,|we can all go down to the sea."));
-  EXPECT_THAT(CuesOf("Il a quand même demandé enfin « pourquoi pas nous deux » encore"),
-              ElementsAre("Il a quand même demandé enfin|« pourquoi pas nous deux » encore"));
-}
-
-TEST(Subtitles, JoinAttachedWordsAndCountWideCharactersTwice) {
-  EXPECT_THAT(
-      CuesOf("早上 +的 +火车 +七点 +离开 +车站， +请 +带上 +车票 +和 +一件 +暖和 +的 +外套。"),
-      ElementsAre("早上的火车七点离开车站，|请带上车票和一件暖和的外套。"));
-}
-
 std::string Formatted(std::string_view format, const std::vector<Transcript>& utterances) {
   SpoolFile file;
   const Input input = {.file = "f"};
   const auto document = Document::Create({.format = format}, input, file);
   for (const Transcript& utterance : utterances) document->Add(0, utterance);
-  document->Finish({.duration = 5.5});
+  document->Finish({.duration = 4000});
   return Drained(*document);
-}
-
-TEST(Subtitles, LeaveTimeToReadAnUtteranceThatEndsWithItsLastWord) {
-  EXPECT_EQ(
-      Formatted("vtt", {Spoken("Yes."), Spoken("No.", 0.5), Spoken("Why?", 5)}),
-      "WEBVTT\n\n00:00:00.000 --> 00:00:00.500\nYes.\n\n00:00:00.500 --> 00:00:01.500\nNo.\n\n"
-      "00:00:05.000 --> 00:00:05.500\nWhy?\n\n");
 }
 
 TEST(Formats, JsonNamesTheLanguageAndAttachedWords) {
@@ -162,6 +98,24 @@ TEST(Formats, KeepWordsAsText) {
             "WEBVTT\n\n01:00:00.000 --> 01:00:01.000\n&lt;b&gt;a&amp;t--&gt;{\\\"}\n\n");
   EXPECT_EQ(format("srt"), "1\n01:00:00,000 --> 01:00:01,000\n‹b›a&t--›(∖\")\n\n");
   EXPECT_THAT(format("json"), ::testing::HasSubstr(R"("text":"<b>a&t-->{\\\"}","words")"));
+}
+
+TEST(Formats, CsvCellsAreNeverFormulas) {
+  for (const auto& [text, cell] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"=1+1", "'=1+1"},
+           {"+1", "'+1"},
+           {"-5 below", "'-5 below"},
+           {"@SUM(A1)", "'@SUM(A1)"},
+           {"＝1", "'＝1"},
+           {"\t\r=1", "  '=1"},
+           {"a;=1; \"@b", "a;'=1; \"\"'@b"},
+           {"a\n=1", "a =1"},
+           {"1-2, \"a\"=b", "1-2, \"\"a\"\"=b"},
+           {"\xFFz\xC3", "\uFFFDz\uFFFD"},
+           {"", ""}}) {
+    EXPECT_EQ(CsvCell(text), absl::StrCat("\"", cell, "\""));
+  }
+  EXPECT_EQ(Formatted("csv", {Spoken("=A1, B2", 1)}), "\"f\",1,1.000,1.200,\"'=A1, B2\"\r\n");
 }
 
 TEST(WordErrors, CountEachKind) {

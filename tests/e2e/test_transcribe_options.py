@@ -1,6 +1,8 @@
 """`parley transcribe`: phrases, subtitles, channels, live audio and a server."""
 
 import contextlib
+import csv
+import io
 import json
 import os
 import pty
@@ -65,6 +67,40 @@ def test_ffmpeg_reads_the_subtitles(transcribe, sample, name, reader):
     assert " ".join(lines) == sample.text
     assert max(map(len, lines)) <= 42
     assert cues.startswith("1\n00:00:00,")
+
+
+def test_subtitles_follow_the_layout(transcribe, sample):
+    flags = ["--max-line-width", 16, "--max-lines", 1]
+    cues = transcribe(sample.path, "--format", "srt", *flags).stdout.strip().split("\n\n")
+    lines = [line for _, _, line in map(str.splitlines, cues)]
+    assert " ".join(lines) == sample.text
+    assert max(map(len, lines)) <= 16
+    assert "--format srt or vtt" in transcribe(sample.path, *flags, status=2).stderr
+
+
+def test_csv_has_one_header_and_the_segments_in_order(transcribe, call, tmp_path):
+    name = '=1+1,"ü".wav'
+    (tmp_path / name).symlink_to(call)
+    flags = ["--separate-channels", "--endpoint-silence-ms", 200, "--format"]
+    segments = json.loads(transcribe(call, *flags, "json").stdout)["segments"]
+    assert [s["channel"] for s in segments] != sorted(s["channel"] for s in segments)
+    header = ["file", "channel", "start", "end", "text"]
+
+    def rows(file):
+        return [
+            [file, str(s["channel"]), f"{s['start']:.3f}", f"{s['end']:.3f}", s["text"]]
+            for s in sorted(segments, key=lambda s: s["start"])
+        ]
+
+    table = transcribe("missing.wav", name, call, *flags, "csv", cwd=tmp_path, status=1).stdout
+    assert list(csv.reader(io.StringIO(table))) == [header, *rows("'" + name), *rows(str(call))]
+
+    soundfile.write(tmp_path / "quiet.wav", [0.0] * 100, 16000)
+    transcribe(call, tmp_path / "quiet.wav", *flags, "csv", "--output-dir", tmp_path)
+    for stem, expected in [(call.stem, rows(str(call))), ("quiet", [])]:
+        text = (tmp_path / f"{stem}.csv").read_text(encoding="utf-8")
+        assert text[0] == "\N{BYTE ORDER MARK}"
+        assert list(csv.reader(io.StringIO(text[1:]))) == [header, *expected]
 
 
 def test_separate_channels(transcribe, sample, call):

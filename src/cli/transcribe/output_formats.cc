@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/spacing.h"
+#include "cli/transcribe/csv.h"
 #include "subtitles/writer.h"
 
 namespace parley::cli {
@@ -81,6 +82,29 @@ class CtmDocument final : public SequentialDocument {
   }
 };
 
+// On standard output, all recordings share one header, which is not theirs to write.
+class CsvDocument final : public SequentialDocument {
+ public:
+  CsvDocument(const FormatOptions& options, const Input& input, SpoolFile& spools)
+      : SequentialDocument(input, spools),
+        file_(CsvCell(input.listed || input.file == "-" ? input.key : input.file)) {
+    // Excel reads a file as UTF-8 only if it has a byte-order mark.
+    if (options.own_file) header_ = absl::StrCat("\uFEFF", kCsvHeader);
+  }
+
+ private:
+  std::string Utterance(int channel, const Transcript& utterance) override {
+    if (utterance.words.empty()) return "";
+    return absl::StrFormat("%s%s,%d,%.3f,%.3f,%s\r\n", std::exchange(header_, {}), file_,
+                           std::max(channel, 1), utterance.words.front().start,
+                           utterance.words.back().end, CsvCell(utterance.text));
+  }
+  std::string Ending(double /*duration*/) override { return header_; }
+
+  const std::string file_;
+  std::string header_;  // until it is written
+};
+
 // Entries of a binary Kaldi archive.
 class LatticeDocument final : public SequentialDocument {
  public:
@@ -99,7 +123,7 @@ class SubtitleDocument final : public SequentialDocument {
   SubtitleDocument(const FormatOptions& options, const Input& input, SpoolFile& spools)
       : SequentialDocument(input, spools),
         writer_(options.format == "vtt" ? subtitles::Format::kVtt : subtitles::Format::kSrt,
-                options.live) {}
+                options.live, options.layout) {}
 
  private:
   std::string Utterance(int channel, const Transcript& utterance) override {
@@ -116,6 +140,7 @@ std::unique_ptr<Document> Document::Create(const FormatOptions& options, const I
                                            SpoolFile& spools) {
   if (options.format == "json") return CreateJsonDocument(options.live, input, spools);
   if (options.format == "ctm") return std::make_unique<CtmDocument>(input, spools);
+  if (options.format == "csv") return std::make_unique<CsvDocument>(options, input, spools);
   if (options.format == "lattice") return std::make_unique<LatticeDocument>(input, spools);
   if (options.format == "text") return std::make_unique<TextDocument>(options, input, spools);
   return std::make_unique<SubtitleDocument>(options, input, spools);

@@ -6,16 +6,20 @@
 
 #include "cli/transcribe/file_batch.h"
 #include "cli/transcribe/spool.h"
+#include "subtitles/cues.h"
 
 namespace parley::cli {
 
 struct FormatOptions {
-  // text, json, ctm, srt, vtt or lattice.
+  // text, json, ctm, csv, srt, vtt or lattice.
   std::string_view format;
   // Whether lines of text start with the recording's name.
   bool with_name = false;
   // Whether each result is complete in itself, so that Drain may follow each Add.
   bool live = false;
+  // Whether the document is a file by itself, and not a part of standard output.
+  bool own_file = false;
+  subtitles::Layout layout;
 };
 
 // The output for one recording. It waits in spools until it is drained.

@@ -11,6 +11,7 @@
 #include "cli/commands.h"
 #include "cli/common/fetch.h"
 #include "cli/common/references.h"
+#include "cli/transcribe/csv.h"
 #include "cli/transcribe/output_folder.h"
 #include "cli/transcribe/phrase_files.h"
 #include "cli/transcribe/remote_recognizer.h"
@@ -147,7 +148,10 @@ absl::Status Transcribe(const TranscribeFlags& flags) {
   if (flags.live) FinishOnInterrupt();
   const FormatOptions format = {.format = flags.format,
                                 .with_name = flags.several() && flags.output_dir.empty(),
-                                .live = flags.live};
+                                .live = flags.live,
+                                .own_file = !flags.output_dir.empty(),
+                                .layout = flags.layout()};
+  if (format.format == "csv" && !format.own_file) PARLEY_RETURN_IF_ERROR(Print(kCsvHeader));
   Reporter reporter(plan, format, !flags.live && !flags.no_progress, *timings);
   PARLEY_RETURN_IF_ERROR(
       TranscribeFiles(*recognizer, WorkerPool::Shared(), plan.inputs, options, reporter));

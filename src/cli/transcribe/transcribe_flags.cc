@@ -19,9 +19,9 @@ std::vector<Flag> TranscribeFlags::CommonFlags() {
           {"--model SOURCE", &model,
            "A model's folder, or a name that `parley pull` takes; with --server, its name there",
            absl::StrCat(kDefaultSpeechModel, ", or the server's only speech model")},
-          {"--format", &format, Choices{"text", "json", "ctm", "srt", "vtt", "lattice"},
-           "text and json give a line for each recording, and ctm one for each word. srt and vtt "
-           "are subtitles, and lattice is a binary Kaldi archive"},
+          {"--format", &format, Choices{"text", "json", "ctm", "csv", "srt", "vtt", "lattice"},
+           "text and json give a line for each recording, csv one for each segment, and ctm one "
+           "for each word. srt and vtt are subtitles, and lattice is a binary Kaldi archive"},
           {"--output-dir DIR", &output_dir,
            "Write a file for each recording here. A rerun skips those that are done",
            "standard output"},
@@ -42,6 +42,11 @@ std::vector<FlagGroup> TranscribeFlags::Groups() {
        {"--alternatives N", &stream.alternatives, Range{0, StreamOptions::kMaxAlternatives},
         "With --format json, list each segment's N best hypotheses and their log-likelihoods. "
         "Whisper gives one"},
+       {"--max-line-width N", &max_line_width, Range{1, subtitles::Layout::kMaxLineWidth},
+        "The most characters in a line of subtitles; a wide one, as in Chinese, counts twice",
+        subtitles::Layout().max_line_width},
+       {"--max-lines N", &max_lines, Range{1, subtitles::Layout::kMaxLines},
+        "The most lines in a cue of subtitles", subtitles::Layout().max_lines},
        {"--reference FILE", &reference,
         "Print the word error rate to standard error. Each line of FILE is a recording's key or "
         "name and then its words; for one recording, the words alone will do"},
@@ -73,16 +78,24 @@ bool TranscribeFlags::several() const {
   return files.size() > 1 || std::ranges::any_of(files, IsCollection);
 }
 
+subtitles::Layout TranscribeFlags::layout() const {
+  const subtitles::Layout usual;
+  return {max_line_width.value_or(usual.max_line_width), max_lines.value_or(usual.max_lines)};
+}
+
 absl::Status TranscribeFlags::CheckUse() const {
   const auto from_stdin = std::ranges::count(files, "-");
   if (from_stdin == 1) PARLEY_RETURN_IF_ERROR(CheckAudioIsPiped());
   const bool prints = output_dir.empty();
+  const bool has_cues = format == "srt" || format == "vtt";
   const std::pair<bool, const char*> conflicts[] = {
       {from_stdin > 1, "standard input (-) can be read only once"},
       {format == "lattice" && prints && isatty(STDOUT_FILENO) != 0,
        "lattices are binary; redirect the output to a file or a pipe"},
-      {(format == "srt" || format == "vtt") && prints && several(),
+      {has_cues && prints && several(),
        "subtitles need a file for each recording; add --output-dir DIR"},
+      {(max_line_width || max_lines) && !has_cues,
+       "--max-line-width and --max-lines need --format srt or vtt"},
       {stream.alternatives > 0 && format != "json", "--alternatives needs --format json"},
       {!IsUtf8(stream.prompt) || !IsUtf8(stream.language),
        "--prompt and --language must be UTF-8 text"},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "cli/common/engine_flags.h"
 #include "cli/common/raw_audio_flags.h"
 #include "cli/common/server_flags.h"
+#include "subtitles/cues.h"
 
 namespace parley::cli {
 
@@ -21,11 +23,14 @@ struct TranscribeFlags {
 
   // Whether the arguments can stand for more than one recording.
   bool several() const;
+  subtitles::Layout layout() const;
 
   std::vector<std::string> files;
   std::string model;
   ServerFlags server;
   std::string format = "text";
+  std::optional<int> max_line_width;
+  std::optional<int> max_lines;
   std::string output_dir;
   std::string reference;
   bool live = false;
