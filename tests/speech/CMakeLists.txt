@@ -2,7 +2,7 @@ parley_test(speech
   SOURCES
     fixtures.cc kaldi_tools.cc
     driver_test.cc features_test.cc gpu_test.cc invariance_test.cc loading_test.cc network_test.cc
-    options_test.cc phrases_test.cc results_test.cc scheduling_test.cc search_test.cc
+    noise_test.cc options_test.cc phrases_test.cc results_test.cc scheduling_test.cc search_test.cc
     second_pass_test.cc threads_test.cc
     whisper/parts_test.cc whisper/reference_test.cc whisper/stream_test.cc
   LINK parley_speech parley_text parley_transformer

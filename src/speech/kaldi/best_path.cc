@@ -62,6 +62,18 @@ int TrailingSilenceFrames(std::span<const Link> path, const Transitions& transit
   return frames;
 }
 
+int TrailingPhoneFrames(std::span<const Link> path, const Transitions& transitions) {
+  int frames = 0;
+  int phone = 0;
+  for (const Link& link : std::views::reverse(path)) {
+    if (link.labels.transition == 0) continue;
+    const int later = std::exchange(phone, transitions[link.labels.transition].phone);
+    if (frames > 0 && phone != later) break;
+    ++frames;
+  }
+  return frames;
+}
+
 void SilenceWeighting::Weigh(std::span<const Link> path, const Transitions& transitions,
                              std::span<float> weights) const {
   size_t frame = weights.size();

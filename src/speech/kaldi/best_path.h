@@ -36,6 +36,8 @@ struct TimedWord {
 std::vector<TimedWord> WordsOnPath(std::span<const Link> path, const Transitions& transitions);
 
 int TrailingSilenceFrames(std::span<const Link> path, const Transitions& transitions);
+// For how many frames the path has been in its last phone.
+int TrailingPhoneFrames(std::span<const Link> path, const Transitions& transitions);
 
 // How much frames count towards the speaker's i-vector.
 struct SilenceWeighting {

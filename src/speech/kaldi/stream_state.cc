@@ -17,6 +17,9 @@ const EndpointRules kPieceRules{{{{false, 1, kInfiniteCost, 10},
                                   {false, 0.05, kInfiniteCost, 50},
                                   {false, 0, kInfiniteCost, 75}}}};
 
+// With a margin, so that the word which the endpoint closes is long enough for the guard.
+constexpr double kHeldPhoneSeconds = 1.5 * NoiseGuard::kLongWordSeconds;
+
 size_t CountWords(std::span<const Link> path) {
   return std::ranges::count_if(path, [](const Link& link) { return link.labels.word != 0; });
 }
@@ -27,7 +30,8 @@ KaldiState::KaldiState(const KaldiModel& model, StreamSetup setup)
     : model_(model),
       setup_(std::move(setup)),
       acoustics_(model.features, *model.acoustic.network),
-      builder_(model.graph.vocabulary, setup_.alternatives) {}
+      builder_(model.graph.vocabulary, setup_.alternatives),
+      noise_guard_(model.features.sample_rate, model.frame_seconds()) {}
 
 StepState::Need KaldiState::Next() {
   if (closing_ != Closing::kNo) return Need::kFinish;
@@ -39,6 +43,9 @@ StepState::Need KaldiState::Next() {
 
 void KaldiState::Accept(std::span<const float> samples, bool flush) {
   acoustics_.Accept(samples);
+  // Without word boundaries, a real word's times may miss its sound. A guard that has heard nothing
+  // changes nothing.
+  if (!model_.spec.word_boundaries.empty()) noise_guard_.Accept(samples);
   if (flush) acoustics_.Flush();
 }
 
@@ -81,10 +88,23 @@ void KaldiState::EndSearch(bool alive) {
   }
 }
 
+// A phone that is held over steady noise counts too, or the noise would put off the endpoint.
+double KaldiState::TrailingSilence() const {
+  const Transitions& transitions = model_.acoustic.transitions;
+  int frames = TrailingSilenceFrames(best_path_, transitions);
+  if (frames == 0) {
+    const int held = TrailingPhoneFrames(best_path_, transitions);
+    if (held * model_.frame_seconds() >= kHeldPhoneSeconds &&
+        noise_guard_.IsNoise(decoder_->frames() - held, decoder_->frames())) {
+      frames = held;
+    }
+  }
+  return frames * model_.frame_seconds();
+}
+
 KaldiState::Closing KaldiState::CheckEndpoint() {
   const double length = decoder_->frames() * model_.frame_seconds();
-  const double silence =
-      TrailingSilenceFrames(best_path_, model_.acoustic.transitions) * model_.frame_seconds();
+  const double silence = TrailingSilence();
   const auto relative_cost = [&] { return decoder_->FinalRelativeCost(); };
   if (setup_.segments) {
     const double earlier = PieceOrigin() - segment_start_;
@@ -105,21 +125,38 @@ KaldiState::Closing KaldiState::CheckEndpoint() {
   return kPieceRules.Fire(length, silence, relative_cost) ? Closing::kPiece : Closing::kNo;
 }
 
+void KaldiState::RemoveNoise(FinishedUtterance& piece) const {
+  noise_guard_.Trim(piece.words);
+  // Alternatives may have differed only in what they made of the noise.
+  std::vector<Hypothesis> distinct;
+  for (Hypothesis& hypothesis : piece.alternatives) {
+    noise_guard_.Trim(hypothesis.words);
+    const auto same = [&](const Hypothesis& better) {
+      return std::ranges::equal(better.words, hypothesis.words, {}, &TimedWord::id, &TimedWord::id);
+    };
+    if (std::ranges::none_of(distinct, same)) distinct.push_back(std::move(hypothesis));
+  }
+  piece.alternatives = std::move(distinct);
+}
+
 absl::Status KaldiState::Finish(const AudioFeed& feed) {
   const Closing closing = std::exchange(closing_, Closing::kNo);
   if (decoder_) {
     const RawLattice raw = std::move(*decoder_).Finish();
     decoder_.reset();
-    const std::vector<TimedWord> searched = WordsOnPath(best_path_, model_.acoustic.transitions);
+    std::vector<TimedWord> searched = WordsOnPath(best_path_, model_.acoustic.transitions);
+    noise_guard_.Trim(searched);
     best_path_.clear();
     // Whether a piece's lattice is wanted shows only when its result closes.
     const FinishRequest request{.alternatives = setup_.alternatives,
                                 .lattice = feed.wants_lattice() || closing == Closing::kPiece,
                                 .rescore = setup_.phrases == nullptr};
     PARLEY_ASSIGN_OR_RETURN(FinishedUtterance piece, model_.finisher->Finish(raw, request));
+    RemoveNoise(piece);
     builder_.Append(std::move(piece), searched, Clock(feed));
   }
   piece_start_ = run_frames_;
+  noise_guard_.StartPiece(piece_start_);
   if (IvectorStream* ivectors = acoustics_.ivectors()) ivectors->EndUtterance();
   if (closing == Closing::kPiece) return absl::OkStatus();
 
@@ -133,6 +170,7 @@ absl::Status KaldiState::Finish(const AudioFeed& feed) {
   segment_start_ = end;
   if (closing == Closing::kFlush) {
     acoustics_.Restart();
+    noise_guard_ = NoiseGuard(model_.features.sample_rate, model_.frame_seconds());
     run_origin_ = end;
     run_frames_ = piece_start_ = 0;
   }
@@ -157,10 +195,15 @@ void KaldiState::Report(Transcript transcript, double end) {
 std::vector<Transcript> KaldiState::TakeResults(const AudioFeed& feed) {
   if (feed.partial() != Partial::kNone) {
     const bool list_words = feed.partial() == Partial::kWords;
-    const size_t settled = list_words && decoder_ ? decoder_->SettledLinks() : 0;
-    Transcript partial =
-        builder_.Partial(WordsOnPath(best_path_, model_.acoustic.transitions),
-                         CountWords(std::span(best_path_).first(settled)), list_words, Clock(feed));
+    const size_t links = list_words && decoder_ ? decoder_->SettledLinks() : 0;
+    std::vector<TimedWord> words = WordsOnPath(best_path_, model_.acoustic.transitions);
+    auto unsettled = words.begin() + CountWords(std::span(best_path_).first(links));
+    // A word that still goes on may yet turn out to be noise.
+    while (unsettled != words.begin() && unsettled[-1].end_frame >= decoder_->frames()) --unsettled;
+    std::vector<TimedWord> settled(words.begin(), unsettled);
+    noise_guard_.Trim(settled);
+    noise_guard_.Trim(words);
+    Transcript partial = builder_.Partial(words, settled.size(), list_words, Clock(feed));
     partial.endpoint = chunk_had_endpoint_;
     Report(std::move(partial), feed.seconds());
   }

@@ -7,6 +7,7 @@
 
 #include "speech/kaldi/acoustic_stream.h"
 #include "speech/kaldi/model.h"
+#include "speech/kaldi/noise_guard.h"
 #include "speech/kaldi/search/decoder.h"
 #include "speech/kaldi/transcript_builder.h"
 #include "speech/stream/step_model.h"
@@ -48,7 +49,9 @@ class KaldiState final : public StepState {
  private:
   enum class Closing : uint8_t { kNo, kPiece, kEndpoint, kFlush };
 
+  double TrailingSilence() const;
   Closing CheckEndpoint();
+  void RemoveNoise(FinishedUtterance& piece) const;
   // The time at which decoder_ began.
   double PieceOrigin() const {
     return run_origin_ + static_cast<double>(piece_start_) * model_.frame_seconds();
@@ -62,6 +65,7 @@ class KaldiState final : public StepState {
   StreamSetup setup_;
   AcousticStream acoustics_;
   TranscriptBuilder builder_;
+  NoiseGuard noise_guard_;
 
   bool chunk_had_endpoint_ = false;
   std::vector<Transcript> results_;
