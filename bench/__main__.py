@@ -4,7 +4,9 @@ import argparse
 import sys
 
 from bench import protocol, speech
+from bench.accuracy import command as accuracy
 from bench.llm import command as llm
+from bench.parakeet import command as parakeet
 from bench.process import BenchError
 from bench.soak import command as soak
 from bench.sockets import command as sockets
@@ -20,6 +22,8 @@ def main() -> int:
         benchmarks.add_parser("speech", help="CPU time, accuracy, latency and memory")
     )
     whisper.add_arguments(benchmarks.add_parser("whisper", help="Whisper, beside faster-whisper"))
+    accuracy.add_arguments(benchmarks.add_parser("accuracy", help="each model's word error rates"))
+    parakeet.add_arguments(benchmarks.add_parser("parakeet", help="Parakeet, beside ONNX Runtime"))
     llm.add_arguments(benchmarks.add_parser("llm", help="language models, beside llama.cpp"))
     voice.add_arguments(benchmarks.add_parser("voice", help="the time to a spoken turn's answer"))
     protocol.add_arguments(

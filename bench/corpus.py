@@ -14,6 +14,7 @@ class Clip:
     path: Path
     seconds: float
     text: str
+    language: str = "en"
 
     @property
     def name(self) -> str:
@@ -34,9 +35,9 @@ def read_references(folder: Path) -> dict[str, str]:
 def prepare(folder: Path, scratch: Path, first: int | None) -> list[Clip]:
     clips = []
     for name, text in list(read_references(folder).items())[:first]:
-        sources = [p for p in (folder / f"{name}.flac", folder / f"{name}.wav") if p.is_file()]
-        if not sources:
-            raise BenchError(f"{folder} has neither {name}.flac nor {name}.wav")
+        candidates = (folder / f"{name}.{kind}" for kind in ("flac", "wav", "ogg"))
+        if not (sources := [path for path in candidates if path.is_file()]):
+            raise BenchError(f"{folder} has no {name}.flac, .wav or .ogg")
         samples, rate = soundfile.read(sources[0], dtype="int16")
         soundfile.write(scratch / f"{name}.wav", samples, rate)
         clips.append(Clip(scratch / f"{name}.wav", len(samples) / rate, text))

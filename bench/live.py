@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from bench.corpus import Clip
 from bench.engines import Vosk
 from bench.process import BenchError, pinned, two_cores
 from bench.report import Findings, table, verdict
-from bench.server import serve
+from bench.server import MODEL, Server, serve
 from bench.settings import Settings
 
 BOUND_MS = 300
@@ -31,10 +32,12 @@ class Run:
     final_ms: Mapping[str, Any]
     errors: int
     busy: float  # The share of its core that the engine used.
+    bound_ms: int = BOUND_MS
 
     @property
     def holds(self) -> bool:
-        return not self.errors and self.final_ms["count"] > 0 and self.final_ms["p99"] <= BOUND_MS
+        finals = self.final_ms
+        return not self.errors and finals["count"] > 0 and finals["p99"] <= self.bound_ms
 
 
 def most_streams(runs: Sequence[Run]) -> int:
@@ -57,39 +60,41 @@ def search(measure: Callable[[int], Run], first: int) -> list[Run]:
     return sorted(runs, key=lambda run: run.streams)
 
 
-def _times(settings: Settings) -> dict[str, float]:
+def _times(seconds: float, bound_ms: int = BOUND_MS) -> dict[str, float]:
     return {
-        "warmup-secs": settings.live_seconds / 5,
-        "duration-secs": settings.live_seconds,
-        "timeout-secs": _TIMEOUT_SECONDS,
+        "warmup-secs": seconds / 5,
+        "duration-secs": seconds,
+        "timeout-secs": _TIMEOUT_SECONDS + bound_ms // 1000,
     }
 
 
 def _logged(engine: str, run: Run) -> Run:
     print(f"Live streams: {engine}, {run.streams}: {run.final_ms}", file=sys.stderr, flush=True)
     if not run.errors and not run.final_ms["count"]:
-        raise BenchError("no utterance ended during a run; raise --live-seconds")
+        raise BenchError("no utterance ended during a run; make the runs longer")
     return run
 
 
+def play(server: Server, clips: Sequence[Clip], seconds: float, bound_ms: int, streams: int) -> Run:
+    """One run of real-time streams, sent from the core that the server does not have."""
+    flags = {"model": MODEL, "streams": streams, **_times(seconds, bound_ms)}
+    began, cpu = time.monotonic(), server.cpu_seconds()
+    run = server.load(clips, flags, two_cores()[1])
+    busy = (server.cpu_seconds() - cpu) / (time.monotonic() - began)
+    result = Run(streams, run["partial_ms"], run["final_ms"], run["errors"], busy, bound_ms)
+    return _logged("Parley", result)
+
+
 def _parley(settings: Settings, clips: Sequence[Clip], scratch: Path) -> list[Run]:
-    core, load_core = two_cores()
-    with serve(settings, scratch, core) as server:
+    with serve(settings, scratch, two_cores()[0]) as server:
         server.transcribe(clips)
-
-        def measure(streams: int) -> Run:
-            began, cpu = time.monotonic(), server.cpu_seconds()
-            run = server.load(clips, {"streams": streams, **_times(settings)}, load_core)
-            busy = (server.cpu_seconds() - cpu) / (time.monotonic() - began)
-            result = Run(streams, run["partial_ms"], run["final_ms"], run["errors"], busy)
-            return _logged("Parley", result)
-
+        measure = partial(play, server, clips, settings.live_seconds, BOUND_MS)
         return search(measure, _FIRST_STREAMS["Parley"])
 
 
 def _vosk(settings: Settings, clips: Sequence[Clip], kernel: str) -> list[Run]:
     command: list[str | Path] = [sys.executable, "-P", Path(__file__).with_name("vosk_live.py")]
-    command += [f"--{name}={value}" for name, value in _times(settings).items()]
+    command += [f"--{name}={value}" for name, value in _times(settings.live_seconds).items()]
     command += ["--model", settings.model, *(clip.path for clip in clips)]
     with subprocess.Popen(
         pinned(command, two_cores()[0]),
@@ -109,7 +114,7 @@ def _vosk(settings: Settings, clips: Sequence[Clip], kernel: str) -> list[Run]:
         return search(measure, _FIRST_STREAMS["Vosk"])
 
 
-def _cells(engine: str, run: Run) -> dict[str, str]:
+def cells(engine: str, run: Run) -> dict[str, str]:
     def spread(latency: Mapping[str, Any]) -> str:
         values = [latency[name] for name in ("p50", "p95", "p99")]
         return " / ".join(f"{value:.0f}" for value in values) if latency["count"] else "-"
@@ -153,7 +158,7 @@ def measure_live(settings: Settings, scratch: Path) -> Findings:
         f"{text} The most streams with a p99 final latency within {BOUND_MS} ms:",
         table([summary]),
         f"![Final latency against streams]({settings.plot.name})",
-        table([_cells(engine, run) for engine, series in runs.items() for run in series]),
+        table([cells(engine, run) for engine, series in runs.items() for run in series]),
     ]
     figures = {engine: list(map(asdict, series)) for engine, series in runs.items()}
     return Findings("Live streams", blocks, {"runs": figures, "most_streams": most, "ratio": ratio})

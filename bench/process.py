@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 # Linux starts a child's peak memory at its parent's, so the parent must be a small process.
 _LAUNCHER = """
@@ -42,6 +43,16 @@ def pinned(command: Sequence[str | Path], core: int | None) -> list[str | Path]:
     return [*command] if core is None else ["taskset", "--cpu-list", str(core), *command]
 
 
+def on_cores(count: int, command: Sequence[object]) -> list[str]:
+    cores = sorted(os.sched_getaffinity(0))[-count:]
+    return ["taskset", "--cpu-list", ",".join(map(str, cores)), *map(str, command)]
+
+
+def machine_limits(program: Path, threads: int, size: int) -> dict[str, Any]:
+    """What bench/llm/limits.cc measures, reading `size` bytes."""
+    return dict(json.loads(output(*on_cores(threads, [program, threads, size]))))
+
+
 def warm(*paths: Path) -> None:
     """Reads files and folders into the page cache, so that no timing depends on the disk."""
     for path in paths:
@@ -71,6 +82,12 @@ def capture(
         errors="replace",
         check=False,
     )
+
+
+def output(*command: str | Path) -> str:
+    done = capture(command)
+    check(done, command[0])
+    return done.stdout
 
 
 def check(done: subprocess.CompletedProcess[str], program: str | Path) -> None:

@@ -102,10 +102,16 @@ def environment(scratch: Path) -> dict[str, str]:
 def serve(
     settings: Settings, scratch: Path, core: int | None = None
 ) -> AbstractContextManager[Server]:
+    return serve_alone(settings.program, settings.model, scratch, core)
+
+
+def serve_alone(
+    program: Path, model: Path, scratch: Path, core: int | None, *flags: str
+) -> AbstractContextManager[Server]:
     """With one worker thread. Files derived from the model stay in `scratch` for the next start."""
-    flags = ["--model", f"{MODEL}={settings.model}", "--threads", "1", "--max-streams", "10000"]
-    warm(settings.model, scratch / "cache")
-    return start_parley(settings.program, flags, scratch, core)
+    fixed = ["--model", f"{MODEL}={model}", "--threads", "1", "--max-streams", "10000"]
+    warm(model, scratch / "cache")
+    return start_parley(program, [*fixed, *flags], scratch, core)
 
 
 @contextmanager

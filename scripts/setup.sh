@@ -258,16 +258,27 @@ set_up_llama_peer() {
   locked "$cache/llama-peer.lock" install_llama_peer >&2 </dev/null
 }
 
-install_whisper_peer() {
-  local peer=${PARLEY_WHISPER_PYTHON%/bin/python} requirements=$root/bench/whisper/requirements.txt
-  stamped "$peer/.parley-python" "$(digest <"$requirements")" && return
-  say "installing faster-whisper, the benchmark's peer"
-  python -m venv --clear "$peer"
-  "$PARLEY_WHISPER_PYTHON" -m pip install --disable-pip-version-check --requirement "$requirements"
-  digest <"$requirements" >"$peer/.parley-python"
+# install_peer NAME FOLDER REQUIREMENTS COMMAND...: the command makes an environment in the folder.
+install_peer() {
+  stamped "$2/.parley-python" "$(digest <"$3")" && return
+  say "installing $1, the benchmark's peer"
+  "${@:4}"
+  "$2/bin/python" -m pip install --disable-pip-version-check --root-user-action ignore \
+    --requirement "$3"
+  digest <"$3" >"$2/.parley-python"
 }
 
 set_up_whisper_peer() {
-  export PARLEY_WHISPER_PYTHON=$cache/whisper-peer/bin/python
-  locked "$cache/whisper-peer.lock" install_whisper_peer >&2 </dev/null
+  local peer=$cache/whisper-peer
+  export PARLEY_WHISPER_PYTHON=$peer/bin/python
+  locked "$peer.lock" install_peer faster-whisper "$peer" "$root/bench/whisper/requirements.txt" \
+    python -m venv --clear "$peer" >&2 </dev/null
+}
+
+set_up_parakeet_peer() {
+  local peer=$cache/parakeet-peer
+  export PARLEY_PARAKEET_PYTHON=$peer/bin/python
+  locked "$peer.lock" install_tool "$peer" python=3.12 pip pytorch-cpu=2.13.0 >&2 </dev/null
+  locked "$peer.lock" install_peer transformers "$peer" "$root/bench/parakeet/requirements.txt" \
+    true >&2 </dev/null
 }

@@ -13,17 +13,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from bench.options import ROOT
-from bench.process import BenchError, capture, check
+from bench.process import BenchError, machine_limits, on_cores
 
 type Reply = dict[str, Any]
 
 PEER_FORMAT = {"fp32": "F32", "int8": "Q8_0", "int4": "Q4_0"}
 _GGUF_VERSION = 1
-
-
-def _on_cores(threads: int, command: Sequence[object]) -> list[str]:
-    cores = sorted(os.sched_getaffinity(0))[-threads:]
-    return ["taskset", "--cpu-list", ",".join(map(str, cores)), *map(str, command)]
 
 
 class Worker:
@@ -35,7 +30,7 @@ class Worker:
         # Settings of the machine must not hold back the peer's threads.
         env = {k: v for k, v in os.environ.items() if not k.startswith(("OMP_", "GOMP_"))}
         self._process = subprocess.Popen(
-            _on_cores(threads, command),
+            on_cores(threads, command),
             cwd=ROOT,
             env=env | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy's, which neither engine uses.
             stdin=subprocess.PIPE,
@@ -110,9 +105,7 @@ class Setup:
         return f"llama-cpp-python {about['version']} ({about['compiler']}; {extensions})"
 
     def limits(self, threads: int, size: int) -> Reply:
-        done = capture(_on_cores(threads, [self.programs / "machine_limits", threads, size]))
-        check(done, "machine_limits")
-        return dict(json.loads(done.stdout))
+        return machine_limits(self.programs / "machine_limits", threads, size)
 
     def _peer_on(self, file: Path, threads: int) -> Worker:
         command = [self.peer_python, "-m", "bench.llm.llama_worker", threads, file]

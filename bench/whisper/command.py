@@ -1,7 +1,6 @@
 """./dev bench whisper"""
 
 import argparse
-import os
 import tempfile
 from collections.abc import Sequence
 from functools import cached_property
@@ -17,7 +16,7 @@ from bench.report import Findings
 from bench.results import ResultFile
 from bench.whisper import timing
 from bench.whisper.comparison import Row, compare, tabulate
-from bench.whisper.engines import Engine, Setup
+from bench.whisper.engines import PEER_PYTHON, Engine, Setup, make_setup
 
 JSON_VERSION = 1
 PARTS = ("files", "joined", "models")
@@ -37,13 +36,13 @@ class Benchmark:
         arguments, setup = self._arguments, self._setup
         seconds = sum(clip.seconds for clip in self._clips)
         work = (
-            f"{len(self._clips)} utterances of librispeech, {seconds:.0f} s; beam {setup.beam}; "
-            f"threads: {setup.threads}."
+            f"{len(self._clips)} utterances of librispeech, {seconds:.0f} s; "
+            f"beam {arguments.beam}; threads: {setup.threads}."
         )
         if part == "models":
-            engines = [setup.parley(name, self._fetch(name)) for name in arguments.models]
+            engines = [self._parley(name, self._fetch(name)) for name in arguments.models]
             rows = [self._row(engine, self._clips) for engine in engines]
-            return tabulate("The sizes", f"Parley in {setup.precision}. {work}", rows)
+            return tabulate("The sizes", f"Parley in {arguments.precision}. {work}", rows)
 
         joined = part == "joined"
         clips, trial = self._clips, self._clips[: TRIAL_CLIPS[part]]
@@ -54,14 +53,18 @@ class Benchmark:
         description = f"{arguments.model}. {work}"
         rows = []
         if "parley" in arguments.engines:
-            parley = setup.parley(f"Parley {setup.precision}", self._checkpoint)
+            parley = self._parley(f"Parley {arguments.precision}", self._checkpoint)
             rows.append(self._row(parley, clips))
         if "faster-whisper" in arguments.engines:
-            groups = setup.peers(self._converted, joined)
+            groups = setup.peers(self._converted, joined, arguments.beam)
             rows += [self._row(timing.fastest(group, trial), clips) for group in groups]
         if len(set(arguments.engines)) == 1:
             return tabulate(title, description, rows)
         return compare(title, description, rows[0], rows[1:])
+
+    def _parley(self, name: str, checkpoint: Path) -> Engine:
+        flags = [f"--precision={self._arguments.precision}", f"--beam-size={self._arguments.beam}"]
+        return self._setup.parley(name, "--model", checkpoint, "--language=en", *flags)
 
     def _row(self, engine: Engine, clips: Sequence[Clip]) -> Row:
         return timing.measure_row(self._setup, engine, clips, self._arguments.repeats)
@@ -80,24 +83,6 @@ class Benchmark:
         return self._setup.convert(self._checkpoint)
 
 
-def _setup(arguments: argparse.Namespace, scratch: Path) -> Setup:
-    cores = len(os.sched_getaffinity(0))
-    if (arguments.threads or cores) > cores:
-        raise BenchError(f"--threads can be at most {cores}, the number of cores")
-    if not arguments.program.is_file():
-        raise BenchError(f"{arguments.program} is missing; run ./dev build")
-    if arguments.peer_python is None:
-        raise BenchError("name the peer's Python with --peer-python, or run ./dev bench whisper")
-    return Setup(
-        program=arguments.program.absolute(),
-        peer_python=arguments.peer_python.absolute(),
-        scratch=scratch,
-        threads=arguments.threads or cores,
-        beam=arguments.beam,
-        precision=arguments.precision,
-    )
-
-
 def run(arguments: argparse.Namespace) -> bool:
     """Returns whether every part ran. A missed target is a result, not a failure."""
     file = ResultFile(arguments.json, JSON_VERSION, PARTS)
@@ -105,7 +90,9 @@ def run(arguments: argparse.Namespace) -> bool:
         file.print(arguments.parts or PARTS)
         return True
     with tempfile.TemporaryDirectory(prefix="parley-bench-") as scratch:
-        setup = _setup(arguments, Path(scratch))
+        setup = make_setup(
+            arguments.program, arguments.peer_python, Path(scratch), arguments.threads
+        )
         machine = f"{describe_machine()}; {setup.describe_peer()}, in int8."
         print(machine, flush=True)
         benchmark = Benchmark(arguments, setup)
@@ -114,7 +101,7 @@ def run(arguments: argparse.Namespace) -> bool:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
-    add, env = parser.add_argument, os.environ.get
+    add = parser.add_argument
     engines = ("parley", "faster-whisper")
     add("--parts", nargs="+", choices=PARTS, help="default: files joined")
     add("--model", default=MODELS[1], metavar="SOURCE", help="default: %(default)s")
@@ -126,12 +113,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--first", type=positive, metavar="N", help="use only the first N utterances")
     add("--repeats", type=positive, default=1, metavar="N", help="report the median of N passes")
     add_report(parser)
-    add_paths(
-        parser,
-        "whisper",
-        [
-            PROGRAM,
-            DATA,
-            ("--peer-python", env("PARLEY_WHISPER_PYTHON"), "a Python that has faster-whisper"),
-        ],
-    )
+    add_paths(parser, "whisper", [PROGRAM, DATA, PEER_PYTHON])

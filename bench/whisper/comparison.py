@@ -1,7 +1,7 @@
 """Judges Parley against the peer's rows, and writes the tables."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 
 from bench.report import Findings, Target, table, verdict
 
@@ -19,6 +19,7 @@ class Row:
     peak_bytes: int
     errors: int
     words: int
+    texts: Mapping[str, str] = field(default_factory=dict)  # By recording, as written.
 
     @property
     def seconds(self) -> float:

@@ -64,8 +64,11 @@ def measure_row(setup: Setup, engine: Engine, clips: Sequence[Clip], repeats: in
     total = median(run.seconds for run in runs)
     if total <= loading:
         raise BenchError("decoding cannot be told from loading; use more utterances")
-    references = setup.normalize({clip.name: clip.text for clip in clips})
-    scored = count_errors(references, setup.normalize(runs[0].texts))
+    texts = runs[0].texts
+    scored = count_errors(
+        setup.normalize({clip.name: (clip.language, clip.text) for clip in clips}),
+        setup.normalize({clip.name: (clip.language, texts.get(clip.name, "")) for clip in clips}),
+    )
     return Row(
         engine=engine.name,
         audio_seconds=sum(clip.seconds for clip in clips),
@@ -75,4 +78,5 @@ def measure_row(setup: Setup, engine: Engine, clips: Sequence[Clip], repeats: in
         peak_bytes=max(run.usage.peak_bytes for run in runs),
         errors=scored.errors,
         words=scored.words,
+        texts=texts,
     )

@@ -1,12 +1,13 @@
-"""Prints the texts of a JSON file's object as Whisper's English normalizer spells them."""
+"""Prints texts as Whisper's normalizers spell them. A JSON file gives {name: [language, text]}."""
 
 import json
 import sys
 from pathlib import Path
 
+from whisper_normalizer.basic import BasicTextNormalizer
 from whisper_normalizer.english import EnglishTextNormalizer
 
 if __name__ == "__main__":
-    normalize = EnglishTextNormalizer()
-    texts = json.loads(Path(sys.argv[1]).read_bytes())
-    print(json.dumps({name: normalize(text) for name, text in texts.items()}))
+    english, basic = EnglishTextNormalizer(), BasicTextNormalizer()
+    texts = json.loads(Path(sys.argv[1]).read_bytes()).items()
+    print(json.dumps({name: (english if code == "en" else basic)(t) for name, (code, t) in texts}))

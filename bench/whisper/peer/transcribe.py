@@ -1,11 +1,11 @@
-"""Transcribes 16 kHz WAV files with faster-whisper, a JSON line each. This process is measured."""
+"""Transcribes WAV files with faster-whisper, a JSON line each. This process is measured."""
 
 import argparse
 import json
-import wave
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, batched, pairwise
 
+import av
 import numpy as np
 from faster_whisper import BatchedInferencePipeline, WhisperModel
 from faster_whisper.vad import get_vad_model
@@ -19,8 +19,13 @@ type Audio = dict[str, NDArray[np.float32]]  # By file.
 
 def read(file: str) -> NDArray[np.float32]:
     """Faster than the package's own reader, which collects garbage after each file."""
-    with wave.open(file) as audio:
-        samples = np.frombuffer(audio.readframes(audio.getnframes()), np.int16)
+    resampler = av.AudioResampler("s16", "mono", RATE)
+    with av.open(file) as audio:
+        # None flushes the resampler.
+        frames = [
+            out for frame in [*audio.decode(audio=0), None] for out in resampler.resample(frame)
+        ]
+    samples = np.concatenate([np.zeros(0, np.int16), *(frame.to_ndarray()[0] for frame in frames)])
     return samples.astype(np.float32) / np.float32(32768)
 
 
@@ -35,7 +40,8 @@ class Transcriber:
         )
         self._batch, self._context = arguments.batch, arguments.context
         self._options = {"language": "en", "beam_size": arguments.beam}
-        if self._batch:
+        self._vad, self._beam = arguments.vad, arguments.beam
+        if self._batch or self._vad:
             get_vad_model()  # So that it counts as loading.
 
     def __call__(self, audio: Audio) -> dict[str, str]:
@@ -44,7 +50,9 @@ class Transcriber:
         return {file: texts[file] if file in texts else self._alone(audio[file]) for file in audio}
 
     def _alone(self, samples: NDArray[np.float32]) -> str:
-        if self._batch:
+        if self._vad:
+            segments, _ = self._model.transcribe(samples, beam_size=self._beam, vad_filter=True)
+        elif self._batch:
             pipeline = BatchedInferencePipeline(self._model)
             segments, _ = pipeline.transcribe(samples, batch_size=self._batch, **self._options)
         else:
@@ -82,6 +90,7 @@ def main() -> None:
     parser.add_argument("--cpu-threads", type=int, required=True, help="of each worker")
     parser.add_argument("--batch", type=int, default=0, help="use BatchedInferencePipeline")
     parser.add_argument("--context", action="store_true", help="prompt with the text so far")
+    parser.add_argument("--vad", action="store_true", help="its defaults, with vad_filter")
     parser.add_argument("files", nargs="+")
     arguments = parser.parse_args()
     transcriber = Transcriber(arguments)

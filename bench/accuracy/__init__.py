@@ -1,0 +1,1 @@
+"""Word error rates of each model, beside faster-whisper."""

@@ -1,0 +1,1 @@
+"""Parakeet and its streaming form, beside ONNX Runtime."""

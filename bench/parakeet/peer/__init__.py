@@ -1,0 +1,1 @@
+"""Scripts for the environment of `transformers`. They import nothing of the project."""
