@@ -13,32 +13,47 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "media/byte_source.h"
 #include "media/decoder.h"
+#include "media/file_part.h"
+#include "media/mixer.h"
+#include "media/timeline.h"
 
 namespace parley::media {
 
-// The format is recognised by content. Errors and warnings start with the recording's name. Opening
-// and reading wait for a pipe. Not thread-safe.
+struct ReadOptions {
+  // The bytes are samples of this format, unless they start as a file does.
+  std::optional<PcmFormat> raw;
+  // The sound track, from 1. By default the main one, or if that is silent, the first with sound.
+  int track = 0;
+  // A pipe's end must not be waited for, so its tracks are not searched for sound.
+  bool live = false;
+};
+
+// The format is recognised by content. Samples lie at the container's times, with silence in its
+// gaps, and files that were joined are read one after the other. Errors and warnings start with the
+// recording's name. Opening and reading wait for a pipe. Not thread-safe.
 class AudioReader {
  public:
-  // With `raw`, the bytes are samples of that format, unless they start with a file's signature.
   static absl::StatusOr<AudioReader> OpenFile(const std::filesystem::path& path,
-                                              std::optional<PcmFormat> raw = {});
+                                              const ReadOptions& options = {});
   // Leaves the descriptor open.
   static absl::StatusOr<AudioReader> OpenDescriptor(int fd, std::string name,
-                                                    std::optional<PcmFormat> raw = {});
-  static absl::StatusOr<AudioReader> OpenBytes(std::string bytes, std::string name);
+                                                    const ReadOptions& options = {});
+  static absl::StatusOr<AudioReader> OpenBytes(std::string bytes, std::string name,
+                                               const ReadOptions& options = {});
 
-  int sample_rate() const { return decoder_->format().sample_rate; }
-  int channels() const { return decoder_->format().channels; }
+  int sample_rate() const { return format_.sample_rate; }
+  int channels() const { return format_.channels; }
 
   // The next `frames` samples, or fewer at the end. They are finite, and in the 16-bit range
-  // (±32768). ReadMixed averages the channels; ReadSeparate gives a vector for each.
+  // (±32768). ReadMixed gives what a Mixer makes of the channels; ReadSeparate gives a vector for
+  // each.
   absl::StatusOr<std::vector<float>> ReadMixed(size_t frames);
   absl::StatusOr<std::vector<std::vector<float>>> ReadSeparate(size_t frames);
 
@@ -54,17 +69,28 @@ class AudioReader {
  private:
   AudioReader() = default;
   static absl::StatusOr<AudioReader> Open(absl::StatusOr<std::unique_ptr<ByteSource>> source,
-                                          std::string name, std::optional<PcmFormat> raw = {});
-  absl::Status OpenDecoder(std::optional<PcmFormat> raw);
+                                          std::string name, const ReadOptions& options);
+  absl::Status OpenDecoder(const ReadOptions& options);
+  absl::Status OpenTrack(const ReadOptions& options);
+  absl::Status Spool();
+  bool OpenNextPart();
+  void Warn(std::string_view text);
   absl::Status Read(size_t frames, absl::FunctionRef<void(std::span<const float>)> take);
   absl::Status DecodePiece();
 
   std::string name_;
   std::unique_ptr<ByteSource> source_;
+  std::unique_ptr<FilePart> part_;  // of source_; null for raw samples
   std::unique_ptr<AudioDecoder> decoder_;
+  int track_ = 0;
+  AudioFormat format_;
+  Timeline timeline_;
+  Mixer mixer_;
+  size_t silence_ = 0;        // frames that are due before the piece
   std::vector<float> piece_;  // interleaved
   size_t piece_used_ = 0;
   int64_t frames_read_ = 0;
+  bool incomplete_ = false;
   bool ended_ = false;
   absl::Status failure_;
   std::vector<std::string> warnings_;

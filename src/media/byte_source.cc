@@ -79,6 +79,7 @@ class PipeSource final : public ByteSource {
     return window_.copy(out.data(), out.size(), offset - window_start_);
   }
   std::optional<int64_t> size() const override { return std::nullopt; }
+  bool can_rewind() const override { return window_start_ == 0; }
 
  private:
   bool Extend() {

@@ -33,6 +33,9 @@ class ByteSource {
   // Unknown for a pipe.
   virtual std::optional<int64_t> size() const = 0;
 
+  // False once a pipe has gone too far to be read from its start.
+  virtual bool can_rewind() const { return true; }
+
   // How far into a file the latest read ended, from 0 to 1. Otherwise 0.
   virtual double fraction_read() const { return 0; }
 

@@ -6,10 +6,12 @@
 #include <string_view>
 
 #include "base/errors.h"
+#include "base/status_macros.h"
 #include "media/probe.h"
 
 extern "C" {
 #include <libavformat/avformat.h>
+#include <libavutil/avstring.h>
 }
 
 namespace parley::media {
@@ -31,7 +33,7 @@ Demuxer::~Demuxer() {
   avio_context_free(&io_);
 }
 
-absl::Status Demuxer::Open() {
+absl::Status Demuxer::Open(int track, Tracks& tracks) {
   io_ = avio_alloc_context(static_cast<uint8_t*>(av_malloc(kBufferBytes)), kBufferBytes, 0, this,
                            ReadBytes, nullptr, Seek);
   container_ = avformat_alloc_context();
@@ -51,33 +53,73 @@ absl::Status Demuxer::Open() {
   if (avformat_open_input(&container_, "", format, nullptr) < 0) {
     return Invalid("its header or index (", format->name, ") is damaged or cut off");
   }
-  return ChooseTrack();
-}
-
-absl::Status Demuxer::ChooseTrack() {
   // Only broadcast formats need this look ahead, which delays the audio and guesses at lengths.
   const bool headerless = (container_->ctx_flags & AVFMTCTX_NOHEADER) != 0;
   if (headerless) avformat_find_stream_info(container_, nullptr);
-  const auto is_default = [](const AVStream* stream) {
-    return (stream->disposition & AV_DISPOSITION_DEFAULT) != 0;
-  };
-  const std::span streams(container_->streams, container_->nb_streams);
-  for (AVStream* stream : streams) {
-    stream->discard = AVDISCARD_ALL;
-    if (stream->codecpar->codec_type != AVMEDIA_TYPE_AUDIO) continue;
-    if (track_ == nullptr || (is_default(stream) && !is_default(track_))) track_ = stream;
+  PARLEY_RETURN_IF_ERROR(ChooseTrack(track, tracks));
+  if (!headerless && !unsized_header_) {
+    if (track_->duration > 0) {
+      declared_seconds_ = track_->duration * av_q2d(track_->time_base);
+    } else if (container_->duration > 0) {
+      declared_seconds_ = container_->duration / double{AV_TIME_BASE};
+      reads_all_ = true;
+    }
   }
-  if (track_ == nullptr) return absl::InvalidArgumentError("it has no sound track");
-  track_->discard = AVDISCARD_DEFAULT;
-  if (headerless || unsized_header_) return absl::OkStatus();
-  if (track_->duration > 0) {
-    declared_seconds_ = track_->duration * av_q2d(track_->time_base);
-  } else if (container_->duration > 0) {
-    declared_seconds_ = container_->duration / double{AV_TIME_BASE};
-    // That is the length of the longest track, whichever it is.
-    for (AVStream* stream : streams) stream->discard = AVDISCARD_DEFAULT;
-  }
+  WatchOtherStreams();
   return absl::OkStatus();
+}
+
+absl::Status Demuxer::ChooseTrack(int track, Tracks& tracks) {
+  std::vector<AVStream*> sound;
+  for (AVStream* stream : std::span(container_->streams, container_->nb_streams)) {
+    if (stream->codecpar->codec_type == AVMEDIA_TYPE_AUDIO) sound.push_back(stream);
+  }
+  if (sound.empty()) return absl::InvalidArgumentError("it has no sound track");
+  const auto marked = std::ranges::find_if(sound, [](const AVStream* stream) {
+    return (stream->disposition & AV_DISPOSITION_DEFAULT) != 0;
+  });
+  tracks.count = std::ssize(sound);
+  tracks.main = marked == sound.end() ? 1 : marked - sound.begin() + 1;
+  PARLEY_RETURN_IF_ERROR(CheckTrack(track, tracks.count));
+  track_ = sound[(track > 0 ? track : tracks.main) - 1];
+  return absl::OkStatus();
+}
+
+// Has FFmpeg skip the streams of which no packet is needed.
+void Demuxer::WatchOtherStreams() {
+  const auto program_of = [&](const AVStream* stream) {
+    return av_find_program_from_stream(container_, nullptr, stream->index);
+  };
+  for (AVStream* stream : std::span(container_->streams, container_->nb_streams)) {
+    if (stream == track_) continue;
+    if (!reads_all_) stream->discard = AVDISCARD_ALL;
+    const AVMediaType type = stream->codecpar->codec_type;
+    // Each program of a broadcast has its own clock.
+    if ((type != AVMEDIA_TYPE_AUDIO && type != AVMEDIA_TYPE_VIDEO) ||
+        (stream->disposition & AV_DISPOSITION_ATTACHED_PIC) != 0 ||
+        program_of(stream) != program_of(track_)) {
+      continue;
+    }
+    if (stream->start_time != AV_NOPTS_VALUE) {
+      NoteStart(stream->start_time * av_q2d(stream->time_base));
+    } else {
+      stream->discard = AVDISCARD_DEFAULT;
+      unstarted_.push_back(stream);
+    }
+  }
+}
+
+void Demuxer::NoteStart(double seconds) {
+  others_start_ = std::min(seconds, others_start_.value_or(seconds));
+}
+
+bool Demuxer::has_timestamps() const {
+  const char* name = container_->iformat->name;
+  // With other codecs, an Ogg stream that was joined in progress seems to start at 0 and then jump.
+  const AVCodecID codec = track_->codecpar->codec_id;
+  if (name == std::string_view("ogg"))
+    return codec == AV_CODEC_ID_OPUS || codec == AV_CODEC_ID_VORBIS;
+  return av_match_list(name, "asf,avi,flv,matroska,mov,mpeg,mpegts,mxf,rm", ',') > 0;
 }
 
 bool Demuxer::Read(AVPacket& packet) {
@@ -87,10 +129,15 @@ bool Demuxer::Read(AVPacket& packet) {
       damaged_ |= result != AVERROR_EOF;
       return false;
     }
-    const double tick = av_q2d(container_->streams[packet.stream_index]->time_base);
+    AVStream* stream = container_->streams[packet.stream_index];
+    const double tick = av_q2d(stream->time_base);
     const double start = packet.pts == AV_NOPTS_VALUE ? seconds_read_ : packet.pts * tick;
     seconds_read_ = std::max(seconds_read_, start + packet.duration * tick);
-    if (packet.stream_index != track_->index || packet.size == 0) continue;
+    if (std::erase(unstarted_, stream) > 0) {
+      NoteStart(std::max(start, 0.0));  // what comes before 0 only primes a decoder
+      if (!reads_all_) stream->discard = AVDISCARD_ALL;
+    }
+    if (stream != track_ || packet.size == 0) continue;
     // With no length to go by, FFmpeg takes a short last packet for a cut one.
     damaged_ |= !unsized_header_ && (packet.flags & AV_PKT_FLAG_CORRUPT) != 0;
     return true;

@@ -1,9 +1,11 @@
+#include <algorithm>
 #include <utility>
 
 #include "base/errors.h"
 #include "base/status_macros.h"
 #include "media/decoder.h"
 #include "media/demuxer.h"
+#include "media/mixer.h"
 
 extern "C" {
 #include <libavcodec/avcodec.h>
@@ -26,8 +28,9 @@ class FfmpegDecoder final : public AudioDecoder {
   explicit FfmpegDecoder(ByteSource& source) : demuxer_(source) {}
 
   // Decodes the first frame, since headers can be wrong or silent about the format.
-  absl::Status Open() {
-    PARLEY_RETURN_IF_ERROR(demuxer_.Open());
+  absl::Status Open(const DecoderOptions& options, Tracks& tracks) {
+    PARLEY_RETURN_IF_ERROR(demuxer_.Open(options.track, tracks));
+    has_timestamps_ = demuxer_.has_timestamps();
     const AVCodecParameters& parameters = *demuxer_.track().codecpar;
     const char* name = avcodec_get_name(parameters.codec_id);
     const AVCodec* codec = avcodec_find_decoder(parameters.codec_id);
@@ -50,13 +53,15 @@ class FfmpegDecoder final : public AudioDecoder {
     } else {
       return Invalid("none of its sound (", name, ") can be decoded; it is damaged or cut off");
     }
-    return absl::OkStatus();
+    format_ = options.format.value_or(format_);
+    return CheckFormat(format_);
   }
 
   AudioFormat format() const override { return format_; }
 
   absl::Status Decode(std::vector<float>& samples) override {
     samples.clear();
+    timestamp_.reset();
     while (samples.empty()) {
       if (!std::exchange(has_frame_, false) && !NextFrame()) {
         Convert(nullptr, samples);
@@ -69,10 +74,12 @@ class FfmpegDecoder final : public AudioDecoder {
         PARLEY_RETURN_IF_ERROR(StartConverter(frame_format));
       }
       Convert(frame_.get(), samples);
+      if (has_timestamps_) ReadTimestamp();
     }
     return absl::OkStatus();
   }
 
+  std::optional<double> timestamp() const override { return timestamp_; }
   bool incomplete() const override { return damaged_ || demuxer_.Incomplete(); }
 
  private:
@@ -103,22 +110,35 @@ class FfmpegDecoder final : public AudioDecoder {
     return false;
   }
 
+  // A frame has its packet's time, moved past the samples that only primed the decoder. The
+  // container starts with its earliest stream, whatever the clock says then.
+  void ReadTimestamp() {
+    if (frame_->pts != AV_NOPTS_VALUE) {
+      const double time = frame_->pts * av_q2d(demuxer_.track().time_base);
+      if (!origin_)
+        origin_ = std::min(time - decoded_seconds_, demuxer_.others_start().value_or(time));
+      timestamp_ = time - *origin_;
+    }
+    decoded_seconds_ += static_cast<double>(frame_->nb_samples) / frame_->sample_rate;
+  }
+
   // The rate and the channels may change within a file. All is converted to the first format.
   absl::Status StartConverter(FrameFormat input) {
     PARLEY_RETURN_IF_ERROR(CheckFormat({input.sample_rate, input.channels}));
-    AVChannelLayout from{};
-    AVChannelLayout to{};
-    av_channel_layout_default(&from, input.channels);
-    av_channel_layout_default(&to, format_.channels);
+    AVChannelLayout layout{};
+    av_channel_layout_default(&layout, input.channels);
     SwrContext* converter = nullptr;
-    swr_alloc_set_opts2(&converter, &to, AV_SAMPLE_FMT_FLT, format_.sample_rate, &from,
+    swr_alloc_set_opts2(&converter, &layout, AV_SAMPLE_FMT_FLT, format_.sample_rate, &layout,
                         static_cast<AVSampleFormat>(input.sample_format), input.sample_rate, 0,
                         nullptr);
     converter_.reset(converter);
     if (converter == nullptr || swr_init(converter) < 0) {
       converter_.reset();
-      return Invalid("it changes from ", format_.channels, " channels to ", input.channels);
+      return Invalid("its audio cannot be converted from ", input.sample_rate, " to ",
+                     format_.sample_rate, " Hz");
     }
+    if (input.channels != format_.channels)
+      mixer_ = Mixer(format_.sample_rate, input.channels, kFullScale);
     converter_input_ = input;
     return absl::OkStatus();
   }
@@ -130,13 +150,20 @@ class FfmpegDecoder final : public AudioDecoder {
     const int room = swr_get_out_samples(converter_.get(), count);
     if (room <= 0) return;
     const size_t before = samples.size();
-    const size_t channels = format_.channels;
+    const size_t channels = converter_input_.channels;
     samples.resize(before + room * channels);
     auto* out = reinterpret_cast<uint8_t*>(&samples[before]);
     const int done = swr_convert(converter_.get(), &out, room,
                                  frame != nullptr ? frame->extended_data : nullptr, count);
     damaged_ |= done < 0;
     samples.resize(before + std::max(done, 0) * channels);
+    if (converter_input_.channels == format_.channels) return;
+    // Other channels than at the start: each gets their mix.
+    std::vector<float> mono;
+    mixer_.Mix(std::span(samples).subspan(before), mono);
+    samples.resize(before);
+    for (const float sample : mono)
+      samples.insert(samples.end(), format_.channels, sample / kFullScale);
   }
 
   Demuxer demuxer_;
@@ -145,16 +172,23 @@ class FfmpegDecoder final : public AudioDecoder {
   std::unique_ptr<AVFrame, Free> frame_{av_frame_alloc()};
   std::unique_ptr<SwrContext, Free> converter_;
   FrameFormat converter_input_;
+  Mixer mixer_;
   AudioFormat format_;
+  bool has_timestamps_ = false;
+  std::optional<double> origin_;
+  std::optional<double> timestamp_;
+  double decoded_seconds_ = 0;
   bool has_frame_ = false;
   bool damaged_ = false;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<AudioDecoder>> OpenFfmpegDecoder(ByteSource& source) {
+absl::StatusOr<std::unique_ptr<AudioDecoder>> OpenFfmpegDecoder(ByteSource& source,
+                                                                const DecoderOptions& options,
+                                                                Tracks& tracks) {
   auto decoder = std::make_unique<FfmpegDecoder>(source);
-  PARLEY_RETURN_IF_ERROR(decoder->Open());
+  PARLEY_RETURN_IF_ERROR(decoder->Open(options, tracks));
   return decoder;
 }
 

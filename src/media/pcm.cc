@@ -1,6 +1,7 @@
 #include "media/pcm.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -61,27 +62,26 @@ size_t FrameBytes(const PcmFormat& format) {
   return WithReader(format.encoding, [](size_t width, auto) { return width; }) * format.channels;
 }
 
-absl::Status AppendMono(const PcmFormat& format, std::string_view frames, float gain,
-                        std::vector<float>& samples) {
-  const size_t count = frames.size() / FrameBytes(format);
+std::string_view EncodingName(PcmEncoding encoding) {
+  constexpr std::array kNames = {"pcm_u8",    "pcm_s16le", "pcm_s24le", "pcm_s32le",
+                                 "pcm_f32le", "pcm_f64le", "mulaw",     "alaw"};
+  return kNames.at(static_cast<size_t>(encoding));
+}
+
+absl::Status AppendSamples(PcmEncoding encoding, std::string_view bytes, float gain,
+                           std::vector<float>& samples) {
+  const size_t count = bytes.size() / FrameBytes({encoding});
   samples.resize(samples.size() + count);
   const std::span<float> added = std::span(samples).last(count);
-  WithReader(format.encoding, [&](size_t width, auto read) {
-    const char* next = frames.data();
-    const float share = gain / static_cast<float>(format.channels);
-    for (float& sample : added) {
-      auto sum = static_cast<float>(read(next));
-      for (int channel = 1; channel < format.channels; ++channel) {
-        sum += static_cast<float>(read(next + channel * width));
-      }
-      next += format.channels * width;
-      sample = sum * share;
-    }
+  WithReader(encoding, [&](size_t width, auto read) {
+    for (size_t i = 0; i < count; ++i)
+      added[i] = static_cast<float>(read(&bytes[i * width])) * gain;
   });
-  const bool floats = format.encoding == PcmEncoding::kF32 || format.encoding == PcmEncoding::kF64;
+  const bool floats = encoding == PcmEncoding::kF32 || encoding == PcmEncoding::kF64;
   if (floats && !std::ranges::all_of(added, [](float sample) { return std::isfinite(sample); })) {
     return absl::InvalidArgumentError(
-        "the audio has a sample that is NaN, infinite or huge; floats must lie within ±1");
+        "the audio has a sample that is NaN, infinite or huge; floats must lie within ±1, and "
+        "integers need another encoding");
   }
   return absl::OkStatus();
 }

@@ -23,9 +23,11 @@ struct PcmFormat {
 
 size_t FrameBytes(const PcmFormat& format);
 
-// Appends the mean of the channels of each whole frame, in the 16-bit range, times `gain`.
-// Fails if one of them is not finite.
-absl::Status AppendMono(const PcmFormat& format, std::string_view frames, float gain,
-                        std::vector<float>& samples);
+// The name that users know, such as "pcm_s16le".
+std::string_view EncodingName(PcmEncoding encoding);
+
+// Appends each whole sample, in the 16-bit range, times `gain`. Fails if one is not finite.
+absl::Status AppendSamples(PcmEncoding encoding, std::string_view bytes, float gain,
+                           std::vector<float>& samples);
 
 }  // namespace parley::media

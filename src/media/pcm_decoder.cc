@@ -7,7 +7,9 @@
 #include <string_view>
 #include <utility>
 
+#include "base/status_macros.h"
 #include "media/decoder.h"
+#include "media/encoding_check.h"
 #include "media/wav_header.h"
 
 namespace parley::media {
@@ -62,7 +64,7 @@ class PcmDecoder final : public AudioDecoder {
  public:
   // Without a header, the samples fill the source.
   PcmDecoder(ByteSource& source, PcmFormat format, const WavHeader* header)
-      : source_(source), format_(format), has_header_(header != nullptr) {
+      : source_(source), format_(format), has_header_(header != nullptr), check_(format) {
     if (header == nullptr) return;
     big_endian_ = header->big_endian;
     position_ = header->data_offset;
@@ -84,16 +86,17 @@ class PcmDecoder final : public AudioDecoder {
                   : 0;
       pending_.resize(held + count);
       position_ += count;
+      if (!has_header_)
+        PARLEY_RETURN_IF_ERROR(check_.Add(std::string_view(pending_).substr(held), count == 0));
     }
-    const PcmFormat interleaved{format_.encoding};  // as one channel, so that none is mixed
-    const size_t width = FrameBytes(interleaved);
+    const size_t width = FrameBytes({format_.encoding});
     const size_t whole = pending_.size() - pending_.size() % frame;
     for (size_t at = 0; big_endian_ && at < whole; at += width) {
       std::ranges::reverse(std::span(pending_).subspan(at, width));
     }
     samples.clear();
     const absl::Status finite =
-        AppendMono(interleaved, {pending_.data(), whole}, 1 / kFullScale, samples);
+        AppendSamples(format_.encoding, {pending_.data(), whole}, 1 / kFullScale, samples);
     pending_.erase(0, whole);
     // Raw floats that are not finite hint at a wrong encoding. AudioReader calls a file damaged.
     return has_header_ ? absl::OkStatus() : finite;
@@ -103,10 +106,13 @@ class PcmDecoder final : public AudioDecoder {
     return has_header_ ? position_ < end_.value_or(0) : !pending_.empty();
   }
 
+  std::optional<std::string> warning() const override { return check_.warning(); }
+
  private:
   ByteSource& source_;
   const PcmFormat format_;
   const bool has_header_;
+  EncodingCheck check_;  // only without a header
   bool big_endian_ = false;
   int64_t position_ = 0;
   std::optional<int64_t> end_;

@@ -68,7 +68,7 @@ absl::Status PcmStream::ReadHeader(std::string_view& bytes) {
     return BadWavHeader("changes the sample rate from ", format_.sample_rate, " to ",
                         header.format.sample_rate, " Hz; start a new stream for it");
   }
-  format_ = header.format;
+  SetFormat(header.format);
   if (!parser_->done()) return absl::OkStatus();
   parser_.reset();
   const uint32_t length = header.data_bytes;
@@ -85,12 +85,25 @@ absl::Status PcmStream::ReadSamples(std::string_view& bytes, std::vector<float>&
   has_samples_ |= !data.empty();
   const size_t frame = FrameBytes(format_);
   if (!held_.empty() && Hold(data, frame)) {
-    PARLEY_RETURN_IF_ERROR(AppendMono(format_, std::exchange(held_, {}), 1, samples));
+    PARLEY_RETURN_IF_ERROR(AppendMono(std::exchange(held_, {}), samples));
   }
-  PARLEY_RETURN_IF_ERROR(AppendMono(format_, data, 1, samples));
+  PARLEY_RETURN_IF_ERROR(AppendMono(data.substr(0, data.size() - data.size() % frame), samples));
   held_.append(data.substr(data.size() - data.size() % frame));
   if (data_left_ == 0) held_.clear();
   return absl::OkStatus();
+}
+
+absl::Status PcmStream::AppendMono(std::string_view frames, std::vector<float>& samples) {
+  if (format_.channels == 1) return AppendSamples(format_.encoding, frames, 1, samples);
+  std::vector<float> interleaved;
+  PARLEY_RETURN_IF_ERROR(AppendSamples(format_.encoding, frames, 1, interleaved));
+  mixer_.Mix(interleaved, samples);
+  return absl::OkStatus();
+}
+
+void PcmStream::SetFormat(PcmFormat format) {
+  format_ = format;
+  mixer_ = Mixer(format.sample_rate, format.channels, 1);
 }
 
 }  // namespace parley::media

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "media/mixer.h"
 #include "media/pcm.h"
 #include "media/wav_header.h"
 
@@ -19,7 +20,7 @@ namespace parley::media {
 // WAV file. It holds back less than one frame or header field. Not thread-safe.
 class PcmStream {
  public:
-  explicit PcmStream(PcmFormat format) : format_(format) {}
+  explicit PcmStream(PcmFormat format) { SetFormat(format); }
 
   // Appends to `samples`. `last` says that no more bytes follow. After an error, the stream and
   // `samples` are as they were.
@@ -41,8 +42,11 @@ class PcmStream {
   absl::Status ReadSignature(std::string_view& bytes, bool last, std::vector<float>& samples);
   absl::Status ReadHeader(std::string_view& bytes);
   absl::Status ReadSamples(std::string_view& bytes, std::vector<float>& samples);
+  absl::Status AppendMono(std::string_view frames, std::vector<float>& samples);
+  void SetFormat(PcmFormat format);
 
   PcmFormat format_;
+  Mixer mixer_;
   std::optional<WavHeaderParser> parser_;  // while a header is being read
   std::string held_;
   uint64_t data_left_ = 0;     // bytes of samples; 0 until a signature has been looked for

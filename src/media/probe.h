@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +14,11 @@ namespace parley::media {
 
 // Enough for every signature. Fewer bytes do for some.
 inline constexpr size_t kSignatureProbeBytes = 64;
+// Enough for the run of frames that tells a format without a signature from samples.
+inline constexpr size_t kSyncProbeBytes = 16 << 10;
+
+// Which of the two is needed for what starts with these bytes. Samples seldom need the second.
+size_t ProbeBytesNeeded(std::string_view head);
 
 enum class Signature {
   kNone,
@@ -20,11 +26,17 @@ enum class Signature {
   kOtherFile,  // needs an AudioReader
 };
 
-// Tells a file from raw samples by its first bytes. Formats that have only sync words, such as MP3
-// without an ID3 tag, give kNone, since samples match those by chance.
+// Tells a file from raw samples by its first bytes. A format that has only sync words, such as MP3
+// without an ID3 tag, must start with one.
 Signature ProbeSignature(std::string_view head);
 
-// ProbeSignature for a stream, whose first chunks may be shorter than a signature.
+// The format's usual name, such as "FLAC". Empty where ProbeSignature gives kNone.
+std::string ProbeFormatName(std::string_view head);
+
+// The whole length of the ID3v2 tag with which these bytes start, or 0.
+int64_t Id3TagBytes(std::string_view head);
+
+// ProbeSignature for a stream, whose first chunks may be too short for it.
 class StreamProbe {
  public:
   // While it is too early to tell, keeps the bytes, leaves `chunk` empty and returns nothing.

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "media/pcm_stream.h"
+#include "media/pcm.h"
 #include "parley/recognizer.h"
 
 namespace parley::serving {
@@ -23,6 +23,9 @@ struct StreamSetup {
   std::optional<media::PcmEncoding> pcm_encoding;
   bool is_file = false;
   int channels = 1;  // of PCM
+  // Both are for a file, and count from 1. 0 means the track that has sound, and all its channels.
+  int track = 0;
+  int only_channel = 0;
   // The protocol's names for audio as bytes and as samples, which errors quote and blame.
   std::string audio_field = "audio";
   std::string_view samples_field = "samples";  // a literal

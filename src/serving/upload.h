@@ -31,10 +31,13 @@ class Upload {
   // The file's descriptor, set to its start. The upload must not be empty.
   int Rewind() const;
 
-  // The recording's length. The model sets it before its final response, since transcripts need
-  // not reach to the end.
+  // The model sets these two before its final response. Transcripts need not reach to the end.
   double seconds() const { return seconds_; }
-  void set_seconds(double seconds) { seconds_ = seconds; }
+  int channels() const { return channels_; }
+  void Describe(double seconds, int channels) {
+    seconds_ = seconds;
+    channels_ = channels;
+  }
 
  private:
   const std::shared_ptr<UploadedBytes> total_;
@@ -43,6 +46,7 @@ class Upload {
   bool in_memory_ = false;  // TMPDIR is a tmpfs
   uint64_t size_ = 0;
   double seconds_ = 0;
+  int channels_ = 0;
 };
 
 }  // namespace parley::serving

@@ -13,6 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "audio_files.h"
 #include "base/files.h"
 #include "base/text_lines.h"
 #include "media/probe.h"
@@ -30,45 +31,6 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
 constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
-constexpr size_t kMaxBytes = 1 << 26;
-
-struct Audio {
-  int sample_rate = 0;
-  int channels = 0;
-  std::vector<float> samples;
-  std::vector<std::string> warnings;
-};
-
-absl::StatusOr<Audio> Drain(absl::StatusOr<AudioReader> reader, size_t step = 4001) {
-  if (!reader.ok()) return reader.status();
-  Audio audio = {reader->sample_rate(), reader->channels()};
-  while (!reader->ended()) {
-    const auto piece = reader->ReadMixed(step);
-    if (!piece.ok()) return piece.status();
-    EXPECT_EQ(piece->size() < step, reader->ended());
-    audio.samples.insert(audio.samples.end(), piece->begin(), piece->end());
-  }
-  audio.warnings = reader->warnings();
-  return audio;
-}
-
-absl::StatusOr<Audio> FromBytes(std::string bytes) {
-  return Drain(AudioReader::OpenBytes(std::move(bytes), "clip"));
-}
-
-using Pipe = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
-// NOLINTNEXTLINE(bugprone-command-processor): the commands are the tests' own.
-Pipe OutputOf(const std::string& command) { return {popen(command.c_str(), "r"), pclose}; }
-
-absl::StatusOr<Audio> ThroughPipe(const fs::path& file) {
-  const Pipe pipe = OutputOf(absl::StrCat("cat '", file.string(), "'"));
-  return Drain(AudioReader::OpenDescriptor(fileno(pipe.get()), "pipe"), 777);
-}
-
-template <typename T>
-std::string BytesOf(const std::vector<T>& values) {
-  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
-}
 
 template <typename Sample = int16_t>
 std::string Wav(uint32_t rate, uint16_t channels, const std::vector<Sample>& samples,
@@ -81,14 +43,6 @@ std::string Wav(uint32_t rate, uint16_t channels, const std::vector<Sample>& sam
                       BytesOf<uint32_t>({rate, rate * block}),
                       BytesOf<uint16_t>({block, 8 * sizeof(Sample)}), "data",
                       BytesOf<uint32_t>({length}), BytesOf(samples));
-}
-
-// Makes a file with the ffmpeg program, under a name that tells nothing about its format.
-fs::path Ffmpeg(const test::TempDir& dir, const std::string& arguments) {
-  fs::path file = dir.path() / "made";
-  Pipe run = OutputOf(absl::StrCat("ffmpeg -nostdin -v error -y ", arguments, " ", file.string()));
-  if (pclose(run.release()) != 0) throw std::runtime_error("ffmpeg failed: " + arguments);
-  return file;
 }
 
 TEST(AudioReader, MixesOrSeparatesChannelsInTheSixteenBitRange) {
@@ -105,7 +59,7 @@ TEST(AudioReader, NamesTheRangeOfRawFloatsThatAreNotFinite) {
   const test::TempDir dir;
   const fs::path file = dir.path() / "raw";
   ASSERT_TRUE(WriteFileAtomically(file, BytesOf<float>({0, 1e38F, NAN})).ok());
-  EXPECT_THAT(Drain(AudioReader::OpenFile(file, PcmFormat{PcmEncoding::kF32, 8000})),
+  EXPECT_THAT(Drain(AudioReader::OpenFile(file, {.raw = PcmFormat{PcmEncoding::kF32, 8000}})),
               Fails(kInvalid, "floats must lie within ±1"));
 }
 
@@ -131,7 +85,7 @@ TEST(AudioReader, ReadsRawSamplesUnlessThereIsAHeader) {
   const test::TempDir dir;
   const PcmFormat stereo = {.sample_rate = 8000, .channels = 2};
   const auto read = [&](const std::string& bytes) {
-    return Must(Drain(AudioReader::OpenFile(dir.Write("clip", bytes), stereo)));
+    return Must(Drain(AudioReader::OpenFile(dir.Write("clip", bytes), {.raw = stereo})));
   };
   EXPECT_THAT(read(BytesOf<int16_t>({1, 3, -5, -7})).samples, ElementsAre(2, -6));
   EXPECT_THAT(read(BytesOf<int16_t>({1, 3, -5})).warnings, ElementsAre(HasSubstr("truncated")));
@@ -339,11 +293,11 @@ INSTANTIATE_TEST_SUITE_P(AudioReader, EachEncoding,
                              {"Opus", "-c:a libopus -compression_level 0 -f ogg"},
                              {"Webm", "-c:a libopus -compression_level 0 -f webm"},
                              {"M4a", "-movflags faststart -f mp4"},
-                             {"Adts", "-f adts", false, Signature::kNone},
+                             {"Adts", "-f adts", false},
+                             {"BareMp3", "-id3v2_version 0 -f mp3"},
                              {"Mp4Video", absl::StrCat(kVideo, "-movflags faststart -f mp4")},
                              {"MatroskaVideo", absl::StrCat(kVideo, "-c:a flac -f matroska")},
-                             {"TransportStream", absl::StrCat(kVideo, "-f mpegts"), false,
-                              Signature::kNone}}),
+                             {"TransportStream", absl::StrCat(kVideo, "-f mpegts"), false}}),
                          [](const auto& info) { return info.param.name; });
 
 TEST(AudioReader, ReadsAnMp4WithItsIndexAtTheEndFromAPipe) {

@@ -4,18 +4,14 @@
 #include <random>
 #include <string>
 
-#include "media/audio_reader.h"
+#include "audio_files.h"
 #include "support/status.h"
 
 namespace parley::media {
 namespace {
 
-using test::Must;
-
 TEST(Probe, TakesNoStretchOfSpeechForAFile) {
-  const std::vector<float> speech =
-      Must(Must(AudioReader::OpenFile("examples/sample.flac")).ReadMixed(1 << 20));
-  const std::vector<int16_t> samples(speech.begin(), speech.end());
+  const std::vector<int16_t> samples(Speech().begin(), Speech().end());
   const std::string_view bytes(reinterpret_cast<const char*>(samples.data()), 2 * samples.size());
   ASSERT_GT(bytes.size(), 100'000);
   for (size_t at = 0; at < bytes.size(); at += 31) {
@@ -29,6 +25,12 @@ TEST(Probe, TakesNoConstantSignalForAFile) {
     std::string bytes;
     while (bytes.size() < 4096) bytes += sample;
     EXPECT_EQ(ProbeSignature(bytes), Signature::kNone) << sample;
+  }
+  for (int value = 0; value < 1 << 16; ++value) {
+    const std::vector<uint16_t> head(2, value);
+    if (ProbeBytesNeeded(BytesOf(head)) != kSyncProbeBytes) continue;
+    const std::vector<uint16_t> samples(kSyncProbeBytes / 2, value);
+    EXPECT_EQ(ProbeSignature(BytesOf(samples)), Signature::kNone) << value;
   }
   EXPECT_EQ(ProbeSignature(std::string(4096, 0)), Signature::kNone);
 }

@@ -42,8 +42,8 @@ absl::StatusOr<DecodedChunk> AudioFeed::Read() {
   const std::chrono::nanoseconds before = ThreadCpuTime();
   if (!reader_) {
     PARLEY_ASSIGN_OR_RETURN(
-        reader_, file_ == "-" ? AudioReader::OpenDescriptor(STDIN_FILENO, name_, options_.raw)
-                              : AudioReader::OpenFile(file_, options_.raw));
+        reader_, file_ == "-" ? AudioReader::OpenDescriptor(STDIN_FILENO, name_, options_.read)
+                              : AudioReader::OpenFile(file_, options_.read));
   }
   DecodedChunk chunk = {.sample_rate = reader_->sample_rate()};
   const size_t tracks = options_.separate_channels ? reader_->channels() : 1;

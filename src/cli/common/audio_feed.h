@@ -17,8 +17,7 @@ namespace parley::cli {
 struct FeedOptions {
   double chunk_seconds = 4;
   bool separate_channels = false;
-  // The format of files that have no header.
-  std::optional<media::PcmFormat> raw;
+  media::ReadOptions read;
 };
 
 struct DecodedChunk {

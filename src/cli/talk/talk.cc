@@ -145,10 +145,11 @@ absl::Status Talk(const Settings& settings) {
     mailbox->Put(item.ok() ? Message(*std::move(item)) : Message(item.status()));
   };
   PARLEY_ASSIGN_OR_RETURN(const auto link, Open(settings, put));
-  const auto feed = std::make_shared<AudioFeed>(
-      Input{.file = settings.file},
-      FeedOptions{.chunk_seconds = kChunkSeconds, .raw = settings.raw.format()},
-      WorkerPool::Shared());
+  const auto feed =
+      std::make_shared<AudioFeed>(Input{.file = settings.file},
+                                  FeedOptions{.chunk_seconds = kChunkSeconds,
+                                              .read = {.raw = settings.raw.format(), .live = true}},
+                                  WorkerPool::Shared());
 
   EventPrinter printer(settings.format == "json");
   bool first = true;

@@ -77,14 +77,17 @@ absl::StatusOr<TranscriptionPlan> MakePlan(const TranscribeFlags& flags) {
 
 absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
   const int for_threads = kOpenFilesPerThread * WorkerPool::Shared().concurrency();
-  FileBatchOptions options = {
-      .max_open_files =
-          flags.server.has_address() ? kOpenFilesOnServer : std::min(kMaxOpenFiles, for_threads),
-      .lattice = flags.format == "lattice",
-      .live = flags.live,
-      .feed = {.separate_channels = flags.separate_channels, .raw = flags.raw.format()},
-      .stream = flags.stream,
-      .stop = &interrupted};
+  FileBatchOptions options = {.max_open_files = flags.server.has_address()
+                                                    ? kOpenFilesOnServer
+                                                    : std::min(kMaxOpenFiles, for_threads),
+                              .lattice = flags.format == "lattice",
+                              .live = flags.live,
+                              .feed = {.separate_channels = flags.separate_channels,
+                                       .read = {.raw = flags.raw.format(),
+                                                .track = flags.track.value_or(0),
+                                                .live = flags.live}},
+                              .stream = flags.stream,
+                              .stop = &interrupted};
   if (flags.live) options.feed.chunk_seconds = kLiveChunkSeconds;
   if (!flags.phrases.empty()) {
     PARLEY_ASSIGN_OR_RETURN(options.stream.phrases, ReadPhrases(flags.phrases));

@@ -38,6 +38,8 @@ std::vector<FlagGroup> TranscribeFlags::Groups() {
       "Results",
       {{"--separate-channels", &separate_channels,
         "Transcribe each channel by itself, instead of their mix"},
+       {"--track N", &track, Range{.min = 1}, "The sound track of a file that has several",
+        "the main one, or if that is silent, the first with sound"},
        EndpointSilenceFlag(&stream.endpoint_silence_ms),
        {"--alternatives N", &stream.alternatives, Range{0, StreamOptions::kMaxAlternatives},
         "With --format json, list each segment's N best hypotheses and their log-likelihoods. "

@@ -35,6 +35,7 @@ struct TranscribeFlags {
   std::string reference;
   bool live = false;
   bool separate_channels = false;
+  std::optional<int> track;
   RawAudioFlags raw;
   StreamOptions stream;  // without the phrases and boosts, which these two files hold
   std::string phrases;

@@ -14,6 +14,7 @@
 #include "absl/strings/str_format.h"
 #include "base/errors.h"
 #include "base/spacing.h"
+#include "base/status_macros.h"
 #include "frontend/openai/errors.h"
 #include "json/text.h"
 
@@ -57,6 +58,10 @@ std::string Time(double seconds) {
   return absl::StrFormat("%.3f", std::floor(seconds * 1000 + 1e-3) / 1000);
 }
 
+std::string ChannelMember(int channel) {
+  return channel > 0 ? absl::StrCat(R"(,"channel":)", channel) : "";
+}
+
 }  // namespace
 
 RecordingAnswer::RecordingAnswer(RecordingOptions options)
@@ -66,25 +71,24 @@ RecordingAnswer::RecordingAnswer(RecordingOptions options)
       subtitles_(options_.format == ResponseFormat::kVtt ? subtitles::Format::kVtt
                                                          : subtitles::Format::kSrt) {}
 
-absl::StatusOr<std::string> RecordingAnswer::Add(const Transcript& utterance) {
+absl::StatusOr<std::string> RecordingAnswer::Add(const Transcript& utterance, int channel) {
   warnings_.insert(utterance.warnings.begin(), utterance.warnings.end());
   if (utterance.words.empty()) return "";
   const size_t text_before = transcript_.text().size();
   const size_t logprobs_before = transcript_.logprobs().size();
+  if (std::exchange(channel_, channel) != channel) transcript_.StartTurn(channel);
   transcript_.Add(utterance);
-  if (options_.format == ResponseFormat::kVerboseJson) AddTimes(utterance);
   if (options_.format == ResponseFormat::kSrt || options_.format == ResponseFormat::kVtt) {
-    cues_ += subtitles_.Add(utterance);
+    cues_ += subtitles_.Add(utterance, channel);
+  } else if (options_.format == ResponseFormat::kVerboseJson || channel > 0) {
+    AddTimes(utterance, channel);
   }
-  if (transcript_.text().size() + transcript_.logprobs().size() + cues_.size() + words_.size() +
-          segments_.size() >
-      kMaxBytes) {
-    return Blame("file", Invalid("the transcript has more than ", kMaxBytes,
-                                 " bytes; send the recording in parts"));
-  }
+  PARLEY_RETURN_IF_ERROR(CheckSize(transcript_.text().size() + transcript_.logprobs().size() +
+                                   cues_.size() + words_.size() + segments_.size()));
   if (!options_.stream) return "";
-  std::string event = absl::StrCat(R"({"type":"transcript.text.delta","delta":)",
-                                   JsonString(transcript_.text().substr(text_before)));
+  std::string event =
+      absl::StrCat(R"({"type":"transcript.text.delta","delta":)",
+                   JsonString(transcript_.text().substr(text_before)), ChannelMember(channel));
   if (options_.logprobs) {
     const size_t comma = logprobs_before > 0 ? 1 : 0;
     absl::StrAppend(&event, R"(,"logprobs":[)",
@@ -93,23 +97,29 @@ absl::StatusOr<std::string> RecordingAnswer::Add(const Transcript& utterance) {
   return event + "}";
 }
 
-void RecordingAnswer::AddTimes(const Transcript& utterance) {
+absl::Status RecordingAnswer::CheckSize(size_t bytes) {
+  if (bytes <= kMaxBytes) return absl::OkStatus();
+  return Blame("file", Invalid("the transcript has more than ", kMaxBytes,
+                               " bytes; send the recording in parts"));
+}
+
+void RecordingAnswer::AddTimes(const Transcript& utterance, int channel) {
   double logprob = 0;
   for (const Word& word : utterance.words) {
     logprob += LogProbability(word) / std::ssize(utterance.words);
     if (!options_.word_times) continue;
-    AppendItem(absl::StrFormat(R"({"word":%s,"start":%s,"end":%s})", JsonString(word.text),
-                               Time(word.start), Time(word.end)),
+    AppendItem(absl::StrFormat(R"({"word":%s,"start":%s,"end":%s%s})", JsonString(word.text),
+                               Time(word.start), Time(word.end), ChannelMember(channel)),
                words_);
   }
   if (!options_.segment_times) return;
   AppendItem(absl::StrFormat(R"({"id":%d,"seek":0,"start":%s,"end":%s,"text":%s,"tokens":[],)"
                              R"("temperature":0.0,"avg_logprob":%.5f,"compression_ratio":%.5f,)"
-                             R"("no_speech_prob":0.0})",
+                             R"("no_speech_prob":0.0%s})",
                              segment_count_++, Time(utterance.words.front().start),
                              Time(utterance.words.back().end),
                              JsonString(absl::StrCat(SpaceBefore(utterance), utterance.text)),
-                             logprob, CompressionRatio(utterance.text)),
+                             logprob, CompressionRatio(utterance.text), ChannelMember(channel)),
              segments_);
 }
 
@@ -120,8 +130,6 @@ std::string RecordingAnswer::VerboseMembers(double seconds) const {
   std::string members = absl::StrFormat(
       R"(,"task":"%s","language":%s,"duration":%s)", translates ? "translate" : "transcribe",
       JsonString(LanguageName(translates ? "en" : language)), Time(seconds));
-  if (options_.segment_times) absl::StrAppend(&members, R"(,"segments":[)", segments_, "]");
-  if (options_.word_times) absl::StrAppend(&members, R"(,"words":[)", words_, "]");
   return members;
 }
 
@@ -137,6 +145,10 @@ HttpResponse RecordingAnswer::Finish(double seconds) {
   std::string json = absl::StrCat(options_.stream ? R"({"type":"transcript.text.done",)" : "{",
                                   R"("text":)", JsonString(transcript_.text()));
   json += options_.format == kVerboseJson ? VerboseMembers(seconds) : transcript_.Details();
+  if (options_.format == kVerboseJson || options_.separate_channels) {
+    if (options_.segment_times) absl::StrAppend(&json, R"(,"segments":[)", segments_, "]");
+    if (options_.word_times) absl::StrAppend(&json, R"(,"words":[)", words_, "]");
+  }
   // The usage of a stream can only be in tokens, so it is left out.
   if (!options_.stream) json += UsageMember(seconds);
   if (!warnings_.empty()) {

@@ -19,14 +19,17 @@ class RecordingAnswer {
 
   explicit RecordingAnswer(RecordingOptions options);
 
-  // Returns the utterance's delta event for a stream, or an empty string.
-  absl::StatusOr<std::string> Add(const Transcript& utterance);
+  // Returns the utterance's delta event for a stream, or an empty string. `channel` counts from 1,
+  // and is 0 for mixed channels.
+  absl::StatusOr<std::string> Add(const Transcript& utterance, int channel);
+  // Refuses a transcript of this size if it is past the limit.
+  static absl::Status CheckSize(size_t bytes);
 
   // The whole response. For a stream, the body is the last event.
   HttpResponse Finish(double seconds);
 
  private:
-  void AddTimes(const Transcript& utterance);
+  void AddTimes(const Transcript& utterance, int channel);
   std::string VerboseMembers(double seconds) const;
 
   const RecordingOptions options_;
@@ -36,6 +39,7 @@ class RecordingAnswer {
   std::string words_;
   std::string segments_;
   int segment_count_ = 0;
+  int channel_ = 0;  // of the latest utterance
   std::set<std::string> warnings_;
 };
 

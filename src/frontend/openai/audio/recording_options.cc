@@ -1,5 +1,6 @@
 #include "frontend/openai/audio/recording_options.h"
 
+#include <limits>
 #include <string_view>
 
 #include "absl/strings/numbers.h"
@@ -50,6 +51,10 @@ absl::Status ReadField(std::string_view name, const std::string& text, Recording
     PARLEY_ASSIGN_OR_RETURN(options.format, ReadFormat(value));
   } else if (name == "stream") {
     PARLEY_ASSIGN_OR_RETURN(options.stream, value.Bool());
+  } else if (name == "separate_channels") {
+    PARLEY_ASSIGN_OR_RETURN(options.separate_channels, value.Bool());
+  } else if (name == "track") {
+    PARLEY_ASSIGN_OR_RETURN(options.track, value.Integer(1, std::numeric_limits<int>::max()));
   } else if (name == "temperature") {
     double temperature = 0;
     const bool fits = absl::SimpleAtod(text, &temperature) && temperature >= 0 && temperature <= 1;

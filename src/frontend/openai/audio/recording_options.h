@@ -21,6 +21,8 @@ struct RecordingOptions {
   bool segment_times = false;
   bool logprobs = false;
   bool stream = false;
+  bool separate_channels = false;
+  int track = 0;  // from 1, or 0 for the one that has sound
 };
 
 // Ignores fields that it does not know, and empty ones.

@@ -45,6 +45,10 @@ void TranscriptText::Add(const Transcript& utterance) {
   }
 }
 
+void TranscriptText::StartTurn(int channel) {
+  absl::StrAppend(&text_, text_.empty() ? "[" : "\n[", channel, "]");
+}
+
 std::string TranscriptText::Details() const {
   const auto code = [](const std::string& language) { return R"("code":)" + JsonString(language); };
   std::string members;

@@ -24,6 +24,8 @@ class TranscriptText {
 
   void Add(std::span<const Word> words);
   void Add(const Transcript& utterance);
+  // Starts a line with the channel's number in brackets.
+  void StartTurn(int channel);
 
   const std::string& text() const { return text_; }
   // The items of the logprobs list, one for each word, if they are wanted.

@@ -20,6 +20,8 @@ AudioInput::AudioInput(const StreamSetup& setup, int sample_rate, size_t max_fil
     : field_(setup.audio_field),
       samples_field_(setup.samples_field),
       max_file_bytes_(max_file_bytes),
+      track_(setup.track),
+      only_channel_(setup.only_channel),
       sample_rate_(sample_rate),
       kind_(setup.pcm_encoding ? Kind::kPcm : Kind::kUndecided),
       warnings_(setup.warnings),
@@ -36,6 +38,7 @@ absl::Status AudioInput::Take(Recognition::Audio audio, bool last, bool finalize
   upload_.reset();
   file_due_ = false;
   last_ = last;
+  finalize_ = finalize;
 
   if (auto* upload = std::get_if<std::shared_ptr<Upload>>(&audio)) {
     upload_ = std::move(*upload);
@@ -89,13 +92,15 @@ absl::Status AudioInput::ReadPcm(std::vector<float>& samples) {
   const std::string_view slice = unread_.substr(0, kPcmSliceBytes);
   unread_.remove_prefix(slice.size());
   const bool last = last_ && unread_.empty();
-  const absl::Status status = pcm_.Decode(slice, last, samples);
+  absl::Status status = check_.Add(slice, last || (finalize_ && unread_.empty()));
+  if (status.ok()) status = pcm_.Decode(slice, last, samples);
   if (!status.ok() || unread_.empty()) {
     unread_ = {};
     std::string().swap(pcm_bytes_);
   }
   PARLEY_RETURN_IF_ERROR(status);
   sample_rate_ = pcm_.format().sample_rate;
+  if (const auto warning = last ? check_.warning() : std::nullopt) warnings_.push_back(*warning);
   if (last && pcm_.held_bytes() > 0) {
     warnings_.emplace_back("the audio ends within a sample; check the parameter encoding");
   }
@@ -103,8 +108,10 @@ absl::Status AudioInput::ReadPcm(std::vector<float>& samples) {
 }
 
 absl::StatusOr<media::AudioReader> AudioInput::OpenFile() {
-  if (upload_ != nullptr) return media::AudioReader::OpenDescriptor(upload_->Rewind(), field_);
-  return media::AudioReader::OpenBytes(std::exchange(file_bytes_, {}), field_);
+  const media::ReadOptions options = {.track = track_};
+  if (upload_ != nullptr)
+    return media::AudioReader::OpenDescriptor(upload_->Rewind(), field_, options);
+  return media::AudioReader::OpenBytes(std::exchange(file_bytes_, {}), field_, options);
 }
 
 absl::Status AudioInput::ReadFile(std::vector<float>& samples) {
@@ -112,14 +119,20 @@ absl::Status AudioInput::ReadFile(std::vector<float>& samples) {
     PARLEY_ASSIGN_OR_RETURN(file_, OpenFile());
     sample_rate_ = file_->sample_rate();
   }
-  PARLEY_ASSIGN_OR_RETURN(samples, file_->ReadMixed(kFileSliceSamples));
+  PARLEY_ASSIGN_OR_RETURN(
+      samples, only_channel_ > 0 ? ReadOnlyChannel() : file_->ReadMixed(kFileSliceSamples));
   if (file_->ended()) {
     warnings_.insert(warnings_.end(), file_->warnings().begin(), file_->warnings().end());
-    if (upload_ != nullptr) upload_->set_seconds(file_->seconds_read());
+    if (upload_ != nullptr) upload_->Describe(file_->seconds_read(), file_->channels());
     file_.reset();
     file_due_ = false;
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<float>> AudioInput::ReadOnlyChannel() {
+  PARLEY_ASSIGN_OR_RETURN(auto channels, file_->ReadSeparate(kFileSliceSamples));
+  return std::move(channels.at(only_channel_ - 1));
 }
 
 }  // namespace parley::serving

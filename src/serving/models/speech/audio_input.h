@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "media/audio_reader.h"
+#include "media/encoding_check.h"
 #include "media/pcm_stream.h"
 #include "media/probe.h"
 #include "serving/recognition.h"
@@ -43,19 +44,24 @@ class AudioInput {
   absl::Status ReadPcm(std::vector<float>& samples);
   absl::StatusOr<media::AudioReader> OpenFile();
   absl::Status ReadFile(std::vector<float>& samples);
+  absl::StatusOr<std::vector<float>> ReadOnlyChannel();
 
   const std::string field_;  // names the audio in errors
   const std::string_view samples_field_;
   const size_t max_file_bytes_;
+  const int track_;
+  const int only_channel_;
   int sample_rate_;
   Kind kind_;
   bool last_ = false;
+  bool finalize_ = false;
   std::vector<std::string> warnings_;
 
   std::vector<float> samples_;
 
   media::StreamProbe probe_;  // while the kind is undecided
   media::PcmStream pcm_;
+  media::EncodingCheck check_{pcm_.format()};
   std::string pcm_bytes_;
   std::string_view unread_;  // of pcm_bytes_
 
