@@ -32,7 +32,8 @@ endfunction()
 function(parley_add_gpu_device target)
   parley_portable_sources(${target} nn
     SOURCES gpu/emulator.cc gpu/emulator_threads.cc gpu/gpu_device.cc gpu/stream_context.cc tiled_matrix.cc
-    KERNELS gpu/attention_ops.cc gpu/network_ops.cc gpu/projection_ops.cc gpu/sampling.cc)
+    KERNELS gpu/attention_ops.cc gpu/network_ops.cc gpu/projection_ops.cc gpu/sampling.cc
+            gpu/sequence_ops.cc)
   target_link_libraries(${target} PRIVATE Threads::Threads rt)
   if(PARLEY_CUDA)
     parley_portable_sources(${target} nn KERNELS gpu/cuda.cu)
@@ -44,7 +45,7 @@ endfunction()
 
 function(parley_add_network_and_search target)
   parley_portable_sources(${target} speech/kaldi
-    SOURCES network/plan.cc network/planned_network.cc network/schedule.cc search/booster.cc
+    SOURCES network/plan.cc network/planned_network.cc network/schedule.cc ../boost/booster.cc
             search/decoder.cc search/frame_search.cc search/gpu/batch_search.cc
             search/static_graph.cc search/trellis.cc
     KERNELS search/gpu/prune_kernel.cc search/gpu/search_kernel.cc)

@@ -33,6 +33,8 @@ add_dependencies(installed_files grpcclient parley parley_engines triton_kaldi)
 
 install(TARGETS parley COMPONENT Program)
 install(FILES deploy/parley.service DESTINATION "${CMAKE_INSTALL_DATADIR}/parley" COMPONENT Program)
+install(FILES "${PARLEY_SILERO}/LICENSE" RENAME LICENSE.silero-vad
+  DESTINATION "${CMAKE_INSTALL_DATADIR}/parley" COMPONENT Program)
 install(TARGETS triton_kaldi DESTINATION "${CMAKE_INSTALL_LIBDIR}/parley/backends/kaldi"
   COMPONENT TritonPlugin)
 

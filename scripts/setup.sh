@@ -150,7 +150,11 @@ set_up_environment() {
   update_environment "$env/.parley-conda" "$(conda_specs | digest)" install_environment
   export PARLEY_ENV=$env PATH=$env/bin:$PATH CCACHE_DIR=$cache/ccache PYTHONNOUSERSITE=1
   unset PYTHONHOME PYTHONPATH
+  locked "$cache/silero.lock" fetch_silero "$env/share/silero-vad-6.3" >&2 </dev/null
 }
+
+# The voice detector's weights, which src/speech/CMakeLists.txt builds into the program.
+fetch_silero() { [[ -d $1 ]] || run_module scripts.fetch_silero "$1"; }
 
 set_up_python() {
   update_environment "$env/.parley-python" "$(digest <"$root/requirements.txt")" install_python

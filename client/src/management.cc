@@ -78,6 +78,7 @@ StatusOr<std::string> FindModelOfKind(const Client& client, const std::string& n
     if (kind.fits(*metadata)) found.push_back(each);
   }
   if (found.size() == 1) return found.front();
+  if (std::count(found.begin(), found.end(), "default") > 0) return std::string("default");
   std::string fault = "the server at " + client.address();
   if (!name.empty()) {
     fault += " has no " + kind.tensors + " in its model " + name + "; name a " + kind.name;

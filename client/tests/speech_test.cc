@@ -161,6 +161,9 @@ TEST_F(SpeechTest, FindsTheOnlyModelAndItsShape) {
   EXPECT_THAT(FindSpeechModel(*client), Fails(StatusCode::kInvalidArgument, "WAV_DATA"));
   models.add_model_stats()->set_name("other");
   EXPECT_THAT(FindSpeechModel(*client), Fails(StatusCode::kInvalidArgument, "kaldi_online, other"));
+  audio.set_shape(1, 8160);
+  models.add_model_stats()->set_name("default");
+  EXPECT_EQ(FindSpeechModel(*client).value().name, "default");
 }
 
 }  // namespace

@@ -36,7 +36,7 @@
 
 namespace parley {
 
-// One step of the engine over several streams. Whisper's encoder counts as the network, and its
+// One step of the engine over several streams. An encoder counts as the network, and its
 // decoder as the search.
 struct BatchReport {
   int streams = 0;
@@ -57,12 +57,15 @@ struct RecognizerOptions {
   size_t graph_cache_bytes = size_t{128} << 20;
   // Called on a worker thread after each batch, from several threads at once.
   std::function<void(const BatchReport&)> on_batch;
-  // For a Kaldi model: the folder of a Whisper model, which decodes each utterance again and gives
-  // its final result.
+  // For a Kaldi model: the folder of a Parakeet or Whisper model, which decodes each utterance
+  // again and gives its final result.
   std::filesystem::path second_pass;
   // If set, a Kaldi model's option files can name only files within this folder.
   std::filesystem::path confined_to;
   DeviceId device;
+  // For a Nemotron model: how far a chunk reaches beyond its first frame of 80 ms. More is cheaper
+  // and more accurate, and delays the words. The default is the model's.
+  std::optional<int> lookahead_ms;
 };
 
 // A Kaldi model named file by file, for one that has none of the usual folder layouts.
@@ -84,14 +87,17 @@ struct RecognizerInfo {
   // The codes that StreamOptions::language may name. Empty for a Kaldi model, which ignores it.
   std::vector<std::string> languages;
   // The model decodes audio as it comes, so partial results are cheap and settle. Otherwise it
-  // decodes whole spans between pauses, as Whisper does.
+  // decodes whole spans between pauses, as Parakeet and Whisper do.
   bool streaming = true;
+  // Whether it takes StreamOptions::boost.
+  bool boosts = true;
 };
 
 struct StreamOptions {
   static constexpr int kMaxEndpointSilenceMs = 60'000;
   static constexpr int kMaxAlternatives = 100;
   static constexpr float kMaxBoost = 20;  // in either direction
+  static constexpr float kKeywordBoost = 4;
 
   static constexpr int kMaxBeamSize = 8;
   static constexpr size_t kMaxPromptBytes = 16 << 10;
@@ -111,18 +117,19 @@ struct StreamOptions {
   // Favour these phrases. A weight is a bonus for each word, in log-probability; try 3 to 5.
   std::map<std::string, float> boost;
   // Phrases to expect, as a hint that no model refuses. A Kaldi model boosts those whose words it
-  // knows, and Whisper adds them to its prompt.
+  // knows, Parakeet and Nemotron boost them all, and Whisper adds them to its prompt.
   std::vector<std::string> keywords;
 
-  // The rest is for Whisper. The spoken language, such as "de"; empty means that it is detected.
+  // The rest is not for Kaldi. The spoken language, such as "de"; empty means that it is detected.
   std::string language;
   // The candidates for language detection. Those that the model does not know are left out.
   std::vector<std::string> languages;
-  // Translate the speech into English.
+  // Have Whisper translate the speech into English.
   bool translate = false;
   // Text that Whisper takes as said before, to guide spelling and style. If long, its end is used.
   std::string prompt;
-  int beam_size = 1;
+  // 0 means the model's default: 5 for Whisper, and for the others 1, or 4 with phrases to boost.
+  int beam_size = 0;
 };
 
 // How much of a partial result a chunk asks for.
@@ -172,11 +179,18 @@ class SpeechStream {
 // A loaded model. Thread-safe.
 class Recognizer {
  public:
-  // Loads a Vosk (v1 or v2) or Kaldi online model folder, or that of a Whisper checkpoint.
+  // Loads a Vosk (v1 or v2) or Kaldi online model folder, or a checkpoint of Parakeet,
+  // Nemotron or Whisper.
   static absl::StatusOr<std::unique_ptr<Recognizer>> Load(const std::filesystem::path& folder,
                                                           const RecognizerOptions& options = {});
   static absl::StatusOr<std::unique_ptr<Recognizer>> LoadKaldiFiles(
       const KaldiFiles& files, const RecognizerOptions& options = {});
+
+  // Uses `main`, a Parakeet model, where it knows the language. `fallback`, a Whisper model, takes
+  // other languages, translations and prompts. The result shares their weights, and may outlive
+  // them.
+  static absl::StatusOr<std::unique_ptr<Recognizer>> WithFallback(const Recognizer& main,
+                                                                  const Recognizer& fallback);
 
   virtual ~Recognizer() = default;
 

@@ -18,6 +18,11 @@ struct Word {
   bool attached = false;
 };
 
+struct TimeRange {
+  double start = 0;
+  double end = 0;
+};
+
 struct Alternative {
   std::string text;
   std::vector<Word> words;
@@ -44,6 +49,8 @@ struct Transcript {
   std::vector<std::string> warnings;
   // The code of the spoken language, if the model tells it.
   std::string language;
+  // Speech for which the model found no words. A warning gives these times too.
+  std::vector<TimeRange> missed;
 };
 
 }  // namespace parley

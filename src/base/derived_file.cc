@@ -11,7 +11,6 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
 #include "base/checksum.h"
 #include "base/pending_file.h"
@@ -88,10 +87,9 @@ absl::Status Write(const fs::path& path, const Header& identity,
         pieces.end(),
         {{sizes[i].data(), kAlignment}, sections[i].bytes, {kZeros.data(), Padding(size)}});
   }
-  absl::crc32c_t checksum{0};
-  for (const std::string_view piece : pieces) checksum = absl::ExtendCrc32c(checksum, piece);
   Header header = identity;
-  header.checksum = static_cast<uint32_t>(checksum);
+  for (const std::string_view piece : pieces)
+    header.checksum = ExtendChecksum(header.checksum, piece);
   pieces[0] = {reinterpret_cast<const char*>(&header), sizeof(header)};
   return WriteFileAtomically(path, pieces);
 }

@@ -28,7 +28,8 @@ parley_layer(cli
     bench/bench.cc bench/language_load.cc bench/latency_histogram.cc bench/load_report.cc
     bench/load_run.cc bench/load_search.cc bench/load_stream.cc
     chat/chat.cc chat/chat_loop.cc chat/conversation.cc chat/line_reader.cc
-    common/audio_feed.cc common/command.cc common/engine_flags.cc common/fetch.cc common/inputs.cc
+    common/audio_feed.cc common/command.cc common/default_speech.cc
+    common/engine_flags.cc common/fetch.cc common/inputs.cc
     common/language_flags.cc common/list_file.cc common/progress.cc common/raw_audio_flags.cc
     common/references.cc common/server_flags.cc common/terminal_text.cc common/timings.cc
     common/word_errors.cc

@@ -12,6 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "cli/build_report.h"
 #include "cli/common/command.h"
+#include "speech/vad/silero_files.h"
 
 namespace parley::cli {
 namespace {
@@ -161,6 +162,14 @@ absl::Status RunCatching(const Command& command) try {
 int RunCommandLine(const std::vector<Command>& commands, int argc, const char* const* argv) {
   CLI::App app("Parley: live speech recognition and language models on your own machine", "parley");
   app.set_version_flag("--version", BuildReport);
+  app.add_flag_callback(
+      "--licenses",
+      [] {
+        throw CLI::CallForVersion(
+            absl::StrCat("Silero VAD, whose weights are built in:\n\n", speech::SileroLicence()),
+            0);
+      },
+      "Print the licences of the weights that are built in, and exit");
   std::string log_level = "info";
   const Command* chosen = nullptr;
   AddCommands(commands, app, log_level, chosen);

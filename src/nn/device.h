@@ -119,6 +119,10 @@ class Queue {
   virtual void StoreCrossKv(const Matrix& keys, const Matrix& values, CrossKv& kv) = 0;
   virtual void CrossAttention(const Matrix& queries, const CrossAttentionOp& op,
                               const Matrix& out) = 0;
+  virtual void Convolve(const Matrix& in, const DepthwiseConvolution& op, const Matrix& out) = 0;
+  // One step of an LSTM. A row of `gates` holds the sums of the input, forget, cell and output
+  // gates, in that order. `cells` is updated in place.
+  virtual void Lstm(const Matrix& gates, const Matrix& cells, const Matrix& out) = 0;
 };
 
 // Thread-safe.

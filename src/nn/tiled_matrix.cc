@@ -27,11 +27,17 @@ float Extreme(std::span<const float> weights) {
 }
 
 uint16_t PackInt8(std::span<const float> weights, int output, uint8_t* levels) {
-  const uint16_t scale = ToBfloat16(std::max(std::abs(Extreme(weights)), kTiny) / 127, true);
+  std::array<float, kQuad> largest{kTiny};
+  for (size_t first = 0; first < weights.size(); first += kQuad) {
+    for (int i = 0; i < kQuad; ++i) largest[i] = std::max(largest[i], std::abs(weights[first + i]));
+  }
+  const uint16_t scale = ToBfloat16(std::ranges::max(largest) / 127, true);
   const float factor = 1 / FromBfloat16(scale);
-  for (int i = 0; i < std::ssize(weights); ++i) {
-    levels[LevelAt(TileFormat::kInt8, output, i)] =
-        static_cast<uint8_t>(std::floor(weights[i] * factor + 128.5F));
+  for (int first = 0; first < std::ssize(weights); first += kQuad) {
+    std::array<uint8_t, kQuad> quad{};
+    for (int i = 0; i < kQuad; ++i)
+      quad[i] = static_cast<uint8_t>(weights[first + i] * factor + 128.5F);
+    std::ranges::copy(quad, levels + LevelAt(TileFormat::kInt8, output, first));
   }
   return scale;
 }
@@ -90,15 +96,16 @@ void TiledMatrix::PackTile(std::span<const float> rows, std::byte* tile) const {
   std::memset(tile, 0, tile_bytes());
   for (int first = 0; first < inputs; first += size, tile += BlockBytes(format)) {
     for (int output = 0; output < kTileOutputs; ++output) {
-      std::array<float, GroupSize(TileFormat::kInt8)> padded{};
-      std::copy_n(&rows[size_t{1} * output * inputs + first], std::min(size, inputs - first),
-                  padded.begin());
+      std::array<float, GroupSize(TileFormat::kCoarseInt8)> padded;  // NOLINT(*-member-init)
+      const int count = std::min(size, inputs - first);
+      std::copy_n(&rows[size_t{1} * output * inputs + first], count, padded.begin());
+      std::fill_n(padded.begin() + count, size - count, 0.0F);
       if (format == TileFormat::kFp32) {
         auto* floats = reinterpret_cast<float*>(tile);
         for (int i = 0; i < size; ++i) floats[i * kTileOutputs + output] = padded[i];
         continue;
       }
-      const auto pack = format == TileFormat::kInt8 ? PackInt8 : PackInt4;
+      const auto pack = format == TileFormat::kInt4 ? PackInt4 : PackInt8;
       reinterpret_cast<uint16_t*>(tile + LevelBytes(format))[output] =
           pack(std::span(padded).first(size), output, reinterpret_cast<uint8_t*>(tile));
     }
@@ -119,7 +126,7 @@ void TiledMatrix::UnpackRow(int output, std::span<float> row) const {
       }
       const int byte = levels[LevelAt(format, output, i)];
       const int level =
-          format == TileFormat::kInt8 ? byte - 128 : kInt4Levels[byte >> NibbleShift(i) & 15];
+          format == TileFormat::kInt4 ? kInt4Levels[byte >> NibbleShift(i) & 15] : byte - 128;
       row[first + i] = static_cast<float>(level) * FromBfloat16(scales[output]);
     }
   }

@@ -20,7 +20,21 @@ struct Norm {
 
 // What a projection does with its result. With a gate, the first half of each tile's outputs gates
 // the second, which halves the width. kGeluGate and kGeluTanh use GELU's tanh approximation.
-enum class PostOp { kStore, kAdd, kSiluGate, kGeluGate, kGelu, kGeluTanh };
+enum class PostOp {
+  kStore,
+  kAdd,
+  kSiluGate,
+  kGeluGate,
+  kGelu,
+  kGeluTanh,
+  kRelu,
+  kSilu,
+  kSigmoidGate
+};
+
+constexpr bool IsGate(PostOp op) {
+  return op == PostOp::kSiluGate || op == PostOp::kGeluGate || op == PostOp::kSigmoidGate;
+}
 
 // Quantized weights get inputs in int8, with a scale for each group of each row.
 struct Projection {
@@ -97,12 +111,36 @@ struct CrossSegment {
   int rows = 0;
   const CrossKv* kv = nullptr;
   std::span<const HeadCapture> captures;
+  int position = 0;  // of the first row among those positions, for RelativePositions
+};
+
+// Transformer-XL's relative positions. A query q at position i scores key k at position j as
+// (q + content_bias) * k + (q + position_bias) * keys[zero - i + j]. `keys` must reach that far.
+struct RelativePositions {
+  const CrossKv* keys = nullptr;  // null turns them off; the values are not read
+  int zero = 0;
+  const Buffer* content_bias = nullptr;
+  const Buffer* position_bias = nullptr;
 };
 
 // The CrossKv of all segments must have the same heads and precision.
 struct CrossAttentionOp {
   float scale = 1;
   std::span<const CrossSegment> segments;
+  RelativePositions relative;
+};
+
+// A depthwise convolution. Listing the input row of each tap lets it serve a ragged batch, any
+// stride or padding, and two dimensions.
+struct DepthwiseConvolution {
+  static constexpr int32_t kPadding = -1;
+
+  int taps = 0;
+  std::span<const int32_t> sources;  // [output row][tap]
+  const Buffer* weights = nullptr;   // [tap][channel]
+  const Buffer* bias = nullptr;
+  Norm norm;  // applied to the sums
+  bool silu = false;
 };
 
 }  // namespace parley::nn

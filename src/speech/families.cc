@@ -11,7 +11,10 @@
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
 #include "parley/recognizer.h"
+#include "speech/conformer/nemotron.h"
+#include "speech/conformer/parakeet.h"
 #include "speech/kaldi/recognizer.h"
+#include "speech/stream/fallback.h"
 #include "speech/stream/second_pass.h"
 #include "speech/whisper/recognizer.h"
 
@@ -40,6 +43,8 @@ Loaded LoadKaldiFolder(const fs::path& folder, const RecognizerOptions& options,
 // name the files that a folder lacks.
 constexpr std::array kFamilies{
     Family{"Whisper", Kind::kSpans, speech::IsWhisperFolder, speech::LoadWhisper},
+    Family{"Parakeet", Kind::kSpans, speech::IsParakeetFolder, speech::LoadParakeet},
+    Family{"Nemotron", Kind::kSteps, speech::IsNemotronFolder, speech::LoadNemotron},
     Family{"Kaldi", Kind::kSteps, [](const fs::path&) { return true; }, LoadKaldiFolder},
 };
 constexpr const Family& kKaldi = kFamilies.back();
@@ -93,6 +98,18 @@ Loaded Recognizer::Load(const fs::path& folder, const RecognizerOptions& options
                    options.kaldi_options.begin()->first, "'; leave it out");
   }
   return LoadPasses([&] { return family.load(folder, options, WorkerPool::Shared()); }, options);
+}
+
+Loaded Recognizer::WithFallback(const Recognizer& main, const Recognizer& fallback) {
+  auto first = speech::SpanModelOf(main);
+  auto second = speech::SpanModelOf(fallback);
+  if (first == nullptr || second == nullptr || main.info().languages.empty()) {
+    return Invalid(
+        "a fallback is from a Parakeet model that lists its languages to a Whisper model; pass "
+        "those two");
+  }
+  return speech::MakeSpanRecognizer(speech::WithFallback(std::move(first), std::move(second)),
+                                    WorkerPool::Shared());
 }
 
 Loaded Recognizer::LoadKaldiFiles(const KaldiFiles& files, const RecognizerOptions& options) {

@@ -20,7 +20,7 @@ Encoder::Encoder(WeightReader& reader, const std::string& prefix, const EncoderS
     layer.attention_norm = reader.LayerNorm(name(names.attention_norm), width, shape.norm_epsilon);
     layer.mlp_norm = reader.LayerNorm(name(names.mlp_norm), width, shape.norm_epsilon);
     // With many rows a product is bound by arithmetic, so fewer bits would save no time.
-    const MatrixOptions wide{.min_format = nn::TileFormat::kInt8};
+    const MatrixOptions wide{.min_format = shape.format};
     reader.Join(layer.qkv,
                 {{name("self_attn.q_proj"), width},
                  {name("self_attn.k_proj"), width},

@@ -21,6 +21,7 @@ struct EncoderShape {
   int inner_size = 0;
   nn::PostOp activation = nn::PostOp::kGelu;
   float norm_epsilon = 1e-5F;
+  nn::TileFormat format = nn::TileFormat::kInt8;  // unless the precision is wider
 };
 
 // The checkpoint's names for the parts of a layer, other than those under "self_attn".

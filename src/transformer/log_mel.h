@@ -1,12 +1,10 @@
 // Whisper's log-mel spectrogram.
 #pragma once
 
-#include <cstddef>
-#include <memory>
 #include <span>
-#include <vector>
 
 #include "nn/device.h"
+#include "transformer/mel_spectrum.h"
 #include "transformer/steps.h"
 
 namespace parley::transformer {
@@ -14,29 +12,19 @@ namespace parley::transformer {
 // Immutable.
 class LogMel {
  public:
-  static constexpr int kSampleRate = 16000;
-  static constexpr int kHop = 160;  // samples from a frame to the next
+  static constexpr int kSampleRate = MelSpectrum::kSampleRate;
+  static constexpr int kHop = MelSpectrum::kHop;
 
-  LogMel(int bins, const nn::Device& device);
-  LogMel(const LogMel&) = delete;
-  LogMel& operator=(const LogMel&) = delete;
+  LogMel(int bins, const nn::Device& device)
+      : spectrum_({.bins = bins, .fft_size = MelSpectrum::kWindow, .periodic_window = true},
+                  device) {}
 
   // Fills `features`, as [frame][bin], from samples within ±1. These are padded with zeros to kHop
   // for each frame, and must not be more than that.
   Steps Run(nn::Queue& queue, std::span<const float> samples, std::span<float> features) const;
 
  private:
-  struct Filter {
-    int first = 0;
-    std::vector<float> weights;
-  };
-
-  static std::vector<Filter> MakeFilters(int bins);
-
-  const nn::Device& device_;
-  const std::vector<Filter> filters_;
-  std::vector<std::byte> transform_bytes_;
-  std::unique_ptr<nn::Weights> transform_;
+  MelSpectrum spectrum_;
 };
 
 }  // namespace parley::transformer

@@ -1,5 +1,8 @@
 #include "transformer/logit_kernels.h"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
@@ -126,6 +129,18 @@ float Exponentiate(std::span<const float> values, float max, float scale, float*
 
 void CollectFrom(std::span<const float> values, float threshold, std::vector<TokenValue>& out) {
   HWY_DYNAMIC_DISPATCH(CollectFrom)(values, threshold, out);
+}
+
+float LogSum(std::span<float> logits) {
+  const float max = CleanAndMax(logits);
+  if (std::isinf(max)) return max;
+  std::array<float, 2048> unused;  // NOLINT(*-member-init)
+  float sum = 0;
+  for (size_t i = 0; i < logits.size(); i += unused.size()) {
+    const auto block = logits.subspan(i, std::min(unused.size(), logits.size() - i));
+    sum += Exponentiate(block, max, 1, unused.data());
+  }
+  return max + std::log(sum);
 }
 
 }  // namespace parley::transformer

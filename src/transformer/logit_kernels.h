@@ -20,6 +20,9 @@ void ApplyMask(std::span<const uint32_t> mask, std::span<float> values);
 // Writes exp((value - max) * scale), which may be in place, and returns the sum.
 float Exponentiate(std::span<const float> values, float max, float scale, float* out);
 
+// The log of the sum of their exponentials. It cleans them as CleanAndMax does.
+float LogSum(std::span<float> logits);
+
 struct TokenValue {
   float value;
   int32_t id;

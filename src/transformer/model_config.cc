@@ -134,4 +134,9 @@ void ModelConfig::Refuse(const std::string& key, const std::string& rule) const 
 
 absl::Status ModelConfig::status() const { return file_->status; }
 
+std::string ModelTypeOf(const std::filesystem::path& folder) {
+  const auto config = ModelConfig::Read(folder / "config.json");
+  return config.ok() ? config->Text("model_type", "") : "";
+}
+
 }  // namespace parley::transformer

@@ -56,4 +56,7 @@ class ModelConfig {
   const nlohmann::json* object_;  // may be null
 };
 
+// The model_type of a checkpoint, or empty if the folder has no readable config.json.
+std::string ModelTypeOf(const std::filesystem::path& folder);
+
 }  // namespace parley::transformer

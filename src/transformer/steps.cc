@@ -59,6 +59,16 @@ class Run {
 
 }  // namespace
 
+Steps Timed(Steps steps, std::chrono::nanoseconds& total) {
+  while (true) {
+    const auto start = std::chrono::steady_clock::now();
+    const bool more = steps.Advance();
+    total += std::chrono::steady_clock::now() - start;
+    if (!more) co_return;
+    co_yield kPause;
+  }
+}
+
 void RunSteps(Executor& executor, const nn::Device& device, StepsTask task) {
   Run::Post(std::make_unique<Run>(executor, device, std::move(task)));
 }

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <coroutine>
 #include <exception>
 #include <memory>
@@ -59,6 +60,9 @@ class Steps {
 
   Handle handle_;
 };
+
+// The same steps, with the time that they take added to `total`.
+Steps Timed(Steps steps, std::chrono::nanoseconds& total);
 
 struct StepsTask {
   WorkClass work_class = WorkClass::kFiles;

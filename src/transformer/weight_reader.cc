@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "base/cache_dir.h"
 #include "base/status_macros.h"
 #include "hub/safetensors/checkpoint.h"
@@ -18,7 +19,7 @@ using nn::kTileOutputs;
 using nn::TileFormat;
 
 // Raise it when nn::TiledMatrix's layout changes, or the order in which a model reads its matrices.
-constexpr uint32_t kCacheVersion = 1;
+constexpr uint32_t kCacheVersion = 2;
 constexpr std::align_val_t kAlignment{64};
 
 struct FusedMatrix {
@@ -28,7 +29,9 @@ struct FusedMatrix {
     if (gated) {
       constexpr int kHalf = kTileOutputs / 2;
       const int row = output / kTileOutputs * kHalf + output % kHalf;
-      return {row < sizes[0] ? of[output / kHalf % 2] : nullptr, row};
+      const int part = output / kHalf % 2;
+      if (sizes.size() == 2) return {row < sizes[0] ? of[part] : nullptr, row};
+      return {row < sizes[0] / 2 ? of[0] : nullptr, row + (1 - part) * sizes[0] / 2};
     }
     for (size_t i = 0; i < sizes.size(); output -= sizes[i++]) {
       if (output < sizes[i]) return {of[i], output};
@@ -40,6 +43,7 @@ struct FusedMatrix {
   nn::TiledMatrix tiled;
   bool gated = false;
   int taps = 1;  // of a convolution
+  float scale = 1;
   std::vector<int> sizes;
   std::vector<const StoredTensor*> weights;
   std::vector<const StoredTensor*> biases;  // each may be null
@@ -53,14 +57,19 @@ absl::Status ReadRows(const FusedMatrix& fused, const std::vector<const StoredTe
     if (tensor == nullptr) continue;
     PARLEY_RETURN_IF_ERROR(tensor->Read(row * width, out.subspan(i * width, width)));
   }
+  if (fused.scale != 1) {
+    for (float& value : out) value *= fused.scale;
+  }
   return absl::OkStatus();
 }
 
 std::vector<float> WithTapsFirst(const std::vector<float>& rows, size_t width, size_t taps) {
   std::vector<float> reordered(rows.size());
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const size_t column = i % width;
-    reordered[i - column + column % taps * (width / taps) + column / taps] = rows[i];
+  const size_t inputs = width / taps;
+  for (size_t row = 0, next = 0; row < rows.size(); row += width) {
+    for (size_t input = 0; input < inputs; ++input) {
+      for (size_t tap = 0; tap < taps; ++tap) reordered[row + tap * inputs + input] = rows[next++];
+    }
   }
   return reordered;
 }
@@ -87,6 +96,7 @@ absl::StatusOr<DerivedFile::Sections> Pack(const std::vector<FusedMatrix>& matri
     team.Recruit();
     team.For(tiled.tiles(), [&](int tile) { statuses[tile] = PackTile(fused, tile, bytes.get()); });
     for (const absl::Status& status : statuses) PARLEY_RETURN_IF_ERROR(status);
+    for (const StoredTensor* tensor : fused.weights) tensor->Evict();
     sections.emplace_back(std::span<const std::byte>(bytes.get(), tiled.bytes()), bytes);
   }
   return sections;
@@ -110,12 +120,34 @@ absl::Status Install(const FusedMatrix& fused, std::span<const std::byte> bytes,
   return absl::OkStatus();
 }
 
+std::string TensorName(const std::string& source, const char* kind) {
+  if (source.find('*') == std::string::npos) return absl::StrCat(source, ".", kind);
+  return absl::StrReplaceAll(source, {{"*", kind}});
+}
+
 TileFormat FormatOf(Precision precision) {
   if (precision == Precision::kFp32 || precision == Precision::kFp16) return TileFormat::kFp32;
   return precision == Precision::kInt4 ? TileFormat::kInt4 : TileFormat::kInt8;
 }
 
 }  // namespace
+
+ComputedLinear::ComputedLinear(const nn::Device& device, std::span<const float> rows, int inputs,
+                               std::vector<float> bias_values) {
+  nn::TiledMatrix tiled{.outputs = static_cast<int>(rows.size() / inputs), .inputs = inputs};
+  const size_t tile_size = size_t{kTileOutputs} * inputs;
+  std::vector<float> padded(rows.begin(), rows.end());
+  padded.resize(tiled.tiles() * tile_size);
+  tiles.resize(bytes = tiled.bytes());
+  for (int tile = 0; tile < tiled.tiles(); ++tile) {
+    tiled.PackTile(std::span(padded).subspan(tile * tile_size), &tiles[tile * tiled.tile_bytes()]);
+  }
+  tiled.data = tiles.data();
+  matrix = device.Adopt(tiled);
+  if (bias_values.empty()) return;
+  bias_values.resize(size_t{kTileOutputs} * tiled.tiles());
+  bias = device.Store(bias_values);
+}
 
 std::vector<std::string> WeightStorage::Notes() const {
   if (file.stored().ok()) return {};
@@ -163,6 +195,7 @@ std::vector<float> WeightReader::Values(const std::string& tensor,
   if (stored == nullptr) return {};
   std::vector<float> values(stored->elements);
   state_->status.Update(stored->Read(0, values));
+  stored->Evict();
   return values;
 }
 
@@ -181,8 +214,13 @@ Norm WeightReader::LayerNorm(const std::string& name, int size, float epsilon) {
 void WeightReader::Join(Linear& target, const std::vector<Source>& sources, int inputs,
                         const MatrixOptions& options) {
   // The formats are listed from the widest.
-  const TileFormat format = std::min(FormatOf(state_->options.precision), options.min_format);
-  FusedMatrix fused{.target = &target, .tiled = {.format = format}, .gated = options.gated};
+  TileFormat format = std::min(FormatOf(state_->options.precision), options.min_format);
+  if (format == TileFormat::kInt8 && options.min_format == TileFormat::kCoarseInt8)
+    format = options.min_format;
+  FusedMatrix fused{.target = &target,
+                    .tiled = {.format = format},
+                    .gated = options.gated,
+                    .scale = options.scale};
   fused.tiled.half =
       state_->options.precision == Precision::kFp16 && options.min_format != TileFormat::kFp32;
   for (const int64_t size : options.kernel) fused.taps *= static_cast<int>(size);
@@ -190,10 +228,12 @@ void WeightReader::Join(Linear& target, const std::vector<Source>& sources, int 
   for (const auto& [name, outputs] : sources) {
     std::vector<int64_t> shape = options.kernel;
     shape.insert(shape.begin(), {outputs, inputs});
+    if (options.flattened) shape = {outputs, fused.tiled.inputs};
     fused.tiled.outputs += outputs;
     fused.sizes.push_back(outputs);
-    fused.weights.push_back(state_->Find(name + ".weight", shape));
-    fused.biases.push_back(Has(name + ".bias") ? state_->Find(name + ".bias", {outputs}) : nullptr);
+    fused.weights.push_back(state_->Find(TensorName(name, "weight"), shape));
+    const std::string bias = TensorName(name, "bias");
+    fused.biases.push_back(Has(bias) ? state_->Find(bias, {outputs}) : nullptr);
   }
   if (options.gated) fused.tiled.outputs = fused.tiled.tiles() * kTileOutputs;
   state_->matrices.push_back(std::move(fused));

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -34,19 +35,32 @@ struct Linear {
   size_t bytes = 0;
 };
 
+// An fp32 matrix that is computed at load, and not read from a checkpoint.
+struct ComputedLinear : Linear {
+  // `rows` is [output][input]. `bias_values` may be empty.
+  ComputedLinear(const nn::Device& device, std::span<const float> rows, int inputs,
+                 std::vector<float> bias_values = {});
+
+  std::vector<std::byte> tiles;
+};
+
 struct WeightOptions {
   Precision precision = Precision::kAuto;  // which is int8
   std::filesystem::path cache_dir;         // empty means the user's cache folder
 };
 
 struct MatrixOptions {
-  // The two sources are a gate and an up projection, interleaved as nn::PostOp describes.
+  // The two sources are a gate and an up projection, interleaved as nn::PostOp describes. Of a
+  // single source, the second half is the gate.
   bool gated = false;
-  // The fewest bits that the matrix may have, whatever the precision.
+  // The fewest bits that the matrix may have, whatever the precision. kCoarseInt8 also replaces
+  // int8.
   nn::TileFormat min_format = nn::TileFormat::kInt4;
   // The kernel shape of a convolution, whose weights are [output][input][kernel...]. The matrix's
   // inputs are then [kernel...][input], so that neighbouring frames can be read as one row.
   std::vector<int64_t> kernel;
+  bool flattened = false;  // the checkpoint has the inputs and the kernel as one dimension
+  float scale = 1;         // of the weights and the bias
 };
 
 // Holds the data of the matrices, and so must outlive them.
@@ -65,7 +79,7 @@ struct WeightStorage {
 class WeightReader {
  public:
   struct Source {
-    std::string name;  // without ".weight" and ".bias"
+    std::string name;  // without ".weight" and ".bias", or with a * in place of those words
     int outputs;
   };
 

@@ -1,6 +1,6 @@
+#include "speech/boost/booster.h"
 #include "speech/fixtures.h"
 #include "speech/kaldi/phrase_cache.h"
-#include "speech/kaldi/search/booster.h"
 #include "support/random.h"
 #include "support/status.h"
 

@@ -25,8 +25,8 @@ FlagGroup EngineFlags::KaldiGroup() {
   constexpr Range kBeams = {0.1, 1000};
   return {"Kaldi decoding",
           {{"--second-pass SOURCE", &second_pass_,
-            "A Whisper model that transcribes each utterance again and gives the final result. "
-            "Partial results still come from the Kaldi model"},
+            "A Parakeet or Whisper model that transcribes each utterance again and gives the final "
+            "result. Partial results still come from the first model"},
            {"--beam COST", &beam_, kBeams,
             "The search beam; a wider one is slower and more accurate", "the model's"},
            {"--lattice-beam COST", &lattice_beam_, kBeams,
@@ -35,9 +35,17 @@ FlagGroup EngineFlags::KaldiGroup() {
             "The most active search states in a frame", "the model's"}}};
 }
 
+FlagGroup EngineFlags::NemotronGroup() {
+  return {"Nemotron decoding",
+          {{"--lookahead-ms MS", &lookahead_ms_, Range{0, 60'000},
+            "A chunk is 80 ms and this lookahead: 0, 80, 480 or 1040. A longer one is cheaper and "
+            "more accurate, and delays the words",
+            "the model's"}}};
+}
+
 Flag LanguageCodeFlag(std::string* target) {
-  return {"--language CODE", target,
-          "The spoken language for Whisper, such as de. Kaldi ignores it", "detected"};
+  return {"--language CODE", target, "The spoken language, such as de. Kaldi ignores it",
+          "detected"};
 }
 
 Flag EndpointSilenceFlag(std::optional<int>* target) {
@@ -59,7 +67,7 @@ Precision EngineFlags::precision() const {
 }
 
 bool EngineFlags::tunes_recognizer() const {
-  return precision() != Precision::kAuto || device_ != "cpu" || tunes_kaldi();
+  return precision() != Precision::kAuto || device_ != "cpu" || lookahead_ms_ || tunes_kaldi();
 }
 
 bool EngineFlags::tunes_kaldi() const {
@@ -70,6 +78,7 @@ absl::StatusOr<RecognizerOptions> EngineFlags::FetchRecognizerOptions() const {
   RecognizerOptions options;
   options.precision = precision();
   options.device = device();
+  options.lookahead_ms = lookahead_ms_;
   if (beam_) options.kaldi_options["beam"] = absl::StrCat(*beam_);
   if (lattice_beam_) options.kaldi_options["lattice-beam"] = absl::StrCat(*lattice_beam_);
   if (max_active_) options.kaldi_options["max-active"] = absl::StrCat(*max_active_);

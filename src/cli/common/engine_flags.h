@@ -9,13 +9,12 @@
 
 namespace parley::cli {
 
-inline constexpr const char* kDefaultSpeechModel = "openai/whisper-base";
-
 // The flags of every command that runs a model. The groups point into this object.
 class EngineFlags {
  public:
   FlagGroup HardwareGroup();
   FlagGroup KaldiGroup();
+  FlagGroup NemotronGroup();
 
   // Sizes the worker pool and opens the device, so call it before anything uses either.
   absl::Status Apply() const;
@@ -36,6 +35,7 @@ class EngineFlags {
   std::optional<double> lattice_beam_;
   std::optional<int> max_active_;
   std::string second_pass_;
+  std::optional<int> lookahead_ms_;
 };
 
 // For the commands that take live audio.

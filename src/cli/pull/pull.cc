@@ -2,6 +2,7 @@
 
 #include "base/status_macros.h"
 #include "cli/commands.h"
+#include "cli/common/default_speech.h"
 #include "cli/common/fetch.h"
 
 namespace parley::cli {
@@ -9,6 +10,10 @@ namespace {
 
 absl::Status Pull(const std::vector<std::string>& sources) {
   for (const std::string& source : sources) {
+    if (!source.empty() && IsDefaultSpeechModel(source)) {
+      PARLEY_RETURN_IF_ERROR(Pull({kDefaultSpeechParts.begin(), kDefaultSpeechParts.end()}));
+      continue;
+    }
     PARLEY_ASSIGN_OR_RETURN(const std::filesystem::path folder, FetchModel(source));
     PARLEY_RETURN_IF_ERROR(Print(folder.string() + "\n"));
   }
@@ -24,7 +29,8 @@ Command PullCommand() {
           .flags = {Required(
               {"SOURCE", sources.get(),
                "A Vosk name such as vosk-model-small-en-us-0.15, or OWNER/NAME[@REVISION] on the "
-               "Hugging Face hub, such as openai/whisper-base"})},
+               "Hugging Face hub, such as openai/whisper-base. default is the two parts of the "
+               "default speech model"})},
           .run = [sources] { return Pull(*sources); }};
 }
 

@@ -45,8 +45,8 @@ std::vector<Flag> ProtocolFlags(ServeFlags& flags) {
       {"--allow-metrics", &ports.allow_metrics, "Open the metrics port"},
       {"--default-speech-model NAME", &ports.default_speech_model,
        "The speech model for OpenAI, Vosk and Wyoming clients that name no served one",
-       "by name, the first Kaldi model for live audio and the first Whisper model for files, else "
-       "the first speech model"},
+       "by name, the first Kaldi or Nemotron model for live audio and the first other one for "
+       "files, else the first speech model"},
       {"--vosk-sample-rate HZ", &ports.vosk_sample_rate,
        Range{media::kMinSampleRate, media::kMaxSampleRate},
        "The sample rate of Vosk clients that name none"},
@@ -201,7 +201,8 @@ std::vector<Flag> ServeFlags::CommonFlags() {
   return {{"--model [NAME=]SOURCE", &models,
            "A model to serve: a folder, an ONNX file, or a name that `parley pull` takes. Without "
            "NAME, it is served under the last part of SOURCE",
-           absl::StrCat(kDefaultSpeechModel, ", if no flag names a model or a repository")},
+           "default, if no flag names a model or a repository. That is Parakeet where it knows the "
+           "language, and otherwise Whisper base"},
           {"--model-repository,--model-store DIR", &repositories,
            "A folder of models in Triton's layout"},
           {"--voice NAME=SPEECH,LLM", &voices,
@@ -224,6 +225,7 @@ std::vector<FlagGroup> ServeFlags::Groups() {
           {"Access and TLS", AccessFlags(ports)},
           {"Loading models", RepositoryFlags(*this)},
           engine.KaldiGroup(),
+          engine.NemotronGroup(),
           language.ModelGroup(),
           language.MediaGroup(),
           {"Capacity (past a limit, new work gets UNAVAILABLE or 503)", CapacityFlags(*this)},

@@ -10,6 +10,7 @@
 #include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
+#include "cli/common/default_speech.h"
 #include "cli/common/fetch.h"
 #include "cli/common/seconds.h"
 #include "serving/models/llm/llm_backend.h"
@@ -51,6 +52,23 @@ absl::StatusOr<serving::StoredModel> FindNamedModel(const std::string& flag) {
   return model;
 }
 
+// Serves the model unless its folder is served already, and returns its name.
+std::string Serve(const serving::StoredModel& model, serving::ControlOptions& options) {
+  const auto served = std::ranges::find(options.named, model.folder, &serving::StoredModel::folder);
+  return served != options.named.end() ? served->name : options.named.emplace_back(model).name;
+}
+
+absl::Status AddDefault(const std::string& name, serving::ControlOptions& options) {
+  LogInfo(kDefaultSpeechCredit);
+  PARLEY_ASSIGN_OR_RETURN(const auto main, FindNamedModel(kDefaultSpeechParts[0]));
+  PARLEY_ASSIGN_OR_RETURN(const auto fallback, FindNamedModel(kDefaultSpeechParts[1]));
+  // First, since a voice model may be made of it.
+  options.composed.insert(options.composed.begin(),
+                          {name, std::bind_front(serving::SpeechModel::WithFallback, name,
+                                                 Serve(main, options), Serve(fallback, options))});
+  return absl::OkStatus();
+}
+
 // The name of a voice model's part. One that is no model's name is a SOURCE, and is served too.
 absl::StatusOr<std::string> FindPart(const std::string& part, serving::ControlOptions& options) {
   const auto holds_it = [&](const fs::path& repository) {
@@ -58,7 +76,12 @@ absl::StatusOr<std::string> FindPart(const std::string& part, serving::ControlOp
     return part.find('/') == std::string::npos && fs::is_directory(repository / part, ignored);
   };
   if (std::ranges::count(options.named, part, &serving::StoredModel::name) > 0 ||
+      std::ranges::count(options.composed, part, &serving::ComposedModel::name) > 0 ||
       std::ranges::any_of(options.repositories, holds_it)) {
+    return part;
+  }
+  if (IsDefaultSpeechModel(part)) {
+    PARLEY_RETURN_IF_ERROR(AddDefault(part, options));
     return part;
   }
   const absl::StatusOr<serving::StoredModel> model = FindNamedModel(part);
@@ -67,10 +90,7 @@ absl::StatusOr<std::string> FindPart(const std::string& part, serving::ControlOp
                         absl::StrCat("--voice: \"", part, "\" is not a served model's name, nor a ",
                                      "source: ", model.status().message()));
   }
-  const auto served =
-      std::ranges::find(options.named, model->folder, &serving::StoredModel::folder);
-  if (served != options.named.end()) return served->name;
-  return options.named.emplace_back(*model).name;
+  return Serve(*model, options);
 }
 
 // `flag` is NAME=SPEECH,LLM.
@@ -143,11 +163,7 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
 absl::StatusOr<serving::ControlOptions> ControlOptionsOf(const ServeFlags& flags,
                                                          std::vector<serving::Backend> backends) {
   const bool bare = flags.models.empty() && flags.repositories.empty() && flags.voices.empty();
-  if (bare && flags.engine.tunes_kaldi()) {
-    return WrongUse(
-        "--second-pass, --beam, --lattice-beam and --max-active are for a Kaldi model; name one "
-        "with --model");
-  }
+  if (bare && flags.engine.tunes_kaldi()) return WrongUse(kKaldiFlagsNeedModel);
   PARLEY_RETURN_IF_ERROR(AddBackends(flags, backends));
   serving::ControlOptions options{
       .repositories = {flags.repositories.begin(), flags.repositories.end()},
@@ -161,13 +177,18 @@ absl::StatusOr<serving::ControlOptions> ControlOptionsOf(const ServeFlags& flags
   if (flags.poll_secs) {
     options.poll_interval = std::chrono::round<std::chrono::milliseconds>(*flags.poll_secs * 1s);
   }
+  std::vector<std::string> defaults(bare ? 1 : 0, kDefaultSpeechModel);
   for (const std::string& flag : flags.models) {
-    PARLEY_ASSIGN_OR_RETURN(options.named.emplace_back(), FindNamedModel(flag));
+    const size_t equals = flag.find('=');
+    if (const std::string source = flag.substr(equals + 1);
+        equals != 0 && !source.empty() && IsDefaultSpeechModel(source)) {
+      defaults.push_back(flag.substr(0, equals));
+    } else {
+      PARLEY_ASSIGN_OR_RETURN(options.named.emplace_back(), FindNamedModel(flag));
+    }
   }
+  for (const std::string& name : defaults) PARLEY_RETURN_IF_ERROR(AddDefault(name, options));
   for (const std::string& flag : flags.voices) PARLEY_RETURN_IF_ERROR(AddVoice(flag, options));
-  if (bare) {
-    PARLEY_ASSIGN_OR_RETURN(options.named.emplace_back(), FindNamedModel(kDefaultSpeechModel));
-  }
   return options;
 }
 

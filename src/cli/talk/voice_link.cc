@@ -17,7 +17,7 @@ constexpr const char* kSampling = "sampling_parameters";
 class LocalVoice final : public VoiceLink {
  public:
   LocalVoice(serving::ControlOptions options, OnResponse on_response)
-      : name_(options.composed.front().name),
+      : name_(options.composed.back().name),
         on_response_(std::move(on_response)),
         control_(std::move(options), models_) {}
   ~LocalVoice() override { sequences_->Lose(*carrier_); }

@@ -30,7 +30,7 @@ client::Parameters ParametersOf(const StreamOptions& options) {
   if (!options.language.empty()) parameters["language"] = options.language;
   if (options.translate) parameters["task"] = "translate";
   if (!options.prompt.empty()) parameters["prompt"] = options.prompt;
-  if (options.beam_size != 1) parameters["beam_size"] = options.beam_size;
+  if (options.beam_size != 0) parameters["beam_size"] = options.beam_size;
   return parameters;
 }
 

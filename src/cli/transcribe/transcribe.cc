@@ -9,6 +9,7 @@
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
 #include "cli/commands.h"
+#include "cli/common/default_speech.h"
 #include "cli/common/fetch.h"
 #include "cli/common/references.h"
 #include "cli/transcribe/csv.h"
@@ -98,6 +99,14 @@ absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
   return options;
 }
 
+absl::StatusOr<std::unique_ptr<Recognizer>> Load(const std::string& source,
+                                                 const RecognizerOptions& options) {
+  PARLEY_ASSIGN_OR_RETURN(const fs::path folder, FetchModel(source));
+  PARLEY_ASSIGN_OR_RETURN(auto recognizer, Recognizer::Load(folder, options));
+  for (const auto& note : recognizer->info().notes) LogInfo(absl::StrCat(source, ": ", note));
+  return recognizer;
+}
+
 absl::StatusOr<std::unique_ptr<Recognizer>> OpenRecognizer(const TranscribeFlags& flags,
                                                            std::shared_ptr<Timings> timings) {
   if (flags.server.has_address()) return ConnectRecognizer(flags.server, flags.model);
@@ -105,11 +114,15 @@ absl::StatusOr<std::unique_ptr<Recognizer>> OpenRecognizer(const TranscribeFlags
   if (flags.timings) {
     options.on_batch = [timings](const BatchReport& batch) { timings->AddBatch(batch); };
   }
-  const std::string source = flags.model.empty() ? kDefaultSpeechModel : flags.model;
-  PARLEY_ASSIGN_OR_RETURN(const fs::path folder, FetchModel(source));
-  PARLEY_ASSIGN_OR_RETURN(auto recognizer, Recognizer::Load(folder, options));
-  for (const auto& note : recognizer->info().notes) LogInfo(absl::StrCat(source, ": ", note));
-  return recognizer;
+  if (!IsDefaultSpeechModel(flags.model)) return Load(flags.model, options);
+  if (flags.engine.tunes_kaldi()) return WrongUse(kKaldiFlagsNeedModel);
+  LogInfo(kDefaultSpeechCredit);
+  PARLEY_ASSIGN_OR_RETURN(auto fallback, Load(kDefaultSpeechParts[1], options));
+  // Spares the download of a part that would never run.
+  if (flags.boost.empty() && (flags.stream.translate || !flags.stream.prompt.empty()))
+    return fallback;
+  PARLEY_ASSIGN_OR_RETURN(const auto main, Load(kDefaultSpeechParts[0], options));
+  return Recognizer::WithFallback(*main, *fallback);
 }
 
 absl::Status TryEmptyStream(Recognizer& recognizer, const StreamOptions& options,

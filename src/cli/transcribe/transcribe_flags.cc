@@ -18,7 +18,8 @@ std::vector<Flag> TranscribeFlags::CommonFlags() {
                     "- is standard input"}),
           {"--model SOURCE", &model,
            "A model's folder, or a name that `parley pull` takes; with --server, its name there",
-           absl::StrCat(kDefaultSpeechModel, ", or the server's only speech model")},
+           "default: Parakeet where it knows the language, and otherwise Whisper base. With "
+           "--server, its only speech model will do too"},
           {"--format", &format, Choices{"text", "json", "ctm", "csv", "srt", "vtt", "lattice"},
            "text and json give a line for each recording, csv one for each segment, and ctm one "
            "for each word. srt and vtt are subtitles, and lattice is a binary Kaldi archive"},
@@ -43,7 +44,7 @@ std::vector<FlagGroup> TranscribeFlags::Groups() {
        EndpointSilenceFlag(&stream.endpoint_silence_ms),
        {"--alternatives N", &stream.alternatives, Range{0, StreamOptions::kMaxAlternatives},
         "With --format json, list each segment's N best hypotheses and their log-likelihoods. "
-        "Whisper gives one"},
+        "Only Kaldi gives more than one"},
        {"--max-line-width N", &max_line_width, Range{1, subtitles::Layout::kMaxLineWidth},
         "The most characters in a line of subtitles; a wide one, as in Chinese, counts twice",
         subtitles::Layout().max_line_width},
@@ -56,24 +57,33 @@ std::vector<FlagGroup> TranscribeFlags::Groups() {
         "Show no progress bar, and log no progress where standard error is not a terminal"},
        {"--timings", &timings,
         "Print the seconds spent in each stage to standard error, as a line of JSON"}}};
-  const FlagGroup whisper = {
-      "Whisper decoding",
-      {{"--translate", &stream.translate, "Write English, whatever language is spoken"},
+  const FlagGroup decoding = {
+      "Decoding",
+      {{"--boost FILE", &boost,
+        absl::StrCat("Favour these phrases: one on each line with an optional weight from ",
+                     -StreamOptions::kMaxBoost, " to ", StreamOptions::kMaxBoost, ", by default ",
+                     kDefaultBoost, "; or a JSON object of weights. Not for Whisper alone")},
+       {"--translate", &stream.translate,
+        "Have Whisper write English, whatever language is spoken"},
        {"--prompt TEXT", &stream.prompt,
-        "Text whose spelling and style Whisper follows, such as a list of names"},
+        "Text whose spelling and style Whisper follows. With it the default model uses only "
+        "Whisper, so prefer --boost for names"},
        {"--beam-size N", &stream.beam_size, Range{1, StreamOptions::kMaxBeamSize},
-        "The hypotheses that beam search keeps; 1 is greedy decoding"}}};
+        "The hypotheses that beam search keeps; 1 is greedy decoding. Not for Kaldi",
+        "5 for Whisper; else 1, or 4 with --boost"}}};
   FlagGroup kaldi = engine.KaldiGroup();
   kaldi.flags.insert(
       kaldi.flags.begin(),
-      {{"--phrases FILE", &phrases,
-        "Recognise only these phrases: one on each line, or a JSON list. [unk] stands for any "
-        "other speech. The model needs a lookahead graph"},
-       {"--boost FILE", &boost,
-        absl::StrCat("Favour these phrases: one on each line with an optional weight from ",
-                     -StreamOptions::kMaxBoost, " to ", StreamOptions::kMaxBoost, ", by default ",
-                     kDefaultBoost, "; or a JSON object of weights")}});
-  return {results, whisper, kaldi, raw.Group(), engine.HardwareGroup(), server.AccessGroup()};
+      {"--phrases FILE", &phrases,
+       "Recognise only these phrases: one on each line, or a JSON list. [unk] stands for any "
+       "other speech. The model needs a lookahead graph"});
+  return {results,
+          decoding,
+          kaldi,
+          engine.NemotronGroup(),
+          raw.Group(),
+          engine.HardwareGroup(),
+          server.AccessGroup()};
 }
 
 bool TranscribeFlags::several() const {
@@ -107,8 +117,8 @@ absl::Status TranscribeFlags::CheckUse() const {
       {separate_channels && !reference.empty(),
        "--reference has one text for each recording; leave out --separate-channels"},
       {server.has_address() && engine.tunes_recognizer(),
-       "with --server, give --device, --precision, --second-pass and Kaldi's options to `parley "
-       "serve`"},
+       "with --server, give --device, --precision, --second-pass, --lookahead-ms and Kaldi's "
+       "options to `parley serve`"},
   };
   for (const auto& [applies, message] : conflicts) {
     if (applies) return WrongUse(message);

@@ -1,5 +1,8 @@
 #include "hub/safetensors/checkpoint.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -102,6 +105,11 @@ absl::Status StoredTensor::Read(size_t first, std::span<float> out) const {
   return Damaged(file, "the tensor ", name, " has values that are huge or no numbers");
 }
 
+void StoredTensor::Evict() const {
+  const size_t before = reinterpret_cast<uintptr_t>(bytes.data()) % getpagesize();
+  madvise(const_cast<char*>(bytes.data()) - before, before + bytes.size(), MADV_DONTNEED);
+}
+
 absl::StatusOr<Checkpoint> Checkpoint::Open(const fs::path& folder) {
   const fs::path single = folder / kWeights;
   const fs::path index = folder / kShardIndex;
@@ -116,14 +124,22 @@ absl::StatusOr<Checkpoint> Checkpoint::Open(const fs::path& folder) {
     checkpoint.name_ = index;
     PARLEY_ASSIGN_OR_RETURN(names, ReadShardNames(index));
   }
-  for (const std::string& name : names) PARLEY_RETURN_IF_ERROR(checkpoint.Add(folder / name));
+  for (const std::string& name : names) {
+    PARLEY_ASSIGN_OR_RETURN(checkpoint.mappings_.emplace_back(), MappedFile::Open(folder / name));
+    checkpoint.files_.push_back(folder / name);
+    PARLEY_RETURN_IF_ERROR(checkpoint.Add(folder / name, checkpoint.mappings_.back().bytes()));
+  }
   return checkpoint;
 }
 
-absl::Status Checkpoint::Add(const fs::path& file) {
-  PARLEY_ASSIGN_OR_RETURN(mappings_.emplace_back(), MappedFile::Open(file));
-  files_.push_back(file);
-  std::string_view bytes = mappings_.back().bytes();
+absl::StatusOr<Checkpoint> Checkpoint::Parse(const std::string& name, std::string_view bytes) {
+  Checkpoint checkpoint;
+  checkpoint.name_ = name;
+  PARLEY_RETURN_IF_ERROR(checkpoint.Add(name, bytes));
+  return checkpoint;
+}
+
+absl::Status Checkpoint::Add(const fs::path& file, std::string_view bytes) {
   if (bytes.starts_with("version https://git-lfs")) {
     return absl::DataLossError(
         absl::StrCat(file.string(), " is only a Git LFS pointer; run git lfs pull in its folder"));

@@ -24,6 +24,8 @@ absl::StatusOr<std::set<std::string>> ReadShardNames(const std::filesystem::path
 struct StoredTensor {
   // Converts the elements from `first` on to floats. A non-finite one is an error. Thread-safe.
   absl::Status Read(size_t first, std::span<float> out) const;
+  // Unmaps its pages until the next Read, so that a large checkpoint is never resident as a whole.
+  void Evict() const;
 
   std::string name;
   std::string file;
@@ -39,6 +41,9 @@ class Checkpoint {
   // Opens model.safetensors, or the shards that model.safetensors.index.json names.
   static absl::StatusOr<Checkpoint> Open(const std::filesystem::path& folder);
 
+  // `bytes` must outlive it.
+  static absl::StatusOr<Checkpoint> Parse(const std::string& name, std::string_view bytes);
+
   const std::vector<std::filesystem::path>& files() const { return files_; }
 
   bool Has(const std::string& name) const { return tensors_.contains(name); }
@@ -47,7 +52,7 @@ class Checkpoint {
                                            const std::vector<int64_t>& shape) const;
 
  private:
-  absl::Status Add(const std::filesystem::path& file);
+  absl::Status Add(const std::filesystem::path& file, std::string_view bytes);
 
   std::string name_;  // of the single file or the index
   std::vector<std::filesystem::path> files_;

@@ -14,6 +14,7 @@
 #include "nn/cpu/matmul.h"
 #include "nn/cpu/projection.h"
 #include "nn/cpu/row_kernels.h"
+#include "nn/cpu/sequence_ops.h"
 
 namespace parley::nn {
 namespace {
@@ -167,6 +168,14 @@ class CpuQueue final : public Queue {
   void CrossAttention(const Matrix& queries, const CrossAttentionOp& op,
                       const Matrix& out) override {
     cpu::CrossAttention(queries, op, out, threads_);
+  }
+
+  void Convolve(const Matrix& in, const DepthwiseConvolution& op, const Matrix& out) override {
+    cpu::Convolve(in, op, out, threads_);
+  }
+
+  void Lstm(const Matrix& gates, const Matrix& cells, const Matrix& out) override {
+    cpu::Lstm(gates, cells, out);
   }
 
  private:

@@ -54,23 +54,31 @@ HWY_INLINE void Scale(const float* from, int count, float factor, float* to) {
   });
 }
 
+HWY_INLINE void AddScaled(const float* from, int count, float factor, float* to) {
+  ForEachPiece(count, [&](auto piece) HWY_ATTR {
+    piece.Store(hn::MulAdd(piece.Load(from), hn::Set(Floats(), factor), piece.Load(to)), to);
+  });
+}
+
 // Computes the attention of a part's queries, one band of rows at a time.
 template <typename Kernel>
 class HeadAttention {
  public:
-  HeadAttention(const Matrix& queries, float scale, const Matrix& out, const Part& part)
+  HeadAttention(const Matrix& queries, const CrossAttentionOp& op, const Matrix& out,
+                const Part& part)
       : kv_(*static_cast<const CpuCrossKv*>(part.segment->kv)),
         size_(kv_.shape.head_size),
         queries_(queries.RowRange(part.segment->first_row, part.segment->rows)
                      .ColumnRange(part.head * size_, size_)),
         out_(out.RowRange(part.segment->first_row, part.segment->rows)
                  .ColumnRange(part.head * size_, size_)),
-        scale_(scale),
+        op_(op),
         part_(part),
-        stride_((std::max(kv_.shape.positions, size_) + kScoreStep - 1) / kScoreStep * kScoreStep) {
+        padded_((std::max(kv_.shape.positions, size_) + kScoreStep - 1) / kScoreStep * kScoreStep),
+        stride_(padded_ + kScoreStep) {
     static thread_local hwy::AlignedVector<float> scores;
     static thread_local hwy::AlignedVector<Input> inputs;
-    scores.resize(std::max<size_t>(scores.size(), kBandRows * stride_));
+    scores.resize(std::max<size_t>(scores.size(), 2 * kBandRows * stride_));
     inputs.resize(std::max<size_t>(inputs.size(), kBandRows * stride_ / Kernel::kGroup));
     scores_ = scores.data();
     inputs_ = inputs.data();
@@ -79,15 +87,16 @@ class HeadAttention {
   void Run() {
     for (int first = part_.first; first < part_.first + part_.rows; first += kBandRows) {
       const int rows = std::min(kBandRows, part_.first + part_.rows - first);
-      PrepareQueries(first, rows);
-      Multiply(kv_.keys, kv_.Keys(part_.head), rows);
+      PrepareQueries(first, rows, op_.relative.content_bias, scores_);
+      Multiply(kv_.keys, kv_.Keys(part_.head), rows, scores_);
+      if (op_.relative.keys != nullptr) AddPositionScores(first, rows);
       std::array<float, kBandRows> factors{};
       for (int row = 0; row < rows; ++row) {
-        factors[row] = 1 / Exponentiate(Scores(row), kv_.shape.positions, stride_);
+        factors[row] = 1 / Exponentiate(Scores(row), kv_.shape.positions, padded_);
         Capture(first + row, Scores(row), factors[row]);
-        Prepare(row, rows, kv_.values.groups());
+        Prepare(Scores(row), row, rows, kv_.values.groups());
       }
-      Multiply(kv_.values, kv_.Values(part_.head), rows);
+      Multiply(kv_.values, kv_.Values(part_.head), rows, scores_);
       for (int row = 0; row < rows; ++row) Finish(Scores(row), factors[row], first + row);
     }
   }
@@ -98,22 +107,40 @@ class HeadAttention {
   // Holds a query, then its scores and weights, and at last its result.
   float* Scores(int row) const { return scores_ + row * stride_; }
 
-  void Prepare(int row, int rows, int groups) const {
+  void Prepare(const float* values, int row, int rows, int groups) const {
     for (int group = 0; group < groups; ++group) {
-      Kernel::Prepare(Scores(row) + group * Kernel::kGroup, inputs_[group * rows + row]);
+      Kernel::Prepare(values + group * Kernel::kGroup, inputs_[group * rows + row]);
     }
   }
 
-  void PrepareQueries(int first, int rows) const {
+  // `bias` may be null.
+  void PrepareQueries(int first, int rows, const Buffer* bias, float* scratch) const {
     const int groups = kv_.keys.groups();
+    std::fill(scratch + size_, scratch + groups * Kernel::kGroup, 0.0F);
     for (int row = 0; row < rows; ++row) {
-      Scale(Row(queries_, first + row).data(), size_, scale_, Scores(row));
-      std::fill(Scores(row) + size_, Scores(row) + groups * Kernel::kGroup, 0.0F);
-      Prepare(row, rows, groups);
+      Scale(Row(queries_, first + row).data(), size_, op_.scale, scratch);
+      if (bias != nullptr) AddScaled(Data(bias) + part_.head * size_, size_, op_.scale, scratch);
+      Prepare(scratch, row, rows, groups);
     }
   }
 
-  void Multiply(const TiledMatrix& layout, const std::byte* data, int rows) const {
+  // Only the tiles of distances that these rows have to the keys are multiplied.
+  void AddPositionScores(int first, int rows) const {
+    const auto& table = *static_cast<const CpuCrossKv*>(op_.relative.keys);
+    const int start = op_.relative.zero - part_.segment->position - first;  // for the first row
+    const int tile = (start - rows + 1) / kTileOutputs;
+    TiledMatrix layout = table.keys;
+    layout.outputs = start + kv_.shape.positions - tile * kTileOutputs;
+    float* const by_distance = Scores(kBandRows);
+    PrepareQueries(first, rows, op_.relative.position_bias, by_distance);
+    Multiply(layout, table.Keys(part_.head) + tile * layout.tile_bytes(), rows, by_distance);
+    for (int row = 0; row < rows; ++row) {
+      AddScaled(by_distance + row * stride_ + start - row - tile * kTileOutputs,
+                kv_.shape.positions, 1, Scores(row));
+    }
+  }
+
+  void Multiply(const TiledMatrix& layout, const std::byte* data, int rows, float* sums) const {
     // A single band means decoding, where the keys and values are not in the CPU's cache.
     const bool streams = part_.rows <= kBandRows && Kernel::StreamsAhead();
     const int groups = layout.groups();
@@ -122,7 +149,7 @@ class HeadAttention {
           streams ? MultiplyBand<Kernel, count, true> : MultiplyBand<Kernel, count, false>;
       for (int tile = 0, tiles = layout.tiles(); tile < tiles; ++tile) {
         multiply(data + tile * groups * Kernel::kBlockBytes, inputs_, groups, {},
-                 scores_ + tile * kTileOutputs, stride_);
+                 sums + tile * kTileOutputs, stride_);
       }
     });
   }
@@ -146,9 +173,10 @@ class HeadAttention {
   const CpuCrossKv& kv_;
   const int size_;
   const Matrix queries_, out_;
-  const float scale_;
+  const CrossAttentionOp& op_;
   const Part& part_;
-  const int stride_;
+  const int padded_;
+  const int stride_;  // with room for the relative positions of a band
   float* scores_;
   Input* inputs_;
 };
@@ -167,7 +195,7 @@ void CrossAttention(const Matrix& queries, const CrossAttentionOp& op, const Mat
   }
   const auto run = [&]<typename Kernel>(Kernel) {
     parallel.For(std::ssize(parts),
-                 [&](int i) { HeadAttention<Kernel>(queries, op.scale, out, parts[i]).Run(); });
+                 [&](int i) { HeadAttention<Kernel>(queries, op, out, parts[i]).Run(); });
   };
   if (shape.quantized) {
     WithQuantizedKernel<TileFormat::kInt8>(run);

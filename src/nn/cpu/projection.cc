@@ -35,19 +35,21 @@ HWY_INLINE Vector ExactGelu(Vector x) {
 
 template <PostOp kPostOp>
 HWY_INLINE Vector Activate(Vector x) {
-  if constexpr (kPostOp == PostOp::kGelu) return ExactGelu(x);
   const Floats d;
-  Vector slope = hn::Set(d, -1);
-  if constexpr (kPostOp != PostOp::kSiluGate) {  // GELU's tanh form, as a sigmoid
-    slope = hn::MulAdd(hn::Mul(x, x), hn::Set(d, -0.0713548163F), hn::Set(d, -1.59576912F));
-  }
-  return hn::Div(x, hn::Add(hn::Set(d, 1), QuickExp(hn::Mul(x, slope))));
+  if constexpr (kPostOp == PostOp::kGelu) return ExactGelu(x);
+  if constexpr (kPostOp == PostOp::kRelu) return hn::ZeroIfNegative(x);
+  if constexpr (kPostOp == PostOp::kSigmoidGate) return TimesSigmoid(hn::Set(d, 1), x);
+  if constexpr (kPostOp == PostOp::kSilu || kPostOp == PostOp::kSiluGate) return TimesSigmoid(x, x);
+  // GELU's tanh form, as a sigmoid.
+  const Vector slope =
+      hn::MulAdd(hn::Mul(x, x), hn::Set(d, 0.0713548163F), hn::Set(d, 1.59576912F));
+  return TimesSigmoid(x, hn::Mul(x, slope));
 }
 
 template <PostOp kPostOp>
 HWY_FLATTEN void FinishTile(const ProjectionTask& task, int tile, int first_row, int rows,
                             const float* sums) {
-  constexpr bool kGated = kPostOp == PostOp::kSiluGate || kPostOp == PostOp::kGeluGate;
+  constexpr bool kGated = IsGate(kPostOp);
   constexpr int kWidth = kGated ? kTileOutputs / 2 : kTileOutputs;
   static constexpr std::array<float, kTileOutputs> kNoBias{};
   const float* bias =
@@ -72,9 +74,10 @@ HWY_FLATTEN void FinishTile(const ProjectionTask& task, int tile, int first_row,
 }
 
 // In the order of PostOp.
-constexpr std::array kPostOps = {FinishTile<PostOp::kStore>,    FinishTile<PostOp::kAdd>,
-                                 FinishTile<PostOp::kSiluGate>, FinishTile<PostOp::kGeluGate>,
-                                 FinishTile<PostOp::kGelu>,     FinishTile<PostOp::kGeluTanh>};
+constexpr std::array kPostOps = {
+    FinishTile<PostOp::kStore>,    FinishTile<PostOp::kAdd>,  FinishTile<PostOp::kSiluGate>,
+    FinishTile<PostOp::kGeluGate>, FinishTile<PostOp::kGelu>, FinishTile<PostOp::kGeluTanh>,
+    FinishTile<PostOp::kRelu>,     FinishTile<PostOp::kSilu>, FinishTile<PostOp::kSigmoidGate>};
 
 // Normalizes and quantizes one band of rows.
 template <typename Kernel>
@@ -112,9 +115,16 @@ void RunTile(const ProjectionTask& task, int tile, const typename Kernel::Input*
                  .lines = (static_cast<int>(Kernel::kBlockBytes / kLineBytes) + bands - 1) / bands};
   if (bands == 1) ahead.lines = 0;
   const auto post_op = kPostOps[static_cast<int>(task.op.post_op)];
+  const int first_output = tile * kTileOutputs / (IsGate(task.op.post_op) ? 2 : 1);
   HWY_ALIGN std::array<float, kBandRows * kTileOutputs> sums;  // NOLINT(*-member-init)
   for (int row = 0; row < task.in.rows; row += kBandRows, inputs += kBandRows * groups) {
     const int rows = std::min(kBandRows, task.in.rows - row);
+    // The results' rows lie far apart, where the hardware does not look ahead.
+    for (int i = row; i < row + rows && bands > 1; ++i) {
+      const float* const results = Row(task.out, i).data() + first_output;
+      __builtin_prefetch(results, 1);
+      __builtin_prefetch(results + kTileOutputs / 2, 1);
+    }
     WithCount<kBandRows>(rows, [&](auto count) HWY_ATTR {
       if (bands == 1 && Kernel::StreamsAhead()) {
         MultiplyBand<Kernel, count, true>(weights, inputs, groups, ahead, sums.data());
@@ -153,6 +163,8 @@ void Project(const ProjectionTask& task) {
   const auto run = [&]<typename Kernel>(Kernel) { ProjectWith<Kernel>(task); };
   if (task.weights.format == TileFormat::kFp32) run(FloatKernel());
   if (task.weights.format == TileFormat::kInt8) WithQuantizedKernel<TileFormat::kInt8>(run);
+  if (task.weights.format == TileFormat::kCoarseInt8)
+    WithQuantizedKernel<TileFormat::kCoarseInt8>(run);
   if (task.weights.format == TileFormat::kInt4) WithQuantizedKernel<TileFormat::kInt4>(run);
 }
 

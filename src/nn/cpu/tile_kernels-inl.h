@@ -55,13 +55,14 @@ HWY_INLINE IntVector Broadcast32(const void* from) {
 }
 
 // Activations get a scale for each run of this many: their outliers need more than weights do.
-inline constexpr int kRun = 32;
+inline constexpr int kShortRun = 32;
 
 // Adds four products of unsigned weights and signed inputs to each lane. Without VNNI, a lane is
 // two 16-bit sums, and a run's quads alternate between two accumulator chains. The sums are exact
 // because the inputs' scale leaves headroom, which costs a run with an outlier no precision, and a
 // flat run one bit.
 struct Int16Dot {
+  static constexpr int kRun = kShortRun;
   static constexpr int kChains = 2;
   using Eight = hn::CappedTag<float, 4 * kChains>;
 
@@ -123,7 +124,9 @@ inline bool HasVnni() {
 
 // Int16Dot's job in one instruction, with 32-bit sums. Highway offers it only together with
 // extensions that many processors with VNNI lack, so it is inline assembly.
+template <int kInputs>
 struct VnniDot {
+  static constexpr int kRun = kInputs;
   static constexpr int kChains = 1;
 
   static HWY_INLINE float Range(const float* run) {
@@ -135,9 +138,12 @@ struct VnniDot {
   }
   static HWY_INLINE void Offsets(const int8_t* levels, int32_t* offsets) {
     const hn::Full256<int32_t> d;
-    const auto sums = hn::SumsOf2(
-        hn::SatWidenMulPairwiseAdd(hn::Full256<int16_t>(), hn::Set(hn::Full256<uint8_t>(), 128),
-                                   hn::LoadU(hn::Full256<int8_t>(), levels)));
+    auto sums = hn::Zero(d);
+    for (int i = 0; i < kRun; i += kShortRun) {
+      sums = hn::Add(sums, hn::SumsOf2(hn::SatWidenMulPairwiseAdd(
+                               hn::Full256<int16_t>(), hn::Set(hn::Full256<uint8_t>(), 128),
+                               hn::LoadU(hn::Full256<int8_t>(), levels + i))));
+    }
     offsets[0] = -hn::ReduceSum(d, sums);
   }
   static HWY_INLINE IntVector Total(const IntVector* chains) { return chains[0]; }
@@ -153,6 +159,7 @@ struct VnniDot {
 inline constexpr bool kMayHaveVnni = false;
 inline bool PrefetchesBestAlone() { return false; }
 inline bool HasVnni() { return false; }
+template <int>
 using VnniDot = Int16Dot;
 #endif
 
@@ -162,6 +169,7 @@ constexpr int VectorsFor(int rows) { return kLanes == 16 ? 2 : rows == 1 ? 4 : r
 template <TileFormat kFormat, typename Dot>
 struct QuantizedKernel {
   static constexpr int kGroup = GroupSize(kFormat);
+  static constexpr int kRun = Dot::kRun;
   static constexpr size_t kBlockBytes = BlockBytes(kFormat);
   static constexpr int kQuadBytes = 4 * kTileOutputs;
   static constexpr int kQuadsInByte = kFormat == TileFormat::kInt4 ? 2 : 1;
@@ -173,7 +181,7 @@ struct QuantizedKernel {
   };
   using Input = std::array<Run, kGroup / kRun>;
 
-  static bool StreamsAhead() { return kFormat != TileFormat::kInt8 || !PrefetchesBestAlone(); }
+  static bool StreamsAhead() { return kFormat == TileFormat::kInt4 || !PrefetchesBestAlone(); }
 
   // Quantizes one group. Each stage has a long latency, so the runs are interleaved.
   static HWY_INLINE void Prepare(const float* values, Input& input) {
@@ -206,7 +214,7 @@ struct QuantizedKernel {
 
   static HWY_INLINE ByteVector Levels(const std::byte* at, int half) {
     const ByteVector bytes = hn::LoadU(Bytes(), reinterpret_cast<const uint8_t*>(at));
-    if constexpr (kFormat == TileFormat::kInt8) return bytes;
+    if constexpr (kFormat != TileFormat::kInt4) return bytes;
     alignas(16) static constexpr auto kTable = [] {
       std::array<uint8_t, 16> table{};
       for (int i = 0; i < 16; ++i) table[i] = kInt4Levels[i] + 128;
@@ -222,20 +230,19 @@ struct QuantizedKernel {
   static HWY_INLINE void AddBlock(const std::byte* block, int first, const Input* in,
                                   Vector (&totals)[kRows][kVectors]) {
     if constexpr (kStreams) StreamAhead(block + LevelBytes(kFormat), 1);
-#pragma GCC unroll 16
+#pragma GCC unroll 2
     for (int run = 0; run < kGroup / kRun; ++run) AddRun<kStreams>(block, first, in, run, totals);
   }
 
-  template <bool kStreams, int kRows, int kVectors>
-  static HWY_INLINE void AddRun(const std::byte* block, int first, const Input* in, int run,
-                                Vector (&totals)[kRows][kVectors]) {
-    const Floats d;
-    const std::byte* levels = block + run * kRun / 4 / kQuadsInByte * kQuadBytes;
-    IntVector sums[kRows][kVectors][Dot::kChains];
+  // Adds the products of kShortRun inputs, from `first_quad` of their run on.
+  template <bool kStreams, bool kStarts, int kRows, int kVectors>
+  static HWY_INLINE void AddQuads(const std::byte* levels, int first, const Input* in, int run,
+                                  int first_quad,
+                                  IntVector (&sums)[kRows][kVectors][Dot::kChains]) {
 #pragma GCC unroll 16
-    for (int step = 0; step < kRun / 4; ++step) {
+    for (int step = 0; step < kShortRun / 4; ++step) {
       // Few rows read weights in memory order; many go chain by chain, to save registers.
-      constexpr int kLinks = kRun / 4 / Dot::kChains;
+      constexpr int kLinks = kShortRun / 4 / Dot::kChains;
       const int quad = kRows < 3 ? step : step % kLinks * Dot::kChains + step / kLinks;
       const int chain = quad % Dot::kChains;
       const std::byte* line = levels + quad / kQuadsInByte * kQuadBytes;
@@ -249,13 +256,26 @@ struct QuantizedKernel {
       }
 #pragma GCC unroll 16
       for (int r = 0; r < kRows; ++r) {
-        const IntVector four = Broadcast32(&in[r][run].levels[4 * quad]);
+        const IntVector four = Broadcast32(&in[r][run].levels[4 * (first_quad + quad)]);
 #pragma GCC unroll 16
         for (int v = 0; v < kVectors; ++v) {
-          if (quad == chain) sums[r][v][chain] = hn::Set(Ints(), in[r][run].offsets[chain]);
+          if (kStarts && quad == chain)
+            sums[r][v][chain] = hn::Set(Ints(), in[r][run].offsets[chain]);
           Dot::Add(weights[v], four, sums[r][v][chain]);
         }
       }
+    }
+  }
+
+  template <bool kStreams, int kRows, int kVectors>
+  static HWY_INLINE void AddRun(const std::byte* block, int first, const Input* in, int run,
+                                Vector (&totals)[kRows][kVectors]) {
+    const Floats d;
+    const std::byte* levels = block + run * kRun / 4 / kQuadsInByte * kQuadBytes;
+    IntVector sums[kRows][kVectors][Dot::kChains];
+    AddQuads<kStreams, true>(levels, first, in, run, 0, sums);
+    for (int quad = kShortRun / 4; quad < kRun / 4; quad += kShortRun / 4) {
+      AddQuads<kStreams, false>(levels + quad * kQuadBytes, first, in, run, quad, sums);
     }
     const auto* scales = reinterpret_cast<const hwy::bfloat16_t*>(block + LevelBytes(kFormat));
 #pragma GCC unroll 16
@@ -307,7 +327,8 @@ void WithQuantizedKernel(const Body& body) {
   if constexpr (kMayHaveVnni) {
     static const bool has_vnni = HasExactInt8Sums() && HasVnni();
     if (has_vnni) {
-      body(QuantizedKernel<kFormat, VnniDot>());
+      constexpr int kRun = kFormat == TileFormat::kCoarseInt8 ? GroupSize(kFormat) : kShortRun;
+      body(QuantizedKernel<kFormat, VnniDot<kRun>>());
       return;
     }
   }

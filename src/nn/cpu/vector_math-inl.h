@@ -104,6 +104,11 @@ HWY_INLINE Vector QuickExp(Vector x) {
   return hn::BitCast(d, hn::Add(hn::BitCast(di, sum), hn::ShiftLeft<23>(whole)));
 }
 
+// numerator / (1 + e^-x), which is the sigmoid for a numerator of 1 and SiLU for one of x.
+HWY_INLINE Vector TimesSigmoid(Vector numerator, Vector x) {
+  return hn::Div(numerator, hn::Add(hn::Set(Floats(), 1), QuickExp(hn::Neg(x))));
+}
+
 // Calls body(std::integral_constant<int, count>()), for a count from 1 to kMost.
 template <int kMost, typename Body>
 HWY_INLINE void WithCount(int count, const Body& body) {

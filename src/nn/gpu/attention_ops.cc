@@ -69,21 +69,41 @@ PARLEY_KERNEL void WeightValues(const ThreadBlock& block, AttentionShared& share
   });
 }
 
+// A query's product with one key. `bias` may be null.
+PARLEY_KERNEL float Score(const HeadView& head, int position, const float* query,
+                          const float* bias) {
+  const size_t key = head.Key(position);
+  float score = 0;
+  for (int d = 0; d < head.size; ++d) {
+    score += (query[d] + (bias == nullptr ? 0 : bias[d])) *
+             head.elements.Get(key + size_t{1} * d * head.page_tokens);
+  }
+  return score;
+}
+
+// RelativePositions for one head of one query. There are none if the biases are null.
+struct RelativeView {
+  HeadView keys;
+  int offset;  // from a key's position to its distance's
+  const float* content_bias;
+  const float* position_bias;
+};
+
 // One query over the positions [begin, end), with an online softmax. `capture`, if given, receives
 // the attention weights.
 PARLEY_KERNEL void AttendHead(const ThreadBlock& block, AttentionShared& shared,
                               const HeadView& head, int begin, int end, const float* query,
-                              float scale, float* out, float* capture) {
+                              float scale, float* out, float* capture,
+                              const RelativeView& relative = {}) {
   float high = -kInfinity;
   float total = 0;
   block.For(head.size, [&](int i) { out[i] = 0; });
   for (int first = begin; first < end; first += kPositionsAtOnce) {
     const int count = Min(kPositionsAtOnce, end - first);
     const float highest = Max(high, block.Max(count, [&](int i) {
-      const size_t key = head.Key(first + i);
-      float score = 0;
-      for (int d = 0; d < head.size; ++d) {
-        score += query[d] * head.elements.Get(key + size_t{1} * d * head.page_tokens);
+      float score = Score(head, first + i, query, relative.content_bias);
+      if (relative.position_bias != nullptr) {
+        score += Score(relative.keys, first + i + relative.offset, query, relative.position_bias);
       }
       if (capture != nullptr) capture[first + i] = score * scale;
       return shared.weights[i] = score * scale;
@@ -110,6 +130,7 @@ struct SequenceRow {
 
 struct CrossRow {
   int row;
+  int position;
   HeadView head;
 };
 
@@ -221,7 +242,8 @@ void CrossAttention(StreamContext& context, const Matrix& queries, const CrossAt
   for (const CrossSegment& segment : op.segments) {
     const HeadView head = FirstHead(*segment.kv);
     const size_t first = listed.size();
-    for (int i = 0; i < segment.rows; ++i) listed.push_back({segment.first_row + i, head});
+    for (int i = 0; i < segment.rows; ++i)
+      listed.push_back({segment.first_row + i, segment.position + i, head});
     capture_list.resize(listed.size() * heads);
     for (const HeadCapture& capture : segment.captures) {
       const HeadCapture& earliest =
@@ -239,6 +261,12 @@ void CrossAttention(StreamContext& context, const Matrix& queries, const CrossAt
   }
   const CrossRow* rows = context.Send(listed);
   float* const* captures = context.Send(capture_list);
+  const RelativePositions& relative = op.relative;
+  const RelativeView all_heads =
+      relative.keys == nullptr
+          ? RelativeView{}
+          : RelativeView{FirstHead(*relative.keys), relative.zero, Data(relative.content_bias),
+                         Data(relative.position_bias)};
   const MatrixView from(queries);
   const MatrixView to(out);
   const float scale = op.scale;
@@ -248,8 +276,13 @@ void CrossAttention(StreamContext& context, const Matrix& queries, const CrossAt
         const int row = rows[index / heads].row;
         const HeadView head = rows[index / heads].head.PlusHeads(index % heads);
         const int column = index % heads * head.size;
+        RelativeView own = all_heads;
+        if (own.position_bias != nullptr) {
+          own = {own.keys.PlusHeads(index % heads), own.offset - rows[index / heads].position,
+                 own.content_bias + column, own.position_bias + column};
+        }
         AttendHead(block, shared, head, 0, head.page_tokens, from.Row(row) + column, scale,
-                   to.Row(row) + column, captures[index]);
+                   to.Row(row) + column, captures[index], own);
       });
   CopyAll(context, repeats);
 }

@@ -80,6 +80,12 @@ class GpuDevice::GpuQueue final : public Queue {
                       const Matrix& out) override {
     gpu::CrossAttention(*context_, queries, op, out);
   }
+  void Convolve(const Matrix& in, const DepthwiseConvolution& op, const Matrix& out) override {
+    gpu::Convolve(*context_, in, op, out);
+  }
+  void Lstm(const Matrix& gates, const Matrix& cells, const Matrix& out) override {
+    gpu::Lstm(*context_, gates, cells, out);
+  }
 
  private:
   const GpuDevice& device_;

@@ -37,4 +37,9 @@ void StoreCrossKv(StreamContext& context, const Matrix& keys, const Matrix& valu
 void CrossAttention(StreamContext& context, const Matrix& queries, const CrossAttentionOp& op,
                     const Matrix& out);
 
+// sequence_ops.cc
+void Convolve(StreamContext& context, const Matrix& in, const DepthwiseConvolution& op,
+              const Matrix& out);
+void Lstm(StreamContext& context, const Matrix& gates, const Matrix& cells, const Matrix& out);
+
 }  // namespace parley::nn::gpu

@@ -10,6 +10,11 @@ constexpr size_t kUploadBytes = size_t{16} << 20;
 
 PARLEY_KERNEL float Activate(PostOp post_op, float x) {
   switch (post_op) {
+    case PostOp::kRelu:
+      return Max(x, 0.0F);
+    case PostOp::kSigmoidGate:
+      return 1 / (1 + expf(-x));
+    case PostOp::kSilu:
     case PostOp::kSiluGate:
       return x / (1 + expf(-x));
     case PostOp::kGelu:
@@ -86,7 +91,7 @@ void Project(StreamContext& context, const Matrix& in, const Projection& op, con
       return sums[row * outputs + output] + (bias == nullptr ? 0 : bias[output]);
     };
     float& result = to.Row(row)[column];
-    if (post_op == PostOp::kSiluGate || post_op == PostOp::kGeluGate) {
+    if (IsGate(post_op)) {
       const size_t gate = column / kGates * kTileOutputs + column % kGates;
       result = Activate(post_op, sum(gate)) * sum(gate + kGates);
     } else {

@@ -83,7 +83,8 @@ std::vector<std::string> ModelControl::FirstModels(const Folders& folders) const
     if (all || paths[0].empty()) names.insert(name);
   }
   std::vector<std::string> ordered(names.begin(), names.end());
-  std::ranges::stable_partition(ordered, [this](const auto& name) { return !FindComposed(name); });
+  std::erase_if(ordered, [this](const auto& name) { return FindComposed(name) != nullptr; });
+  for (const ComposedModel& model : options_.composed) ordered.push_back(model.name);
   return ordered;
 }
 

@@ -40,7 +40,7 @@ struct ControlOptions {
   std::vector<std::filesystem::path> repositories;
   // Models outside any repository. They load at the start in every mode.
   std::vector<StoredModel> named;
-  // Composed models load at the start too, after all others.
+  // Composed models load at the start too, in this order, after all others.
   std::vector<ComposedModel> composed;
   // What loads at the start in explicit mode; "*" is everything.
   std::vector<std::string> first_models;

@@ -122,10 +122,6 @@ absl::StatusOr<std::shared_ptr<const Booster>> CompileBooster(
   WordLookup lookup(vocabulary, "boost");
   std::vector<Booster::Phrase> found;
   for (const auto& [phrase, weight] : phrases) {
-    if (!(std::abs(weight) <= StreamOptions::kMaxBoost)) {
-      return Invalid("'boost' has a weight of ", weight, "; use ", -StreamOptions::kMaxBoost,
-                     " to ", StreamOptions::kMaxBoost);
-    }
     if (WordIds words = lookup.IdsOf(phrase); !words.empty()) {
       found.push_back({std::move(words), weight});
     }

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "speech/boost/booster.h"
 #include "speech/kaldi/import/graph_store.h"
-#include "speech/kaldi/search/booster.h"
 
 namespace parley::speech {
 

@@ -12,8 +12,6 @@
 namespace parley::speech {
 namespace {
 
-constexpr float kKeywordBoost = 4;
-
 class KaldiStepModel final : public StepModel {
  public:
   explicit KaldiStepModel(std::shared_ptr<const KaldiModel> model)
@@ -36,7 +34,7 @@ class KaldiStepModel final : public StepModel {
     StreamSetup setup{.segments = options.segments,
                       .alternatives = options.alternatives,
                       .endpoints = model_->spec.endpoints,
-                      .ignores_options = !options.prompt.empty() || options.beam_size != 1};
+                      .ignores_options = !options.prompt.empty() || options.beam_size > 1};
     if (const std::optional<int> silence = options.endpoint_silence_ms) {
       setup.endpoints = setup.endpoints.WithSilence(static_cast<float>(*silence) / 1000);
     }
@@ -45,7 +43,7 @@ class KaldiStepModel final : public StepModel {
     }
     std::map<std::string, float> boost = options.boost;
     for (const std::string& keyword : options.keywords) {
-      if (phrases_.Knows(keyword)) boost.emplace(keyword, kKeywordBoost);
+      if (phrases_.Knows(keyword)) boost.emplace(keyword, StreamOptions::kKeywordBoost);
     }
     if (!boost.empty()) {
       PARLEY_ASSIGN_OR_RETURN(setup.booster, phrases_.Boost(boost));

@@ -41,10 +41,15 @@ absl::Status CheckRanges(const StreamOptions& options) {
     return Blame("keywords", Invalid("'keywords' must be UTF-8 text of at most ",
                                      StreamOptions::kMaxKeywordBytes, " bytes"));
   }
+  for (const auto& [phrase, weight] : options.boost) {
+    if (std::abs(weight) <= StreamOptions::kMaxBoost) continue;
+    return Invalid("'boost' has a weight of ", weight, "; use ", -StreamOptions::kMaxBoost, " to ",
+                   StreamOptions::kMaxBoost);
+  }
   PARLEY_RETURN_IF_ERROR(
       CheckRange("'alternatives'", options.alternatives, 0, StreamOptions::kMaxAlternatives));
   PARLEY_RETURN_IF_ERROR(
-      CheckRange("'beam_size'", options.beam_size, 1, StreamOptions::kMaxBeamSize));
+      CheckRange("'beam_size'", options.beam_size, 0, StreamOptions::kMaxBeamSize));
   return CheckRange("'endpoint_silence_ms'", options.endpoint_silence_ms.value_or(1), 1,
                     StreamOptions::kMaxEndpointSilenceMs);
 }
@@ -62,25 +67,6 @@ class StreamHandle final : public SpeechStream {
 
  private:
   const std::shared_ptr<StreamDriver> driver_;
-};
-
-class DrivenRecognizer final : public Recognizer {
- public:
-  DrivenRecognizer(RecognizerInfo info, StreamOpener open)
-      : info_(std::move(info)), open_(std::move(open)) {}
-
-  const RecognizerInfo& info() const override { return info_; }
-
-  OpenedStream OpenStream(const StreamOptions& given) override {
-    PARLEY_RETURN_IF_ERROR(CheckRanges(given));
-    StreamOptions options = given;
-    if (options.sample_rate == 0) options.sample_rate = info_.sample_rate;
-    return open_(options);
-  }
-
- private:
-  const RecognizerInfo info_;
-  const StreamOpener open_;
 };
 
 }  // namespace
@@ -184,6 +170,13 @@ bool StreamDriver::Run() {
 
 std::unique_ptr<SpeechStream> MakeStream(std::shared_ptr<StreamDriver> driver) {
   return std::make_unique<StreamHandle>(std::move(driver));
+}
+
+OpenedStream DrivenRecognizer::OpenStream(const StreamOptions& given) {
+  PARLEY_RETURN_IF_ERROR(CheckRanges(given));
+  StreamOptions options = given;
+  if (options.sample_rate == 0) options.sample_rate = info_.sample_rate;
+  return open_(options);
 }
 
 std::unique_ptr<Recognizer> MakeRecognizer(RecognizerInfo info, StreamOpener open) {

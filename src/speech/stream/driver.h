@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "parley/recognizer.h"
@@ -101,7 +102,21 @@ std::unique_ptr<SpeechStream> MakeStream(std::shared_ptr<StreamDriver> driver);
 
 using OpenedStream = absl::StatusOr<std::unique_ptr<SpeechStream>>;
 using StreamOpener = absl::AnyInvocable<OpenedStream(const StreamOptions&) const>;
-// `open` is called from any thread, with options that are in range and name their sample rate.
+
+class DrivenRecognizer : public Recognizer {
+ public:
+  // `open` is called from any thread, with options that are in range and name their sample rate.
+  DrivenRecognizer(RecognizerInfo info, StreamOpener open)
+      : info_(std::move(info)), open_(std::move(open)) {}
+
+  const RecognizerInfo& info() const override { return info_; }
+  OpenedStream OpenStream(const StreamOptions& given) override;
+
+ private:
+  const RecognizerInfo info_;
+  const StreamOpener open_;
+};
+
 std::unique_ptr<Recognizer> MakeRecognizer(RecognizerInfo info, StreamOpener open);
 
 }  // namespace parley::speech

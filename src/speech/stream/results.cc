@@ -4,9 +4,26 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "base/spacing.h"
 
 namespace parley::speech {
+
+namespace {
+
+std::string MissedWarning(std::span<const TimeRange> missed) {
+  constexpr size_t kMaxListed = 20;
+  std::string warning = "no words were recognized in what seems to be speech, at";
+  for (const TimeRange& range : missed.first(std::min(missed.size(), kMaxListed))) {
+    absl::StrAppendFormat(&warning, "%s %.1f-%.1f s", &range == missed.data() ? "" : ",",
+                          range.start, range.end);
+  }
+  if (missed.size() > kMaxListed)
+    absl::StrAppend(&warning, " and ", missed.size() - kMaxListed, " more places");
+  return warning + "; listen to it, or name its language";
+}
+
+}  // namespace
 
 void Append(std::span<const Word> words, Transcript& whole) {
   for (const Word& word : words) {
@@ -19,6 +36,7 @@ void Append(const Transcript& part, Transcript& whole) {
   absl::StrAppend(&whole.text, whole.text.empty() || part.text.empty() ? "" : SpaceBefore(part),
                   part.text);
   whole.words.insert(whole.words.end(), part.words.begin(), part.words.end());
+  whole.missed.insert(whole.missed.end(), part.missed.begin(), part.missed.end());
 }
 
 void ResultList::Close(double start, double end, bool endpoint) {
@@ -28,6 +46,7 @@ void ResultList::Close(double start, double end, bool endpoint) {
   result.endpoint = endpoint;
   result.start = start;
   result.end = end;
+  if (!result.missed.empty()) result.warnings.push_back(MissedWarning(result.missed));
   if (with_alternative_) result.alternatives.push_back({result.text, result.words});
 }
 

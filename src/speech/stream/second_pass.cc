@@ -99,6 +99,8 @@ class TwoPassStream final : public StreamDriver {
       word.start = std::clamp(word.start + shift, first.start, first.end);
       word.end = std::clamp(word.end + shift, word.start, first.end);
     }
+    for (TimeRange& range : second.missed) range = {range.start + shift, range.end + shift};
+    second.warnings = first.warnings;  // its own have times on its own clock
     second.start = first.start;
     second.end = first.end;
     second.endpoint = first.endpoint;
@@ -173,7 +175,7 @@ OpenedStream OpenPasses(Recognizer& first, Recognizer& second, const StreamOptio
   StreamOptions rest = options;
   rest.segments = false;
   rest.endpoint_silence_ms.reset();
-  rest.boost.clear();
+  if (!second.info().boosts) rest.boost.clear();
   PARLEY_ASSIGN_OR_RETURN(auto again, second.OpenStream(rest));
   return MakeStream(std::make_shared<TwoPassStream>(std::move(live), std::move(again), options));
 }

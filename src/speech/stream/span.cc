@@ -4,75 +4,320 @@
 #include <cmath>
 #include <utility>
 
+#include "speech/stream/word_placement.h"
+#include "speech/stream/words.h"
+
 namespace parley::speech {
 namespace {
 
-constexpr int kMaxAttempts = 6;
-constexpr int kMinSoundFrames = 8;
-// The silence that is left around the sound.
-constexpr int kMarginFrames = kFramesInSecond;
-// This much loud sound after the last word is speech that a hypothesis has missed.
-constexpr int kMissedFrames = 50;
-constexpr int kSeamFrames = 20;  // how far from that word's end the next attempt may begin
+constexpr int kMaxRetries = 32;
+// A model's word may be this far from the detector's speech.
+constexpr double kReachSeconds = 0.4;
+constexpr int kShortFrames = ToFrames(10);
+// Less speech than this is not split, nor doubted by itself.
+constexpr int kMinPhraseFrames = ToFrames(1.5);
+// A whole margin of added silence would outweigh less speech than this in a model's normalization.
+constexpr int kWordFrames = ToFrames(1);
+constexpr int kSilenceFrames = ToFrames(0.16);
+// Softer speech is amplified to this, since models' features have a floor.
+constexpr float kMinPeak = 0.25F;
+// Words that are made up for such a stretch have less confidence than this.
+constexpr float kMinConfidence = 0.15F;
+// A short stretch that hardly reaches this probability is often music, so it need not have words.
+constexpr float kClearProbability = 0.9F;
 
 constexpr float kSureOfLanguage = 0.8F;
 constexpr size_t kWordsForLanguage = 4;
 
-int ToFrame(double seconds) { return static_cast<int>(std::lround(seconds * kFramesInSecond)); }
+// A segment ends at a pause of this length, or with a sentence.
+constexpr double kLongPauseSeconds = 1;
+// A full stop after a shorter word, or amid one, may only mark an abbreviation.
+constexpr size_t kMaxAbbreviationBytes = 5;
+
+// Where speech stops, a model may go on with a word that could come next. It has little confidence,
+// and lies in the moment that the detector takes to notice the end.
+bool IsContinuation(const Word& last, Frames speech) {
+  const double room = speech.end * kFrameSeconds - last.start;
+  return !last.attached && room <= 0.4 && last.confidence < std::min(0.85 - room, 0.7);
+}
+
+// The frames that these words explain, weighted by their confidence.
+float Evidence(std::span<const Word> words, std::span<const Frames> speech) {
+  int frames = CountFrames(speech);
+  for (const Frames stretch : speech) frames -= CountFrames(FindMissed(words, stretch));
+  return static_cast<float>(frames) * MeanConfidence(words);
+}
+
+// Joins neighbouring stretches that meet the condition.
+template <typename Condition>
+std::vector<Frames> RunsOf(std::span<const Frames> speech, const Condition& condition) {
+  std::vector<Frames> runs;
+  bool in_run = false;
+  for (const Frames stretch : speech) {
+    const bool continues = std::exchange(in_run, condition(stretch));
+    if (in_run && !continues) runs.push_back(stretch);
+    if (in_run) runs.back().end = stretch.end;
+  }
+  return runs;
+}
 
 }  // namespace
 
-Span::Span(Clip clip)
-    : clip_(std::move(clip)), start_(clip_.start()), end_(clip_.end()), loudness_(clip_.powers) {
-  DecodeFrom(0);
+Span::Span(Clip clip, bool draft)
+    : clip_(std::move(clip)),
+      start_(clip_.start()),
+      end_(clip_.end()),
+      speech_(FindSpeech(clip_.probabilities)),
+      is_short_(CountFrames(speech_) < kShortFrames),
+      retries_left_(draft ? 0 : kMaxRetries) {
+  if (speech_.empty()) {
+    clip_.samples = std::vector<float>();
+  } else {
+    attempts_.push_back({{speech_.front().begin, speech_.back().end}, Reason::kFirst});
+  }
 }
 
-void Span::DecodeFrom(int frame) {
-  const int frames = std::ssize(clip_.powers);
-  const Frames sound = loudness_.Audible({frame, frames});
-  undecoded_ = {std::max(frame, sound.begin - kMarginFrames),
-                std::min(frames, sound.end + kMarginFrames)};
-  if (sound.size() >= kMinSoundFrames) return;
-  undecoded_ = {};
-  clip_ = {};
+std::vector<Frames> Span::SpeechIn(Frames frames) const {
+  std::vector<Frames> speech = speech_;
+  std::erase_if(speech, [&](Frames stretch) { return stretch.Within(frames).size() <= 0; });
+  return speech;
 }
 
-std::vector<float> Span::NextSamples() const {
-  const int end = std::min<int>(undecoded_.end * kFrameSamples, std::ssize(clip_.samples));
-  return {clip_.samples.begin() + undecoded_.begin * kFrameSamples, clip_.samples.begin() + end};
+Frames Span::WithMargins(Frames frames) const {
+  Frames heard{frames.begin - Cutter::kMarginFrames, frames.end + Cutter::kMarginFrames};
+  for (const Frames other : speech_) {
+    if (other.end <= frames.begin)
+      heard.begin = std::max(heard.begin, (other.end + frames.begin) / 2);
+    if (other.begin >= frames.end) heard.end = std::min(heard.end, (frames.end + other.begin) / 2);
+  }
+  return heard.Within({0, static_cast<int>(clip_.probabilities.size())});
 }
 
-void Span::Take(SpanHypothesis hypothesis) {
-  const auto frame_of = [&](double seconds) { return undecoded_.begin + ToFrame(seconds); };
-  const auto time_of = [&](int frame) {
-    return std::min(end_, start_ + 1.0 * frame / kFramesInSecond);
+// Models lose a word that touches the end of their input, so silence is added there. At the start
+// it makes them more willing to write but less accurate, so only a second try gets it.
+Frames Span::Heard(const Attempt& attempt) const {
+  Frames heard = WithMargins(attempt.frames);
+  heard.end = std::max(heard.end, attempt.frames.end + (attempt.frames.size() < kWordFrames
+                                                            ? kSilenceFrames
+                                                            : Cutter::kMarginFrames));
+  if (attempt.reason == Reason::kSilent)
+    heard.begin = std::min(heard.begin, attempt.frames.begin - kSilenceFrames);
+  return heard;
+}
+
+bool Span::IsFaint(Frames stretch) const {
+  const auto first = clip_.probabilities.begin() + stretch.begin;
+  return stretch.size() < kMinPhraseFrames &&
+         std::count_if(
+             first, first + stretch.size(), [](float p) { return p >= kClearProbability; }) < 2;
+}
+
+std::pair<size_t, size_t> Span::WordsIn(Frames frames) const {
+  const auto first_from = [&](int frame) -> size_t {
+    return std::ranges::count_if(words_, [&](const Word& word) {
+      return word.start + word.end < 2 * frame * kFrameSeconds;
+    });
   };
-  size_t word_count = 0;
-  int covered = undecoded_.begin;
-  for (SpanHypothesis::Segment& segment : hypothesis.segments) {
-    std::vector<Word>& words = segment.words;
-    if (words.empty()) continue;
-    const int end = frame_of(std::max(segment.end, words.back().end));
-    covered = std::max(covered, end);
-    const int begin = frame_of(std::min(segment.start, words.front().start));
-    if (loudness_.Audible({begin, end}).size() == 0) continue;
-    for (Word& word : words) {
-      const Frames spoken = loudness_.Tighten({frame_of(word.start), frame_of(word.end)});
-      word.start = time_of(spoken.begin);
-      word.end = time_of(spoken.end);
+  const Frames heard = WithMargins(frames);
+  return {first_from(heard.begin), first_from(heard.end)};
+}
+
+SpanRequest Span::NextRequest(const std::string& likely_language) const {
+  const Attempt& attempt = attempts_.front();
+  const Frames heard = Heard(attempt);
+  SpanRequest request{
+      .samples = std::vector<float>(size_t{kFrameSamples} * heard.size()),
+      .speech = SpeechIn(attempt.frames),
+      .likely_language = first_language_.empty() ? likely_language : first_language_};
+  for (Frames& stretch : request.speech)
+    stretch = {stretch.begin - heard.begin, stretch.end - heard.begin};
+  const Frames real = WithMargins(attempt.frames);
+  std::copy(
+      clip_.samples.begin() + real.begin * kFrameSamples,
+      clip_.samples.begin() + std::min<int>(real.end * kFrameSamples, std::ssize(clip_.samples)),
+      request.samples.begin() + (real.begin - heard.begin) * kFrameSamples);
+  float peak = 1e-6F;
+  for (const float sample : request.samples) peak = std::max(peak, std::abs(sample));
+  if (peak < kMinPeak) {
+    for (float& sample : request.samples) sample *= kMinPeak / peak;
+  }
+  return request;
+}
+
+void Span::Take(const SpanHypothesis& hypothesis) {
+  const Attempt attempt = attempts_.front();
+  attempts_.pop_front();
+  decoded_.push_back(attempt.frames);
+  std::vector<Word> words = hypothesis.words;
+  Shift(words, Heard(attempt).begin * kFrameSeconds);
+  if (words.size() > 1 && IsContinuation(words.back(), attempt.frames)) words.pop_back();
+  words = PlaceWords(words, SpeechIn(attempt.frames), kReachSeconds);
+  translated_ |= hypothesis.translated;
+
+  const bool improves = Improves(attempt, words, hypothesis);
+  if (improves) {
+    const auto [first, end] = WordsIn(attempt.frames);
+    words_.insert(words_.erase(words_.begin() + first, words_.begin() + end), words.begin(),
+                  words.end());
+    languages_.insert(languages_.erase(languages_.begin() + first, languages_.begin() + end),
+                      words.size(), hypothesis.language);
+    if (first_language_.empty()) first_language_ = hypothesis.language;
+    if (hypothesis.language_probability >= kSureOfLanguage && words.size() >= kWordsForLanguage &&
+        (sure_language_.empty() || first + words.size() == words_.size())) {
+      sure_language_ = hypothesis.language;
     }
-    word_count += words.size();
-    segments_.push_back(std::move(words));
+    if (attempt.reason != Reason::kFirst && attempt.reason != Reason::kNeighbour)
+      RetryNeighbours(attempt.frames, hypothesis, attempt.reason != Reason::kDoubt && first < end);
   }
-  if (word_count > 0 && !language_) {
-    language_ = hypothesis.language;
-    sure_of_language_ =
-        hypothesis.language_probability >= kSureOfLanguage && word_count >= kWordsForLanguage;
+  if (attempt.reason != Reason::kNeighbour) RetryMissed(attempt.frames);
+  if (improves && attempt.reason != Reason::kNeighbour)
+    RetryDoubtful(attempt.frames, hypothesis.doubt);
+  if (done()) clip_.samples = std::vector<float>();
+}
+
+bool Span::Improves(const Attempt& attempt, std::span<const Word> words,
+                    const SpanHypothesis& hypothesis) const {
+  const std::vector<Frames> speech = SpeechIn(attempt.frames);
+  const bool faint = std::ranges::all_of(speech, [&](Frames stretch) { return IsFaint(stretch); });
+  if (std::ranges::all_of(words, [](const Word& word) { return Folded(word).empty(); }) ||
+      (faint && (MeanConfidence(words) < kMinConfidence || AreHums(words)))) {
+    return false;
   }
-  const bool missed = covered > undecoded_.begin && ++attempts_ < kMaxAttempts &&
-                      loudness_.CountStrong({covered, undecoded_.end}) >= kMissedFrames;
-  DecodeFrom(missed ? QuietestFrame(clip_.powers, {covered, covered + kSeamFrames}, kMinSoundFrames)
-                    : std::ssize(clip_.powers));
+  if (attempt.reason == Reason::kFirst) return true;
+  const auto [first, end] = WordsIn(attempt.frames);
+  const std::span<const Word> old = std::span(words_).subspan(first, end - first);
+  if (attempt.reason == Reason::kNeighbour) return FindMissed(words, attempt.frames).empty();
+  if (attempt.reason == Reason::kDoubt && !old.empty() &&
+      hypothesis.language != languages_[first] &&
+      hypothesis.language_probability >= kSureOfLanguage) {
+    return true;
+  }
+  return Evidence(words, speech) > Evidence(old, speech);
+}
+
+std::vector<Frames> Span::MissedIn(Frames stretch) const {
+  // A translation's words do not follow the speech, so only its end tells anything.
+  if (translated_ && !words_.empty() && words_.back().end >= stretch.begin * kFrameSeconds)
+    return {};
+  return IsFaint(stretch) ? std::vector<Frames>() : FindMissed(words_, stretch);
+}
+
+void Span::RetryMissed(Frames frames) {
+  for (const Frames run :
+       RunsOf(SpeechIn(frames), [&](Frames stretch) { return !MissedIn(stretch).empty(); })) {
+    if (run == frames) {
+      Split(run);
+    } else {
+      Retry(run, Reason::kMissed);
+    }
+  }
+}
+
+void Span::RetryDoubtful(Frames frames, float doubt) {
+  const auto doubtful = [&](Frames stretch) {
+    const auto [first, end] = WordsIn(stretch);
+    return first < end && MissedIn(stretch).empty() &&
+           MeanConfidence(std::span(words_).subspan(first, end - first)) < doubt;
+  };
+  for (const Frames run : RunsOf(SpeechIn(frames), doubtful)) {
+    if (CountFrames(SpeechIn(run)) >= kMinPhraseFrames) Retry(run, Reason::kDoubt);
+  }
+}
+
+// What was wrong in these frames may reach into the next stretch on either side. If they
+// had words, some of those may have been its own.
+void Span::RetryNeighbours(Frames frames, const SpanHypothesis& hypothesis, bool had_words) {
+  const auto [first, end] = WordsIn(frames);
+  const auto retry = [&](Frames neighbour, bool before) {
+    const auto last = std::find_if(decoded_.rbegin(), decoded_.rend(),
+                                   [&](Frames done) { return done.Within(neighbour).size() > 0; });
+    const auto [begin, beyond] = WordsIn(neighbour);
+    // Its words must come from an attempt that also heard these frames.
+    if (last->Within(frames).size() <= 0 || begin == beyond) return;
+    const size_t nearest = before ? beyond - 1 : begin;
+    if (hypothesis.language_probability >= kSureOfLanguage &&
+        hypothesis.language != languages_[nearest]) {
+      return Retry(neighbour, Reason::kDoubt);
+    }
+    // A model that skips speech may skip beyond a pause.
+    const double skipped = before ? neighbour.end * kFrameSeconds - words_[nearest].end
+                                  : words_[nearest].start - neighbour.begin * kFrameSeconds;
+    // A word or two that seemed missed may only have been timed into the neighbour.
+    if (had_words || skipped > kReachSeconds || end - first <= 2)
+      Retry(neighbour, Reason::kNeighbour);
+  };
+  if (first == end) return;
+  const auto own = std::ranges::find(speech_, frames.begin, &Frames::begin);
+  const auto after = std::ranges::find(speech_, frames.end, &Frames::end) + 1;
+  if (own != speech_.begin()) retry(own[-1], true);
+  if (after != speech_.end()) retry(*after, false);
+}
+
+// Tries the two sides of the longest pause.
+void Span::Split(Frames frames) {
+  const std::vector<Frames> speech = SpeechIn(frames);
+  size_t second = 1;
+  if (speech.size() == 1) {
+    if (frames.size() < kMinPhraseFrames) return Retry(frames, Reason::kSilent);
+    const int quarter = frames.size() / 4;
+    const int cut = PlaceToCut(clip_.probabilities, clip_.samples,
+                               {frames.begin + quarter, frames.end - quarter});
+    speech_.insert(std::ranges::find(speech_, frames), {frames.begin, cut})[1].begin = cut;
+    return Split(frames);
+  }
+  const auto pause_before = [&](size_t i) { return speech[i].begin - speech[i - 1].end; };
+  for (size_t i = 2; i < speech.size(); ++i) {
+    if (pause_before(i) > pause_before(second)) second = i;
+  }
+  Retry({frames.begin, speech[second - 1].end}, Reason::kMissed);
+  Retry({speech[second].begin, frames.end}, Reason::kMissed);
+}
+
+void Span::Retry(Frames frames, Reason reason) {
+  const auto overlaps = [&](const Attempt& other) {
+    return other.frames.Within(frames).size() > 0;
+  };
+  const int allowed =
+      reason == Reason::kSilent && Heard({frames, reason}) != Heard({frames, Reason::kFirst}) ? 2
+                                                                                              : 1;
+  if (retries_left_ == 0 || std::ranges::count(decoded_, frames) >= allowed ||
+      std::ranges::any_of(attempts_, overlaps)) {
+    return;
+  }
+  --retries_left_;
+  attempts_.push_back({frames, reason});
+}
+
+bool Span::BeginsSentence(size_t word) const {
+  const Word& before = words_[word - 1];
+  if (!EndsSentence(before)) return false;
+  const size_t stop = before.text.find('.');
+  const bool may_go_on =
+      stop != std::string::npos && (stop < kMaxAbbreviationBytes || stop + 1 < before.text.size());
+  return !may_go_on || std::ranges::any_of(
+                           speech_, [&](Frames stretch) { return WordsIn(stretch).first == word; });
+}
+
+std::vector<Span::Segment> Span::Segments() const {
+  std::vector<Segment> segments;
+  for (size_t i = 0; i < words_.size(); ++i) {
+    const double pause = i == 0 ? kLongPauseSeconds : words_[i].start - words_[i - 1].end;
+    if (pause >= kLongPauseSeconds || languages_[i] != languages_[i - 1] || BeginsSentence(i)) {
+      segments.push_back({.language = languages_[i]});
+    }
+    segments.back().words.push_back(words_[i]);
+  }
+  for (Segment& segment : segments) {
+    Shift(segment.words, start_);
+    EndBy(segment.words, end_);
+  }
+  return segments;
+}
+
+std::vector<TimeRange> Span::Missed() const {
+  std::vector<TimeRange> missed;
+  for (const Frames stretch : speech_) AddMissed(MissedIn(stretch), start_, end_, missed);
+  return missed;
 }
 
 }  // namespace parley::speech

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <optional>
+#include <deque>
+#include <string>
 #include <vector>
 
 #include "speech/stream/span_model.h"
@@ -8,37 +9,76 @@
 
 namespace parley::speech {
 
-// Gets the words of one clip, and keeps the model to what is there: it withholds silence, drops
-// text that has no sound under it, and decodes again the speech that a hypothesis stopped short of.
+// Gets the words of one clip, and keeps the model to what is there. The model hears only speech and
+// its margins. Speech that gets no words, or words that may be in the wrong language, is decoded
+// again by itself.
 class Span {
  public:
-  explicit Span(Clip clip);
+  // About a sentence, in one language.
+  struct Segment {
+    std::vector<Word> words;  // at least one
+    std::string language;
+  };
 
+  // A draft is decoded only once.
+  Span(Clip clip, bool draft);
+
+  double start() const { return start_; }
   double end() const { return end_; }
+  bool endpoint() const { return clip_.endpoint; }
+  // Whether it has too little speech to tell its language without help.
+  bool is_short() const { return is_short_; }
 
-  // Until it is done, NextSamples go to the model, and their hypothesis to Take.
-  bool done() const { return undecoded_.size() <= 0; }
-  std::vector<float> NextSamples() const;
-  void Take(SpanHypothesis hypothesis);
+  // Until it is done, NextRequest goes to the model, and its hypothesis to Take.
+  bool done() const { return attempts_.empty(); }
+  SpanRequest NextRequest(const std::string& likely_language) const;
+  void Take(const SpanHypothesis& hypothesis);
 
-  // The words of each segment, in the stream's time. None is empty.
-  const std::vector<std::vector<Word>>& segments() const { return segments_; }
-  // The language of the first words, and whether the rest of the stream can be taken to share it.
-  std::optional<int> language() const { return language_; }
-  bool sure_of_language() const { return sure_of_language_; }
+  // These have the stream's times.
+  std::vector<Segment> Segments() const;
+  std::vector<TimeRange> Missed() const;
+  // The language of its last words that leave no doubt of it, or else empty.
+  const std::string& sure_language() const { return sure_language_; }
 
  private:
-  void DecodeFrom(int frame);
+  enum class Reason { kFirst, kMissed, kSilent, kDoubt, kNeighbour };
+  // Some stretches in a row.
+  struct Attempt {
+    Frames frames;
+    Reason reason;
+  };
+
+  std::vector<Frames> SpeechIn(Frames frames) const;
+  Frames WithMargins(Frames frames) const;
+  // The frames of its request, which may reach beyond the clip.
+  Frames Heard(const Attempt& attempt) const;
+  bool IsFaint(Frames stretch) const;
+  bool BeginsSentence(size_t word) const;
+  // The indices of the words that lie in these frames.
+  std::pair<size_t, size_t> WordsIn(Frames frames) const;
+  std::vector<Frames> MissedIn(Frames stretch) const;
+  bool Improves(const Attempt& attempt, std::span<const Word> words,
+                const SpanHypothesis& hypothesis) const;
+  void RetryMissed(Frames frames);
+  void RetryDoubtful(Frames frames, float doubt);
+  void RetryNeighbours(Frames frames, const SpanHypothesis& hypothesis, bool had_words);
+  void Split(Frames frames);
+  void Retry(Frames frames, Reason reason);
 
   Clip clip_;
   const double start_;
   const double end_;
-  const Loudness loudness_;
-  Frames undecoded_;
-  int attempts_ = 0;
-  std::vector<std::vector<Word>> segments_;
-  std::optional<int> language_;
-  bool sure_of_language_ = false;
+  std::vector<Frames> speech_;
+  const bool is_short_;
+  std::deque<Attempt> attempts_;
+  int retries_left_;
+  std::vector<Frames> decoded_;  // of each attempt so far
+
+  std::vector<Word> words_;             // in the clip's time
+  std::vector<std::string> languages_;  // of each word
+  std::string first_language_;
+  std::string sure_language_;
+  bool translated_ = false;
 };
 
 }  // namespace parley::speech

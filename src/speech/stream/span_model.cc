@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <utility>
 
 #include "base/status_macros.h"
@@ -9,15 +10,20 @@
 #include "speech/stream/driver.h"
 #include "speech/stream/results.h"
 #include "speech/stream/span.h"
+#include "speech/stream/words.h"
 
 namespace parley::speech {
 namespace {
 
-constexpr size_t kSamplesPerTask = 16000;
-// A new draft needs this much new audio.
-constexpr int kDraftSamples = 50 * kFrameSamples;
-// Spans beyond those that the model can have started, so that it always sees more coming.
-constexpr size_t kSpansAhead = 4;
+constexpr size_t kSamplesPerTask = 48000;
+// A new draft needs this much new audio, and a tenth of its clip, so that drafts cost a bounded
+// multiple of their final result.
+constexpr int64_t kDraftSamples = kVadSampleRate / 2;
+constexpr int kDraftGrowth = 10;
+// The spans of one stream that can be under way, which bounds its memory.
+constexpr size_t kMaxSpans = 64;
+// A model loses words more often in speech that follows a longer pause than this.
+constexpr double kMaxPauseSeconds = 1.5;
 // Each endpoint costs a whole span, and a shorter silence lies within words.
 constexpr int kShortestPauseMs = 100;
 
@@ -30,17 +36,20 @@ Utterance UtteranceOf(const StreamOptions& options) {
   return at_pauses ? Utterance::kSpan : Utterance::kSegment;
 }
 
-Pauses PausesOf(const StreamOptions& options) {
-  Pauses pauses{.cut = UtteranceOf(options) == Utterance::kSpan};
+CutRules CutRulesOf(const StreamOptions& options, const SpanModel& model) {
+  CutRules rules{.max_frames = model.max_frames() - Cutter::kMarginFrames,  // which a span may add
+
+                 .max_pause_frames = ToFrames(kMaxPauseSeconds),
+                 .cut_at_endpoints = UtteranceOf(options) == Utterance::kSpan};
   if (const std::optional<int> silence = options.endpoint_silence_ms) {
-    pauses.frames = std::max(*silence, kShortestPauseMs) * kFramesInSecond / 1000;
+    rules.endpoint_frames = ToFrames(std::max(*silence, kShortestPauseMs) / 1000.0);
   }
-  return pauses;
+  return rules;
 }
 
 // A span, and the state of its request to the model.
 struct PendingSpan {
-  explicit PendingSpan(Clip clip) : span(std::move(clip)) {}
+  PendingSpan(Clip clip, bool draft) : span(std::move(clip), draft) {}
 
   Span span;
   bool closes = false;  // it ends with a chunk that is last or finalizes
@@ -52,18 +61,20 @@ struct PendingSpan {
 
 class SpanStream final : public StreamDriver {
  public:
-  SpanStream(std::shared_ptr<SpanModel> model, Executor& executor, const StreamOptions& options,
-             SpanDecoder decoder, AudioFeed feed)
+  SpanStream(std::shared_ptr<SpanModel> model, std::shared_ptr<VadQueue> vad, Executor& executor,
+             const StreamOptions& options, SpanDecoder decoder, AudioFeed feed)
       : StreamDriver(options.work_class, model->info().why_no_lattices),
         model_(std::move(model)),
+        vad_(std::move(vad)),
         executor_(executor),
         utterance_(UtteranceOf(options)),
         live_(options.work_class != WorkClass::kFiles),
         decoder_(std::move(decoder)),
         feed_(std::move(feed)),
-        cutter_(model_->max_frames(), PausesOf(options)),
-        results_(options),
-        language_(decoder_.language) {}
+        cutter_(CutRulesOf(options, *model_)),
+        results_(options) {
+    results_.open().warnings = decoder_.warnings;
+  }
 
   // The model may be decoding spans whose chunks are already answered.
   void Cancel() override {
@@ -80,13 +91,23 @@ class SpanStream final : public StreamDriver {
 
   void Begin(AudioChunk chunk, float peak) override { feed_.Begin(std::move(chunk), peak); }
 
+  // Files do not wait for each short span, so that those can fill batches.
+  bool CanSetLanguage(const Span& span, const std::string& language) const {
+    return live_ || language.empty() || !span.is_short();
+  }
+
   absl::Status Poll() override {
+    // What a short span is told depends on the spans before it, and never on when they were done.
+    std::string language = language_;
+    bool known = true;
     for (const auto& pending : spans_) {
-      PARLEY_RETURN_IF_ERROR(Decode(pending));
-      if (language_) continue;
-      // Until the language is known, each span depends on those before it.
-      if (pending->span.sure_of_language()) language_ = pending->span.language();
-      if (!language_ && !pending->span.done()) break;
+      const Span& span = pending->span;
+      const bool needs_language = decoder_.detects_language && span.is_short();
+      if (known || !needs_language)
+        PARLEY_RETURN_IF_ERROR(Decode(pending, needs_language ? language : ""));
+      if (!CanSetLanguage(span, language)) continue;
+      known = known && span.done();
+      if (!span.sure_language().empty()) language = span.sure_language();
     }
     for (; !spans_.empty() && spans_.front()->span.done(); spans_.pop_front()) {
       AddResults(spans_.front()->span, spans_.front()->closes);
@@ -96,13 +117,19 @@ class SpanStream final : public StreamDriver {
   }
 
   absl::StatusOr<Progress> Process(std::vector<Transcript>& results) override {
+    if (detecting_) {
+      if (!detected_.exchange(false)) return Progress::kBlocked;
+      detecting_ = false;
+      PARLEY_RETURN_IF_ERROR(detection_status_);
+      CutDetectedAudio();
+      PARLEY_RETURN_IF_ERROR(Poll());
+    }
     if (feed_.has_more()) {
-      if (spans_.size() >= model_->capacity() + kSpansAhead ||
-          (!spans_.empty() && model_->Waiting(work_class()) >= kSpansAhead)) {
+      if (spans_.size() >= kMaxSpans || (!spans_.empty() && model_->HasBacklog(work_class()))) {
         return Progress::kBlocked;
       }
-      CutMoreAudio();
-      return Progress::kNeedsWork;
+      DetectInMoreAudio();
+      return Progress::kBlocked;
     }
     // Files run ahead, so that their spans fill batches. Live utterances come with their chunk.
     const bool waits = feed_.flushed() || (live_ && utterance_ != Utterance::kStream);
@@ -119,80 +146,113 @@ class SpanStream final : public StreamDriver {
     feed_.End({});
   }
 
-  void CutMoreAudio() {
-    const std::span<float> samples = feed_.Read(kSamplesPerTask);
-    for (float& sample : samples) sample /= 32768;
-    for (Clip& clip : cutter_.Add(samples)) AddSpan(std::move(clip));
-    if (feed_.flushed()) AddSpan(cutter_.Flush()).closes = true;
+  void DetectInMoreAudio() {
+    const std::span<const float> read = feed_.Read(kSamplesPerTask);
+    for (const float sample : read) uncut_.push_back(sample / 32768);
+    detected_samples_ = uncut_.size() - (feed_.flushed() ? 0 : uncut_.size() % kFrameSamples);
+    detecting_ = true;
+    vad_->Submit({{&vad_state_, std::span(uncut_).first(detected_samples_), &probabilities_},
+                  work_class(),
+                  [self = Share(this)](absl::Status status) {
+                    self->detection_status_ = std::move(status);
+                    self->detected_ = true;
+                    self->Wake();
+                  }});
+  }
+
+  void CutDetectedAudio() {
+    for (Clip& clip : cutter_.Add(std::span(uncut_).first(detected_samples_), probabilities_)) {
+      AddSpan(std::move(clip));
+    }
+    uncut_.erase(uncut_.begin(), uncut_.begin() + detected_samples_);
+    probabilities_.clear();
+    if (!feed_.flushed()) return;
+    AddSpan(cutter_.Flush()).closes = true;
+    vad_state_ = {};
   }
 
   PendingSpan& AddSpan(Clip clip) {
     DropDraft();
-    return *spans_.emplace_back(std::make_shared<PendingSpan>(std::move(clip)));
+    return *spans_.emplace_back(std::make_shared<PendingSpan>(std::move(clip), false));
   }
 
   // Takes the span's hypothesis if it has come, and submits the audio that the span still needs.
-  absl::Status Decode(const std::shared_ptr<PendingSpan>& pending) {
+  absl::Status Decode(const std::shared_ptr<PendingSpan>& pending, const std::string& language) {
     Span& span = pending->span;
     if (pending->submitted) {
       if (!pending->decoded.exchange(false)) return absl::OkStatus();
       pending->submitted = false;
       PARLEY_RETURN_IF_ERROR(pending->hypothesis.status());
-      span.Take(*std::move(pending->hypothesis));
+      span.Take(*pending->hypothesis);
     }
     if (span.done()) return absl::OkStatus();
     pending->submitted = true;
-    const bool draft = pending == drafting_;
-    decoder_.submit({.samples = span.NextSamples(),
-                     .language = language_ ? language_ : span.language(),
-                     .draft = draft,
-                     .work_class = draft ? WorkClass::kInteractive : work_class(),
-                     .cancelled = {pending, &pending->cancelled},
-                     .done = [self = Share(this), pending](absl::StatusOr<SpanHypothesis> result) {
-                       pending->hypothesis = std::move(result);
-                       pending->decoded = true;
-                       self->Wake();
-                     }});
+    SpanRequest request = span.NextRequest(language);
+    request.draft = pending == drafting_;
+    request.work_class = request.draft ? WorkClass::kInteractive : work_class();
+    request.cancelled = {pending, &pending->cancelled};
+    request.done = [self = Share(this), pending](absl::StatusOr<SpanHypothesis> result) {
+      pending->hypothesis = std::move(result);
+      pending->decoded = true;
+      self->Wake();
+    };
+    decoder_.submit(std::move(request));
     return absl::OkStatus();
   }
 
   void AddResults(const Span& span, bool closes) {
-    std::erase_if(draft_, [&](const Word& word) { return word.start <= span.end(); });
+    std::erase_if(draft_, [&](const Word& word) { return word.start < span.end(); });
+    if (CanSetLanguage(span, language_) && !span.sure_language().empty())
+      language_ = span.sure_language();
     Transcript& open = results_.open();
-    if (span.language()) open.language = model_->info().languages[*span.language()];
-    for (const std::vector<Word>& words : span.segments()) {
-      Append(words, open);
+    Append(Transcript{.missed = span.Missed()}, open);
+    const std::vector<Span::Segment> segments = span.Segments();
+    for (const auto& [words, language] : segments) {
+      AddWords(words, language);
       if (utterance_ != Utterance::kSegment) continue;
       results_.Close(words.front().start, words.back().end,
-                     !closes || &words != &span.segments().back());
+                     !closes || &words != &segments.back().words);
     }
-    if (utterance_ == Utterance::kSpan && !open.words.empty()) {
-      results_.Close(open.start, span.end(), !closes);
-    } else if (closes && (utterance_ != Utterance::kSegment || span.segments().empty())) {
+    const bool has_speech = !open.words.empty() || !open.missed.empty();
+    if (utterance_ == Utterance::kSpan && span.endpoint() && has_speech) {
+      results_.Close(open.start, span.end(), true);
+    } else if (closes && (utterance_ != Utterance::kSegment || segments.empty())) {
       results_.Close(open.start, span.end(), false);
     }
-    if (utterance_ != Utterance::kStream) open.start = span.end();
+    if (utterance_ != Utterance::kStream && open.words.empty()) open.start = span.end();
+  }
+
+  // A result has the language of most of its words.
+  void AddWords(std::span<const Word> words, const std::string& language) {
+    Transcript& open = results_.open();
+    if (open.words.empty()) words_in_language_.clear();
+    Append(words, open);
+    if (!language.empty() &&
+        (words_in_language_[language] += words.size()) > words_in_language_[open.language]) {
+      open.language = language;
+    }
   }
 
   void StartDraftIfThereIsRoom() {
     const Clip& open = cutter_.open_clip();
     const int64_t drafted = std::max(drafted_to_, open.first_sample);
     const int64_t end = open.first_sample + std::ssize(open.samples);
-    if (drafting_ != nullptr || !spans_.empty() || end - drafted < kDraftSamples ||
+    if (drafting_ != nullptr || !spans_.empty() ||
+        end - drafted < std::max(kDraftSamples, std::ssize(open.samples) / kDraftGrowth) ||
         !cutter_.SpokeSince(drafted) || !model_->HasRoomForDraft()) {
       return;
     }
     drafted_to_ = end;
-    drafting_ = std::make_shared<PendingSpan>(open);
+    drafting_ = std::make_shared<PendingSpan>(open, true);
     PollDraft();
   }
 
   void PollDraft() {
     if (drafting_ == nullptr) return;
-    if (!Decode(drafting_).ok()) return DropDraft();  // the stream can do without it
+    if (!Decode(drafting_, language_).ok()) return DropDraft();  // the stream can do without it
     if (!drafting_->span.done()) return;
     draft_.clear();
-    for (const std::vector<Word>& words : drafting_->span.segments()) {
+    for (const auto& [words, language] : drafting_->span.Segments()) {
       draft_.insert(draft_.end(), words.begin(), words.end());
     }
     for (Word& word : draft_) word.settled = false;
@@ -208,14 +268,11 @@ class SpanStream final : public StreamDriver {
     Transcript draft{.end = seconds};
     Append(draft_, draft);
     std::vector<Transcript> results = results_.Take(feed_.partial(), draft);
-    const bool paused = cutter_.TakePause() && utterance_ == Utterance::kStream;
+    const bool paused = cutter_.TakeEndpoint() && utterance_ == Utterance::kStream;
     for (Transcript& result : results) {
       if (!result.final) result.endpoint = paused;
       // Resampling may round the length up.
-      for (Word& word : result.words) {
-        word.start = std::min(word.start, seconds);
-        word.end = std::min(word.end, seconds);
-      }
+      EndBy(result.words, seconds);
       result.end = std::min(result.end, seconds);
       result.start = std::min(result.start, result.end);
     }
@@ -223,35 +280,60 @@ class SpanStream final : public StreamDriver {
   }
 
   const std::shared_ptr<SpanModel> model_;
+  const std::shared_ptr<VadQueue> vad_;
   Executor& executor_;
   const Utterance utterance_;
   const bool live_;
   const SpanDecoder decoder_;
 
   AudioFeed feed_;
+  // The detector has the next four from DetectInMoreAudio until it sets `detected_`.
+  std::vector<float> uncut_;
+  VadState vad_state_;
+  std::vector<float> probabilities_;
+  absl::Status detection_status_;
+  size_t detected_samples_ = 0;  // of uncut_
+  bool detecting_ = false;
+  std::atomic<bool> detected_ = false;
+
   Cutter cutter_;
   std::deque<std::shared_ptr<PendingSpan>> spans_;
   ResultList results_;
-  std::optional<int> language_;
+  std::string language_;                             // the last that left no doubt
+  std::map<std::string, size_t> words_in_language_;  // of the open result
   // Partial results end with a draft: the words of the cutter's open clip, as last decoded.
   std::shared_ptr<PendingSpan> drafting_;
   int64_t drafted_to_ = 0;  // a sample of the stream
   std::vector<Word> draft_;
 };
 
+struct SpanRecognizer final : DrivenRecognizer {
+  using DrivenRecognizer::DrivenRecognizer;
+
+  std::shared_ptr<SpanModel> model;
+};
+
 }  // namespace
 
-std::unique_ptr<Recognizer> MakeSpanRecognizer(std::shared_ptr<SpanModel> model,
-                                               Executor& executor) {
-  const auto open = [model, &executor](const StreamOptions& options) -> OpenedStream {
+std::unique_ptr<Recognizer> MakeSpanRecognizer(std::shared_ptr<SpanModel> model, Executor& executor,
+                                               SpeechDetector detect) {
+  const auto vad = std::make_shared<VadQueue>(executor, detect);
+  const auto open = [model, vad, &executor](const StreamOptions& options) -> OpenedStream {
     PARLEY_ASSIGN_OR_RETURN(auto decoder, model->NewDecoder(options));
     PARLEY_ASSIGN_OR_RETURN(auto feed, AudioFeed::Create(options.sample_rate, kVadSampleRate));
-    return MakeStream(std::make_shared<SpanStream>(model, executor, options, std::move(decoder),
-                                                   std::move(feed)));
+    return MakeStream(std::make_shared<SpanStream>(model, vad, executor, options,
+                                                   std::move(decoder), std::move(feed)));
   };
   RecognizerInfo info = model->info();
   info.streaming = false;
-  return MakeRecognizer(std::move(info), open);
+  auto recognizer = std::make_unique<SpanRecognizer>(std::move(info), open);
+  recognizer->model = std::move(model);
+  return recognizer;
+}
+
+std::shared_ptr<SpanModel> SpanModelOf(const Recognizer& recognizer) {
+  const auto* own = dynamic_cast<const SpanRecognizer*>(&recognizer);
+  return own == nullptr ? nullptr : own->model;
 }
 
 }  // namespace parley::speech

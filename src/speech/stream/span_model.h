@@ -6,32 +6,40 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "base/executor.h"
 #include "parley/recognizer.h"
+#include "speech/stream/vad_queue.h"
 
 namespace parley::speech {
 
 // What a model makes of a span. Times are seconds from the span's start.
 struct SpanHypothesis {
-  struct Segment {
-    // The audio that the model claims to have covered, which may reach beyond the words.
-    double start = 0;
-    double end = 0;
-    std::vector<Word> words;
-  };
+  static constexpr size_t kFewWords = 4;
 
-  std::vector<Segment> segments;
-  std::optional<int> language;  // an index into RecognizerInfo::languages
-  float language_probability = 1;
+  std::vector<Word> words;
+  std::string language;  // empty if it is not known
+  float language_probability = 0;
+  float skipped_probability = 0;  // of all the request's skipped languages
+  // Words whose mean confidence is below this may be in another language.
+  float doubt = 0;
+  bool noise = false;       // the model is sure that a few words here would be made up
+  bool translated = false;  // so the words' times are rough
 };
 
 struct SpanRequest {
-  std::vector<float> samples;   // at 16 kHz, within ±1
-  std::optional<int> language;  // detected if absent
-  bool draft = false;           // for a partial result, so speed counts more than accuracy
+  std::vector<float> samples;  // at 16 kHz, within ±1
+  std::vector<Frames> speech;  // among those
+  // The language of the speech before, for a span that may be too short to tell its own.
+  std::string likely_language;
+  // If it detects one of these languages, the model gives no words.
+  std::span<const std::string> skipped_languages;
+  // Only detect the language, by a quick look that may be less sure.
+  bool glance = false;
+  bool draft = false;  // for a partial result, so speed counts more than accuracy
   WorkClass work_class = WorkClass::kFiles;
   std::shared_ptr<const std::atomic<bool>> cancelled;
   // Must be called exactly once, also after a cancel. It does not block.
@@ -40,9 +48,10 @@ struct SpanRequest {
 
 // A model with one stream's options applied.
 struct SpanDecoder {
-  // Set if the language needs no detecting, so that spans do not wait for each other to learn it.
-  std::optional<int> language;
+  // If so, a short span waits to learn the language of those before it.
+  bool detects_language = false;
   std::function<void(SpanRequest)> submit;
+  std::vector<std::string> warnings;  // about the options
 };
 
 // Thread-safe. It outlives its decoders.
@@ -55,15 +64,17 @@ class SpanModel {
   virtual int max_frames() const = 0;
   virtual absl::StatusOr<SpanDecoder> NewDecoder(const StreamOptions& options) = 0;
 
-  // Streams pace themselves by these: how many requests of a class can run at once, how many have
-  // not started, and whether a worker is free for a draft.
-  virtual size_t capacity() const = 0;
-  virtual size_t Waiting(WorkClass work_class) = 0;
+  // Streams pace themselves by these: whether enough requests of a class wait to fill the next
+  // batches, and whether a worker is free for a draft.
+  virtual bool HasBacklog(WorkClass work_class) = 0;
   virtual bool HasRoomForDraft() = 0;
 };
 
 // The executor must outlive the recognizer and its streams.
-std::unique_ptr<Recognizer> MakeSpanRecognizer(std::shared_ptr<SpanModel> model,
-                                               Executor& executor);
+std::unique_ptr<Recognizer> MakeSpanRecognizer(std::shared_ptr<SpanModel> model, Executor& executor,
+                                               SpeechDetector detect = DetectSpeech);
+
+// The model of a recognizer that MakeSpanRecognizer made, or else null.
+std::shared_ptr<SpanModel> SpanModelOf(const Recognizer& recognizer);
 
 }  // namespace parley::speech

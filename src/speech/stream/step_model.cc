@@ -13,7 +13,6 @@
 namespace parley::speech {
 namespace {
 
-constexpr int kStepsPerSlice = 3;
 // Audio is resampled only as steps need it, so that a long chunk is not copied whole.
 constexpr size_t kSamplesPerRead = 2048;
 
@@ -150,7 +149,7 @@ void BatchScheduler::RunSlice(WorkClass work_class) {
   Batch batch = TakeBatch(work_class, worker);
   for (int step = 0;; ++step) {
     std::erase_if(batch, [](const auto& stream) { return !stream->RunUntilStep(); });
-    if (batch.empty() || step == kStepsPerSlice) break;
+    if (batch.empty() || step == model_->steps_per_slice()) break;
     Step(batch, worker);
   }
   const std::scoped_lock lock(mutex_);

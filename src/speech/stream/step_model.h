@@ -46,6 +46,8 @@ class StepModel {
 
   virtual const RecognizerInfo& info() const = 0;
   virtual size_t max_batch() const = 0;
+  // How many steps a batch takes before its worker turns to other work.
+  virtual int steps_per_slice() const { return 3; }
   virtual absl::StatusOr<std::unique_ptr<StepState>> NewState(const StreamOptions& options) = 0;
   virtual std::unique_ptr<StepWorker> NewWorker() const = 0;
 };

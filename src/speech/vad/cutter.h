@@ -1,66 +1,65 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <span>
 #include <utility>
 #include <vector>
 
-#include "speech/vad/loudness.h"
+#include "speech/vad/frames.h"
 
 namespace parley::speech {
 
-// A stretch of a stream that a model can decode at once.
+// A part of a stream that a model can decode at once.
 struct Clip {
-  double start() const;
-  double end() const;
+  double start() const { return static_cast<double>(first_sample) / kVadSampleRate; }
+  double end() const { return start() + static_cast<double>(samples.size()) / kVadSampleRate; }
 
   int64_t first_sample = 0;  // in the stream
   std::vector<float> samples;
-  std::vector<float> powers;  // of each frame, also of a last one that is not whole
+  std::vector<float>
+      probabilities;      // of speech in each frame, also in a last one that is not whole
+  bool endpoint = false;  // it ends an utterance
 };
 
-struct Pauses {
-  int frames = 60;   // of silence after speech that make a pause
-  bool cut = false;  // whether a pause ends the clip
+struct CutRules {
+  // A clip that would grow past this ends at a pause in its second half.
+  int max_frames = 0;
+  // Speech that is further apart than this does not share a clip.
+  int max_pause_frames = 0;
+  // The silence after speech that makes an endpoint, and whether that ends the clip.
+  int endpoint_frames = ToFrames(0.6);
+  bool cut_at_endpoints = false;
 };
 
-// Cuts a stream at kVadSampleRate into clips, at places that do not depend on how it arrives.
+// Cuts a stream into clips, at places that do not depend on how it arrives. The wait before speech
+// becomes a clip of its own.
 class Cutter {
  public:
-  // A clip that would grow past `max_frames` ends at the quietest place of its last third. If it
-  // cuts at pauses, one also ends at each pause after speech, and a full one just before its
-  // speech.
-  Cutter(int max_frames, Pauses pauses) : max_frames_(max_frames), pauses_(pauses) {}
+  // What a model hears before and after speech, for its soft beginning and end.
+  static constexpr int kMarginFrames = ToFrames(0.4);
 
-  // Returns the clips that these samples end.
-  std::vector<Clip> Add(std::span<const float> samples);
+  explicit Cutter(const CutRules& rules) : rules_(rules) {}
+
+  // Returns the clips that these frames end. Only the last before a Flush need not be whole.
+  std::vector<Clip> Add(std::span<const float> samples, std::span<const float> probabilities);
   // Ends the open clip, which may be empty.
   Clip Flush();
 
   const Clip& open_clip() const { return open_; }
-  // Whether anything like speech has come since this sample of the stream.
+  // Whether speech has come since this sample of the stream.
   bool SpokeSince(int64_t sample) const { return last_speech_ > sample; }
-  // Whether speech has paused since the last call.
-  bool TakePause() { return std::exchange(paused_, false); }
+  // Whether there has been an endpoint since the last call.
+  bool TakeEndpoint() { return std::exchange(had_endpoint_, false); }
 
  private:
-  bool IsSpeech(float power);
-  int PlaceToCut() const;
-  Clip Cut(int frames);
+  void CutAfterFrame(std::vector<Clip>& clips);
+  Clip Cut(int frames, bool endpoint);
 
-  const int max_frames_;
-  const Pauses pauses_;
-  PowerMeter meter_;
+  const CutRules rules_;
   Clip open_;
-
-  float smooth_power_ = 0;
-  std::deque<float> recent_levels_;
-  int speech_frames_ = 0;     // since the last pause
-  int quiet_frames_ = 0;      // since the last speech
-  int64_t first_speech_ = 0;  // since the last pause
-  int64_t last_speech_ = 0;
-  bool paused_ = false;
+  int64_t last_speech_ = 0;  // a sample of the stream
+  int64_t last_endpoint_ = 0;
+  bool had_endpoint_ = false;
 };
 
 }  // namespace parley::speech

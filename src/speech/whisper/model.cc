@@ -108,7 +108,9 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::
                                                          const nn::Device& device,
                                                          Executor& executor) {
   PARLEY_ASSIGN_OR_RETURN(const ModelConfig config, ModelConfig::Read(folder / "config.json"));
-  const auto audio = transformer::AudioEncoderShape::Read(config);
+  auto audio = transformer::AudioEncoderShape::Read(config);
+  constexpr nn::TileFormat kCoarse = nn::TileFormat::kCoarseInt8;
+  if (audio.layers.width % nn::GroupSize(kCoarse) == 0) audio.layers.format = kCoarse;
   const DecoderShape shape = ReadShape(config, audio);
   PARLEY_RETURN_IF_ERROR(config.status());
 
@@ -135,9 +137,8 @@ size_t Model::encoded_bytes() const {
   return size_t{2} * shape.layers * window_ticks() * shape.width * (quantized ? 1 : sizeof(float));
 }
 
-Steps Model::Encode(nn::Queue& queue, std::span<const float> features,
+Steps Model::Encode(nn::Queue& queue, std::span<const float> features, int ticks,
                     EncodedAudio& encoded) const {
-  const int ticks = window_ticks();
   const int width = shape.width;
   const auto stream = device.Allocate(size_t{1} * ticks * width);
   const nn::Matrix audio{stream.get(), 0, ticks, width};

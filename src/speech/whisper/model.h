@@ -56,7 +56,9 @@ struct Model {
   // About what an EncodedAudio takes.
   size_t encoded_bytes() const;
 
-  Steps Encode(nn::Queue& queue, std::span<const float> features, EncodedAudio& encoded) const;
+  // With fewer ticks than a window has it is cheaper, but good only for telling the language.
+  Steps Encode(nn::Queue& queue, std::span<const float> features, int ticks,
+               EncodedAudio& encoded) const;
 
   const nn::Device& device;
   const DecoderShape shape;

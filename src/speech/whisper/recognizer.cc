@@ -11,6 +11,7 @@
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "devices/devices.h"
+#include "speech/stream/language.h"
 #include "speech/whisper/scheduler.h"
 
 namespace parley::speech {
@@ -20,10 +21,7 @@ constexpr const char* kWhyNoLattices =
     "Whisper writes one text and searches no graph, so it has no lattice; ask for the words, or "
     "use a Kaldi model";
 
-// Clients also send tags with a region, such as "en-US".
-std::string CodeOf(std::string_view tag) {
-  return absl::AsciiStrToLower(tag.substr(0, tag.find_first_of("-_")));
-}
+constexpr int kDefaultBeamSize = 5;
 
 class WhisperSpanModel final : public whisper::Scheduler {
  public:
@@ -33,7 +31,8 @@ class WhisperSpanModel final : public whisper::Scheduler {
         info_{.sample_rate = transformer::LogMel::kSampleRate,
               .precision = model().storage.precision,
               .notes = model().storage.Notes(),
-              .why_no_lattices = kWhyNoLattices} {
+              .why_no_lattices = kWhyNoLattices,
+              .boosts = false} {
     info_.notes.insert(info_.notes.end(), notes.begin(), notes.end());
     for (const whisper::Language& language : model().tokens.languages) {
       info_.languages.push_back(language.code);
@@ -51,22 +50,24 @@ class WhisperSpanModel final : public whisper::Scheduler {
     whisper::DecodingOptions decoding{
         .candidates = FindCandidates(options.languages),
         .translate = options.translate || model().tokens.saved_translate,
-        .beam_size = options.beam_size};
+        .beam_size = options.beam_size > 0 ? options.beam_size : kDefaultBeamSize};
     PARLEY_ASSIGN_OR_RETURN(decoding.language, FindLanguage(options));
     PARLEY_ASSIGN_OR_RETURN(decoding.prompt, EncodePrompt(options));
     const auto submit = [this, decoding](SpanRequest request) {
       whisper::WindowRequest window{std::move(request), decoding};
-      window.options.language = window.language;
+      window.options.likely_language = window.likely_language;
+      window.options.only_language = window.glance;
+      window.options.skipped = window.skipped_languages;
       if (window.draft) window.options.beam_size = 1;
       Submit(std::move(window));
     };
-    return SpanDecoder{decoding.language, submit};
+    return SpanDecoder{!decoding.language, submit};
   }
 
  private:
   std::vector<int> FindCandidates(const std::vector<std::string>& tags) const {
     std::set<std::string> codes;
-    for (const std::string& tag : tags) codes.insert(CodeOf(tag));
+    for (const std::string& tag : tags) codes.insert(LanguageCode(tag));
     std::vector<int> candidates;
     for (int index = 0; index < std::ssize(info_.languages); ++index) {
       if (codes.contains(info_.languages[index])) candidates.push_back(index);
@@ -75,18 +76,13 @@ class WhisperSpanModel final : public whisper::Scheduler {
   }
 
   absl::StatusOr<std::optional<int>> FindLanguage(const StreamOptions& options) const {
-    const std::string code = CodeOf(options.language);
     if (options.language.empty() && options.languages.empty() && model().tokens.saved_language) {
       return model().tokens.saved_language;
     }
-    if (options.language.empty() || code == "auto") {
-      return model().tokens.multilingual ? std::nullopt : std::optional(0);
-    }
-    const auto found = std::ranges::find(info_.languages, code);
-    if (found != info_.languages.end()) return found - info_.languages.begin();
-    return Blame("language",
-                 Invalid("'language' is none that this model knows; leave it out, or use one of ",
-                         absl::StrJoin(info_.languages, ", ")));
+    PARLEY_ASSIGN_OR_RETURN(const std::string code,
+                            KnownLanguage(options.language, info_.languages));
+    if (code.empty()) return model().tokens.multilingual ? std::nullopt : std::optional(0);
+    return std::ranges::find(info_.languages, code) - info_.languages.begin();
   }
 
   // The end of the prompt, which leaves half of the decoder's positions to the text.
@@ -116,8 +112,7 @@ class WhisperSpanModel final : public whisper::Scheduler {
 }  // namespace
 
 bool IsWhisperFolder(const std::filesystem::path& folder) {
-  const auto config = transformer::ModelConfig::Read(folder / "config.json");
-  return config.ok() && config->Text("model_type", "") == "whisper";
+  return transformer::ModelTypeOf(folder) == "whisper";
 }
 
 absl::StatusOr<std::unique_ptr<Recognizer>> LoadWhisper(const std::filesystem::path& folder,

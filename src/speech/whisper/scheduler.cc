@@ -1,22 +1,14 @@
 #include "speech/whisper/scheduler.h"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 namespace parley::speech::whisper {
 namespace {
 
-// The same steps, with the time that they take added to `total`.
-Steps Timed(Steps steps, std::chrono::nanoseconds& total) {
-  while (true) {
-    const auto start = std::chrono::steady_clock::now();
-    const bool more = steps.Advance();
-    total += std::chrono::steady_clock::now() - start;
-    if (!more) co_return;
-    co_yield kPause;
-  }
-}
+// The encoder is trained on whole windows, but the language shows in this much of one.
+constexpr double kMinGlanceSeconds = 3;
+constexpr double kMaxGlanceSeconds = 8;
 
 }  // namespace
 
@@ -41,9 +33,9 @@ void Scheduler::Submit(WindowRequest request) {
   Dispatch(work_class);
 }
 
-size_t Scheduler::Waiting(WorkClass work_class) {
+bool Scheduler::HasBacklog(WorkClass work_class) {
   const std::scoped_lock lock(mutex_);
-  return QueueOf(work_class).waiting.size();
+  return QueueOf(work_class).waiting.size() >= kBacklog;
 }
 
 bool Scheduler::HasRoomForDraft() {
@@ -106,18 +98,24 @@ void Scheduler::StartEncoding(WindowRequest request) {
 Steps Scheduler::Encode(nn::Queue& queue, Window& window) const {
   const std::vector<float> samples = std::move(window.request.samples);
   std::vector<float> features(size_t{1} * model_->window_frames() * model_->encoder.shape().bins);
+  const double seconds = static_cast<double>(samples.size()) / transformer::LogMel::kSampleRate;
+  int ticks = model_->window_ticks();
+  if (window.request.glance)
+    ticks = std::min(
+        ticks, static_cast<int>(std::clamp(seconds + 1, kMinGlanceSeconds, kMaxGlanceSeconds) /
+                                kTickSeconds));
   EncodedAudio audio;
   BatchReport report{.streams = 1};
   for (Steps steps = Timed(model_->log_mel.Run(queue, samples, features), report.features);
        steps.Advance();) {
     co_yield kPause;
   }
-  for (Steps steps = Timed(model_->Encode(queue, features, audio), report.network);
+  for (Steps steps = Timed(model_->Encode(queue, features, ticks, audio), report.network);
        steps.Advance();) {
     co_yield kPause;
   }
-  window.search.emplace(*model_, window.request.options, std::move(audio),
-                        static_cast<double>(samples.size()) / transformer::LogMel::kSampleRate);
+  window.search.emplace(*model_, window.request.options, std::move(audio), seconds,
+                        std::move(window.request.speech));
   if (on_batch_) on_batch_(report);
 }
 
@@ -174,8 +172,7 @@ Steps Scheduler::Decode(nn::Queue& queue, WorkClass work_class) {
     for (auto next = work.searching.begin(); next != work.searching.end();) {
       const auto window = next++;
       if (!window->search->Advance(*work.decoder, queue)) continue;
-      SpanHypothesis words = ToSpanHypothesis(window->search->result(), *model_->tokens.tokenizer);
-      End(std::move(window->request), std::move(words));
+      End(std::move(window->request), ToSpanHypothesis(window->search->result(), model_->tokens));
       work.searching.erase(window);
       co_yield kPause;
     }

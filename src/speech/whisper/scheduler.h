@@ -26,15 +26,18 @@ class Scheduler : public SpanModel, public std::enable_shared_from_this<Schedule
  public:
   // Files wait to be decoded until they are this many, if more are coming.
   static constexpr size_t kGoodBatch = 8;
+  // So many waiting windows show it that more are coming.
+  static constexpr size_t kBacklog = 4;
   // The most cross-attention keys and values that one class holds.
   static constexpr size_t kMaxEncodedBytes = size_t{1} << 30;
 
   Scheduler(std::shared_ptr<const Model> model, Executor& executor,
             std::function<void(const BatchReport&)> on_batch);
 
-  int max_frames() const override { return model_->window_frames(); }
-  size_t capacity() const override { return capacity_; }
-  size_t Waiting(WorkClass work_class) override;
+  int max_frames() const override {
+    return model_->window_frames() * transformer::LogMel::kHop / kFrameSamples;
+  }
+  bool HasBacklog(WorkClass work_class) override;
   bool HasRoomForDraft() override;
 
  protected:

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "speech/whisper/alignment.h"
+#include "transformer/logit_kernels.h"
 
 namespace parley::speech::whisper {
 namespace {
@@ -13,33 +14,33 @@ namespace {
 // No one speaks faster, even in a script that takes several tokens for each letter.
 constexpr double kMaxTokensInTick = 40 * kTickSeconds;
 constexpr int kSpareTokens = 16;
+// Digits that are read out quickly take this many tokens a second. Denser repeats are a loop.
+constexpr double kMaxRepeatedTokens = 10;
+// In log-odds. Clear speech in another language outweighs it, and a word or two do not.
+constexpr float kLikelyLanguageBonus = 3;
 // A segment that ends this near the end of the audio is the last.
 constexpr int kEndTicks = 5;
 
 std::vector<TimedSegment> Segments(const Tokens& tokens, std::span<const ScoredToken> decoded) {
   std::vector<TimedSegment> segments(1);
   for (const auto& [token, log_probability] : decoded) {
-    if (tokens.IsText(token)) segments.back().tokens.push_back({token, std::exp(log_probability)});
-    if (!tokens.IsTime(token)) continue;
-    const double time = (token - tokens.first_time) * kTickSeconds;
-    if (!segments.back().tokens.empty()) {
-      segments.back().end = time;
-      segments.emplace_back();
-    }
-    segments.back().start = time;
+    if (tokens.IsText(token)) segments.back().push_back({token, std::exp(log_probability)});
+    if (tokens.IsTime(token) && !segments.back().empty()) segments.emplace_back();
   }
-  if (segments.back().tokens.empty()) segments.pop_back();
+  if (segments.back().empty()) segments.pop_back();
   return segments;
 }
 
 }  // namespace
 
-Search::Search(const Model& model, DecodingOptions options, EncodedAudio audio, double seconds)
+Search::Search(const Model& model, DecodingOptions options, EncodedAudio audio, double seconds,
+               std::vector<Frames> speech)
     : model_(model),
       tokens_(model.tokens),
       options_(std::move(options)),
       audio_(std::move(audio)),
       ticks_(std::clamp(static_cast<int>(seconds / kTickSeconds), 1, model.window_ticks())),
+      speech_(std::move(speech)),
       beams_{{.sequence = {.tokens = {tokens_.start}}}} {}
 
 void Search::Plan(TextDecoder& decoder) {
@@ -57,7 +58,7 @@ bool Search::Advance(TextDecoder& decoder, nn::Queue& queue) {
   if (!beams_[0].sequence.caught_up()) return false;
   if (phase_ == Phase::kDetectLanguage) {
     DetectLanguage(decoder.Logits(queue, beams_[0].logits));
-    return false;
+    return options_.only_language || IsSkipped(result_.language);
   }
   if (phase_ == Phase::kAlign) {
     PlaceTokens(queue);
@@ -72,8 +73,12 @@ bool Search::Advance(TextDecoder& decoder, nn::Queue& queue) {
   return result_.segments.empty();
 }
 
+bool Search::IsSkipped(int language) const {
+  return std::ranges::count(options_.skipped, tokens_.languages[language].code) > 0;
+}
+
 void Search::DetectLanguage(std::span<float> logits) {
-  result_.no_speech_probability = std::exp(logits[tokens_.no_speech] - LogSum(logits));
+  result_.no_speech_probability = std::exp(logits[tokens_.no_speech] - transformer::LogSum(logits));
   result_.language = options_.language.value_or(0);
   if (!options_.language) {
     std::vector<float> scores;
@@ -83,11 +88,21 @@ void Search::DetectLanguage(std::span<float> logits) {
       std::iota(candidates.begin(), candidates.end(), 0);
     }
     scores.reserve(candidates.size());
-    for (const int index : candidates) scores.push_back(logits[tokens_.languages[index].token]);
+    for (const int index : candidates) {
+      const Language& language = tokens_.languages[index];
+      scores.push_back(logits[language.token] +
+                       (language.code == options_.likely_language ? kLikelyLanguageBonus : 0));
+    }
     const auto best = std::ranges::max_element(scores);
     result_.language = candidates[best - scores.begin()];
-    result_.language_probability = std::exp(*best - LogSum(scores));
+    const float total = transformer::LogSum(scores);
+    result_.language_probability = std::exp(*best - total);
+    for (size_t i = 0; i < scores.size(); ++i) {
+      if (IsSkipped(candidates[i])) result_.skipped_probability += std::exp(scores[i] - total);
+    }
   }
+  result_.detected = !options_.language;
+  result_.translated = options_.translate;
   std::vector<TokenId> context = options_.prompt;
   if (!context.empty()) context.insert(context.begin(), tokens_.start_of_previous);
   for (const TokenId token : tokens_.StartSequence(result_.language, options_.translate)) {
@@ -129,14 +144,18 @@ void Search::Extend(TextDecoder& decoder, nn::Queue& queue) {
   beams_ = std::move(next);
 }
 
-// A path that loops is cut after the first round.
+// A path that repeats itself beyond what the speech has room for is cut after the first round.
 bool Search::Ends(TokenPath& path, size_t length) const {
   std::vector<ScoredToken>& decoded = path.decoded;
   const TokenId last = decoded.back().token;
   if (last == tokens_.end) return true;
   if (decoded.size() > 1 && last - tokens_.first_time >= std::max(0, ticks_ - kEndTicks))
     return true;
-  if (const size_t kept = FindLoop(tokens_, decoded); kept > 0) {
+  const auto text_tokens = std::ranges::count_if(
+      decoded, [&](const ScoredToken& choice) { return tokens_.IsText(choice.token); });
+  const bool has_room =
+      static_cast<double>(text_tokens) <= kMaxRepeatedTokens * CountFrames(speech_) * kFrameSeconds;
+  if (const size_t kept = has_room ? 0 : FindLoop(tokens_, decoded); kept > 0) {
     for (; decoded.size() > kept; decoded.pop_back()) path.score -= decoded.back().log_probability;
     return true;
   }
@@ -148,7 +167,7 @@ void Search::BeginAlignment() {
   std::vector<TokenId> text = tokens_.StartSequence(result_.language, options_.translate);
   text.push_back(tokens_.no_times);
   for (const TimedSegment& segment : result_.segments) {
-    for (const TimedToken& token : segment.tokens) text.push_back(token.id);
+    for (const TimedToken& token : segment) text.push_back(token.id);
   }
   attention_ =
       model_.device.Allocate(model_.alignment_heads.size() * text.size() * model_.window_ticks());
@@ -167,7 +186,7 @@ void Search::PlaceTokens(nn::Queue& queue) {
   const std::vector<int> starts = Align(map, first_row, ticks_);
   auto start = starts.begin();
   for (TimedSegment& segment : result_.segments) {
-    for (TimedToken& token : segment.tokens) {
+    for (TimedToken& token : segment) {
       token.start = *start * kTickSeconds;
       token.end = *++start * kTickSeconds;
     }

@@ -5,14 +5,17 @@
 #include <vector>
 
 #include "speech/whisper/decoder.h"
+#include "speech/whisper/hypothesis.h"
 #include "speech/whisper/token_rules.h"
-#include "speech/whisper/words.h"
 
 namespace parley::speech::whisper {
 
 struct DecodingOptions {
   std::optional<int> language;  // an index into Tokens::languages; detected if absent
   std::vector<int> candidates;  // the languages that can be detected; all if empty
+  std::string likely_language;
+  std::span<const std::string> skipped;  // languages that get no text
+  bool only_language = false;
   bool translate = false;
   std::vector<TokenId> prompt;
   int beam_size = 1;
@@ -22,7 +25,8 @@ struct DecodingOptions {
 // beam search, and reads that once more, without timestamps, to place each token in time.
 class Search {
  public:
-  Search(const Model& model, DecodingOptions options, EncodedAudio audio, double seconds);
+  Search(const Model& model, DecodingOptions options, EncodedAudio audio, double seconds,
+         std::vector<Frames> speech);
 
   // The most sequences that it holds.
   int width() const { return options_.beam_size; }
@@ -47,6 +51,7 @@ class Search {
     int logits = -1;
   };
 
+  bool IsSkipped(int language) const;
   void DetectLanguage(std::span<float> logits);
   void Extend(TextDecoder& decoder, nn::Queue& queue);
   bool Ends(TokenPath& path, size_t length) const;
@@ -58,6 +63,7 @@ class Search {
   const DecodingOptions options_;
   const EncodedAudio audio_;
   const int ticks_;  // the window's ticks that have audio
+  const std::vector<Frames> speech_;
 
   Phase phase_ = Phase::kDetectLanguage;
   std::vector<Beam> beams_;

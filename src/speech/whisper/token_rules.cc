@@ -1,7 +1,6 @@
 #include "speech/whisper/token_rules.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -44,18 +43,6 @@ void BanByOrder(const Tokens& tokens, std::span<const ScoredToken> decoded,
 
 }  // namespace
 
-float LogSum(std::span<float> logits) {
-  const float max = transformer::CleanAndMax(logits);
-  if (max == kNever) return kNever;
-  std::array<float, 2048> unused;  // NOLINT(*-member-init)
-  float sum = 0;
-  for (size_t i = 0; i < logits.size(); i += unused.size()) {
-    const auto block = logits.subspan(i, std::min(unused.size(), logits.size() - i));
-    sum += transformer::Exponentiate(block, max, 1, unused.data());
-  }
-  return max + std::log(sum);
-}
-
 std::vector<ScoredToken> TopTokens(const Tokens& tokens, std::span<const ScoredToken> decoded,
                                    std::span<float> logits, size_t count) {
   for (const TokenId token : tokens.suppressed) logits[token] = kNever;
@@ -63,9 +50,10 @@ std::vector<ScoredToken> TopTokens(const Tokens& tokens, std::span<const ScoredT
   BanByOrder(tokens, decoded, logits);
   // A segment's end is spread over many timestamps, so they compete with the text as one.
   const std::span<float> text = logits.first(tokens.first_time);
-  if (LogSum(logits.subspan(tokens.first_time)) > transformer::CleanAndMax(text)) Ban(text);
+  if (transformer::LogSum(logits.subspan(tokens.first_time)) > transformer::CleanAndMax(text))
+    Ban(text);
 
-  const float total = LogSum(logits);
+  const float total = transformer::LogSum(logits);
   if (total == kNever) return {{tokens.end, 0}};
   std::vector<transformer::TokenValue> likely;
   const float max = transformer::CleanAndMax(logits);

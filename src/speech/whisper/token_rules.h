@@ -14,9 +14,6 @@ struct ScoredToken {
   float log_probability = 0;
 };
 
-// The logarithm of the sum of the exponentials. It turns NaN into minus infinity.
-float LogSum(std::span<float> logits);
-
 // From one to `count` of the likeliest tokens that may follow `decoded`, the likeliest first. It
 // changes the logits.
 std::vector<ScoredToken> TopTokens(const Tokens& tokens, std::span<const ScoredToken> decoded,

@@ -33,7 +33,8 @@ struct SpeechModel {
   std::vector<std::string> outputs;
 };
 
-// Asks the server. No name means its only speech model; INVALID_ARGUMENT if it has more or none.
+// Asks the server. No name means its only speech model, or the one named "default"; otherwise it is
+// INVALID_ARGUMENT.
 StatusOr<SpeechModel> FindSpeechModel(const Client& client, const std::string& name = "",
                                       const CallOptions& options = {});
 

@@ -3,12 +3,14 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <string>
 #include <utility>
 
 #include "absl/status/statusor.h"
 #include "base/executor.h"
 #include "parley/recognizer.h"
 #include "serving/model.h"
+#include "serving/repository.h"
 
 namespace parley::serving {
 
@@ -32,6 +34,11 @@ class SpeechModel final : public Model, public std::enable_shared_from_this<Spee
   static absl::StatusOr<std::shared_ptr<SpeechModel>> Load(ModelSpec spec, const Loader& loader,
                                                            SpeechModelOptions options,
                                                            Executor& executor);
+
+  // Recognizer::WithFallback of two served models. Their statistics count its batches.
+  static absl::StatusOr<ModelHandle> WithFallback(const std::string& name, const std::string& main,
+                                                  const std::string& fallback,
+                                                  const Repository& models);
 
   SpeechModel(ModelSpec spec, std::shared_ptr<Statistics> statistics,
               std::unique_ptr<Recognizer> recognizer, SpeechModelOptions options,

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "speech/kaldi/search/booster.h"
+#include "speech/boost/booster.h"
 #include "speech/kaldi/search/graph.h"
 #include "speech/kaldi/search/trellis.h"
 

@@ -1,4 +1,4 @@
-#include "speech/kaldi/search/booster.h"
+#include "speech/boost/booster.h"
 
 #include <algorithm>
 

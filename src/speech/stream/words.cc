@@ -1,14 +1,17 @@
-#include "speech/whisper/words.h"
+#include "speech/stream/words.h"
 
+#include <unicode/locid.h>
 #include <unicode/uchar.h>
+#include <unicode/unistr.h>
 #include <unicode/utf8.h>
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
 #include "base/utf8.h"
 
-namespace parley::speech::whisper {
+namespace parley::speech {
 namespace {
 
 bool IsWrittenWithoutSpaces(UChar32 character) {
@@ -70,18 +73,6 @@ class WordBuilder {
   int scored_tokens_ = 0;  // the tokens in the last word's confidence
 };
 
-// In noise Whisper doubts that there is speech, and then writes something unlikely or a stock
-// phrase.
-bool IsHallucinated(const Hypothesis& hypothesis) {
-  constexpr float kDoubt = 0.6F;
-  constexpr float kUnlikely = -1;
-  constexpr size_t kPhraseTokens = 8;
-  size_t tokens = 0;
-  for (const TimedSegment& segment : hypothesis.segments) tokens += segment.tokens.size();
-  return hypothesis.no_speech_probability > kDoubt &&
-         (hypothesis.mean_log_probability < kUnlikely || tokens <= kPhraseTokens);
-}
-
 }  // namespace
 
 std::vector<Word> ToWords(std::span<const TimedToken> tokens, const text::Tokenizer& tokenizer) {
@@ -97,7 +88,7 @@ std::vector<Word> ToWords(std::span<const TimedToken> tokens, const text::Tokeni
     first = i + 1;
   }
   std::vector<Word> words = builder.Take();
-  // Whisper may leave out the space at the start of a segment.
+  // A model may leave out the space before its first word.
   if (!words.empty() && words[0].attached) {
     UChar32 character = 0;
     U8_GET_UNSAFE(words[0].text, 0, character);
@@ -106,14 +97,48 @@ std::vector<Word> ToWords(std::span<const TimedToken> tokens, const text::Tokeni
   return words;
 }
 
-SpanHypothesis ToSpanHypothesis(const Hypothesis& hypothesis, const text::Tokenizer& tokenizer) {
-  SpanHypothesis span{.language = hypothesis.language,
-                      .language_probability = hypothesis.language_probability};
-  if (IsHallucinated(hypothesis)) return span;
-  for (const auto& [start, end, tokens] : hypothesis.segments) {
-    span.segments.push_back({start, end, ToWords(tokens, tokenizer)});
-  }
-  return span;
+std::string Folded(const Word& word) {
+  icu::UnicodeString text = icu::UnicodeString::fromUTF8(word.text).toLower(icu::Locale::getRoot());
+  while (!text.isEmpty() && !u_isalnum(text[0])) text.remove(0, 1);
+  while (!text.isEmpty() && !u_isalnum(text[text.length() - 1])) text.truncate(text.length() - 1);
+  std::string folded;
+  return text.toUTF8String(folded);
 }
 
-}  // namespace parley::speech::whisper
+bool EndsSentence(const Word& word) {
+  for (auto end = static_cast<int32_t>(word.text.size()); end > 0;) {
+    UChar32 character = 0;
+    U8_PREV_UNSAFE(word.text, end, character);
+    if (u_hasBinaryProperty(character, UCHAR_S_TERM)) return true;
+    if (u_isalnum(character)) break;
+  }
+  return false;
+}
+
+bool AreHums(std::span<const Word> words) {
+  return std::ranges::all_of(words, [](const Word& word) {
+    return Folded(word).find_first_not_of("hmu-") == std::string::npos;
+  });
+}
+
+float MeanConfidence(std::span<const Word> words) {
+  float mean = 0;
+  for (const Word& word : words) mean += word.confidence / static_cast<float>(words.size());
+  return mean;
+}
+
+void EndBy(std::span<Word> words, double seconds) {
+  for (Word& word : words) {
+    word.start = std::min(word.start, seconds);
+    word.end = std::min(word.end, seconds);
+  }
+}
+
+void Shift(std::span<Word> words, double seconds) {
+  for (Word& word : words) {
+    word.start += seconds;
+    word.end += seconds;
+  }
+}
+
+}  // namespace parley::speech

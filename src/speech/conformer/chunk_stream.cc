@@ -1,0 +1,184 @@
+#include "speech/conformer/chunk_stream.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "speech/stream/word_placement.h"
+#include "speech/stream/words.h"
+
+namespace parley::speech::conformer {
+namespace {
+
+constexpr int kDefaultEndpointMs = 600;
+// A causal model writes a word up to this long after it was spoken.
+constexpr double kDelaySeconds = 0.8;
+// An utterance ends at any pause after the first of these, and at the second without one.
+constexpr double kLongUtteranceSeconds = 30;
+constexpr double kMaxUtteranceSeconds = 60;
+
+void RunToEnd(Steps steps) {
+  while (steps.Advance()) {
+  }
+}
+
+}  // namespace
+
+ChunkStream::ChunkStream(const Model& model, ChunkStreamSetup setup, const StreamOptions& options)
+    : model_(model),
+      setup_(std::move(setup)),
+      segments_(options.segments),
+      endpoint_seconds_(options.endpoint_silence_ms.value_or(kDefaultEndpointMs) / 1000.0),
+      results_(options) {
+  results_.open().language = setup_.language;
+  results_.open().warnings = IgnoredOptions(options);
+  Restart(0);
+}
+
+void ChunkStream::Restart(double start) {
+  run_ = {.start = start, .search = std::make_unique<Search>(model_.head, setup_.search)};
+}
+
+// A causal frame ends with the first of its features, so the first chunk needs fewer.
+int ChunkStream::FeaturesForChunk() const {
+  const int factor = model_.encoder.shape().subsampling();
+  return factor * model_.encoder.max_rows() - (run_.frames == 0 ? factor - 1 : 0);
+}
+
+StepState::Need ChunkStream::Next() {
+  if (at_endpoint_) return Need::kFinish;
+  if (!run_.flushed) return run_.signal.frames() >= FeaturesForChunk() ? Need::kStep : Need::kAudio;
+  // Silence follows, so that the model can write its last word.
+  const double end = static_cast<double>(run_.samples) / kVadSampleRate + kDelaySeconds / 2;
+  return run_.samples > 0 && heard() < end ? Need::kStep : Need::kFinish;
+}
+
+void ChunkStream::Accept(std::span<const float> samples, bool flush) {
+  constexpr float kScale = 1.0F / 32768;
+  run_.signal.Append(samples, kScale);
+  for (const float sample : samples) run_.undetected.push_back(sample * kScale);
+  run_.samples += std::ssize(samples);
+  run_.flushed = flush;
+}
+
+// The detector goes no further than the model, so that endpoints do not depend on how audio
+// arrives.
+VadInput ChunkStream::NextVadInput() {
+  const int64_t features =
+      (run_.frames + model_.encoder.max_rows() - 1) * model_.encoder.shape().subsampling();
+  const int64_t frames = features * Signal::kHop / kFrameSamples - run_.first_vad_frame -
+                         std::ssize(run_.probabilities);
+  const size_t count = std::min<size_t>(frames * kFrameSamples, run_.undetected.size());
+  return {&run_.vad, std::span(run_.undetected).first(count), &run_.probabilities};
+}
+
+EncoderInput ChunkStream::NextEncoderInput(nn::Queue& queue) {
+  const int count = FeaturesForChunk();
+  while (run_.signal.frames() < count) run_.signal.AppendSilence(Signal::kHop);  // after a flush
+  RunToEnd(model_.features.Append(queue, run_.signal, count, run_.features));
+  run_.signal.Drop(count);
+  const int first = static_cast<int>(std::min<int64_t>(run_.frames, Subsampling::kHistoryFrames));
+  return {{run_.features, first, model_.encoder.max_rows()}, &run_.cache};
+}
+
+void ChunkStream::EndStep(const VadInput& detected) {
+  run_.undetected.erase(run_.undetected.begin(),
+                        run_.undetected.begin() + std::ssize(detected.samples));
+  const auto unneeded = [&] {
+    return std::max<int64_t>(0, run_.frames - Subsampling::kHistoryFrames);
+  };
+  const int64_t before = unneeded();
+  run_.frames += model_.encoder.max_rows();
+  const EncoderShape& shape = model_.encoder.shape();
+  run_.features.erase(
+      run_.features.begin(),
+      run_.features.begin() + (unneeded() - before) * shape.subsampling() * shape.bins);
+  at_endpoint_ = ReachedEndpoint();
+}
+
+BatchReport ChunkStream::Step(const Model& model, nn::Queue& queue,
+                              std::span<StepState* const> states) {
+  BatchReport report{.streams = static_cast<int>(states.size())};
+  const auto start = std::chrono::steady_clock::now();
+  std::vector<VadInput> voices;
+  std::vector<EncoderInput> inputs;
+  std::vector<Search*> searches;
+  std::vector<int> prompts;
+  for (StepState* state : states) {
+    auto& stream = static_cast<ChunkStream&>(*state);
+    voices.push_back(stream.NextVadInput());
+    inputs.push_back(stream.NextEncoderInput(queue));
+    searches.push_back(stream.run_.search.get());
+    prompts.push_back(stream.setup_.prompt);
+  }
+  DetectSpeech(voices);
+  report.features = std::chrono::steady_clock::now() - start;
+  RunToEnd(model.Decode(queue, inputs, searches, prompts, report));
+  for (size_t i = 0; i < states.size(); ++i)
+    static_cast<ChunkStream*>(states[i])->EndStep(voices[i]);
+  return report;
+}
+
+bool ChunkStream::ReachedEndpoint() const {
+  if (run_.probabilities.empty()) return false;
+  const double length = static_cast<double>(run_.probabilities.size()) * kFrameSeconds;
+  if (length >= kMaxUtteranceSeconds) return true;
+  if (run_.probabilities.back() >= kSpeechOffset) return false;
+  const std::vector<Frames> speech = FindSpeech(run_.probabilities);
+  if (speech.empty()) return length >= kLongUtteranceSeconds;
+  const double pause = length - speech.back().end * kFrameSeconds;
+  const std::vector<Emission>& tokens = run_.search->best();
+  const double idle = tokens.empty() ? 0
+                                     : static_cast<double>(run_.frames - tokens.back().end) *
+                                           model_.frame_seconds();
+  const double needed = length >= kLongUtteranceSeconds ? 0 : endpoint_seconds_;
+  // The last word may still be on its way.
+  return pause >= needed && (idle >= kDelaySeconds / 2 || pause >= kDelaySeconds);
+}
+
+std::vector<Word> ChunkStream::Placed(std::span<const Emission> tokens) const {
+  std::vector<Word> words = model_.vocabulary.Words(tokens, model_.frame_seconds());
+  Shift(words, -utterance_start());
+  return PlaceWords(words, FindSpeech(run_.probabilities), kDelaySeconds);
+}
+
+absl::Status ChunkStream::Finish(const AudioFeed& feed) {
+  const bool endpoint = std::exchange(at_endpoint_, false);
+  const double start = run_.start + utterance_start();
+  const double detected = start + static_cast<double>(run_.probabilities.size()) * kFrameSeconds;
+  const double end = endpoint ? std::min(detected, feed.seconds()) : feed.seconds();
+  std::vector<Word> words = Placed(run_.search->Finish());
+  Transcript& open = results_.open();
+  const std::vector<Frames> speech = FindSpeech(run_.probabilities);
+  // Words come too late to tell which stretch has none.
+  if (words.empty()) AddMissed(speech, start, end, open.missed);
+  Shift(words, start);
+  EndBy(words, end);
+  Append(words, open);
+  if (!endpoint || (segments_ && !speech.empty())) results_.Close(open.start, end, endpoint);
+  had_endpoint_ |= endpoint && !segments_ && !speech.empty();
+  run_.first_vad_frame += std::ssize(std::exchange(run_.probabilities, {}));
+  if (!endpoint) Restart(end);
+  return absl::OkStatus();
+}
+
+std::vector<Transcript> ChunkStream::TakeResults(const AudioFeed& feed) {
+  Transcript draft{.end = feed.seconds()};
+  if (feed.partial() != Partial::kNone) {
+    const std::span<const Emission> tokens = run_.search->best();
+    std::vector<Word> words = Placed(tokens);
+    // A word is whole once the next has begun. Speech that has just begun may yet bring back a word
+    // before it, but not one before the words that already lie on speech.
+    const size_t settled =
+        std::max<size_t>(Placed(tokens.first(run_.search->settled())).size(), 1) - 1;
+    Shift(words, run_.start + utterance_start());
+    EndBy(words, draft.end);
+    for (size_t i = settled; i < words.size(); ++i) words[i].settled = false;
+    Append(words, draft);
+  }
+  std::vector<Transcript> results = results_.Take(feed.partial(), draft);
+  if (std::exchange(had_endpoint_, false) && !results.empty() && !results.back().final)
+    results.back().endpoint = true;
+  return results;
+}
+
+}  // namespace parley::speech::conformer

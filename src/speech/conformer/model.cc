@@ -1,0 +1,83 @@
+#include "speech/conformer/model.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "devices/devices.h"
+
+namespace parley::speech::conformer {
+
+using transformer::ModelConfig;
+
+Model::Model(transformer::WeightReader& reader, const EncoderShape& audio, const HeadShape& text,
+             Vocabulary tokens)
+    : device(reader.device()),
+      features(audio.bins, device),
+      encoder(reader, audio),
+      head(reader, text, audio.width),
+      vocabulary(std::move(tokens)) {}
+
+absl::StatusOr<std::shared_ptr<const Model>> Model::Load(
+    const std::filesystem::path& folder, const RecognizerOptions& options, Executor& executor,
+    absl::FunctionRef<absl::StatusOr<int>(const EncoderShape&)> max_rows) try {
+  PARLEY_ASSIGN_OR_RETURN(const ModelConfig config, ModelConfig::Read(folder / "config.json"));
+  const EncoderShape audio = ReadEncoderShape(config);
+  const HeadShape text = ReadHeadShape(config);
+  PARLEY_RETURN_IF_ERROR(config.status());
+  PARLEY_ASSIGN_OR_RETURN(const int rows, max_rows(audio));
+  PARLEY_ASSIGN_OR_RETURN(Vocabulary vocabulary, Vocabulary::Load(folder, text));
+  // Products with many rows are bound by arithmetic, so fewer bits would save no time.
+  const Precision precision =
+      options.precision == Precision::kInt4 ? Precision::kInt8 : options.precision;
+  PARLEY_ASSIGN_OR_RETURN(const Placement placement, Place(options.device, precision));
+  PARLEY_ASSIGN_OR_RETURN(
+      auto reader, transformer::WeightReader::Open(folder, {placement.precision, options.cache_dir},
+                                                   placement.device));
+  auto model = std::make_shared<Model>(reader, audio, text, std::move(vocabulary));
+  PARLEY_ASSIGN_OR_RETURN(model->storage, reader.Finish("conformer", executor));
+  model->encoder.Prepare(rows);
+  model->info = {.sample_rate = transformer::MelSpectrum::kSampleRate,
+                 .precision = model->storage.precision,
+                 .notes = model->storage.Notes(),
+                 .why_no_lattices =
+                     "this model writes one text and searches no graph, so it has no lattice; ask "
+                     "for the words, or use a Kaldi model"};
+  model->info.notes.insert(model->info.notes.end(), placement.notes.begin(), placement.notes.end());
+  return model;
+} catch (const std::exception& error) {
+  return StatusFromException(error, absl::StrCat("out of memory while loading ", folder.string(),
+                                                 "; use a lower precision or a smaller model"));
+}
+
+Steps Model::Decode(nn::Queue& queue, std::span<const EncoderInput> inputs,
+                    std::span<Search* const> searches, std::span<const int> prompts,
+                    BatchReport& report) const {
+  int rows = 0;
+  std::vector<int> row_prompts;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    rows += inputs[i].rows;
+    if (!prompts.empty()) row_prompts.resize(rows, prompts[i]);
+  }
+  const auto buffer = device.Allocate(size_t{1} * rows * encoder.shape().width);
+  const nn::Matrix encoded{buffer.get(), 0, rows, encoder.shape().width};
+  for (Steps steps = Timed(encoder.Run(queue, inputs, encoded), report.network); steps.Advance();)
+    co_yield kPause;
+  const std::vector<float> frames = head.Frames(queue, encoded, row_prompts);
+  std::span<const float> rest = frames;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const size_t count = size_t{1} * inputs[i].rows * head.frame_size();
+    searches[i]->Feed(rest.first(count));
+    rest = rest.subspan(count);
+  }
+  for (Steps steps = Timed(Search::RunAll(head, queue, searches), report.search); steps.Advance();)
+    co_yield kPause;
+}
+
+std::vector<std::string> IgnoredOptions(const StreamOptions& options) {
+  if (options.prompt.empty()) return {};
+  return {
+      "a prompt has no effect on this model; to favour words, boost them or name them as keywords"};
+}
+
+}  // namespace parley::speech::conformer

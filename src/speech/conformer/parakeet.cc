@@ -1,0 +1,173 @@
+#include "speech/conformer/parakeet.h"
+
+#include <cmath>
+#include <deque>
+#include <utility>
+
+#include "base/status_macros.h"
+#include "speech/conformer/common_words.h"
+#include "speech/conformer/model.h"
+#include "speech/stream/language.h"
+#include "speech/stream/span_model.h"
+
+namespace parley::speech {
+namespace conformer {
+namespace {
+
+constexpr int kMaxSpanFrames = ToFrames(30);
+// The encoder reaches its full speed at about 10 s. Larger batches only save steps of the search,
+// which is not worth a live stream's wait.
+constexpr size_t kLiveBatchSamples = size_t{12} * kVadSampleRate;
+constexpr size_t kFileBatchSamples = size_t{60} * kVadSampleRate;
+// The model may take less speech than this for a language with other letters.
+constexpr int kShortFrames = ToFrames(2);
+
+// Its mean confidence is mostly above this in a language that it knows, and below in another or in
+// two at once.
+constexpr float kDoubt = 0.9F;
+
+struct Request : SpanRequest {
+  SearchOptions search;
+  std::string language;  // the one that the stream names
+};
+
+class Parakeet final : public SpanModel,
+                       BatchQueue<Request>,
+                       public std::enable_shared_from_this<Parakeet> {
+ public:
+  Parakeet(std::shared_ptr<const Model> model, Executor& executor,
+           std::function<void(const BatchReport&)> on_batch)
+      : BatchQueue(executor),
+        model_(std::move(model)),
+        on_batch_(std::move(on_batch)),
+        info_(model_->info) {
+    // A checkpoint does not list its languages, but only the European one has both these scripts.
+    const Vocabulary& vocabulary = model_->vocabulary;
+    if (!vocabulary.ForeignTo("el").empty() && !vocabulary.ForeignTo("ru").empty())
+      info_.languages = EuropeanLanguages();
+  }
+
+  const RecognizerInfo& info() const override { return info_; }
+  int max_frames() const override { return kMaxSpanFrames; }
+  bool HasBacklog(WorkClass work_class) override {
+    return WaitingSamples(work_class) >= 2 * kFileBatchSamples;
+  }
+  bool HasRoomForDraft() override {
+    return Tasks(WorkClass::kLiveAudio) + Tasks(WorkClass::kInteractive) < executor().concurrency();
+  }
+
+  absl::StatusOr<SpanDecoder> NewDecoder(const StreamOptions& options) override {
+    PARLEY_ASSIGN_OR_RETURN(const SearchOptions search, model_->vocabulary.OptionsFor(options));
+    const bool multilingual = !info_.languages.empty();
+    PARLEY_ASSIGN_OR_RETURN(const std::string language,
+                            KnownLanguage(multilingual ? options.language : "", info_.languages));
+    return SpanDecoder{
+        .detects_language = multilingual && language.empty(),
+        .submit = [this, search, language](
+                      SpanRequest request) { Submit({std::move(request), search, language}); },
+        .warnings = IgnoredOptions(options)};
+  }
+
+ private:
+  struct Batch {
+    std::vector<Request> requests;
+    std::vector<SpanHypothesis> hypotheses;  // empty unless they were all decoded
+  };
+
+  void Launch(WorkClass work_class) override {
+    const auto batch = std::make_shared<Batch>();
+    const auto start = [this, batch, work_class](nn::Queue& queue) {
+      batch->requests =
+          Take(work_class, work_class == WorkClass::kFiles ? kFileBatchSamples : kLiveBatchSamples);
+      return Decode(queue, *batch);
+    };
+    const auto done = [self = shared_from_this(), batch, work_class](absl::Status status) {
+      if (batch->requests.empty())
+        batch->requests = self->Take(work_class, 0);  // it failed to start
+      self->End(work_class);
+      if (batch->hypotheses.empty())
+        status.Update(absl::CancelledError("the stream was cancelled"));
+      for (size_t i = 0; i < batch->requests.size(); ++i) {
+        using Result = absl::StatusOr<SpanHypothesis>;
+        std::move(batch->requests[i].done)(status.ok() ? Result(std::move(batch->hypotheses[i]))
+                                                       : status);
+      }
+    };
+    transformer::RunSteps(executor(), model_->device, {work_class, start, nullptr, done});
+  }
+
+  Steps Decode(nn::Queue& queue, Batch& batch) const {
+    const auto is_cancelled = [](const Request& request) { return request.cancelled->load(); };
+    BatchReport report{.streams = static_cast<int>(batch.requests.size())};
+    std::deque<std::vector<float>> features;
+    std::vector<EncoderInput> inputs;
+    std::deque<Search> searches;
+    std::vector<Search*> running;
+    for (const Request& request : batch.requests) {
+      std::vector<float>& own = features.emplace_back();
+      for (Steps steps =
+               Timed(model_->features.Normalized(queue, request.samples, own), report.features);
+           steps.Advance();) {
+        co_yield kPause;
+      }
+      inputs.push_back({{own, 0, model_->encoder.Frames(own)}});
+      running.push_back(&searches.emplace_back(model_->head, OptionsFor(request)));
+    }
+    for (Steps steps = model_->Decode(queue, inputs, running, {}, report); steps.Advance();) {
+      if (std::ranges::all_of(batch.requests, is_cancelled)) co_return;
+      co_yield kPause;
+    }
+    if (on_batch_) on_batch_(report);
+    for (size_t i = 0; i < searches.size(); ++i)
+      batch.hypotheses.push_back(HypothesisOf(batch.requests[i], searches[i]));
+  }
+
+  SearchOptions OptionsFor(const Request& request) const {
+    SearchOptions options = request.search;
+    const bool guided = request.language.empty() && CountFrames(request.speech) < kShortFrames;
+    options.banned =
+        model_->vocabulary.ForeignTo(guided ? request.likely_language : request.language);
+    return options;
+  }
+
+  SpanHypothesis HypothesisOf(const Request& request, Search& search) const {
+    SpanHypothesis hypothesis{
+        .words = model_->vocabulary.Words(search.Finish(), model_->frame_seconds()),
+        .language = request.language,
+        .language_probability = 1};
+    if (request.language.empty() && !info_.languages.empty()) {
+      std::tie(hypothesis.language, hypothesis.language_probability) =
+          GuessLanguage(hypothesis.words, request.likely_language);
+      hypothesis.doubt = kDoubt;
+    }
+    return hypothesis;
+  }
+
+  const std::shared_ptr<const Model> model_;
+  const std::function<void(const BatchReport&)> on_batch_;
+  RecognizerInfo info_;
+};
+
+}  // namespace
+}  // namespace conformer
+
+bool IsParakeetFolder(const std::filesystem::path& folder) {
+  const std::string type = transformer::ModelTypeOf(folder);
+  return type == "parakeet_tdt" || type == "parakeet_rnnt" || type == "parakeet_ctc";
+}
+
+absl::StatusOr<std::unique_ptr<Recognizer>> LoadParakeet(const std::filesystem::path& folder,
+                                                         const RecognizerOptions& options,
+                                                         Executor& executor) {
+  const auto max_rows = [](const conformer::EncoderShape& shape) {
+    return static_cast<int>(std::ceil(conformer::kMaxSpanFrames * kFrameSeconds /
+                                      conformer::Model::FrameSeconds(shape))) +
+           1;
+  };
+  PARLEY_ASSIGN_OR_RETURN(auto model, conformer::Model::Load(folder, options, executor, max_rows));
+  return MakeSpanRecognizer(
+      std::make_shared<conformer::Parakeet>(std::move(model), executor, options.on_batch),
+      executor);
+}
+
+}  // namespace parley::speech

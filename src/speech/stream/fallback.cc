@@ -1,0 +1,182 @@
+#include "speech/stream/fallback.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <utility>
+
+#include "base/status_macros.h"
+#include "speech/stream/language.h"
+#include "speech/stream/words.h"
+
+namespace parley::speech {
+namespace {
+
+// The probability, by a glance, of all the main model's languages together.
+constexpr float kProbablyKnown = 0.5F;
+constexpr float kHardlyKnown = 0.2F;
+constexpr float kGuessing = 0.5F;  // a confidence
+constexpr float kSureOfLanguage = 0.95F;
+constexpr int kWordFrames = ToFrames(1.5);
+
+SpanRequest CopyOf(const SpanRequest& request) {
+  return {.samples = request.samples,
+          .speech = request.speech,
+          .likely_language = request.likely_language,
+          .draft = request.draft,
+          .work_class = request.work_class,
+          .cancelled = request.cancelled};
+}
+
+// One stream's two decoders.
+class Router : public std::enable_shared_from_this<Router> {
+ public:
+  Router(SpanDecoder main, SpanDecoder fallback, std::vector<std::string> main_languages)
+      : main_(std::move(main)),
+        fallback_(std::move(fallback)),
+        main_languages_(std::move(main_languages)) {}
+
+  void Submit(SpanRequest request) {
+    SpanRequest question = CopyOf(request);
+    Ask(main_, std::move(question), std::move(request), std::bind_front(&Router::AfterMain, this));
+  }
+
+ private:
+  using Next = absl::AnyInvocable<void(SpanRequest, SpanHypothesis) &&>;
+
+  // An error answers the request.
+  void Ask(const SpanDecoder& decoder, SpanRequest question, SpanRequest request, Next next) {
+    question.done = [self = shared_from_this(), request = std::move(request),
+                     next = std::move(next)](absl::StatusOr<SpanHypothesis> answer) mutable {
+      if (!answer.ok()) return std::move(request.done)(std::move(answer));
+      std::move(next)(std::move(request), *std::move(answer));
+    };
+    decoder.submit(std::move(question));
+  }
+
+  bool Knows(const std::string& language) const {
+    return std::ranges::count(main_languages_, language) > 0;
+  }
+
+  void AfterMain(SpanRequest request, SpanHypothesis first) {
+    // Amid another language, a word or two that pass for a known one are not enough.
+    const bool fits = request.likely_language.empty() || Knows(request.likely_language) ||
+                      first.language_probability == 1;
+    if (AreHums(first.words)) return AskForWords(std::move(request), std::move(first));
+    if (fits && Knows(first.language) && MeanConfidence(first.words) >= first.doubt) {
+      return std::move(request.done)(std::move(first));
+    }
+    SpanRequest question = CopyOf(request);
+    question.skipped_languages = main_languages_;
+    question.glance = true;
+    Ask(fallback_, std::move(question), std::move(request),
+        std::bind_front(&Router::AfterGlance, this, std::move(first)));
+  }
+
+  void AfterGlance(SpanHypothesis first, SpanRequest request, const SpanHypothesis& glance) {
+    if (glance.skipped_probability >= kProbablyKnown && !glance.noise) {
+      return std::move(request.done)(WithLanguage(std::move(first), glance));
+    }
+    // A whole window leans to English where it holds only a word.
+    if (request.likely_language.empty() && glance.skipped_probability < kHardlyKnown &&
+        MeanConfidence(first.words) < kGuessing)
+      request.likely_language = glance.language;
+    AskForWords(std::move(request), std::move(first));
+  }
+
+  void AskForWords(SpanRequest request, SpanHypothesis first) {
+    SpanRequest question = CopyOf(request);
+    // A longer span without words will be split, and come to the main model again.
+    if (!AreHums(first.words) || CountFrames(request.speech) > kWordFrames)
+      question.skipped_languages = main_languages_;
+    Ask(fallback_, std::move(question), std::move(request),
+        [this, first = std::move(first)](SpanRequest own, SpanHypothesis second) mutable {
+          std::move(own.done)(Prefers(second, first) ? std::move(second)
+                                                     : WithLanguage(std::move(first), second));
+        });
+  }
+
+  static bool Prefers(const SpanHypothesis& second, const SpanHypothesis& first) {
+    if (AreHums(first.words) || (second.noise && first.words.size() <= SpanHypothesis::kFewWords))
+      return true;
+    // The fallback takes noisy or accented speech for odd languages, but then doubts its words.
+    const float trust = std::sqrt(second.language_probability * MeanConfidence(second.words));
+    return !second.words.empty() &&
+           (second.language_probability >= kSureOfLanguage || trust > MeanConfidence(first.words));
+  }
+
+  SpanHypothesis WithLanguage(SpanHypothesis hypothesis, const SpanHypothesis& detected) const {
+    if (Knows(detected.language) &&
+        detected.language_probability > hypothesis.language_probability) {
+      hypothesis.language = detected.language;
+      hypothesis.language_probability = detected.language_probability;
+    }
+    return hypothesis;
+  }
+
+  const SpanDecoder main_;
+  const SpanDecoder fallback_;
+  const std::vector<std::string> main_languages_;
+};
+
+class FallbackModel final : public SpanModel {
+ public:
+  FallbackModel(std::shared_ptr<SpanModel> main, std::shared_ptr<SpanModel> fallback)
+      : main_(std::move(main)), fallback_(std::move(fallback)), info_(main_->info()) {
+    info_.languages = fallback_->info().languages;
+    for (const std::string& language : main_->info().languages) {
+      if (std::ranges::count(info_.languages, language) == 0) info_.languages.push_back(language);
+    }
+    info_.notes.insert(info_.notes.end(), fallback_->info().notes.begin(),
+                       fallback_->info().notes.end());
+  }
+
+  const RecognizerInfo& info() const override { return info_; }
+  int max_frames() const override { return std::min(main_->max_frames(), fallback_->max_frames()); }
+  bool HasBacklog(WorkClass work_class) override {
+    return main_->HasBacklog(work_class) || fallback_->HasBacklog(work_class);
+  }
+  bool HasRoomForDraft() override {
+    return main_->HasRoomForDraft() && fallback_->HasRoomForDraft();
+  }
+
+  absl::StatusOr<SpanDecoder> NewDecoder(const StreamOptions& options) override {
+    PARLEY_ASSIGN_OR_RETURN(const std::string language,
+                            KnownLanguage(options.language, info_.languages));
+    const std::vector<std::string>& known = main_->info().languages;
+    const auto is_known = [&](const std::string& tag) {
+      return std::ranges::count(known, LanguageCode(tag)) > 0;
+    };
+    if (options.translate || !options.prompt.empty() ||
+        (!language.empty() && !is_known(language))) {
+      return fallback_->NewDecoder(ForFallback(options));
+    }
+    PARLEY_ASSIGN_OR_RETURN(SpanDecoder main, main_->NewDecoder(options));
+    if (!language.empty()) return main;
+    PARLEY_ASSIGN_OR_RETURN(SpanDecoder fallback, fallback_->NewDecoder(ForFallback(options)));
+    const auto router = std::make_shared<Router>(std::move(main), std::move(fallback), known);
+    return SpanDecoder{true, [router](SpanRequest request) { router->Submit(std::move(request)); }};
+  }
+
+ private:
+  // Keywords are the nearest that any model has to boosts.
+  static StreamOptions ForFallback(StreamOptions options) {
+    for (const auto& [phrase, weight] : std::exchange(options.boost, {})) {
+      if (weight > 0) options.keywords.push_back(phrase);
+    }
+    return options;
+  }
+
+  const std::shared_ptr<SpanModel> main_;
+  const std::shared_ptr<SpanModel> fallback_;
+  RecognizerInfo info_;
+};
+
+}  // namespace
+
+std::shared_ptr<SpanModel> WithFallback(std::shared_ptr<SpanModel> main,
+                                        std::shared_ptr<SpanModel> fallback) {
+  return std::make_shared<FallbackModel>(std::move(main), std::move(fallback));
+}
+
+}  // namespace parley::speech

@@ -1,0 +1,25 @@
+// The two halves of one rule: words lie on speech, and speech has words. Times are seconds from the
+// first frame.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "parley/transcript.h"
+#include "speech/vad/frames.h"
+
+namespace parley::speech {
+
+// Bounds each word by the stretch of speech that it lies on. It drops those that are more than
+// `reach` seconds from any, and those that the audio has no room for.
+std::vector<Word> PlaceWords(std::span<const Word> words, std::span<const Frames> speech,
+                             double reach);
+
+// The parts of a stretch that placed words leave unexplained: all of it, or long holes.
+std::vector<Frames> FindMissed(std::span<const Word> words, Frames stretch);
+
+// Appends the times of frames that count from `start`, up to `end`. Close ones are joined.
+void AddMissed(std::span<const Frames> frames, double start, double end,
+               std::vector<TimeRange>& missed);
+
+}  // namespace parley::speech

@@ -1,0 +1,42 @@
+#include "speech/whisper/hypothesis.h"
+
+namespace parley::speech::whisper {
+namespace {
+
+// Made to write another language than it hears, Whisper has less confidence than the first of
+// these, unless it translates. But then the window's language is seldom beyond doubt.
+constexpr float kDoubt = 0.55F;
+constexpr float kDoubtIfMixed = 0.8F;
+constexpr float kSureOfLanguage = 0.97F;
+constexpr float kSureOfNoise = 0.75F;
+
+// In noise Whisper doubts that there is speech, and then writes a stock phrase or something
+// unlikely. It has some doubt of any word that is spoken by itself.
+bool IsHallucinated(const Hypothesis& hypothesis, const SpanHypothesis& span) {
+  const bool unlikely =
+      hypothesis.no_speech_probability > 0.6F && hypothesis.mean_log_probability < -1;
+  return (span.noise && span.words.size() <= SpanHypothesis::kFewWords) ||
+         (unlikely && (span.words.size() > 1 || MeanConfidence(span.words) < 0.06F));
+}
+
+}  // namespace
+
+SpanHypothesis ToSpanHypothesis(const Hypothesis& hypothesis, const Tokens& tokens) {
+  SpanHypothesis span{.language = tokens.languages[hypothesis.language].code,
+                      .language_probability = hypothesis.language_probability,
+                      .skipped_probability = hypothesis.skipped_probability,
+                      .doubt = !hypothesis.detected                                ? 0
+                               : hypothesis.language_probability < kSureOfLanguage ? kDoubtIfMixed
+                                                                                   : kDoubt,
+                      .noise = hypothesis.no_speech_probability > kSureOfNoise,
+                      .translated = hypothesis.translated};
+
+  for (const TimedSegment& segment : hypothesis.segments) {
+    const std::vector<Word> words = ToWords(segment, *tokens.tokenizer);
+    span.words.insert(span.words.end(), words.begin(), words.end());
+  }
+  if (IsHallucinated(hypothesis, span)) span.words.clear();
+  return span;
+}
+
+}  // namespace parley::speech::whisper
