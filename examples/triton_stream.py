@@ -3,6 +3,7 @@
 Usage: python triton_stream.py HOST:PORT MODEL FILE
 """
 
+import json
 import sys
 
 import numpy as np
@@ -13,8 +14,12 @@ import tritonclient.grpc as triton
 def show(result: triton.InferResult, error: Exception | None) -> None:
     if error:
         print(error, file=sys.stderr)
-    else:
-        print(result.as_numpy("TEXT").item().decode())
+        return
+    transcript = json.loads(result.as_numpy("RESULT").item())
+    for warning in transcript["warnings"]:
+        print(warning, file=sys.stderr)
+    if transcript["text"]:
+        print(transcript["text"])
 
 
 address, model, file = sys.argv[1:]
@@ -30,7 +35,7 @@ with triton.InferenceServerClient(address) as client:
         client.async_stream_infer(
             model,
             [triton.InferInput("WAV_DATA", chunk.shape, "FP32").set_data_from_numpy(chunk)],
-            outputs=[triton.InferRequestedOutput("TEXT")],
+            outputs=[triton.InferRequestedOutput("RESULT")],
             sequence_id=1,
             sequence_start=start == 0,
             sequence_end=start + step >= len(samples),

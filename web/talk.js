@@ -1,6 +1,6 @@
 // The Talk view. docs/reference/tensors.md describes the events.
 import { $, announce, enable, setText, setToggle } from "./dom.js";
-import { counted } from "./format.js";
+import { counted, sentence } from "./format.js";
 import { Messages, readSettings } from "./messages.js";
 import { Microphone } from "./microphone.js";
 import { ModelChoice } from "./models.js";
@@ -65,11 +65,17 @@ const EVENTS = {
   },
 };
 
+// An utterance's warnings stay until the next one with words or warnings.
+function showWarnings({ text, warnings }) {
+  if (text || warnings.length > 0) setText($("#talk-warnings"), warnings.map(sentence).join("\n"));
+}
+
 async function start() {
   const settings = readSettings(view);
   if (!settings) return;
   [microphone, stopping] = [new Microphone($("#talk-level")), false];
   setText(notice, "");
+  setText($("#talk-warnings"), "");
   showControls();
   const opening = {
     model: choice.model.id,
@@ -84,6 +90,7 @@ async function start() {
       },
       onResult(result) {
         EVENTS[result.event](result);
+        result.utterances?.forEach(showWarnings);
         if (result.event !== "partial" && result.event !== "answer") showControls();
       },
     });

@@ -94,7 +94,8 @@ async function run(source, work) {
   const count = words.all.length;
   if (words === earlier || (count === 0 && !whole)) return setText(status, "");
   const extent = whole ? clock(heardSeconds) : `stopped at ${clock(heardSeconds)}`;
-  setText(status, `${title} · ${extent} · ${count ? counted(count, "word") : "no speech was heard"}`);
+  const found = count > 0 || warnings.size > 0 ? counted(count, "word") : "no speech was heard";
+  setText(status, `${title} · ${extent} · ${found}`);
   player.load();
 }
 
