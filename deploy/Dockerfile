@@ -16,6 +16,7 @@ RUN useradd --uid 10001 --user-group --home-dir /var/cache/parley --shell /usr/s
     && install -d -o parley -g parley /var/cache/parley \
     && ln -s /opt/parley/bin/parley /usr/local/bin/parley
 ENV PARLEY_CACHE=/var/cache/parley HF_HOME=/var/cache/parley/huggingface
+# The default model takes about 3.5 GB here.
 VOLUME /var/cache/parley
 USER 10001:10001
 EXPOSE 8000 8001 8002

@@ -61,5 +61,5 @@ requirements:
 
 about:
   summary: A server for live speech recognition and language-model sessions
-  license: Apache-2.0
+  license: Apache-2.0 AND MIT  # the second is Silero VAD's
   license_file: LICENSE

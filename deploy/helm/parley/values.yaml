@@ -7,7 +7,8 @@ image:
 
 replicas: 2  # unless autoscaling is enabled
 
-# Each is [NAME=]SOURCE, as for --model.
+# Each is [NAME=]SOURCE, as for --model. `default`, which an empty list serves too, needs about 0.9 GB
+# of memory and 3.5 GB of cacheVolume.
 models:
   - english=vosk-model-small-en-us-0.15
 # A volume with models of your own, mounted read-only at /models. For example:
