@@ -145,11 +145,12 @@ Floats Project(Trial& t) {
   Floats results;
   for (const nn::PostOp post_op :
        {nn::PostOp::kStore, nn::PostOp::kAdd, nn::PostOp::kSiluGate, nn::PostOp::kGeluGate,
-        nn::PostOp::kGelu, nn::PostOp::kGeluTanh}) {
+        nn::PostOp::kGelu, nn::PostOp::kGeluTanh, nn::PostOp::kRelu, nn::PostOp::kSilu,
+        nn::PostOp::kSigmoidGate}) {
     nn::Matrix in = AnyRows(t, 400);
     in.stride = t.random.Int(0, in.width);  // rows that overlap
     const nn::Matrix out = t.Rows(in.rows, t.random.Int(1, 100));
-    const bool gated = post_op == nn::PostOp::kSiluGate || post_op == nn::PostOp::kGeluGate;
+    const bool gated = nn::IsGate(post_op);
     const int padded = gated ? (out.width + 15) / 16 * 32 : (out.width + 31) / 32 * 32;
     const auto weights = t.Tiled(gated ? padded : out.width, in.width);
     t.queue->Project(
@@ -227,6 +228,57 @@ Floats CrossAttention(Trial& t) {
   return t.Read(out.buffer);
 }
 
+// The queries of each segment are its last positions, as in a stream with a cache.
+Floats RelativeAttention(Trial& t) {
+  const int heads = t.random.Int(1, 3);
+  const int size = t.random.Int(1, 80);
+  const int width = heads * size;
+  const int most = t.random.Int(1, t.random.Flip() ? 20 : 150);
+  std::vector<std::unique_ptr<nn::CrossKv>> kvs;
+  const auto store = [&](int positions) {
+    kvs.push_back(t.device.AllocateCrossKv({positions, heads, size, t.half}));
+    const nn::Matrix keys = t.Rows(positions, width);
+    t.queue->StoreCrossKv(keys, t.Rows(positions, width), *kvs.back());
+    return kvs.back().get();
+  };
+  const nn::RelativePositions relative{store(2 * most - 1), most - 1, t.Values(width),
+                                       t.Values(width)};
+  std::vector<nn::CrossSegment> segments;
+  int rows = 0;
+  for (const int positions : {most, t.random.Int(1, most)}) {
+    const int own = t.random.Flip() ? positions : t.random.Int(1, positions);
+    segments.push_back({rows, own, store(positions), {}, positions - own});
+    rows += own;
+  }
+  const nn::Matrix out = t.Rows(rows, width);
+  t.queue->CrossAttention(t.Rows(rows, width),
+                          {2 / std::sqrt(static_cast<float>(size)), segments, relative}, out);
+  return t.Read(out.buffer);
+}
+
+Floats Convolve(Trial& t) {
+  const nn::Matrix in = AnyRows(t, 300);
+  const nn::Matrix out = t.Rows(t.random.Int(1, 40), in.width);
+  const int taps = t.random.Int(1, 9);
+  std::vector<int32_t> sources(out.rows * taps);
+  for (int32_t& source : sources)
+    source = t.random.Int(nn::DepthwiseConvolution::kPadding, in.rows - 1);
+  t.queue->Convolve(in,
+                    {taps, sources, t.Values(taps * in.width), t.Values(in.width),
+                     t.random.Flip() ? t.Norm(in.width) : nn::Norm(), t.random.Flip()},
+                    out);
+  return t.Read(out.buffer);
+}
+
+Floats Lstm(Trial& t) {
+  const nn::Matrix cells = AnyRows(t, 300, 3);
+  const nn::Matrix out = t.Rows(cells.rows, cells.width);
+  // Large sums would overflow a careless exponential.
+  t.queue->Lstm(t.Rows(out.rows, 4 * out.width, t.random.Flip() ? 4 : 300), cells, out);
+  t.Read(cells.buffer);
+  return t.Read(out.buffer);
+}
+
 // Streams join one after another, and their contexts pass between two workers.
 Floats Network(Trial& t) {
   const auto network = speech::MakePlannedNetwork(GenerateNetwork({4, 48, 12, 30}, t.random), 9, 3,
@@ -283,6 +335,9 @@ std::span<const OpCase> OpCases() {
                              {"AddNormalized", AddNormalized},
                              {"PagedAttention and CopyPage", PagedAttention},
                              {"StoreCrossKv and CrossAttention", CrossAttention},
+                             {"CrossAttention with relative positions", RelativeAttention},
+                             {"Convolve", Convolve},
+                             {"Lstm", Lstm},
                              {"A network in steps", Network}});
   return kCases;
 }

@@ -65,17 +65,25 @@ void ApplyNorm(const nn::Norm& norm, std::span<float> row) {
   }
 }
 
+double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
 double Activate(PostOp post_op, double x) {
-  if (post_op == PostOp::kSiluGate) return x / (1 + std::exp(-x));
+  if (post_op == PostOp::kStore || post_op == PostOp::kAdd) return x;
+  if (post_op == PostOp::kRelu) return std::max(x, 0.0);
+  if (post_op == PostOp::kSigmoidGate) return Sigmoid(x);
+  if (post_op == PostOp::kSilu || post_op == PostOp::kSiluGate) return x * Sigmoid(x);
   if (post_op == PostOp::kGelu) return x * std::erfc(-x / std::numbers::sqrt2) / 2;
   return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
 }
 
-// For the head whose keys start at `column`. Returns the weights.
+// For the head whose keys start at `column`. `offsets` are added to the products. Returns the
+// weights.
 Floats Weigh(std::span<const float> query, float scale, std::span<const Entry> entries, int column,
-             std::span<float> out) {
-  Floats weights;
-  for (const Entry& entry : entries) weights.push_back(scale * Dot(query, &entry.keys[column]));
+             std::span<float> out, const Floats& offsets = {}) {
+  Floats weights = offsets;
+  weights.resize(entries.size());
+  for (size_t i = 0; i < entries.size(); ++i)
+    weights[i] = scale * (weights[i] + Dot(query, &entries[i].keys[column]));
   const float high = std::ranges::max(weights);
   double total = 0;
   for (float& weight : weights) total += weight = std::exp(weight - high);
@@ -85,6 +93,20 @@ Floats Weigh(std::span<const float> query, float scale, std::span<const Entry> e
     for (size_t d = 0; d < out.size(); ++d) out[d] += weights[i] * entries[i].values[column + d];
   }
   return weights;
+}
+
+// What relative positions add to the products of a query at this position.
+Floats RelativeOffsets(const nn::RelativePositions& relative, std::span<const float> query,
+                       int position, std::span<const Entry> entries, int column) {
+  Floats offsets;
+  for (int i = 0; relative.keys != nullptr && i < std::ssize(entries); ++i) {
+    const auto& table = static_cast<const PlainCrossKv*>(relative.keys)->entries;
+    const float* distance = &table.at(relative.zero - position + i).keys[column];
+    offsets.push_back(
+        Dot({At(relative.content_bias, column), query.size()}, &entries[i].keys[column]) +
+        Dot({At(relative.position_bias, column), query.size()}, distance) + Dot(query, distance));
+  }
+  return offsets;
 }
 
 class PlainQueue final : public nn::Queue {
@@ -143,13 +165,12 @@ class PlainQueue final : public nn::Queue {
       for (size_t i = 0; op.bias != nullptr && i < values.size(); ++i) values[i] += *At(op.bias, i);
       for (int i = 0; i < out.width; ++i) {
         float& result = Row(out, row)[i];
-        if (op.post_op == PostOp::kSiluGate || op.post_op == PostOp::kGeluGate) {
+        if (nn::IsGate(op.post_op)) {
           const int gate = i + i / 16 * 16;
           result = Activate(op.post_op, values[gate]) * values[gate + 16];
-        } else if (op.post_op == PostOp::kGelu || op.post_op == PostOp::kGeluTanh) {
-          result = Activate(op.post_op, values[i]);
         } else {
-          result = op.post_op == PostOp::kAdd ? result + values[i] : values[i];
+          result =
+              op.post_op == PostOp::kAdd ? result + values[i] : Activate(op.post_op, values[i]);
         }
       }
     }
@@ -204,13 +225,42 @@ class PlainQueue final : public nn::Queue {
       for (int i = 0; i < segment.rows * kv.shape.heads; ++i) {
         const int row = i / kv.shape.heads;
         const int head = i % kv.shape.heads;
+        const auto query = Row(queries, segment.first_row + row).subspan(head * size, size);
         const Floats weights = Weigh(
-            Row(queries, segment.first_row + row).subspan(head * size, size), op.scale, kv.entries,
-            head * size, Row(out, segment.first_row + row).subspan(head * size, size));
+            query, op.scale, kv.entries, head * size,
+            Row(out, segment.first_row + row).subspan(head * size, size),
+            RelativeOffsets(op.relative, query, segment.position + row, kv.entries, head * size));
         for (const nn::HeadCapture& capture : segment.captures) {
           if (capture.head == head)
             Upload(weights, *capture.to, capture.start + row * weights.size());
         }
+      }
+    }
+  }
+
+  void Convolve(const Matrix& in, const nn::DepthwiseConvolution& op, const Matrix& out) override {
+    for (int row = 0; row < out.rows; ++row) {
+      for (int i = 0; i < out.width; ++i) {
+        double sum = *At(op.bias, i);
+        for (int tap = 0; tap < op.taps; ++tap) {
+          const int source = op.sources[row * op.taps + tap];
+          if (source >= 0) sum += 1.0 * Row(in, source)[i] * *At(op.weights, tap * out.width + i);
+        }
+        Row(out, row)[i] = sum;
+      }
+      ApplyNorm(op.norm, Row(out, row));
+      for (float& x : Row(out, row)) x *= op.silu ? Sigmoid(x) : 1;
+    }
+  }
+  void Lstm(const Matrix& gates, const Matrix& cells, const Matrix& out) override {
+    for (int row = 0; row < out.rows; ++row) {
+      for (int i = 0; i < out.width; ++i) {
+        const auto gate = [&](int index) -> double {
+          return Row(gates, row)[index * out.width + i];
+        };
+        float& cell = Row(cells, row)[i];
+        cell = Sigmoid(gate(1)) * cell + Sigmoid(gate(0)) * std::tanh(gate(2));
+        Row(out, row)[i] = Sigmoid(gate(3)) * std::tanh(cell);
       }
     }
   }

@@ -8,6 +8,7 @@
 #include "nn/cpu/cpu_device.h"
 #include "nn/gpu/elements.h"
 #include "op_cases.h"
+#include "plain_device.h"
 #include "support/random.h"
 
 namespace parley::test {
@@ -30,6 +31,16 @@ TEST_F(Gpu, EachOpMatchesItsCpuTwin) {
   }
   EXPECT_GT(check::OpCases()[1].Difference(device_, true, nn::CpuDevice(), 3),
             check::Tolerance(false));
+}
+
+TEST(Cpu, EachOpMatchesPlainSums) {
+  for (const check::OpCase& op : check::OpCases()) {
+    EXPECT_LE(op.Difference(nn::CpuDevice(), false, check::PlainDevice(), 20),
+              check::Tolerance(false))
+        << op.name;
+    if (!std::string_view(op.name).starts_with("CrossAttention")) continue;
+    EXPECT_LE(op.Difference(nn::CpuDevice(), true, check::PlainDevice(), 20), 0.05) << "in int8";
+  }
 }
 
 TEST_F(Gpu, TheSearchMatchesViterbiAndTheCpus) {

@@ -45,6 +45,7 @@ TEST(TiledMatrix, KeepsBellShapedWeightsClosely) {
   // Evenly spaced 4-bit levels give 0.085.
   for (const auto& [format, limit] : {std::pair(TileFormat::kFp32, 0.0),
                                       {TileFormat::kInt8, 0.0065},
+                                      {TileFormat::kCoarseInt8, 0.0075},
                                       {TileFormat::kInt4, 0.076}}) {
     const Packed packed(format, kTileOutputs, kInputs, values);
     double error = 0;
@@ -60,15 +61,17 @@ TEST(TiledMatrix, KeepsBellShapedWeightsClosely) {
 }
 
 double Activate(PostOp post_op, double x) {
-  if (post_op == PostOp::kSiluGate) return x / (1 + std::exp(-x));
+  if (post_op == PostOp::kRelu) return x > 0 ? x : 0;
+  if (post_op == PostOp::kSigmoidGate) return 1 / (1 + std::exp(-x));
+  if (post_op == PostOp::kSilu || post_op == PostOp::kSiluGate) return x / (1 + std::exp(-x));
   if (post_op == PostOp::kGelu) return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
   return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
 }
 
 void CheckRandomProjection(test::Random& random, TileFormat format, PostOp post_op) {
-  const bool gated = post_op == PostOp::kSiluGate || post_op == PostOp::kGeluGate;
+  const bool gated = IsGate(post_op);
   const int rows = random.Int(1, 20);
-  const int inputs = random.Int(1, 200);
+  const int inputs = random.Int(1, std::max(200, 3 * GroupSize(format)));
   const int width = random.Int(1, 70);
   const int padded = ((gated ? 2 : 1) * width + kTileOutputs - 1) / kTileOutputs * kTileOutputs;
   const Packed packed(format, gated ? padded : width, inputs,
@@ -103,19 +106,21 @@ void CheckRandomProjection(test::Random& random, TileFormat format, PostOp post_
     const int column = i % width;
     const int gate = column / 16 * kTileOutputs + column % 16;
     double expected = gated ? Activate(post_op, sum_of(gate)) * sum_of(gate + 16) : sum_of(column);
-    if (post_op == PostOp::kAdd) expected += before[i];
-    if (post_op == PostOp::kGelu || post_op == PostOp::kGeluTanh)
+    if (post_op == PostOp::kAdd) {
+      expected += before[i];
+    } else if (!gated && post_op != PostOp::kStore) {
       expected = Activate(post_op, expected);
+    }
     ASSERT_NEAR(got[i], expected, 1e-4 * (1 + std::abs(expected)));
   }
 }
 
 TEST(Projection, MatchesPlainSums) {
-  for (int seed = 0; seed < 120 && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < 144 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     test::Random random(seed);
-    CheckRandomProjection(random, static_cast<TileFormat>(seed % 3),
-                          static_cast<PostOp>(seed / 3 % 6));
+    CheckRandomProjection(random, static_cast<TileFormat>(seed % 4),
+                          static_cast<PostOp>(seed / 4 % 9));
   }
 }
 
@@ -132,7 +137,8 @@ TEST(Projection, NeverSaturates) {
     for (size_t i = 0; i < in.size(); ++i) {
       in[i] *= (seed % 4 < 2 ? 1 : -1) * (i / 2 % step == 0 ? random.Real(0.9, 1) : 0);
     }
-    const Packed packed(TileFormat::kInt8, kSize, kSize, signs);
+    const Packed packed(seed < 20 ? TileFormat::kInt8 : TileFormat::kCoarseInt8, kSize, kSize,
+                        signs);
     const Device& device = CpuDevice();
     const auto queue = device.NewQueue();
     const auto out = device.Allocate(signs.size());

@@ -52,6 +52,7 @@ std::string Dump(const Transcripts& results);
 
 // A recognizer that runs only on the test's thread.
 struct Engine {
+  Engine() = default;
   explicit Engine(std::shared_ptr<const speech::KaldiModel> model);
   Engine(const fs::path& whisper, Precision precision);
 

@@ -15,6 +15,7 @@ constexpr double kDelaySeconds = 0.8;
 // An utterance ends at any pause after the first of these, and at the second without one.
 constexpr double kLongUtteranceSeconds = 30;
 constexpr double kMaxUtteranceSeconds = 60;
+constexpr double kMaxWordSeconds = 3;
 
 void RunToEnd(Steps steps) {
   while (steps.Advance()) {
@@ -30,7 +31,7 @@ ChunkStream::ChunkStream(const Model& model, ChunkStreamSetup setup, const Strea
       endpoint_seconds_(options.endpoint_silence_ms.value_or(kDefaultEndpointMs) / 1000.0),
       results_(options) {
   results_.open().language = setup_.language;
-  results_.open().warnings = IgnoredOptions(options);
+  results_.open().warnings = setup_.warnings;
   Restart(0);
 }
 
@@ -120,7 +121,7 @@ BatchReport ChunkStream::Step(const Model& model, nn::Queue& queue,
 
 bool ChunkStream::ReachedEndpoint() const {
   if (run_.probabilities.empty()) return false;
-  const double length = static_cast<double>(run_.probabilities.size()) * kFrameSeconds;
+  const double length = utterance_seconds();
   if (length >= kMaxUtteranceSeconds) return true;
   if (run_.probabilities.back() >= kSpeechOffset) return false;
   const std::vector<Frames> speech = FindSpeech(run_.probabilities);
@@ -137,17 +138,45 @@ bool ChunkStream::ReachedEndpoint() const {
 
 std::vector<Word> ChunkStream::Placed(std::span<const Emission> tokens) const {
   std::vector<Word> words = model_.vocabulary.Words(tokens, model_.frame_seconds());
+  // A model may write a sentence's full stop only once the next begins, after the endpoint.
+  if (!words.empty() && Folded(words[0]).empty()) {
+    words[0].attached = true;
+    if (!has_words_) words.erase(words.begin());
+  }
   Shift(words, -utterance_start());
   return PlaceWords(words, FindSpeech(run_.probabilities), kDelaySeconds);
+}
+
+// An utterance without a pause ends before its last word, which may not be whole yet. Returns how
+// many of the detector's frames go to the next utterance with it.
+size_t ChunkStream::CarryLastWord(std::vector<Emission>& tokens) {
+  const auto words_of = [&](size_t count) {
+    return model_.vocabulary.Words(std::span(tokens).first(count), model_.frame_seconds());
+  };
+  const std::vector<Word> words = words_of(tokens.size());
+  if (words.empty() || heard() - words.back().start > kMaxWordSeconds) return 0;
+  size_t kept = tokens.size();
+  while (words_of(kept).size() == words.size()) --kept;
+  run_.search->PutBack(std::span(tokens).subspan(kept));
+  tokens.resize(kept);
+  const size_t first = ToFrames(std::max(0.0, words.back().start - utterance_start()));
+  return run_.probabilities.size() - std::min(first, run_.probabilities.size());
 }
 
 absl::Status ChunkStream::Finish(const AudioFeed& feed) {
   const bool endpoint = std::exchange(at_endpoint_, false);
   const double start = run_.start + utterance_start();
-  const double detected = start + static_cast<double>(run_.probabilities.size()) * kFrameSeconds;
+  std::vector<Emission> tokens = run_.search->Finish();
+  const bool forced = endpoint && utterance_seconds() >= kMaxUtteranceSeconds;
+  const auto frames =
+      std::ssize(run_.probabilities) - static_cast<int64_t>(forced ? CarryLastWord(tokens) : 0);
+  const double detected = start + static_cast<double>(frames) * kFrameSeconds;
   const double end = endpoint ? std::min(detected, feed.seconds()) : feed.seconds();
-  std::vector<Word> words = Placed(run_.search->Finish());
+  std::vector<Word> words = Placed(tokens);
   Transcript& open = results_.open();
+  if (const std::string told = model_.vocabulary.Language(tokens);
+      setup_.language.empty() && !told.empty())
+    open.language = told;
   const std::vector<Frames> speech = FindSpeech(run_.probabilities);
   // Words come too late to tell which stretch has none.
   if (words.empty()) AddMissed(speech, start, end, open.missed);
@@ -156,7 +185,9 @@ absl::Status ChunkStream::Finish(const AudioFeed& feed) {
   Append(words, open);
   if (!endpoint || (segments_ && !speech.empty())) results_.Close(open.start, end, endpoint);
   had_endpoint_ |= endpoint && !segments_ && !speech.empty();
-  run_.first_vad_frame += std::ssize(std::exchange(run_.probabilities, {}));
+  has_words_ = !open.words.empty();
+  run_.first_vad_frame += frames;
+  run_.probabilities.erase(run_.probabilities.begin(), run_.probabilities.begin() + frames);
   if (!endpoint) Restart(end);
   return absl::OkStatus();
 }

@@ -14,7 +14,8 @@ namespace parley::speech::conformer {
 struct ChunkStreamSetup {
   SearchOptions search;
   int prompt = 0;
-  std::string language;
+  std::string language;  // empty means that the model tells it
+  std::vector<std::string> warnings;
 };
 
 // The voice detector runs beside the model. It makes the endpoints, and holds the words to speech.
@@ -54,10 +55,14 @@ class ChunkStream final : public StepState {
   double utterance_start() const {
     return static_cast<double>(run_.first_vad_frame) * kFrameSeconds;
   }
+  double utterance_seconds() const {
+    return static_cast<double>(run_.probabilities.size()) * kFrameSeconds;
+  }
   VadInput NextVadInput();
   EncoderInput NextEncoderInput(nn::Queue& queue);
   void EndStep(const VadInput& detected);
   bool ReachedEndpoint() const;
+  size_t CarryLastWord(std::vector<Emission>& tokens);
   // Times are from the start of the utterance.
   std::vector<Word> Placed(std::span<const Emission> tokens) const;
 
@@ -67,6 +72,7 @@ class ChunkStream final : public StepState {
   const double endpoint_seconds_;
   ResultList results_;
   Run run_;
+  bool has_words_ = false;  // the open result has some, from before this utterance
   bool at_endpoint_ = false;
   bool had_endpoint_ = false;  // during this chunk of the caller's
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <stdexcept>
 
 #include "absl/strings/str_cat.h"
 #include "transformer/encoder.h"
@@ -187,6 +188,8 @@ class Encoder::Pass {
   }
 
   void AddInput(const EncoderInput& input, int first_row) {
+    if (input.rows > encoder_.max_rows_)
+      throw std::length_error("the audio is too long for the encoder");
     const nn::Device& device = encoder_.device_;
     if (input.cache != nullptr && input.cache->convolution == nullptr) {
       const size_t columns = size_t{1} * shape_.layers * shape_.width;

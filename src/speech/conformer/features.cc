@@ -7,7 +7,6 @@
 namespace parley::speech::conformer {
 namespace {
 
-constexpr float kPreemphasis = 0.97F;
 constexpr float kMinPower = 0x1p-24F;
 constexpr double kMinDeviation = 1e-5;
 

@@ -15,6 +15,7 @@ using transformer::Steps;
 class Signal {
  public:
   static constexpr int kHop = transformer::MelSpectrum::kHop;
+  static constexpr float kPreemphasis = 0.97F;
   static constexpr int kHalfWindow = transformer::MelSpectrum::kWindow / 2;
 
   void Append(std::span<const float> samples, float scale = 1);
@@ -33,8 +34,10 @@ class Signal {
 // Immutable.
 class Features {
  public:
+  static constexpr int kFftSize = 512;
+
   Features(int bins, const nn::Device& device)
-      : spectrum_({.bins = bins, .fft_size = 512}, device) {}
+      : spectrum_({.bins = bins, .fft_size = kFftSize}, device) {}
 
   // Appends the signal's next frames, as [frame][bin].
   Steps Append(nn::Queue& queue, const Signal& signal, int frames,

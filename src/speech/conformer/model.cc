@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "devices/devices.h"
 
@@ -25,6 +26,9 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(
   const EncoderShape audio = ReadEncoderShape(config);
   const HeadShape text = ReadHeadShape(config);
   PARLEY_RETURN_IF_ERROR(config.status());
+  PARLEY_ASSIGN_OR_RETURN(const ModelConfig processor, ReadProcessor(folder));
+  CheckFeatures(processor, audio);
+  PARLEY_RETURN_IF_ERROR(processor.status());
   PARLEY_ASSIGN_OR_RETURN(const int rows, max_rows(audio));
   PARLEY_ASSIGN_OR_RETURN(Vocabulary vocabulary, Vocabulary::Load(folder, text));
   // Products with many rows are bound by arithmetic, so fewer bits would save no time.
@@ -35,6 +39,16 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(
       auto reader, transformer::WeightReader::Open(folder, {placement.precision, options.cache_dir},
                                                    placement.device));
   auto model = std::make_shared<Model>(reader, audio, text, std::move(vocabulary));
+  // Without its last layers, a model would load and write nonsense.
+  for (const std::string& tensor :
+       {absl::StrCat("encoder.layers.", audio.layers, ".norm_out.weight"),
+        absl::StrCat("decoder.lstm.weight_ih_l", text.layers)}) {
+    if (reader.Has(tensor)) {
+      return Invalid(
+          folder.string(), " has the tensor ", tensor,
+          ", but its config.json gives fewer layers; use the one that was made for these weights");
+    }
+  }
   PARLEY_ASSIGN_OR_RETURN(model->storage, reader.Finish("conformer", executor));
   model->encoder.Prepare(rows);
   model->info = {.sample_rate = transformer::MelSpectrum::kSampleRate,
@@ -72,6 +86,14 @@ Steps Model::Decode(nn::Queue& queue, std::span<const EncoderInput> inputs,
   }
   for (Steps steps = Timed(Search::RunAll(head, queue, searches), report.search); steps.Advance();)
     co_yield kPause;
+}
+
+absl::StatusOr<ModelConfig> ReadProcessor(const std::filesystem::path& folder) {
+  for (const char* name : {"processor_config.json", "preprocessor_config.json"}) {
+    if (std::error_code ignored; std::filesystem::exists(folder / name, ignored))
+      return ModelConfig::Read(folder / name);
+  }
+  return ModelConfig::Read(folder / "config.json");
 }
 
 std::vector<std::string> IgnoredOptions(const StreamOptions& options) {

@@ -41,6 +41,9 @@ struct Model {
   transformer::WeightStorage storage;
 };
 
+// The settings of a checkpoint's processor, or config.json if it has none.
+absl::StatusOr<transformer::ModelConfig> ReadProcessor(const std::filesystem::path& folder);
+
 // The warnings for a stream's options that these models ignore.
 std::vector<std::string> IgnoredOptions(const StreamOptions& options);
 

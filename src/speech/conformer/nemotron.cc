@@ -5,7 +5,9 @@
 #include <map>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
 #include "speech/conformer/chunk_stream.h"
@@ -20,6 +22,10 @@ using transformer::ModelConfig;
 
 constexpr int kMaxLookahead = 255;  // in frames
 constexpr size_t kGpuBatch = 128;
+
+std::string FoldedTag(std::string_view tag) {
+  return absl::StrReplaceAll(absl::AsciiStrToLower(tag), {{"_", "-"}});
+}
 
 class Worker final : public StepWorker {
  public:
@@ -36,14 +42,14 @@ class Worker final : public StepWorker {
 
 class Nemotron final : public StepModel {
  public:
-  // `prompts` has the prompt of each language, by tags such as "en" and "en-GB".
+  // `prompts` has the prompt of each language, by folded tags such as "en" and "en-gb".
   Nemotron(std::shared_ptr<const Model> model, std::map<std::string, int> prompts)
       : model_(std::move(model)), prompts_(std::move(prompts)), info_(model_->info) {
     for (const auto& [tag, prompt] : std::map(prompts_)) {
       const std::string code = LanguageCode(tag);
+      if (code.empty() || code.size() > 3) continue;  // "auto", or an alias such as "enGB"
       prompts_.emplace(code, prompt);
-      if (!code.empty() && std::ranges::count(info_.languages, code) == 0)
-        info_.languages.push_back(code);
+      if (std::ranges::count(info_.languages, code) == 0) info_.languages.push_back(code);
     }
   }
 
@@ -59,13 +65,19 @@ class Nemotron final : public StepModel {
   int steps_per_slice() const override { return 1; }
 
   absl::StatusOr<std::unique_ptr<StepState>> NewState(const StreamOptions& options) override {
-    ChunkStreamSetup setup{.prompt = model_->head.shape().default_prompt};
+    ChunkStreamSetup setup{.prompt = model_->head.shape().default_prompt,
+                           .warnings = IgnoredOptions(options)};
     PARLEY_ASSIGN_OR_RETURN(setup.search, model_->vocabulary.OptionsFor(options));
     PARLEY_ASSIGN_OR_RETURN(
         setup.language, KnownLanguage(prompts_.empty() ? "" : options.language, info_.languages));
-    if (!setup.language.empty())
-      setup.prompt =
-          prompts_.at(prompts_.contains(options.language) ? options.language : setup.language);
+    if (!setup.language.empty()) {
+      const std::string tag = FoldedTag(options.language);
+      setup.prompt = prompts_.at(prompts_.contains(tag) ? tag : setup.language);
+    } else if (model_->head.shape().prompts > 0 && !LanguageCode(options.language).empty()) {
+      setup.warnings.emplace_back(
+          "'language' has no effect, and the language is detected, because the model's "
+          "processor_config.json has no prompt_dictionary; add the publisher's");
+    }
     return std::make_unique<ChunkStream>(*model_, std::move(setup), options);
   }
 
@@ -82,11 +94,13 @@ class Nemotron final : public StepModel {
 // The frames of a chunk. The model was trained with only a few sizes.
 absl::StatusOr<int> ChunkFrames(const ModelConfig& config, const ModelConfig& processor,
                                 std::optional<int> lookahead_ms, const EncoderShape& shape) {
-  const ModelConfig encoder = config.Object("encoder_config");
   constexpr const char* kKey = "default_num_lookahead_tokens";
-  if (!lookahead_ms) return 1 + (encoder.Has(kKey) ? encoder.Count(kKey, 0, kMaxLookahead) : 13);
+  const ModelConfig chooser = processor.Has(kKey) ? processor : config.Object("encoder_config");
   std::vector<int> choices = processor.Integers("supported_num_lookahead_tokens", kMaxLookahead);
   if (choices.empty()) choices = {13, 6, 1, 0};
+  const int usual = chooser.Has(kKey) ? chooser.Count(kKey, 0, kMaxLookahead) : choices[0];
+  if (!lookahead_ms) return 1 + usual;
+  if (std::ranges::count(choices, usual) == 0) choices.push_back(usual);
   const int frame_ms = static_cast<int>(std::lround(1000 * Model::FrameSeconds(shape)));
   for (int& choice : choices) choice *= frame_ms;
   if (std::ranges::count(choices, *lookahead_ms) > 0) return 1 + *lookahead_ms / frame_ms;
@@ -107,11 +121,7 @@ absl::StatusOr<std::unique_ptr<Recognizer>> LoadNemotron(const std::filesystem::
                                                          Executor& executor) {
   using transformer::ModelConfig;
   PARLEY_ASSIGN_OR_RETURN(const ModelConfig config, ModelConfig::Read(folder / "config.json"));
-  const std::filesystem::path file = folder / "processor_config.json";
-  std::error_code ignored;
-  PARLEY_ASSIGN_OR_RETURN(const ModelConfig processor, std::filesystem::exists(file, ignored)
-                                                           ? ModelConfig::Read(file)
-                                                           : config);
+  PARLEY_ASSIGN_OR_RETURN(const ModelConfig processor, conformer::ReadProcessor(folder));
   PARLEY_ASSIGN_OR_RETURN(
       auto model,
       conformer::Model::Load(folder, options, executor, [&](const conformer::EncoderShape& shape) {
@@ -121,7 +131,7 @@ absl::StatusOr<std::unique_ptr<Recognizer>> LoadNemotron(const std::filesystem::
   if (const int count = model->head.shape().prompts; count > 0) {
     const ModelConfig dictionary = processor.Object("prompt_dictionary");
     for (const std::string& tag : dictionary.Keys())
-      prompts[tag] = dictionary.Count(tag, 0, count - 1);
+      prompts[conformer::FoldedTag(tag)] = dictionary.Count(tag, 0, count - 1);
   }
   PARLEY_RETURN_IF_ERROR(config.status());
   PARLEY_RETURN_IF_ERROR(processor.status());

@@ -1,6 +1,5 @@
 #include "speech/conformer/parakeet.h"
 
-#include <cmath>
 #include <deque>
 #include <utility>
 
@@ -160,9 +159,9 @@ absl::StatusOr<std::unique_ptr<Recognizer>> LoadParakeet(const std::filesystem::
                                                          const RecognizerOptions& options,
                                                          Executor& executor) {
   const auto max_rows = [](const conformer::EncoderShape& shape) {
-    return static_cast<int>(std::ceil(conformer::kMaxSpanFrames * kFrameSeconds /
-                                      conformer::Model::FrameSeconds(shape))) +
-           1;
+    // A span that is decoded again may get silence before it.
+    const double seconds = conformer::kMaxSpanFrames * kFrameSeconds + 1;
+    return static_cast<int>(seconds / conformer::Model::FrameSeconds(shape));
   };
   PARLEY_ASSIGN_OR_RETURN(auto model, conformer::Model::Load(folder, options, executor, max_rows));
   return MakeSpanRecognizer(

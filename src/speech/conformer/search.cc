@@ -146,8 +146,7 @@ Search::Hypothesis Search::Follow(const Candidate& candidate) const {
 size_t Search::settled() const {
   size_t count = best().size();
   for (const Hypothesis& other : beam_) {
-    const auto differs =
-        std::ranges::mismatch(best(), other.tokens, {}, &Emission::id, &Emission::id).in1;
+    const auto differs = std::ranges::mismatch(best(), other.tokens).in1;
     count = std::min<size_t>(count, differs - best().begin());
   }
   return count;

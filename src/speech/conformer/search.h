@@ -20,6 +20,8 @@ struct SearchOptions {
 
 // A token, and the encoder's frames [begin, end) that it takes.
 struct Emission {
+  bool operator==(const Emission&) const = default;
+
   text::TokenId id = 0;
   float probability = 0;
   int64_t begin = 0;
@@ -37,11 +39,15 @@ class Search {
   static transformer::Steps RunAll(const Head& head, nn::Queue& queue,
                                    std::span<Search* const> searches);
 
-  // The best hypothesis, and how many of its tokens all the others share.
+  // The best hypothesis, and how many of its tokens all the others share, with their times.
   const std::vector<Emission>& best() const { return beam_.front().tokens; }
   size_t settled() const;
   // Keeps only the hypothesis that is best if the utterance ends here, and takes its tokens.
   std::vector<Emission> Finish();
+  // Makes the last tokens that Finish gave the first of the next utterance.
+  void PutBack(std::span<const Emission> tokens) {
+    beam_[0].tokens.assign(tokens.begin(), tokens.end());
+  }
 
  private:
   struct Step {

@@ -1,6 +1,10 @@
 #include "speech/conformer/shape.h"
 
 #include <bit>
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "speech/conformer/features.h"
 
 namespace parley::speech::conformer {
 namespace {
@@ -9,6 +13,7 @@ using transformer::ModelConfig;
 
 constexpr int kMaxVocabulary = 1 << 20;
 constexpr int kMaxDuration = 64;
+constexpr int kDetectingPrompt = 101;  // has the model detect the language
 
 void Require(const ModelConfig& config, const char* key, const std::string& value) {
   if (config.Text(key, value) != value) config.Refuse(key, "must be " + value);
@@ -48,6 +53,19 @@ EncoderShape ReadEncoderShape(const ModelConfig& config) {
   return shape;
 }
 
+void CheckFeatures(const ModelConfig& processor, const EncoderShape& shape) {
+  using transformer::MelSpectrum;
+  const ModelConfig own =
+      processor.Has("feature_extractor") ? processor.Object("feature_extractor") : processor;
+  Require(own, "feature_size", shape.bins);
+  Require(own, "sampling_rate", MelSpectrum::kSampleRate);
+  Require(own, "hop_length", MelSpectrum::kHop);
+  Require(own, "win_length", MelSpectrum::kWindow);
+  Require(own, "n_fft", Features::kFftSize);
+  if (std::abs(own.Number("preemphasis", Signal::kPreemphasis) - Signal::kPreemphasis) > 1e-6)
+    own.Refuse("preemphasis", absl::StrCat("must be ", Signal::kPreemphasis));
+}
+
 HeadShape ReadHeadShape(const ModelConfig& config) {
   const std::string type = config.Text("model_type", "");
   HeadShape shape{.vocabulary_size =
@@ -68,7 +86,9 @@ HeadShape ReadHeadShape(const ModelConfig& config) {
     shape.prompts = config.Count("num_prompts", 128, 4096);
     shape.prompt_inner_size =
         config.Count("prompt_intermediate_size", 2048, ModelConfig::kMaxWidth);
-    shape.default_prompt = config.Count("default_prompt_id", 0, shape.prompts - 1);
+    constexpr const char* kDefault = "default_prompt_id";
+    shape.default_prompt = config.Has(kDefault) ? config.Count(kDefault, 0) : kDetectingPrompt;
+    if (shape.default_prompt >= shape.prompts) config.Refuse(kDefault, "must be below num_prompts");
   }
   return shape;
 }

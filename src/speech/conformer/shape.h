@@ -42,6 +42,8 @@ struct HeadShape {
 
 // Errors are left in the config's status.
 EncoderShape ReadEncoderShape(const transformer::ModelConfig& config);
+// Refuses a processor whose features are not those that Parley computes.
+void CheckFeatures(const transformer::ModelConfig& processor, const EncoderShape& shape);
 HeadShape ReadHeadShape(const transformer::ModelConfig& config);
 
 }  // namespace parley::speech::conformer

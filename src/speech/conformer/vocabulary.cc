@@ -1,17 +1,19 @@
 #include "speech/conformer/vocabulary.h"
 
 #include <unicode/locid.h>
+#include <unicode/normalizer2.h>
 #include <unicode/stringoptions.h>
 #include <unicode/uchar.h>
 #include <unicode/unistr.h>
 #include <unicode/uscript.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
@@ -21,18 +23,30 @@ namespace parley::speech::conformer {
 namespace {
 
 constexpr int kBoostedWidth = 4;
+// A tokenizer may lack the blank, or add a few tokens such as padding that the model never writes.
+constexpr int kMaxSpareTokens = 4;
 constexpr size_t kMaxBoostBytes = size_t{1} << 20;
 // A rare word is several tokens, each of which the model must be talked into. Each gets this share
 // of a word's weight.
 constexpr float kTokenShare = 0.75F;
 // A word lasts up to the next one, or this long beyond its last token.
 constexpr double kMaxTailSeconds = 0.24;
+constexpr double kMinWordSeconds = 0.04;  // or PlaceWords would find no room for it
 
 bool HasScript(std::string_view token, UScriptCode script) {
   const icu::UnicodeString text = icu::UnicodeString::fromUTF8(token);
   return std::any_of(text.begin(), text.end(), [&](char16_t unit) {
     return uscript_hasScript(unit, script) && u_isalpha(unit);
   });
+}
+
+// The code of a token such as <de-DE> or <de>, which a tokenizer need not mark as special.
+std::string TaggedLanguage(std::string_view token) {
+  token = absl::StripLeadingAsciiWhitespace(token);
+  if (!absl::ConsumePrefix(&token, "<") || !absl::ConsumeSuffix(&token, ">")) return "";
+  const std::string_view code = token.substr(0, token.find('-'));
+  const bool fits = code.size() == 2 || (code.size() == 3 && code != token);  // not <unk>
+  return fits && std::ranges::all_of(code, absl::ascii_islower) ? std::string(code) : "";
 }
 
 }  // namespace
@@ -42,8 +56,16 @@ absl::StatusOr<Vocabulary> Vocabulary::Load(const std::filesystem::path& folder,
   Vocabulary vocabulary;
   PARLEY_ASSIGN_OR_RETURN(vocabulary.tokenizer_, text::Tokenizer::Load(folder));
   vocabulary.size_ = shape.vocabulary_size;
+  const int spare = vocabulary.tokenizer_->size() - shape.vocabulary_size;
+  if (spare < -1 || spare > kMaxSpareTokens) {
+    return Invalid(folder.string(), ": the tokenizer has ", vocabulary.tokenizer_->size(),
+                   " tokens, but vocab_size is ", shape.vocabulary_size,
+                   "; use the tokenizer.json that was made for these weights");
+  }
   for (text::TokenId token = 0; token < shape.vocabulary_size; ++token) {
     if (token == shape.blank) continue;
+    if (std::string code = TaggedLanguage(vocabulary.tokenizer_->Bytes(token)); !code.empty())
+      vocabulary.tags_[token] = std::move(code);
     const bool greek = HasScript(vocabulary.tokenizer_->Bytes(token), USCRIPT_GREEK);
     const bool cyrillic = HasScript(vocabulary.tokenizer_->Bytes(token), USCRIPT_CYRILLIC);
     if (greek) vocabulary.greek_.push_back(token);
@@ -73,10 +95,14 @@ std::vector<std::vector<uint32_t>> Vocabulary::Spellings(const std::string& phra
     const auto is_unknown = [&](text::TokenId token) {
       return token >= size_ || tokenizer_->IsControl(token);
     };
-    if (tokens.ok() && !tokens->empty() && std::ranges::none_of(*tokens, is_unknown))
+    // The tokenizer leaves out the letters that it lacks.
+    if (tokens.ok() && std::ranges::none_of(*tokens, is_unknown) &&
+        tokenizer_->Decode(*tokens) == text)
       spellings.emplace(tokens->begin(), tokens->end());
   };
-  const icu::UnicodeString given = icu::UnicodeString::fromUTF8(spaced);
+  UErrorCode error = U_ZERO_ERROR;
+  const icu::UnicodeString given = icu::Normalizer2::getNFKCInstance(error)->normalize(
+      icu::UnicodeString::fromUTF8(spaced), error);
   const auto copy = [&] { return icu::UnicodeString(given); };
   const icu::Locale& root = icu::Locale::getRoot();
   add(given);
@@ -121,19 +147,27 @@ absl::StatusOr<SearchOptions> Vocabulary::OptionsFor(const StreamOptions& option
 std::vector<Word> Vocabulary::Words(std::span<const Emission> tokens, double frame_seconds) const {
   std::vector<TimedToken> timed;
   for (const auto& [id, probability, begin, end] : tokens) {
-    if (tokenizer_->IsControl(id)) continue;
+    if (tokenizer_->IsControl(id) || tags_.contains(id)) continue;
     timed.push_back({id, probability, static_cast<double>(begin) * frame_seconds,
                      static_cast<double>(end) * frame_seconds});
   }
   std::vector<Word> words = ToWords(timed, *tokenizer_);
   for (size_t i = 0; i < words.size(); ++i) {
-    words[i].end += kMaxTailSeconds;
+    words[i].end = std::max(words[i].end, words[i].start) + kMaxTailSeconds;
     if (i + 1 == words.size()) break;
-    // Two words can begin at one frame.
-    words[i + 1].start = std::max(words[i + 1].start, words[i].start + frame_seconds / 2);
+    // Several words can begin at one frame.
+    words[i + 1].start = std::max(words[i + 1].start, words[i].start + kMinWordSeconds);
     words[i].end = std::min(words[i].end, words[i + 1].start);
   }
   return words;
+}
+
+std::string Vocabulary::Language(std::span<const Emission> tokens) const {
+  std::string code;
+  for (const Emission& token : tokens) {
+    if (const auto tag = tags_.find(token.id); tag != tags_.end()) code = tag->second;
+  }
+  return code;
 }
 
 }  // namespace parley::speech::conformer

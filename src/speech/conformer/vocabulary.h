@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -28,12 +29,15 @@ class Vocabulary {
   std::span<const text::TokenId> ForeignTo(const std::string& language) const;
 
   std::vector<Word> Words(std::span<const Emission> tokens, double frame_seconds) const;
+  // The code in the last of a multilingual Nemotron's tags, such as <de-DE>, or else empty.
+  std::string Language(std::span<const Emission> tokens) const;
 
  private:
   std::vector<std::vector<uint32_t>> Spellings(const std::string& phrase) const;
 
   std::shared_ptr<const text::Tokenizer> tokenizer_;
   int size_ = 0;
+  std::map<text::TokenId, std::string> tags_;
   std::vector<text::TokenId> greek_, cyrillic_, both_;
 };
 
