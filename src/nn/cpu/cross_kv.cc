@@ -81,13 +81,34 @@ void PackBlock(const TiledMatrix& layout, int tile, int group, std::byte* out, c
   }
 }
 
+// Writes four columns of four rows, minus their means, as four rows of a block.
+HWY_INLINE void Transpose4(const float* from, size_t step, const float* means, float* to) {
+  const hn::Full128<float> d;
+  const auto row = [&](int i) HWY_ATTR {
+    return hn::Sub(hn::LoadU(d, from + i * step), hn::LoadU(d, means));
+  };
+  const auto store = [&](auto even, auto odd, int i) HWY_ATTR {
+    hn::StoreU(hn::InterleaveLower(d, even, odd), d, to + i * kTileOutputs);
+    hn::StoreU(hn::InterleaveUpper(d, even, odd), d, to + (i + 1) * kTileOutputs);
+  };
+  const auto first = row(0), second = row(1), third = row(2), fourth = row(3);
+  store(hn::InterleaveLower(d, first, third), hn::InterleaveLower(d, second, fourth), 0);
+  store(hn::InterleaveUpper(d, first, third), hn::InterleaveUpper(d, second, fourth), 2);
+}
+
 void PackKeys(const Matrix& keys, const float* means, int tile, CpuCrossKv& kv) {
   for (int head = 0; head < kv.shape.heads; ++head) {
-    const auto fill = [&](Block& block, int position, int positions, int first, int count) {
+    const auto fill = [&](Block& block, int position, int positions, int first,
+                          int count) HWY_ATTR {
       const int column = head * kv.shape.head_size + first;
+      const size_t step = keys.step();
       for (int p = 0; p < positions; ++p) {
         const float* key = &Row(keys, position + p)[column];
-        for (int i = 0; i < count; ++i) block[i * kTileOutputs + p] = key[i] - means[column + i];
+        const int whole = p < positions / 4 * 4 ? count / 4 * 4 : 0;
+        for (int i = 0; i < whole && p % 4 == 0; i += 4)
+          Transpose4(key + i, step, means + column + i, &block[i * kTileOutputs + p]);
+        for (int i = whole; i < count; ++i)
+          block[i * kTileOutputs + p] = key[i] - means[column + i];
       }
     };
     for (int group = 0; group < kv.keys.groups(); ++group) {
