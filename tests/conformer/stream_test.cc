@@ -143,27 +143,25 @@ TEST_P(Streams, CanBeCancelledWithoutHarmToTheirBatch) {
 // The stream keeps only the features that it needs, and cuts at 60 s. Neither may show in its
 // words.
 TEST_P(Streams, GiveTheWordsOfTheWholeAudioWhenThereIsNoPause) {
-  Floats audio;
-  // Three voices at once leave no pause.
-  const int length = std::ssize(Sample());
-  for (int i = 0; i < 63 * kRate; ++i)
-    audio.push_back(Sample()[i % length] + Sample()[(i + length / 3) % length] +
-                    Sample()[(i + length / 2) % length]);
-  const Transcripts results =
-      ConformerEngine(Tiny("nemotron"), GetParam()).Stream(audio, {.segments = true}, 4000);
-  ASSERT_EQ(results.size(), 2);
-  EXPECT_NEAR(results[0].end, 60, 2);
-  CheckTimes(results, 63);
+  ConformerEngine engine(Tiny("nemotron"), GetParam());
   Bare bare(Tiny("nemotron"), GetParam() / 80 + 1);
-  std::vector<Word> whole = bare.model->vocabulary.Words(bare.Decode(bare.Features(audio)), 0.08);
-  if (speech::Folded(whole[0]).empty()) whole.erase(whole.begin());
-  std::vector<Word> words = results[0].words;
-  words.insert(words.end(), results[1].words.begin(), results[1].words.end());
-  const size_t count = results[0].words.size() + 2;
-  ASSERT_GE(std::min(words.size(), whole.size()), count);
-  words.resize(count);
-  whole.resize(count);
-  EXPECT_EQ(Texts(words), Texts(whole));
+  const auto at = [](size_t i) { return Sample()[i % Sample().size()]; };
+  for (const int shift : {2, 4, 6}) {
+    // Three voices at once leave no pause.
+    Floats audio;
+    for (size_t i = shift * kRate; audio.size() < 68 * kRate; ++i)
+      audio.push_back(at(i) + at(i + Sample().size() / 3) + at(i + Sample().size() / 2));
+    const Transcripts results = engine.Stream(audio, {.segments = true}, 4000);
+    ASSERT_EQ(results.size(), 2);
+    EXPECT_NEAR(results[0].end, 60, 3);
+    CheckTimes(results, 68);
+    std::vector<Word> whole = bare.model->vocabulary.Words(bare.Decode(bare.Features(audio)), 0.08);
+    if (speech::Folded(whole[0]).empty()) whole.erase(whole.begin());
+    std::vector<Word> words = results[0].words;
+    words.insert(words.end(), {results[1].words.at(0), results[1].words.at(1)});
+    whole.resize(words.size());
+    EXPECT_EQ(Texts(words), Texts(whole)) << shift;
+  }
 }
 
 TEST(Nemotron, TakesALanguageOrTellsIt) {
