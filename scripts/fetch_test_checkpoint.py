@@ -12,21 +12,36 @@ COMMON_FILES = [
     "config.json",
     "generation_config.json",
     "model.safetensors",
-    "special_tokens_map.json",
     "tokenizer.json",
     "tokenizer_config.json",
 ]
-# The commit of each, and its further files. All are under the Apache License 2.0.
+SPECIAL_TOKENS = "special_tokens_map.json"
+# The commit of each, and its further files. Parakeet is under CC-BY-4.0, and the others under the
+# Apache License 2.0.
 CHECKPOINTS: dict[str, tuple[str, list[str]]] = {
-    "HuggingFaceTB/SmolLM2-135M-Instruct": ("12fd25f77366fa6b3b4b768ec3050bf629380bac", []),
-    "HuggingFaceTB/SmolLM2-360M-Instruct": ("a10cc1512eabd3dde888204e902eca88bddb4951", []),
+    "HuggingFaceTB/SmolLM2-135M-Instruct": (
+        "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+        [SPECIAL_TOKENS],
+    ),
+    "HuggingFaceTB/SmolLM2-360M-Instruct": (
+        "a10cc1512eabd3dde888204e902eca88bddb4951",
+        [SPECIAL_TOKENS],
+    ),
     "HuggingFaceTB/SmolVLM-256M-Instruct": (
         "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
-        ["chat_template.json", "preprocessor_config.json", "processor_config.json"],
+        [SPECIAL_TOKENS, "chat_template.json", "preprocessor_config.json", "processor_config.json"],
+    ),
+    "nvidia/parakeet-tdt-0.6b-v3": (
+        "541d1f99c6b0c3cd0b11a95167540bb8edefd82b",
+        ["processor_config.json"],
+    ),
+    "openai/whisper-base": (
+        "e37978b90ca9030d5170a5c07aadb050351a65bb",
+        [SPECIAL_TOKENS, "preprocessor_config.json"],
     ),
     "openai/whisper-tiny": (
         "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
-        ["preprocessor_config.json"],
+        [SPECIAL_TOKENS, "preprocessor_config.json"],
     ),
 }
 

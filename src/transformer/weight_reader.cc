@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/cache_dir.h"
+#include "base/log.h"
 #include "base/status_macros.h"
 #include "hub/safetensors/checkpoint.h"
 #include "transformer/team.h"
@@ -20,6 +21,8 @@ using nn::TileFormat;
 
 // Raise it when nn::TiledMatrix's layout changes, or the order in which a model reads its matrices.
 constexpr uint32_t kCacheVersion = 2;
+// Quantizing more than this takes seconds.
+constexpr int64_t kNoticeableParameters = 500'000'000;
 constexpr std::align_val_t kAlignment{64};
 
 struct FusedMatrix {
@@ -251,7 +254,12 @@ absl::StatusOr<WeightStorage> WeightReader::Finish(const std::string& kind, Exec
                                .version = kCacheVersion,
                                .sources = state_->checkpoint.files()};
     recipe.sources.push_back(state_->folder / "config.json");
-    PARLEY_ASSIGN_OR_RETURN(storage.file, DerivedFile::OpenOrBuild(recipe, pack));
+    const auto quantize = [&] {
+      if (storage.parameters > kNoticeableParameters)
+        LogInfo("quantizing the weights; later loads will be quick");
+      return pack();
+    };
+    PARLEY_ASSIGN_OR_RETURN(storage.file, DerivedFile::OpenOrBuild(recipe, quantize));
   } else {
     // A copy on disk would be larger than the checkpoint, and save little time.
     PARLEY_ASSIGN_OR_RETURN(DerivedFile::Sections sections, pack());

@@ -86,6 +86,24 @@ def whisper_dir():
 
 
 @pytest.fixture(scope="session")
+def default_parts(tmp_path_factory):
+    """The variables for a hub cache that holds the two parts of the default model."""
+    cache = tmp_path_factory.mktemp("hub")
+    commit = "0" * 40
+    for name, variable in [
+        ("nvidia--parakeet-tdt-0.6b-v3", "PARLEY_TEST_PARAKEET"),
+        ("openai--whisper-base", "PARLEY_TEST_WHISPER_BASE"),
+    ]:
+        repository = cache / f"models--{name}"
+        (repository / "snapshots" / commit).mkdir(parents=True)
+        (repository / "refs").mkdir()
+        (repository / "refs/main").write_text(commit)
+        for file in folder_in(variable).glob("[!.]*"):
+            (repository / "snapshots" / commit / file.name).symlink_to(file)
+    return {"HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "1"}
+
+
+@pytest.fixture(scope="session")
 def data_dir():
     """Recordings that are not part of the project: librispeech/, digits/ and formats/."""
     folder = Path(os.environ.get("PARLEY_TEST_DATA", ROOT.parent / "shared/data"))

@@ -1,4 +1,4 @@
-"""`parley transcribe` with whisper-tiny: alone, as the default, and as a second pass."""
+"""`parley transcribe` with whisper-tiny: alone, from the hub, and as a second pass."""
 
 import json
 import re
@@ -100,17 +100,18 @@ def test_a_second_pass_follows_kaldis_partial_words(transcribe, whisper_dir, sam
 
 def test_a_second_pass_is_whisper_after_kaldi(whisper, transcribe, whisper_dir, model_dir, sample):
     done = transcribe(sample.path, "--second-pass", model_dir, status=1)
-    assert "is no Whisper model" in done.stderr
-    assert "only a Kaldi model" in whisper("-", "--second-pass", whisper_dir, status=1).stderr
+    assert "is no Whisper or Parakeet model" in done.stderr
+    assert (
+        "only a Nemotron or Kaldi model"
+        in whisper("-", "--second-pass", whisper_dir, status=1).stderr
+    )
 
 
 def test_a_bare_server_refuses_kaldis_flags(parley):
     assert "for a Kaldi model" in parley("serve", "--beam", 12, status=2).stderr
 
 
-def test_the_default_model_comes_from_the_hub(
-    parley, whisper_dir, heard, sample, tmp_path, monkeypatch
-):
+def test_a_model_comes_from_the_hub(parley, whisper_dir, heard, sample, tmp_path, monkeypatch):
     needed = {path.name: path.read_bytes() for path in whisper_dir.iterdir() if path.is_file()}
     others = dict.fromkeys(["pytorch_model.bin", "flax_model.msgpack", "vocab.json"], b"x")
     with Storage() as storage, MockHub(storage) as hub:
@@ -118,11 +119,12 @@ def test_the_default_model_comes_from_the_hub(
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         monkeypatch.setenv("HF_HOME", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        assert parley("transcribe", sample.path).stdout == heard["text"] + "\n"
+        done = parley("transcribe", "--model", "openai/whisper-base", sample.path)
+        assert done.stdout == heard["text"] + "\n"
         assert not [path for _, path, _ in hub.requests if path.endswith(tuple(others))]
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     assert parley("models").stdout.startswith("openai/whisper-base ")
-    with Server(parley) as server:
+    with Server(parley, "--model", "openai/whisper-base") as server:
         assert server.client().is_model_ready("whisper-base")
         done = parley("transcribe", "--server", server.address, sample.path)
         assert done.stdout == heard["text"] + "\n"

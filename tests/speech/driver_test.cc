@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/worker_pool.h"
+#include "speech/sound_detector.h"
 #include "speech/stream/second_pass.h"
 #include "speech/stream/span_model.h"
 #include "speech/stream/step_model.h"
@@ -94,9 +95,11 @@ struct CountingSpanModel final : SpanModel {
   explicit CountingSpanModel(Executor& pool) : executor(pool) {}
 
   static absl::StatusOr<SpanHypothesis> Decode(const SpanRequest& request) {
-    if (request.samples.back() * 32768 >= kPoison) return absl::InternalError("poisoned");
-    const Word word = CountWord("span", request.samples.size());
-    return SpanHypothesis{.segments = {{0, word.end, {word}}}};
+    if (std::ranges::max(request.samples) * 32768 >= kPoison)
+      return absl::InternalError("poisoned");
+    // Without the silence that a span adds.
+    const auto heard = std::ranges::find(request.samples, 0) - request.samples.begin();
+    return SpanHypothesis{.words = {CountWord("span", heard)}};
   }
 
   const RecognizerInfo& info() const override { return about; }
@@ -109,8 +112,7 @@ struct CountingSpanModel final : SpanModel {
       });
     }};
   }
-  size_t capacity() const override { return 1; }
-  size_t Waiting(WorkClass) override { return 0; }
+  bool HasBacklog(WorkClass) override { return false; }
   bool HasRoomForDraft() override { return true; }
 
   Executor& executor;
@@ -121,17 +123,14 @@ enum class Kind { kSteps, kSpans, kTwoPasses };
 
 std::unique_ptr<Recognizer> Make(Kind kind, Executor& executor) {
   auto steps = MakeStepRecognizer(std::make_unique<CountingStepModel>(), executor, nullptr);
-  auto spans = MakeSpanRecognizer(std::make_shared<CountingSpanModel>(executor), executor);
+  auto spans = MakeSpanRecognizer(std::make_shared<CountingSpanModel>(executor), executor,
+                                  test::DetectSound);
   if (kind == Kind::kTwoPasses) return WithSecondPass(std::move(steps), std::move(spans));
   return std::move(kind == Kind::kSteps ? steps : spans);
 }
 
-// Half a second of noise, which is loud in the middle so that it passes for speech.
-std::vector<float> Burst(int rate = kRate) {
-  std::vector<float> samples = test::Random(1).Reals(rate / 2, -8000, 8000);
-  for (int i = 0; i < rate / 6; ++i) samples[i] = samples[rate / 2 - 1 - i] = 0;
-  return samples;
-}
+// Half a second of noise.
+std::vector<float> Burst(int rate = kRate) { return test::Random(1).Reals(rate / 2, -8000, 8000); }
 
 class Driver : public testing::TestWithParam<Kind> {
  protected:

@@ -178,6 +178,10 @@ struct Tally final : nn::Device {
     void StoreCrossKv(const nn::Matrix&, const nn::Matrix&, nn::CrossKv&) override {
       ++tally.others;
     }
+    void Convolve(const nn::Matrix&, const nn::DepthwiseConvolution&, const nn::Matrix&) override {
+      ++tally.others;
+    }
+    void Lstm(const nn::Matrix&, const nn::Matrix&, const nn::Matrix&) override { ++tally.others; }
     void CrossAttention(const nn::Matrix&, const nn::CrossAttentionOp&,
                         const nn::Matrix&) override {
       ++tally.others;

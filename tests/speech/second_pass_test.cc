@@ -151,6 +151,13 @@ TEST_F(SecondPass, GivesEachPassItsOptions) {
   EXPECT_THAT(Texts({.samples = {1, -1}}), ElementsAre("0 final at endpoint: 1"));
 }
 
+TEST_F(SecondPass, LeavesBoostsToTheSecondPass) {
+  Open({.boost = {{"Zentrix", 3}, {"um", -3}}});
+  EXPECT_THAT(first.streams.at(0).boost, IsEmpty());
+  EXPECT_THAT(first.streams[0].keywords, ElementsAre("Zentrix"));
+  EXPECT_EQ(second.streams.at(0).boost.size(), 2);
+}
+
 TEST_F(SecondPass, ARefusedChunkLeavesTheStreamAsItWas) {
   Open({});
   Send({.samples = {7}, .lattice = true});

@@ -201,8 +201,8 @@ std::vector<Flag> ServeFlags::CommonFlags() {
   return {{"--model [NAME=]SOURCE", &models,
            "A model to serve: a folder, an ONNX file, or a name that `parley pull` takes. Without "
            "NAME, it is served under the last part of SOURCE",
-           "default, if no flag names a model or a repository. That is Parakeet where it knows the "
-           "language, and otherwise Whisper base"},
+           "if no flag names a model or a repository, the SOURCE default: Parakeet where it knows "
+           "the language, and otherwise Whisper base"},
           {"--model-repository,--model-store DIR", &repositories,
            "A folder of models in Triton's layout"},
           {"--voice NAME=SPEECH,LLM", &voices,

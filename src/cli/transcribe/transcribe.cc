@@ -103,6 +103,8 @@ absl::StatusOr<std::unique_ptr<Recognizer>> Load(const std::string& source,
                                                  const RecognizerOptions& options) {
   PARLEY_ASSIGN_OR_RETURN(const fs::path folder, FetchModel(source));
   PARLEY_ASSIGN_OR_RETURN(auto recognizer, Recognizer::Load(folder, options));
+  if (options.lookahead_ms && !recognizer->info().streaming)
+    return WrongUse("--lookahead-ms is for a Nemotron model; name one with --model");
   for (const auto& note : recognizer->info().notes) LogInfo(absl::StrCat(source, ": ", note));
   return recognizer;
 }

@@ -18,7 +18,7 @@ std::vector<Flag> TranscribeFlags::CommonFlags() {
                     "- is standard input"}),
           {"--model SOURCE", &model,
            "A model's folder, or a name that `parley pull` takes; with --server, its name there",
-           "default: Parakeet where it knows the language, and otherwise Whisper base. With "
+           "Parakeet where it knows the language, and otherwise Whisper base. With "
            "--server, its only speech model will do too"},
           {"--format", &format, Choices{"text", "json", "ctm", "csv", "srt", "vtt", "lattice"},
            "text and json give a line for each recording, csv one for each segment, and ctm one "

@@ -29,8 +29,10 @@ constexpr size_t kMaxBoostBytes = size_t{1} << 20;
 // A rare word is several tokens, each of which the model must be talked into. Each gets this share
 // of a word's weight.
 constexpr float kTokenShare = 0.75F;
-// A word lasts up to the next one, or this long beyond its last token.
-constexpr double kMaxTailSeconds = 0.24;
+// A word lasts up to the next one, or this long beyond its last token, which only TDT gives a
+// duration.
+constexpr double kTailSeconds = 0.24;
+constexpr double kTdtTailSeconds = 0.08;
 constexpr double kMinWordSeconds = 0.04;  // or PlaceWords would find no room for it
 
 bool HasScript(std::string_view token, UScriptCode script) {
@@ -56,6 +58,7 @@ absl::StatusOr<Vocabulary> Vocabulary::Load(const std::filesystem::path& folder,
   Vocabulary vocabulary;
   PARLEY_ASSIGN_OR_RETURN(vocabulary.tokenizer_, text::Tokenizer::Load(folder));
   vocabulary.size_ = shape.vocabulary_size;
+  vocabulary.tail_seconds_ = shape.durations.empty() ? kTailSeconds : kTdtTailSeconds;
   const int spare = vocabulary.tokenizer_->size() - shape.vocabulary_size;
   if (spare < -1 || spare > kMaxSpareTokens) {
     return Invalid(folder.string(), ": the tokenizer has ", vocabulary.tokenizer_->size(),
@@ -153,7 +156,7 @@ std::vector<Word> Vocabulary::Words(std::span<const Emission> tokens, double fra
   }
   std::vector<Word> words = ToWords(timed, *tokenizer_);
   for (size_t i = 0; i < words.size(); ++i) {
-    words[i].end = std::max(words[i].end, words[i].start) + kMaxTailSeconds;
+    words[i].end = std::max(words[i].end, words[i].start) + tail_seconds_;
     if (i + 1 == words.size()) break;
     // Several words can begin at one frame.
     words[i + 1].start = std::max(words[i + 1].start, words[i].start + kMinWordSeconds);

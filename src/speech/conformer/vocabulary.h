@@ -37,6 +37,7 @@ class Vocabulary {
 
   std::shared_ptr<const text::Tokenizer> tokenizer_;
   int size_ = 0;
+  double tail_seconds_ = 0;
   std::map<text::TokenId, std::string> tags_;
   std::vector<text::TokenId> greek_, cyrillic_, both_;
 };

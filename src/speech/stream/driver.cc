@@ -75,6 +75,16 @@ absl::Status RecognitionFailure(const std::exception& error) {
   return absl::InternalError(absl::StrCat("recognition failed: ", error.what()));
 }
 
+StreamOptions WithBoostsAsKeywords(StreamOptions options) {
+  size_t bytes = absl::StrJoin(options.keywords, " ").size();
+  for (const auto& [phrase, weight] : std::exchange(options.boost, {})) {
+    if (weight > 0 && IsUtf8(phrase) &&
+        (bytes += phrase.size() + 1) <= StreamOptions::kMaxKeywordBytes)
+      options.keywords.push_back(phrase);
+  }
+  return options;
+}
+
 absl::Status StreamDriver::Admit(const AudioChunk& chunk, float peak) const {
   if (chunk.lattice && !why_no_lattices_.empty()) {
     return absl::InvalidArgumentError(why_no_lattices_);

@@ -18,6 +18,9 @@ namespace parley::speech {
 
 absl::Status RecognitionFailure(const std::exception& error);
 
+// For a model that might refuse the boosts. Keywords beyond their limit are left out.
+StreamOptions WithBoostsAsKeywords(StreamOptions options);
+
 // Checks and queues a stream's chunks, and answers each exactly once, in order.
 //
 // A stream is idle or has one owner, which alone calls Run, Fail and the private virtual functions.

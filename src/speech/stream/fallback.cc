@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/status_macros.h"
+#include "speech/stream/driver.h"
 #include "speech/stream/language.h"
 #include "speech/stream/words.h"
 
@@ -37,6 +38,7 @@ class Router : public std::enable_shared_from_this<Router> {
         main_languages_(std::move(main_languages)) {}
 
   void Submit(SpanRequest request) {
+    if (request.glance) return fallback_.submit(std::move(request));
     SpanRequest question = CopyOf(request);
     Ask(main_, std::move(question), std::move(request), std::bind_front(&Router::AfterMain, this));
   }
@@ -149,24 +151,17 @@ class FallbackModel final : public SpanModel {
     };
     if (options.translate || !options.prompt.empty() ||
         (!language.empty() && !is_known(language))) {
-      return fallback_->NewDecoder(ForFallback(options));
+      return fallback_->NewDecoder(WithBoostsAsKeywords(options));
     }
     PARLEY_ASSIGN_OR_RETURN(SpanDecoder main, main_->NewDecoder(options));
     if (!language.empty()) return main;
-    PARLEY_ASSIGN_OR_RETURN(SpanDecoder fallback, fallback_->NewDecoder(ForFallback(options)));
+    PARLEY_ASSIGN_OR_RETURN(SpanDecoder fallback,
+                            fallback_->NewDecoder(WithBoostsAsKeywords(options)));
     const auto router = std::make_shared<Router>(std::move(main), std::move(fallback), known);
     return SpanDecoder{true, [router](SpanRequest request) { router->Submit(std::move(request)); }};
   }
 
  private:
-  // Keywords are the nearest that any model has to boosts.
-  static StreamOptions ForFallback(StreamOptions options) {
-    for (const auto& [phrase, weight] : std::exchange(options.boost, {})) {
-      if (weight > 0) options.keywords.push_back(phrase);
-    }
-    return options;
-  }
-
   const std::shared_ptr<SpanModel> main_;
   const std::shared_ptr<SpanModel> fallback_;
   RecognizerInfo info_;

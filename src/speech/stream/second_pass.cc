@@ -100,7 +100,12 @@ class TwoPassStream final : public StreamDriver {
       word.end = std::clamp(word.end + shift, word.start, first.end);
     }
     for (TimeRange& range : second.missed) range = {range.start + shift, range.end + shift};
-    second.warnings = first.warnings;  // its own have times on its own clock
+    // That one has times on its own clock, and will be written anew.
+    if (!second.missed.empty()) second.warnings.pop_back();
+    for (const std::string& warning : first.warnings) {
+      if (first.missed.empty() && std::ranges::count(second.warnings, warning) == 0)
+        second.warnings.push_back(warning);
+    }
     second.start = first.start;
     second.end = first.end;
     second.endpoint = first.endpoint;
@@ -165,13 +170,15 @@ class TwoPassStream final : public StreamDriver {
 OpenedStream OpenPasses(Recognizer& first, Recognizer& second, const StreamOptions& options) {
   // The second pass would not keep to the list.
   if (!options.phrases.empty()) return first.OpenStream(options);
-  PARLEY_ASSIGN_OR_RETURN(auto live,
-                          first.OpenStream({.sample_rate = options.sample_rate,
-                                            .work_class = options.work_class,
-                                            .segments = true,
-                                            .endpoint_silence_ms = options.endpoint_silence_ms,
-                                            .boost = options.boost,
-                                            .keywords = options.keywords}));
+  StreamOptions partial{.sample_rate = options.sample_rate,
+                        .work_class = options.work_class,
+                        .segments = true,
+                        .endpoint_silence_ms = options.endpoint_silence_ms,
+                        .boost = options.boost,
+                        .keywords = options.keywords};
+  // The first pass must not refuse words that the second can spell.
+  if (second.info().boosts) partial = WithBoostsAsKeywords(std::move(partial));
+  PARLEY_ASSIGN_OR_RETURN(auto live, first.OpenStream(partial));
   StreamOptions rest = options;
   rest.segments = false;
   rest.endpoint_silence_ms.reset();

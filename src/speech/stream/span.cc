@@ -26,20 +26,10 @@ constexpr float kMinConfidence = 0.15F;
 // A short stretch that hardly reaches this probability is often music, so it need not have words.
 constexpr float kClearProbability = 0.9F;
 
+// Nobody changes language after a shorter pause.
+constexpr int kUtterancePauseFrames = ToFrames(0.4);
 constexpr float kSureOfLanguage = 0.8F;
 constexpr size_t kWordsForLanguage = 4;
-
-// A segment ends at a pause of this length, or with a sentence.
-constexpr double kLongPauseSeconds = 1;
-// A full stop after a shorter word, or amid one, may only mark an abbreviation.
-constexpr size_t kMaxAbbreviationBytes = 5;
-
-// Where speech stops, a model may go on with a word that could come next. It has little confidence,
-// and lies in the moment that the detector takes to notice the end.
-bool IsContinuation(const Word& last, Frames speech) {
-  const double room = speech.end * kFrameSeconds - last.start;
-  return !last.attached && room <= 0.4 && last.confidence < std::min(0.85 - room, 0.7);
-}
 
 // The frames that these words explain, weighted by their confidence.
 float Evidence(std::span<const Word> words, std::span<const Frames> speech) {
@@ -97,19 +87,22 @@ Frames Span::WithMargins(Frames frames) const {
 // it makes them more willing to write but less accurate, so only a second try gets it.
 Frames Span::Heard(const Attempt& attempt) const {
   Frames heard = WithMargins(attempt.frames);
-  heard.end = std::max(heard.end, attempt.frames.end + (attempt.frames.size() < kWordFrames
-                                                            ? kSilenceFrames
-                                                            : Cutter::kMarginFrames));
-  if (attempt.reason == Reason::kSilent)
+  const int tail = attempt.frames.size() < kWordFrames ? kSilenceFrames : Cutter::kMarginFrames;
+  heard.end = std::max(heard.end, attempt.frames.end + tail);
+  if (attempt.reason == Reason::kSilent) {
     heard.begin = std::min(heard.begin, attempt.frames.begin - kSilenceFrames);
+  }
   return heard;
 }
 
+int Span::CountClear(Frames frames) const {
+  const auto probabilities = std::span(clip_.probabilities).subspan(frames.begin, frames.size());
+  return static_cast<int>(
+      std::ranges::count_if(probabilities, [](float p) { return p >= kClearProbability; }));
+}
+
 bool Span::IsFaint(Frames stretch) const {
-  const auto first = clip_.probabilities.begin() + stretch.begin;
-  return stretch.size() < kMinPhraseFrames &&
-         std::count_if(
-             first, first + stretch.size(), [](float p) { return p >= kClearProbability; }) < 2;
+  return stretch.size() < kMinPhraseFrames && CountClear(stretch) < 2;
 }
 
 std::pair<size_t, size_t> Span::WordsIn(Frames frames) const {
@@ -128,9 +121,11 @@ SpanRequest Span::NextRequest(const std::string& likely_language) const {
   SpanRequest request{
       .samples = std::vector<float>(size_t{kFrameSamples} * heard.size()),
       .speech = SpeechIn(attempt.frames),
-      .likely_language = first_language_.empty() ? likely_language : first_language_};
-  for (Frames& stretch : request.speech)
+      .likely_language = first_language_.empty() ? likely_language : first_language_,
+      .glance = attempt.reason == Reason::kGlance};
+  for (Frames& stretch : request.speech) {
     stretch = {stretch.begin - heard.begin, stretch.end - heard.begin};
+  }
   const Frames real = WithMargins(attempt.frames);
   std::copy(
       clip_.samples.begin() + real.begin * kFrameSamples,
@@ -147,6 +142,21 @@ SpanRequest Span::NextRequest(const std::string& likely_language) const {
 void Span::Take(const SpanHypothesis& hypothesis) {
   const Attempt attempt = attempts_.front();
   attempts_.pop_front();
+  if (attempt.reason == Reason::kGlance) {
+    const auto [first, end] = WordsIn(attempt.frames);
+    if (first < end && Disputes(hypothesis, first)) Retry(attempt.frames, Reason::kDoubt);
+  } else {
+    TakeWords(attempt, hypothesis);
+  }
+  if (done()) clip_.samples = std::vector<float>();
+}
+
+bool Span::Disputes(const SpanHypothesis& hypothesis, size_t word) const {
+  return hypothesis.language_probability >= kSureOfLanguage &&
+         hypothesis.language != languages_[word];
+}
+
+void Span::TakeWords(const Attempt& attempt, const SpanHypothesis& hypothesis) {
   decoded_.push_back(attempt.frames);
   std::vector<Word> words = hypothesis.words;
   Shift(words, Heard(attempt).begin * kFrameSeconds);
@@ -166,13 +176,17 @@ void Span::Take(const SpanHypothesis& hypothesis) {
         (sure_language_.empty() || first + words.size() == words_.size())) {
       sure_language_ = hypothesis.language;
     }
-    if (attempt.reason != Reason::kFirst && attempt.reason != Reason::kNeighbour)
+    if (attempt.reason == Reason::kMissed || attempt.reason == Reason::kSilent ||
+        attempt.reason == Reason::kDoubt) {
       RetryNeighbours(attempt.frames, hypothesis, attempt.reason != Reason::kDoubt && first < end);
+    }
   }
-  if (attempt.reason != Reason::kNeighbour) RetryMissed(attempt.frames);
-  if (improves && attempt.reason != Reason::kNeighbour)
-    RetryDoubtful(attempt.frames, hypothesis.doubt);
-  if (done()) clip_.samples = std::vector<float>();
+  if (attempt.reason == Reason::kNeighbour) return;
+  if (hypothesis.repeats && SpeechIn(attempt.frames).size() > 1)
+    Split(attempt.frames, Reason::kRepeats);
+  RetryMissed(attempt.frames);
+  if (improves) RetryDoubtful(attempt.frames, hypothesis.doubt);
+  if (improves && hypothesis.mixed) GlanceAtUtterances(attempt.frames);
 }
 
 bool Span::Improves(const Attempt& attempt, std::span<const Word> words,
@@ -186,12 +200,11 @@ bool Span::Improves(const Attempt& attempt, std::span<const Word> words,
   if (attempt.reason == Reason::kFirst) return true;
   const auto [first, end] = WordsIn(attempt.frames);
   const std::span<const Word> old = std::span(words_).subspan(first, end - first);
-  if (attempt.reason == Reason::kNeighbour) return FindMissed(words, attempt.frames).empty();
-  if (attempt.reason == Reason::kDoubt && !old.empty() &&
-      hypothesis.language != languages_[first] &&
-      hypothesis.language_probability >= kSureOfLanguage) {
-    return true;
+  if (attempt.reason == Reason::kNeighbour && words.size() != old.size()) {
+    return FindMissed(words, attempt.frames).empty();
   }
+  if (attempt.reason == Reason::kRepeats) return true;
+  if (attempt.reason == Reason::kDoubt && !old.empty() && Disputes(hypothesis, first)) return true;
   return Evidence(words, speech) > Evidence(old, speech);
 }
 
@@ -199,14 +212,19 @@ std::vector<Frames> Span::MissedIn(Frames stretch) const {
   // A translation's words do not follow the speech, so only its end tells anything.
   if (translated_ && !words_.empty() && words_.back().end >= stretch.begin * kFrameSeconds)
     return {};
-  return IsFaint(stretch) ? std::vector<Frames>() : FindMissed(words_, stretch);
+  std::vector<Frames> holes = FindMissed(words_, stretch);
+  // The detector is slow to notice where speech gives way to music.
+  std::erase_if(holes, [&](Frames hole) {
+    return hole == stretch ? IsFaint(hole) : 4 * CountClear(hole) < hole.size();
+  });
+  return holes;
 }
 
 void Span::RetryMissed(Frames frames) {
   for (const Frames run :
        RunsOf(SpeechIn(frames), [&](Frames stretch) { return !MissedIn(stretch).empty(); })) {
     if (run == frames) {
-      Split(run);
+      Split(run, Reason::kMissed);
     } else {
       Retry(run, Reason::kMissed);
     }
@@ -235,10 +253,7 @@ void Span::RetryNeighbours(Frames frames, const SpanHypothesis& hypothesis, bool
     // Its words must come from an attempt that also heard these frames.
     if (last->Within(frames).size() <= 0 || begin == beyond) return;
     const size_t nearest = before ? beyond - 1 : begin;
-    if (hypothesis.language_probability >= kSureOfLanguage &&
-        hypothesis.language != languages_[nearest]) {
-      return Retry(neighbour, Reason::kDoubt);
-    }
+    if (Disputes(hypothesis, nearest)) return Retry(neighbour, Reason::kDoubt);
     // A model that skips speech may skip beyond a pause.
     const double skipped = before ? neighbour.end * kFrameSeconds - words_[nearest].end
                                   : words_[nearest].start - neighbour.begin * kFrameSeconds;
@@ -253,8 +268,20 @@ void Span::RetryNeighbours(Frames frames, const SpanHypothesis& hypothesis, bool
   if (after != speech_.end()) retry(*after, false);
 }
 
+void Span::GlanceAtUtterances(Frames frames) {
+  std::vector<Frames> utterances;
+  for (const Frames stretch : SpeechIn(frames)) {
+    if (utterances.empty() || stretch.begin - utterances.back().end >= kUtterancePauseFrames)
+      utterances.push_back(stretch);
+    utterances.back().end = stretch.end;
+  }
+  for (const Frames utterance : utterances) {
+    if (utterance.size() >= kMinPhraseFrames) Retry(utterance, Reason::kGlance);
+  }
+}
+
 // Tries the two sides of the longest pause.
-void Span::Split(Frames frames) {
+void Span::Split(Frames frames, Reason reason) {
   const std::vector<Frames> speech = SpeechIn(frames);
   size_t second = 1;
   if (speech.size() == 1) {
@@ -263,24 +290,29 @@ void Span::Split(Frames frames) {
     const int cut = PlaceToCut(clip_.probabilities, clip_.samples,
                                {frames.begin + quarter, frames.end - quarter});
     speech_.insert(std::ranges::find(speech_, frames), {frames.begin, cut})[1].begin = cut;
-    return Split(frames);
+    return Split(frames, reason);
   }
-  const auto pause_before = [&](size_t i) { return speech[i].begin - speech[i - 1].end; };
+  // Of even pauses, the middle one.
+  const auto worth = [&](size_t i) {
+    const int shorter_side =
+        std::min(speech[i].begin - frames.begin, frames.end - speech[i - 1].end);
+    return (speech[i].begin - speech[i - 1].end) * (frames.size() + 2 * shorter_side);
+  };
   for (size_t i = 2; i < speech.size(); ++i) {
-    if (pause_before(i) > pause_before(second)) second = i;
+    if (worth(i) > worth(second)) second = i;
   }
-  Retry({frames.begin, speech[second - 1].end}, Reason::kMissed);
-  Retry({speech[second].begin, frames.end}, Reason::kMissed);
+  Retry({frames.begin, speech[second - 1].end}, reason);
+  Retry({speech[second].begin, frames.end}, reason);
 }
 
 void Span::Retry(Frames frames, Reason reason) {
   const auto overlaps = [&](const Attempt& other) {
-    return other.frames.Within(frames).size() > 0;
+    const bool yields = other.reason == Reason::kGlance && reason != Reason::kGlance;
+    return !yields && other.frames.Within(frames).size() > 0;
   };
-  const int allowed =
-      reason == Reason::kSilent && Heard({frames, reason}) != Heard({frames, Reason::kFirst}) ? 2
-                                                                                              : 1;
-  if (retries_left_ == 0 || std::ranges::count(decoded_, frames) >= allowed ||
+  // A second try must differ from the first.
+  const bool differs = Heard({frames, reason}) != Heard({frames, Reason::kFirst});
+  if (retries_left_ == 0 || std::ranges::count(decoded_, frames) > (differs ? 1 : 0) ||
       std::ranges::any_of(attempts_, overlaps)) {
     return;
   }
@@ -288,21 +320,11 @@ void Span::Retry(Frames frames, Reason reason) {
   attempts_.push_back({frames, reason});
 }
 
-bool Span::BeginsSentence(size_t word) const {
-  const Word& before = words_[word - 1];
-  if (!EndsSentence(before)) return false;
-  const size_t stop = before.text.find('.');
-  const bool may_go_on =
-      stop != std::string::npos && (stop < kMaxAbbreviationBytes || stop + 1 < before.text.size());
-  return !may_go_on || std::ranges::any_of(
-                           speech_, [&](Frames stretch) { return WordsIn(stretch).first == word; });
-}
-
 std::vector<Span::Segment> Span::Segments() const {
   std::vector<Segment> segments;
   for (size_t i = 0; i < words_.size(); ++i) {
-    const double pause = i == 0 ? kLongPauseSeconds : words_[i].start - words_[i - 1].end;
-    if (pause >= kLongPauseSeconds || languages_[i] != languages_[i - 1] || BeginsSentence(i)) {
+    if (i == 0 || languages_[i] != languages_[i - 1] ||
+        EndsSegment(words_[i - 1], words_[i], speech_)) {
       segments.push_back({.language = languages_[i]});
     }
     segments.back().words.push_back(words_[i]);

@@ -41,7 +41,15 @@ class Span {
   const std::string& sure_language() const { return sure_language_; }
 
  private:
-  enum class Reason { kFirst, kMissed, kSilent, kDoubt, kNeighbour };
+  enum class Reason {
+    kFirst,
+    kMissed,     // it has no words, or holes
+    kSilent,     // the same, though it was decoded by itself and is too short to split
+    kGlance,     // only for its language
+    kDoubt,      // it may be in another language
+    kRepeats,    // it is half of a run of repeats
+    kNeighbour,  // the stretch beside it got new words
+  };
   // Some stretches in a row.
   struct Attempt {
     Frames frames;
@@ -52,17 +60,22 @@ class Span {
   Frames WithMargins(Frames frames) const;
   // The frames of its request, which may reach beyond the clip.
   Frames Heard(const Attempt& attempt) const;
+  int CountClear(Frames frames) const;
   bool IsFaint(Frames stretch) const;
-  bool BeginsSentence(size_t word) const;
+
   // The indices of the words that lie in these frames.
   std::pair<size_t, size_t> WordsIn(Frames frames) const;
   std::vector<Frames> MissedIn(Frames stretch) const;
+  void TakeWords(const Attempt& attempt, const SpanHypothesis& hypothesis);
+  // Whether the hypothesis is sure of another language than that of the word.
+  bool Disputes(const SpanHypothesis& hypothesis, size_t word) const;
   bool Improves(const Attempt& attempt, std::span<const Word> words,
                 const SpanHypothesis& hypothesis) const;
   void RetryMissed(Frames frames);
   void RetryDoubtful(Frames frames, float doubt);
   void RetryNeighbours(Frames frames, const SpanHypothesis& hypothesis, bool had_words);
-  void Split(Frames frames);
+  void GlanceAtUtterances(Frames frames);
+  void Split(Frames frames, Reason reason);
   void Retry(Frames frames, Reason reason);
 
   Clip clip_;

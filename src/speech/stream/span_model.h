@@ -26,6 +26,8 @@ struct SpanHypothesis {
   float skipped_probability = 0;  // of all the request's skipped languages
   // Words whose mean confidence is below this may be in another language.
   float doubt = 0;
+  bool mixed = false;       // parts may be in another language, however confident their words
+  bool repeats = false;     // so often that the model may have lost count
   bool noise = false;       // the model is sure that a few words here would be made up
   bool translated = false;  // so the words' times are rough
 };

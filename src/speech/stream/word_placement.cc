@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "speech/stream/words.h"
 
 namespace parley::speech {
 namespace {
@@ -10,7 +11,11 @@ namespace {
 constexpr double kMinWordSeconds = 0.03;
 // An aligner may squeeze a real word or two, but not this many in a row.
 constexpr size_t kCrowdedWords = 3;
+constexpr double kMaxOverhangSeconds = 0.3;  // of a word beyond its own stretch
 constexpr double kMinHoleSeconds = 1.2;
+constexpr double kLongPauseSeconds = 1;
+// A full stop after a shorter word, or amid one, may only mark an abbreviation.
+constexpr size_t kMaxAbbreviationBytes = 5;
 
 int CountDigits(const Word& word) {
   return static_cast<int>(std::ranges::count_if(word.text, absl::ascii_isdigit));
@@ -38,6 +43,10 @@ double Claim(const Word& word, Frames stretch) {
   return overlap > 0 && word.end <= TimesOf(stretch).end ? 2 * overlap : overlap;
 }
 
+Frames StretchOf(const Word& word, std::span<const Frames> speech) {
+  return std::ranges::max(speech, {}, [&](Frames stretch) { return Claim(word, stretch); });
+}
+
 bool IsSqueezed(const Word& word) { return word.end - word.start < kMinWordSeconds; }
 
 std::vector<Word> WithRoom(std::span<const Word> words, double end_of_speech) {
@@ -59,10 +68,20 @@ std::vector<Word> PlaceWords(std::span<const Word> words, std::span<const Frames
                              double reach) {
   std::vector<Word> placed;
   if (speech.empty()) return placed;
-  for (Word& word : WithRoom(words, TimesOf(speech.back()).end)) {
-    Frames under =
-        std::ranges::max(speech, {}, [&](Frames stretch) { return Claim(word, stretch); });
-    if (Overlap(word, under) < -reach) continue;
+  const std::vector<Word> kept = WithRoom(words, TimesOf(speech.back()).end);
+  for (size_t i = 0; i < kept.size(); ++i) {
+    Word word = kept[i];
+    Frames under = StretchOf(word, speech);
+    // A sentence's first word may be timed anywhere in the pause before it, or over a short stretch
+    // there.
+    const bool leads = i > 0 && i + 1 < kept.size() && EndsSentence(kept[i - 1]) &&
+                       !EndsSentence(word) && kept[i + 1].start - word.end < reach;
+    const bool passes_over = word.end > TimesOf(under).end + kMaxOverhangSeconds;
+    if (leads && (passes_over || Overlap(word, under) < kMinSpeechFrames * kFrameSeconds)) {
+      under = StretchOf(kept[i + 1], speech);
+    } else if (Overlap(word, under) < -reach) {
+      continue;
+    }
     // Only a number goes on after a pause.
     for (const Frames stretch : CountDigits(word) > 1 ? speech : speech.first(0)) {
       if (Overlap(word, stretch) < kMinSpeechFrames * kFrameSeconds) continue;
@@ -75,6 +94,19 @@ std::vector<Word> PlaceWords(std::span<const Word> words, std::span<const Frames
     placed.push_back(std::move(word));
   }
   return placed;
+}
+
+bool IsContinuation(const Word& last, Frames speech) {
+  const double room = speech.end * kFrameSeconds - last.start;
+  return !last.attached && room <= 0.4 && last.confidence < std::min(0.85 - room, 0.7);
+}
+
+bool EndsSegment(const Word& word, const Word& next, std::span<const Frames> speech) {
+  if (next.start - word.end >= kLongPauseSeconds) return true;
+  const size_t stop = word.text.find('.');
+  const bool may_go_on =
+      stop != std::string::npos && (stop < kMaxAbbreviationBytes || stop + 1 < word.text.size());
+  return EndsSentence(word) && (!may_go_on || StretchOf(word, speech) != StretchOf(next, speech));
 }
 
 std::vector<Frames> FindMissed(std::span<const Word> words, Frames stretch) {

@@ -15,6 +15,13 @@ namespace parley::speech {
 std::vector<Word> PlaceWords(std::span<const Word> words, std::span<const Frames> speech,
                              double reach);
 
+// Where speech stops, a model may go on with a word that could come next. It has little confidence,
+// and lies in the moment that the detector takes to notice the end.
+bool IsContinuation(const Word& last, Frames speech);
+
+// Whether a long pause or the end of a sentence lies between two placed words.
+bool EndsSegment(const Word& word, const Word& next, std::span<const Frames> speech);
+
 // The parts of a stretch that placed words leave unexplained: all of it, or long holes.
 std::vector<Frames> FindMissed(std::span<const Word> words, Frames stretch);
 

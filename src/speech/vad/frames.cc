@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kMinPauseFrames = ToFrames(0.25);
 // A full span may cost no more than a short one, so a later pause wins over a slightly longer one.
-constexpr double kBonusPerFrame = 0.02;
+constexpr double kBonusPerFrame = 0.0025;
 
 // The runs of frames that reach kSpeechOffset.
 std::vector<Frames> FindRuns(std::span<const float> probabilities) {
@@ -69,8 +69,7 @@ int PlaceToCut(std::span<const float> probabilities, std::span<const float> samp
     const Frames pause{runs[i].end, i + 1 < runs.size() ? runs[i + 1].begin
                                                         : static_cast<int>(probabilities.size())};
     const int middle = std::midpoint(pause.begin, pause.end);
-    const double length =
-        pause.size() * (1 + kBonusPerFrame * (middle - within.begin) / kMinPauseFrames);
+    const double length = pause.size() * (1 + kBonusPerFrame * (middle - within.begin));
     if (middle < within.begin || middle >= within.end || pause.size() < 2 || length <= longest)
       continue;
     longest = length;

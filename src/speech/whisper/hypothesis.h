@@ -18,6 +18,7 @@ struct Hypothesis {
   float skipped_probability = 0;
   bool detected = false;  // the language, which was not given
   bool translated = false;
+  bool repeats = false;
   float no_speech_probability = 0;
   float mean_log_probability = 0;
   std::vector<TimedSegment> segments;

@@ -45,7 +45,7 @@ class WhisperSpanModel final : public whisper::Scheduler {
     if (!options.phrases.empty() || !options.boost.empty()) {
       return absl::InvalidArgumentError(
           "Whisper has no graph in which to restrict or boost phrases; name them in 'prompt', or "
-          "use a Kaldi model");
+          "boost them with Parakeet or a Kaldi model");
     }
     whisper::DecodingOptions decoding{
         .candidates = FindCandidates(options.languages),

@@ -68,6 +68,7 @@ bool Search::Advance(TextDecoder& decoder, nn::Queue& queue) {
   if (!beams_.empty() && std::ssize(finished_) < width()) return false;
   const TokenPath& best = *std::ranges::max_element(finished_, {}, &TokenPath::mean_score);
   result_.mean_log_probability = static_cast<float>(best.mean_score());
+  result_.repeats = best.repeats;
   result_.segments = Segments(tokens_, best.decoded);
   BeginAlignment();
   return result_.segments.empty();
@@ -155,7 +156,9 @@ bool Search::Ends(TokenPath& path, size_t length) const {
       decoded, [&](const ScoredToken& choice) { return tokens_.IsText(choice.token); });
   const bool has_room =
       static_cast<double>(text_tokens) <= kMaxRepeatedTokens * CountFrames(speech_) * kFrameSeconds;
-  if (const size_t kept = has_room ? 0 : FindLoop(tokens_, decoded); kept > 0) {
+  const size_t kept = FindLoop(tokens_, decoded);
+  path.repeats |= kept > 0;
+  if (kept > 0 && !has_room) {
     for (; decoded.size() > kept; decoded.pop_back()) path.score -= decoded.back().log_probability;
     return true;
   }

@@ -44,6 +44,7 @@ class Search {
 
     std::vector<ScoredToken> decoded;
     double score = 0;
+    bool repeats = false;
   };
   struct Beam {
     Sequence sequence;

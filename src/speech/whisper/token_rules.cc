@@ -13,7 +13,7 @@ constexpr float kNever = -std::numeric_limits<float>::infinity();
 // A token this far below the best has no chance in a beam.
 constexpr float kDepth = 12;
 // A loop has this many tokens and this many rounds.
-constexpr size_t kLoopTokens = 24;
+constexpr size_t kLoopTokens = 12;
 constexpr size_t kLoopRounds = 4;
 
 void Ban(std::span<float> logits) { std::ranges::fill(logits, kNever); }

@@ -49,7 +49,7 @@ def test_a_port_in_use_is_an_error(parley, model_dir, server):
 
 
 def test_wrong_use_and_missing_models(parley, tmp_path):
-    assert "openai/whisper-base" in parley("serve", status=1).stderr
+    assert "nvidia/parakeet-tdt-0.6b-v3" in parley("serve", status=1).stderr
     assert "NAME=SOURCE" in parley("serve", "--model", "a=", status=2).stderr
     assert "--max-streams" in parley("serve", "--model", "a", "--max-streams", 0, status=2).stderr
     assert str(tmp_path) in parley("serve", "--model", f"a={tmp_path}", status=1).stderr

@@ -6,7 +6,8 @@ No test runs this. In an environment of its own, from the project's root:
     python tests/speech/whisper/make_references.py
 
 german.flac is eSpeak NG's reading of "Guten Morgen. Ich habe heute keine Zeit, weil ich mit meiner
-Mutter in die Stadt fahre."
+Mutter in die Stadt fahre." japanese.flac is Open JTalk's reading of a sentence about a walk in the
+park, with the voice "Mei" (Nagoya Institute of Technology, CC BY 3.0).
 """
 
 import sys

@@ -1,12 +1,11 @@
-// What surrounds Whisper's network: cutting, rules for tokens, words, times and guards.
+// What surrounds Whisper's network: rules for tokens, words, times and guards.
 #include <cmath>
 #include <numeric>
 
 #include "speech/fixtures.h"
-#include "speech/stream/span.h"
 #include "speech/whisper/alignment.h"
+#include "speech/whisper/hypothesis.h"
 #include "speech/whisper/token_rules.h"
-#include "speech/whisper/words.h"
 #include "support/random.h"
 #include "support/status.h"
 
@@ -14,9 +13,8 @@ namespace parley::speech::whisper {
 namespace {
 
 using test::Floats;
-using test::kRate;
+
 using test::Must;
-using testing::ElementsAre;
 
 constexpr int kVocabulary = 51865;
 
@@ -36,61 +34,6 @@ std::vector<TimedToken> Heard(std::string_view text, double start = 0) {
     start += 0.1;
   }
   return heard;
-}
-
-// Noise that is loud and soft in turns, for these seconds.
-Floats Bursts(test::Random& random, std::initializer_list<double> lengths) {
-  Floats samples;
-  for (bool loud = true; const double seconds : lengths) {
-    const float level = std::exchange(loud, !loud) ? 0.3F : 0.001F;
-    samples = test::Join({samples, random.Reals(std::lround(seconds * kRate), -level, level)});
-  }
-  return samples;
-}
-
-TEST(WhisperCutter, LosesNoSampleHoweverTheyArrive) {
-  for (int seed = 0; seed < 20; ++seed) {
-    test::Random random(seed);
-    const auto length = [&] { return random.Real(0.1, 3); };
-    const Floats samples = Bursts(random, {length(), length(), length(), length(), length()});
-    const auto cut = [&](int most) {
-      Cutter cutter(250, {30, seed % 2 == 0});
-      std::vector<Clip> clips;
-      for (std::span rest(samples); !rest.empty();) {
-        const size_t count = std::min<size_t>(random.Int(1, most), rest.size());
-        std::ranges::move(cutter.Add(rest.first(count)), std::back_inserter(clips));
-        rest = rest.subspan(count);
-      }
-      clips.push_back(cutter.Flush());
-      Floats joined;
-      std::vector<int64_t> starts;
-      for (const Clip& clip : clips) {
-        EXPECT_LE(clip.samples.size(), 250 * kFrameSamples);
-        EXPECT_EQ(clip.first_sample, joined.size());
-        starts.push_back(clip.first_sample);
-        joined = test::Join({joined, clip.samples});
-      }
-      EXPECT_TRUE(joined == samples);
-      return starts;
-    };
-    EXPECT_EQ(cut(300), cut(100000)) << seed;
-  }
-}
-
-TEST(WhisperCutter, CutsAFullWindowInAPause) {
-  test::Random random(1);
-  const auto clips = Cutter(3000, {}).Add(Bursts(random, {8, 2, 14, 0.5, 10}));
-  ASSERT_EQ(clips.size(), 1);
-  EXPECT_NEAR(clips[0].end(), 24.25, 0.25);
-}
-
-TEST(WhisperCutter, KeepsAnUtteranceWholeAfterALongWait) {
-  test::Random random(1);
-  const auto clips =
-      Cutter(3000, {.cut = true}).Add(Bursts(random, {0, 23, 2, 0.3, 2, 0.4, 2.5, 0.3, 1, 1}));
-  ASSERT_EQ(clips.size(), 2);
-  EXPECT_NEAR(clips[1].start(), 22.5, 0.1);
-  EXPECT_NEAR(clips[1].end(), 32.15, 0.15);
 }
 
 TEST(WhisperRules, KeepTimestampsInPairsAndInOrder) {
@@ -123,8 +66,8 @@ TEST(WhisperRules, TellALoopFromAFewRepeats) {
     for (const TimedToken& token : Heard(text)) written.push_back({token.id});
     return FindLoop(TinyTokens(), written);
   };
-  EXPECT_EQ(kept(" I said", " no,", 6), 0);
-  EXPECT_EQ(kept(" I said", " no,", 12), 4);
+  EXPECT_EQ(kept(" I said", " no,", 5), 0);
+  EXPECT_EQ(kept(" I said", " no,", 6), 4);
   EXPECT_EQ(kept("", " one two three four five six seven eight", 3), 0);
   EXPECT_EQ(kept("", " one two three four five six seven eight", 4), 8);
 }
@@ -161,54 +104,19 @@ TEST(WhisperAlignment, FindsAPathThatIsPlantedInNoise) {
   }
 }
 
-class WhisperWindow : public testing::Test {
- protected:
-  // Sound from 0 to 2 s and from 5 to 7 s.
-  static Span Make() {
-    test::Random random(1);
-    Cutter cutter(3000, {});
-    cutter.Add(Bursts(random, {2, 3, 2, 0.5}));
-    return Span(cutter.Flush());
-  }
-
-  std::vector<std::string> Take(const Hypothesis& hypothesis) {
-    window_.Take(ToSpanHypothesis(hypothesis, *TinyTokens().tokenizer));
-    std::vector<std::string> words;
-    for (const auto& segment : window_.segments()) {
-      for (const Word& word : segment) words.push_back(word.text);
-    }
-    return words;
-  }
-
-  Span window_ = Make();
-};
-
-TEST_F(WhisperWindow, DropsTextThatHasNoSoundUnderIt) {
-  EXPECT_THAT(Take({.segments = {{0, 2, Heard(" One")},
-                                 {3, 4, Heard(" Thanks", 3)},
-                                 {5, 7, Heard(" Two", 5)}}}),
-              ElementsAre("One", "Two"));
-  EXPECT_TRUE(window_.done());
-}
-
-TEST_F(WhisperWindow, GoesOnAfterARunThatOnlyInvented) {
-  EXPECT_THAT(Take({.segments = {{3, 4, Heard(" Thanks", 3)}}}), ElementsAre());
-  EXPECT_FALSE(window_.done());
-}
-
-TEST_F(WhisperWindow, DropsAShortPhraseThatTheModelDoubts) {
-  EXPECT_THAT(Take({.no_speech_probability = 0.9F, .segments = {{0, 7, Heard(" Thank you.")}}}),
-              ElementsAre());
-  EXPECT_TRUE(window_.done());
-}
-
-TEST_F(WhisperWindow, SendsAgainWhatARunStoppedShortOf) {
-  Take({.segments = {{0, 2, Heard(" One")}}});
-  ASSERT_FALSE(window_.done());
-  EXPECT_NEAR(window_.NextSamples().size(), 3.5 * kRate, 0.1 * kRate);
-  EXPECT_THAT(Take({.segments = {{1, 3, Heard(" Two", 1.5)}}}), ElementsAre("One", "Two"));
-  EXPECT_NEAR(window_.segments()[1][0].start, 5.5, 0.1);
-  EXPECT_TRUE(window_.done());
+TEST(WhisperHypothesis, LosesOnlyTheWordsThatItMadeUpForNoise) {
+  const auto count = [](const char* text, float no_speech, float log_probability) {
+    return ToSpanHypothesis({.no_speech_probability = no_speech,
+                             .mean_log_probability = log_probability,
+                             .segments = {Heard(text)}},
+                            TinyTokens())
+        .words.size();
+  };
+  EXPECT_EQ(count(" Thank you.", 0.9F, -0.5F), 0);
+  EXPECT_EQ(count(" Thank you.", 0.3F, -0.5F), 2);
+  EXPECT_EQ(count(" Seven.", 0.7F, -1.2F), 1);
+  EXPECT_EQ(count(" Four two four two four two", 0.9F, -0.3F), 6);
+  EXPECT_EQ(count(" Four two four two four two", 0.7F, -1.2F), 0);
 }
 
 }  // namespace

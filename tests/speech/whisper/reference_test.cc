@@ -54,7 +54,7 @@ TEST_P(WhisperNumbers, MatchThoseOfTransformers) {
   EXPECT_LT(ErrorOf(embeddings, "embeddings"), tolerance);
 
   EncodedAudio audio;
-  Finish(model->Encode(*queue, features, audio));
+  Finish(model->Encode(*queue, features, model->window_ticks(), audio));
   TextDecoder decoder(*model);
   Sequence sequence;
   Floats logits;
@@ -74,7 +74,8 @@ INSTANTIATE_TEST_SUITE_P(Precisions, WhisperNumbers,
 TEST(WhisperText, IsThatOfTransformers) {
   test::Engine engine(test::WhisperDir(), Precision::kFp32);
   const auto expect = [&](const std::string& name, const Floats& samples, const char* language,
-                          const StreamOptions& options) {
+                          StreamOptions options) {
+    options.beam_size = std::max(options.beam_size, 1);
     const Transcript result = engine.Stream(samples, options, samples.size()).at(0);
     EXPECT_EQ(result.text, Must(ReadFile(Reference(name + ".txt"), 1000))) << name;
     EXPECT_EQ(result.language, language) << name;
@@ -98,7 +99,7 @@ TEST(WhisperText, HasItsWordsWithinTheTimesOfTransformers) {
     if (tokenizer->Bytes(tokens[i]).starts_with(' ')) starts.push_back(token_ends[i - 1]);
   }
   starts.push_back(token_ends.back());
-  const auto words = engine.Stream(test::Sample(), {}, test::kRate).at(0).words;
+  const auto words = engine.Stream(test::Sample(), {.beam_size = 1}, test::kRate).at(0).words;
   ASSERT_EQ(words.size() + 1, starts.size());
   // transformers lets the first token end at 0.
   for (size_t i = 1; i < words.size(); ++i) {

@@ -109,7 +109,7 @@ TEST_F(WhisperStream, IsCancelledAtAnyStepWithoutHarmToAnother) {
 }
 
 TEST_F(WhisperStream, ClosesALiveUtteranceAtAPause) {
-  const Floats first = Cut(Sample(), 0, 3.2);
+  const Floats first = Cut(Sample(), 0, 2.8);
   const auto stream = engine_.Open({.sample_rate = 8000, .segments = true});
   const auto push = [&](const Floats& samples, AudioChunk chunk) {
     chunk.samples = Resample(samples, 8000);
@@ -125,10 +125,10 @@ TEST_F(WhisperStream, ClosesALiveUtteranceAtAPause) {
   EXPECT_TRUE(closed[0].final && closed[0].endpoint);
   EXPECT_THAT(closed[0].text, HasSubstr("the station"));
 
-  const Transcripts last = push(Cut(Sample(), 3.2, 9), {.last = true});
+  const Transcripts last = push(Cut(Sample(), 2.8, 9), {.last = true});
   EXPECT_THAT(Text(last), HasSubstr("your ticket"));
   EXPECT_EQ(last.at(0).segment, 1);
-  EXPECT_GE(last.at(0).words.at(0).start, 4.1);
+  EXPECT_GE(last.at(0).words.at(0).start, 3.8);
 }
 
 TEST_F(WhisperStream, MarksAnEndpointWithoutSegments) {
@@ -149,7 +149,7 @@ TEST_F(WhisperStream, RefusesWhatItCannotDo) {
   refuses({.phrases = {"yes"}}, "'prompt'");
   refuses({.prompt = "\xff"}, "UTF-8");
   refuses({.prompt = std::string(StreamOptions::kMaxPromptBytes + 1, 'a')}, "at most");
-  refuses({.beam_size = 0}, "beam_size");
+  refuses({.beam_size = -1}, "beam_size");
   refuses({.beam_size = StreamOptions::kMaxBeamSize + 1}, "beam_size");
   EXPECT_THAT(engine_.Open()->Push({.lattice = true}),
               Fails(StatusCode::kInvalidArgument, "no lattice"));

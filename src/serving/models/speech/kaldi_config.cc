@@ -125,8 +125,9 @@ fs::path TakeSecondPass(ConfigParameters& parameters, std::span<const fs::path> 
   if (path.empty()) return {};
   fs::path found = StaysInside(path) ? FindIn(folders, path, IsFolder) : fs::path();
   if (!found.empty()) return found;
-  issues.AddError("parameter second_pass", Quote(path),
-                  "a Whisper model's folder, or a link to one, within the model's folder");
+  issues.AddError(
+      "parameter second_pass", Quote(path),
+      "a Parakeet or Whisper model's folder, or a link to one, within the model's folder");
   return {};
 }
 

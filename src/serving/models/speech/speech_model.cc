@@ -46,7 +46,9 @@ absl::StatusOr<ModelHandle> SpeechModel::WithFallback(const std::string& name,
   const auto loader = [&](const RecognizerOptions&) {
     return Recognizer::WithFallback(own->recognizer(), other->recognizer());
   };
-  return Load(SpeechSpec(name), loader, own->options(), own->executor());
+  ModelSpec spec = own->spec();
+  spec.name = name;
+  return Load(std::move(spec), loader, own->options(), own->executor());
 }
 
 std::shared_ptr<Sequence> SpeechModel::NewSequence() {

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "base/errors.h"
+#include "base/log.h"
 #include "base/status_macros.h"
 #include "serving/errors.h"
 
@@ -116,6 +118,12 @@ void SpeechSequence::OnResults(SpeechStream::Results results) {
     admitted_.reset();
   }
   for (Transcript& transcript : *results) {
+    // Some protocols have no place for a warning.
+    if (!transcript.missed.empty()) {
+      LogWarning(absl::StrCat("model ", model_->spec().name,
+                              ": a request has speech without words, at ",
+                              transcript.missed.front().start, " s"));
+    }
     if (transcript.final) {
       for (std::string& warning : std::exchange(input_->warnings(), {})) {
         transcript.warnings.push_back(std::move(warning));
