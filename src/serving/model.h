@@ -90,6 +90,8 @@ struct Capabilities {
   RequestKind takes = RequestKind::kInference;
   const RecognizerInfo* recognizer = nullptr;  // with kRecognition
   const Engine* engine = nullptr;              // with kGeneration
+  // It is made of other served speech models, and is chosen before them.
+  bool has_parts = false;
 };
 
 // A served model. Thread-safe.

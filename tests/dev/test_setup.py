@@ -33,6 +33,9 @@ if [[ $3 == -n ]]; then [[ ! -e $2/bin/parley ]] || echo "ninja: no work to do."
 echo "ninja ${*:5}" >>"$STAGE/calls"; echo noise; cat >/dev/null
 mkdir -p "$2/bin"; cp "$STAGE/parley" "$2/bin"
 """
+PYTHON = """#!/bin/bash
+echo noise; cat >/dev/null; mkdir -p "$3"
+"""
 PARLEY = """#!/bin/bash
 echo "$PWD|$#|$1|$(cat)"; exit 3
 """
@@ -57,6 +60,7 @@ class Stage:
         self.require("cmake=4.4  # a comment", "kaldi=5.5=cpu*")
         script(folder / "tools/cmake", CMAKE)
         script(folder / "tools/ninja", NINJA)
+        script(folder / "tools/python", PYTHON)
         script(folder / "parley", PARLEY)
         (folder / "bin").mkdir()
         for tool in SYSTEM_TOOLS:

@@ -107,3 +107,15 @@ def test_a_bare_server_serves_it_and_its_parts(parley, sample):
         drafts = (stream.ask(samples[:0]).text for _ in range(100_000))
         assert "the station" in next(filter(None, drafts))
         assert plain_words(stream.ask(samples[3 * sounds.RATE :], end=True).text) == sample.text
+
+
+def test_under_any_name_it_is_chosen_before_its_parts(parley, whisper_dir):
+    with Server(
+        parley, "--model", "speech=default", "--model", f"whisper-base={whisper_dir}"
+    ) as server:
+        client = openai.OpenAI(base_url=f"http://{server.http_address}/v1", api_key="none")
+        assert "whisper-base-part" in {model.id for model in client.models.list()}
+        result = client.audio.transcriptions.create(
+            model="whisper-1", file=SPOKEN / "japanese.flac"
+        )
+        assert result.text.startswith("今日は")

@@ -167,12 +167,30 @@ TEST_F(Spans, ReportSpeechThatNeverGetsWords) {
   EXPECT_THAT(result.warnings, ElementsAre(HasSubstr("at 20.8-21.2 s")));
 }
 
+TEST_F(Spans, ReportAHoleThatTheyWereSplitIn) {
+  Say({30, 31, 32, 33, 34, 50, 51, 50, 51, 50, 35, 36, 37, 38, 39});
+  for (size_t i = 0; i < kVadSampleRate / 10; ++i) samples[3 * kVadSampleRate + i] = 0;
+  const Transcript result = HearWith([](const SpanRequest&, SpanHypothesis& hypothesis) {
+    std::erase_if(hypothesis.words, [](const Word& word) { return word.text[0] == '5'; });
+  });
+  EXPECT_THAT(result.warnings, ElementsAre(HasSubstr("at 2.0-4.0 s")));
+}
+
+TEST_F(Spans, KeepEveryWordOfATranslation) {
+  Say({30, 31, 32, 33});
+  const auto crowd = [](const SpanRequest&, SpanHypothesis& hypothesis) {
+    hypothesis.translated = true;
+    for (Word& word : hypothesis.words) word.start = word.end = 1.6;
+  };
+  EXPECT_EQ(HearWith(crowd).text, said);
+}
+
 TEST_F(Spans, TryABoundedNumberOfTimes) {
   for (int i = 0; i < 15; ++i) Say({30}, 0.35);
   const Transcript result =
       HearWith([](const SpanRequest&, SpanHypothesis& hypothesis) { hypothesis.words.clear(); });
   EXPECT_EQ(result.missed.size(), 15);
-  EXPECT_LE(model->requests, 33);
+  EXPECT_LE(model->requests, 16);
 }
 
 TEST_F(Spans, DropTextThatHasNoSpeechUnderIt) {

@@ -52,10 +52,22 @@ absl::StatusOr<serving::StoredModel> FindNamedModel(const std::string& flag) {
   return model;
 }
 
-// Serves the model unless its folder is served already, and returns its name.
-std::string Serve(const serving::StoredModel& model, serving::ControlOptions& options) {
+bool IsServed(const std::string& name, const serving::ControlOptions& options) {
+  const auto holds_it = [&](const fs::path& repository) {
+    std::error_code ignored;
+    return name.find('/') == std::string::npos && fs::is_directory(repository / name, ignored);
+  };
+  return std::ranges::count(options.named, name, &serving::StoredModel::name) > 0 ||
+         std::ranges::count(options.composed, name, &serving::ComposedModel::name) > 0 ||
+         std::ranges::any_of(options.repositories, holds_it);
+}
+
+// Serves a part of another model, unless its folder is served already. Returns its name.
+std::string Serve(serving::StoredModel model, serving::ControlOptions& options) {
   const auto served = std::ranges::find(options.named, model.folder, &serving::StoredModel::folder);
-  return served != options.named.end() ? served->name : options.named.emplace_back(model).name;
+  if (served != options.named.end()) return served->name;
+  while (IsServed(model.name, options)) model.name += "-part";
+  return options.named.emplace_back(std::move(model)).name;
 }
 
 absl::Status AddDefault(const std::string& name, serving::ControlOptions& options) {
@@ -64,22 +76,14 @@ absl::Status AddDefault(const std::string& name, serving::ControlOptions& option
   PARLEY_ASSIGN_OR_RETURN(const auto fallback, FindNamedModel(kDefaultSpeechParts[1]));
   // First, since a voice model may be made of it.
   options.composed.insert(options.composed.begin(),
-                          {name, std::bind_front(serving::SpeechModel::WithFallback, name,
+                          {name, std::bind_front(serving::LoadWithFallback, name,
                                                  Serve(main, options), Serve(fallback, options))});
   return absl::OkStatus();
 }
 
 // The name of a voice model's part. One that is no model's name is a SOURCE, and is served too.
 absl::StatusOr<std::string> FindPart(const std::string& part, serving::ControlOptions& options) {
-  const auto holds_it = [&](const fs::path& repository) {
-    std::error_code ignored;
-    return part.find('/') == std::string::npos && fs::is_directory(repository / part, ignored);
-  };
-  if (std::ranges::count(options.named, part, &serving::StoredModel::name) > 0 ||
-      std::ranges::count(options.composed, part, &serving::ComposedModel::name) > 0 ||
-      std::ranges::any_of(options.repositories, holds_it)) {
-    return part;
-  }
+  if (IsServed(part, options)) return part;
   if (IsDefaultSpeechModel(part)) {
     PARLEY_RETURN_IF_ERROR(AddDefault(part, options));
     return part;

@@ -1,5 +1,6 @@
 #include "frontend/common/models.h"
 
+#include <algorithm>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -22,6 +23,8 @@ std::vector<serving::ModelHandle> LatestModels(const Site& site) {
     if (!latest.empty() && latest.back()->spec().name == model->spec().name) latest.pop_back();
     latest.push_back(std::move(model));
   }
+  std::ranges::stable_partition(latest,
+                                [](const auto& model) { return model->capabilities().has_parts; });
   return latest;
 }
 

@@ -13,7 +13,7 @@ namespace parley::frontend {
 // What a model that takes such requests is called: "speech", "language", "voice" or "other".
 std::string_view KindName(serving::RequestKind kind);
 
-// The highest version of each served model, sorted by name.
+// The highest version of each served model, sorted by name, but those with parts first.
 std::vector<serving::ModelHandle> LatestModels(const Site& site);
 
 // An empty name means the first of its kind. The errors, NOT_FOUND and INVALID_ARGUMENT, list the

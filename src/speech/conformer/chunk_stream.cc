@@ -178,8 +178,14 @@ absl::Status ChunkStream::Finish(const AudioFeed& feed) {
       setup_.language.empty() && !told.empty())
     open.language = told;
   const std::vector<Frames> speech = FindSpeech(run_.probabilities);
-  // Words come too late to tell which stretch has none.
-  if (words.empty()) AddMissed(speech, start, end, open.missed);
+  for (const Frames stretch : speech) {
+    // A late word may have been placed on the next stretch.
+    const auto is_near = [&](const Word& word) {
+      return ToFrames(word.end) > stretch.begin &&
+             ToFrames(word.start) < stretch.end + ToFrames(kDelaySeconds);
+    };
+    if (std::ranges::none_of(words, is_near)) AddMissed({&stretch, 1}, start, end, open.missed);
+  }
   Shift(words, start);
   EndBy(words, end);
   Append(words, open);

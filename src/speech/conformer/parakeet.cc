@@ -19,7 +19,7 @@ constexpr int kMaxSpanFrames = ToFrames(30);
 constexpr size_t kLiveBatchSamples = size_t{12} * kVadSampleRate;
 constexpr size_t kFileBatchSamples = size_t{60} * kVadSampleRate;
 // The model may take less speech than this for a language with other letters.
-constexpr int kShortFrames = ToFrames(2);
+constexpr int kShortFrames = ToFrames(1);
 
 // Its mean confidence is mostly above this in a language that it knows, and below in another or in
 // two at once.

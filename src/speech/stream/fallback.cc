@@ -46,7 +46,7 @@ class Router : public std::enable_shared_from_this<Router> {
  private:
   using Next = absl::AnyInvocable<void(SpanRequest, SpanHypothesis) &&>;
 
-  // An error answers the request.
+  // Sends a question to a decoder. Its answer goes to `next`, but an error ends the request.
   void Ask(const SpanDecoder& decoder, SpanRequest question, SpanRequest request, Next next) {
     question.done = [self = shared_from_this(), request = std::move(request),
                      next = std::move(next)](absl::StatusOr<SpanHypothesis> answer) mutable {
@@ -64,8 +64,10 @@ class Router : public std::enable_shared_from_this<Router> {
     // Amid another language, a word or two that pass for a known one are not enough.
     const bool fits = request.likely_language.empty() || Knows(request.likely_language) ||
                       first.language_probability == 1;
-    if (AreHums(first.words)) return AskForWords(std::move(request), std::move(first));
-    if (fits && Knows(first.language) && MeanConfidence(first.words) >= first.doubt) {
+    const bool wordless = AreHums(first.words);
+    if (wordless && CountFrames(request.speech) <= kWordFrames)
+      return AskForWords(std::move(request), std::move(first), {});
+    if (!wordless && fits && Knows(first.language) && MeanConfidence(first.words) >= first.doubt) {
       return std::move(request.done)(std::move(first));
     }
     SpanRequest question = CopyOf(request);
@@ -79,18 +81,18 @@ class Router : public std::enable_shared_from_this<Router> {
     if (glance.skipped_probability >= kProbablyKnown && !glance.noise) {
       return std::move(request.done)(WithLanguage(std::move(first), glance));
     }
-    // A whole window leans to English where it holds only a word.
+    // With its full window, the fallback takes a lone word for English unless it gets a hint.
     if (request.likely_language.empty() && glance.skipped_probability < kHardlyKnown &&
         MeanConfidence(first.words) < kGuessing)
       request.likely_language = glance.language;
-    AskForWords(std::move(request), std::move(first));
+    // Even without words, since the span will then be split, and come to the main model again.
+    AskForWords(std::move(request), std::move(first), main_languages_);
   }
 
-  void AskForWords(SpanRequest request, SpanHypothesis first) {
+  void AskForWords(SpanRequest request, SpanHypothesis first,
+                   std::span<const std::string> skipped_languages) {
     SpanRequest question = CopyOf(request);
-    // A longer span without words will be split, and come to the main model again.
-    if (!AreHums(first.words) || CountFrames(request.speech) > kWordFrames)
-      question.skipped_languages = main_languages_;
+    question.skipped_languages = skipped_languages;
     Ask(fallback_, std::move(question), std::move(request),
         [this, first = std::move(first)](SpanRequest own, SpanHypothesis second) mutable {
           std::move(own.done)(Prefers(second, first) ? std::move(second)
@@ -153,8 +155,11 @@ class FallbackModel final : public SpanModel {
         (!language.empty() && !is_known(language))) {
       return fallback_->NewDecoder(WithBoostsAsKeywords(options));
     }
-    PARLEY_ASSIGN_OR_RETURN(SpanDecoder main, main_->NewDecoder(options));
-    if (!language.empty()) return main;
+    if (!language.empty()) return main_->NewDecoder(options);
+    absl::StatusOr<SpanDecoder> boosted = main_->NewDecoder(options);
+    // A phrase that it cannot spell may be in one of the fallback's languages.
+    if (!boosted.ok()) boosted = main_->NewDecoder(WithBoostsAsKeywords(options));
+    PARLEY_ASSIGN_OR_RETURN(SpanDecoder main, std::move(boosted));
     PARLEY_ASSIGN_OR_RETURN(SpanDecoder fallback,
                             fallback_->NewDecoder(WithBoostsAsKeywords(options)));
     const auto router = std::make_shared<Router>(std::move(main), std::move(fallback), known);

@@ -8,6 +8,7 @@
 
 #include "base/status_macros.h"
 #include "speech/stream/driver.h"
+#include "speech/stream/language.h"
 #include "speech/stream/results.h"
 
 namespace parley::speech {
@@ -71,7 +72,7 @@ class TwoPassStream final : public StreamDriver {
     for (; next_ < first_results_.size() && first_results_[next_].final; ++next_) {
       Transcript& utterance = first_results_[next_];
       utterance.endpoint |= too_long_;
-      if (!utterance.words.empty()) {
+      if (!utterance.words.empty() || !utterance.missed.empty()) {
         RequestSecondPass(utterance);
         return Progress::kNeedsWork;
       }
@@ -100,7 +101,7 @@ class TwoPassStream final : public StreamDriver {
       word.end = std::clamp(word.end + shift, word.start, first.end);
     }
     for (TimeRange& range : second.missed) range = {range.start + shift, range.end + shift};
-    // That one has times on its own clock, and will be written anew.
+    // Its warning of missed speech has the wrong times. ResultList writes that anew.
     if (!second.missed.empty()) second.warnings.pop_back();
     for (const std::string& warning : first.warnings) {
       if (first.missed.empty() && std::ranges::count(second.warnings, warning) == 0)
@@ -176,6 +177,8 @@ OpenedStream OpenPasses(Recognizer& first, Recognizer& second, const StreamOptio
                         .endpoint_silence_ms = options.endpoint_silence_ms,
                         .boost = options.boost,
                         .keywords = options.keywords};
+  if (std::ranges::count(first.info().languages, LanguageCode(options.language)) > 0)
+    partial.language = options.language;
   // The first pass must not refuse words that the second can spell.
   if (second.info().boosts) partial = WithBoostsAsKeywords(std::move(partial));
   PARLEY_ASSIGN_OR_RETURN(auto live, first.OpenStream(partial));

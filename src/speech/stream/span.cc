@@ -11,6 +11,8 @@ namespace parley::speech {
 namespace {
 
 constexpr int kMaxRetries = 32;
+// Singing or babble would otherwise use them all.
+constexpr int kMaxFailuresInARow = 6;
 // A model's word may be this far from the detector's speech.
 constexpr double kReachSeconds = 0.4;
 constexpr int kShortFrames = ToFrames(10);
@@ -21,10 +23,11 @@ constexpr int kWordFrames = ToFrames(1);
 constexpr int kSilenceFrames = ToFrames(0.16);
 // Softer speech is amplified to this, since models' features have a floor.
 constexpr float kMinPeak = 0.25F;
-// Words that are made up for such a stretch have less confidence than this.
-constexpr float kMinConfidence = 0.15F;
-// A short stretch that hardly reaches this probability is often music, so it need not have words.
+
+// A short stretch that hardly reaches this probability is faint. It is often music, so it need not
+// have words, and gets none with less than this confidence.
 constexpr float kClearProbability = 0.9F;
+constexpr float kMinConfidence = 0.15F;
 
 // Nobody changes language after a shorter pause.
 constexpr int kUtterancePauseFrames = ToFrames(0.4);
@@ -160,11 +163,19 @@ void Span::TakeWords(const Attempt& attempt, const SpanHypothesis& hypothesis) {
   decoded_.push_back(attempt.frames);
   std::vector<Word> words = hypothesis.words;
   Shift(words, Heard(attempt).begin * kFrameSeconds);
-  if (words.size() > 1 && IsContinuation(words.back(), attempt.frames)) words.pop_back();
-  words = PlaceWords(words, SpeechIn(attempt.frames), kReachSeconds);
+  const bool speech_stops = std::ranges::count(speech_, attempt.frames.end, &Frames::begin) == 0;
+  if (hypothesis.translated) {
+    words = BoundWords(std::move(words), attempt.frames);
+  } else {
+    if (speech_stops && words.size() > 1 && IsContinuation(words.back(), attempt.frames))
+      words.pop_back();
+    words = PlaceWords(words, SpeechIn(attempt.frames), kReachSeconds);
+  }
   translated_ |= hypothesis.translated;
 
   const bool improves = Improves(attempt, words, hypothesis);
+  failures_ = improves ? 0 : failures_ + 1;
+  if (failures_ > kMaxFailuresInARow) retries_left_ = 0;
   if (improves) {
     const auto [first, end] = WordsIn(attempt.frames);
     words_.insert(words_.erase(words_.begin() + first, words_.begin() + end), words.begin(),
@@ -182,8 +193,9 @@ void Span::TakeWords(const Attempt& attempt, const SpanHypothesis& hypothesis) {
     }
   }
   if (attempt.reason == Reason::kNeighbour) return;
-  if (hypothesis.repeats && SpeechIn(attempt.frames).size() > 1)
+  if (hypothesis.repeats && attempt.frames.size() >= kMinPhraseFrames) {
     Split(attempt.frames, Reason::kRepeats);
+  }
   RetryMissed(attempt.frames);
   if (improves) RetryDoubtful(attempt.frames, hypothesis.doubt);
   if (improves && hypothesis.mixed) GlanceAtUtterances(attempt.frames);
@@ -242,8 +254,8 @@ void Span::RetryDoubtful(Frames frames, float doubt) {
   }
 }
 
-// What was wrong in these frames may reach into the next stretch on either side. If they
-// had words, some of those may have been its own.
+// A fault in these frames may reach into the stretch on either side. `had_words` means that their
+// new words replaced others, which may have belonged to a neighbour.
 void Span::RetryNeighbours(Frames frames, const SpanHypothesis& hypothesis, bool had_words) {
   const auto [first, end] = WordsIn(frames);
   const auto retry = [&](Frames neighbour, bool before) {
@@ -292,7 +304,7 @@ void Span::Split(Frames frames, Reason reason) {
     speech_.insert(std::ranges::find(speech_, frames), {frames.begin, cut})[1].begin = cut;
     return Split(frames, reason);
   }
-  // Of even pauses, the middle one.
+  // Among pauses of like length, one near the middle is best.
   const auto worth = [&](size_t i) {
     const int shorter_side =
         std::min(speech[i].begin - frames.begin, frames.end - speech[i - 1].end);
@@ -338,7 +350,9 @@ std::vector<Span::Segment> Span::Segments() const {
 
 std::vector<TimeRange> Span::Missed() const {
   std::vector<TimeRange> missed;
-  for (const Frames stretch : speech_) AddMissed(MissedIn(stretch), start_, end_, missed);
+  // Not the stretches as they were split, whose pieces of a hole might each be too short.
+  for (const Frames stretch : FindSpeech(clip_.probabilities))
+    AddMissed(MissedIn(stretch), start_, end_, missed);
   return missed;
 }
 

@@ -85,6 +85,7 @@ class Span {
   const bool is_short_;
   std::deque<Attempt> attempts_;
   int retries_left_;
+  int failures_ = 0;             // attempts in a row that improved nothing
   std::vector<Frames> decoded_;  // of each attempt so far
 
   std::vector<Word> words_;             // in the clip's time

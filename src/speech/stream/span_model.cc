@@ -37,8 +37,8 @@ Utterance UtteranceOf(const StreamOptions& options) {
 }
 
 CutRules CutRulesOf(const StreamOptions& options, const SpanModel& model) {
-  CutRules rules{.max_frames = model.max_frames() - Cutter::kMarginFrames,  // which a span may add
-
+  // A span may add a margin of silence to its clip.
+  CutRules rules{.max_frames = model.max_frames() - Cutter::kMarginFrames,
                  .max_pause_frames = ToFrames(kMaxPauseSeconds),
                  .cut_at_endpoints = UtteranceOf(options) == Utterance::kSpan};
   if (const std::optional<int> silence = options.endpoint_silence_ms) {
@@ -219,7 +219,8 @@ class SpanStream final : public StreamDriver {
     } else if (closes && (utterance_ != Utterance::kSegment || segments.empty())) {
       results_.Close(open.start, span.end(), false);
     }
-    if (utterance_ != Utterance::kStream && open.words.empty()) open.start = span.end();
+    if (utterance_ != Utterance::kStream && open.words.empty() && open.missed.empty())
+      open.start = span.end();
   }
 
   // A result has the language of most of its words.

@@ -47,7 +47,10 @@ Frames StretchOf(const Word& word, std::span<const Frames> speech) {
   return std::ranges::max(speech, {}, [&](Frames stretch) { return Claim(word, stretch); });
 }
 
-bool IsSqueezed(const Word& word) { return word.end - word.start < kMinWordSeconds; }
+// In a script without spaces, a word here is a single token, which may be briefer.
+bool IsSqueezed(const Word& word) {
+  return word.end - word.start < kMinWordSeconds / (word.attached ? 3 : 1);
+}
 
 std::vector<Word> WithRoom(std::span<const Word> words, double end_of_speech) {
   std::vector<Word> kept;
@@ -94,6 +97,15 @@ std::vector<Word> PlaceWords(std::span<const Word> words, std::span<const Frames
     placed.push_back(std::move(word));
   }
   return placed;
+}
+
+std::vector<Word> BoundWords(std::vector<Word> words, Frames frames) {
+  const auto [start, end] = TimesOf(frames);
+  for (Word& word : words) {
+    word.start = std::clamp(word.start, start, end);
+    word.end = std::clamp(word.end, start, end);
+  }
+  return words;
 }
 
 bool IsContinuation(const Word& last, Frames speech) {

@@ -15,6 +15,9 @@ namespace parley::speech {
 std::vector<Word> PlaceWords(std::span<const Word> words, std::span<const Frames> speech,
                              double reach);
 
+// For words whose times say little, as in a translation: keeps them all, within these frames.
+std::vector<Word> BoundWords(std::vector<Word> words, Frames frames);
+
 // Where speech stops, a model may go on with a word that could come next. It has little confidence,
 // and lies in the moment that the detector takes to notice the end.
 bool IsContinuation(const Word& last, Frames speech);

@@ -6,7 +6,9 @@
 #include <unicode/utf8.h>
 
 #include <algorithm>
+#include <array>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "base/utf8.h"
@@ -116,9 +118,10 @@ bool EndsSentence(const Word& word) {
 }
 
 bool AreHums(std::span<const Word> words) {
-  return std::ranges::all_of(words, [](const Word& word) {
-    return Folded(word).find_first_not_of("hmu-") == std::string::npos;
-  });
+  static constexpr auto kHums =
+      std::to_array<std::string_view>({"", "hm", "hmm", "mhm", "mm", "mm-hmm", "mmm", "uh"});
+  return std::ranges::all_of(
+      words, [](const Word& word) { return std::ranges::count(kHums, Folded(word)) > 0; });
 }
 
 float MeanConfidence(std::span<const Word> words) {

@@ -3,9 +3,9 @@
 namespace parley::speech::whisper {
 namespace {
 
-// Made to write another language than it hears, Whisper has less confidence than the first of
-// these, unless it translates. But then it is less sure of the window's language than the second.
+// Made to write another language than it hears, Whisper mostly has less confidence than this.
 constexpr float kDoubt = 0.55F;
+// But it may translate with confidence, and then shows its doubt only in the window's language.
 constexpr float kSureOfLanguage = 0.995F;
 constexpr float kSureOfNoise = 0.75F;
 
@@ -21,15 +21,14 @@ bool IsHallucinated(const Hypothesis& hypothesis, const SpanHypothesis& span) {
 }  // namespace
 
 SpanHypothesis ToSpanHypothesis(const Hypothesis& hypothesis, const Tokens& tokens) {
-  SpanHypothesis span{
-      .language = tokens.languages[hypothesis.language].code,
-      .language_probability = hypothesis.language_probability,
-      .skipped_probability = hypothesis.skipped_probability,
-      .doubt = hypothesis.detected ? kDoubt : 0,
-      .mixed = hypothesis.language_probability<kSureOfLanguage, .repeats = hypothesis.repeats,
-                                               .noise = hypothesis.no_speech_probability>
-                   kSureOfNoise,
-      .translated = hypothesis.translated};
+  SpanHypothesis span{.language = tokens.languages[hypothesis.language].code,
+                      .language_probability = hypothesis.language_probability,
+                      .skipped_probability = hypothesis.skipped_probability,
+                      .doubt = hypothesis.detected ? kDoubt : 0,
+                      .mixed = (hypothesis.language_probability < kSureOfLanguage),
+                      .repeats = hypothesis.repeats,
+                      .noise = (hypothesis.no_speech_probability > kSureOfNoise),
+                      .translated = hypothesis.translated};
 
   for (const TimedSegment& segment : hypothesis.segments) {
     const std::vector<Word> words = ToWords(segment, *tokens.tokenizer);

@@ -26,7 +26,7 @@ class Scheduler : public SpanModel, public std::enable_shared_from_this<Schedule
  public:
   // Files wait to be decoded until they are this many, if more are coming.
   static constexpr size_t kGoodBatch = 8;
-  // So many waiting windows show it that more are coming.
+  // Streams cut no more audio while this many windows wait.
   static constexpr size_t kBacklog = 4;
   // The most cross-attention keys and values that one class holds.
   static constexpr size_t kMaxEncodedBytes = size_t{1} << 30;

@@ -158,12 +158,12 @@ bool Search::Ends(TokenPath& path, size_t length) const {
       static_cast<double>(text_tokens) <= kMaxRepeatedTokens * CountFrames(speech_) * kFrameSeconds;
   const size_t kept = FindLoop(tokens_, decoded);
   path.repeats |= kept > 0;
-  if (kept > 0 && !has_room) {
+  const bool is_full = std::cmp_greater_equal(length, model_.shape.positions);
+  if (kept > 0 && (is_full || !has_room)) {
     for (; decoded.size() > kept; decoded.pop_back()) path.score -= decoded.back().log_probability;
     return true;
   }
-  return std::cmp_greater_equal(length, model_.shape.positions) ||
-         std::ssize(decoded) >= kSpareTokens + std::lround(kMaxTokensInTick * ticks_);
+  return is_full || std::ssize(decoded) >= kSpareTokens + std::lround(kMaxTokensInTick * ticks_);
 }
 
 void Search::BeginAlignment() {

@@ -149,7 +149,10 @@ def test_all_faults_are_reported_together(parley, repository, tmp_path):
     ("changes", "cause"),
     [
         ({"max_batch_size": "max_batch"}, "config.pbtxt: line 4"),
-        ({'"kaldi"': '"python"'}, '"python", but must be "whisper" or "llm" or "onnxruntime"'),
+        (
+            {'"kaldi"': '"python"'},
+            '"python", but must be "nemotron" or "parakeet" or "whisper" or "llm"',
+        ),
         (
             {"backend:": "version_policy { specific { versions: 4 } } backend:"},
             "version_policy is [4]",

@@ -132,7 +132,7 @@ def test_the_flag_gives_a_second_pass_to_the_only_speech_model(
     ("config", "cause"),
     [
         (SECOND_PASS % "..", "within the model's folder"),
-        (SECOND_PASS % "1", "is no Whisper model"),
+        (SECOND_PASS % "1", "is no Whisper or Parakeet model"),
         ('backend: "whisper"', "Whisper's config.json"),
     ],
     ids=["outside", "kaldi", "backend"],

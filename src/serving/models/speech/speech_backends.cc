@@ -5,6 +5,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
+#include "base/status_macros.h"
 #include "serving/models/speech/kaldi_config.h"
 #include "serving/quote.h"
 
@@ -79,6 +81,25 @@ Backend KaldiBackend(const SpeechBackendOptions& options, Executor& executor) {
               [options, &executor](ModelSource source, ConfigIssues& issues) {
                 return Plan(std::move(source), options, executor, issues);
               }};
+}
+
+absl::StatusOr<ModelHandle> LoadWithFallback(const std::string& name, const std::string& main,
+                                             const std::string& fallback,
+                                             const Repository& models) {
+  PARLEY_ASSIGN_OR_RETURN(const ModelHandle first, models.Find(main, ""));
+  PARLEY_ASSIGN_OR_RETURN(const ModelHandle second, models.Find(fallback, ""));
+  const auto* own = dynamic_cast<const SpeechModel*>(first.get());
+  const auto* other = dynamic_cast<const SpeechModel*>(second.get());
+  if (own == nullptr || other == nullptr)
+    return Invalid(main, " and ", fallback, " must be speech models");
+  const auto loader = [&](const RecognizerOptions&) {
+    return Recognizer::WithFallback(own->recognizer(), other->recognizer());
+  };
+  ModelSpec spec = own->spec();
+  spec.name = name;
+  SpeechModelOptions options = own->options();
+  options.has_parts = true;
+  return SpeechModel::Load(std::move(spec), loader, std::move(options), own->executor());
 }
 
 }  // namespace parley::serving

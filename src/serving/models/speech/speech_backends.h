@@ -9,6 +9,7 @@
 #include "base/executor.h"
 #include "serving/backend.h"
 #include "serving/models/speech/speech_model.h"
+#include "serving/repository.h"
 
 namespace parley::serving {
 
@@ -26,5 +27,9 @@ std::vector<Backend> FamilyBackends(const SpeechBackendOptions& options, Executo
 // The back end "kaldi". It takes any folder for its own, so it comes last among the back ends. Like
 // the Triton plug-in of that name, it also runs any family whose config names it.
 Backend KaldiBackend(const SpeechBackendOptions& options, Executor& executor);
+
+// Recognizer::WithFallback of two served models. Their statistics count its batches.
+absl::StatusOr<ModelHandle> LoadWithFallback(const std::string& name, const std::string& main,
+                                             const std::string& fallback, const Repository& models);
 
 }  // namespace parley::serving

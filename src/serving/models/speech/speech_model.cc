@@ -1,6 +1,5 @@
 #include "serving/models/speech/speech_model.h"
 
-#include "base/errors.h"
 #include "base/status_macros.h"
 #include "serving/models/speech/speech_sequence.h"
 #include "serving/triton/signatures.h"
@@ -31,24 +30,6 @@ absl::StatusOr<std::shared_ptr<SpeechModel>> SpeechModel::Load(ModelSpec spec, c
   }
   return std::make_shared<SpeechModel>(std::move(spec), std::move(statistics),
                                        std::move(recognizer), std::move(options), executor);
-}
-
-absl::StatusOr<ModelHandle> SpeechModel::WithFallback(const std::string& name,
-                                                      const std::string& main,
-                                                      const std::string& fallback,
-                                                      const Repository& models) {
-  PARLEY_ASSIGN_OR_RETURN(const ModelHandle first, models.Find(main, ""));
-  PARLEY_ASSIGN_OR_RETURN(const ModelHandle second, models.Find(fallback, ""));
-  const auto* own = dynamic_cast<const SpeechModel*>(first.get());
-  const auto* other = dynamic_cast<const SpeechModel*>(second.get());
-  if (own == nullptr || other == nullptr)
-    return Invalid(main, " and ", fallback, " must be speech models");
-  const auto loader = [&](const RecognizerOptions&) {
-    return Recognizer::WithFallback(own->recognizer(), other->recognizer());
-  };
-  ModelSpec spec = own->spec();
-  spec.name = name;
-  return Load(std::move(spec), loader, own->options(), own->executor());
 }
 
 std::shared_ptr<Sequence> SpeechModel::NewSequence() {

@@ -3,14 +3,12 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <string>
 #include <utility>
 
 #include "absl/status/statusor.h"
 #include "base/executor.h"
 #include "parley/recognizer.h"
 #include "serving/model.h"
-#include "serving/repository.h"
 
 namespace parley::serving {
 
@@ -23,6 +21,7 @@ struct SpeechModelOptions {
   size_t max_file_bytes = size_t{256} << 20;
   // Admits live streams and holds back those that run ahead. May be null.
   std::shared_ptr<Headroom> headroom;
+  bool has_parts = false;  // as in Capabilities
 };
 
 // A served Recognizer. The engine batches the chunks that are in flight.
@@ -35,11 +34,6 @@ class SpeechModel final : public Model, public std::enable_shared_from_this<Spee
                                                            SpeechModelOptions options,
                                                            Executor& executor);
 
-  // Recognizer::WithFallback of two served models. Their statistics count its batches.
-  static absl::StatusOr<ModelHandle> WithFallback(const std::string& name, const std::string& main,
-                                                  const std::string& fallback,
-                                                  const Repository& models);
-
   SpeechModel(ModelSpec spec, std::shared_ptr<Statistics> statistics,
               std::unique_ptr<Recognizer> recognizer, SpeechModelOptions options,
               Executor& executor)
@@ -49,7 +43,9 @@ class SpeechModel final : public Model, public std::enable_shared_from_this<Spee
         executor_(executor) {}
 
   Capabilities capabilities() const override {
-    return {.takes = RequestKind::kRecognition, .recognizer = &recognizer_->info()};
+    return {.takes = RequestKind::kRecognition,
+            .recognizer = &recognizer_->info(),
+            .has_parts = options_.has_parts};
   }
   std::shared_ptr<Sequence> NewSequence() override;
 
