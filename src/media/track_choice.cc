@@ -38,7 +38,7 @@ int FindTrackWithSound(ByteSource& source, const Tracks& tracks) {
 }
 
 std::string TrackNote(const Tracks& tracks, int taken) {
-  const std::string note =
+  std::string note =
       absl::StrCat("it has ", tracks.count, " sound tracks; track ", taken, " was taken");
   if (taken == tracks.main) return note;
   return absl::StrCat(note, ", since no sound was found on track ", tracks.main);

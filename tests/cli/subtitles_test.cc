@@ -147,7 +147,7 @@ std::vector<Word> RandomWords(test::Random& random) {
     std::string text(random.Int(1, 9), 'a' + left % 26);
     const bool named = !words.empty() && words.back().text == "Dr.";
     if (named) {
-      text = "N" + text + "n";
+      text.insert(0, "N").append("n");
     } else if (left > 1 && random.Int(0, 20) == 0) {
       text = "Dr.";
     } else if (random.Int(0, 8) == 0) {

@@ -11,7 +11,7 @@ import soundfile
 from tests.support import recordings, sounds
 from tests.support.sounds import RATE, SEVEN, TICKET, TRAIN, hiss, music, silence, softer
 
-NUMBERS = "zero one two three four five six seven eight nine".split()
+NUMBERS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 PROMPT = "Zentrix, FiberMax, CloudVault, Streamly"
 SEEDS = int(os.environ.get("PARLEY_TEST_SEEDS", "3"))
 

@@ -129,7 +129,8 @@ absl::StatusOr<SearchOptions> Vocabulary::OptionsFor(const StreamOptions& option
   std::vector<Booster::Phrase> phrases;
   size_t bytes = 0;
   for (const auto& [phrase, weight] : boost) {
-    if ((bytes += phrase.size()) > kMaxBoostBytes)
+    bytes += phrase.size();
+    if (bytes > kMaxBoostBytes)
       return Invalid("'boost' is too long; give at most ", kMaxBoostBytes, " bytes of phrases");
     const auto spellings = Spellings(phrase);
     if (spellings.empty() && options.boost.contains(phrase)) {

@@ -78,9 +78,9 @@ absl::Status RecognitionFailure(const std::exception& error) {
 StreamOptions WithBoostsAsKeywords(StreamOptions options) {
   size_t bytes = absl::StrJoin(options.keywords, " ").size();
   for (const auto& [phrase, weight] : std::exchange(options.boost, {})) {
-    if (weight > 0 && IsUtf8(phrase) &&
-        (bytes += phrase.size() + 1) <= StreamOptions::kMaxKeywordBytes)
-      options.keywords.push_back(phrase);
+    if (weight <= 0 || !IsUtf8(phrase)) continue;
+    bytes += phrase.size() + 1;
+    if (bytes <= StreamOptions::kMaxKeywordBytes) options.keywords.push_back(phrase);
   }
   return options;
 }

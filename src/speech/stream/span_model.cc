@@ -228,10 +228,9 @@ class SpanStream final : public StreamDriver {
     Transcript& open = results_.open();
     if (open.words.empty()) words_in_language_.clear();
     Append(words, open);
-    if (!language.empty() &&
-        (words_in_language_[language] += words.size()) > words_in_language_[open.language]) {
-      open.language = language;
-    }
+    if (language.empty()) return;
+    words_in_language_[language] += words.size();
+    if (words_in_language_[language] > words_in_language_[open.language]) open.language = language;
   }
 
   void StartDraftIfThereIsRoom() {

@@ -12,9 +12,10 @@ inline constexpr int kVadSampleRate = 16000;
 inline constexpr int kFrameSamples = 512;
 inline constexpr double kFrameSeconds = 1.0 * kFrameSamples / kVadSampleRate;
 
+// Rounds to the nearest. std::lround cannot be used in a constant.
 constexpr int ToFrames(double seconds) {
-  return static_cast<int>(seconds / kFrameSeconds + 0.5);
-}  // NOLINT(*-incorrect-roundings): never negative
+  return (static_cast<int>(2 * seconds / kFrameSeconds) + 1) / 2;
+}
 
 // Speech begins at the first probability, and lasts while it has the second.
 inline constexpr float kSpeechOnset = 0.5F;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "hub/safetensors/checkpoint.h"
 #include "nn/cpu/cpu_device.h"
@@ -181,10 +182,11 @@ class Block {
     if (probability >= kSpeechOffset) {
       state.speech_frames = std::min(state.speech_frames + 1, kMinSpeechFrames);
       state.quiet_frames = 0;
-    } else if (state.quiet_frames < kFramesToForget && ++state.quiet_frames == kFramesToForget &&
-               std::exchange(state.speech_frames, 0) == kMinSpeechFrames) {
-      state.hidden = state.cell = {};
+      return;
     }
+    state.quiet_frames = std::min(state.quiet_frames + 1, kFramesToForget);
+    if (state.quiet_frames < kFramesToForget) return;
+    if (std::exchange(state.speech_frames, 0) == kMinSpeechFrames) state.hidden = state.cell = {};
   }
 
   std::vector<Frame> frames_;

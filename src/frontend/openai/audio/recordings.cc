@@ -18,7 +18,7 @@ namespace {
 class Recording : public std::enable_shared_from_this<Recording> {
  public:
   Recording(Exchange exchange, serving::ModelHandle model, std::shared_ptr<serving::Upload> file,
-            RecordingOptions options)
+            const RecordingOptions& options)
       : exchange_(std::move(exchange)),
         model_(std::move(model)),
         file_(std::move(file)),
