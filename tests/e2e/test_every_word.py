@@ -250,5 +250,8 @@ def test_a_title_stays_with_its_name(run, data_dir):
 
 
 def test_each_closely_cut_digit_gets_a_word(hear, data_dir):
-    results = hear(*sorted((data_dir / "digits").glob("*_0.wav"))[::2])
+    faintest = [
+        data_dir / f"digits/{name}.wav" for name in ("6_nicolas_1", "6_nicolas_2", "8_jackson_4")
+    ]
+    results = hear(*sorted((data_dir / "digits").glob("*_0.wav"))[::2], *faintest)
     assert [result["file"] for result in results if not result["text"]] == []

@@ -104,8 +104,10 @@ int Span::CountClear(Frames frames) const {
       std::ranges::count_if(probabilities, [](float p) { return p >= kClearProbability; }));
 }
 
+// A word that is cut out closely ends before the detector can become sure of it.
 bool Span::IsFaint(Frames stretch) const {
-  return stretch.size() < kMinPhraseFrames && CountClear(stretch) < 2;
+  const bool is_cut_out = std::ssize(clip_.probabilities) - stretch.size() < kSilenceFrames;
+  return stretch.size() < kMinPhraseFrames && !is_cut_out && CountClear(stretch) < 2;
 }
 
 std::pair<size_t, size_t> Span::WordsIn(Frames frames) const {

@@ -49,6 +49,12 @@ void Cutter::CutAfterFrame(std::vector<Clip>& clips) {
 
 Clip Cutter::Flush() {
   last_speech_ = last_endpoint_ = 0;
+  // In a recording of one short word, the detector has too few frames to reach the onset in enough.
+  if (open_.first_sample == 0 && std::ssize(open_.probabilities) <= kMarginFrames) {
+    for (float& probability : open_.probabilities) {
+      if (probability >= kSpeechOffset) probability = std::max(probability, kSpeechOnset);
+    }
+  }
   return Cut(std::ssize(open_.probabilities), false);
 }
 
