@@ -106,7 +106,7 @@ int Span::CountClear(Frames frames) const {
 
 // A word that is cut out closely ends before the detector can become sure of it.
 bool Span::IsFaint(Frames stretch) const {
-  const bool is_cut_out = std::ssize(clip_.probabilities) - stretch.size() < kSilenceFrames;
+  const bool is_cut_out = std::ssize(clip_.probabilities) - stretch.size() <= kSilenceFrames;
   return stretch.size() < kMinPhraseFrames && !is_cut_out && CountClear(stretch) < 2;
 }
 
