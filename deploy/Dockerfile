@@ -15,14 +15,15 @@ COPY --from=build /opt/parley /opt/parley
 RUN useradd --uid 10001 --user-group --home-dir /var/cache/parley --shell /usr/sbin/nologin parley \
     && install -d -o parley -g parley /var/cache/parley \
     && ln -s /opt/parley/bin/parley /usr/local/bin/parley
-ENV PARLEY_CACHE=/var/cache/parley HF_HOME=/var/cache/parley/huggingface
+# Without --host, the server listens on PARLEY_SERVE_HOST, and needs --api-key-file or --no-api-key.
+ENV PARLEY_CACHE=/var/cache/parley HF_HOME=/var/cache/parley/huggingface PARLEY_SERVE_HOST=0.0.0.0
 # The default model takes about 3.5 GB here.
 VOLUME /var/cache/parley
 USER 10001:10001
 EXPOSE 8000 8001 8002
 # The ports open once the models have been downloaded and loaded.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=15m \
-    CMD ["curl", "--fail", "--silent", "--noproxy", "*", "http://127.0.0.1:8000/v2/health/ready"]
+    CMD ["curl", "--fail", "--silent", "--noproxy", "*", "http://127.0.0.1:8000/health"]
 # As process 1, Parley would not be stopped by a signal until it had loaded its models.
 ENTRYPOINT ["tini", "--", "parley"]
-CMD ["serve", "--host", "0.0.0.0"]
+CMD ["serve"]

@@ -84,7 +84,7 @@ struct RecognizerInfo {
   std::vector<std::string> notes;
   // Why AudioChunk::lattice is refused; empty if it is not.
   std::string why_no_lattices;
-  // The codes that StreamOptions::language may name. Empty for a Kaldi model, which ignores it.
+  // What StreamOptions::language may name, such as "en" and "en-US". Empty if that is not known.
   std::vector<std::string> languages;
   // The model decodes audio as it comes, so partial results are cheap and settle. Otherwise it
   // decodes whole spans between pauses, as Parakeet and Whisper do.
@@ -120,7 +120,7 @@ struct StreamOptions {
   // knows, Parakeet and Nemotron boost them all, and Whisper adds them to its prompt.
   std::vector<std::string> keywords;
 
-  // The rest is not for Kaldi. The spoken language, such as "de"; empty means that it is detected.
+  // The spoken language, such as "de"; empty detects it. A model that is known to lack it refuses.
   std::string language;
   // The candidates for language detection. Those that the model does not know are left out.
   std::vector<std::string> languages;

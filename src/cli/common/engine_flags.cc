@@ -45,7 +45,8 @@ FlagGroup EngineFlags::NemotronGroup() {
 }
 
 Flag LanguageCodeFlag(std::string* target) {
-  return {"--language CODE", target, "The spoken language, such as de. Kaldi ignores it",
+  return {"--language CODE", target,
+          "The spoken language, such as de or pt-BR. A model that is known to lack it is an error",
           "detected"};
 }
 

@@ -4,7 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
-#include "base/text_lines.h"
+#include "frontend/common/api_keys.h"
 
 namespace parley::cli {
 namespace {
@@ -29,10 +29,8 @@ absl::StatusOr<std::string> FindKey(const std::string& file) {
     const char* key = std::getenv(kKeyVariable);
     return key != nullptr ? key : "";
   }
-  PARLEY_ASSIGN_OR_RETURN(const std::vector<TextLine> lines, ReadTextLines(file, 1 << 20));
-  for (const TextLine& line : lines) {
-    if (!line.text.starts_with('#')) return line.text;
-  }
+  PARLEY_ASSIGN_OR_RETURN(const auto lines, frontend::ReadKeyLines(file));
+  if (!lines.empty()) return lines.front().key;
   return Invalid(file, " has no key; write it on a line");
 }
 

@@ -1,6 +1,9 @@
 #include "cli/serve/serve_flags.h"
 
+#include <cstdlib>
+
 #include "cli/common/seconds.h"
+#include "frontend/wyoming/protocol.h"
 #include "media/resampler.h"
 #include "serving/config/model_control.h"
 #include "serving/models/llm/llm_model.h"
@@ -13,6 +16,31 @@ namespace {
 
 constexpr Range kPorts = {0, kMaxPort};
 constexpr Range kTimeouts = {0.001, kMaxSeconds};
+
+// The Docker image sets it, since a variable still holds when a user replaces the arguments.
+constexpr const char* kHostVariable = "PARLEY_SERVE_HOST";
+
+std::string HostInEnvironment() {
+  const char* host = std::getenv(kHostVariable);
+  return host != nullptr ? host : "";
+}
+
+// The user has not chosen this address, so nothing may be open on it without the user's word.
+absl::Status CheckGuarded(const PortFlags& ports, const std::string& host) {
+  if (ports.no_api_key) return absl::OkStatus();
+  const std::string listens =
+      absl::StrCat("the server would listen on ", host, " ($", kHostVariable, ")");
+  if (ports.api_key_file.empty()) {
+    return WrongUse(absl::StrCat(
+        listens, " with no API key. Make one with `openssl rand -hex 24 > keys`, and run ",
+        "`docker run -v \"$PWD/keys:/etc/parley/keys:ro\" -p 8000-8001:8000-8001 parley serve ",
+        "--api-key-file /etc/parley/keys`. To let in anybody who can reach it, run ",
+        "`docker run -p 127.0.0.1:8000-8001:8000-8001 parley serve --no-api-key`"));
+  }
+  if (!ports.wyoming_port) return absl::OkStatus();
+  return WrongUse(absl::StrCat(listens, ", and Wyoming carries no API key. To let anybody who can ",
+                               "reach --wyoming-port use it, add `--host ", host, "`"));
+}
 
 std::vector<Flag> RepositoryFlags(ServeFlags& flags) {
   return {
@@ -44,15 +72,15 @@ std::vector<Flag> ProtocolFlags(ServeFlags& flags) {
       {"--allow-http", &ports.allow_http, "Open the HTTP port"},
       {"--allow-metrics", &ports.allow_metrics, "Open the metrics port"},
       {"--default-speech-model NAME", &ports.default_speech_model,
-       "The speech model for OpenAI, Vosk and Wyoming clients that name no served one",
-       "by name, the first Kaldi or Nemotron model for live audio and the first other one for "
-       "files, else the first speech model"},
+       "The speech model for clients that name none, unless it is known to lack their language",
+       "among those that have the language, the first Kaldi or Nemotron model for live audio and "
+       "the first other one for files"},
       {"--vosk-sample-rate HZ", &ports.vosk_sample_rate,
        Range{media::kMinSampleRate, media::kMaxSampleRate},
        "The sample rate of Vosk clients that name none"},
       {"--wyoming-language CODE", &ports.wyoming_languages,
-       "A language that Wyoming announces for Kaldi models, which do not know their own",
-       kDefaultWyomingLanguage},
+       "For Wyoming, a language of the models that do not tell theirs, as a Vosk model's name does",
+       frontend::kDefaultWyomingLanguage},
       {"--id NAME", &flags.id,
        "The server's name in its metadata, for clients that insist on triton"},
       {"--allow-client-shm", &flags.shared_memory.allowed,
@@ -65,6 +93,9 @@ std::vector<Flag> AccessFlags(PortFlags& ports) {
       {"--management-key-file FILE", &ports.management_key_file,
        "API keys, one on each line, that may also load models, change log and trace settings, and "
        "register shared memory. With --api-key-file alone, nobody may"},
+      {"--no-api-key", &ports.no_api_key,
+       "Let in anybody who can reach the ports. The Docker image needs this or --api-key-file, "
+       "unless --host is given"},
       {"--open-metrics", &ports.open_metrics, "Ask for no API key on the metrics port"},
       {"--tls-cert PEM", &ports.tls_cert,
        "Use TLS 1.2 or later on the gRPC, HTTP and Vosk ports, with this certificate chain"},
@@ -208,14 +239,16 @@ std::vector<Flag> ServeFlags::CommonFlags() {
           {"--voice NAME=SPEECH,LLM", &voices,
            "A voice model, which answers speech with text. It is made of a speech model and a "
            "language model, each a served name or a SOURCE"},
-          {"--host ADDRESS", &grpc.host,
-           "The address of all ports. 0.0.0.0 opens them to other machines, so add --api-key-file"},
+          {"--host ADDRESS", &host,
+           "The address of all ports. 0.0.0.0 opens them to other machines, so add --api-key-file",
+           absl::StrCat("$", kHostVariable, ", or ", grpc.host)},
           {"--http-port PORT", &ports.http_port, kPorts,
            "The port for OpenAI's API at /v1, KServe's REST at /v2, /metrics and the console. For "
            "any port, 0 picks a free one, which the log names"},
           {"--grpc-port PORT", &grpc.port, kPorts, "The port for Triton's gRPC protocol"},
           {"--api-key-file FILE", &ports.api_key_file,
-           "Require one of these keys, one on each line, except for health checks and Wyoming",
+           "Require one of these keys, each on a line as KEY or KEY # LABEL, except for health "
+           "checks and Wyoming",
            "no key is needed"}};
 }
 
@@ -254,7 +287,16 @@ absl::Status ServeFlags::Check() const {
       (ports.tls_cert.empty() && !ports.tls_client_ca.empty())) {
     return WrongUse("TLS needs both --tls-cert and --tls-key");
   }
-  return absl::OkStatus();
+  if (ports.no_api_key && !ports.api_key_file.empty()) {
+    return WrongUse("--no-api-key and --api-key-file contradict each other; leave one out");
+  }
+  return host.empty() && !HostInEnvironment().empty() ? CheckGuarded(ports, Host())
+                                                      : absl::OkStatus();
+}
+
+std::string ServeFlags::Host() const {
+  const std::string chosen = host.empty() ? HostInEnvironment() : host;
+  return chosen.empty() ? grpc.host : chosen;
 }
 
 void ServeFlags::ApplyLogSettings() const {

@@ -18,8 +18,6 @@
 
 namespace parley::cli {
 
-inline constexpr const char* kDefaultWyomingLanguage = "en";
-
 // The values of `parley serve`'s flags for its ports, other than those of gRPC alone.
 struct PortFlags {
   // Off unless --tls-cert is given.
@@ -36,6 +34,7 @@ struct PortFlags {
 
   std::string api_key_file;
   std::string management_key_file;
+  bool no_api_key = false;
   bool open_metrics = false;
 
   std::string tls_cert;
@@ -64,6 +63,8 @@ struct ServeFlags {
   // Refuses flags that do not go together.
   absl::Status Check() const;
   void ApplyLogSettings() const;
+  // The address of all ports.
+  std::string Host() const;
 
   std::vector<std::string> models;
   std::vector<std::string> voices;
@@ -78,6 +79,7 @@ struct ServeFlags {
   LanguageFlags language;
 
   std::string id = "parley";
+  std::string host;  // if the user names one
   frontend::GrpcOptions grpc;
   PortFlags ports;
   serving::SharedMemory::Options shared_memory;

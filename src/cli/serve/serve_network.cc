@@ -56,8 +56,11 @@ ServedPorts::ServedPorts(const ServeFlags& flags, const serving::Service& servic
                          frontend::ApiKeys keys)
     : flags_(flags),
       keys_(std::move(keys)),
+      refusals_(std::make_shared<frontend::Refusals>(keys_, Clock::System())),
+      host_(flags.Host()),
       site_{service,
             keys_,
+            *refusals_,
             Clock::System(),
             WorkerPool::Shared(),
             flags.ports.Limits(flags.idle_timeout_secs),
@@ -66,14 +69,16 @@ ServedPorts::ServedPorts(const ServeFlags& flags, const serving::Service& servic
 absl::Status ServedPorts::Open() {
   RaiseDescriptorLimit();
   if (!site_.default_speech_model.empty()) {
-    const auto model = frontend::FindSpeechModel(site_, "", frontend::SpeechUse::kLive);
+    const auto model = frontend::FindSpeechModel(site_, {});
     // Only a warning, since the model may be loaded later.
     if (!model.ok()) LogWarning(absl::StrCat("--default-speech-model: ", model.status().message()));
   }
   frontend::GrpcOptions grpc = flags_.grpc;
+  grpc.host = host_;
   grpc.threads = NetworkThreads();
   if (!grpc.tls.on()) grpc.tls = flags_.ports.Tls();
-  PARLEY_ASSIGN_OR_RETURN(grpc_, frontend::GrpcServer::Start(grpc, site_.service, keys_));
+  PARLEY_ASSIGN_OR_RETURN(grpc_,
+                          frontend::GrpcServer::Start(grpc, site_.service, keys_, *refusals_));
   PARLEY_RETURN_IF_ERROR(OpenOthers());
   WarnIfOpenToAll(grpc.tls.mutual);
   for (const std::string& line : announcements_) LogInfo(line);
@@ -84,7 +89,6 @@ absl::Status ServedPorts::Open() {
 
 absl::Status ServedPorts::OpenOthers() {
   const PortFlags& ports = flags_.ports;
-  const std::string& host = flags_.grpc.host;
   frontend::TlsOptions tls = ports.Tls();
   // Checking clients on one port would be for nothing if another let everybody in.
   if (!tls.on() && flags_.grpc.tls.mutual) tls = flags_.grpc.tls;
@@ -93,7 +97,7 @@ absl::Status ServedPorts::OpenOthers() {
   }
   const auto listen = [&](std::string_view name, const frontend::Port& port, Router router) {
     auto origins =
-        frontend::Origins::Make(ports.origins, host, frontend::IsLoopback(host), port.tls.on());
+        frontend::Origins::Make(ports.origins, host_, frontend::IsLoopback(host_), port.tls.on());
     if (!origins.ok()) return WrongUse(origins.status().message());
     return Listen(name, port,
                   frontend::HttpProtocol(site_, std::move(router), *std::move(origins)));
@@ -103,35 +107,43 @@ absl::Status ServedPorts::OpenOthers() {
                                        .timeout = site_.limits.timeout});
   if (ports.allow_http) {
     PARLEY_RETURN_IF_ERROR(
-        listen("HTTP", {host, ports.http_port, "--http-port", tls}, HttpRoutes()));
+        listen("HTTP", {host_, ports.http_port, "--http-port", tls}, HttpRoutes()));
   }
   if (ports.allow_metrics) {
-    PARLEY_RETURN_IF_ERROR(listen("metrics", {host, ports.metrics_port, "--metrics-port"},
+    PARLEY_RETURN_IF_ERROR(listen("metrics", {host_, ports.metrics_port, "--metrics-port"},
                                   MetricsRoutes(ports.open_metrics)));
   }
   if (ports.vosk_port) {
     Router router;
     frontend::AddVoskRoutes(router, ports.vosk_sample_rate);
     PARLEY_RETURN_IF_ERROR(
-        listen("Vosk", {host, *ports.vosk_port, "--vosk-port", tls}, std::move(router)));
+        listen("Vosk", {host_, *ports.vosk_port, "--vosk-port", tls}, std::move(router)));
   }
   if (ports.wyoming_port) {
-    std::vector<std::string> languages = ports.wyoming_languages;
-    if (languages.empty()) languages = {kDefaultWyomingLanguage};
-    PARLEY_RETURN_IF_ERROR(Listen("Wyoming", {host, *ports.wyoming_port, "--wyoming-port"},
-                                  frontend::WyomingProtocol(site_, std::move(languages))));
+    if (ports.wyoming_languages.empty()) WarnOfUnknownLanguages();
+    PARLEY_RETURN_IF_ERROR(Listen("Wyoming", {host_, *ports.wyoming_port, "--wyoming-port"},
+                                  frontend::WyomingProtocol(site_, ports.wyoming_languages)));
   }
   return absl::OkStatus();
 }
 
 void ServedPorts::WarnIfOpenToAll(bool mutual_tls) const {
-  const std::string& host = flags_.grpc.host;
-  if (frontend::IsLoopback(host)) return;
+  if (frontend::IsLoopback(host_) || flags_.ports.no_api_key) return;
   if (!keys_.guard_use() && !mutual_tls) {
-    LogWarning(absl::StrCat("listening on ", host, " with no API key, so anybody who can reach ",
+    LogWarning(absl::StrCat("listening on ", host_, " with no API key, so anybody who can reach ",
                             "this machine can use the server; see --api-key-file"));
   } else if (flags_.ports.wyoming_port) {
     LogWarning("Wyoming carries no API key, so anybody who can reach --wyoming-port can use it");
+  }
+}
+
+void ServedPorts::WarnOfUnknownLanguages() const {
+  for (const serving::ModelHandle& model : frontend::LatestModels(site_)) {
+    const RecognizerInfo* recognizer = model->capabilities().recognizer;
+    if (recognizer == nullptr || !recognizer->languages.empty()) continue;
+    LogWarning(absl::StrCat("model ", model->spec().name,
+                            " does not tell its language, so Wyoming announces ",
+                            frontend::kDefaultWyomingLanguage, "; set it with --wyoming-language"));
   }
 }
 

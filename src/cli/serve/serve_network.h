@@ -27,11 +27,14 @@ class ServedPorts {
  private:
   absl::Status OpenOthers();
   void WarnIfOpenToAll(bool mutual_tls) const;
+  void WarnOfUnknownLanguages() const;
   absl::Status Listen(std::string_view name, const frontend::Port& port,
                       frontend::Protocol protocol);
 
   const ServeFlags& flags_;
   const frontend::ApiKeys keys_;
+  const std::shared_ptr<frontend::Refusals> refusals_;
+  const std::string host_;
   const frontend::Site site_;
   std::vector<std::string> announcements_;
   std::unique_ptr<frontend::GrpcServer> grpc_;

@@ -10,9 +10,12 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
+#include "base/utf8.h"
+#include "serving/quote.h"
 
 namespace parley::frontend {
 namespace {
@@ -20,6 +23,9 @@ namespace {
 constexpr size_t kMaxFileBytes = 1 << 20;
 constexpr size_t kMaxKeys = 4096;
 constexpr size_t kMaxKeyBytes = 1024;
+constexpr size_t kMaxLabelBytes = 64;
+// More than Quote keeps, so that no key is cut in two before it is looked up.
+constexpr size_t kSearchedPathBytes = 256;
 
 // Digests all have one length, so comparing them reveals no key's length.
 std::array<unsigned char, SHA256_DIGEST_LENGTH> Digest(std::string_view key) {
@@ -28,7 +34,37 @@ std::array<unsigned char, SHA256_DIGEST_LENGTH> Digest(std::string_view key) {
   return digest;
 }
 
+// Goes by the shape alone: a match with part of a real key would help to guess the rest.
+bool LooksLikeKey(std::string_view text) {
+  constexpr size_t kRandomRun = 16;
+  const auto is_break = [](char each) { return !absl::ascii_isalnum(each); };
+  for (auto start = text.begin(); start != text.end();) {
+    const std::string_view run(start, std::find_if(start, text.end(), is_break));
+    if (run.size() >= kRandomRun && !std::ranges::all_of(run, absl::ascii_islower)) return true;
+    start = std::find_if_not(start + run.size(), text.end(), is_break);
+  }
+  return text.starts_with("sk-");
+}
+
 }  // namespace
+
+absl::StatusOr<std::vector<KeyLine>> ReadKeyLines(const std::filesystem::path& file) {
+  PARLEY_ASSIGN_OR_RETURN(const std::vector<TextLine> lines, ReadTextLines(file, kMaxFileBytes));
+  std::vector<KeyLine> keys;
+  for (const auto& [number, text] : lines) {
+    if (text.starts_with('#')) continue;
+    // A key may hold a #, but no space.
+    const size_t space = std::min(text.find_first_of(" \t"), text.size());
+    std::string_view label = absl::StripAsciiWhitespace(std::string_view(text).substr(space));
+    if (absl::ConsumePrefix(&label, "#")) {
+      keys.push_back(
+          {number, text.substr(0, space), std::string(absl::StripAsciiWhitespace(label))});
+    } else {
+      keys.push_back({number, text});
+    }
+  }
+  return keys;
+}
 
 absl::StatusOr<ApiKeys> ApiKeys::Read(const std::filesystem::path& users,
                                       const std::filesystem::path& managers) {
@@ -40,18 +76,24 @@ absl::StatusOr<ApiKeys> ApiKeys::Read(const std::filesystem::path& users,
 }
 
 absl::Status ApiKeys::Add(const std::filesystem::path& file, bool managers) {
-  PARLEY_ASSIGN_OR_RETURN(std::vector<TextLine> lines, ReadTextLines(file, kMaxFileBytes));
-  std::erase_if(lines, [](const TextLine& line) { return line.text.starts_with('#'); });
+  PARLEY_ASSIGN_OR_RETURN(const std::vector<KeyLine> lines, ReadKeyLines(file));
   if (lines.empty() || lines.size() > kMaxKeys) {
     return Invalid(file.string(), " has ", lines.size(), " keys; give it 1 to ", kMaxKeys,
                    ", one on each line");
   }
-  for (const TextLine& line : lines) {
-    if (line.text.size() > kMaxKeyBytes || !std::ranges::all_of(line.text, absl::ascii_isgraph)) {
-      return Invalid(file.string(), ", line ", line.number, ": a key has up to ", kMaxKeyBytes,
-                     " ASCII characters and no spaces");
+  for (const auto& [number, key, label] : lines) {
+    if (key.size() > kMaxKeyBytes || !std::ranges::all_of(key, absl::ascii_isgraph)) {
+      return Invalid(file.string(), ", line ", number, ": a key has up to ", kMaxKeyBytes,
+                     " ASCII characters and no spaces; to name it, write KEY # LABEL");
     }
-    keys_.push_back({Digest(line.text), managers});
+    if (label.size() > kMaxLabelBytes || !IsUtf8(label)) {
+      return Invalid(file.string(), ", line ", number, ": a label has up to ", kMaxLabelBytes,
+                     " bytes of UTF-8");
+    }
+    keys_.push_back({Digest(key), managers});
+    labels_.emplace(
+        keys_.back().digest,
+        label.empty() ? absl::StrCat(managers ? "management " : "", "line ", number) : label);
   }
   return absl::OkStatus();
 }
@@ -77,6 +119,27 @@ absl::StatusOr<std::string> ApiKeys::Check(std::string_view key, Access access) 
         "this needs a key from the server's --management-key-file; this key is only for inference");
   }
   return std::string(digest.begin(), digest.end());
+}
+
+std::string_view ApiKeys::LabelOf(std::string_view key) const {
+  if (key.empty() || labels_.empty()) return {};
+  const auto found = labels_.find(Digest(key));
+  return found == labels_.end() ? std::string_view() : found->second;
+}
+
+std::string ApiKeys::QuoteSafely(std::string_view path) const {
+  // Ends at the first piece that may be a key. A key can hold the separators too, so the whole rest
+  // is tried as well.
+  for (size_t start = 0; start < std::min(path.size(), kSearchedPathBytes);) {
+    const std::string_view rest = path.substr(start);
+    const std::string_view piece = rest.substr(0, rest.find_first_of(" /?&;:,=#"));
+    if ((start > 0 && path[start - 1] == '=') || LooksLikeKey(piece) || !LabelOf(piece).empty() ||
+        (rest.size() <= kMaxKeyBytes && !LabelOf(rest).empty())) {
+      return serving::Quote(absl::StrCat(path.substr(0, start), "..."));
+    }
+    start += piece.size() + 1;
+  }
+  return serving::Quote(path);
 }
 
 std::string KeyInAuthorization(std::string_view header) {

@@ -1,6 +1,8 @@
 // Which served model a client means.
 #pragma once
 
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -21,11 +23,20 @@ std::vector<serving::ModelHandle> LatestModels(const Site& site);
 absl::StatusOr<serving::ModelHandle> FindModel(const Site& site, serving::RequestKind kind,
                                                std::string_view name);
 
-// If neither the client nor the operator names a model, live audio gets one that streams, and a
-// recording one that decodes whole spans.
 enum class SpeechUse { kLive, kRecordings };
 
-absl::StatusOr<serving::ModelHandle> FindSpeechModel(const Site& site, std::string_view name,
-                                                     SpeechUse use);
+// What a client says about the model that it wants.
+struct SpeechChoice {
+  std::string_view name;
+  SpeechUse use = SpeechUse::kLive;
+  std::string_view language;
+  std::span<const std::string> candidates;  // count only without a language
+  // The languages of the models that do not tell theirs, by the operator's word.
+  std::span<const std::string> assumed;
+};
+
+// The model that the client names; else the operator's default, unless it lacks the language; else
+// the one that suits the language and the use best. If all lack the language, that field is blamed.
+absl::StatusOr<serving::ModelHandle> FindSpeechModel(const Site& site, const SpeechChoice& choice);
 
 }  // namespace parley::frontend

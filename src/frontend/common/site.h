@@ -13,6 +13,8 @@
 
 namespace parley::frontend {
 
+class Refusals;
+
 struct ConnectionLimits {
   size_t max_body_bytes = size_t{64} << 20;       // of a body that is read into memory
   uint64_t max_upload_bytes = uint64_t{4} << 30;  // of one that goes to the disk
@@ -30,6 +32,7 @@ struct ConnectionLimits {
 struct Site {
   const serving::Service& service;
   const ApiKeys& keys;
+  Refusals& refusals;
   Clock& clock;
   Executor& workers;
   ConnectionLimits limits;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "absl/functional/any_invocable.h"
@@ -37,6 +38,9 @@ class Transport {
 
   // Replaces the task that runs when the server stops. If it has stopped, the task is posted.
   virtual void OnStop(Task task) = 0;
+
+  // The client's IP address.
+  virtual std::string peer() const = 0;
 
   virtual boost::asio::io_context& context() = 0;
 };

@@ -57,13 +57,17 @@ class StreamSocket final : public SocketHandler {
   absl::Status Open(StreamOpening& opening) {
     auto model = FindModel(socket_->site(), serving::RequestKind::kConversation, opening.model);
     is_voice_ = model.ok() && !opening.model.empty();
-    if (!is_voice_) model = FindSpeechModel(socket_->site(), opening.model, SpeechUse::kLive);
-    PARLEY_RETURN_IF_ERROR(model.status());
     serving::VoiceInput input;
     input.speech.setup.options.segments = is_voice_;
     PARLEY_RETURN_IF_ERROR(
         is_voice_ ? serving::ReadVoiceParameters(std::move(opening.parameters), true, input)
                   : serving::ReadSpeechParameters(opening.parameters, true, input.speech));
+    if (!is_voice_) {
+      const StreamOptions& options = input.speech.setup.options;
+      model = FindSpeechModel(
+          socket_->site(), {opening.model, SpeechUse::kLive, options.language, options.languages});
+    }
+    PARLEY_RETURN_IF_ERROR(model.status());
     if (!opening.sampling_json.empty()) {
       if (!is_voice_) return Invalid("only a voice model takes sampling_parameters; leave it out");
       input.settings = serving::AnswerSettingsOf(std::move(opening.sampling_json));

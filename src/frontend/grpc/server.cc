@@ -10,6 +10,7 @@
 #include <list>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
 #include "frontend/common/address.h"
@@ -25,6 +26,14 @@ std::string_view Header(const grpc::GenericServerContext& context, const char* n
   const auto header = context.client_metadata().find(name);
   if (header == context.client_metadata().end()) return {};
   return {header->second.data(), header->second.size()};
+}
+
+// gRPC writes ipv4:ADDRESS:PORT or ipv6:%5BADDRESS%5D:PORT.
+std::string PeerAddress(const grpc::GenericServerContext& context) {
+  const std::string peer = context.peer();
+  const size_t start = peer.find(':') + 1;
+  return absl::StrReplaceAll(peer.substr(start, peer.rfind(':') - start),
+                             {{"%5B", ""}, {"%5D", ""}});
 }
 
 grpc_compression_level CompressionLevel(std::string_view name) {
@@ -61,8 +70,9 @@ void SetKeepalive(const KeepaliveOptions& options, grpc::ServerBuilder& builder)
 class Server final : public GrpcServer {
  public:
   Server(const GrpcOptions& options, std::shared_ptr<grpc::ServerCredentials> credentials,
-         const serving::Service& service, const ApiKeys& keys)
+         const serving::Service& service, const ApiKeys& keys, Refusals& refusals)
       : keys_(keys),
+        refusals_(refusals),
         host_(service, options),
         compression_(CompressionLevel(options.response_compression)) {
     grpc::ServerBuilder builder;
@@ -113,14 +123,19 @@ class Server final : public GrpcServer {
     if (compression_ != GRPC_COMPRESS_LEVEL_NONE) context.set_compression_level(compression_);
     const std::string_view method =
         absl::StripPrefix(context.method(), "/inference.GRPCInferenceService/");
-    Owner owner =
-        keys_.Check(KeyInAuthorization(Header(context, "authorization")), AccessFor(method));
+    const std::string key = KeyInAuthorization(Header(context, "authorization"));
+    Owner owner = keys_.Check(key, AccessFor(method));
+    if (!owner.ok()) {
+      refusals_.Add({"grpc", absl::StatusCodeToString(owner.status().code()), PeerAddress(context),
+                     key, method});
+    }
     if (method != "ModelStreamInfer") return StartUnaryCall(rpc, host_, std::move(owner), method);
     return StartStreamCall(rpc, host_, std::move(owner),
                            absl::EqualsIgnoreCase(Header(context, "triton_grpc_error"), "true"));
   }
 
   const ApiKeys& keys_;
+  Refusals& refusals_;
   CallHost host_;
   const grpc_compression_level compression_;
   grpc::AsyncGenericService generic_;
@@ -137,9 +152,10 @@ void PrepareGrpc() { setenv("GRPC_EXPERIMENTS", "-event_engine_listener", 0); }
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const GrpcOptions& options,
                                                               const serving::Service& service,
-                                                              const ApiKeys& keys) {
+                                                              const ApiKeys& keys,
+                                                              Refusals& refusals) {
   PARLEY_ASSIGN_OR_RETURN(auto credentials, MakeCredentials(options.tls));
-  auto server = std::make_unique<Server>(options, std::move(credentials), service, keys);
+  auto server = std::make_unique<Server>(options, std::move(credentials), service, keys, refusals);
   if (server->listening()) return server;
   return absl::UnavailableError(CannotListen(options.host, options.port, "--grpc-port"));
 }

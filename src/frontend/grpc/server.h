@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "frontend/common/api_keys.h"
+#include "frontend/common/refusals.h"
 #include "frontend/common/tls.h"
 #include "serving/config/service.h"
 
@@ -39,10 +40,10 @@ void PrepareGrpc();
 // Thread-safe.
 class GrpcServer {
  public:
-  // The service and the keys must outlive the server. A port in use is an error.
+  // The service, the keys and the refusals must outlive the server. A port in use is an error.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const GrpcOptions& options,
                                                            const serving::Service& service,
-                                                           const ApiKeys& keys);
+                                                           const ApiKeys& keys, Refusals& refusals);
 
   // Destroying the server is Stop with no grace.
   virtual ~GrpcServer() = default;

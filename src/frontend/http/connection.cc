@@ -12,6 +12,7 @@
 #include "frontend/common/deadline.h"
 #include "frontend/common/outbox.h"
 #include "frontend/common/random_id.h"
+#include "frontend/common/refusals.h"
 #include "frontend/http/request_key.h"
 #include "frontend/http/request_parser.h"
 #include "frontend/http/socket_connection.h"
@@ -70,6 +71,7 @@ class OpenExchange final : public HttpExchange {
   bool has_read_ = false;
   uint64_t taken_ = 0;  // of the body, in pieces
   bool streaming_ = false;
+  bool is_probe_ = false;  // its error is an answer, such as "not ready", and no refusal
 };
 
 // Reads requests one at a time, and writes their responses.
@@ -283,6 +285,7 @@ void OpenExchange::Dispatch() {
   if (!connection_->admitted_.ok() && route->access != Access::kAnyone) {
     return Fail(connection_->admitted_, 0);
   }
+  is_probe_ = route->access == Access::kAnyone;
   Guard([&] { route->handler(std::static_pointer_cast<HttpExchange>(shared_from_this())); });
 }
 
@@ -329,9 +332,11 @@ void OpenExchange::SendHead(HttpResponse& head) {
   head.headers.insert(head.headers.end(), headers_.begin(), headers_.end());
   head.headers.emplace_back("X-Request-Id", id());
   if (LogsVerbosely()) {
-    LogVerbose(
-        absl::StrCat(serving::Quote(request().method + " " + request().path), ": ", head.status),
-        id());
+    LogVerbose(absl::StrCat(site().keys.QuoteSafely(request().Summary()), ": ", head.status), id());
+  }
+  if (head.status >= 400 && !is_probe_) {
+    site().refusals.Add({"http", absl::StrCat(head.status), transport()->peer(), KeyOf(request()),
+                         request().Summary(), id()});
   }
   if (connection.last_) head.headers.emplace_back("Connection", "close");
   connection.outbox_.Push(ResponseHead(head));

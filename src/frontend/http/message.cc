@@ -61,6 +61,10 @@ std::string_view HttpRequest::Query(std::string_view name) const { return First(
 
 std::string_view HttpRequest::Capture(std::string_view name) const { return First(captures, name); }
 
+std::string HttpRequest::Summary() const {
+  return path.empty() ? "" : absl::StrCat(method, " ", PercentDecode(path));
+}
+
 int HttpStatusOf(const absl::Status& status) {
   using enum absl::StatusCode;
   switch (status.code()) {
@@ -95,8 +99,8 @@ int HttpStatusOf(const absl::Status& status) {
 absl::Status ReadTarget(std::string_view target, HttpRequest& request) {
   // A proxy may send the whole URL.
   if (target.starts_with("http://") || target.starts_with("https://")) {
-    const size_t path = target.find('/', target.find("//") + 2);
-    target = path == std::string_view::npos ? "/" : target.substr(path);
+    const size_t path = target.find_first_of("/?", target.find("//") + 2);
+    target = path == std::string_view::npos || target[path] == '?' ? "/" : target.substr(path);
   }
   if (!target.starts_with('/')) {
     return Invalid("the request's path ", serving::Quote(target), " must start with /");

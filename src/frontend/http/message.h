@@ -20,6 +20,8 @@ struct HttpRequest {
   std::string_view Query(std::string_view name) const;
   // The segment that stood for {name} in the route's pattern.
   std::string_view Capture(std::string_view name) const;
+  // The method and the decoded path, without the query.
+  std::string Summary() const;
 
   std::string method;
   std::string path;  // as it was sent

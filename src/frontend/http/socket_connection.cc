@@ -14,7 +14,9 @@
 #include "base/errors.h"
 #include "base/memory_budget.h"
 #include "frontend/common/deadline.h"
+#include "frontend/common/refusals.h"
 #include "frontend/common/valid_utf8.h"
+#include "frontend/http/request_key.h"
 #include "serving/quote.h"
 
 namespace parley::frontend {
@@ -107,6 +109,8 @@ class Connection final : public WebSocket {
 
   void Open(const HttpRequest& request, std::string subprotocol) {
     deadline_ = Deadline(site().clock, transport(), Self(), &Connection::OnDeadline);
+    key_ = KeyOf(request);
+    summary_ = request.Summary();
     stream_.read_message_max(0);  // OnRead checks the size, and gives the reason when it closes
     stream_.auto_fragment(false);
     stream_.set_option(websocket::stream_base::decorator(
@@ -244,6 +248,10 @@ class Connection final : public WebSocket {
 
   void CloseWith(websocket::close_code code, std::string_view reason) {
     if (closing_) return;
+    if (code != websocket::normal && code != websocket::going_away) {
+      site().refusals.Add({"websocket", absl::StrCat(static_cast<int>(code)), transport()->peer(),
+                           key_, summary_, id()});
+    }
     closing_.emplace(code, serving::Shorten(ValidUtf8(std::string(reason)), kMaxReasonBytes));
     Lose();
     Write();
@@ -263,6 +271,9 @@ class Connection final : public WebSocket {
   // Keeps the connection alive while no read or write is running.
   std::shared_ptr<Connection> alive_;
   Deadline deadline_;
+  // Of the handshake, for a refusal.
+  std::string key_;
+  std::string summary_;
 
   std::string message_;
   bool has_message_ = false;

@@ -26,7 +26,11 @@ class SocketTransport final : public Transport,
                               public std::enable_shared_from_this<SocketTransport> {
  public:
   SocketTransport(Socket socket, Clock::Duration timeout)
-      : context_(socket.get_executor().context()), socket_(std::move(socket)), timeout_(timeout) {}
+      : context_(socket.get_executor().context()), socket_(std::move(socket)), timeout_(timeout) {
+    // Read now, since a socket that was reset no longer tells.
+    Error ignored;
+    peer_ = socket_.remote_endpoint(ignored).address();
+  }
 
   // Calls `ready` after the TLS handshake, unless that fails. `tls` may be null.
   void Open(asio::ssl::context* tls, Task ready) {
@@ -106,6 +110,8 @@ class SocketTransport final : public Transport,
     }
   }
 
+  std::string peer() const override { return peer_.to_string(); }
+
   asio::io_context& context() override { return context_; }
 
   void Stop() {
@@ -143,6 +149,7 @@ class SocketTransport final : public Transport,
 
   asio::io_context& context_;
   Socket socket_;
+  asio::ip::address peer_;
   std::optional<asio::ssl::stream<Socket&>> tls_;
   const Clock::Duration timeout_;
   Deadline deadline_;

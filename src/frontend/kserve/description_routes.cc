@@ -35,6 +35,13 @@ Body WriteReady(const Message& message) {
   return absl::FailedPreconditionError("not ready; the repository's index tells why");
 }
 
+// Outside Triton's protocol, a server that is not ready answers 503.
+Body WriteHealth(const pb::ServerReadyResponse& message) {
+  const Body ready = WriteReady(message);
+  if (ready.ok()) return R"({"status":"ok"})";
+  return absl::UnavailableError(ready.status().message());
+}
+
 Body WriteConfig(const pb::ModelConfigResponse& message) { return MessageJson(message.config()); }
 
 Body WriteStatistics(const pb::ModelStatisticsResponse& message) {
@@ -44,6 +51,7 @@ Body WriteStatistics(const pb::ModelStatisticsResponse& message) {
 }  // namespace
 
 void AddDescriptionRoutes(Router& router) {
+  router.Add("GET", "/health", Query("ServerReady", ReadNothing, WriteHealth), Access::kAnyone);
   router.Add("GET", "/v2/health/live", Query("ServerLive", ReadNothing, WriteLive),
              Access::kAnyone);
   router.Add("GET", "/v2/health/ready",

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/memory_budget.h"
 #include "devices/devices.h"
+#include "frontend/common/refusals.h"
 #include "frontend/common/valid_utf8.h"
 #include "frontend/metrics/exposition.h"
 #include "frontend/metrics/machine.h"
@@ -107,7 +108,8 @@ void AddModel(const serving::Model& model, Exposition& out) {
   if (readings.language) AddLanguage(*readings.language, out);
 }
 
-absl::StatusOr<std::string> Scrape(const serving::Service& service) {
+absl::StatusOr<std::string> Scrape(const Site& site) {
+  const serving::Service& service = site.service;
   Exposition out;
   out.AddGauge("parley_open_sequences", "Open streams, sessions and whole recordings",
                service.sequences.open_sequences());
@@ -116,6 +118,11 @@ absl::StatusOr<std::string> Scrape(const serving::Service& service) {
   MemoryBudget& memory = MemoryBudget::Shared();
   out.AddGauge("parley_memory_used_bytes", "Memory that counts against the budget", memory.used());
   out.AddGauge("parley_memory_budget_bytes", "Memory at which new work is refused", memory.limit());
+  for (const auto& [kind, count] : site.refusals.counts()) {
+    out.AddCounter("parley_refused_requests_total", "Requests and sockets that ended in a refusal",
+                   count,
+                   {{"protocol", kind.protocol}, {"code", kind.code}, {"key", kind.key_label}});
+  }
   AddMachineMetrics(out);
   for (const GpuMemoryUse& gpu : MeasureGpus()) {
     out.SetLabels({{"gpu_uuid", gpu.uuid}});
@@ -134,7 +141,7 @@ void AddMetricsRoutes(Router& router, Access access) {
       [](const Exchange& exchange) {
         // In the most urgent class, since metrics matter most when the workers are overloaded.
         exchange->RunAside(
-            [&service = exchange->service()] { return Scrape(service); },
+            [&site = exchange->site()] { return Scrape(site); },
             [exchange](absl::StatusOr<std::string> text) {
               if (!text.ok()) return exchange->Fail(text.status());
               exchange->Respond({.content_type = "text/plain; version=0.0.4; charset=utf-8",

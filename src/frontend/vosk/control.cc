@@ -40,6 +40,10 @@ absl::StatusOr<Config> ReadConfig(const Json& json) {
     if (!model->is_string()) return Invalid("the config's model must be a served model's name");
     config.model = model->get<std::string>();
   }
+  if (const Json* language = Member(json, "language")) {
+    if (!language->is_string()) return Invalid("the config's language must be a code such as de");
+    config.language = language->get<std::string>();
+  }
   if (const Json* phrases = Member(json, "phrase_list")) {
     config.phrases = StringsOf(*phrases);
     if (!config.phrases) return Invalid("the config's phrase_list must be a list of strings");
@@ -48,14 +52,26 @@ absl::StatusOr<Config> ReadConfig(const Json& json) {
   return config;
 }
 
+// Whether the value changes.
+template <typename T>
+bool Replace(std::optional<T>& value, std::optional<T>& later) {
+  if (!later) return false;
+  const bool changes = *later != value.value_or(T());
+  value = std::move(later);
+  return changes;
+}
+
 }  // namespace
 
-void Config::Add(Config later) {
-  if (later.model) model = std::move(later.model);
-  if (later.sample_rate) sample_rate = later.sample_rate;
-  if (later.words) words = later.words;
-  if (later.alternatives) alternatives = later.alternatives;
-  if (later.phrases) phrases = std::move(later.phrases);
+bool Config::Add(Config later) {
+  bool restarts = later.model.has_value();
+  Replace(model, later.model);
+  Replace(words, later.words);
+  restarts |= Replace(language, later.language);
+  restarts |= Replace(sample_rate, later.sample_rate);
+  restarts |= Replace(alternatives, later.alternatives);
+  restarts |= Replace(phrases, later.phrases);
+  return restarts;
 }
 
 absl::StatusOr<Control> ParseControl(std::string_view text) {

@@ -13,12 +13,14 @@ namespace parley::frontend::vosk {
 // What a message leaves out stays as it was.
 struct Config {
   std::optional<std::string> model;
+  std::optional<std::string> language;
   std::optional<int> sample_rate;
   std::optional<bool> words;
   std::optional<int> alternatives;
   std::optional<std::vector<std::string>> phrases;
 
-  void Add(Config later);
+  // Whether the stream must start afresh, which is so for all changes but that of `words`.
+  bool Add(Config later);
 };
 
 struct Control {

@@ -1,5 +1,6 @@
 #include "frontend/wyoming/protocol.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <utility>
@@ -7,6 +8,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/errors.h"
+#include "base/language.h"
 #include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "frontend/common/audio_sequence.h"
@@ -14,6 +16,7 @@
 #include "frontend/common/deadline.h"
 #include "frontend/common/models.h"
 #include "frontend/common/outbox.h"
+#include "frontend/common/refusals.h"
 #include "frontend/wyoming/events.h"
 
 namespace parley::frontend {
@@ -75,12 +78,18 @@ class Connection final : public Caller {
 
   // As in Wyoming's own servers, other events are ignored.
   absl::Status Handle(Event& event) {
+    if (sequence_ && asked_late_ && (event.type == "audio-chunk" || event.type == "audio-stop")) {
+      return Invalid("the model or the language changes within the audio; send transcribe first");
+    }
     if (event.type == "audio-chunk") return Feed(event);
     if (event.type == "audio-stop") return EndUtterance();
     if (event.type == "audio-start" && sequence_) Discard();
     if (event.type == "describe") Send(Describe());
     if (event.type == "ping") Send(wyoming::PongEvent(event.text));
-    if (event.type == "transcribe") transcribe_ = std::move(event);
+    if (event.type == "transcribe") {
+      asked_late_ |= event.name != transcribe_.name || event.language != transcribe_.language;
+      transcribe_ = std::move(event);
+    }
     return absl::OkStatus();
   }
 
@@ -90,7 +99,13 @@ class Connection final : public Caller {
       const RecognizerInfo* recognizer = model->capabilities().recognizer;
       if (recognizer == nullptr) continue;
       models.push_back({model->spec().name, recognizer->languages});
-      if (models.back().languages.empty()) models.back().languages = languages_;
+      std::vector<std::string>& tags = models.back().languages;
+      // A pipeline stores a tag from this list, and fails once the list lacks it.
+      for (const std::string& tag : languages_) {
+        const bool fits = recognizer->languages.empty() || HasLanguage(recognizer->languages, tag);
+        if (fits && std::ranges::count(tags, tag) == 0) tags.push_back(tag);
+      }
+      if (tags.empty()) tags.emplace_back(kDefaultWyomingLanguage);
     }
     return wyoming::InfoEvent(models);
   }
@@ -98,13 +113,16 @@ class Connection final : public Caller {
   // `format` is empty for an utterance without audio.
   absl::Status Begin(const wyoming::AudioFormat& format) {
     PARLEY_ASSIGN_OR_RETURN(serving::ModelHandle model,
-                            FindSpeechModel(site(), transcribe_.name, SpeechUse::kLive));
+                            FindSpeechModel(site(), {.name = transcribe_.name,
+                                                     .language = transcribe_.language,
+                                                     .assumed = languages_}));
     std::vector<std::string>& terms = transcribe_.terms;
     // The end of a prompt counts most, and the names are last.
     while (absl::StrJoin(terms, ", ").size() > StreamOptions::kMaxPromptBytes) {
       terms.erase(terms.begin(), terms.end() - terms.size() / 2);
     }
     format_ = format;
+    asked_late_ = false;
     serving::StreamSetup setup{.options = {.sample_rate = format.rate,
                                            .language = transcribe_.language,
                                            .prompt = absl::StrJoin(terms, ", ")},
@@ -176,6 +194,12 @@ class Connection final : public Caller {
 
   void Fail(const absl::Status& status) {
     if (gone()) return;
+    if (!stopping_ && !absl::IsDeadlineExceeded(status)) {
+      site().refusals.Add({.protocol = "wyoming",
+                           .code = absl::StatusCodeToString(status.code()),
+                           .address = transport()->peer(),
+                           .id = id()});
+    }
     Lose();
     Send(wyoming::ErrorEvent(status));
   }
@@ -197,7 +221,8 @@ class Connection final : public Caller {
   bool reading_ = false;
   Outbox outbox_;
 
-  Event transcribe_;  // the latest event of that type
+  Event transcribe_;         // the latest event of that type
+  bool asked_late_ = false;  // for another model or language than the open sequence has
   std::optional<AudioSequence> sequence_;
   wyoming::AudioFormat format_;
   bool awaits_transcript_ = false;

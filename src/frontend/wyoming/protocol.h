@@ -9,7 +9,9 @@
 
 namespace parley::frontend {
 
-// `languages` are announced for models that do not tell theirs. `site` outlives the connections.
+inline constexpr const char* kDefaultWyomingLanguage = "en";
+
+// `languages` are those of the models that do not tell theirs. `site` outlives the connections.
 Protocol WyomingProtocol(const Site& site, std::vector<std::string> languages);
 
 }  // namespace parley::frontend

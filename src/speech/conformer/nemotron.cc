@@ -5,13 +5,11 @@
 #include <map>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "base/errors.h"
+#include "base/language.h"
 #include "base/status_macros.h"
 #include "speech/conformer/chunk_stream.h"
-#include "speech/stream/language.h"
 #include "transformer/encoder.h"
 
 namespace parley::speech {
@@ -22,10 +20,6 @@ using transformer::ModelConfig;
 
 constexpr int kMaxLookahead = 255;  // in frames
 constexpr size_t kGpuBatch = 128;
-
-std::string FoldedTag(std::string_view tag) {
-  return absl::StrReplaceAll(absl::AsciiStrToLower(tag), {{"_", "-"}});
-}
 
 class Worker final : public StepWorker {
  public:
@@ -131,7 +125,7 @@ absl::StatusOr<std::unique_ptr<Recognizer>> LoadNemotron(const std::filesystem::
   if (const int count = model->head.shape().prompts; count > 0) {
     const ModelConfig dictionary = processor.Object("prompt_dictionary");
     for (const std::string& tag : dictionary.Keys())
-      prompts[conformer::FoldedTag(tag)] = dictionary.Count(tag, 0, count - 1);
+      prompts[FoldedTag(tag)] = dictionary.Count(tag, 0, count - 1);
   }
   PARLEY_RETURN_IF_ERROR(config.status());
   PARLEY_RETURN_IF_ERROR(processor.status());

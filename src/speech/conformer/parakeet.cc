@@ -3,10 +3,10 @@
 #include <deque>
 #include <utility>
 
+#include "base/language.h"
 #include "base/status_macros.h"
 #include "speech/conformer/common_words.h"
 #include "speech/conformer/model.h"
-#include "speech/stream/language.h"
 #include "speech/stream/span_model.h"
 
 namespace parley::speech {

@@ -10,6 +10,7 @@
 #include "nn/cpu/cpu_device.h"
 #include "speech/kaldi/import/feature_import.h"
 #include "speech/kaldi/import/guard.h"
+#include "speech/kaldi/vosk_name.h"
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -40,7 +41,8 @@ RecognizerInfo Describe(const KaldiModel& model, const Placement& placement) {
   const bool planned = model.acoustic.unplannable.empty();
   RecognizerInfo info{.sample_rate = model.features.sample_rate,
                       .precision = planned ? placement.precision : Precision::kFp32,
-                      .notes = model.spec.notes};
+                      .notes = model.spec.notes,
+                      .languages = LanguagesByVoskName(model.spec.acoustic_model)};
   if (planned) {
     info.notes.insert(info.notes.end(), placement.notes.begin(), placement.notes.end());
   } else {

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/errors.h"
+#include "base/language.h"
 #include "base/status_macros.h"
 #include "devices/devices.h"
 #include "speech/kaldi/phrase_cache.h"
@@ -11,6 +13,20 @@
 
 namespace parley::speech {
 namespace {
+
+// Of several candidates, the model must have one.
+absl::Status CheckLanguage(const StreamOptions& options, const std::vector<std::string>& known) {
+  if (known.empty()) return absl::OkStatus();
+  if (!LanguageCode(options.language).empty() || options.languages.empty()) {
+    return KnownLanguage(options.language, known).status();
+  }
+  absl::Status status;
+  for (const std::string& tag : options.languages) {
+    status = KnownLanguage(tag, known).status();
+    if (status.ok()) break;
+  }
+  return Blame("languages", status);
+}
 
 class KaldiStepModel final : public StepModel {
  public:
@@ -31,6 +47,7 @@ class KaldiStepModel final : public StepModel {
     if (options.translate) {
       return absl::InvalidArgumentError("a Kaldi model cannot translate; use a Whisper model");
     }
+    PARLEY_RETURN_IF_ERROR(CheckLanguage(options, info().languages));
     StreamSetup setup{.segments = options.segments,
                       .alternatives = options.alternatives,
                       .endpoints = model_->spec.endpoints,

@@ -5,9 +5,9 @@
 #include <functional>
 #include <utility>
 
+#include "base/language.h"
 #include "base/status_macros.h"
 #include "speech/stream/driver.h"
-#include "speech/stream/language.h"
 #include "speech/stream/words.h"
 
 namespace parley::speech {

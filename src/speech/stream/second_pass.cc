@@ -6,9 +6,9 @@
 #include <optional>
 #include <utility>
 
+#include "base/language.h"
 #include "base/status_macros.h"
 #include "speech/stream/driver.h"
-#include "speech/stream/language.h"
 #include "speech/stream/results.h"
 
 namespace parley::speech {
@@ -177,8 +177,7 @@ OpenedStream OpenPasses(Recognizer& first, Recognizer& second, const StreamOptio
                         .endpoint_silence_ms = options.endpoint_silence_ms,
                         .boost = options.boost,
                         .keywords = options.keywords};
-  if (std::ranges::count(first.info().languages, LanguageCode(options.language)) > 0)
-    partial.language = options.language;
+  if (HasLanguage(first.info().languages, options.language)) partial.language = options.language;
   // The first pass must not refuse words that the second can spell.
   if (second.info().boosts) partial = WithBoostsAsKeywords(std::move(partial));
   PARLEY_ASSIGN_OR_RETURN(auto live, first.OpenStream(partial));
@@ -196,7 +195,13 @@ std::unique_ptr<Recognizer> WithSecondPass(std::unique_ptr<Recognizer> first,
                                            std::unique_ptr<Recognizer> second) {
   RecognizerInfo info = first->info();
   info.why_no_lattices = kWhyNoLattices;
-  info.languages = second->info().languages;
+  // The first pass's languages stay in front, since it finds the utterances best in those.
+  if (const std::vector<std::string>& known = second->info().languages; !known.empty()) {
+    std::erase_if(info.languages, [&](const std::string& tag) { return !HasLanguage(known, tag); });
+    for (const std::string& code : known) {
+      if (!HasLanguage(info.languages, code)) info.languages.push_back(code);
+    }
+  }
   for (const std::string& note : second->info().notes) info.notes.push_back("second pass: " + note);
   auto open = [first = std::move(first), second = std::move(second)](const StreamOptions& options) {
     return OpenPasses(*first, *second, options);

@@ -8,10 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/errors.h"
+#include "base/language.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "devices/devices.h"
-#include "speech/stream/language.h"
 #include "speech/whisper/scheduler.h"
 
 namespace parley::speech {

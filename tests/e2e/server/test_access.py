@@ -193,7 +193,7 @@ def test_without_management_keys_nobody_manages(serve, key_files):
         assert fetch(server.http_address, "/v2/logging", **bearer(ANN)).status == 403
         assert fetch(server.metrics_address, "/metrics").status == 200
         assert fetch(server.http_address, "/metrics").status == 401
-        assert "warning" not in server.log
+        assert "with no API key" not in server.log
 
 
 def test_another_address_without_a_key_is_warned_of(serve):
@@ -202,7 +202,14 @@ def test_another_address_without_a_key_is_warned_of(serve):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("", "0 keys"), ("# none\n", "0 keys"), ("good\nnot good\n", "line 2")]
+    ("text", "cause"),
+    [
+        ("", "0 keys"),
+        ("# none\n", "0 keys"),
+        ("good\nnot good\n", "line 2"),
+        ("name good\n", "KEY # LABEL"),
+        ("good # " + "x" * 65, "64 bytes"),
+    ],
 )
 def test_a_wrong_key_file_stops_the_start(parley, model_dir, tmp_path, text, cause):
     (tmp_path / "keys").write_text(text)

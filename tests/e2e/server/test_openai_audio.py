@@ -170,8 +170,7 @@ def test_kaldi_boosts_the_keywords_that_it_knows_and_passes_over_other_hints(cre
         file=opening,
         keywords=["Xqzzy 3000", "The Mourning Train Leaves", " "],
         prompt="Trains.",
-        language="de",
-        languages=["fr"],
+        languages=["fr", "en"],
     )
     assert answer.text == "the mourning train leaves the station at seven"
 

@@ -13,6 +13,7 @@ from websockets.exceptions import ConnectionClosed, ConnectionClosedOK, InvalidS
 
 from bench.word_errors import edit_distance
 from tests.e2e.server.harness import MODEL, PATIENCE, RATE, pieces, silence
+from tests.e2e.server.openai_audio import wav
 from tests.e2e.server.wire import open_sequences, resampled, vosk_socket, wait_until, wav_file
 from tests.support.docs import run_example
 
@@ -219,6 +220,46 @@ def test_naming_a_model_again_loses_no_words(server, speech, sample):
         converse(socket, speech.tobytes(), 32000, end=())
         socket.send(config(model=MODEL, words=False, phrase_list=["yes"] * 1000))
         assert ask(socket, b"") == {"text": sample.text}
+
+
+@pytest.mark.parametrize("with_header", [False, True])
+def test_later_configs_apply_and_the_clock_runs_on(server, speech, sample, with_header):
+    audio = speech.tobytes()
+    phrase = " ".join(sample.text.split()[1:3])
+    with vosk_socket(server, "/" if with_header else "/?sample_rate=16000") as socket:
+        first = converse(socket, wav_file(speech, RATE) if with_header else audio, 32000, [RESET])
+        ask(socket, audio[:1])
+        socket.send(config(phrase_list=[phrase, "[unk]"]))
+        second = converse(socket, audio[1:], 32000, [RESET])
+        socket.send(config(phrase_list=[], max_alternatives=2))
+        third = converse(socket, audio, 32000, [RESET])[-1]["alternatives"][0]
+    assert joined(first) == third["text"] == sample.text
+    assert phrase in joined(second) and set(joined(second).split()) <= {*phrase.split(), "[unk]"}
+    shift = third["result"][1]["start"] - first[-1]["result"][1]["start"]
+    assert shift == pytest.approx(2 * len(speech) / RATE, abs=0.1)
+
+
+def test_a_later_sample_rate_applies(server, telephone, speech, sample):
+    with vosk_socket(server) as socket:
+        converse(socket, telephone.tobytes(), 32000, [RESET])
+        socket.send(config(sample_rate=RATE))
+        assert joined(converse(socket, speech.tobytes(), 32000)) == sample.text
+
+
+def test_a_config_that_changes_nothing_cuts_no_word(server, speech, sample):
+    with vosk_socket(server) as socket:
+        for piece in pieces(speech.tobytes(), 6400):
+            socket.send(config(sample_rate=RATE, max_alternatives=0, phrase_list=[]))
+            assert "partial" in ask(socket, piece)
+        socket.send(config(words=False))
+        assert ask(socket, EOF) == {"text": sample.text}
+
+
+def test_a_config_that_cannot_apply_says_why(server):
+    with vosk_socket(server) as socket:
+        ask(socket, wav(silence(0.1), subtype="FLOAT"))
+        socket.send(config(max_alternatives=2))
+        assert "send it first" in closing(socket).reason
 
 
 def test_eof_alone_gets_an_empty_final(server):

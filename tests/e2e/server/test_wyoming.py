@@ -37,7 +37,7 @@ def spoken(audio, rate=RATE, width=2, channels=1):
 def test_home_assistant_finds_the_model_and_gets_the_words(server, speech, sample):
     (program,) = Info.from_event(talk(server, [Describe()])[0]).asr
     assert program.installed
-    assert [(model.name, model.languages) for model in program.models] == [(MODEL, ["en"])]
+    assert [(model.name, model.languages) for model in program.models] == [(MODEL, ["en", "en-US"])]
     (reply,) = talk(server, [Transcribe(language="en"), *spoken(speech.tobytes())])
     assert Transcript.from_event(reply).text == sample.text
 
@@ -63,7 +63,9 @@ def test_whisper_tells_its_languages(serve, whisper_dir, speech, sample):
     flags = ["--model", f"whisper={whisper_dir}", "--default-speech-model", "whisper"]
     with serve(*flags, "--wyoming-port", 0, "--wyoming-language", "en-GB") as server:
         kaldi, whisper = Info.from_event(talk(server, [Describe()])[0]).asr[0].models
-        assert kaldi.languages == ["en-GB"] and {"de", "en", "ja"} <= set(whisper.languages)
+        assert kaldi.languages == ["en", "en-US", "en-GB"] and {"de", "en", "ja"} <= set(
+            whisper.languages
+        )
         events = [Transcribe(language="en"), *spoken(speech.tobytes())]
         transcript = Transcript.from_event(talk(server, events)[0])
     assert transcript.language == "en" and transcript.text[0].isupper()
@@ -77,6 +79,10 @@ def test_whisper_tells_its_languages(serve, whisper_dir, speech, sample):
         ([AudioChunk(RATE, 9, 1, b"x")], "width"),
         ([AudioChunk(5, 2, 1, b"xx"), AudioStop()], "5 Hz"),
         ([AudioChunk(RATE, 2, 1, b"xx"), AudioChunk(8000, 2, 1, b"xx")], "audio-stop first"),
+        (
+            [AudioChunk(RATE, 2, 1, b"xx"), Transcribe(language="de"), AudioStop()],
+            "transcribe first",
+        ),
     ],
 )
 def test_a_wrong_event_gets_an_error_and_the_end(server, events, cause):

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "base/errors.h"
 #include "frontend/openai/errors.h"
 
 namespace parley::frontend::openai {
@@ -26,10 +27,10 @@ std::string EndOf(std::string_view prompt) {
 }  // namespace
 
 absl::StatusOr<serving::ModelHandle> FindAudioModel(const Site& site, std::string_view name,
-                                                    SpeechUse use) {
+                                                    SpeechUse use, const Hints& hints) {
   if (IsOpenAiName(name) && !site.service.models.Find(name, "").ok()) name = {};
-  auto model = FindSpeechModel(site, name, use);
-  return model.ok() ? model : ModelError(model.status());
+  auto model = FindSpeechModel(site, {name, use, hints.language, hints.languages});
+  return model.ok() || !BlamedField(model.status()).empty() ? model : ModelError(model.status());
 }
 
 StreamOptions Hints::ToOptions() const {

@@ -13,10 +13,6 @@
 
 namespace parley::frontend::openai {
 
-// OpenAI's own names stand for the default model, unless a served model has one.
-absl::StatusOr<serving::ModelHandle> FindAudioModel(const Site& site, std::string_view name,
-                                                    SpeechUse use);
-
 struct Hints {
   static constexpr int kMaxSilenceMs = StreamOptions::kMaxEndpointSilenceMs;
 
@@ -31,5 +27,9 @@ struct Hints {
   std::vector<std::string> keywords;
   std::optional<int> silence_ms;  // that ends an utterance
 };
+
+// OpenAI's own names leave the choice to the server, unless a served model has one.
+absl::StatusOr<serving::ModelHandle> FindAudioModel(const Site& site, std::string_view name,
+                                                    SpeechUse use, const Hints& hints);
 
 }  // namespace parley::frontend::openai

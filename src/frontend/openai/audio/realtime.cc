@@ -160,8 +160,9 @@ class Session final : public SocketHandler {
     SessionSettings changed = settings_.With(std::move(event.update));
     if (changed == settings_) return SendSession(answer);
     // The model is checked before the open stream is ended.
-    const auto model = FindAudioModel(socket_->site(), changed.model, SpeechUse::kLive);
-    if (!model.ok()) return SendError(model.status());
+    const auto model =
+        FindAudioModel(socket_->site(), changed.model, SpeechUse::kLive, changed.hints);
+    if (!model.ok()) return SendError(BlameHint(model.status()));
     if (!stream_) return Restart(std::move(changed), answer);
     Submit({}, Cut::kEnd,
            [this, changed = std::move(changed), answer](const absl::Status& status) mutable {
@@ -186,12 +187,12 @@ class Session final : public SocketHandler {
     const std::string hint = BlamedField(status);
     const char* path = dialect_ == Dialect::kBeta ? "session.input_audio_transcription."
                                                   : "session.audio.input.transcription.";
-    return hint.empty() ? status : Blame(path + hint, status);
+    return hint.empty() || hint == "model" ? status : Blame(path + hint, status);
   }
 
   absl::Status Open(const SessionSettings& settings) {
-    PARLEY_ASSIGN_OR_RETURN(auto model,
-                            FindAudioModel(socket_->site(), settings.model, SpeechUse::kLive));
+    PARLEY_ASSIGN_OR_RETURN(auto model, FindAudioModel(socket_->site(), settings.model,
+                                                       SpeechUse::kLive, settings.hints));
     // A span model's partial results cost much and never settle. They only show that speech has
     // begun.
     const bool partials = settings.turns().on || model->capabilities().recognizer->streaming;
@@ -261,7 +262,8 @@ class Session final : public SocketHandler {
 void ServeRealtime(const Exchange& exchange) {
   const HttpRequest& request = exchange->request();
   const std::string_view model = request.Query("model");
-  if (const auto found = FindAudioModel(exchange->site(), model, SpeechUse::kLive); !found.ok()) {
+  if (const auto found = FindAudioModel(exchange->site(), model, SpeechUse::kLive, {});
+      !found.ok()) {
     return exchange->Fail(found.status());
   }
   // A browser can set no header, and says it in a subprotocol.

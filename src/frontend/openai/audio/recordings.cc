@@ -100,8 +100,9 @@ class Recording : public std::enable_shared_from_this<Recording> {
 
 absl::Status Submit(const Exchange& exchange, Form form, Task task) {
   PARLEY_ASSIGN_OR_RETURN(RecordingOptions options, ReadRecordingOptions(form.fields, task));
-  PARLEY_ASSIGN_OR_RETURN(serving::ModelHandle model,
-                          FindAudioModel(exchange->site(), options.model, SpeechUse::kRecordings));
+  PARLEY_ASSIGN_OR_RETURN(
+      serving::ModelHandle model,
+      FindAudioModel(exchange->site(), options.model, SpeechUse::kRecordings, options.hints));
   std::make_shared<Recording>(exchange, std::move(model), std::move(form.file), std::move(options))
       ->Submit();
   return absl::OkStatus();

@@ -34,6 +34,10 @@ def variables(text):
     return dict(each.split("=", 1) for each in shlex.split(text))
 
 
+def on_loopback(value):
+    return value.replace("0.0.0.0", "127.0.0.2")
+
+
 def flag_and_value(word):
     return word.split("=", 1) if word.startswith("--") else [word]
 
@@ -43,7 +47,7 @@ class Deployed(Server):
 
     def __init__(self, parley, command, env, root, monkeypatch):
         assert command[0] == "serve"
-        self.host = "127.0.0.1"
+        self.host = env.get("PARLEY_SERVE_HOST", "127.0.0.1")
         self.ports = {8000: "HTTP", 8001: "gRPC", 8002: "metrics"}
         self.exit_timeout = 30
         flags = []
@@ -51,6 +55,7 @@ class Deployed(Server):
         for word in words:
             if word == "--host":
                 self.host = next(words)
+                flags += [word, "127.0.0.1"]
             elif protocol := PORT_FLAGS.get(word):
                 self.ports = {port: was for port, was in self.ports.items() if was != protocol}
                 self.ports[int(next(words))] = protocol
@@ -62,7 +67,7 @@ class Deployed(Server):
             else:
                 flags.append(re.sub(r"(^|=)/", rf"\1{root}/", word))
         for name, value in env.items():
-            monkeypatch.setenv(name, re.sub(r"^/", f"{root}/", value))
+            monkeypatch.setenv(name, re.sub(r"^/", f"{root}/", on_loopback(value)))
         super().__init__(parley, *flags)
 
     def at(self, port):
