@@ -49,7 +49,7 @@ TEST_F(RefusalLog, OneClientsFloodHidesNoOtherAndIsSummedUp) {
 
 TEST_F(RefusalLog, AnyFloodIsCountedWholeAndLoggedWithinTheLimit) {
   constexpr int kWindows = 5;
-  std::mt19937 random(3);
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed): repeatable
   uint64_t sent = 0;
   const std::string log = LogOf([&] {
     for (int second = 0; second < 60 * kWindows; ++second) {
