@@ -54,6 +54,7 @@ parley_layer(cli
     parley_serving_speech
     parley_serving_voice
     parley_speech
+    parley_transformer
     absl::cord
     CLI11::CLI11
     edit

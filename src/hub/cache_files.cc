@@ -49,15 +49,17 @@ std::vector<fs::path> Descendants(const fs::path& folder) {
   return Walk<fs::recursive_directory_iterator>(folder);
 }
 
-uint64_t BytesIn(const fs::path& folder) {
+uint64_t BytesOf(const std::vector<fs::path>& files) {
   uint64_t total = 0;
-  for (const fs::path& path : Descendants(folder)) {
+  for (const fs::path& path : files) {
     std::error_code error;
     const uint64_t size = fs::file_size(path, error);
     if (!error) total += size;
   }
   return total;
 }
+
+uint64_t BytesIn(const fs::path& folder) { return BytesOf(Descendants(folder)); }
 
 absl::Status CannotWrite(int error, const fs::path& path) {
   absl::Status status = absl::ErrnoToStatus(error, "cannot write " + path.string());

@@ -17,6 +17,7 @@ bool IsFolder(const std::filesystem::path& path);
 bool IsFile(const std::filesystem::path& path);
 std::vector<std::filesystem::path> Children(const std::filesystem::path& folder);
 std::vector<std::filesystem::path> Descendants(const std::filesystem::path& folder);
+uint64_t BytesOf(const std::vector<std::filesystem::path>& files);
 uint64_t BytesIn(const std::filesystem::path& folder);
 
 // The status for a write's errno. A full disk is RESOURCE_EXHAUSTED, and names the remedy.

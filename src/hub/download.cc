@@ -20,9 +20,13 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxValidatorBytes = 4096;
+// Some proxies cut every connection after a few megabytes.
+constexpr int kMaxResumes = 1000;
 
 constexpr long kHttpOk = 200;
 constexpr long kHttpPartial = 206;
+constexpr long kHttpUnauthorized = 401;
+constexpr long kHttpForbidden = 403;
 constexpr long kHttpNotFound = 404;
 constexpr long kHttpBadRange = 416;
 
@@ -37,15 +41,15 @@ class Transfer : private Request {
         observer_(observer) {}
 
   // OUT_OF_RANGE means that the file could not be continued and is now empty.
-  absl::Status Run() {
+  Failure Run() {
     file_.reset(std::fopen(path_.c_str(), "abe"));
-    if (!file_) return WriteFailed();
+    if (!file_) return {WriteFailed()};
     std::string validator = ReadFile(validator_path_, kMaxValidatorBytes).value_or("");
     if (!std::ranges::all_of(validator, absl::ascii_isprint)) validator.clear();  // it is damaged
-    size_ = validator.empty() ? 0 : fs::file_size(path_);
+    size_ = validator.empty() && !source_.checksummed ? 0 : fs::file_size(path_);
     const bool resuming = size_ > 0;
     if (resuming) {
-      AddHeader("If-Range: " + validator);
+      if (!source_.checksummed) AddHeader("If-Range: " + validator);
       Set(CURLOPT_RANGE, absl::StrCat(size_, "-").c_str());
     }
     Set(CURLOPT_FAILONERROR, 1L);
@@ -54,17 +58,18 @@ class Transfer : private Request {
       appended = Append(bytes);
       return appended.ok();
     });
-    if (std::fflush(file_.get()) != 0) return WriteFailed();
-    PARLEY_RETURN_IF_ERROR(appended);
+    if (std::fflush(file_.get()) != 0) return {WriteFailed()};
+    if (!appended.ok()) return {appended};
     if (resuming && HttpStatus() == kHttpBadRange) {
-      return Header("Content-Range") == absl::StrCat("bytes */", size_) ? absl::OkStatus()
-                                                                        : CannotContinue();
+      const bool whole = Header("Content-Range") == absl::StrCat("bytes */", size_);
+      return {whole ? absl::OkStatus() : CannotContinue()};
     }
-    if (code == CURLE_OK && started_ && size_ >= total_) return absl::OkStatus();
-    return Explain(code, Printable(source_.url));
+    if (code == CURLE_OK && started_ && size_ >= total_) return {};
+    return Failed(code, Printable(source_.url));
   }
 
-  uint64_t size() const { return size_; }
+  // The file's size if this request added to it, and else 0.
+  uint64_t reached() const { return started_ ? size_ : 0; }
 
  private:
   absl::Status Append(std::string_view bytes) {
@@ -107,19 +112,24 @@ class Transfer : private Request {
   }
 
   absl::Status CannotContinue() {
+    const auto code = size_ > 0 ? absl::StatusCode::kOutOfRange : absl::StatusCode::kUnavailable;
     PARLEY_RETURN_IF_ERROR(Empty());
-    return absl::OutOfRangeError("the server sent the wrong part of the file");
+    return {code, "the server sent the wrong part of the file"};
   }
 
-  absl::Status Explain(CURLcode code, const std::string& url) const {
+  Failure Failed(CURLcode code, const std::string& url) const {
     if (HttpStatus() == kHttpNotFound) {
-      return absl::NotFoundError(url + " does not exist; check the spelling of the name");
+      return {absl::NotFoundError(url + " does not exist; check the spelling of the name")};
     }
-    return absl::UnavailableError(absl::StrCat(
-        url, ": ", code == CURLE_OK ? "the answer is empty" : error(), "; ",
-        size_ > 0
-            ? "run the command again to continue"
-            : absl::StrCat("check the network, or set ", source_.mirror_variable, " to a mirror")));
+    if (source_.explain_refusal &&
+        (HttpStatus() == kHttpUnauthorized || HttpStatus() == kHttpForbidden)) {
+      return {source_.explain_refusal(*this)};
+    }
+    const std::string remedy = size_ > 0 ? "run the command again to continue"
+                                         : absl::StrCat("check the network, or set ",
+                                                        source_.mirror_variable, " to a mirror");
+    if (code != CURLE_OK) return Explain(url, remedy);
+    return {absl::UnavailableError(absl::StrCat(url, ": the answer is empty; ", remedy))};
   }
 
   absl::Status WriteFailed() const { return CannotWrite(errno, path_); }
@@ -137,14 +147,22 @@ class Transfer : private Request {
 }  // namespace
 
 absl::Status Download(const Source& source, const fs::path& file, const Observer& observer) {
-  constexpr int kMaxTries = 20;
+  PARLEY_ASSIGN_OR_RETURN(const int limit, Retries::Configured());
+  Retries retries(limit, observer);
   uint64_t furthest = 0;
-  for (int tries = 1;; ++tries) {
+  for (int resumes = 0;;) {
     Transfer transfer(source, file, observer);
-    absl::Status status = transfer.Run();
-    const bool got_further = absl::IsUnavailable(status) && transfer.size() > furthest;
-    if (tries == kMaxTries || !(got_further || absl::IsOutOfRange(status))) return status;
-    furthest = transfer.size();
+    const Failure failure = transfer.Run();
+    const bool emptied = absl::IsOutOfRange(failure.status);
+    if (emptied || (!failure.transient_cause.empty() && transfer.reached() > furthest)) {
+      if (++resumes > kMaxResumes) return failure.status;
+      furthest = transfer.reached();
+      retries.Reset();
+    } else if (failure.status.ok()) {
+      return absl::OkStatus();
+    } else {
+      PARLEY_RETURN_IF_ERROR(retries.WaitAfter(failure));
+    }
   }
 }
 

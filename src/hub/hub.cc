@@ -4,23 +4,21 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <map>
 #include <optional>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/cache_dir.h"
-#include "base/errors.h"
-#include "base/files.h"
 #include "base/status_macros.h"
 #include "hub/cache_files.h"
 #include "hub/checksums.h"
 #include "hub/download.h"
+#include "hub/environment.h"
 #include "hub/repository.h"
 #include "hub/repository_cache.h"
 #include "hub/repository_fetch.h"
+#include "hub/source_hints.h"
 #include "hub/unpack.h"
 
 namespace parley::hub {
@@ -31,22 +29,6 @@ namespace fs = std::filesystem;
 constexpr const char* kPublisherUrl = "https://alphacephei.com/vosk/models";
 constexpr size_t kMaxVoskNameLength = 128;
 constexpr uint64_t kMaxArchiveBytes = uint64_t{16} << 30;
-constexpr size_t kMaxTokenBytes = 16384;
-
-std::string Variable(const char* name, const std::string& otherwise = "") {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : otherwise;
-}
-
-// huggingface_hub expands a leading tilde in its variables.
-fs::path Folder(const char* variable, const fs::path& otherwise) {
-  const std::string path = Variable(variable, otherwise);
-  return path.starts_with("~/") ? Variable("HOME", "~") + path.substr(1) : path;
-}
-
-bool IsVoskName(std::string_view name) {
-  return name.starts_with("vosk-model-") && name.size() <= kMaxVoskNameLength && IsPlainName(name);
-}
 
 // Published archives wrap the model in one folder; those made on a Mac add another.
 fs::path ModelRoot(const fs::path& unpacked) {
@@ -62,24 +44,6 @@ absl::Status FlushToDisk(const fs::path& folder) {
   const int fd = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
   const absl::Cleanup close_folder = [fd] { close(fd); };
   return fd >= 0 && syncfs(fd) == 0 ? absl::OkStatus() : CannotWrite(errno, folder);
-}
-
-// From the variables and the stored token that huggingface_hub reads.
-HuggingFace ReadHuggingFace() {
-  const fs::path caches = Folder("XDG_CACHE_HOME", Folder("HOME", ".") / ".cache");
-  const fs::path home = Folder("HF_HOME", caches / "huggingface");
-  const std::string offline = absl::AsciiStrToLower(Variable("HF_HUB_OFFLINE"));
-  HuggingFace hub = {
-      .cache = Folder("HF_HUB_CACHE", Folder("HUGGINGFACE_HUB_CACHE", home / "hub")),
-      .endpoint = Variable("HF_ENDPOINT", "https://huggingface.co"),
-      .token = Variable("HF_TOKEN", Variable("HUGGING_FACE_HUB_TOKEN")),
-      .offline = offline == "1" || offline == "on" || offline == "yes" || offline == "true"};
-  if (hub.token.empty()) {
-    hub.token = ReadFile(Folder("HF_TOKEN_PATH", home / "token"), kMaxTokenBytes).value_or("");
-  }
-  absl::StripAsciiWhitespace(&hub.token);
-  while (hub.endpoint.ends_with('/')) hub.endpoint.pop_back();
-  return hub;
 }
 
 // Holds finished Vosk models only.
@@ -176,23 +140,26 @@ absl::Status VoskModel::Remove() const {
 
 }  // namespace
 
-absl::StatusOr<fs::path> Resolve(std::string_view source, const Observer& observer) {
-  if (IsFolder(source)) return fs::path(source);
-  if (std::error_code unreadable; fs::exists(source, unreadable)) {
-    return Invalid(source, " is a file, but a model is a folder; unpack it if it is an archive");
-  }
-  if (const auto repository = RepositoryName::Parse(source)) {
-    return FetchRepository(ReadHuggingFace(), *repository, observer);
-  }
-  if (!IsVoskName(source)) {
-    return absl::NotFoundError(absl::StrCat("the model \"", source,
-                                            "\" is neither a folder nor a published name such as "
-                                            "openai/whisper-base or vosk-model-small-en-us-0.15"));
-  }
-  return VoskModel{std::string(source)}.Fetch(observer);
+bool IsVoskName(std::string_view name) {
+  return name.starts_with(kVoskPrefix) && name.size() <= kMaxVoskNameLength && IsPlainName(name) &&
+         !name.ends_with(".zip");
 }
 
-absl::StatusOr<std::vector<CachedModel>> ListCached() {
+absl::StatusOr<fs::path> Resolve(std::string_view source, const Support& support,
+                                 const Observer& observer) {
+  if (IsFolder(source)) {
+    if (HoldsOnlyGguf(source)) return RefuseGguf(source);
+    return fs::path(source);
+  }
+  if (std::error_code unreadable; fs::exists(source, unreadable)) return RefuseFile(source);
+  if (const auto repository = RepositoryName::Parse(source)) {
+    return FetchRepository(HuggingFace::Read(), *repository, support, observer);
+  }
+  if (IsVoskName(source)) return VoskModel{std::string(source)}.Fetch(observer);
+  return RefuseName(source, ListCached(support).value_or(std::vector<CachedModel>()));
+}
+
+absl::StatusOr<std::vector<CachedModel>> ListCached(const Support& support) {
   std::map<std::string, CachedModel> by_name;
   for (const fs::path& parent : {ModelsFolder(), DownloadsFolder()}) {
     std::error_code error;
@@ -208,7 +175,7 @@ absl::StatusOr<std::vector<CachedModel>> ListCached() {
       return absl::ErrnoToStatus(error.value(), "cannot read " + parent.string());
     }
   }
-  for (const CachedModel& model : RepositoryCache::List(ReadHuggingFace().cache)) {
+  for (const CachedModel& model : RepositoryCache::List(HuggingFace::Read().cache, support)) {
     by_name.emplace(model.name, model);
   }
   std::vector<CachedModel> models;
@@ -217,17 +184,21 @@ absl::StatusOr<std::vector<CachedModel>> ListCached() {
   return models;
 }
 
-absl::Status RemoveCached(std::string_view name) {
+absl::Status RemoveCached(std::string_view name, const Support& support) {
   if (const auto repository = RepositoryName::Parse(name)) {
-    const RepositoryCache cache(ReadHuggingFace().cache, repository->id);
-    if (cache.Has(repository->revision)) return cache.Remove(repository->revision);
+    const RepositoryCache cache(HuggingFace::Read().cache, repository->id);
+    if (cache.Lists(repository->revision, support))
+      return cache.Remove(repository->revision, support);
   }
   const VoskModel model{std::string(name)};
-  if (!IsVoskName(name) || (!IsFolder(model.folder) && !IsFolder(model.work))) {
-    return absl::NotFoundError(
-        absl::StrCat("the cache has no model \"", name, "\"; `parley models` lists what it has"));
+  if (IsVoskName(name) && (IsFolder(model.folder) || IsFolder(model.work))) {
+    return model.lock.Run([&] { return model.Remove(); });
   }
-  return model.lock.Run([&] { return model.Remove(); });
+  PARLEY_ASSIGN_OR_RETURN(const std::vector<CachedModel> cached, ListCached(support));
+  const std::string hint = SuggestCached(name, cached);
+  return absl::NotFoundError(
+      absl::StrCat("the cache has no model \"", name, "\"",
+                   hint.empty() ? "; `parley models` lists what it has" : hint));
 }
 
 }  // namespace parley::hub

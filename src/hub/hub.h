@@ -1,11 +1,13 @@
 // Resolves a model's name to a folder on this machine, and downloads the model if need be.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -17,6 +19,10 @@ struct Observer {
   std::function<void(std::string_view step)> on_step = [](std::string_view) {};
   // `total` is 0 where the server does not tell.
   std::function<void(uint64_t done, uint64_t total)> on_bytes = [](uint64_t, uint64_t) {};
+  // Waits before a retry, which `on_step` has announced.
+  std::function<void(std::chrono::seconds)> sleep = [](std::chrono::seconds time) {
+    std::this_thread::sleep_for(time);
+  };
 };
 
 struct CachedModel {
@@ -27,23 +33,28 @@ struct CachedModel {
   bool complete = true;
 };
 
-// How to reach the Hugging Face hub.
-struct HuggingFace {
-  std::filesystem::path cache;  // shared with huggingface_hub
-  std::string endpoint;         // without a slash at its end
-  std::string token;            // may be empty
-  bool offline = false;
+// What the engines can run, which this layer does not know.
+struct Support {
+  // Judges a folder that has all of a repository's files but the weights, before those are fetched.
+  std::function<absl::Status(const std::filesystem::path&)> check;
+  // Whether a snapshot's config.json is that of a model for Parley, and not for another program.
+  std::function<bool(const std::filesystem::path&)> recognizes;
 };
+
+inline constexpr std::string_view kVoskPrefix = "vosk-model-";
+bool IsVoskName(std::string_view name);
 
 // Any number of threads and processes may call these at once.
 
 // A SOURCE is a folder, or else a published Vosk name or the hub's OWNER/NAME[@REVISION], which is
 // downloaded unless it is cached and undamaged.
-absl::StatusOr<std::filesystem::path> Resolve(std::string_view source, const Observer& observer);
+absl::StatusOr<std::filesystem::path> Resolve(std::string_view source, const Support& support,
+                                              const Observer& observer);
 
 // Sorted by name.
-absl::StatusOr<std::vector<CachedModel>> ListCached();
+absl::StatusOr<std::vector<CachedModel>> ListCached(const Support& support);
 
-absl::Status RemoveCached(std::string_view name);
+// Removes a model that ListCached lists, and of a hub model only the files that Parley reads.
+absl::Status RemoveCached(std::string_view name, const Support& support);
 
 }  // namespace parley::hub

@@ -81,7 +81,11 @@ std::optional<Listing> ParseListing(std::string_view json) {
   for (const Json& sibling : Field(answer, "siblings")) {
     const std::string_view name = Text(Field(sibling, "rfilename"));
     if (IsPlainName(name)) listing.files.emplace_back(name);
+    listing.has_gguf |= name.ends_with(".gguf") || name.starts_with("ggml-");
   }
+  const Json& base = Field(Field(answer, "cardData"), "base_model");
+  const std::string_view only = Text(base.is_array() && base.size() == 1 ? base[0] : base);
+  if (RepositoryName::Parse(only)) listing.base_model = only;
   return listing;
 }
 

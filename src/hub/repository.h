@@ -41,6 +41,8 @@ bool IsSha256(std::string_view hex);
 struct Listing {
   std::string commit;
   std::vector<std::string> files;  // those with plain names, outside any folder
+  bool has_gguf = false;           // in any folder
+  std::string base_model;          // the repository that this one was made from, or empty
 };
 
 std::optional<Listing> ParseListing(std::string_view json);

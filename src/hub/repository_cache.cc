@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/files.h"
+#include "base/status_macros.h"
 #include "hub/repository.h"
 
 namespace parley::hub {
@@ -26,29 +27,32 @@ bool IsComplete(const fs::path& snapshot) {
   return shards.ok() && std::ranges::all_of(*shards, has);
 }
 
-// So that an interrupted removal leaves no snapshot that only seems complete.
-void MakeIncomplete(const fs::path& snapshot) {
-  if (IsFolder(snapshot)) fs::remove(snapshot / kConfigFile);
+bool LinksToBlob(const fs::path& path) {
+  std::error_code no_link;
+  return fs::read_symlink(path, no_link).parent_path().filename() == "blobs";
 }
 
-std::set<fs::path> LinkedBlobs(const fs::path& folder) {
+// The blobs that the links in `folder` name, except for the links in `skipped`.
+std::set<fs::path> LinkedBlobs(const fs::path& folder, const fs::path& skipped = {}) {
   std::set<fs::path> names;
   for (const fs::path& path : Descendants(folder)) {
-    if (fs::is_symlink(path)) names.insert(fs::read_symlink(path).filename());
+    if (LinksToBlob(path) && path.parent_path() != skipped)
+      names.insert(fs::read_symlink(path).filename());
   }
   return names;
 }
 
 }  // namespace
 
-std::vector<CachedModel> RepositoryCache::List(const fs::path& cache) {
+std::vector<CachedModel> RepositoryCache::List(const fs::path& cache, const Support& support) {
   std::vector<CachedModel> all;
   for (const fs::path& folder : Children(cache)) {
     const std::string name = folder.filename();
     if (!name.starts_with(kPrefix)) continue;
     const std::string id = absl::StrReplaceAll(name.substr(kPrefix.size()), {{"--", "/"}});
     if (!RepositoryName::Parse(id)) continue;
-    for (CachedModel& model : RepositoryCache(cache, id).Models()) all.push_back(std::move(model));
+    for (CachedModel& model : RepositoryCache(cache, id).Models(support))
+      all.push_back(std::move(model));
   }
   return all;
 }
@@ -66,6 +70,8 @@ fs::path RepositoryCache::Snapshot(std::string_view commit) const {
 }
 
 fs::path RepositoryCache::Work() const { return folder_ / ".parley-downloads-v1"; }
+
+fs::path RepositoryCache::Staged(std::string_view commit) const { return Work() / commit; }
 
 std::string RepositoryCache::CommitOf(std::string_view revision) const {
   if (IsSha1(revision)) return std::string(revision);
@@ -104,16 +110,22 @@ std::vector<std::string> RepositoryCache::RevisionsOf(std::string_view commit) c
   return revisions;
 }
 
-std::vector<CachedModel> RepositoryCache::Models() const {
+std::optional<fs::path> RepositoryCache::FindListed(std::string_view revision,
+                                                    const Support& support) const {
+  const std::optional<fs::path> snapshot = Find(revision.empty() ? "main" : revision);
+  return snapshot && support.recognizes(*snapshot) ? snapshot : std::nullopt;
+}
+
+std::vector<CachedModel> RepositoryCache::Models(const Support& support) const {
   std::vector<CachedModel> models;
   for (const fs::path& snapshot : Children(folder_ / "snapshots")) {
     const std::string commit = snapshot.filename();
-    if (!IsSha1(commit) || !IsComplete(snapshot)) continue;
+    if (!IsSha1(commit) || !FindListed(commit, support)) continue;
     const std::vector<std::string> revisions = RevisionsOf(commit);
     const std::string suffix = "@" + (revisions.empty() ? commit : revisions[0]);
     models.push_back({.name = CommitOf("main") == commit ? id_ : id_ + suffix,
                       .folder = snapshot,
-                      .bytes = BytesIn(snapshot)});
+                      .bytes = BytesOf(FilesOf(snapshot))});
   }
   if (IsFolder(Work())) {
     models.push_back({.name = id_, .folder = folder_, .bytes = BytesIn(Work()), .complete = false});
@@ -121,32 +133,54 @@ std::vector<CachedModel> RepositoryCache::Models() const {
   return models;
 }
 
-bool RepositoryCache::Has(std::string_view revision) const {
-  return revision.empty() ? IsFolder(folder_) : Find(revision).has_value();
+bool RepositoryCache::Lists(std::string_view revision, const Support& support) const {
+  return FindListed(revision, support) || (revision.empty() && IsFolder(Work()));
 }
 
-absl::Status RepositoryCache::Remove(std::string_view revision) const {
+absl::Status RepositoryCache::Remove(std::string_view revision, const Support& support) const {
   return Lock().Run([&] {
-    if (revision.empty()) {
-      std::ranges::for_each(Children(folder_ / "snapshots"), MakeIncomplete);
-      fs::remove_all(folder_);
-    } else if (const std::string commit = CommitOf(revision); !commit.empty()) {
-      RemoveSnapshot(commit);
-    }
+    const bool keeps_work = !revision.empty() && IsFolder(Work());
+    if (const auto snapshot = FindListed(revision, support)) RemoveFiles(*snapshot);
+    if (!keeps_work) DiscardWork();
     return absl::OkStatus();
   });
 }
 
-void RepositoryCache::RemoveSnapshot(const std::string& commit) const {
-  const std::set<fs::path> blobs = LinkedBlobs(Snapshot(commit));
-  for (const std::string& revision : RevisionsOf(commit)) fs::remove(folder_ / "refs" / revision);
-  MakeIncomplete(Snapshot(commit));
-  fs::remove_all(Snapshot(commit));
-  const std::set<fs::path> kept = LinkedBlobs(folder_ / "snapshots");
-  for (const fs::path& blob : blobs) {
+// Through the work folder, so that an interrupted removal is listed, and can be finished.
+void RepositoryCache::RemoveFiles(const fs::path& snapshot) const {
+  const fs::path removed = Work() / ("removed-" + snapshot.filename().string());
+  fs::create_directories(removed);
+  // A link leads to a folder of the user's own.
+  const bool linked = fs::is_symlink(snapshot);
+  if (!linked) {
+    for (const fs::path& file : FilesOf(snapshot)) fs::rename(file, removed / file.filename());
+  }
+  if (linked || fs::is_empty(snapshot)) {
+    for (const std::string& revision : RevisionsOf(snapshot.filename().native())) {
+      fs::remove(folder_ / "refs" / revision);
+    }
+    fs::remove(snapshot);
+  }
+  Discard(removed);
+}
+
+void RepositoryCache::Discard(const fs::path& links) const {
+  const std::set<fs::path> kept = LinkedBlobs(folder_, links);
+  for (const fs::path& blob : LinkedBlobs(links)) {
     if (!kept.contains(blob)) fs::remove(Blob(blob.native()));
   }
-  if (Children(folder_ / "snapshots").empty()) fs::remove_all(folder_);
+  fs::remove_all(links);
+}
+
+void RepositoryCache::DiscardWork() const {
+  for (const fs::path& path : Children(Work())) {
+    if (IsFolder(path)) Discard(path);
+  }
+  fs::remove_all(Work());
+  // Only refs and notes of missing files are left then.
+  if (Children(folder_ / "snapshots").empty() && Children(folder_ / "blobs").empty()) {
+    fs::remove_all(folder_);
+  }
 }
 
 CacheLock RepositoryCache::Lock() const {
@@ -156,20 +190,39 @@ CacheLock RepositoryCache::Lock() const {
           "HF_HUB_CACHE"};
 }
 
-void RepositoryCache::Link(std::string_view commit, std::string_view file,
-                           std::string_view checksum) const {
-  const fs::path link = Work() / "link";
-  fs::create_directories(Snapshot(commit));
-  fs::remove(link);
-  fs::create_symlink(fs::path("../../blobs") / checksum, link);
-  fs::rename(link, Snapshot(commit) / file);
+void RepositoryCache::StartWork() const {
+  // huggingface_hub takes a repository without snapshots/ for corrupt.
+  for (const fs::path& folder : {folder_ / "snapshots", folder_ / "blobs", Work()}) {
+    fs::create_directories(folder);
+  }
 }
 
-absl::Status RepositoryCache::SetCommit(std::string_view revision, std::string_view commit) const {
-  if (CommitOf(revision) == commit) return absl::OkStatus();
-  const fs::path ref = folder_ / "refs" / revision;
-  fs::create_directories(ref.parent_path());
-  return WriteFileAtomically(ref, commit);
+void RepositoryCache::Stage(std::string_view commit, std::string_view file,
+                            std::string_view checksum) const {
+  const fs::path link = Staged(commit) / file;
+  fs::create_directories(link.parent_path());
+  fs::remove(link);
+  const fs::path target = checksum.empty() ? Snapshot(commit) / file : Blob(checksum);
+  fs::create_symlink(target.lexically_relative(link.parent_path()), link);
+}
+
+absl::Status RepositoryCache::Publish(std::string_view revision, std::string_view commit) const {
+  std::vector<fs::path> links = Children(Staged(commit));
+  // The weights come last, so that a snapshot that has them is complete.
+  std::ranges::partition(links, [](const fs::path& link) {
+    return link.filename() != kWeights && link.filename() != kShardIndex;
+  });
+  fs::create_directories(Snapshot(commit));
+  for (const fs::path& link : links) {
+    if (LinksToBlob(link)) fs::rename(link, Snapshot(commit) / link.filename());
+  }
+  if (CommitOf(revision) != commit) {
+    const fs::path ref = folder_ / "refs" / revision;
+    fs::create_directories(ref.parent_path());
+    PARLEY_RETURN_IF_ERROR(WriteFileAtomically(ref, commit));
+  }
+  DiscardWork();
+  return absl::OkStatus();
 }
 
 }  // namespace parley::hub

@@ -3,6 +3,9 @@
 //   models--OWNER--NAME/blobs/CHECKSUM           a file's contents
 //                       snapshots/COMMIT/FILE    a link to a blob
 //                       refs/REVISION            the commit of a branch or tag
+//
+// Parley adds a work folder, with partial blobs and with folders of links that are not yet, or no
+// longer, in a snapshot. What is linked only from there is Parley's alone.
 #pragma once
 
 #include <filesystem>
@@ -19,7 +22,7 @@ namespace parley::hub {
 class RepositoryCache {
  public:
   // The snapshots that Parley can load, whoever downloaded them, and Parley's unfinished downloads.
-  static std::vector<CachedModel> List(const std::filesystem::path& cache);
+  static std::vector<CachedModel> List(const std::filesystem::path& cache, const Support& support);
 
   RepositoryCache(const std::filesystem::path& cache, std::string id);
 
@@ -27,6 +30,8 @@ class RepositoryCache {
   std::filesystem::path Snapshot(std::string_view commit) const;
   // Holds unfinished downloads.
   std::filesystem::path Work() const;
+  // The links of an unfinished download.
+  std::filesystem::path Staged(std::string_view commit) const;
 
   // The revision's snapshot, if it has the required files and all weights.
   std::optional<std::filesystem::path> Find(std::string_view revision) const;
@@ -34,21 +39,29 @@ class RepositoryCache {
   // The files of a snapshot that Parley may read, including links whose blobs are gone.
   static std::vector<std::filesystem::path> FilesOf(const std::filesystem::path& snapshot);
 
-  // In these two, an empty revision stands for the whole repository.
-  bool Has(std::string_view revision) const;
-  absl::Status Remove(std::string_view revision) const;
+  // In these two, an empty revision stands for main and for unfinished downloads.
+  bool Lists(std::string_view revision, const Support& support) const;
+  absl::Status Remove(std::string_view revision, const Support& support) const;
 
-  // Link and SetCommit need the lock, and may throw a filesystem_error.
   CacheLock Lock() const;
-  void Link(std::string_view commit, std::string_view file, std::string_view checksum) const;
-  absl::Status SetCommit(std::string_view revision, std::string_view commit) const;
+  // The rest need the lock, and may throw a filesystem_error.
+  void StartWork() const;
+  // Stages a link to a blob, or without a checksum to the snapshot's own file.
+  void Stage(std::string_view commit, std::string_view file, std::string_view checksum = {}) const;
+  // Moves the staged links to blobs into the snapshot, and points the revision to it.
+  absl::Status Publish(std::string_view revision, std::string_view commit) const;
+  // Removes the work folder, and the blobs that nothing else links to.
+  void DiscardWork() const;
 
  private:
   // The revision's commit, or empty if the cache does not know it.
   std::string CommitOf(std::string_view revision) const;
-  std::vector<CachedModel> Models() const;
+  std::optional<std::filesystem::path> FindListed(std::string_view revision,
+                                                  const Support& support) const;
+  std::vector<CachedModel> Models(const Support& support) const;
   std::vector<std::string> RevisionsOf(std::string_view commit) const;
-  void RemoveSnapshot(const std::string& commit) const;
+  void RemoveFiles(const std::filesystem::path& snapshot) const;
+  void Discard(const std::filesystem::path& links) const;
 
   std::string id_;
   std::filesystem::path folder_;

@@ -7,24 +7,25 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "hub/cache_files.h"
 #include "hub/checksums.h"
 #include "hub/repository_cache.h"
 #include "hub/repository_client.h"
+#include "hub/source_hints.h"
 
 namespace parley::hub {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Smaller files arrive too soon for a progress bar.
-constexpr uint64_t kShownBytes = 1'000'000;
-
 class Fetcher {
  public:
-  Fetcher(const HuggingFace& hub, const std::string& id, const Observer& observer)
-      : id_(id), observer_(observer), cache_(hub.cache, id), client_(hub, id) {}
+  Fetcher(const HuggingFace& hub, const std::string& id, const Support& support,
+          const Observer& observer)
+      : support_(support), observer_(observer), cache_(hub.cache, id), client_(hub, id, observer) {}
 
   const RepositoryCache& cache() const { return cache_; }
 
@@ -72,9 +73,11 @@ class Fetcher {
         "it has no ", file, "; choose a repository for transformers, with safetensors weights"));
   }
 
-  // All but the shards. The weights come last, so that a snapshot that has them is complete.
+  // All but the shards. The weights or their index come last.
   absl::StatusOr<std::vector<std::string>> WantedFiles() const {
-    if (!Listed(kWeights) && !Listed(kShardIndex)) return Lacks(kWeights);
+    if (!Listed(kWeights) && !Listed(kShardIndex)) {
+      return listing_.has_gguf ? RefuseGguf("it", listing_.base_model) : Lacks(kWeights);
+    }
     std::vector<std::string> files;
     for (const std::string_view file :
          RequiredFiles([&](std::string_view name) { return Listed(name); })) {
@@ -88,39 +91,59 @@ class Fetcher {
     return files;
   }
 
-  absl::Status Install(const std::string& revision, const std::vector<std::string>& files) {
-    for (const std::string& file : files) PARLEY_RETURN_IF_ERROR(Add(file));
-    if (files.back() == kShardIndex) {
+  absl::Status Install(const std::string& revision, std::vector<std::string> files) {
+    const bool resuming = IsFolder(cache_.Work());
+    cache_.StartWork();
+    const std::string weights = files.back();
+    files.pop_back();
+    absl::Status status;
+    for (const std::string& file : files) {
+      if (status.ok()) status = Stage(file);
+    }
+    if (status.ok()) status = Judge();
+    // Until the weights have begun, there is nothing worth continuing.
+    if (!status.ok() && !resuming) cache_.DiscardWork();
+    PARLEY_RETURN_IF_ERROR(status);
+    PARLEY_RETURN_IF_ERROR(Stage(weights));
+    if (weights == kShardIndex) {
       PARLEY_ASSIGN_OR_RETURN(const std::set<std::string> shards,
-                              ShardsToFetch(cache_.Snapshot(listing_.commit) / kShardIndex));
+                              ShardsToFetch(cache_.Staged(listing_.commit) / kShardIndex));
       for (const std::string& shard : shards) {
-        PARLEY_RETURN_IF_ERROR(Listed(shard) ? Add(shard) : Lacks(shard));
+        if (!Listed(shard)) return Lacks(shard);
       }
+      for (const std::string& shard : shards) PARLEY_RETURN_IF_ERROR(Stage(shard));
     }
-    PARLEY_RETURN_IF_ERROR(cache_.SetCommit(revision, listing_.commit));
-    fs::remove_all(cache_.Work());
-    return absl::OkStatus();
+    return cache_.Publish(revision, listing_.commit);
   }
 
-  absl::Status Add(const std::string& name) {
-    if (Has(name)) return absl::OkStatus();
+  absl::Status Judge() const {
+    const fs::path folder = cache_.Staged(listing_.commit);
+    // An interrupted run may have left these links. Their blobs are found again.
+    fs::remove(folder / kShardIndex);
+    fs::remove(folder / kWeights);
+    const absl::Status status = support_.check(folder);
+    // The user knows nothing of this folder.
+    return {status.code(), absl::StrReplaceAll(status.message(), {{folder.string() + "/", ""},
+                                                                  {folder.string(), "it"}})};
+  }
+
+  absl::Status Stage(const std::string& name) {
+    if (Has(name)) {
+      cache_.Stage(listing_.commit, name);
+      return absl::OkStatus();
+    }
     PARLEY_ASSIGN_OR_RETURN(const RemoteFile file, client_.Describe(listing_.commit, name));
-    const fs::path blob = cache_.Blob(file.checksum);
-    fs::create_directories(cache_.Work());
-    if (!HasBlob(file.checksum)) {
-      const bool shown = file.size >= kShownBytes;
-      if (shown) observer_.on_step(absl::StrCat("downloading ", name, " of ", id_));
-      const fs::path part = cache_.Work() / file.checksum;
-      PARLEY_RETURN_IF_ERROR(client_.Fetch(file, part, shown ? observer_ : Observer()));
-      fs::create_directories(blob.parent_path());
-      fs::rename(part, blob);
-      RecordBlob(blob);
-    }
-    cache_.Link(listing_.commit, name, file.checksum);
+    // First, so that an interruption leaves no blob that nothing links to.
+    cache_.Stage(listing_.commit, name, file.checksum);
+    if (HasBlob(file.checksum)) return absl::OkStatus();
+    const fs::path part = cache_.Work() / file.checksum;
+    PARLEY_RETURN_IF_ERROR(client_.Fetch(file, part));
+    fs::rename(part, cache_.Blob(file.checksum));
+    RecordBlob(cache_.Blob(file.checksum));
     return absl::OkStatus();
   }
 
-  const std::string& id_;
+  const Support& support_;
   const Observer& observer_;
   const RepositoryCache cache_;
   const RepositoryClient client_;
@@ -131,10 +154,10 @@ class Fetcher {
 }  // namespace
 
 absl::StatusOr<fs::path> FetchRepository(const HuggingFace& hub, const RepositoryName& name,
-                                         const Observer& observer) {
+                                         const Support& support, const Observer& observer) {
   const std::string revision = name.revision.empty() ? "main" : name.revision;
   const std::string shown = name.revision.empty() ? name.id : name.id + "@" + revision;
-  Fetcher fetcher(hub, name.id, observer);
+  Fetcher fetcher(hub, name.id, support, observer);
   std::optional<fs::path> cached = fetcher.cache().Find(revision);
   const std::optional<fs::path> damaged = cached ? fetcher.FindDamage(*cached) : std::nullopt;
   if (damaged) cached.reset();
@@ -147,8 +170,8 @@ absl::StatusOr<fs::path> FetchRepository(const HuggingFace& hub, const Repositor
   }
   if (damaged) observer.on_step(damaged->string() + " is damaged, so it is downloaded again");
   if (!std::ranges::all_of(hub.token, absl::ascii_isgraph)) {
-    return absl::InvalidArgumentError(
-        "the hub token has a space or a special character; correct HF_TOKEN or the stored token");
+    return Invalid("the token in ", hub.token_source,
+                   " has a space or a special character; correct it");
   }
   const absl::StatusOr<fs::path> updated = fetcher.Update(revision, cached.has_value());
   if (updated.ok()) return *updated;

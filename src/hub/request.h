@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
+#include "hub/retries.h"
 
 namespace parley::hub {
 
@@ -40,7 +41,9 @@ class Request {
   curl_off_t ContentLength() const;  // or -1
   std::string RedirectUrl() const;
 
-  const char* error() const { return error_.data(); }
+  // Why the latest request, which was to `what`, did not give what was wanted. `remedy` is for a
+  // fault of the network or the server.
+  Failure Explain(std::string_view what, std::string_view remedy) const;
 
  private:
   struct Closer {
@@ -48,6 +51,9 @@ class Request {
     void operator()(CURL* curl) const { curl_easy_cleanup(curl); }
   };
 
+  std::optional<std::chrono::seconds> RetryAfter() const;
+
+  CURLcode code_ = CURLE_OK;
   std::array<char, CURL_ERROR_SIZE> error_{};
   std::unique_ptr<curl_slist, Closer> headers_;
   std::unique_ptr<CURL, Closer> curl_{curl_easy_init()};

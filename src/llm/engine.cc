@@ -10,6 +10,7 @@
 #include "llm/media/media_service.h"
 #include "llm/media/tiled_image.h"
 #include "llm/model.h"
+#include "llm/runtime/architecture.h"
 #include "llm/sampler.h"
 #include "llm/session.h"
 #include "llm/tool_format.h"
@@ -137,14 +138,19 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Load(const std::filesystem::path
   const auto start = std::chrono::steady_clock::now();
   PARLEY_RETURN_IF_ERROR(llm::CheckOptions(options));
   llm::ModelParts parts{.executor = &WorkerPool::Shared()};
-  PARLEY_ASSIGN_OR_RETURN(parts.runtime, llm::LoadRuntime(folder, options, *parts.executor));
+  // The weights come last, so that whatever else is wrong shows before they are even downloaded.
+  PARLEY_ASSIGN_OR_RETURN(const llm::Architecture architecture,
+                          llm::ReadArchitecture(folder / "config.json"));
   PARLEY_ASSIGN_OR_RETURN(parts.tokenizer, text::Tokenizer::Load(folder));
   parts.chat_template = text::ChatTemplate::Load(parts.tokenizer);
-  PARLEY_ASSIGN_OR_RETURN(parts.media, llm::LoadMediaService(folder, *parts.tokenizer,
-                                                             parts.runtime->info().embedding_size,
-                                                             options, *parts.executor));
   if (!options.draft_model.empty()) {
     PARLEY_RETURN_IF_ERROR(llm::CheckDraftVocabulary(*parts.tokenizer, options.draft_model));
+  }
+  PARLEY_ASSIGN_OR_RETURN(parts.media,
+                          llm::LoadMediaService(folder, *parts.tokenizer, architecture.hidden_size,
+                                                options, *parts.executor));
+  PARLEY_ASSIGN_OR_RETURN(parts.runtime, llm::LoadRuntime(folder, options, *parts.executor));
+  if (!options.draft_model.empty()) {
     EngineOptions draft_options = options;
     draft_options.on_step = nullptr;
     PARLEY_ASSIGN_OR_RETURN(parts.draft,

@@ -65,11 +65,8 @@ std::string NamesOf(Kind kind) {
 
 Loaded LoadPasses(absl::FunctionRef<Loaded()> load_first, const RecognizerOptions& options) {
   if (options.second_pass.empty()) return load_first();
+  PARLEY_RETURN_IF_ERROR(speech::CheckSecondPass(options.second_pass));
   const Family& family = FamilyOf(options.second_pass);
-  if (family.kind != Kind::kSpans) {
-    return Invalid("the second pass, ", options.second_pass.string(), ", is no ",
-                   NamesOf(Kind::kSpans), " model; name one whose config.json has that model_type");
-  }
   PARLEY_ASSIGN_OR_RETURN(auto first, load_first());
   PARLEY_ASSIGN_OR_RETURN(auto second,
                           family.load(options.second_pass, options, WorkerPool::Shared()));
@@ -84,6 +81,12 @@ std::vector<speech::CheckpointFamily> speech::CheckpointFamilies() {
     if (&family != &kKaldi) families.push_back({family.name, family.recognizes});
   }
   return families;
+}
+
+absl::Status speech::CheckSecondPass(const fs::path& folder) {
+  if (FamilyOf(folder).kind == Kind::kSpans) return absl::OkStatus();
+  return Invalid("the second pass, ", folder.string(), ", is no ", NamesOf(Kind::kSpans),
+                 " model; name one whose config.json has that model_type");
 }
 
 Loaded Recognizer::Load(const fs::path& folder, const RecognizerOptions& options) {

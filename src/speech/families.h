@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <vector>
 
+#include "absl/status/status.h"
+
 namespace parley::speech {
 
 // A family that claims a folder by its config.json. Any other folder is loaded as Kaldi's.
@@ -13,5 +15,8 @@ struct CheckpointFamily {
 };
 
 std::vector<CheckpointFamily> CheckpointFamilies();
+
+// An error unless the folder's family can be a second pass.
+absl::Status CheckSecondPass(const std::filesystem::path& folder);
 
 }  // namespace parley::speech

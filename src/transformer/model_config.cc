@@ -132,6 +132,12 @@ void ModelConfig::Refuse(const std::string& key, const std::string& rule) const 
   file_->status.Update(Invalid(file_->name, ": ", key, " is ", found, ", but ", rule));
 }
 
+void ModelConfig::RefuseQuantized() const {
+  for (const char* key : {"quantization_config", "quantization"}) {  // the second is MLX's
+    if (Has(key)) Refuse(key, "must be absent: use the original, unquantized checkpoint");
+  }
+}
+
 absl::Status ModelConfig::status() const { return file_->status; }
 
 std::string ModelTypeOf(const std::filesystem::path& folder) {

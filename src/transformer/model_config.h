@@ -41,6 +41,8 @@ class ModelConfig {
 
   // Records an error, such as Refuse("hidden_act", "must be silu").
   void Refuse(const std::string& key, const std::string& rule) const;
+  // Records an error if this is the config of a quantized checkpoint.
+  void RefuseQuantized() const;
   // The first error in any object of the file.
   absl::Status status() const;
 

@@ -182,9 +182,13 @@ WeightReader::~WeightReader() = default;
 absl::StatusOr<WeightReader> WeightReader::Open(const std::filesystem::path& folder,
                                                 const WeightOptions& options,
                                                 const nn::Device& device) {
-  PARLEY_ASSIGN_OR_RETURN(hub::Checkpoint checkpoint, hub::Checkpoint::Open(folder));
-  return WeightReader(
-      std::make_unique<State>(State{folder, std::move(checkpoint), options, device}));
+  absl::StatusOr<hub::Checkpoint> checkpoint = hub::Checkpoint::Open(folder);
+  auto state = std::make_unique<State>(State{folder, {}, options, device});
+  state->status = checkpoint.status();
+  if (checkpoint.ok()) state->checkpoint = *std::move(checkpoint);
+  // A download loads a model without its weights, to learn whether the rest is usable.
+  if (!state->status.ok() && !hub::LacksWeights(state->status)) return state->status;
+  return WeightReader(std::move(state));
 }
 
 bool WeightReader::ok() const { return state_->status.ok(); }

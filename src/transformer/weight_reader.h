@@ -83,6 +83,7 @@ class WeightReader {
     int outputs;
   };
 
+  // That the folder has no weights at all is left to Finish too.
   static absl::StatusOr<WeightReader> Open(const std::filesystem::path& folder,
                                            const WeightOptions& options, const nn::Device& device);
   WeightReader(WeightReader&&) noexcept;

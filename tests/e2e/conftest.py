@@ -59,7 +59,8 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PARLEY_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PARLEY_VOSK_URL", "unreachable://in-tests")
-        for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
+        users_own = ("HF_", "HUGGING", "TRANSFORMERS_OFFLINE", "PARLEY_DOWNLOAD_RETRIES")
+        for name in [name for name in os.environ if name.startswith(users_own)]:
             patch.delenv(name)
         patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("huggingface")))
         patch.setenv("HF_ENDPOINT", "unreachable://in-tests")

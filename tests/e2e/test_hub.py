@@ -42,6 +42,7 @@ def site(tmp_path, monkeypatch):
         server.files[PATH] = zipped(model_files())
         monkeypatch.setenv("PARLEY_VOSK_URL", server.url)
         monkeypatch.setenv("PARLEY_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("PARLEY_DOWNLOAD_RETRIES", "0")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield server
 

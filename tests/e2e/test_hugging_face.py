@@ -1,7 +1,6 @@
 """Downloads from a Hugging Face hub on loopback, into a cache shared with huggingface_hub."""
 
 import json
-import random
 import subprocess
 import sys
 from pathlib import Path
@@ -10,15 +9,12 @@ import pytest
 
 from tests.support.faults import DAMAGES, disk_of, read_only
 from tests.support.mock_hub import MockHub, Storage
+from tests.support.mock_hub import tiny_checkpoint as model
 
 NAME = "acme/tiny-chat"
 INDEX = "model.safetensors.index.json"
-SETTINGS = {"config.json": b"{}", "tokenizer.json": b"[1]", "chat_template.jinja": b""}
+SETTINGS = {name: data for name, data in model().items() if name != "model.safetensors"}
 UNNEEDED = {"README.md": b"#", "pytorch_model.bin": b"x", "onnx/model.safetensors": b"y"}
-
-
-def model(seed=0):
-    return SETTINGS | {"model.safetensors": random.Random(seed).randbytes(1_200_000)}
 
 
 def sharded(*shards):
@@ -40,6 +36,28 @@ def huggingface_hub(code):
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
+def download(*names, revision="main"):
+    """As another program does."""
+    huggingface_hub(f"""
+for name in {names}:
+    hf_hub_download("{NAME}", name, revision="{revision}")""")
+
+
+def scanned():
+    """The refs and file names of each revision, once huggingface_hub has found the cache valid."""
+    seen = huggingface_hub("""
+import json
+scan = scan_cache_dir()
+assert not scan.warnings, scan.warnings
+print(json.dumps(sorted([*sorted(one.refs), *sorted(file.file_name for file in one.files)]
+                        for repo in scan.repos for one in repo.revisions)))""")
+    return json.loads(seen)
+
+
+def contents(cache):
+    return {p: p.read_bytes() for p in cache.glob("models--*/**/*") if p.is_file()}
+
+
 @pytest.fixture
 def cache(tmp_path):
     return tmp_path / "home/hub"
@@ -52,6 +70,7 @@ def hub(cache, tmp_path, monkeypatch):
         monkeypatch.setenv("HF_ENDPOINT", server.url + "/")
         monkeypatch.setenv("HF_HOME", str(cache.parent))
         monkeypatch.setenv("PARLEY_CACHE", str(tmp_path / "parley"))
+        monkeypatch.setenv("PARLEY_DOWNLOAD_RETRIES", "0")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield server
 
@@ -80,9 +99,7 @@ print(scan.warnings, [(repo.repo_id, repo.nb_files, *repo.refs) for repo in scan
 
 
 def test_we_read_the_cache_of_huggingface_hub(parley, hub):
-    huggingface_hub(f"""
-for name in {list(model())}:
-    hf_hub_download("{NAME}", name, revision="{hub.commit}")""")
+    download(*model(), revision=hub.commit)
     hub.requests.clear()
     assert listed(parley) == [f"{NAME}@{hub.commit}"]
     assert files_in(parley("pull", NAME).stdout) == model()
@@ -90,7 +107,7 @@ for name in {list(model())}:
 
 
 def test_revisions_share_their_blobs(parley, hub, cache):
-    changed = model() | {"config.json": b"{ }"}
+    changed = model() | {"config.json": SETTINGS["config.json"] + b" "}
     commit = hub.publish(NAME, changed, "refs/pr/1")
     main, other, pinned = parley(
         "pull", NAME, f"{NAME}@refs/pr/1", f"{NAME}@{commit}"
@@ -100,6 +117,88 @@ def test_revisions_share_their_blobs(parley, hub, cache):
     parley("models", "remove", f"{NAME}@refs/pr/1")
     assert (listed(parley), files_in(main)) == ([NAME], model())
     assert len(list(cache.glob("*/blobs/*"))) == len(model())
+
+
+@pytest.mark.parametrize("case", ["pickled", "bert", "quantized"])
+def test_remove_leaves_what_is_not_listed(parley, hub, cache, case):
+    files = {
+        "pickled": SETTINGS | {"pytorch_model.bin": b"x"},
+        "bert": model() | {"config.json": b'{"model_type": "bert"}'},
+        "quantized": model()
+        | {"config.json": SETTINGS["config.json"][:-1] + b', "quantization": {}}'},
+    }[case]
+    commit = hub.publish(NAME, files)
+    download(*files)
+    before = contents(cache)
+    assert listed(parley) == []
+    for name in (NAME, f"{NAME}@main", f"{NAME}@{commit}"):
+        assert "has no model" in parley("models", "remove", name, status=1).stderr
+    assert contents(cache) == before
+
+
+def test_remove_takes_only_the_files_that_parley_reads(parley, hub, cache):
+    others = {"README.md": bytes(500_000), "onnx/config.json": SETTINGS["config.json"]}
+    hub.publish(NAME, model() | others)
+    hub.publish(NAME, SETTINGS | {"pytorch_model.bin": b"x"}, "old")
+    download(*others)
+    download("tokenizer.json", "pytorch_model.bin", revision="old")
+    (cache / "models--acme--tiny-chat/blobs/0123.incomplete").write_bytes(b"being fetched")
+    before = contents(cache)
+    parley("pull", NAME)
+    assert parley("models").stdout.split()[:2] == [NAME, "1.2"]
+    parley("models", "remove", NAME)
+    assert (contents(cache), listed(parley)) == (before, [])
+    assert scanned() == [
+        ["main", "README.md", "config.json"],
+        ["old", "pytorch_model.bin", "tokenizer.json"],
+    ]
+
+
+def test_remove_takes_only_the_named_revision(parley, hub):
+    hub.publish(NAME, model(1), "v1")
+    _, other = parley("pull", NAME, f"{NAME}@v1").stdout.split()
+    parley("models", "remove", NAME)
+    assert f"did you mean {NAME}@v1?" in parley("models", "remove", NAME, status=1).stderr
+    assert (files_in(other), scanned()) == (model(1), [["v1", *sorted(model())]])
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_an_unfinished_download_is_removed_alone(parley, hub, cache, shared):
+    files = sharded("a.safetensors", "b.safetensors") | {"b.safetensors": bytes(5000)}
+    hub.publish(NAME, files | UNNEEDED)
+    if shared:
+        download("config.json", "pytorch_model.bin")
+    before = contents(cache)
+    hub.storage.drop_at = 1000
+    parley("pull", NAME, status=1)
+    assert scanned() == [["main", "config.json", "pytorch_model.bin"]] * shared
+    parley("models", "remove", NAME)
+    assert (contents(cache), listed(parley)) == (before, [])
+
+
+def test_a_branch_that_moves_during_a_download_leaves_nothing_behind(parley, hub, cache):
+    hub.storage.drop_at = 1000
+    parley("pull", NAME, status=1)
+    hub.storage.drop_at = None
+    hub.publish(NAME, model() | {"chat_template.jinja": b"new"})
+    parley("pull", NAME)
+    parley("models", "remove", NAME)
+    assert (list(cache.glob("models--*")), hub.storage.starts[-1]) == ([], 1000)
+
+
+@pytest.mark.parametrize("link", ["files", "folder"])
+def test_remove_follows_no_link_out_of_the_cache(parley, hub, cache, tmp_path, link):
+    own, snapshot = tmp_path / "own", cache / "models--acme--tiny-chat/snapshots" / hub.commit
+    own.mkdir()
+    (snapshot if link == "files" else snapshot.parent).mkdir(parents=True)
+    for name, data in model().items():
+        (own / name).write_bytes(data)
+        if link == "files":
+            (snapshot / name).symlink_to(own / name)
+    if link == "folder":
+        snapshot.symlink_to(own)
+    parley("models", "remove", f"{NAME}@{hub.commit}")
+    assert (files_in(own), list(cache.glob("models--*"))) == (model(), [])
 
 
 def test_follows_a_branch_and_survives_a_failed_update(parley, hub):
@@ -121,7 +220,9 @@ def test_shards(parley, hub):
     assert files_in(parley("pull", NAME).stdout) == files
 
 
-def test_resumes(parley, hub):
+@pytest.mark.parametrize("etags", [True, False])
+def test_resumes(parley, hub, etags):
+    hub.storage.etags = etags
     hub.storage.drop_at = 700_000
     assert "run the command again" in parley("pull", NAME, status=1).stderr
     assert "unfinished" in parley("models").stdout
@@ -184,7 +285,7 @@ def test_a_full_disk_leaves_no_model_and_is_continued(parley, hub, cache, damage
 @pytest.mark.parametrize("damage", DAMAGES)
 @pytest.mark.parametrize("file", ["tokenizer_config.json", INDEX, "b.safetensors"])
 def test_a_damaged_file_alone_is_downloaded_again(parley, hub, file, damage):
-    files = sharded("a.safetensors", "b.safetensors") | {"tokenizer_config.json": b"[2]"}
+    files = sharded("a.safetensors", "b.safetensors") | {"tokenizer_config.json": b'{"a": 2}'}
     hub.publish(NAME, files)
     folder = Path(parley("pull", NAME).stdout.strip())
     DAMAGES[damage](folder / file)
@@ -222,9 +323,10 @@ def test_works_without_the_hub(parley, hub):
     assert hub.requests == []
     folder = parley("pull", NAME).stdout
     hub.requests.clear()
-    assert parley("pull", NAME, env={"HF_HUB_OFFLINE": "True"}).stdout == folder
+    for variable in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"):
+        assert parley("pull", NAME, env={variable: "True"}).stdout == folder
     assert hub.requests == []
-    hub.failure = 503
+    hub.failures = [(503, {})] * 2
     assert parley("pull", NAME).stdout == folder
     assert "HTTP 503" in parley("pull", "acme/other", status=1).stderr
     unreachable = parley("pull", NAME, env={"HF_ENDPOINT": "unreachable://in-tests"})
@@ -236,6 +338,7 @@ def test_works_without_the_hub(parley, hub):
 def test_the_token_goes_to_the_hub_alone(parley, hub, cache, stored):
     hub.token = "hf_secret"
     assert "is gated" in parley("pull", NAME, status=1).stderr
+    assert listed(parley) == []
     for wrong in ("hf_secret2", "hf_secret\nX: 1"):
         error = parley("pull", NAME, env={"HF_TOKEN": wrong}, status=1).stderr
         assert "HF_TOKEN" in error
@@ -246,6 +349,34 @@ def test_the_token_goes_to_the_hub_alone(parley, hub, cache, stored):
     assert files_in(done.stdout) == model()
     assert "hf_secret" not in done.stderr
     assert [token for _, _, token in hub.storage.requests] == [None]
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_stale_token_is_named_and_can_be_held_back(parley, hub, cache, stored):
+    file = cache.parent / "token"
+    file.parent.mkdir()
+    file.write_text("hf_stale" if stored else "hf_good")
+    env = {} if stored else {"HF_TOKEN": "hf_stale"}
+    error = parley("pull", NAME, env=env, status=1).stderr
+    assert f"refuses the token in {file if stored else 'HF_TOKEN'}" in error
+    assert not [word for word in ("spelling", "hf_stale") if word in error]
+    hub.requests.clear()
+    held_back = env | {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "yes"}
+    assert files_in(parley("pull", NAME, env=held_back).stdout) == model()
+    assert "unset HF_HUB_DISABLE" in parley("pull", "acme/private", env=held_back, status=1).stderr
+    assert {token for _, _, token in hub.requests} == {None}
+    assert "using the cached" in parley("pull", NAME, env=env).stderr
+
+
+def test_a_token_that_expires_during_a_download_is_named(parley, hub):
+    hub.failures = [None, None, (401, {"X-Error-Message": 'User Access Token "ci" is expired'})]
+    error = parley("pull", NAME, env={"HF_TOKEN": "hf_good"}, status=1).stderr
+    assert (hub.requests[-1][0], "refuses the token" in error) == ("GET", True)
+
+
+def test_a_good_token_is_not_blamed_for_a_misspelt_name(parley, hub):
+    error = parley("pull", "acme/other", env={"HF_TOKEN": "hf_good"}, status=1).stderr
+    assert "check the spelling" in error
 
 
 def test_hf_hub_cache_moves_the_cache(parley, hub, tmp_path):
@@ -262,8 +393,8 @@ def test_says_what_is_missing(parley, hub, cache):
 
 
 @pytest.mark.parametrize("name", ["../x", "a/b/c", "a--b/c", "a/b@", "a/b@../c", "a/b?c", "/b"])
-def test_a_bad_name_is_not_sent(parley, hub, name):
-    assert "neither a folder nor" in parley("pull", name, status=1).stderr
+def test_a_bad_name_is_not_sent(parley, hub, tmp_path, name):
+    assert "neither a folder nor" in parley("pull", name, cwd=tmp_path, status=1).stderr
     assert hub.requests == []
 
 

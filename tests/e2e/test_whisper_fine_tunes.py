@@ -92,7 +92,8 @@ def test_bpe_files_from_the_hub_stand_in_for_tokenizer_json(
     expected = parley(*command, whisper_dir).stdout
     with Storage() as storage, MockHub(storage) as hub:
         hub.publish("acme/whisper", files)
-        hub.publish("acme/both", files | {"tokenizer.json": b"{}", "model.safetensors": b"x"})
+        tokenizer = {"tokenizer.json": json.dumps(whole).encode()}
+        hub.publish("acme/both", files | tokenizer | {"model.safetensors": b"x"})
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         monkeypatch.setenv("HF_HOME", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")

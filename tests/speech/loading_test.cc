@@ -18,6 +18,15 @@ TEST(Loading, TakesAllThreeLayouts) {
   }
 }
 
+TEST(Loading, IgnoresTheFoldersThatVoskIgnores) {
+  const ModelCopy flat("vosk-v1");
+  fs::create_directory(flat.path() / "am");
+  EXPECT_THAT(HearSample(*Must(flat.Load())).text, MatchesRegex(SamplePattern()));
+  const ModelCopy without_ivectors("fbank");
+  fs::create_directory(without_ivectors.path() / "ivector");
+  EXPECT_TRUE(without_ivectors.Load().ok());
+}
+
 TEST(Loading, FindsTheFilesOfAKaldiModelThatWasMoved) {
   const ModelCopy model(kStatic);
   for (const char* name : {"conf/online.conf", "conf/ivector_extractor.conf"}) {
@@ -50,12 +59,17 @@ TEST(Loading, SaysWhatAModelFolderHolds) {
 class Damage : public testing::Test {
  protected:
   // An options file that is cut is still an options file, so those can only be missing.
-  static void ExpectNamed(const ModelCopy& model, std::initializer_list<std::string> names) {
+  static void ExpectNamed(const ModelCopy& model, std::initializer_list<std::string> names,
+                          std::string_view optional = {}) {
     for (const std::string& name : names) {
       const fs::path original = fs::canonical(model.path() / name);
       const std::string whole = model.Read(name);
       model.Remove(name);
-      EXPECT_THAT(model.Load(), Names(name)) << "missing";
+      if (name == optional) {
+        EXPECT_THAT(Must(model.Load())->info().notes, ElementsAre(HasSubstr(name)));
+      } else {
+        EXPECT_THAT(model.Load(), Names(name)) << "missing";
+      }
       if (!name.ends_with(".conf")) {
         const bool text = name.ends_with(".txt") || name.ends_with(".int") || whole[0] == ' ';
         const size_t size = whole.size();
@@ -93,10 +107,12 @@ TEST_F(Damage, ToALookaheadGraphIsNamed) {
 
 TEST_F(Damage, ToTheRescoringModelsIsNamed) {
   plain_.Link(ModelDir("rnnlm") / "rescore", "rescore");
-  ExpectNamed(plain_, {"rescore/G.fst", "rescore/G.carpa"});
+  ExpectNamed(plain_, {"rescore/G.fst", "rescore/G.carpa"}, "rescore/G.carpa");
   plain_.Link(ModelDir("rnnlm") / "rnnlm", "rnnlm");
-  ExpectNamed(plain_, {"rnnlm/final.raw", "rnnlm/feat_embedding.final.mat", "rnnlm/word_feats.txt",
-                       "rnnlm/special_symbol_opts.conf"});
+  ExpectNamed(plain_,
+              {"rnnlm/final.raw", "rnnlm/feat_embedding.final.mat", "rnnlm/word_feats.txt",
+               "rnnlm/special_symbol_opts.conf"},
+              "rnnlm/final.raw");
 }
 
 TEST_F(Damage, ToOptionalFilesIsNamed) {

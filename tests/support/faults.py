@@ -22,6 +22,12 @@ def read_only(folder):
             path.chmod(path.stat().st_mode | 0o200)
 
 
+def mounted(folder, at):
+    """The program alone sees that folder mounted there."""
+    mount = 'mount --bind "$1" "$2" && shift 2 && exec "$@"'
+    return ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh", folder, at]
+
+
 def flip_a_bit(file):
     """As a bad disk does it: the file's size and time stay."""
     before = file.stat()

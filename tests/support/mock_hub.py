@@ -2,19 +2,26 @@
 
 import hashlib
 import json
+import random
 from urllib.parse import unquote
 
 from tests.support.file_server import FileServer, Handler
 
 
-class _Recording(Handler):
-    def parse_request(self):
-        parsed = super().parse_request()
-        self.server.requests.append((self.command, self.path, self.headers.get("Authorization")))
-        return parsed
+def tiny_checkpoint(seed=0):
+    """The files of a language model that is sound, but for its weights."""
+    sizes = ["vocab_size", "hidden_size", "intermediate_size", "head_dim"]
+    sizes += ["max_position_embeddings", "num_attention_heads", "num_hidden_layers"]
+    tokenizer = {"model": {"type": "BPE", "vocab": {"a": 0}, "merges": []}}
+    return {
+        "config.json": json.dumps({"model_type": "llama"} | dict.fromkeys(sizes, 32)).encode(),
+        "tokenizer.json": json.dumps(tokenizer).encode(),
+        "chat_template.jinja": b"",
+        "model.safetensors": random.Random(seed).randbytes(1_200_000),
+    }
 
 
-class _HubHandler(_Recording):
+class _HubHandler(Handler):
     def refuse(self, status, code):
         self.answer(status, {"X-Error-Code": code, "Content-Length": 0})
 
@@ -24,8 +31,10 @@ class _HubHandler(_Recording):
     def do_GET(self):
         hub = self.server
         path = self.path.partition("?")[0]
-        if hub.failure:
-            return self.answer(hub.failure, {"Content-Length": 0})
+        path = self.path = hub.aliases.get(path, path)
+        if self.headers.get("Authorization") == "Bearer hf_stale":
+            message = "Invalid credentials in Authorization header"
+            return self.answer(401, {"X-Error-Message": message, "Content-Length": 0})
         if path.startswith("/api/models/"):
             return self.listing(*path.removeprefix("/api/models/").split("/revision/"))
         if hub.token and self.headers.get("Authorization") != f"Bearer {hub.token}":
@@ -50,20 +59,17 @@ class _HubHandler(_Recording):
         self.wfile.write(body)
 
 
-class Storage(FileServer):
-    def __init__(self, handler=_Recording):
-        super().__init__(handler)
-        self.requests = []  # method, path and Authorization header
+Storage = FileServer
 
 
-class MockHub(Storage):
-    def __init__(self, storage):
-        super().__init__(_HubHandler)
+class MockHub(FileServer):
+    def __init__(self, storage, certificate=None):
+        super().__init__(_HubHandler, certificate)
         self.storage = storage
         self.listings = {}  # by repository, then by revision
         self.described = {}  # the headers of each file's address
+        self.aliases = {}  # those addresses, by the same with a branch in place of the commit
         self.token = None  # if set, the files are gated
-        self.failure = None  # or the status of every answer
 
     def publish(self, name, files, revision="main"):
         """Returns the commit."""
@@ -85,4 +91,5 @@ class MockHub(Storage):
                 checksum = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
                 headers = {"ETag": f'"{checksum}"'}
             self.described[path] = headers | {"X-Repo-Commit": commit}
+            self.aliases[f"/{name}/resolve/{revision}/{file}"] = path
         return commit

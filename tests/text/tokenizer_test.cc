@@ -76,13 +76,30 @@ TEST(Tokenizer, ReadsTheSettingsBesideIt) {
       "generation_config.json",
       R"({"eos_token_id": [3, 9999], "do_sample": true, "temperature": 0.5, "top_k": 20})");
   const auto tokenizer = Must(Tokenizer::Load(folder.path()));
-  EXPECT_THAT(tokenizer->end_ids(), ElementsAre(3, 1));
+  EXPECT_THAT(tokenizer->end_ids(), ElementsAre(3));
   EXPECT_THAT(Must(tokenizer->Encode(" a<think>", true)),
               ElementsAre(0, tokenizer->Find("▁a"), tokenizer->Find("<think>")));
   EXPECT_EQ(tokenizer->sampler_defaults().do_sample, true);
   EXPECT_EQ(tokenizer->sampler_defaults().temperature, 0.5);
   EXPECT_EQ(tokenizer->sampler_defaults().top_k, 20);
   EXPECT_EQ(tokenizer->sampler_defaults().top_p, std::nullopt);
+}
+
+TEST(Tokenizer, TakesEndTokensFromTheOtherFilesOnlyIfTheGenerationConfigHasNone) {
+  const test::TempDir folder;
+  test::WritePieceTokenizer(folder, test::kNoLeadingSpace);
+  folder.Write("config.json", R"({"eos_token_id": 9, "text_config": {"eos_token_id": [6, 9]}})");
+  folder.Write("chat_template.jinja", "<|im_end|>");
+  const auto end_ids = [&](const char* generation) {
+    folder.Write("generation_config.json", generation);
+    const auto tokenizer = Must(Tokenizer::Load(folder.path()));
+    return std::vector(tokenizer->end_ids().begin(), tokenizer->end_ids().end());
+  };
+  EXPECT_THAT(end_ids(R"({"eos_token_id": 0})"), ElementsAre(0));
+  EXPECT_THAT(end_ids(R"({"eos_token_id": [3, 2, 3]})"), ElementsAre(3, 2));
+  for (const char* none : {"{}", R"({"eos_token_id": null})", R"({"eos_token_id": [9999]})"}) {
+    EXPECT_THAT(end_ids(none), ElementsAre(9, 6, 1, 5)) << none;
+  }
 }
 
 // Writes whisper-tiny's tokenizer as transformers saves a slow one.

@@ -88,7 +88,7 @@ absl::StatusOr<RecognizerOptions> EngineFlags::FetchRecognizerOptions() const {
     if (IsDefaultSpeechModel(second_pass_))
       return WrongUse(
           absl::StrCat("--second-pass takes one model, such as ", kDefaultSpeechParts[0]));
-    PARLEY_ASSIGN_OR_RETURN(options.second_pass, FetchModel(second_pass_));
+    PARLEY_ASSIGN_OR_RETURN(options.second_pass, FetchSecondPass(second_pass_));
   }
   return options;
 }

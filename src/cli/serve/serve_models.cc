@@ -29,8 +29,13 @@ using namespace std::chrono_literals;
 // How many times --max-queued-bytes may wait for a client that has stopped reading.
 constexpr size_t kUnsentQueues = 4;
 
+using Fetch = absl::StatusOr<fs::path> (*)(std::string_view source);
+constexpr Fetch kFetchSpeech = [](std::string_view source) { return FetchSpeechModel(source); };
+constexpr Fetch kFetchLanguage = [](std::string_view source) { return FetchLanguageModel(source); };
+
 // `flag` is [NAME=]SOURCE. The default name is the last part of the source.
-absl::StatusOr<serving::StoredModel> FindNamedModel(const std::string& flag) {
+absl::StatusOr<serving::StoredModel> FindNamedModel(const std::string& flag,
+                                                    Fetch fetch = FetchModel) {
   std::error_code ignored;
   const size_t equals = flag.find('=');
   const bool has_name = equals < flag.find('/') && !fs::exists(flag, ignored);
@@ -47,7 +52,7 @@ absl::StatusOr<serving::StoredModel> FindNamedModel(const std::string& flag) {
     model.folder = path.parent_path();
     model.model_file = path.filename();
   } else {
-    PARLEY_ASSIGN_OR_RETURN(model.folder, FetchModel(source));
+    PARLEY_ASSIGN_OR_RETURN(model.folder, fetch(source));
   }
   return model;
 }
@@ -82,13 +87,14 @@ absl::Status AddDefault(const std::string& name, serving::ControlOptions& option
 }
 
 // The name of a voice model's part. One that is no model's name is a SOURCE, and is served too.
-absl::StatusOr<std::string> FindPart(const std::string& part, serving::ControlOptions& options) {
+absl::StatusOr<std::string> FindPart(const std::string& part, Fetch fetch,
+                                     serving::ControlOptions& options) {
   if (IsServed(part, options)) return part;
   if (IsDefaultSpeechModel(part)) {
     PARLEY_RETURN_IF_ERROR(AddDefault(part, options));
     return part;
   }
-  const absl::StatusOr<serving::StoredModel> model = FindNamedModel(part);
+  const absl::StatusOr<serving::StoredModel> model = FindNamedModel(part, fetch);
   if (!model.ok()) {
     return absl::Status(model.status().code(),
                         absl::StrCat("--voice: \"", part, "\" is not a served model's name, nor a ",
@@ -105,8 +111,8 @@ absl::Status AddVoice(const std::string& flag, serving::ControlOptions& options)
     return WrongUse(absl::StrCat("--voice takes NAME=SPEECH,LLM, not \"", flag, "\""));
   }
   serving::VoiceModel::Names names{.voice = named.first};
-  PARLEY_ASSIGN_OR_RETURN(names.speech, FindPart(parts[0], options));
-  PARLEY_ASSIGN_OR_RETURN(names.llm, FindPart(parts[1], options));
+  PARLEY_ASSIGN_OR_RETURN(names.speech, FindPart(parts[0], kFetchSpeech, options));
+  PARLEY_ASSIGN_OR_RETURN(names.llm, FindPart(parts[1], kFetchLanguage, options));
   options.composed.push_back({names.voice, [names](const serving::Repository& models) {
                                 return serving::VoiceModel::Load(names, models);
                               }});
@@ -145,7 +151,7 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
       .model = {.max_unsent_bytes = kUnsentQueues * static_cast<size_t>(flags.max_queued_bytes)}};
   PARLEY_ASSIGN_OR_RETURN(llm.settings, flags.language.Settings(flags.engine));
   FitCachesToBudget(speech.recognizer, llm.model.engine);
-  if (!flags.allow_uploads) llm.fetch = FetchModel;
+  if (!flags.allow_uploads) llm.fetch = kFetchLanguage;
   if (flags.idle_timeout_secs) {
     llm.model.idle_limit = batched.idle_limit = speech.idle_limit =
         FromSeconds(*flags.idle_timeout_secs);

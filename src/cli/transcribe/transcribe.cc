@@ -101,7 +101,7 @@ absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
 
 absl::StatusOr<std::unique_ptr<Recognizer>> Load(const std::string& source,
                                                  const RecognizerOptions& options) {
-  PARLEY_ASSIGN_OR_RETURN(const fs::path folder, FetchModel(source));
+  PARLEY_ASSIGN_OR_RETURN(const fs::path folder, FetchSpeechModel(source, options));
   PARLEY_ASSIGN_OR_RETURN(auto recognizer, Recognizer::Load(folder, options));
   if (options.lookahead_ms && !recognizer->info().streaming)
     return WrongUse("--lookahead-ms is for a Nemotron model; name one with --model");
@@ -112,12 +112,13 @@ absl::StatusOr<std::unique_ptr<Recognizer>> Load(const std::string& source,
 absl::StatusOr<std::unique_ptr<Recognizer>> OpenRecognizer(const TranscribeFlags& flags,
                                                            std::shared_ptr<Timings> timings) {
   if (flags.server.has_address()) return ConnectRecognizer(flags.server, flags.model);
+  const bool named = !IsDefaultSpeechModel(flags.model);
+  if (!named && flags.engine.tunes_kaldi()) return WrongUse(kKaldiFlagsNeedModel);
   PARLEY_ASSIGN_OR_RETURN(RecognizerOptions options, flags.engine.FetchRecognizerOptions());
   if (flags.timings) {
     options.on_batch = [timings](const BatchReport& batch) { timings->AddBatch(batch); };
   }
-  if (!IsDefaultSpeechModel(flags.model)) return Load(flags.model, options);
-  if (flags.engine.tunes_kaldi()) return WrongUse(kKaldiFlagsNeedModel);
+  if (named) return Load(flags.model, options);
   LogInfo(kDefaultSpeechCredit);
   PARLEY_ASSIGN_OR_RETURN(auto fallback, Load(kDefaultSpeechParts[1], options));
   // Spares the download of a part that would never run.

@@ -23,6 +23,7 @@ using Json = nlohmann::json;
 
 constexpr size_t kMaxHeaderBytes = 32 << 20;
 constexpr size_t kMaxShownBytes = 200;
+constexpr std::string_view kNoWeightsPayload = "parley/no-weights";
 // Far above any trained weight, and low enough that no square of one overflows.
 constexpr float kMaxWeight = 1e15F;
 
@@ -87,6 +88,10 @@ absl::StatusOr<std::set<std::string>> ReadShardNames(const fs::path& index) {
   return names;
 }
 
+bool LacksWeights(const absl::Status& status) {
+  return status.GetPayload(kNoWeightsPayload).has_value();
+}
+
 absl::Status StoredTensor::Read(size_t first, std::span<float> out) const {
   const char* from = bytes.data() + first * FloatBytes(type);
   if (type == "F32") {
@@ -118,8 +123,10 @@ absl::StatusOr<Checkpoint> Checkpoint::Open(const fs::path& folder) {
   checkpoint.name_ = single;
   if (std::error_code ignored; !fs::exists(single, ignored)) {
     if (!fs::exists(index, ignored)) {
-      return absl::NotFoundError(absl::StrCat(
+      absl::Status missing = absl::NotFoundError(absl::StrCat(
           single.string(), " is missing; use a checkpoint with weights in the safetensors format"));
+      missing.SetPayload(kNoWeightsPayload, absl::Cord());
+      return missing;
     }
     checkpoint.name_ = index;
     PARLEY_ASSIGN_OR_RETURN(names, ReadShardNames(index));

@@ -21,6 +21,9 @@ inline constexpr std::string_view kShardIndex = "model.safetensors.index.json";
 // The safetensors files that an index names. They lie beside it.
 absl::StatusOr<std::set<std::string>> ReadShardNames(const std::filesystem::path& index);
 
+// Whether Checkpoint::Open failed because the folder has neither kWeights nor kShardIndex.
+bool LacksWeights(const absl::Status& status);
+
 struct StoredTensor {
   // Converts the elements from `first` on to floats. A non-finite one is an error. Thread-safe.
   absl::Status Read(size_t first, std::span<float> out) const;

@@ -98,10 +98,7 @@ absl::StatusOr<Architecture> ReadArchitecture(const std::filesystem::path& confi
     config.Refuse("model_type", "must be one of " + absl::StrJoin(kFamilies, ", ", name_of));
     return config.status();
   }
-  if (config.Has("quantization_config")) {
-    config.Refuse("quantization_config",
-                  "must be absent: use the original, unquantized checkpoint");
-  }
+  config.RefuseQuantized();
   Architecture model = family->read(config);
   model.name = type;
   model.context_length = std::max(model.context_length, model.rotaries[0].context_length);

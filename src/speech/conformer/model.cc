@@ -23,6 +23,7 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(
     const std::filesystem::path& folder, const RecognizerOptions& options, Executor& executor,
     absl::FunctionRef<absl::StatusOr<int>(const EncoderShape&)> max_rows) try {
   PARLEY_ASSIGN_OR_RETURN(const ModelConfig config, ModelConfig::Read(folder / "config.json"));
+  config.RefuseQuantized();
   const EncoderShape audio = ReadEncoderShape(config);
   const HeadShape text = ReadHeadShape(config);
   PARLEY_RETURN_IF_ERROR(config.status());

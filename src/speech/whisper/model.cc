@@ -108,6 +108,7 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::filesystem::
                                                          const nn::Device& device,
                                                          Executor& executor) {
   PARLEY_ASSIGN_OR_RETURN(const ModelConfig config, ModelConfig::Read(folder / "config.json"));
+  config.RefuseQuantized();
   auto audio = transformer::AudioEncoderShape::Read(config);
   constexpr nn::TileFormat kCoarse = nn::TileFormat::kCoarseInt8;
   if (audio.layers.width % nn::GroupSize(kCoarse) == 0) audio.layers.format = kCoarse;

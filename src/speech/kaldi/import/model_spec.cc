@@ -1,6 +1,7 @@
 #include "speech/kaldi/import/model_spec.h"
 
 #include <initializer_list>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -41,16 +42,23 @@ void FindGraph(const fs::path& folder, ModelSpec& spec) {
       FirstOf({folder / "phones/word_boundary.int", folder / "word_boundary.int"});
 }
 
-// A part that has only some of its files gets an error that names the missing one.
+// As in Vosk, G.carpa and final.raw each turn a part on, whose other files are then required.
 void FindRescoring(const fs::path& folder, ModelSpec& spec) {
-  const RescoringFiles files{folder / "rescore/G.fst", folder / "rescore/G.carpa",
-                             folder / "rnnlm"};
-  const bool rnnlm = !FirstOf({files.rnnlm / "final.raw", files.rnnlm / "word_feats.txt"}).empty();
-  if (!FirstOf({files.old_model, files.new_model}).empty()) {
-    spec.finisher.rescoring = {files.old_model, files.new_model, rnnlm ? files.rnnlm : ""};
-  } else if (rnnlm) {
-    spec.notes.push_back(absl::StrCat(files.rnnlm.string(), " is not used without rescore/"));
+  RescoringFiles files{folder / "rescore/G.fst", folder / "rescore/G.carpa", folder / "rnnlm"};
+  const auto note_unused = [&](const fs::path& part, const char* lacking) {
+    if (Exists(part))
+      spec.notes.push_back(absl::StrCat(part.string(), " is not used without ", lacking));
+  };
+  if (!Exists(files.new_model)) {
+    for (const fs::path& part : {files.old_model, files.rnnlm})
+      note_unused(part, "rescore/G.carpa");
+    return;
   }
+  if (!Exists(files.rnnlm / "final.raw")) {
+    note_unused(files.rnnlm, "rnnlm/final.raw");
+    files.rnnlm.clear();
+  }
+  spec.finisher.rescoring = std::move(files);
 }
 
 // Kaldi's recipes record this beside final.mdl, and not in online.conf.
@@ -75,7 +83,7 @@ ModelSpec DescribeVosk(const fs::path& folder, const fs::path& am, const fs::pat
   features.pitch_config = FirstOf({conf / "pitch.conf"});
   features.pitch = !features.pitch_config.empty();
   features.global_cmvn = FirstOf({am / "global_cmvn.stats"});
-  if (const fs::path from = folder / "ivector"; Exists(from)) {
+  if (const fs::path from = folder / "ivector"; Exists(from / "final.ie")) {
     features.ivectors = {from / "final.mat",        from / "global_cmvn.stats",
                          from / "online_cmvn.conf", from / "splice.conf",
                          from / "final.dubm",       from / "final.ie",
@@ -94,7 +102,10 @@ absl::StatusOr<ModelSpec> DescribeFolder(const fs::path& folder, const KaldiOpti
                                          const fs::path& confined_to) {
   ModelSpec spec;
   fs::path config;
-  if (Exists(folder / "am") || Exists(folder / "conf/model.conf")) {
+  const bool has_am = Exists(folder / "am/final.mdl") && Exists(folder / "conf/model.conf");
+  const bool flat = Exists(folder / "final.mdl") && Exists(folder / "mfcc.conf");
+  // A layout that lacks files gets an error that names one, unless the other layout is whole.
+  if (has_am || (!flat && (Exists(folder / "am") || Exists(folder / "conf/model.conf")))) {
     spec = DescribeVosk(folder, folder / "am", folder / "conf", folder / "graph");
     config = folder / "conf/model.conf";
   } else if (Exists(folder / "conf/online.conf")) {

@@ -65,12 +65,19 @@ fn template(value: &Value) -> Option<String> {
     source.as_str().map(str::to_owned)
 }
 
+fn end_ids(config: &Value) -> impl Iterator<Item = u32> + '_ {
+    elements(&config["eos_token_id"]).iter().filter_map(|id| id.as_u64()?.try_into().ok())
+}
+
 pub struct Settings {
     /// Such as `bos_token` and its spelling.
     pub named_tokens: Vec<(String, String)>,
     pub other_special_tokens: Vec<String>,
     pub add_bos_token: Option<bool>,
-    pub end_ids: Vec<u64>,
+    /// The end tokens of generation_config.json.
+    pub generation_end_ids: Vec<u32>,
+    /// Those of config.json.
+    pub model_end_ids: Vec<u32>,
     pub chat_template: Option<String>,
     generation: Value,
 }
@@ -89,18 +96,14 @@ impl Settings {
         let tokens = Value::Object(tokens);
         let generation = Value::Object(object("generation_config.json")?);
         let model = Value::Object(object("config.json")?);
-        let end_ids = [&generation, &model, &model["text_config"]]
-            .iter()
-            .flat_map(|config| elements(&config["eos_token_id"]))
-            .filter_map(Value::as_u64)
-            .collect();
         let processor = Value::Object(object("chat_template.json")?);
         let others = elements(&tokens["additional_special_tokens"]);
         Ok(Self {
             named_tokens,
             other_special_tokens: others.iter().filter_map(spelling).collect(),
             add_bos_token: tokens["add_bos_token"].as_bool(),
-            end_ids,
+            generation_end_ids: end_ids(&generation).collect(),
+            model_end_ids: end_ids(&model).chain(end_ids(&model["text_config"])).collect(),
             chat_template: read(&folder.join("chat_template.jinja"))?
                 .or_else(|| template(&tokens["chat_template"]))
                 .or_else(|| template(&processor["chat_template"])),

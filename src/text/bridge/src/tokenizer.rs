@@ -1,5 +1,6 @@
 //! Encoding, in which control tokens come from the caller's ranges and never from the text.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use tokenizers::normalizers::NormalizerWrapper;
@@ -125,12 +126,15 @@ impl Tokenizer {
             .into_iter()
             .filter(|token| template.contains(token))
             .filter_map(|token| inner.token_to_id(token));
-        let listed = settings.end_ids.iter().filter_map(|&id| u32::try_from(id).ok());
-        let mut end_ids = Vec::new();
-        for id in listed.chain(named("eos_token")).chain(turn_ends) {
-            if id < vocabulary.size() && !end_ids.contains(&id) {
-                end_ids.push(id);
-            }
+        let usable = |ids: &mut dyn Iterator<Item = u32>| {
+            let mut seen = HashSet::new();
+            ids.filter(|&id| id < vocabulary.size() && seen.insert(id)).collect::<Vec<_>>()
+        };
+        // As in transformers, generation_config.json overrules the other files.
+        let mut end_ids = usable(&mut settings.generation_end_ids.iter().copied());
+        if end_ids.is_empty() {
+            let listed = settings.model_end_ids.iter().copied();
+            end_ids = usable(&mut listed.chain(named("eos_token")).chain(turn_ends));
         }
 
         let mut normalizer_after_text = inner.get_normalizer().cloned();

@@ -1,0 +1,1 @@
+parley_test(hub SOURCES retries_test.cc LINK parley_hub)
