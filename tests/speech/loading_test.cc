@@ -1,3 +1,9 @@
+#include <malloc.h>
+
+#include <cstring>
+#include <limits>
+#include <tuple>
+
 #include "absl/strings/str_replace.h"
 #include "speech/kaldi_tools.h"
 #include "speech/model_copy.h"
@@ -113,6 +119,81 @@ TEST_F(Damage, ToTheRescoringModelsIsNamed) {
               {"rnnlm/final.raw", "rnnlm/feat_embedding.final.mat", "rnnlm/word_feats.txt",
                "rnnlm/special_symbol_opts.conf"},
               "rnnlm/final.raw");
+}
+
+// The same n-grams in the older format of G.carpa.
+std::string WithoutTokens(const std::string& carpa) {
+  const auto after = [&](std::string_view token) { return carpa.find(token) + token.size(); };
+  std::string old = carpa.substr(0, 2) + carpa.substr(after("<LmInfo> "), 20);
+  for (const auto& [token, count_bytes, width] :
+       {std::tuple{"<LmStates> ", 8, 4}, {"<LmUnigram> ", 4, 8}, {"<LmOverflow> ", 4, 8}}) {
+    size_t at = after(token) + 1;
+    int32_t count = 0;
+    std::memcpy(&count, &carpa[at], sizeof count);
+    old += '\4' + carpa.substr(at, sizeof count);
+    for (at += count_bytes; count > 0; --count, at += width) {
+      old += static_cast<char>(width) + carpa.substr(at, width);
+    }
+  }
+  return old;
+}
+
+// A sanitizer's heap reads as empty, and its own check finds the leaks.
+void ExpectNoLeak(const ModelCopy& model, const std::string& name, std::string_view whole) {
+  constexpr int64_t kNoise = 10'000;  // the allocator's own caches
+  const auto used = [] { return static_cast<int64_t>(mallinfo().uordblks + mallinfo().hblkhd); };
+  for (const size_t kept : {whole.size() / 3, whole.size() * 9 / 10, whole.size() - 3}) {
+    model.Write(name, whole.substr(0, kept));
+    // The least of several, since the first loads also fill caches.
+    int64_t growth = std::numeric_limits<int64_t>::max();
+    for (int load = 0; load < 8 && growth >= kNoise; ++load) {
+      const int64_t before = used();
+      EXPECT_THAT(model.Load(), Names(name));
+      growth = std::min(growth, used() - before);
+    }
+    EXPECT_LT(growth, kNoise) << name << " cut at " << kept;
+  }
+  model.Write(name, whole);
+}
+
+TEST_F(Damage, LeaksNothing) {
+  for (const char* part : {"rescore", "rnnlm"}) plain_.Link(ModelDir("rnnlm") / part, part);
+  for (const char* name :
+       {"am/final.mdl", "graph/HCLG.fst", "rescore/G.fst", "rescore/G.carpa", "rnnlm/final.raw"}) {
+    ExpectNoLeak(plain_, name, plain_.Read(name));
+  }
+  ExpectNoLeak(plain_, "rescore/G.carpa", WithoutTokens(plain_.Read("rescore/G.carpa")));
+  EXPECT_TRUE(plain_.Load().ok());
+
+  const ModelCopy lookahead("fbank");
+  lookahead.Remove("graph/HCLG.fst");
+  lookahead.Link(ModelDir(kReal) / "graph", "graph");
+  for (const char* name : {"graph/Gr.fst", "graph/HCLr.fst"}) {
+    ExpectNoLeak(lookahead, name, lookahead.Read(name));
+  }
+}
+
+TEST_F(Damage, BetweenALayersWeightsAndItsEndLeaksNothing) {
+  const std::string network = ModelCopy(kReal).Read("am/final.mdl");
+  ExpectNoLeak(plain_, "am/final.mdl", network.substr(0, network.rfind("<BiasParams>") + 8));
+}
+
+TEST_F(Damage, AroundTheSizesOfAnNgramGraphIsNamed) {
+  const Workshop shop;
+  shop.Write("words", "<eps> 0\nword 1\n");
+  shop.Write("text", "0 1 word word\n1\n");
+  // Only the type and the version set an n-gram graph's header and symbols apart from these.
+  std::string graph =
+      shop.Run("fstcompile --isymbols=words --osymbols=words --keep_isymbols --keep_osymbols text");
+  graph.replace(graph.find("vector") - 4, 10, std::string("\5\0\0\0ngram", 9));
+  graph[graph.find("standard") + 8] = 4;
+  const size_t sizes = graph.rfind("word") + 4 + sizeof(int64_t);
+  graph.resize(sizes);
+  plain_.Link(ModelDir("rnnlm") / "rescore", "rescore");
+  for (size_t kept = sizes - 8; kept <= sizes + 28; kept += 4) {
+    plain_.Write("rescore/G.fst", (graph + std::string(28, '\0')).substr(0, kept));
+    EXPECT_THAT(plain_.Load(), Names("not a whole OpenFst graph")) << kept;
+  }
 }
 
 TEST_F(Damage, ToOptionalFilesIsNamed) {

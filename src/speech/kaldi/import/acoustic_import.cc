@@ -96,6 +96,7 @@ absl::StatusOr<AcousticModel> ImportAcousticModel(const ModelSpec& spec, nn::Wei
   PARLEY_RETURN_IF_ERROR(ReadWithKaldi(spec.acoustic_model, [&](std::istream& in) {
     const bool binary = ReadKaldiHeader(in);
     transition_model->Read(in, binary);
+    RequireWholeObject(in);
     network->Read(in, binary);
     nnet3::SetBatchnormTestMode(true, &network->GetNnet());
     nnet3::SetDropoutTestMode(true, &network->GetNnet());

@@ -2,11 +2,14 @@
 
 #include <fst/flags.h>
 
+#include <algorithm>
 #include <fstream>
+#include <iomanip>
 #include <mutex>
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
 #include "base/io-funcs.h"
@@ -34,6 +37,19 @@ std::string Printable(std::string_view message) {
   std::string text(absl::StripAsciiWhitespace(message.substr(0, 300)));
   for (char& c : text) c = absl::ascii_isprint(c) ? c : '?';
   return text;
+}
+
+// Whether the token lies near the end of the file. A network's priors may follow it.
+bool ClosesWith(std::istream& in, std::string_view token) {
+  const std::streamoff left = BytesLeft(in);
+  for (const std::streamoff near : {64 << 10, 8 << 20}) {
+    const std::streamoff size = std::min(near, left);
+    // Without the last byte, since a token needs a space after it.
+    std::string tail(std::max<std::streamoff>(size - 1, 0), '\0');
+    in.seekg(-size, std::ios::end).read(tail.data(), std::ssize(tail));
+    if (absl::StrContains(tail, token)) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -76,6 +92,24 @@ bool ReadKaldiHeader(std::istream& in) {
   bool binary = false;
   if (!kaldi::InitKaldiInputStream(in, &binary)) throw std::runtime_error("it is not Kaldi's");
   return binary;
+}
+
+std::streamoff BytesLeft(std::istream& in) {
+  const std::streampos here = in.tellg();
+  const std::streampos end = in.seekg(0, std::ios::end).tellg();
+  in.seekg(here);
+  return end - here;
+}
+
+void RequireWholeObject(std::istream& in) {
+  const std::streampos start = in.tellg();
+  std::string token;
+  in >> std::setw(16) >> token;
+  if ((token == "<Nnet3>" || token == "<ConstArpaLm>") && !ClosesWith(in, token.insert(1, "/"))) {
+    throw std::runtime_error("it ends before " + token);
+  }
+  in.clear();
+  in.seekg(start);
 }
 
 absl::Status Mismatch(const std::filesystem::path& path, std::string_view problem) {

@@ -21,9 +21,20 @@ absl::Status ReadWithKaldi(const std::filesystem::path& path,
 // Consumes the mark at the start of a Kaldi file, and returns whether the file is binary.
 bool ReadKaldiHeader(std::istream& in);
 
+// Negative past the end.
+std::streamoff BytesLeft(std::istream& in);
+
+// Throws if a network or an n-gram model comes next and is cut short, since Kaldi would not free
+// the part that it has read.
+void RequireWholeObject(std::istream& in);
+
 template <typename T>
 absl::Status ReadKaldiObject(const std::filesystem::path& path, T& object) {
-  return ReadWithKaldi(path, [&](std::istream& in) { object.Read(in, ReadKaldiHeader(in)); });
+  return ReadWithKaldi(path, [&](std::istream& in) {
+    const bool binary = ReadKaldiHeader(in);
+    RequireWholeObject(in);
+    object.Read(in, binary);
+  });
 }
 
 // For files that are each whole, but do not belong together.

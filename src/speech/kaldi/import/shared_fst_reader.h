@@ -3,10 +3,13 @@
 
 #include <fst/fst.h>
 
+#include <cstdint>
 #include <filesystem>
 #include <istream>
 #include <memory>
 #include <stdexcept>
+
+#include "speech/kaldi/import/guard.h"
 
 // Read finds a graph's type in a table that the header defines, and that OpenFst's libraries fill.
 // A shared library that hides its symbols would get an empty table of its own. Declared like this,
@@ -16,18 +19,34 @@ fst::StdFst* fst::StdFst::Read(std::istream& strm, const fst::FstReadOptions& op
 
 namespace parley::speech {
 
-// Throws, as ReadWithKaldi expects.
+// Throws, as ReadWithKaldi expects. The stream itself must not throw: OpenFst is built without
+// exceptions, and frees what it has read only if it returns.
 inline std::unique_ptr<fst::StdFst> ReadFst(std::istream& in, const std::filesystem::path& path) {
-  constexpr const char* kNotWhole = "it is not a whole OpenFst graph";
-  // After a short read, OpenFst would go on with sizes that were never set.
-  in.exceptions(std::ios::failbit);
-  try {
-    std::unique_ptr<fst::StdFst> graph(fst::StdFst::Read(in, fst::FstReadOptions(path.string())));
-    if (graph == nullptr) throw std::runtime_error(kNotWhole);
-    return graph;
-  } catch (const std::ios::failure&) {
-    throw std::runtime_error(kNotWhole);
+  const auto require = [&](bool holds) {
+    if (!holds || !in) throw std::runtime_error("it is not a whole OpenFst graph");
+  };
+  fst::FstHeader header;
+  require(header.Read(in, path.string()));
+  fst::FstReadOptions options(path.string(), &header);
+  std::unique_ptr<fst::SymbolTable> inputs;
+  std::unique_ptr<fst::SymbolTable> outputs;
+  // An n-gram graph has three sizes after its symbols, which OpenFst uses even if they are cut off.
+  if (header.FstType() == "ngram") {
+    const auto read_symbols = [&](uint32_t flag, std::unique_ptr<fst::SymbolTable>& table) {
+      if ((header.GetFlags() & flag) == 0) return;
+      header.SetFlags(header.GetFlags() & ~flag);
+      table.reset(fst::SymbolTable::Read(in, path.string()));
+      require(table != nullptr);
+    };
+    read_symbols(fst::FstHeader::HAS_ISYMBOLS, inputs);
+    read_symbols(fst::FstHeader::HAS_OSYMBOLS, outputs);
+    options.isymbols = inputs.get();
+    options.osymbols = outputs.get();
+    require(BytesLeft(in) >= std::streamoff{3 * sizeof(uint64_t)});
   }
+  std::unique_ptr<fst::StdFst> graph(fst::StdFst::Read(in, options));
+  require(graph != nullptr);
+  return graph;
 }
 
 }  // namespace parley::speech

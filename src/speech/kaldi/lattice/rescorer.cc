@@ -90,6 +90,22 @@ struct Rnnlm {
   std::optional<kaldi::rnnlm::RnnlmComputeStateInfo> info;
 };
 
+// As RequireWholeObject, for the older format of G.carpa, which has no tokens. It has four numbers
+// and three arrays, with a byte before each number.
+void RequireWholeOldNgrams(std::istream& in) {
+  constexpr std::streamoff kNarrow = 1 + sizeof(int32_t);
+  constexpr std::streamoff kWide = 1 + sizeof(int64_t);
+  const std::streampos start = in.tellg();
+  in.seekg(4 * kNarrow, std::ios::cur);
+  for (const std::streamoff element : {kNarrow, kWide, kWide}) {
+    int32_t count = 0;
+    kaldi::ReadBasicType(in, true, &count);
+    if (count < 0 || count * element > BytesLeft(in)) throw std::runtime_error("it ends too soon");
+    in.seekg(count * element, std::ios::cur);
+  }
+  in.seekg(start);
+}
+
 struct KaldiRescorer final : Rescorer {
   void Rescore(kaldi::CompactLattice& lattice) const override {
     kaldi::CompactLattice rescored = lattice;
@@ -124,7 +140,11 @@ struct KaldiRescorer final : Rescorer {
 absl::StatusOr<std::unique_ptr<Rescorer>> Rescorer::Load(const RescoringFiles& files) {
   auto rescorer = std::make_unique<KaldiRescorer>();
   PARLEY_RETURN_IF_ERROR(rescorer->old_model.Load(files.old_model));
-  PARLEY_RETURN_IF_ERROR(ReadKaldiObject(files.new_model, rescorer->new_model));
+  PARLEY_RETURN_IF_ERROR(ReadWithKaldi(files.new_model, [&](std::istream& in) {
+    const bool binary = ReadKaldiHeader(in);
+    (binary && in.peek() == sizeof(int32_t) ? RequireWholeOldNgrams : RequireWholeObject)(in);
+    rescorer->new_model.Read(in, binary);
+  }));
   if (!files.rnnlm.empty()) {
     PARLEY_RETURN_IF_ERROR(rescorer->rnnlm.Load(files.rnnlm, rescorer->old_model.HighestWord()));
   }
