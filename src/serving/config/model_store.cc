@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
+#include <set>
 #include <utility>
 
 #include "absl/hash/hash.h"
@@ -21,9 +23,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A fingerprint stops at this depth and count, since links may form cycles.
-constexpr int kMaxDepth = 6;
-constexpr int kMaxFiles = 10'000;
 constexpr size_t kMaxNameBytes = 255;
 
 // The folder's entries, sorted, without what version control and file managers leave behind.
@@ -43,19 +42,6 @@ absl::StatusOr<std::vector<fs::path>> List(const fs::path& folder) {
   }
   std::ranges::sort(paths);
   return paths;
-}
-
-void AddToFingerprint(const fs::path& path, int depth, int& files_left, size_t& hash) {
-  struct stat facts{};
-  if (--files_left < 0 || stat(path.c_str(), &facts) != 0) return;
-  hash = absl::HashOf(hash, path.native(), facts.st_ino);
-  if (!S_ISDIR(facts.st_mode)) {
-    hash = absl::HashOf(hash, facts.st_size, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec);
-  } else if (depth < kMaxDepth) {
-    for (const fs::path& inner : List(path).value_or(std::vector<fs::path>())) {
-      AddToFingerprint(inner, depth + 1, files_left, hash);
-    }
-  }
 }
 
 }  // namespace
@@ -98,9 +84,28 @@ absl::StatusOr<std::vector<fs::path>> ListModelFolders(const fs::path& root) {
 }
 
 size_t Fingerprint(const fs::path& folder) {
+  // Links may form cycles, so each folder is entered once, and those around the model never.
+  std::set<std::pair<dev_t, ino_t>> entered;
+  struct stat facts{};
+  std::error_code gone;
+  for (fs::path outer : {fs::canonical(folder, gone), fs::absolute(folder, gone)}) {
+    while (outer.has_relative_path()) {
+      outer = outer.parent_path();
+      if (stat(outer.c_str(), &facts) == 0) entered.emplace(facts.st_dev, facts.st_ino);
+    }
+  }
   size_t hash = 0;
-  int files_left = kMaxFiles;
-  AddToFingerprint(folder, 0, files_left, hash);
+  for (std::vector<fs::path> waiting = {folder}; !waiting.empty();) {
+    const fs::path path = std::move(waiting.back());
+    waiting.pop_back();
+    if (stat(path.c_str(), &facts) != 0) continue;
+    hash = absl::HashOf(hash, path.native(), facts.st_ino);
+    if (!S_ISDIR(facts.st_mode)) {
+      hash = absl::HashOf(hash, facts.st_size, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec);
+    } else if (entered.emplace(facts.st_dev, facts.st_ino).second || path == folder) {
+      std::ranges::move(List(path).value_or(std::vector<fs::path>()), std::back_inserter(waiting));
+    }
+  }
   return hash;
 }
 

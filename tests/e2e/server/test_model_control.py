@@ -176,6 +176,25 @@ def test_polling_follows_the_folder(start, root, tmp_path):
         until(lambda: client.is_model_ready("other", "2"))
 
 
+def test_polling_sees_every_file_and_follows_no_cycle(start, root):
+    (root / "simple/0-notes").mkdir()
+    for i in range(10_001):
+        (root / f"simple/0-notes/{i}").touch()
+    deep = root / "other/a/b/c/d/e/f/g"
+    deep.mkdir(parents=True)
+    for name, target in {"self": ".", "model": root / "other", "repository": root}.items():
+        (deep / name).symlink_to(target)
+    with start("--model-control-mode", "poll", "--repository-poll-secs", 0.02) as server:
+        client = server.client()
+        (root / "simple/1/model.onnx").write_bytes(onnx_bytes(SWAPPED))
+        until(lambda: first_output(client) == -1)
+        (root / "simple/1/model.onnx").write_bytes(onnx_bytes(add_sub()))
+        until(lambda: first_output(client) == 1)
+        assert server.log.count("model other: version 1 is ready") == 1
+        (deep / "weights").touch()
+        until(lambda: server.log.count("model other: version 1 is ready") == 2)
+
+
 @pytest.mark.parametrize("strict", [True, False])
 def test_a_model_that_fails_at_the_start(parley, start, root, strict):
     (root / "other/1/model.onnx").write_bytes(b"damaged")
