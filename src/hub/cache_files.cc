@@ -9,6 +9,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/cache_dir.h"
 
 namespace parley::hub {
 namespace {
@@ -60,6 +61,22 @@ uint64_t BytesOf(const std::vector<fs::path>& files) {
 }
 
 uint64_t BytesIn(const fs::path& folder) { return BytesOf(Descendants(folder)); }
+
+void SetAside(const fs::path& changed, std::string_view name, const Observer& observer) {
+  const fs::path all = CacheDir() / "changed";
+  fs::create_directories(all);
+  int number = 1;
+  while (!fs::create_directory(all / absl::StrCat(number))) ++number;
+  const fs::path kept = all / absl::StrCat(number) / name;
+  std::error_code other_disk;
+  fs::rename(changed, kept, other_disk);
+  if (other_disk) {
+    fs::copy(changed, kept, fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+    fs::remove_all(changed);
+  }
+  observer.on_step(absl::StrCat("the changed copy is now ", kept.string(),
+                                "; delete it unless the changes are your own"));
+}
 
 absl::Status CannotWrite(int error, const fs::path& path) {
   absl::Status status = absl::ErrnoToStatus(error, "cannot write " + path.string());

@@ -23,6 +23,11 @@ uint64_t BytesIn(const std::filesystem::path& folder);
 // The status for a write's errno. A full disk is RESOURCE_EXHAUSTED, and names the remedy.
 absl::Status CannotWrite(int error, const std::filesystem::path& path);
 
+// Moves a changed file or folder out of a download's way, to a new place in Parley's cache, since
+// the change may be the user's own work. May throw a filesystem_error.
+void SetAside(const std::filesystem::path& changed, std::string_view name,
+              const Observer& observer);
+
 // Lets one thread or process at a time change a model in a cache. A filesystem_error from `change`
 // becomes a status. Lock files are never removed, because a process that waits on a removed one
 // would exclude nobody.

@@ -89,11 +89,9 @@ absl::StatusOr<fs::path> VoskModel::Fetch(const Observer& observer) const {
 absl::Status VoskModel::Install(const Observer& observer) const {
   const fs::path archive = work / "archive";
   const fs::path unpacked = work / "unpacked";
-  const fs::path replaced = work / "replaced";
   fs::create_directories(work);
   fs::create_directories(ModelsFolder());
   fs::remove_all(unpacked);
-  fs::remove_all(replaced);
   const bool resuming = IsFile(archive);
 
   std::string url = Variable("PARLEY_VOSK_URL", kPublisherUrl);
@@ -119,8 +117,8 @@ absl::Status VoskModel::Install(const Observer& observer) const {
   }
   PARLEY_RETURN_IF_ERROR(FlushToDisk(unpacked));
   const fs::path model = ModelRoot(unpacked);
+  if (fs::exists(folder)) SetAside(folder, name, observer);
   PARLEY_RETURN_IF_ERROR(RecordModel(name, model));
-  if (fs::exists(folder)) fs::rename(folder, replaced);
   fs::rename(model, folder);
   fs::remove_all(work);
   return absl::OkStatus();

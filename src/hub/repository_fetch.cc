@@ -138,8 +138,10 @@ class Fetcher {
     if (HasBlob(file.checksum)) return absl::OkStatus();
     const fs::path part = cache_.Work() / file.checksum;
     PARLEY_RETURN_IF_ERROR(client_.Fetch(file, part));
-    fs::rename(part, cache_.Blob(file.checksum));
-    RecordBlob(cache_.Blob(file.checksum));
+    const fs::path blob = cache_.Blob(file.checksum);
+    if (IsFile(blob)) SetAside(blob, name, observer_);
+    fs::rename(part, blob);
+    RecordBlob(blob);
     return absl::OkStatus();
   }
 

@@ -191,6 +191,19 @@ def test_a_damaged_model_is_downloaded_again(parley, site, damage):
     assert site.starts == [0, 0]
 
 
+def test_an_edited_model_is_kept_when_it_is_replaced(parley, site, tmp_path):
+    folder = Path(parley("pull", NAME).stdout.strip())
+    edits = {number: {"conf/é.conf": b"--beam=%d" % number, "own": b"x"} for number in (1, 2)}
+    for number, files in edits.items():
+        for name, data in files.items():
+            (folder / name).write_bytes(data)
+        assert f"is now {tmp_path}/cache/changed/{number}/{NAME}" in parley("pull", NAME).stderr
+        assert files_in(folder) == model_files()
+    parley("models", "remove", NAME)
+    for number, files in edits.items():
+        assert files_in(tmp_path / f"cache/changed/{number}" / NAME) == model_files() | files
+
+
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_damaged_checksums_cost_at_most_a_download(parley, site, tmp_path, damage):
     parley("pull", NAME)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.faults import DAMAGES, disk_of, read_only
+from tests.support.faults import DAMAGES, disk_of, mounted, read_only
 from tests.support.mock_hub import MockHub, Storage
 from tests.support.mock_hub import tiny_checkpoint as model
 
@@ -293,6 +293,18 @@ def test_a_damaged_file_alone_is_downloaded_again(parley, hub, file, damage):
     hub.requests.clear()
     assert files_in(parley("pull", NAME).stdout) == files
     assert {Path(path).name for _, path, _ in hub.requests} == {"main", file}
+
+
+@pytest.mark.parametrize("disk", ["same", "other"])
+def test_an_edited_file_is_kept_when_it_is_replaced(parley, hub, tmp_path, disk):
+    folder = Path(parley("pull", NAME).stdout.strip())
+    (folder / "chat_template.jinja").write_bytes(b"my own")
+    # No file can be renamed across a mount.
+    under = mounted(tmp_path / "parley", tmp_path / "parley")
+    log = parley("pull", NAME, under=under if disk == "other" else []).stderr
+    kept = tmp_path / "parley/changed/1/chat_template.jinja"
+    assert f"is now {kept}" in log
+    assert (kept.read_bytes(), files_in(folder)) == (b"my own", model())
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
