@@ -5,6 +5,7 @@ Usage: python triton_stream.py HOST:PORT MODEL FILE
 
 import json
 import sys
+import uuid
 
 import numpy as np
 import soundfile
@@ -26,6 +27,7 @@ address, model, file = sys.argv[1:]
 channels, rate = soundfile.read(file, dtype="float32", always_2d=True)
 samples = channels.mean(axis=1) * np.float32(32768)  # WAV_DATA is in the 16-bit range
 step = rate // 5
+sequence = str(uuid.uuid4())
 
 # Leaving the block waits for the responses.
 with triton.InferenceServerClient(address) as client:
@@ -36,7 +38,7 @@ with triton.InferenceServerClient(address) as client:
             model,
             [triton.InferInput("WAV_DATA", chunk.shape, "FP32").set_data_from_numpy(chunk)],
             outputs=[triton.InferRequestedOutput("RESULT")],
-            sequence_id=1,
+            sequence_id=sequence,
             sequence_start=start == 0,
             sequence_end=start + step >= len(samples),
             parameters={"sample_rate": rate},

@@ -3,6 +3,7 @@
 import json
 import queue
 import time
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -38,6 +39,7 @@ class Sequence:
     def __init__(self, client: triton.InferenceServerClient, model: str, *outputs: str) -> None:
         self._client, self._model, self._outputs = client, model, outputs
         self._received: queue.SimpleQueue[tuple[float, Any, Any]] = queue.SimpleQueue()
+        self._id = str(uuid.uuid4())
         self._started = False
         self._unanswered = 0
         client.start_stream(
@@ -57,7 +59,7 @@ class Sequence:
             self._model,
             tensors,
             outputs=[triton.InferRequestedOutput(name) for name in self._outputs],
-            sequence_id=1,
+            sequence_id=self._id,
             sequence_start=not self._started,
             sequence_end=end,
             enable_empty_final_response=True,

@@ -10,11 +10,6 @@ namespace {
 constexpr const char* kSequenceHeader = "parley-sequence";
 constexpr const char* kStartHeader = "parley-sequence-start";
 
-bool HasAffinity(const CallOptions& options) {
-  return std::any_of(options.headers.begin(), options.headers.end(),
-                     [](const auto& header) { return Lowered(header.first) == kSequenceHeader; });
-}
-
 }  // namespace
 
 bool InSequence(const InferRequest& request) {
@@ -42,8 +37,13 @@ std::string AffinityOf(const SequenceId& id, const std::string& model) {
   return value;
 }
 
-CallOptions WithAffinity(const Core& core, CallOptions options, std::string affinity, bool start) {
-  if (HasAffinity(options) || HasAffinity(core.options().defaults)) return options;
+CallOptions WithAffinity(const Core& core, CallOptions options, const std::string& token,
+                         std::string affinity, bool start) {
+  if (FindHeader(options, kTokenHeader) == nullptr) options.headers[kTokenHeader] = token;
+  if (FindHeader(options, kSequenceHeader) != nullptr ||
+      FindHeader(core.options().defaults, kSequenceHeader) != nullptr) {
+    return options;
+  }
   options.headers[kSequenceHeader] = std::move(affinity);
   if (start) options.headers[kStartHeader] = "1";
   return options;
@@ -52,7 +52,7 @@ CallOptions WithAffinity(const Core& core, CallOptions options, std::string affi
 CallOptions WithAffinity(const Core& core, const CallOptions& options,
                          const InferRequest& request) {
   if (!InSequence(request)) return options;
-  return WithAffinity(core, options, AffinityOf(request.sequence_id, request.model),
+  return WithAffinity(core, options, core.token(), AffinityOf(request.sequence_id, request.model),
                       request.sequence_start);
 }
 

@@ -1,4 +1,4 @@
-// The headers by which a proxy keeps the calls of a sequence on one replica.
+// The headers that tie the calls of a sequence together: to one replica, and to one client.
 #pragma once
 
 #include <string>
@@ -12,8 +12,10 @@ bool InSequence(const InferRequest& request);
 // "ID@MODEL", in the characters and the length that any header can have.
 std::string AffinityOf(const SequenceId& id, const std::string& model);
 
-// `start` lets the proxy choose afresh. A header that the caller set is kept.
-CallOptions WithAffinity(const Core& core, CallOptions options, std::string affinity, bool start);
+// `token` is that of the client that began the sequence, and `start` lets the proxy choose afresh.
+// A header that the caller set is kept.
+CallOptions WithAffinity(const Core& core, CallOptions options, const std::string& token,
+                         std::string affinity, bool start);
 // For a unary call, if its request is part of a sequence.
 CallOptions WithAffinity(const Core& core, const CallOptions& options, const InferRequest& request);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <random>
 #include <utility>
 #include <vector>
 
@@ -9,6 +10,14 @@ namespace parley::client::internal {
 namespace {
 
 Status Closed() { return {StatusCode::kCancelled, "the client was destroyed"}; }
+
+std::string TokenFor(const ClientOptions& options) {
+  if (const std::string* given = FindHeader(options.defaults, kTokenHeader)) return *given;
+  std::random_device random;
+  char token[33];
+  std::snprintf(token, sizeof(token), "%08x%08x%08x%08x", random(), random(), random(), random());
+  return token;
+}
 
 class BlockingCall final : public Operation {
  public:
@@ -45,6 +54,13 @@ std::string Lowered(std::string text) {
   return text;
 }
 
+const std::string* FindHeader(const CallOptions& options, std::string_view lower_case_name) {
+  for (const auto& [name, value] : options.headers) {
+    if (Lowered(name) == lower_case_name) return &value;
+  }
+  return nullptr;
+}
+
 Status CheckCallOptions(const CallOptions& options) {
   for (const auto& [given, value] : options.headers) {
     const std::string name = Lowered(given);
@@ -72,6 +88,7 @@ Core::Core(std::string address, ClientOptions options, std::shared_ptr<Transport
     : address_(std::move(address)),
       options_(std::move(options)),
       channel_id_(transport ? transport->id() : 0),
+      token_(TokenFor(options_)),
       timer_(std::move(timer)),
       transport_(std::move(transport)) {}
 
@@ -109,8 +126,9 @@ StatusOr<std::shared_ptr<UnaryCall>> Core::NewUnaryCall(std::string method,
 }
 
 StatusOr<std::shared_ptr<StreamCall>> Core::NewStreamCall(const CallOptions& options) {
-  const StatusOr<CallSettings> settings = Settle(options, {});
+  StatusOr<CallSettings> settings = Settle(options, {});
   if (!settings.ok()) return settings.status();
+  settings->headers.emplace(kTokenHeader, token_);
   if (const auto open = transport()) return open->NewStreamCall(*settings);
   return Closed();
 }

@@ -36,6 +36,8 @@ class Core : public std::enable_shared_from_this<Core> {
   const std::string& address() const { return address_; }
   const ClientOptions& options() const { return options_; }
   uint64_t channel_id() const { return channel_id_; }
+  // The secret by which the server knows this client's sequences, on any call and connection.
+  const std::string& token() const { return token_; }
 
   // `timeout`, if not 0, replaces that of the options. An error once the client is closed.
   StatusOr<std::shared_ptr<UnaryCall>> NewUnaryCall(std::string method, const CallOptions& options,
@@ -91,6 +93,7 @@ class Core : public std::enable_shared_from_this<Core> {
   const std::string address_;
   const ClientOptions options_;
   const uint64_t channel_id_;
+  const std::string token_;
   const Timer timer_;
   const std::shared_ptr<const void> group_ = std::make_shared<char>();
   const std::shared_ptr<Strand> serial_ = options_.serial_callbacks ? NewStrand() : nullptr;
@@ -105,7 +108,12 @@ class Core : public std::enable_shared_from_this<Core> {
   Statistics statistics_;
 };
 
+inline constexpr const char* kTokenHeader = "parley-client";
+
 std::string Lowered(std::string text);
+
+// The header's value, or null.
+const std::string* FindHeader(const CallOptions& options, std::string_view lower_case_name);
 
 // gRPC aborts the process on a header that it cannot send.
 Status CheckCallOptions(const CallOptions& options);

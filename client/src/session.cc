@@ -159,6 +159,7 @@ class Session::State {
     std::unique_lock lock(mutex_);
     copy->history_ = history_;
     copy->affinity_ = affinity_;
+    copy->token_ = token_;
     const uint64_t answered = requests_ - unanswered_.size();
     const auto from = static_cast<int64_t>(id_);
     lock.unlock();
@@ -189,11 +190,13 @@ class Session::State {
     return made;
   }
 
-  // A copy has the affinity of its original, so that a proxy sends it to the same replica.
+  // A copy has the affinity of its original, so that a proxy sends it to the same replica, and its
+  // token, so that the server lets it in.
   CallOptions CallOf(const internal::Core& core) {
     const bool own = affinity_.empty();
     if (own) affinity_ = internal::AffinityOf(id_, model_.name);
-    return internal::WithAffinity(core, options_.call, affinity_, own);
+    if (token_.empty()) token_ = core.token();
+    return internal::WithAffinity(core, options_.call, token_, affinity_, own);
   }
 
   // Only the stream's callbacks change or remove a Sent, and they run one at a time.
@@ -342,6 +345,7 @@ class Session::State {
   std::mutex mutex_;  // guards the rest
   uint64_t id_ = NewSequenceId();
   std::string affinity_;
+  std::string token_;
   uint64_t requests_ = 0;
   std::map<uint64_t, Sent> unanswered_;  // by request id
   bool cancel_is_last_ = false;

@@ -113,6 +113,21 @@ TEST_F(GrpcTest, HeadersAndCompressionReachTheServer) {
               Fails(StatusCode::kUnimplemented, "gzip"));
 }
 
+TEST_F(GrpcTest, EachClientHasATokenOfItsOwnUnlessItIsGivenOne) {
+  InferRequest request("echo");
+  request.sequence_id = uint64_t{1};
+  const auto token_of = [&](const Client& client) {
+    return Seen(client.Infer(request), "parley-client");
+  };
+  const Client first = NewClient();
+  EXPECT_EQ(token_of(first).size(), 32);
+  EXPECT_EQ(token_of(first), token_of(first));
+  EXPECT_NE(token_of(first), token_of(NewClient()));
+  ClientOptions options;
+  options.defaults.headers = {{"Parley-Client", "given"}};
+  EXPECT_EQ(token_of(NewClient(options)), "given");
+}
+
 TEST_F(GrpcTest, GrpcHoldsAnOwnedTensorAndNotACopy) {
   ClientOptions options;
   options.defaults.wait_for_ready = true;

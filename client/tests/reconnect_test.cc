@@ -436,7 +436,8 @@ TEST_F(SessionReconnectTest, ACloneFollowsItsOriginalOrIsBuiltAnew) {
   auto cloning = std::async([this] { return session.Clone(*client); });
   Serve();
   peer = server->streams.Take();
-  EXPECT_EQ(peer->settings.headers, (Headers{{"parley-sequence", original.at("parley-sequence")}}));
+  EXPECT_EQ(peer->settings.headers, (Headers{{"parley-client", original.at("parley-client")},
+                                             {"parley-sequence", original.at("parley-sequence")}}));
   peer->Respond(Rejection(Next().id(), "NOT_FOUND: it is not open"));
   Reconnect();
   EXPECT_NE(peer->settings.headers.at("parley-sequence"), original.at("parley-sequence"));
@@ -454,12 +455,15 @@ TEST_F(ReconnectTest, TheUnaryCallsOfASequenceNameItInAHeader) {
     return server->calls.Take()->settings.headers;
   };
   EXPECT_THAT(headers_of({}, false), IsEmpty());
+  const auto token = *headers_of(uint64_t{1}, true).find("parley-client");
   EXPECT_EQ(headers_of(uint64_t{7}, true),
-            (Headers{{"parley-sequence", "7@echo"}, {"parley-sequence-start", "1"}}));
-  EXPECT_EQ(headers_of("a,\n", false), (Headers{{"parley-sequence", "%22a%2C%0A%22@echo"}}));
+            (Headers{token, {"parley-sequence", "7@echo"}, {"parley-sequence-start", "1"}}));
+  EXPECT_EQ(headers_of("a,\n", false), (Headers{token, {"parley-sequence", "%22a%2C%0A%22@echo"}}));
   CallOptions own;
   own.headers["Parley-Sequence"] = "mine";
-  EXPECT_EQ(headers_of(uint64_t{7}, true, own), (Headers{{"parley-sequence", "mine"}}));
+  own.headers["Parley-Client"] = "me";
+  EXPECT_EQ(headers_of(uint64_t{7}, true, own),
+            (Headers{{"parley-client", "me"}, {"parley-sequence", "mine"}}));
 }
 
 }  // namespace

@@ -10,18 +10,15 @@
 namespace parley::serving {
 
 absl::StatusOr<ModelHandle> Dispatcher::Route(std::string_view name, std::string_view version,
-                                              const std::string& owner,
+                                              const std::string& owner, const ClientId& client,
                                               const SequenceId& continued) const {
   absl::StatusOr<ModelHandle> current = models_.Find(name, version);
   if (!IsSet(continued)) return current;
-  const std::vector<ModelHandle> former = models_.FindFormer(name, version);
-  if (former.empty() || (current.ok() && sequences_.IsOpenOn(**current, owner, continued))) {
-    return current;
-  }
-  for (const ModelHandle& model : former) {
-    if (sequences_.IsOpenOn(*model, owner, continued)) return model;
-  }
-  return current;
+  std::vector<ModelHandle> candidates = models_.FindFormer(name, version);
+  if (candidates.empty()) return current;
+  if (current.ok()) candidates.insert(candidates.begin(), *current);
+  absl::StatusOr<ModelHandle> begun_on = sequences_.BegunOn(candidates, owner, client, continued);
+  return begun_on.ok() && *begun_on == nullptr ? current : begun_on;
 }
 
 void Dispatcher::Submit(ModelHandle model, Request request, Reply reply) const {

@@ -24,7 +24,8 @@ class Dispatcher {
   // The model for a request. `continued` is the sequence that it continues, if any: that stays with
   // the model that it began on, whatever has been loaded or unloaded since.
   absl::StatusOr<ModelHandle> Route(std::string_view name, std::string_view version,
-                                    const std::string& owner, const SequenceId& continued) const;
+                                    const std::string& owner, const ClientId& client,
+                                    const SequenceId& continued) const;
 
   // Admits, orders, runs and records the request. `reply` may be called before this returns.
   void Submit(ModelHandle model, Request request, Reply reply) const;

@@ -55,9 +55,10 @@ struct Request {
   bool end = false;
   // On a START: the sequence needs no idle limit, since it ends with its carrier, which has one.
   bool tied_to_carrier = false;
-  // The client's identity. Each owner has sequence ids of its own, and cannot reach those of
-  // another.
+  // Stands for the API key, and is empty without one. Owners share no sequence and no cached
+  // prefix.
   std::string owner;
+  ClientId client;                   // matters only with a sequence id
   std::shared_ptr<Carrier> carrier;  // may be null
   size_t bytes = 0;                  // about how much memory it holds, for the limits on queues
 

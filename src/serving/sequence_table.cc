@@ -25,6 +25,18 @@ constexpr std::chrono::seconds kSessionIdleAtShutdown{5};
 constexpr const char* kLostReason = "ended when the call that carried it was cancelled or cut off";
 constexpr const char* kRefusedReason = "is not open, because its first request was refused";
 
+// Whether the request is one that a client may need to send beside its stream.
+bool IsVisit(const Request& request) {
+  if (request.end) return false;
+  if (const auto* voice = std::get_if<VoiceInput>(&request.body)) {
+    const auto* audio = std::get_if<std::string>(&voice->speech.audio);
+    return voice->cancel && audio != nullptr && audio->empty();
+  }
+  const auto* generation = std::get_if<Generation>(&request.body);
+  return generation != nullptr &&
+         (generation->op == Generation::Op::kCancel || generation->op == Generation::Op::kStatus);
+}
+
 }  // namespace
 
 // A request, from its arrival to its final response.
@@ -46,11 +58,13 @@ struct SequenceTable::Entry {
   bool lost() const { return carrier != nullptr && carrier->lost(); }
   bool working() const { return busy || !released.empty(); }
   bool abandoned() const { return !working() && (end_refused || (carrier && carrier->closed())); }
+  bool held() const { return stream != nullptr && !stream->closed() && !stream->lost(); }
 
   SequenceKey key;
   std::weak_ptr<Model> model;          // of the latest START, since a reload keeps the key
   std::shared_ptr<Sequence> sequence;  // set exactly while the entry holds a slot
   std::shared_ptr<Carrier> carrier;    // of the latest request to have had its turn
+  std::shared_ptr<Carrier> stream;     // the one that the key names, if any
   std::deque<Pending> queue;
   size_t queued_bytes = 0;
   std::stop_source interruption{std::nostopstate};  // of the latest request to have had its turn
@@ -73,7 +87,8 @@ struct SequenceTable::Entry {
 void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
   const ModelSpec& spec = model->spec();
   request.defect = model->Check(request);
-  SequenceKey key{spec.name, spec.version, request.owner, request.sequence_id};
+  SequenceKey key{spec.name, spec.version, request.owner, std::move(request.client),
+                  request.sequence_id};
   const bool has_id = IsSet(key.id);
   if (!has_id) request.start = request.end = true;
   const auto* generation = request.defect.ok() ? std::get_if<Generation>(&request.body) : nullptr;
@@ -87,12 +102,12 @@ void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
 
   std::unique_lock lock(mutex_);
   if (!has_id) key.serial = ++serial_;
-  EntryPtr& listed = entries_[key];
-  if (listed == nullptr) {
-    listed = std::make_shared<Entry>();
-    listed->key = std::move(key);
+  const absl::StatusOr<EntryPtr> claimed = Claim(std::move(key), request);
+  if (!claimed.ok()) {
+    lock.unlock();
+    return reply({.status = claimed.status()});
   }
-  const EntryPtr entry = listed;
+  const EntryPtr& entry = *claimed;
   // A connection that starts its own stream afresh, as to drop audio, brings no new one.
   if (draining_ && request.start && !(request.tied_to_carrier && entry->sequence != nullptr)) {
     request.defect = absl::UnavailableError("the server is shutting down and takes no new streams");
@@ -114,6 +129,55 @@ void SequenceTable::Submit(ModelHandle model, Request request, Reply reply) {
   for (std::stop_source& each : interrupted) each.request_stop();
   if (!room.ok()) reply({.status = room});
   if (!was_busy) RunQueue(entry);
+}
+
+absl::StatusOr<SequenceTable::EntryPtr> SequenceTable::Find(const SequenceKey& key,
+                                                            bool visit) const {
+  const auto listed = entries_.find(key);
+  EntryPtr own = listed == entries_.end() ? nullptr : listed->second;
+  visit &= key.client.stream == 0;
+  if (!key.client.token.empty() || (own != nullptr ? !visit : reasons_.Has(key))) return own;
+
+  std::vector<EntryPtr> on_connection;
+  std::vector<EntryPtr> elsewhere;
+  if (own != nullptr) on_connection.push_back(own);
+  for (const auto& [other, entry] : entries_) {
+    if (other.id != key.id || other.model != key.model || other.version != key.version ||
+        other.owner != key.owner || !other.client.token.empty() || entry->sequence == nullptr) {
+      continue;
+    }
+    if (entry->held() ? !visit : own != nullptr) continue;
+    (other.client.connection == key.client.connection ? on_connection : elsewhere).push_back(entry);
+  }
+  const bool by_key = on_connection.empty() && !key.owner.empty();
+  const std::vector<EntryPtr>& found = by_key ? elsewhere : on_connection;
+  if (found.empty()) return nullptr;
+  // On a new connection, the sender could as well be the client of the one that has ended.
+  if (found.size() > 1 || (by_key && reasons_.EndedSinceLastStart(key))) return Ambiguous(key);
+  return by_key && found[0]->held() ? nullptr : found[0];
+}
+
+absl::StatusOr<SequenceTable::EntryPtr> SequenceTable::Claim(SequenceKey key, Request& request) {
+  EntryPtr entry;
+  if (!request.start) {
+    PARLEY_ASSIGN_OR_RETURN(entry, Find(key, IsVisit(request)));
+  } else if (const auto own = entries_.find(key); own != entries_.end()) {
+    entry = own->second;
+  }
+  if (entry == nullptr) {
+    entry = std::make_shared<Entry>();
+  } else if (entry->key.client == key.client) {
+    return entry;
+  } else if (entry->held()) {
+    request.carrier = entry->stream;  // so that the sequence still ends with its stream alone
+    return entry;
+  } else {
+    entries_.erase(entry->key);
+  }
+  entry->stream = key.client.stream != 0 ? request.carrier : nullptr;
+  entry->key = std::move(key);
+  entries_.emplace(entry->key, entry);
+  return entry;
 }
 
 // The running request comes last, so that its end starts none that has yet to be stopped.
@@ -204,12 +268,13 @@ absl::Status SequenceTable::Admit(Entry& entry, Request& request, Dropped& dropp
 absl::Status SequenceTable::FindSource(const Entry& entry, Request& request) const {
   const auto* generation = std::get_if<Generation>(&request.body);
   if (generation == nullptr || !IsSet(generation->source)) return absl::OkStatus();
-  const SequenceKey key{entry.key.model, entry.key.version, entry.key.owner, generation->source};
-  if (const auto found = entries_.find(key); found != entries_.end()) {
-    request.context.source = found->second->sequence;
-  }
+  SequenceKey key = entry.key;
+  key.id = generation->source;
+  PARLEY_ASSIGN_OR_RETURN(const EntryPtr source, Find(key, true));
+  if (source != nullptr) request.context.source = source->sequence;
   if (request.context.source != nullptr) return absl::OkStatus();
-  return absl::NotFoundError(absl::StrCat(Describe(key), " is not open, so it cannot be copied"));
+  return absl::NotFoundError(absl::StrCat(Describe(key), " is not open, so it cannot be copied",
+                                          AdviceOnReach(key.client)));
 }
 
 absl::Status SequenceTable::MakeRoom(const ModelSpec& model, Dropped& dropped) {
@@ -372,14 +437,33 @@ void SequenceTable::Lose(Carrier& carrier) {
   for (const auto& sequence : running) sequence->Cancel();
 }
 
-bool SequenceTable::IsOpenOn(const Model& model, const std::string& owner,
-                             const SequenceId& id) const {
-  const SequenceKey key{model.spec().name, model.spec().version, owner, id};
-  ModelHandle begun_on;  // released after the lock
+absl::StatusOr<ModelHandle> SequenceTable::BegunOn(std::span<const ModelHandle> models,
+                                                   const std::string& owner, const ClientId& client,
+                                                   const SequenceId& id) const {
+  absl::StatusOr<ModelHandle> found = ModelHandle();
   const std::lock_guard lock(mutex_);
-  const auto found = entries_.find(key);
-  if (found != entries_.end()) begun_on = found->second->model.lock();
-  return begun_on.get() == &model;
+  for (const ModelHandle& model : models) {
+    const SequenceKey key{model->spec().name, model->spec().version, owner, client, id};
+    const auto began_here = [&](const EntryPtr& entry) {
+      // Not lock(), which could make this thread free a model while it holds the mutex.
+      return !entry->model.owner_before(model) && !model.owner_before(entry->model);
+    };
+    const auto own = entries_.find(key);
+    if (own != entries_.end() && began_here(own->second)) return model;
+    const absl::StatusOr<EntryPtr> entry = Find(key, true);
+    if (entry.ok() && (*entry == nullptr || !began_here(*entry))) continue;
+    if (entry.ok() && found.ok() && *found == nullptr) {
+      found = model;
+    } else {
+      found = Ambiguous(key);
+    }
+  }
+  return found;
+}
+
+bool SequenceTable::HasSequenceOf(const ClientId& client) const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(entries_, [&](const auto& row) { return row.first.client == client; });
 }
 
 int SequenceTable::open_sequences() const {

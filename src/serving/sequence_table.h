@@ -17,6 +17,17 @@
 // limit, and when the carrier of its latest request, or of a released one, is lost. A sequence is
 // abandoned once its END has been refused or its carrier has closed. It can still be continued, but
 // it gives its slot to any new sequence that finds none free.
+//
+// A START makes a sequence of its own client (see ClientId), and never touches another. A request
+// without START whose client has no token and no such sequence, not even one that ended for a
+// reason, looks further:
+//
+//   a sequence that no open stream holds   is taken over from the same connection or, failing
+//                                          that, from any connection with the same API key
+//   one that an open stream holds          answers only cancel, status and clone, and only in
+//                                          unary calls on that stream's connection
+//
+// A request that could mean two sequences is refused.
 #pragma once
 
 #include <atomic>
@@ -24,6 +35,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -54,8 +66,11 @@ class SequenceTable : public std::enable_shared_from_this<SequenceTable> {
   // Cancels the carrier's requests, now and from now on, and ends their sequences.
   void Lose(Carrier& carrier);
 
-  // Whether the sequence is open, and began on this very model.
-  bool IsOpenOn(const Model& model, const std::string& owner, const SequenceId& id) const;
+  // The one of `models` on which the client's open sequence began, or null.
+  absl::StatusOr<ModelHandle> BegunOn(std::span<const ModelHandle> models, const std::string& owner,
+                                      const ClientId& client, const SequenceId& id) const;
+
+  bool HasSequenceOf(const ClientId& client) const;
 
   // From now on, new sequences are refused.
   void Drain() { draining_ = true; }
@@ -82,6 +97,10 @@ class SequenceTable : public std::enable_shared_from_this<SequenceTable> {
   void OnIdleTimer(const EntryPtr& entry);
 
   // These need mutex_.
+  // The entry that a request without START means, or null. A visit is a cancel, status or clone.
+  absl::StatusOr<EntryPtr> Find(const SequenceKey& key, bool visit) const;
+  // The entry for a request, which is made or taken over if need be.
+  absl::StatusOr<EntryPtr> Claim(SequenceKey key, Request& request);
   static std::vector<std::stop_source> InterruptionsOf(const Entry& entry);
   absl::Status RefuseIfQueueIsFull(Entry& entry, const Pending& pending);
   absl::Status Admit(Entry& entry, Request& request, Dropped& dropped);

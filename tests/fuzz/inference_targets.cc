@@ -194,11 +194,13 @@ bool ReadJson(std::string_view input) {
   return true;
 }
 
+absl::StatusOr<serving::ClientId> OnlyClient() { return serving::ClientId(); }
+
 bool ModelTakesMessage(const serving::ModelHandle& model, inference::ModelInferRequest& message,
                        const absl::Status& fault) {
   frontend::Echo echo;
   const auto route = [&](const Request&) { return model; };
-  return ModelTakes(*model, frontend::DecodeMessage(message, fault, route,
+  return ModelTakes(*model, frontend::DecodeMessage(message, fault, OnlyClient, route,
                                                     {TheServer().memory, kMaxBytes}, echo));
 }
 
@@ -244,7 +246,7 @@ Request DecodeGrpc(const std::vector<std::string_view>& pieces, frontend::Echo& 
     slices.emplace_back(piece.data(), piece.size(), grpc::Slice::STATIC_SLICE);
   }
   grpc::ByteBuffer buffer(slices.data(), slices.size());
-  return frontend::DecodeRequest(buffer, TheServer().service, "", kMaxBytes, echo);
+  return frontend::DecodeRequest(buffer, TheServer().service, "", OnlyClient, kMaxBytes, echo);
 }
 
 bool ReadGrpcRequest(std::string_view input) {

@@ -31,7 +31,8 @@ TEST(Repository, FindsModelsByNameAndVersion) {
 
 // The final text, or the error.
 std::string Ask(Harness& h, serving::InferRequest request) {
-  const auto model = h.dispatcher.Route("fake", "", request.owner, request.continued());
+  const auto model =
+      h.dispatcher.Route("fake", "", request.owner, request.client, request.continued());
   if (!model.ok()) return model.status().ToString();
   h.model = *model;
   const std::string text = Output(h.Ask(std::move(request)));
@@ -54,6 +55,24 @@ TEST(Repository, KeepsAReplacedModelForItsSequencesAlone) {
     EXPECT_TRUE(old.expired());
     EXPECT_EQ(Ask(h, Chunk(2U, kEnd, {6})), "5 6");
   }
+}
+
+TEST(Repository, KeepsClientsOfOneKeyApartAcrossVersions) {
+  Harness h;
+  const auto from = [&](const char* connection, int flags, float sample) {
+    serving::InferRequest request = Chunk(1U, flags, {sample});
+    request.owner = "key";
+    request.client.connection = connection;
+    return Ask(h, std::move(request));
+  };
+  h.models.Replace("fake", {h.model});
+  from("ann", kStart, 1);
+  h.models.Replace("fake", {Version(h, 2)});
+  from("bob", kStart, 5);
+  EXPECT_EQ(from("ann", 0, 2), "1 2");
+  EXPECT_THAT(from("new", 0, 9), testing::HasSubstr("more than one"));
+  EXPECT_EQ(from("bob", kEnd, 6), "5 6");
+  EXPECT_EQ(from("new", kEnd, 3), "1 2 3");
 }
 
 TEST(Repository, UnloadsOnceTheLastSequenceHasExpired) {

@@ -56,8 +56,8 @@ void Caller::Infer(serving::ModelHandle model, serving::InferRequest request,
 }
 
 absl::StatusOr<serving::ModelHandle> Caller::Route(std::string_view name, std::string_view version,
-                                                   const serving::SequenceId& continued) const {
-  return service().dispatcher.Route(name, version, owner_, continued);
+                                                   const serving::InferRequest& request) const {
+  return service().dispatcher.Route(name, version, owner_, request.client, request.continued());
 }
 
 void Caller::Post(Transport::Task task) {

@@ -35,7 +35,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
 
   // As Dispatcher::Route, for a request of this caller.
   absl::StatusOr<serving::ModelHandle> Route(std::string_view name, std::string_view version,
-                                             const serving::SequenceId& continued) const;
+                                             const serving::InferRequest& request) const;
 
   // Runs `task` on the connection's thread. Thread-safe.
   void Post(Transport::Task task);

@@ -97,6 +97,8 @@ class Rpc {
   Tag closed_{this, &Rpc::OnClosed};
 };
 
+grpc::GenericServerContext& Call::context() const { return rpc_.context_; }
+
 void Call::StartRead(grpc::ByteBuffer& buffer) {
   ++rpc_.events_;
   rpc_.incoming_ = &buffer;

@@ -23,6 +23,7 @@ class Call {
   virtual void StopReading() {}
 
  protected:
+  grpc::GenericServerContext& context() const;
   void StartRead(grpc::ByteBuffer& buffer);
   void StartWrite(const grpc::ByteBuffer& buffer);
   void FinishWith(const grpc::ByteBuffer& buffer);

@@ -81,7 +81,8 @@ absl::Status CheckSizeInMemory(grpc::ByteBuffer& buffer, size_t max_bytes) {
 }  // namespace
 
 InferRequest DecodeRequest(grpc::ByteBuffer& buffer, const serving::Service& service,
-                           const std::string& owner, size_t max_bytes, Echo& echo) {
+                           const std::string& owner, IdentifyClient identify, size_t max_bytes,
+                           Echo& echo) {
   if (absl::Status status = CheckSizeInMemory(buffer, max_bytes); !status.ok()) {
     buffer.Clear();
     return {.defect = std::move(status)};
@@ -99,10 +100,10 @@ InferRequest DecodeRequest(grpc::ByteBuffer& buffer, const serving::Service& ser
   if (!parsed) return {.defect = Invalid("the request is no valid ModelInferRequest")};
   const auto route = [&](const InferRequest& request) {
     return service.dispatcher.Route(message.model_name(), message.model_version(), owner,
-                                    request.continued());
+                                    request.client, request.continued());
   };
   InferRequest request =
-      DecodeMessage(message, absl::OkStatus(), route,
+      DecodeMessage(message, absl::OkStatus(), identify, route,
                     {service.shared_memory, max_bytes, "--max-request-bytes"}, echo);
   request.owner = owner;
   return request;

@@ -16,6 +16,7 @@ namespace parley::frontend {
 // Decodes a ModelInferRequest, and releases the buffer. Faults go into the request's `defect`.
 // `max_bytes` limits what it may read from shared memory.
 serving::InferRequest DecodeRequest(grpc::ByteBuffer& buffer, const serving::Service& service,
-                                    const std::string& owner, size_t max_bytes, Echo& echo);
+                                    const std::string& owner, IdentifyClient identify,
+                                    size_t max_bytes, Echo& echo);
 
 }  // namespace parley::frontend

@@ -15,18 +15,13 @@
 #include "base/status_macros.h"
 #include "frontend/common/address.h"
 #include "frontend/grpc/calls.h"
+#include "frontend/grpc/metadata.h"
 #include "frontend/triton/queries.h"
 
 namespace parley::frontend {
 namespace {
 
 constexpr int kMinPendingCalls = 10'000;
-
-std::string_view Header(const grpc::GenericServerContext& context, const char* name) {
-  const auto header = context.client_metadata().find(name);
-  if (header == context.client_metadata().end()) return {};
-  return {header->second.data(), header->second.size()};
-}
 
 // gRPC writes ipv4:ADDRESS:PORT or ipv6:%5BADDRESS%5D:PORT.
 std::string PeerAddress(const grpc::GenericServerContext& context) {

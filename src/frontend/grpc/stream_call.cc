@@ -7,6 +7,7 @@
 #include "base/errors.h"
 #include "base/memory_budget.h"
 #include "frontend/grpc/calls.h"
+#include "frontend/grpc/metadata.h"
 #include "frontend/grpc/responses.h"
 
 namespace parley::frontend {
@@ -55,9 +56,13 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
   }
 
   void Submit() {
+    const auto identify = [this] {
+      if (!client_) client_ = ClientOf(context(), serving::ClientId::NewNumber());
+      return *client_;
+    };
     Echo echo;
-    serving::InferRequest request =
-        DecodeRequest(incoming_, host_.service(), *owner_, host_.max_request_bytes(), echo);
+    serving::InferRequest request = DecodeRequest(incoming_, host_.service(), *owner_, identify,
+                                                  host_.max_request_bytes(), echo);
     request.carrier = carrier_;
     Ticket ticket{.bytes = request.ByteSize() + echo.id.size()};
     {
@@ -184,8 +189,9 @@ class StreamCall final : public Call, public std::enable_shared_from_this<Stream
   const Owner owner_;
   const bool errors_end_stream_;
   const std::shared_ptr<serving::Carrier> carrier_ = std::make_shared<serving::Carrier>();
-  grpc::ByteBuffer incoming_;  // gRPC's while reading_
-  grpc::ByteBuffer outgoing_;  // gRPC's while writing_
+  std::optional<absl::StatusOr<serving::ClientId>> client_;  // once a request has needed it
+  grpc::ByteBuffer incoming_;                                // gRPC's while reading_
+  grpc::ByteBuffer outgoing_;                                // gRPC's while writing_
 
   std::mutex mutex_;  // guards what follows
   std::deque<grpc::ByteBuffer> unsent_;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "frontend/grpc/calls.h"
+#include "frontend/grpc/metadata.h"
 #include "frontend/grpc/responses.h"
 #include "frontend/triton/queries.h"
 
@@ -37,8 +38,9 @@ class UnaryCall final : public Call {
   }
 
   void Infer() {
-    serving::InferRequest request =
-        DecodeRequest(buffer_, host_.service(), *owner_, host_.max_request_bytes(), echo_);
+    const auto identify = [this] { return ClientOf(context(), 0); };
+    serving::InferRequest request = DecodeRequest(buffer_, host_.service(), *owner_, identify,
+                                                  host_.max_request_bytes(), echo_);
     request.carrier = carrier_;
     request.unary = true;
     // The call lives until it is finished, which only this reply does.

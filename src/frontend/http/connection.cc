@@ -175,6 +175,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::shared_ptr<OpenExchange> Begin() {
     state_ = State::kHandling;
     deadline_.Clear();
+    parser_->request().connection = number_;
     return exchange_ = std::make_shared<OpenExchange>(*this, std::move(parser_->request()));
   }
 
@@ -185,7 +186,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void OnDeadline() {
     if (state_ == State::kHead && !has_bytes_) {
-      Drop();
+      // A client without a token would lose its sequences with the connection.
+      const bool needed =
+          http_->site.service.sequences.HasSequenceOf(serving::ClientId::On(number_));
+      needed ? ResetDeadline() : Drop();
     } else if (state_ == State::kHead || (state_ == State::kHandling && exchange_->wants_body())) {
       Refuse(absl::DeadlineExceededError(
                  "the request came too slowly (--http-timeout-secs); send it without pauses"),
@@ -239,6 +243,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   const std::shared_ptr<const HttpSite> http_;
   const std::shared_ptr<Transport> transport_;
   const absl::Status admitted_;
+  const uint64_t number_ = serving::ClientId::NewNumber();
   std::shared_ptr<Connection> alive_;  // keeps it alive while no read or write is running
   State state_ = State::kHead;
   bool last_ = false;  // no request follows this one

@@ -30,6 +30,7 @@ struct HttpRequest {
   Fields captures;   // decoded
   // Unset for a chunked body.
   std::optional<uint64_t> content_length;
+  uint64_t connection = 0;  // see serving::ClientId::NewNumber
 };
 
 struct HttpResponse {

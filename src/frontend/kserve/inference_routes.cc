@@ -90,11 +90,15 @@ class Inference : public std::enable_shared_from_this<Inference> {
     }
     inference::ModelInferRequest message;
     const absl::Status fault = ReadMessage(std::move(body), message);
+    const auto identify = [&http = exchange_->request()] {
+      return serving::ClientId::From([&](const char* name) { return http.Header(name); },
+                                     http.connection);
+    };
     const auto route = [&](const InferRequest& request) {
-      return exchange_->Route(name(), version(), request.continued());
+      return exchange_->Route(name(), version(), request);
     };
     InferRequest request = DecodeMessage(
-        message, fault, route,
+        message, fault, identify, route,
         {exchange_->service().shared_memory, max_bytes, "--http-max-input-size"}, echo_);
     if (echo_.model == nullptr) return request.defect;
     request.defect.Update(KeepLatticeOutOfJson(*echo_.model, binary_, request));

@@ -80,12 +80,18 @@ absl::Status DecodeParameter(const std::string& key, const InferParameter& value
 }  // namespace
 
 InferRequest DecodeMessage(ModelInferRequest& message, const absl::Status& fault,
-                           RouteRequest route, const SharedInputs& shared, Echo& echo) {
+                           IdentifyClient identify, RouteRequest route, const SharedInputs& shared,
+                           Echo& echo) {
   InferRequest request{.id = message.id(), .defect = fault};
   echo.id = std::move(*message.mutable_id());
   // All are read even after a fault, so that the sequence still learns of its START or END.
   for (const auto& [key, value] : message.parameters()) {
     request.defect.Update(DecodeParameter(key, value, request, echo));
+  }
+  if (serving::IsSet(request.sequence_id)) {
+    absl::StatusOr<serving::ClientId> client = identify();
+    if (!client.ok()) return {.defect = client.status()};
+    request.client = *std::move(client);
   }
   auto model = route(request);
   if (!model.ok()) return {.defect = model.status()};

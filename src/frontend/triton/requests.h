@@ -37,10 +37,13 @@ struct SharedInputs {
 using RouteRequest =
     absl::FunctionRef<absl::StatusOr<serving::ModelHandle>(const serving::InferRequest&)>;
 
+// Called only for a request that has a sequence id.
+using IdentifyClient = absl::FunctionRef<absl::StatusOr<serving::ClientId>()>;
+
 // Takes the tensors out of `message`. Faults go into the request's `defect`, and first of all
 // `fault`, which says why the message is incomplete.
 serving::InferRequest DecodeMessage(inference::ModelInferRequest& message,
-                                    const absl::Status& fault, RouteRequest route,
-                                    const SharedInputs& shared, Echo& echo);
+                                    const absl::Status& fault, IdentifyClient identify,
+                                    RouteRequest route, const SharedInputs& shared, Echo& echo);
 
 }  // namespace parley::frontend

@@ -135,6 +135,7 @@ Translation Translate(const Model& model, InferRequest request) {
                                  .start = request.start,
                                  .end = request.end,
                                  .owner = std::move(request.owner),
+                                 .client = std::move(request.client),
                                  .carrier = std::move(request.carrier),
                                  .bytes = request.ByteSize()}};
   result.request.defect = Catch([&] {

@@ -36,6 +36,7 @@ struct InferRequest {
   bool start = false;
   bool end = false;
   std::string owner;
+  ClientId client;
   std::shared_ptr<Carrier> carrier;
 
   std::vector<Tensor> inputs;

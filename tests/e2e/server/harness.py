@@ -6,6 +6,7 @@ import re
 import subprocess
 import threading
 import time
+import uuid
 
 import numpy as np
 import tritonclient.grpc as triton
@@ -172,6 +173,11 @@ class Stream:
                 chunk, sequence, first, last, parameters=parameters if first else None, **options
             )
         return self.until_finals(len(chunks))
+
+
+def new_token():
+    """The header that makes all calls that carry it one client's."""
+    return {"parley-client": str(uuid.uuid4())}
 
 
 def pieces(audio, size):

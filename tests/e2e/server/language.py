@@ -60,12 +60,14 @@ def complete(server, text=None, sampling=None, parameters=None, outputs=None, mo
 class Session:
     """A sequence on a stream of its own."""
 
-    def __init__(self, server, **first):
+    def __init__(self, server, headers=None, **first):
         self.id = next(_ids)
         self.first = first
         self.client = server.client()
         self.received = queue.SimpleQueue()
-        self.client.start_stream(lambda result, error: self.received.put(error or Reply(result)))
+        self.client.start_stream(
+            lambda result, error: self.received.put(error or Reply(result)), headers=headers
+        )
 
     def send(self, text=None, sampling=BRIEF, more=None, end=False, **parameters):
         first, self.first = self.first, None

@@ -6,7 +6,7 @@ import re
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from tests.e2e.server.harness import RATE, Server, eventually
+from tests.e2e.server.harness import RATE, Server, eventually, new_token
 from tests.e2e.server.language import (
     BRIEF,
     CHAT,
@@ -107,7 +107,8 @@ def test_the_first_request_chooses_the_template_and_the_system_prompt(chat_serve
 
 
 def test_rewind_clone_and_score(chat_server):
-    session = Session(chat_server)
+    token = new_token()
+    session = Session(chat_server, token)
     session.ask(QUESTION)
     step = session.ask(op="checkpoint", label="here").result["step"]
     second = session.ask("And of Italy?")
@@ -116,7 +117,7 @@ def test_rewind_clone_and_score(chat_server):
     with fails("NOT_FOUND.*elsewhere"):
         session.ask(op="rewind", label="elsewhere")
 
-    copy = Session(chat_server, op="clone", **{"from": session.id})
+    copy = Session(chat_server, token, op="clone", **{"from": session.id})
     assert copy.ask().result["checkpoints"] == ["here"]
     assert copy.ask("And of Italy?").text == second.text
     scored = session.ask("And of Italy?", more={"targets": [second.text, "a b c"]}, op="score")

@@ -53,3 +53,11 @@ def test_the_speech_model(serve, speech, tmp_path):
         report = profile(server, MODEL, tmp_path, *flags)
         assert int(re.search(r"Sequence count: (\d+)", report)[1]) >= 5
         assert server.client().get_inference_statistics(MODEL).model_stats[0].batch_stats
+
+
+@pytest.mark.parametrize("mode", ["--sync", "--async"])
+@pytest.mark.parametrize("protocol", ["grpc", "http"])
+def test_sequences_of_unary_calls(serve_examples, tmp_path, protocol, mode):
+    with serve_examples("--exit-timeout-secs", 1) as server:
+        report = profile(server, "simple_sequence", tmp_path, mode, protocol=protocol)
+        assert int(re.search(r"Sequence count: (\d+)", report)[1]) >= 2

@@ -9,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
+from tritonclient.utils import InferenceServerException
 
-from tests.e2e.server.harness import MODEL, PATIENCE, RATE, Stream, pieces, silence
+from tests.e2e.server import callers
+from tests.e2e.server.harness import MODEL, PATIENCE, RATE, Stream, new_token, pieces, silence
 from tests.e2e.server.language import CHAT
 from tests.e2e.server.replicas import Cluster, Driver
 from tests.e2e.server.test_openai_realtime import only, pcm, session_of
@@ -77,7 +79,8 @@ def test_a_new_stream_goes_to_the_replica_with_the_fewest(cluster):
             wait_until(lambda: sum(cluster.loads()) == 1)
 
 
-def test_a_rest_sequence_with_the_header_stays_together(cluster):
+def test_a_rest_sequence_with_the_headers_stays_together(cluster):
+    headers = new_token() | {"parley-sequence": "5"}
     for step in range(6):
         body = {
             "inputs": [{"name": "WAV_DATA", "datatype": "FP32", "shape": [1, 1], "data": [0]}],
@@ -89,8 +92,23 @@ def test_a_rest_sequence_with_the_header_stays_together(cluster):
             },
         }
         path = f"/v2/models/{MODEL}/infer"
-        answer = fetch(cluster.http_address, path, "POST", json.dumps(body), parley_sequence="5")
+        answer = fetch(cluster.http_address, path, "POST", json.dumps(body), **headers)
         assert answer.status == 200, answer.body
+
+
+@pytest.mark.parametrize("kind", callers.KINDS)
+def test_clients_with_one_id_stay_apart_behind_the_proxy(cluster, speech, kind):
+    """More clients than replicas, so that some share one, and the proxy's connection to it."""
+    callers.check_apart(cluster, kind, speech, count=4, through_proxy=True)
+
+
+def test_a_client_cannot_choose_the_proxys_name_for_its_connection(cluster):
+    headers = {"parley-connection": "the same for both", "parley-sequence": "1"}
+    with callers.connect(cluster, "rest") as ann, callers.connect(cluster, "rest") as bob:
+        ann(silence(0.1), start=True, headers=headers)
+        with pytest.raises(InferenceServerException, match="is not open"):
+            bob(silence(0.1), headers=headers)
+        ann(silence(0.1), end=True, headers=headers)
 
 
 @contextlib.contextmanager

@@ -287,13 +287,10 @@ def test_unknown_models_and_versions(client):
         client.infer("simple", given, model_version="x")
 
 
-def test_a_sequence_is_a_series_of_calls(examples):
+def test_a_sequence_is_a_series_of_calls(client):
     def step(value, sequence, model="simple_string_dyna_sequence", **flags):
         given = tensors(INPUT=np.array([[value]], np.int32))
-        with connect(examples) as client:
-            return (
-                client.infer(model, given, sequence_id=sequence, **flags).as_numpy("OUTPUT").item()
-            )
+        return client.infer(model, given, sequence_id=sequence, **flags).as_numpy("OUTPUT").item()
 
     sums = [step(1, "700", sequence_start=True), step(2, "700"), step(3, "700", sequence_end=True)]
     assert sums == [1, 3, 706]

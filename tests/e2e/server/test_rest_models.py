@@ -6,7 +6,7 @@ import json
 import pytest
 import tritonclient.http as triton
 
-from tests.e2e.server.harness import MODEL, RATE, pieces
+from tests.e2e.server.harness import MODEL, RATE, new_token, pieces
 from tests.e2e.server.language import BRIEF, CHAT, ENDLESS, QUESTION, complete
 from tests.e2e.server.rest import (
     JSON_LENGTH,
@@ -50,12 +50,15 @@ def test_a_stream_of_calls(server, speech, sample, binary):
 
 
 def test_a_malformed_start_leaves_no_sequence(server, speech):
+    token = new_token()
     with connect(server) as client:
-        client.infer(MODEL, audio(speech[:100]), sequence_id=41, sequence_start=True)
+        client.infer(
+            MODEL, audio(speech[:100]), sequence_id=41, sequence_start=True, headers=dict(token)
+        )
         body = {"inputs": [3], "parameters": {"sequence_id": 41, "sequence_start": True}}
-        assert "an object" in Answer(server, f"/v2/models/{MODEL}/infer", body).error()
+        assert "an object" in Answer(server, f"/v2/models/{MODEL}/infer", body, token).error()
         with refused(400, "first request was refused"):
-            client.infer(MODEL, audio(speech[:100]), sequence_id=41)
+            client.infer(MODEL, audio(speech[:100]), sequence_id=41, headers=token)
 
 
 def test_a_file_as_the_whole_body(server, sample):
@@ -101,8 +104,9 @@ def test_generate_as_vllms_clients_call_it(chat_server):
 
 def test_a_session_of_generate_calls(chat_server):
     turn = {"text_input": QUESTION, "sequence_id": "talk", **BRIEF}
+    token = new_token()
     first, second = (
-        json.loads(Answer(chat_server, GENERATE, turn | {flag: True}).json["RESULT"])
+        json.loads(Answer(chat_server, GENERATE, turn | {flag: True}, token).json["RESULT"])
         for flag in ("sequence_start", "sequence_end")
     )
     assert second["cached_tokens"] >= first["prompt_tokens"]

@@ -5,7 +5,7 @@ import time
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from tests.e2e.server.harness import RATE, eventually, pieces, silence
+from tests.e2e.server.harness import MODEL, RATE, Response, eventually, inputs, pieces, silence
 
 
 @pytest.fixture(scope="module")
@@ -47,9 +47,16 @@ def test_many_sequences_share_one_stream(server, speech, sample):
 
 def test_unary_calls_make_a_sequence(server, speech, sample):
     chunks = pieces(speech, 2 * RATE)
+    client = server.client()
     texts = [
-        server.infer(
-            c, sequence_id=9, sequence_start=i == 0, sequence_end=i == len(chunks) - 1
+        Response(
+            client.infer(
+                MODEL,
+                inputs(c),
+                sequence_id=9,
+                sequence_start=i == 0,
+                sequence_end=i == len(chunks) - 1,
+            )
         ).text
         for i, c in enumerate(chunks)
     ]

@@ -76,7 +76,7 @@ struct RequestedOutput {
 // 0 and "" mean none.
 using SequenceId = std::variant<uint64_t, std::string>;
 
-// Starts at random, since all of a server's clients share one space of ids. Thread-safe.
+// Starts at random, since Triton's clients share one space of ids. Thread-safe.
 uint64_t NewSequenceId();
 
 struct InferRequest {
