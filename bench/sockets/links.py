@@ -79,10 +79,10 @@ class GrpcLink:
 
 
 @asynccontextmanager
-async def vosk_link(server: Server, _: int) -> AsyncIterator[Link]:
+async def vosk_link(server: Server, _: int, model: str = MODEL) -> AsyncIterator[Link]:
     url = f"ws://{server.addresses['Vosk']}"
     async with websockets.connect(url, ping_interval=None, proxy=None, close_timeout=1) as socket:
-        await socket.send(json.dumps({"config": {"sample_rate": RATE}}))
+        await socket.send(json.dumps({"config": {"sample_rate": RATE, "model": model}}))
         yield VoskLink(socket)
 
 

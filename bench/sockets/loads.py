@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from bench.corpus import Clip
-from bench.server import Server
+from bench.server import MODEL, Server
 from bench.sockets.links import Link, RefusedError, vosk_link
 from bench.vosk_live import (
     BYTES_PER_SECOND,
@@ -30,6 +30,9 @@ class Load:
     warmup: float
     duration: float
     timeout: float  # An answer this late ends the run.
+    model: str = MODEL
+    # Over WebSockets, each caller arrives this long after the one before.
+    spacing: float = 0
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,12 @@ def _load_grpc(server: Server, load: Load) -> Outcome:
     return Outcome(**{field.name: run[field.name] for field in fields(Outcome)})
 
 
+def _delayed(schedule: Schedule, caller: int, load: Load) -> list[Chunk]:
+    chunks = schedule.chunks(caller, load.streams)
+    later = (chunk._replace(due=chunk.due + caller * load.spacing) for chunk in chunks)
+    return [chunk for chunk in later if chunk.due < load.warmup + load.duration]
+
+
 class _SocketRun:
     """Its times are in seconds, from the moment at which a chunk's last sample is spoken."""
 
@@ -71,7 +80,8 @@ class _SocketRun:
         self.audio_seconds = 0.0
         recordings = [read_samples(str(clip.path)) for clip in load.clips]
         schedule = Schedule(recordings, load.warmup, load.duration)
-        self.callers = [list(schedule.chunks(i, load.streams)) for i in range(load.streams)]
+        self.callers = [_delayed(schedule, i, load) for i in range(load.streams)]
+        self.admitted = 0
         self.origin = time.monotonic()
 
     def now(self) -> float:
@@ -107,7 +117,7 @@ class _SocketRun:
         for at in range(0, len(chunks), round(_RETRY_SECONDS / CHUNK_SECONDS)):
             first = chunks[at]
             await asyncio.sleep(first.due - CHUNK_SECONDS - self.now())
-            async with vosk_link(self.server, 0) as link:
+            async with vosk_link(self.server, 0, self.load.model) as link:
                 await asyncio.sleep(first.due - self.now())
                 try:
                     await link.send(first.audio)
@@ -115,6 +125,7 @@ class _SocketRun:
                 except RefusedError:
                     self.refusal.append(self.now() - first.due)
                 else:
+                    self.admitted += 1
                     return await self.play(link, chunks[at + 1 :])
 
     async def run(self) -> Outcome:
@@ -137,17 +148,24 @@ class _SocketRun:
         )
 
 
-def _load_sockets(server: Server, load: Load) -> Outcome:
+def load_sockets(server: Server, loads: Sequence[Load]) -> list[tuple[int, Outcome]]:
+    """Plays the loads together. Gives for each how many callers were admitted, and its outcome."""
+
+    async def together() -> list[tuple[int, Outcome]]:
+        runs = [_SocketRun(server, load) for load in loads]
+        outcomes = await asyncio.gather(*(run.run() for run in runs))
+        return [(run.admitted, outcome) for run, outcome in zip(runs, outcomes, strict=True)]
+
     # A full collection stops the client for up to 0.1 s, which would count as the server's latency.
     gc.collect()
     gc.disable()
     try:
-        return asyncio.run(_SocketRun(server, load).run())
+        return asyncio.run(together())
     finally:
         gc.enable()
 
 
 LOADERS: dict[str, Callable[[Server, Load], Outcome]] = {
     "gRPC": _load_grpc,
-    "WebSocket": _load_sockets,
+    "WebSocket": lambda server, load: load_sockets(server, [load])[0][1],
 }

@@ -1,7 +1,6 @@
 """What open WebSockets cost in memory."""
 
 import asyncio
-import resource
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, AsyncExitStack
 
@@ -42,8 +41,6 @@ async def _growth_mb(server: Server, connect: Connect, count: int, audio: bytes)
 def measure_memory(
     start: Callable[[], AbstractContextManager[Server]], clip: Clip, count: int
 ) -> Findings:
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     audio = read_samples(str(clip.path))[: _CHUNKS * CHUNK_BYTES]
     cases: dict[str, tuple[Connect, bytes]] = {
         "WebSockets with no audio yet": (_sockets, b""),

@@ -7,13 +7,12 @@ from dataclasses import asdict
 from bench.corpus import Clip
 from bench.report import Findings, table, verdict
 from bench.server import Server
+from bench.sockets.bounds import FINAL_BOUND_MS, TIMEOUT_SECONDS, holds_finals
 from bench.sockets.capacity import PROBE_STREAMS, run_streams
 from bench.sockets.loads import LOADERS, Load, Outcome
 
-FINAL_BOUND_MS = 500
 REFUSAL_BOUND_MS = 50
 _WARMUP_SECONDS = 10  # The callers arrive in its first half.
-_TIMEOUT_SECONDS = 10
 
 
 def estimate_capacity(server: Server, clips: Sequence[Clip], seconds: float) -> int:
@@ -25,8 +24,7 @@ def estimate_capacity(server: Server, clips: Sequence[Clip], seconds: float) -> 
 
 def _cells(protocol: str, outcome: Outcome) -> dict[str, str]:
     final, refusal = outcome.final_ms["p99"] or 0, outcome.refusal_ms["p99"] or 0
-    only_refusals = outcome.errors == outcome.refusal_ms["count"]
-    met = only_refusals and 0 < final <= FINAL_BOUND_MS and 0 < refusal <= REFUSAL_BOUND_MS
+    met = holds_finals(outcome) and 0 < refusal <= REFUSAL_BOUND_MS
     return {
         "Protocol": protocol,
         "Streams carried": f"{outcome.throughput:.0f}",
@@ -44,7 +42,7 @@ def measure_overload(
     seconds: float,
     capacity: int,
 ) -> Findings:
-    load = Load(clips, 3 * capacity, _WARMUP_SECONDS, 2 * seconds, _TIMEOUT_SECONDS)
+    load = Load(clips, 3 * capacity, _WARMUP_SECONDS, 2 * seconds, TIMEOUT_SECONDS)
     outcomes = {}
     for name, loader in LOADERS.items():
         with start() as server:

@@ -73,15 +73,22 @@ size_t MemoryBudget::CacheRoom() {
   return most - std::min(most, used());
 }
 
-absl::Status MemoryBudget::Admit(size_t bytes) {
-  const size_t now = used();
+size_t MemoryBudget::Room() {
   const size_t most = limit_;
-  if (now < most && bytes <= most - now) return absl::OkStatus();
-  // A large request can be refused while the use is too low for used() to trim.
-  if (IsDue(next_trim_, 1s)) clock_.RunAt(clock_.Now(), [this] { Refresh(); });
-  return absl::UnavailableError(absl::StrCat("the server is short of memory: it uses ", now >> 20,
-                                             " of ", most >> 20,
-                                             " MiB (--max-memory-mb); try again later"));
+  return most - std::min(most, used() + claimed_);
+}
+
+absl::Status MemoryBudget::Admit(size_t bytes) {
+  bytes = std::max<size_t>(bytes, 1);
+  if (bytes <= Room()) return absl::OkStatus();
+  if (const Clock::Time began = clock_.Now(); IsDue(next_urgent_trim_, 1s)) {
+    Refresh();
+    next_urgent_trim_ = began + std::min<Clock::Duration>(20 * (clock_.Now() - began), 1s);
+    if (bytes <= Room()) return absl::OkStatus();
+  }
+  return absl::UnavailableError(absl::StrCat(
+      "the server is short of memory: it uses or has set aside ", (used() + claimed_) >> 20, " of ",
+      limit_ >> 20, " MiB (--max-memory-mb); try again later"));
 }
 
 absl::Status MemoryBudget::AdmitMessage(size_t bytes) {

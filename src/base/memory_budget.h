@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "base/clock.h"
@@ -27,6 +28,21 @@ class MemoryBudget {
     std::function<void()> trim;
   };
 
+  // Memory that admitted work may yet take, since a burst grows only after its admission.
+  class Claim {
+   public:
+    Claim(MemoryBudget& budget, size_t bytes) : budget_(budget) { Set(bytes); }
+    Claim(const Claim&) = delete;
+    Claim& operator=(const Claim&) = delete;
+    ~Claim() { Set(0); }
+
+    void Set(size_t bytes) { budget_.claimed_ += bytes - std::exchange(bytes_, bytes); }
+
+   private:
+    MemoryBudget& budget_;
+    size_t bytes_ = 0;
+  };
+
   // This process's budget, which has no limit until one is set. It is never destroyed.
   static MemoryBudget& Shared();
 
@@ -42,10 +58,13 @@ class MemoryBudget {
   // For memory that counts against the process without being its own, as files in a tmpfs do.
   void AddExternal(int64_t bytes) { external_ += bytes; }
 
+  // What is neither used nor claimed.
+  size_t Room();
   // How much the caches may still grow.
   size_t CacheRoom();
 
-  // UNAVAILABLE unless there is room for new work that may take `bytes`.
+  // UNAVAILABLE unless there is room for new work that may take `bytes`. Before it
+  // refuses, it trims, unless trims have lately taken a twentieth of the time.
   absl::Status Admit(size_t bytes = 0);
   // The same for a message that is arriving. Small ones pass, since live streams send those.
   absl::Status AdmitMessage(size_t bytes);
@@ -65,8 +84,10 @@ class MemoryBudget {
   std::atomic<size_t> limit_ = kNoLimit;
   std::atomic<size_t> resident_ = 0;
   std::atomic<int64_t> external_ = 0;
+  std::atomic<size_t> claimed_ = 0;
   std::atomic<Clock::Time> next_measurement_;
   std::atomic<Clock::Time> next_trim_;
+  std::atomic<Clock::Time> next_urgent_trim_;
 };
 
 }  // namespace parley

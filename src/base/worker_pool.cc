@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <utility>
@@ -88,7 +89,7 @@ WorkerPool::~WorkerPool() {
 void WorkerPool::Post(WorkClass work_class, Task task) {
   {
     const std::scoped_lock lock(mutex_);
-    queues_[static_cast<size_t>(work_class)].push_back(std::move(task));
+    queues_[static_cast<size_t>(work_class)].push_back({std::move(task), WorkMeter::Current()});
     --spare_;
   }
   wake_.notify_one();
@@ -115,17 +116,18 @@ void WorkerPool::Work() {
       wake_.wait(lock);
       continue;
     }
-    Task task = std::move(queue->front());
+    Posted next = std::move(queue->front());
     queue->pop_front();
     ++running_;
     lock.unlock();
+    const auto work_class = static_cast<WorkClass>(queue - queues_.begin());
+    const WorkMeter::Scope scope(next.meter);
     const auto began = std::chrono::steady_clock::now();
-    std::exchange(task, nullptr)();
+    std::exchange(next.task, nullptr)();
     const std::chrono::nanoseconds took = std::chrono::steady_clock::now() - began;
-    spent_[queue - queues_.begin()] += took.count();
+    if (next.meter != nullptr && work_class == WorkClass::kLiveAudio) next.meter->Add(took);
     lock.lock();
-    share_.Count(static_cast<WorkClass>(queue - queues_.begin()), took, !generation->empty(),
-                 !files->empty());
+    share_.Count(work_class, took, !generation->empty(), !files->empty());
     --running_;
     ++spare_;
     if (halted_) wake_.notify_all();

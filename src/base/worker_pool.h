@@ -2,16 +2,16 @@
 
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
-#include <cstdint>
 #include <deque>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 #include "base/executor.h"
 #include "base/fair_share.h"
+#include "base/work_meter.h"
 
 namespace parley {
 
@@ -31,26 +31,25 @@ class WorkerPool final : public Executor {
   int concurrency() const override { return static_cast<int>(threads_.size()); }
   int spare() const override { return spare_.load(std::memory_order_relaxed); }
 
-  // The time that the finished tasks of a class have taken.
-  std::chrono::nanoseconds time_spent(WorkClass work_class) const {
-    return std::chrono::nanoseconds(spent_[static_cast<size_t>(work_class)].load());
-  }
-
   // Waits for the running tasks, and starts no others.
   void Halt();
 
  private:
+  struct Posted {
+    Task task;
+    std::shared_ptr<WorkMeter> meter;
+  };
+
   void Work();
 
   std::atomic<int> spare_;
-  std::array<std::atomic<int64_t>, 3> spent_{};  // by WorkClass
   std::mutex mutex_;
   std::condition_variable wake_;
-  std::array<std::deque<Task>, 3> queues_;  // by WorkClass; guarded by mutex_
-  FairShare share_;                         // guarded by mutex_
-  bool stopping_ = false;                   // guarded by mutex_
-  bool halted_ = false;                     // guarded by mutex_
-  int running_ = 0;                         // guarded by mutex_
+  std::array<std::deque<Posted>, 3> queues_;  // by WorkClass; guarded by mutex_
+  FairShare share_;                           // guarded by mutex_
+  bool stopping_ = false;                     // guarded by mutex_
+  bool halted_ = false;                       // guarded by mutex_
+  int running_ = 0;                           // guarded by mutex_
   std::vector<std::thread> threads_;
 };
 

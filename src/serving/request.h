@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "base/clock.h"
 #include "base/errors.h"
@@ -25,6 +27,7 @@
 namespace parley::serving {
 
 class Sequence;
+struct Request;
 
 // What a tensor model, such as an ONNX one, takes. The tensors fit the model's spec.
 struct Inference {
@@ -43,6 +46,9 @@ struct RequestContext {
   std::optional<Stopwatch> since_arrival;
   std::stop_token interruption;      // stops when a later kCancel of the sequence arrives
   std::shared_ptr<Sequence> source;  // the sequence that Generation::source names
+  // Shows the sequence's later requests, under a lock, until the visitor returns false. Only for
+  // use before the final response. May be null.
+  std::function<void(absl::FunctionRef<bool(const Request&)>)> peek;
 };
 
 struct Request {

@@ -15,7 +15,7 @@
 namespace parley::serving {
 namespace {
 
-// Memory reserved for each open sequence, since a burst takes its memory only after admission.
+// The memory that an open sequence claims. A speech model makes claims of its own.
 constexpr size_t kRoomToGrow = 512 << 10;
 
 // A shutdown waits no longer for an idle session, whose client can replay its turns elsewhere.
@@ -65,6 +65,7 @@ struct SequenceTable::Entry {
   std::shared_ptr<Sequence> sequence;  // set exactly while the entry holds a slot
   std::shared_ptr<Carrier> carrier;    // of the latest request to have had its turn
   std::shared_ptr<Carrier> stream;     // the one that the key names, if any
+  std::optional<MemoryBudget::Claim> claim;
   std::deque<Pending> queue;
   size_t queued_bytes = 0;
   std::stop_source interruption{std::nostopstate};  // of the latest request to have had its turn
@@ -224,6 +225,11 @@ void SequenceTable::RunQueue(const EntryPtr& entry) {
     absl::Status admitted = Admit(*entry, request, dropped);
     const std::shared_ptr<Sequence> sequence = admitted.ok() ? entry->sequence : nullptr;
     lock.unlock();
+    dropped.clear();  // so that a sequence that begins afresh has its old room
+    request.context.peek = [this, queue = &entry->queue](auto visit) {
+      const std::lock_guard peeking(mutex_);
+      std::ranges::find_if_not(*queue, visit, &Pending::request);
+    };
 
     if (sequence == nullptr) {
       OnResponse(entry, {.status = std::move(admitted)});
@@ -251,11 +257,13 @@ absl::Status SequenceTable::Admit(Entry& entry, Request& request, Dropped& dropp
 
   PARLEY_RETURN_IF_ERROR(FindSource(entry, request));
   Model& model = *entry.current.model;
-  if (entry.sequence == nullptr) {
-    PARLEY_RETURN_IF_ERROR(MemoryBudget::Shared().Admit(kRoomToGrow * (open_ + 1)));
+  const bool claims = request.kind() != RequestKind::kRecognition;
+  if (claims && entry.sequence == nullptr) {
+    PARLEY_RETURN_IF_ERROR(MemoryBudget::Shared().Admit(kRoomToGrow));
   }
   Free(entry, "", dropped);
   PARLEY_RETURN_IF_ERROR(MakeRoom(model.spec(), dropped));
+  if (claims) entry.claim.emplace(MemoryBudget::Shared(), kRoomToGrow);
   entry.sequence = model.NewSequence();
   entry.is_session = model.capabilities().takes == RequestKind::kGeneration;
   entry.idle_limit = request.tied_to_carrier ? std::nullopt : model.spec().idle_limit;
@@ -405,6 +413,7 @@ void SequenceTable::Free(Entry& entry, std::string reason, Dropped& dropped) {
     dropped.emplace_back(nullptr, [held = entry.sequence](Sequence*) { held->Cancel(); });
   }
   dropped.push_back(std::move(entry.sequence));
+  entry.claim.reset();
   --open_;
   --open_by_model_[entry.key.model];
   if (entry.timer) clock_.Cancel(*std::exchange(entry.timer, std::nullopt));

@@ -51,6 +51,10 @@ absl::Status Upload::Append(std::string_view bytes) {
   return WriteAll(fd_, bytes) ? absl::OkStatus() : CannotKeep();
 }
 
+absl::Status Upload::ReadAll(void* bytes) const {
+  return std::cmp_equal(pread(fd_, bytes, size_, 0), size_) ? absl::OkStatus() : CannotKeep();
+}
+
 int Upload::Rewind() const {
   lseek(fd_, 0, SEEK_SET);
   return fd_;

@@ -17,6 +17,9 @@ using UploadedBytes = std::atomic<uint64_t>;
 // it, and its last holder deletes it. All three block on the disk. Not thread-safe.
 class Upload {
  public:
+  // As many uploads of the largest size may lie on the disk together.
+  static constexpr uint64_t kLargestAtOnce = 4;
+
   Upload(std::shared_ptr<UploadedBytes> total, uint64_t max_total)
       : total_(std::move(total)), max_total_(max_total) {}
   Upload(const Upload&) = delete;
@@ -30,6 +33,8 @@ class Upload {
 
   // The file's descriptor, set to its start. The upload must not be empty.
   int Rewind() const;
+  // `bytes` must have room for size() of them.
+  absl::Status ReadAll(void* bytes) const;
 
   // The model sets these two before its final response. Transcripts need not reach to the end.
   double seconds() const { return seconds_; }

@@ -1,5 +1,6 @@
 #include "transformer/team.h"
 
+#include <chrono>
 #include <new>
 #include <thread>
 
@@ -37,12 +38,21 @@ bool Team::State::RunOnePart() {
 void Team::Recruit() {
   if (!state_->open) state_->open = true;
   for (int idle = executor_.spare(); idle > 0; --idle) {
-    executor_.Post(work_class_, [state = state_, &executor = executor_] {
+    const WorkMeter::Scope unmetered(nullptr);
+    executor_.Post(work_class_, [state = state_, meter = meter_, &executor = executor_] {
       ++state->helpers;
+      std::chrono::nanoseconds worked{0};
       for (int spins = 0; state->open && executor.spare() >= 0;) {
-        if (!state->RunOnePart()) Spin(spins);
+        if (state->unclaimed.load(std::memory_order_relaxed) <= 0) {
+          Spin(spins);
+          continue;
+        }
+        const auto began = std::chrono::steady_clock::now();
+        state->RunOnePart();
+        worked += std::chrono::steady_clock::now() - began;
       }
       --state->helpers;
+      if (meter != nullptr) meter->Add(worked);
     });
   }
 }

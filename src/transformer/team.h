@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "base/executor.h"
+#include "base/work_meter.h"
 #include "nn/parallel.h"
 
 namespace parley::transformer {
@@ -42,6 +43,9 @@ class Team final : public nn::Parallel {
 
   Executor& executor_;
   const WorkClass work_class_;
+  // Helpers add only their parts to it, since they spin only while the workers have time to spare.
+  const std::shared_ptr<WorkMeter> meter_ =
+      work_class_ == WorkClass::kLiveAudio ? WorkMeter::Current() : nullptr;
   const std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 

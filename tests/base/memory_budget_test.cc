@@ -27,11 +27,13 @@ class MemoryBudgetTest : public testing::Test {
   size_t held_ = 0;
   size_t freed_ = 0;  // but not yet given back to the system
   int trims_ = 0;
+  Clock::Duration trim_time_{0};
   test::FakeClock clock_;
   MemoryBudget budget_{{[this] { return held_ + freed_; },
                         [this] {
                           freed_ = 0;
                           ++trims_;
+                          clock_.Advance(trim_time_);
                         }},
                        clock_};
 };
@@ -64,16 +66,31 @@ TEST_F(MemoryBudgetTest, FilesInMemoryCount) {
   EXPECT_TRUE(budget_.Admit().ok());
 }
 
-TEST_F(MemoryBudgetTest, FreedMemoryIsGivenBackAtMostOnceASecond) {
-  Use(10, 100);
-  EXPECT_FALSE(budget_.Admit().ok());
-  clock_.Advance(0s);
-  EXPECT_TRUE(budget_.Admit().ok());
-  for (int i = 0; i < 150; ++i) {
+TEST_F(MemoryBudgetTest, ClaimsCountBeforeTheirMemoryIsUsed) {
+  Use(50);
+  {
+    MemoryBudget::Claim claim(budget_, 40 * kMiB);
+    EXPECT_FALSE(budget_.Admit(11 * kMiB).ok());
+    claim.Set(kMiB);
+    EXPECT_EQ(budget_.Room(), 49 * kMiB);
+  }
+  EXPECT_EQ(budget_.Room(), 50 * kMiB);
+}
+
+TEST_F(MemoryBudgetTest, FreedMemoryIsGivenBackBeforeARefusal) {
+  for (int i = 0; i < 3; ++i) {
+    Use(10, 100);
+    EXPECT_TRUE(budget_.Admit().ok());
+  }
+}
+
+TEST_F(MemoryBudgetTest, AFloodOfRefusalsSpendsLittleTimeOnTrims) {
+  trim_time_ = 5ms;
+  for (int i = 0; i < 100; ++i) {
     Use(110);
     EXPECT_FALSE(budget_.Admit().ok());
   }
-  EXPECT_EQ(trims_, 2);
+  EXPECT_THAT(trims_, testing::AllOf(testing::Ge(5), testing::Le(13)));
 }
 
 }  // namespace

@@ -177,6 +177,7 @@ TEST_F(LoadTest, AFullServersRefusalsAreTimed) {
   const LoadResult result = Play({});
   EXPECT_EQ(result.refusal.count(), 12);
   EXPECT_EQ(result.refusal.PercentileMs(100), 2);
+  EXPECT_EQ(server->arrivals.size(), 2 * 12);  // only starts and ends
 }
 
 TEST_F(LoadTest, FlatOutMeasuresTheServersCapacity) {

@@ -1,6 +1,7 @@
 parley_test(serving
-  SOURCES batching_test.cc headroom_test.cc llm_model_test.cc repository_test.cc sequence_clients_test.cc
-          sequence_table_test.cc speech_model_test.cc threads_test.cc tool_call_parser_test.cc
+  SOURCES admission_test.cc batching_test.cc file_queue_test.cc llm_model_test.cc repository_test.cc
+          sequence_clients_test.cc sequence_table_test.cc speech_model_test.cc threads_test.cc
+          tool_call_parser_test.cc
   LINK parley_serving_batching parley_serving_llm parley_serving_speech)
 
 parley_test(voice SOURCES voice_model_test.cc LINK parley_llm parley_serving_speech parley_serving_voice)

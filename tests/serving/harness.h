@@ -55,11 +55,11 @@ struct Harness {
   explicit Harness(serving::SequenceLimits limits = {})
       : table(std::make_shared<serving::SequenceTable>(limits, clock)) {}
 
-  serving::ModelHandle Load(serving::ModelSpec spec) {
+  serving::ModelHandle Load(serving::ModelSpec spec, serving::SpeechModelOptions options = {}) {
     const auto loader = [this](const RecognizerOptions&) {
       return std::make_unique<FakeRecognizer>(executor, engine);
     };
-    return Must(serving::SpeechModel::Load(std::move(spec), loader, {}, executor));
+    return Must(serving::SpeechModel::Load(std::move(spec), loader, std::move(options), executor));
   }
 
   // The list fills as the executor runs.

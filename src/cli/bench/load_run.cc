@@ -152,8 +152,11 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
     const Recording& audio = recordings_[utterance.recording];
     const size_t from = std::exchange(utterance.sent_samples, EndOfNextChunk(utterance));
     utterance.closed = cut || utterance.sent_samples == audio->size();
+    const auto id = speaker.next_id++;
+    // A caller who is refused does not talk on.
+    if (utterance.failed && !utterance.closed) return;
     speaker.stream->Send(
-        {.id = speaker.next_id++,
+        {.id = id,
          .sequence_id = utterance.sequence_id,
          .start = from == 0,
          .end = utterance.closed,

@@ -116,8 +116,7 @@ std::vector<Flag> CapacityFlags(ServeFlags& flags) {
        "no limit. Lower it if other programs share the cores",
        serving::Headroom::Options().max_load},
       {"--max-memory-mb MIB", &flags.max_memory_mb, Range{1},
-       "The memory budget in MiB, for models, streams, caches and requests together. Work that has "
-       "been admitted can pass it",
+       "The memory budget in MiB, for models, streams, caches and requests together",
        "90% of the container's limit or the machine's memory"},
       {"--max-calls N", &flags.grpc.max_calls, Range{1},
        "The most open gRPC calls; health checks are still answered"},

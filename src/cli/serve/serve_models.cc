@@ -15,6 +15,7 @@
 #include "cli/common/seconds.h"
 #include "serving/models/llm/llm_backend.h"
 #include "serving/models/onnx/onnx_backend.h"
+#include "serving/models/speech/file_queue.h"
 #include "serving/models/speech/headroom.h"
 #include "serving/models/speech/speech_backends.h"
 #include "serving/models/voice/voice_model.h"
@@ -120,11 +121,9 @@ absl::Status AddVoice(const std::string& flag, serving::ControlOptions& options)
 }
 
 std::shared_ptr<serving::Headroom> MakeHeadroom(const ServeFlags& flags) {
-  serving::Headroom::Options options{
-      .workers = WorkerPool::Shared().concurrency(),
-      .live_work = [] { return WorkerPool::Shared().time_spent(WorkClass::kLiveAudio); }};
+  serving::Headroom::Options options{.workers = WorkerPool::Shared().concurrency()};
   options.max_load = flags.max_load.value_or(options.max_load);
-  return std::make_shared<serving::Headroom>(std::move(options), Clock::System());
+  return std::make_shared<serving::Headroom>(options, Clock::System());
 }
 
 // Lowers the default cache sizes, since the caches can keep this much under memory pressure.
@@ -142,6 +141,9 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
   serving::SpeechModelOptions speech{.max_file_bytes =
                                          static_cast<size_t>(flags.grpc.max_request_bytes)};
   speech.headroom = MakeHeadroom(flags);
+  speech.files = std::make_shared<serving::FileQueue>(
+      MemoryBudget::Shared(),
+      serving::Upload::kLargestAtOnce * (uint64_t{1} << 20) * flags.ports.max_upload_mb);
   PARLEY_ASSIGN_OR_RETURN(speech.recognizer, flags.engine.FetchRecognizerOptions());
   // --precision covers all of a server's models; with int4, speech models run in int8.
   if (speech.recognizer.precision == Precision::kInt4) {

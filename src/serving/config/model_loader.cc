@@ -108,9 +108,8 @@ std::span<const std::string> NotesOf(const Capabilities& model) {
 
 absl::Status CheckMemory() {
   MemoryBudget& budget = MemoryBudget::Shared();
-  if (budget.Admit().ok()) return absl::OkStatus();
-  budget.Refresh();
-  if (budget.Admit().ok()) return absl::OkStatus();
+  if (budget.used() >= budget.limit()) budget.Refresh();
+  if (budget.used() < budget.limit()) return absl::OkStatus();
   return absl::ResourceExhaustedError(
       absl::StrCat("with it, the server takes ", budget.used() >> 20, " of ", budget.limit() >> 20,
                    " MiB (--max-memory-mb); allow more memory, or serve fewer or smaller models"));

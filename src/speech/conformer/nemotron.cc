@@ -39,6 +39,11 @@ class Nemotron final : public StepModel {
   // `prompts` has the prompt of each language, by folded tags such as "en" and "en-gb".
   Nemotron(std::shared_ptr<const Model> model, std::map<std::string, int> prompts)
       : model_(std::move(model)), prompts_(std::move(prompts)), info_(model_->info) {
+    const EncoderShape& shape = model_->encoder.shape();
+    if (model_->device.gpu() == nullptr) {
+      info_.stream_bytes +=
+          sizeof(float) * shape.layers * shape.width * (2 * shape.left_context + shape.taps);
+    }
     for (const auto& [tag, prompt] : std::map(prompts_)) {
       const std::string code = LanguageCode(tag);
       if (code.empty() || code.size() > 3) continue;  // "auto", or an alias such as "enGB"

@@ -195,6 +195,7 @@ std::unique_ptr<Recognizer> WithSecondPass(std::unique_ptr<Recognizer> first,
                                            std::unique_ptr<Recognizer> second) {
   RecognizerInfo info = first->info();
   info.why_no_lattices = kWhyNoLattices;
+  info.stream_bytes += second->info().stream_bytes;
   // The first pass's languages stay in front, since it finds the utterances best in those.
   if (const std::vector<std::string>& known = second->info().languages; !known.empty()) {
     std::erase_if(info.languages, [&](const std::string& tag) { return !HasLanguage(known, tag); });

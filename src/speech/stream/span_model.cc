@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "speech/stream/audio_feed.h"
 #include "speech/stream/driver.h"
@@ -22,6 +23,8 @@ constexpr int64_t kDraftSamples = kVadSampleRate / 2;
 constexpr int kDraftGrowth = 10;
 // The spans of one stream that can be under way, which bounds its memory.
 constexpr size_t kMaxSpans = 64;
+// A stream's longest span, as it is cut and as the model is handed it.
+constexpr size_t kStreamBytes = size_t{5} << 20;
 // A model loses words more often in speech that follows a longer pause than this.
 constexpr double kMaxPauseSeconds = 1.5;
 // Each endpoint costs a whole span, and a shorter silence lies within words.
@@ -125,9 +128,7 @@ class SpanStream final : public StreamDriver {
       PARLEY_RETURN_IF_ERROR(Poll());
     }
     if (feed_.has_more()) {
-      if (spans_.size() >= kMaxSpans || (!spans_.empty() && model_->HasBacklog(work_class()))) {
-        return Progress::kBlocked;
-      }
+      if (!spans_.empty() && !MayRunAhead()) return Progress::kBlocked;
       DetectInMoreAudio();
       return Progress::kBlocked;
     }
@@ -144,6 +145,11 @@ class SpanStream final : public StreamDriver {
     for (const auto& pending : std::exchange(spans_, {})) pending->cancelled = true;
     DropDraft();
     feed_.End({});
+  }
+
+  bool MayRunAhead() const {
+    return spans_.size() < kMaxSpans && !model_->HasBacklog(work_class()) &&
+           MemoryBudget::Shared().CacheRoom() > 0;
   }
 
   void DetectInMoreAudio() {
@@ -326,6 +332,7 @@ std::unique_ptr<Recognizer> MakeSpanRecognizer(std::shared_ptr<SpanModel> model,
   };
   RecognizerInfo info = model->info();
   info.streaming = false;
+  info.stream_bytes = kStreamBytes;
   auto recognizer = std::make_unique<SpanRecognizer>(std::move(info), open);
   recognizer->model = std::move(model);
   return recognizer;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/memory_budget.h"
+
 namespace parley::speech::whisper {
 namespace {
 
@@ -50,20 +52,24 @@ bool Scheduler::HasRoomForDraft() {
 bool Scheduler::ShouldDecode(WorkClass work_class, size_t good_batch) const {
   const ClassQueue& work = classes_[static_cast<int>(work_class)];
   const size_t ready = work.active - work.encoding;
-  const bool more_can_come = !work.waiting.empty() && work.active < capacity_;
+  const bool more_can_come = !work.waiting.empty() && work.active < work.capacity;
   return ready >= (work_class == WorkClass::kFiles && more_can_come ? good_batch : 1);
 }
 
 // A class starts no more tasks than there are workers, so that each keeps its worker's cache.
 void Scheduler::Dispatch(WorkClass work_class) {
   ClassQueue& work = QueueOf(work_class);
+  const size_t room = model_->device.gpu() == nullptr
+                          ? MemoryBudget::Shared().Room() / (2 * model_->encoded_bytes())
+                          : capacity_;
+  work.capacity = std::clamp<size_t>(work.active - work.encoding + room, 1, capacity_);
   const auto has_worker = [&] {
     return std::cmp_less(work.encoding + (work.decoding ? 1 : 0), executor_.concurrency());
   };
   if (!work.decoding && has_worker() && ShouldDecode(work_class, kGoodBatch)) {
     StartDecoding(work_class);
   }
-  while (!work.waiting.empty() && work.active < capacity_ && has_worker()) {
+  while (!work.waiting.empty() && work.active < work.capacity && has_worker()) {
     ++work.active;
     ++work.encoding;
     StartEncoding(std::move(work.waiting.front()));

@@ -55,6 +55,7 @@ class Scheduler : public SpanModel, public std::enable_shared_from_this<Schedule
     std::list<Window> encoded;
     size_t active = 0;    // from the start of the encoder to their end
     size_t encoding = 0;  // among the active
+    size_t capacity = 1;  // for the active, as the memory last allowed
     bool decoding = false;
     // These belong to the decoding task.
     std::unique_ptr<TextDecoder> decoder;

@@ -1,14 +1,19 @@
 """--max-memory-mb."""
 
 import contextlib
+import io
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import openai
 import pytest
+import soundfile
 from tritonclient.utils import InferenceServerException
 from websockets.exceptions import ConnectionClosed
 
-from tests.e2e.server.harness import FREE_PORTS, PATIENCE, RATE, pieces
+from tests.e2e.server.harness import FREE_PORTS, MODEL, PATIENCE, RATE, pieces
 from tests.e2e.server.wire import dial, exchange, fetch, open_sequences, vosk_socket, wait_until
 
 pytestmark = pytest.mark.unsanitized
@@ -45,12 +50,33 @@ def test_streams_are_refused_at_the_budget_and_the_others_go_on(serve, budget, s
         assert json.loads(list(call)[-1])["text"] == sample.text
         server.close_clients()
         wait_until(lambda: open_sequences(server) == 0)
+        assert server.infer(speech).text == sample.text
 
-        def is_served():
-            with contextlib.suppress(InferenceServerException):
-                return server.infer(speech).text == sample.text
 
-        wait_until(is_served)
+def upload(server, wav):
+    url = f"http://{server.http_address}/v1"
+    with openai.OpenAI(base_url=url, api_key="none", max_retries=0, timeout=PATIENCE) as client:
+        return client.audio.transcriptions.create(model=MODEL, file=("a.wav", wav)).text
+
+
+@pytest.mark.parametrize("form", ["upload", "file", "samples"])
+def test_recordings_wait_for_memory(serve, budget, speech, sample, form):
+    wav = io.BytesIO()
+    soundfile.write(wav, speech, RATE, format="WAV")
+    send = {
+        "upload": lambda: upload(server, wav.getvalue()),
+        "file": lambda: server.infer(wav.getvalue()).text,
+        "samples": lambda: server.infer(speech).text,
+    }[form]
+    with (
+        serve("--max-memory-mb", budget, "--threads", 1) as server,
+        ThreadPoolExecutor(100) as pool,
+    ):
+        answers = [pool.submit(send) for _ in range(100)]
+        assert {answer.result() for answer in answers} == {sample.text}
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024 < 1.1 * budget
+        assert server.stream().ask(speech[:RATE], start=True).final
 
 
 def test_messages_that_do_not_fit_are_refused(serve, budget):

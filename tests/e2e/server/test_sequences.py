@@ -120,17 +120,6 @@ def test_a_second_start_begins_afresh(server, speech, reference):
     assert stream.recognize(speech, RATE)[-1].result == reference.result
 
 
-def test_live_streams_past_the_measured_headroom_are_refused(serve, speech):
-    with serve("--max-load", 1e-6) as server:
-        for _ in range(4):
-            server.stream().recognize(speech[: 4 * RATE], RATE)
-        stream = server.stream()
-        for sequence in range(1, 21):
-            stream.send(speech[:100], sequence, start=True, outputs=["TEXT"])
-        with pytest.raises(InferenceServerException, match=r"UNAVAILABLE.*--max-load"):
-            stream.until_finals(20)
-
-
 def test_three_runs_of_300_streams(server, speech, reference):
     clip = speech[: round(reference.result["words"][1]["end"] * RATE)]
     expected = server.infer(clip).text

@@ -1,7 +1,5 @@
 #include "frontend/openai/audio/form.h"
 
-#include <algorithm>
-#include <limits>
 #include <string>
 #include <utility>
 
@@ -18,8 +16,7 @@ constexpr int kInsufficientStorage = 507;
 // Closing a large file takes long, so whoever holds it last leaves that to a worker.
 std::shared_ptr<serving::Upload> NewUpload(const Site& site,
                                            std::shared_ptr<serving::UploadedBytes> uploaded) {
-  constexpr uint64_t kLargest = std::numeric_limits<uint64_t>::max() / kLargestUploadsAtOnce;
-  const uint64_t limit = kLargestUploadsAtOnce * std::min(site.limits.max_upload_bytes, kLargest);
+  const uint64_t limit = serving::Upload::kLargestAtOnce * site.limits.max_upload_bytes;
   return {new serving::Upload(std::move(uploaded), limit),
           [&workers = site.workers](serving::Upload* upload) {
             workers.Post(WorkClass::kInteractive,

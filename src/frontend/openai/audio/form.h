@@ -13,8 +13,6 @@ namespace parley::frontend::openai {
 
 inline constexpr size_t kMaxFormFields = 2048;
 inline constexpr size_t kMaxFormFieldBytes = 256 << 10;  // of all names and values together
-// All uploads together may be as large as this many of the largest.
-inline constexpr uint64_t kLargestUploadsAtOnce = 4;
 
 struct Form {
   Fields fields;

@@ -1,5 +1,9 @@
 # It sees the engine only through include/parley, and is handed the function that loads a model.
 parley_layer(serving_speech
-  SOURCES audio_input.cc headroom.cc kaldi_config.cc  speech_backends.cc
-          speech_model.cc speech_sequence.cc
+  SOURCES audio_input.cc calibration.cc file_queue.cc headroom.cc kaldi_config.cc live_stream.cc pace.cc
+          speech_backends.cc speech_model.cc speech_sequence.cc stream_cost.cc
   PUBLIC parley_serving_triton)
+
+set_source_files_properties(calibration.cc PROPERTIES
+  COMPILE_DEFINITIONS "PARLEY_SAMPLE=\"${PROJECT_SOURCE_DIR}/examples/sample.flac\""
+  SKIP_PRECOMPILE_HEADERS ON)

@@ -36,6 +36,7 @@ absl::Status AudioInput::Take(Recognition::Audio audio, bool last, bool finalize
   samples_.clear();
   file_.reset();
   upload_.reset();
+  if (!is_file()) parked_.reset();
   file_due_ = false;
   last_ = last;
   finalize_ = finalize;
@@ -64,12 +65,12 @@ absl::Status AudioInput::Take(Recognition::Audio audio, bool last, bool finalize
     pcm_bytes_ = std::move(bytes);
     unread_ = pcm_bytes_;
   }
-  file_due_ = !file_bytes_.empty() && (last || finalize);
+  file_due_ = is_file() && (!file_bytes_.empty() || parked_ != nullptr) && (last || finalize);
   return absl::OkStatus();
 }
 
 absl::Status AudioInput::TakeFilePiece(std::string data) {
-  if (file_bytes_.size() + data.size() > max_file_bytes_) {
+  if ((parked_ ? parked_->size() : 0) + file_bytes_.size() + data.size() > max_file_bytes_) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the file is larger than ", max_file_bytes_,
                      " bytes (--max-request-bytes); send it as raw audio, which has no limit"));
@@ -82,8 +83,48 @@ absl::Status AudioInput::TakeFilePiece(std::string data) {
   return absl::OkStatus();
 }
 
+double AudioInput::SecondsOf(const Recognition::Audio& audio) const {
+  double frames = 0;
+  if (const auto* samples = std::get_if<std::vector<float>>(&audio)) frames = samples->size();
+  if (const auto* bytes = std::get_if<std::string>(&audio))
+    frames = static_cast<double>(bytes->size()) / FrameBytes(pcm_.format());
+  return frames / sample_rate_;
+}
+
+size_t AudioInput::held_bytes() const {
+  return file_bytes_.size() + unread_.size() + samples_.size() * sizeof(float);
+}
+
+absl::Status AudioInput::Park(std::shared_ptr<Upload> file) {
+  if (held_bytes() == 0) return absl::OkStatus();
+  if (parked_ == nullptr) parked_ = std::move(file);
+  parked_samples_ = !samples_.empty();
+  const std::string_view samples(reinterpret_cast<const char*>(samples_.data()),
+                                 samples_.size() * sizeof(float));
+  PARLEY_RETURN_IF_ERROR(parked_->Append(is_file()         ? file_bytes_
+                                         : parked_samples_ ? samples
+                                                           : unread_));
+  unread_ = {};
+  std::string().swap(file_bytes_);
+  std::string().swap(pcm_bytes_);
+  samples_ = std::vector<float>();
+  return absl::OkStatus();
+}
+
+absl::Status AudioInput::Unpark() {
+  const std::shared_ptr<Upload> file = std::exchange(parked_, nullptr);
+  if (parked_samples_) {
+    samples_.resize(file->size() / sizeof(float));
+    return file->ReadAll(samples_.data());
+  }
+  pcm_bytes_.resize(file->size());
+  unread_ = pcm_bytes_;
+  return file->ReadAll(pcm_bytes_.data());
+}
+
 absl::Status AudioInput::Read(std::vector<float>& samples) {
   if (file_due_) return Blame(field_, ReadFile(samples));
+  if (parked_ != nullptr && !is_file()) PARLEY_RETURN_IF_ERROR(Unpark());
   samples = std::exchange(samples_, {});
   return kind_ == Kind::kPcm ? ReadPcm(samples) : absl::OkStatus();
 }
@@ -109,6 +150,10 @@ absl::Status AudioInput::ReadPcm(std::vector<float>& samples) {
 
 absl::StatusOr<media::AudioReader> AudioInput::OpenFile() {
   const media::ReadOptions options = {.track = track_};
+  if (parked_ != nullptr) {
+    PARLEY_RETURN_IF_ERROR(Park(nullptr));
+    upload_ = std::exchange(parked_, nullptr);
+  }
   if (upload_ != nullptr)
     return media::AudioReader::OpenDescriptor(upload_->Rewind(), field_, options);
   return media::AudioReader::OpenBytes(std::exchange(file_bytes_, {}), field_, options);

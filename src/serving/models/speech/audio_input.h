@@ -30,6 +30,14 @@ class AudioInput {
   absl::Status Read(std::vector<float>& samples);
   bool exhausted() const { return unread_.empty() && !file_due_; }
 
+  // The length of raw audio that is yet to be taken.
+  double SecondsOf(const Recognition::Audio& audio) const;
+
+  // The bytes that Park would move from memory to the disk.
+  size_t held_bytes() const;
+  // Between Take and Read. It and the next Read block. `file` must be new, and may go unused.
+  absl::Status Park(std::shared_ptr<Upload> file);
+
   // Reading a file is work for a worker thread.
   bool file_due() const { return file_due_; }
   bool is_file() const { return kind_ == Kind::kFile; }
@@ -41,6 +49,7 @@ class AudioInput {
   enum class Kind { kUndecided, kPcm, kFile };
 
   absl::Status TakeFilePiece(std::string data);
+  absl::Status Unpark();
   absl::Status ReadPcm(std::vector<float>& samples);
   absl::StatusOr<media::AudioReader> OpenFile();
   absl::Status ReadFile(std::vector<float>& samples);
@@ -58,6 +67,8 @@ class AudioInput {
   std::vector<std::string> warnings_;
 
   std::vector<float> samples_;
+  std::shared_ptr<Upload> parked_;  // instead of samples_ or pcm_bytes_, or before file_bytes_
+  bool parked_samples_ = false;
 
   media::StreamProbe probe_;  // while the kind is undecided
   media::PcmStream pcm_;

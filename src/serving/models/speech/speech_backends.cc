@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
+#include "base/language.h"
 #include "base/status_macros.h"
 #include "serving/models/speech/kaldi_config.h"
 #include "serving/quote.h"
@@ -99,6 +100,14 @@ absl::StatusOr<ModelHandle> LoadWithFallback(const std::string& name, const std:
   spec.name = name;
   SpeechModelOptions options = own->options();
   options.has_parts = true;
+  if (options.cost) {
+    options.cost = [own = options.cost, other = other->options().cost,
+                    known = own->recognizer().info().languages](const StreamOptions& stream) {
+      const bool foreign =
+          !LanguageCode(stream.language).empty() && !HasLanguage(known, stream.language);
+      return (foreign || stream.translate || !stream.prompt.empty() ? other : own)(stream);
+    };
+  }
   return SpeechModel::Load(std::move(spec), loader, std::move(options), own->executor());
 }
 

@@ -12,7 +12,9 @@
 
 namespace parley::serving {
 
+class FileQueue;
 class Headroom;
+class StreamCost;
 
 struct SpeechModelOptions {
   RecognizerOptions recognizer;
@@ -21,6 +23,10 @@ struct SpeechModelOptions {
   size_t max_file_bytes = size_t{256} << 20;
   // Admits live streams and holds back those that run ahead. May be null.
   std::shared_ptr<Headroom> headroom;
+  // The cost of a live stream with these options. If it is null, Load calibrates one.
+  std::function<std::shared_ptr<StreamCost>(const StreamOptions&)> cost;
+  // Where whole recordings wait for memory. May be null.
+  std::shared_ptr<FileQueue> files;
   bool has_parts = false;  // as in Capabilities
 };
 

@@ -4,9 +4,11 @@
 #include <mutex>
 #include <optional>
 
+#include "base/memory_budget.h"
 #include "parley/recognizer.h"
 #include "serving/models/speech/audio_input.h"
-#include "serving/models/speech/headroom.h"
+#include "serving/models/speech/file_queue.h"
+#include "serving/models/speech/live_stream.h"
 #include "serving/models/speech/speech_model.h"
 
 namespace parley::serving {
@@ -29,13 +31,25 @@ class SpeechSequence final : public Sequence, public std::enable_shared_from_thi
     bool last = false;
     bool finalize = false;
     double chunk_seconds = 0;
-    std::optional<Stopwatch> since_arrival;
+    RequestContext context;
+    std::shared_ptr<Carrier> carrier;
+    FileQueue::Turn turn;
   };
 
-  double waited() const { return pending_.since_arrival ? pending_.since_arrival->seconds() : 0; }
   absl::Status Begin(Request& request);
-  void PushChunkLater();
-  void PushChunk();
+  void Start(const Request& request, StreamSetup setup);
+  // Moves the audio in hand to the disk.
+  void Park(void (SpeechSequence::*then)());
+  void WaitForTurn();
+  // Has a worker call `step`.
+  template <typename Step>
+  void Later(WorkClass work_class, Step step);
+  void ReadChunk();
+  absl::StatusOr<bool> Admit(const LiveStream::Chunk& first, LiveStream::Backlog backlog);
+  void PushChunk(AudioChunk chunk);
+  void PushChunkSoon(AudioChunk chunk);
+  void ShowBacklog(absl::FunctionRef<bool(const LiveStream::Chunk&)> visit) const;
+  bool cancelled();
   absl::Status OpenStreamAt(int sample_rate);
   void OnResults(SpeechStream::Results results);
   void SetLive(bool live);
@@ -48,7 +62,10 @@ class SpeechSequence final : public Sequence, public std::enable_shared_from_thi
   std::optional<AudioInput> input_;
   bool has_samples_ = false;
   Pending pending_;
-  std::unique_ptr<Headroom::Stream> admitted_;
+  std::optional<MemoryBudget::Claim> claim_;
+  std::optional<LiveStream> admission_;  // not for files
+  bool tied_to_carrier_ = false;
+  bool admitted_ = false;
   bool live_ = false;  // counted among the model's live streams
 
   std::mutex mutex_;                      // for Cancel
