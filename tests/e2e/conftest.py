@@ -2,6 +2,7 @@
 
 import functools
 import os
+import signal
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,9 @@ from tests.support.certificates import write_certificates
 from tests.support.folders import folder_in
 
 ROOT = Path(__file__).resolve().parents[2]
+
+# A shell's background job ignores SIGINT, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@
 
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "serving/harness.h"
@@ -19,7 +20,8 @@ using testing::Key;
 class FileQueueTest : public testing::Test {
  protected:
   void Wait(const int& number, size_t bytes) {
-    files_->Wait(&number, bytes, [this, number](FileQueue::Turn turn) { turns_[number] = turn; });
+    files_->Wait(&number, bytes,
+                 [this, number](FileQueue::Turn turn) { turns_[number] = std::move(turn); });
   }
 
   FakeClock clock_;

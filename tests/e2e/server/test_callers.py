@@ -176,9 +176,16 @@ class Relay:
         self._listener.close()
 
 
+@pytest.fixture
+def own_server(serve):
+    """For a test that leaves a sequence which nobody can end."""
+    with serve("--exit-timeout-secs", 0) as server:
+        yield server
+
+
 @pytest.mark.parametrize("kind", ["unary", "rest"])
-def test_a_later_connection_from_the_same_port_is_a_stranger(server, kind):
-    target = server.http_address if kind == "rest" else server.address
+def test_a_later_connection_from_the_same_port_is_a_stranger(own_server, kind):
+    target = own_server.http_address if kind == "rest" else own_server.address
     with contextlib.closing(Relay(target)) as relay:
 
         def once(**flags):
