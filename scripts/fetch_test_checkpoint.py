@@ -16,32 +16,47 @@ COMMON_FILES = [
     "tokenizer_config.json",
 ]
 SPECIAL_TOKENS = "special_tokens_map.json"
-# The commit of each, and its further files. Parakeet is under CC-BY-4.0, and the others under the
-# Apache License 2.0.
+PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+# The commit of each, and its files. Parakeet is under CC-BY-4.0, the Piper voice under the MIT
+# License, and the others under the Apache License 2.0.
 CHECKPOINTS: dict[str, tuple[str, list[str]]] = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": (
         "12fd25f77366fa6b3b4b768ec3050bf629380bac",
-        [SPECIAL_TOKENS],
+        [*COMMON_FILES, SPECIAL_TOKENS],
     ),
     "HuggingFaceTB/SmolLM2-360M-Instruct": (
         "a10cc1512eabd3dde888204e902eca88bddb4951",
-        [SPECIAL_TOKENS],
+        [*COMMON_FILES, SPECIAL_TOKENS],
     ),
     "HuggingFaceTB/SmolVLM-256M-Instruct": (
         "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
-        [SPECIAL_TOKENS, "chat_template.json", "preprocessor_config.json", "processor_config.json"],
+        [
+            *COMMON_FILES,
+            SPECIAL_TOKENS,
+            "chat_template.json",
+            "preprocessor_config.json",
+            "processor_config.json",
+        ],
+    ),
+    "Xenova/all-MiniLM-L6-v2": (
+        "751bff37182d3f1213fa05d7196b954e230abad9",
+        ["config.json", "onnx/model.onnx", "tokenizer.json", "tokenizer_config.json"],
     ),
     "nvidia/parakeet-tdt-0.6b-v3": (
         "541d1f99c6b0c3cd0b11a95167540bb8edefd82b",
-        ["processor_config.json"],
+        [*COMMON_FILES, "processor_config.json"],
     ),
     "openai/whisper-base": (
         "e37978b90ca9030d5170a5c07aadb050351a65bb",
-        [SPECIAL_TOKENS, "preprocessor_config.json"],
+        [*COMMON_FILES, SPECIAL_TOKENS, "preprocessor_config.json"],
     ),
     "openai/whisper-tiny": (
         "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
-        [SPECIAL_TOKENS, "preprocessor_config.json"],
+        [*COMMON_FILES, SPECIAL_TOKENS, "preprocessor_config.json"],
+    ),
+    "rhasspy/piper-voices": (
+        "787e2bde51f316fdd6727dbe37b765f37c766413",
+        [PIPER_VOICE, f"{PIPER_VOICE}.json"],
     ),
 }
 
@@ -49,8 +64,7 @@ CHECKPOINTS: dict[str, tuple[str, list[str]]] = {
 def fetch(folder: Path) -> None:
     """The folder's name says which model."""
     (name,) = (name for name in CHECKPOINTS if name.endswith(f"/{folder.name}"))
-    commit, further_files = CHECKPOINTS[name]
-    files = COMMON_FILES + further_files
+    commit, files = CHECKPOINTS[name]
     work = folder.with_name(folder.name + ".part")
     snapshot_download(name, revision=commit, allow_patterns=files, local_dir=work, token=False)
     # Without a network, the call above is content with whatever the folder holds.

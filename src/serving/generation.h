@@ -29,6 +29,7 @@ struct ToolCall {
 struct ChatTurn {
   Message message;  // without fields
   std::string name;
+  std::string reasoning;        // in an assistant's turn
   std::vector<ToolCall> calls;  // in an assistant's turn
   std::string call_id;          // in a tool's turn: the call that it answers
 };
@@ -44,6 +45,7 @@ struct Chat {
   std::optional<std::vector<std::string>> allowed_tools;  // unset allows all
   bool call_required = false;
   bool parallel_calls = true;
+  std::string reasoning_effort;  // as OpenAI names it; empty leaves it to the template
 };
 
 struct Generation {
@@ -85,7 +87,8 @@ struct CallPiece {
 
 // What one candidate has gained since the previous event.
 struct Delta {
-  Candidate piece;  // its text leaves out the tool calls
+  Candidate piece;  // its text leaves out the reasoning and the tool calls
+  std::string reasoning;
   std::vector<CallPiece> calls;
   bool called = false;  // the candidate has made a call, and its last call is whole
 };

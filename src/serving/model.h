@@ -90,6 +90,7 @@ struct Capabilities {
   RequestKind takes = RequestKind::kInference;
   const RecognizerInfo* recognizer = nullptr;  // with kRecognition
   const Engine* engine = nullptr;              // with kGeneration
+  Synthesizer* synthesizer = nullptr;          // with kSynthesis
   // It is made of other served speech models, and is chosen before them.
   bool has_parts = false;
 };

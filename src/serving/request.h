@@ -19,9 +19,11 @@
 #include "parley/transcript.h"
 #include "serving/carrier.h"
 #include "serving/conversation.h"
+#include "serving/embedding.h"
 #include "serving/generation.h"
 #include "serving/recognition.h"
 #include "serving/sequence_key.h"
+#include "serving/synthesis.h"
 #include "serving/tensor.h"
 
 namespace parley::serving {
@@ -39,7 +41,14 @@ struct Inference {
 };
 
 // In the order of Request::body.
-enum class RequestKind { kInference, kRecognition, kGeneration, kConversation };
+enum class RequestKind {
+  kInference,
+  kRecognition,
+  kGeneration,
+  kConversation,
+  kSynthesis,
+  kEmbedding
+};
 
 // What SequenceTable adds to a request.
 struct RequestContext {
@@ -68,7 +77,7 @@ struct Request {
   std::shared_ptr<Carrier> carrier;  // may be null
   size_t bytes = 0;                  // about how much memory it holds, for the limits on queues
 
-  std::variant<Inference, Recognition, Generation, VoiceInput> body;
+  std::variant<Inference, Recognition, Generation, VoiceInput, Synthesis, Embedding> body;
   // Why the request is malformed, if it is. It is still submitted, so that it is answered in its
   // turn and its sequence learns that a START or an END has failed.
   absl::Status defect;
@@ -85,8 +94,8 @@ struct Timing {
 };
 
 // Nothing, or the event for each kind of request, in the same order.
-using Event =
-    std::variant<std::monostate, std::vector<Tensor>, Transcript, GenerationEvent, voice::Event>;
+using Event = std::variant<std::monostate, std::vector<Tensor>, Transcript, GenerationEvent,
+                           voice::Event, Sound, Embeddings>;
 
 struct Response {
   absl::Status status;  // an error is always final, and may blame a field (base/errors.h)

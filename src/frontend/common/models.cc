@@ -61,6 +61,8 @@ std::optional<Fit> FitOf(const serving::Model& model, const SpeechChoice& choice
 std::string_view KindName(RequestKind kind) {
   if (kind == RequestKind::kRecognition) return "speech";
   if (kind == RequestKind::kGeneration) return "language";
+  if (kind == RequestKind::kSynthesis) return "synthesis";
+  if (kind == RequestKind::kEmbedding) return "embedding";
   return kind == RequestKind::kConversation ? "voice" : "other";
 }
 

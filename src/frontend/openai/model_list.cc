@@ -17,9 +17,10 @@ std::string ModelMembers(const serving::Model& model, std::time_t created) {
       absl::StrCat(R"("id":)", JsonString(model.spec().name), R"(,"object":"model","created":)",
                    created, R"(,"owned_by":"parley","kind":")", KindName(can.takes),
                    R"(","backend":)", JsonString(model.spec().backend), R"(,"inputs":)");
-  if (can.engine == nullptr) {
-    return json + (can.takes == serving::RequestKind::kInference ? "[]" : R"(["audio"])");
-  }
+  using enum serving::RequestKind;
+  if (can.takes == kInference) return json + "[]";
+  if (can.takes == kSynthesis || can.takes == kEmbedding) return json + R"(["text"])";
+  if (can.engine == nullptr) return json + R"(["audio"])";
   const EngineInfo& info = can.engine->info();
   return absl::StrCat(json, R"(["text")", info.takes_images ? R"(,"image")" : "",
                       info.takes_audio ? R"(,"audio")" : "", R"(],"context_length":)",
