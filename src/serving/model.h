@@ -87,6 +87,11 @@ class Sequence {
 
 // What a model can do. Front ends go by this, and never by the name of a back end.
 struct Capabilities {
+  // A sentence encoder is also the tensor model that it is made of.
+  bool Takes(RequestKind kind) const {
+    return kind == takes || (takes == RequestKind::kEmbedding && kind == RequestKind::kInference);
+  }
+
   RequestKind takes = RequestKind::kInference;
   const RecognizerInfo* recognizer = nullptr;  // with kRecognition
   const Engine* engine = nullptr;              // with kGeneration
@@ -108,7 +113,7 @@ class Model {
 
   // The request's defect, or an error if it is of a kind that the model does not take.
   absl::Status Check(const Request& request) const {
-    if (!request.defect.ok() || request.kind() == capabilities().takes) return request.defect;
+    if (!request.defect.ok() || capabilities().Takes(request.kind())) return request.defect;
     return absl::InternalError("the model does not take this kind of request");
   }
 

@@ -27,6 +27,8 @@ class Caller : public std::enable_shared_from_this<Caller> {
   const Site& site() const { return site_; }
   const serving::Service& service() const { return site_.service; }
   bool gone() const { return carrier_->lost(); }
+  // Stands for the client's API key; see Request::owner.
+  const std::string& owner() const { return owner_; }
 
   // Sets the request's carrier and owner. `reply` runs later, on the connection's thread.
   void Submit(serving::ModelHandle model, serving::Request request, serving::Reply reply);

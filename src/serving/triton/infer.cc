@@ -35,7 +35,7 @@ absl::StatusOr<OutputWriter> TranslateBody(const Model& model, InferRequest requ
   PARLEY_RETURN_IF_ERROR(request.defect);
   PARLEY_RETURN_IF_ERROR(Validate(model.spec(), request));
   const Capabilities can = model.capabilities();
-  if (can.takes == RequestKind::kInference) {
+  if (can.Takes(RequestKind::kInference)) {
     return TranslateInference(model.spec(), std::move(request), typed.body.emplace<Inference>());
   }
   if (!IsSet(request.sequence_id)) request.start = request.end = true;
