@@ -97,6 +97,7 @@ struct RecognizerInfo {
 
 struct StreamOptions {
   static constexpr int kMaxEndpointSilenceMs = 60'000;
+  static constexpr int kTurnSilenceMs = 350;
   static constexpr int kMaxAlternatives = 100;
   static constexpr float kMaxBoost = 20;  // in either direction
   static constexpr float kKeywordBoost = 4;
@@ -132,6 +133,9 @@ struct StreamOptions {
   std::string prompt;
   // 0 means the model's default: 5 for Whisper, and for the others 1, or 4 with phrases to boost.
   int beam_size = 0;
+  // With `segments`, for a dialogue: the voice detector finds the endpoints, by default after
+  // kTurnSilenceMs, and each utterance is transcribed ahead, at the first sign of a pause.
+  bool turns = false;
 };
 
 // How much of a partial result a chunk asks for.

@@ -30,6 +30,14 @@ struct Alternative {
   double score = 0;
 };
 
+// What the voice detector hears at the end of a chunk.
+enum class Activity {
+  kSilence,  // no utterance is open
+  kOnset,    // one may be beginning
+  kSpeech,
+  kPause,  // unless speech resumes, the utterance will close with the words that it has now
+};
+
 struct Transcript {
   // False for a partial result, which later ones replace.
   bool final = false;
@@ -51,6 +59,9 @@ struct Transcript {
   std::string language;
   // Speech for which the model found no words. A warning gives these times too.
   std::vector<TimeRange> missed;
+  // Both are for a partial result of a stream with StreamOptions::turns.
+  Activity activity = Activity::kSilence;
+  double silence = 0;  // the seconds since speech
 };
 
 }  // namespace parley
