@@ -16,6 +16,9 @@
 namespace parley {
 namespace {
 
+// Longer than the time between a live stream's chunks.
+constexpr std::chrono::seconds kLiveAudioGap(2);
+
 thread_local bool on_worker = false;
 
 int UsableCpus() {
@@ -95,6 +98,10 @@ void WorkerPool::Post(WorkClass work_class, Task task) {
   wake_.notify_one();
 }
 
+bool WorkerPool::has_live_audio() const {
+  return std::chrono::steady_clock::now() < live_audio_until_.load();
+}
+
 void WorkerPool::Halt() {
   const bool on_own_worker =
       std::ranges::count(threads_, std::this_thread::get_id(), &std::thread::get_id) > 0;
@@ -123,6 +130,7 @@ void WorkerPool::Work() {
     const auto work_class = static_cast<WorkClass>(queue - queues_.begin());
     const WorkMeter::Scope scope(next.meter);
     const auto began = std::chrono::steady_clock::now();
+    if (work_class == WorkClass::kLiveAudio) live_audio_until_ = began + kLiveAudioGap;
     std::exchange(next.task, nullptr)();
     const std::chrono::nanoseconds took = std::chrono::steady_clock::now() - began;
     if (next.meter != nullptr && work_class == WorkClass::kLiveAudio) next.meter->Add(took);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <memory>
@@ -31,6 +32,9 @@ class WorkerPool final : public Executor {
   int concurrency() const override { return static_cast<int>(threads_.size()); }
   int spare() const override { return spare_.load(std::memory_order_relaxed); }
 
+  // Whether live audio has had a task lately. Work that cannot pause should then leave it a worker.
+  bool has_live_audio() const;
+
   // Waits for the running tasks, and starts no others.
   void Halt();
 
@@ -43,6 +47,7 @@ class WorkerPool final : public Executor {
   void Work();
 
   std::atomic<int> spare_;
+  std::atomic<std::chrono::steady_clock::time_point> live_audio_until_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::array<std::deque<Posted>, 3> queues_;  // by WorkClass; guarded by mutex_

@@ -55,6 +55,9 @@ int32_t parley_tokenizer_find(const ParleyTokenizer* tokenizer, ParleySlice toke
 // `controls` are ParleyRanges, and so is the result, of which `begin` is unused.
 int parley_tokenizer_encode(const ParleyTokenizer* tokenizer, ParleySlice text,
                             ParleySlice controls, size_t from, bool at_start, ParleyBuffer* out);
+// Gives uint32_t ids.
+int parley_tokenizer_encode_whole(const ParleyTokenizer* tokenizer, ParleySlice text,
+                                  ParleyBuffer* out);
 // Gives ParleyRanges.
 int parley_tokenizer_controls(const ParleyTokenizer* tokenizer, ParleySlice text,
                               ParleyBuffer* out);

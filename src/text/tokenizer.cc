@@ -108,6 +108,14 @@ absl::StatusOr<Encoding> Tokenizer::Encode(const Prompt& prompt, size_t from) co
   return EncodeRanges(handle_->tokenizer.get(), prompt.text, prompt.controls, from, from == 0);
 }
 
+absl::StatusOr<std::vector<TokenId>> Tokenizer::EncodeWhole(std::string_view text) const {
+  PARLEY_RETURN_IF_ERROR(CheckSize("the text", text.size(), kMaxTextBytes));
+  Output out;
+  PARLEY_RETURN_IF_ERROR(
+      out.Check(parley_tokenizer_encode_whole(handle_->tokenizer.get(), SliceOf(text), out.get())));
+  return out.array<TokenId>();
+}
+
 absl::StatusOr<Prompt> Tokenizer::ParseControls(std::string text) const {
   PARLEY_RETURN_IF_ERROR(CheckSize("the text", text.size(), kMaxTextBytes));
   Output out;

@@ -80,6 +80,10 @@ class Tokenizer {
   // Adds no start_ids(), since templates write their own.
   absl::StatusOr<Encoding> Encode(const Prompt& prompt, size_t from = 0) const;
 
+  // Plain text as an encoder takes it: with all the tokens that the model puts around a text, and
+  // with the token for unknown words.
+  absl::StatusOr<std::vector<TokenId>> EncodeWhole(std::string_view text) const;
+
   // For trusted text only: each spelling of a control token in it becomes that token.
   absl::StatusOr<Prompt> ParseControls(std::string text) const;
 

@@ -168,6 +168,15 @@ extern "C" fn parley_tokenizer_encode(
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn parley_tokenizer_encode_whole(
+    loaded: &Loaded,
+    text: Slice<u8>,
+    out: &mut Buffer,
+) -> i32 {
+    answer(out, || Ok(Buffer::of(&loaded.tokenizer.encode_whole(text.text("the text")?)?)))
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn parley_tokenizer_controls(loaded: &Loaded, text: Slice<u8>, out: &mut Buffer) -> i32 {
     let vocabulary = &loaded.tokenizer.vocabulary;
     answer(out, || Ok(Buffer::of(&vocabulary.find_controls(text.text("the text")?))))

@@ -162,6 +162,14 @@ impl Tokenizer {
         self.inner.token_to_id(token)
     }
 
+    /// With the tokens of the post-processor.
+    pub fn encode_whole(&self, text: &str) -> Result<Vec<u32>> {
+        match self.inner.encode_fast(text, true) {
+            Ok(encoding) => Ok(encoding.get_ids().to_vec()),
+            Err(why) => Err(Error::invalid(format!("cannot tokenize the text: {why}"))),
+        }
+    }
+
     /// The tokens of `text[from..]`, each with its end in `text`.
     pub fn encode(
         &self,
