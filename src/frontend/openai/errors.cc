@@ -5,6 +5,7 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "json/text.h"
+#include "serving/quote.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -33,6 +34,24 @@ absl::Status WithCode(absl::Status status, std::string_view code) {
 absl::Status ModelError(absl::Status status) {
   if (absl::IsNotFound(status)) status = WithCode(std::move(status), "model_not_found");
   return Blame("model", std::move(status));
+}
+
+absl::Status Unsupported(std::string_view key, std::string_view remedy) {
+  return WithCode(
+      Blame(serving::Shorten(key, 100),
+            Invalid("the field ", serving::Quote(key), " is not supported here; ", remedy)),
+      "unsupported_parameter");
+}
+
+absl::Status GenerationError(absl::Status status, std::string_view content_param,
+                             std::string_view constraint_param) {
+  std::string param = BlamedField(status);
+  if (param == "content") param = content_param;
+  if (param == "constraint") param = constraint_param;
+  if (param == "template_variables") param = "chat_template_kwargs";
+  if (absl::IsOutOfRange(status)) status = WithCode(std::move(status), "context_length_exceeded");
+  status.ErasePayload(kBlamePayload);
+  return param.empty() ? status : Blame(param, status);
 }
 
 std::string ErrorMembers(const absl::Status& status, int http_status) {

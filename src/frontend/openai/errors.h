@@ -17,6 +17,13 @@ absl::Status WithCode(absl::Status status, std::string_view code);
 // Blames "model" for a failure to find the model that a request names.
 absl::Status ModelError(absl::Status status);
 
+// Refuses a field of a request's body.
+absl::Status Unsupported(std::string_view key, std::string_view remedy = "leave it out");
+
+// Names the client's field for the part of a Generation that the model blames.
+absl::Status GenerationError(absl::Status status, std::string_view content_param,
+                             std::string_view constraint_param);
+
 // The members "message", "type", "param" and "code", without braces around them.
 std::string ErrorMembers(const absl::Status& status, int http_status);
 

@@ -74,15 +74,9 @@ class Completion : public std::enable_shared_from_this<Completion> {
     }
   }
 
-  // Names the client's field for the part that the model blames.
   absl::Status Explain(absl::Status status) const {
-    std::string param = BlamedField(status);
-    if (param == "content") param = writer_.shape().api == TextApi::kChat ? "messages" : "prompt";
-    if (param == "constraint") param = constraint_param_;
-    if (param == "template_variables") param = "chat_template_kwargs";
-    if (absl::IsOutOfRange(status)) status = WithCode(std::move(status), "context_length_exceeded");
-    status.ErasePayload(kBlamePayload);
-    return param.empty() ? status : Blame(param, status);
+    const bool chat = writer_.shape().api == TextApi::kChat;
+    return GenerationError(std::move(status), chat ? "messages" : "prompt", constraint_param_);
   }
 
   const Exchange exchange_;

@@ -1,6 +1,5 @@
 #include "frontend/openai/text/read_messages.h"
 
-#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,9 +15,6 @@
 namespace parley::frontend::openai {
 namespace {
 
-// Counts the files of each kind in a chat.
-using FileCounts = std::map<Part::Kind, size_t>;
-
 absl::StatusOr<Part> ReadFile(const Field& field, std::string_view base64, Part::Kind kind,
                               FileCounts& counts) {
   if (counts[kind]++ == Session::kMaxMedia) {
@@ -28,20 +24,6 @@ absl::StatusOr<Part> ReadFile(const Field& field, std::string_view base64, Part:
   Part part{.kind = kind};
   if (absl::Base64Unescape(base64, &part.bytes) && !part.bytes.empty()) return part;
   return field.Fault("does not hold a file in base64; encode the file's bytes");
-}
-
-absl::StatusOr<Part> ReadImage(const Field& image, FileCounts& counts) {
-  const Field url = image.is_text() ? image : image["url"];
-  PARLEY_RETURN_IF_ERROR(url.Expect(url.is_text(), "a data: URL"));
-  const std::string_view text = url.text();
-  const size_t comma = text.find(',');
-  if (!absl::StartsWithIgnoreCase(text, "data:") || comma == std::string_view::npos ||
-      !absl::EndsWithIgnoreCase(text.substr(0, comma), ";base64")) {
-    return url.Fault(
-        "must hold the image itself, as in data:image/png;base64,iVBOR...; the server fetches no "
-        "URL");
-  }
-  return ReadFile(url, text.substr(comma + 1), Part::Kind::kImage, counts);
 }
 
 absl::StatusOr<Part> ReadPart(const Field& part, std::string_view role, FileCounts& counts) {
@@ -138,6 +120,20 @@ absl::Status AddName(const Field& tool, std::vector<std::string>& names) {
 }
 
 }  // namespace
+
+absl::StatusOr<Part> ReadImage(const Field& image, FileCounts& counts) {
+  const Field url = image.is_text() ? image : image["url"];
+  PARLEY_RETURN_IF_ERROR(url.Expect(url.is_text(), "a data: URL"));
+  const std::string_view text = url.text();
+  const size_t comma = text.find(',');
+  if (!absl::StartsWithIgnoreCase(text, "data:") || comma == std::string_view::npos ||
+      !absl::EndsWithIgnoreCase(text.substr(0, comma), ";base64")) {
+    return url.Fault(
+        "must hold the image itself, as in data:image/png;base64,iVBOR...; the server fetches no "
+        "URL");
+  }
+  return ReadFile(url, text.substr(comma + 1), Part::Kind::kImage, counts);
+}
 
 absl::Status ReadMessages(const Field& messages, serving::Chat& chat) {
   PARLEY_RETURN_IF_ERROR(

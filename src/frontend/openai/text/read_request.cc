@@ -67,10 +67,7 @@ absl::Status CheckKey(TextApi api, std::string_view key, const Field& field) {
                         absl::StrCat(value, ", since nothing else is supported"));
   }
   const bool old_tools = key == "functions" || key == "function_call";
-  return WithCode(Blame(serving::Shorten(key, 100),
-                        Invalid("the field ", serving::Quote(key), " is not supported here; ",
-                                old_tools ? "use tools and tool_choice" : "leave it out")),
-                  "unsupported_parameter");
+  return old_tools ? Unsupported(key, "use tools and tool_choice") : Unsupported(key);
 }
 
 // The options of an answer, which each prompt gets a copy of.
@@ -194,19 +191,6 @@ absl::Status ReadChat(const Field& body, size_t body_bytes, DecodeOptions decode
   return absl::OkStatus();
 }
 
-absl::StatusOr<Prompt> ReadPrompt(const Field& field) {
-  PARLEY_RETURN_IF_ERROR(
-      field.Expect(!field.text().empty() || (field.is_list() && field.size() > 0),
-                   "some text, a list of token ids, or a list of either"));
-  Prompt prompt{.text = std::string(field.text())};
-  for (size_t i = 0; field.is_list() && i < field.size(); ++i) {
-    const Field item = field.Item(i);
-    PARLEY_RETURN_IF_ERROR(item.Expect(item.given(), "a token id"));
-    PARLEY_RETURN_IF_ERROR(item.Read(0, kMaxInt, prompt.tokens.emplace_back()));
-  }
-  return prompt;
-}
-
 absl::Status ReadPlain(const Field& body, SamplingFields sampling, TextRequest& read) {
   ReplyShape& shape = read.shape;
   DecodeOptions& decode = sampling.options;
@@ -246,6 +230,26 @@ absl::Status ReadPlain(const Field& body, SamplingFields sampling, TextRequest& 
 }
 
 }  // namespace
+
+absl::StatusOr<Prompt> ReadPrompt(const Field& field) {
+  PARLEY_RETURN_IF_ERROR(
+      field.Expect(!field.text().empty() || (field.is_list() && field.size() > 0),
+                   "some text, a list of token ids, or a list of either"));
+  Prompt prompt{.text = std::string(field.text())};
+  for (size_t i = 0; field.is_list() && i < field.size(); ++i) {
+    const Field item = field.Item(i);
+    PARLEY_RETURN_IF_ERROR(item.Expect(item.given(), "a token id"));
+    PARLEY_RETURN_IF_ERROR(item.Read(0, kMaxInt, prompt.tokens.emplace_back()));
+  }
+  return prompt;
+}
+
+absl::StatusOr<DecodeOptions> ReadSampling(const Field& body, std::string& constraint_param) {
+  SamplingFields sampling;
+  PARLEY_RETURN_IF_ERROR(ReadSampler(body, sampling));
+  PARLEY_RETURN_IF_ERROR(ReadConstraint(body, sampling, constraint_param));
+  return std::move(sampling.options);
+}
 
 absl::StatusOr<TextRequest> ReadTextRequest(TextApi api, std::string_view body) {
   PARLEY_ASSIGN_OR_RETURN(const Json json, ParseJsonObject(body, "the body"));

@@ -9,6 +9,8 @@
 
 namespace parley::frontend::openai {
 
+class Field;
+
 enum class TextApi { kChat, kPlain };
 
 // A plain completion's prompt is text or tokens. A chat's has neither.
@@ -40,5 +42,10 @@ struct TextRequest {
 
 // Errors name their `param`.
 absl::StatusOr<TextRequest> ReadTextRequest(TextApi api, std::string_view body);
+
+// Parts of that, for other routes.
+absl::StatusOr<Prompt> ReadPrompt(const Field& field);
+// The sampler's fields, and `response_format` or another constraint.
+absl::StatusOr<DecodeOptions> ReadSampling(const Field& body, std::string& constraint_param);
 
 }  // namespace parley::frontend::openai
