@@ -10,6 +10,7 @@ from bench.parakeet import command as parakeet
 from bench.process import BenchError
 from bench.soak import command as soak
 from bench.sockets import command as sockets
+from bench.speak import command as speak
 from bench.voice import command as voice
 from bench.whisper import command as whisper
 from tests.models.tools import ToolError
@@ -25,6 +26,7 @@ def main() -> int:
     accuracy.add_arguments(benchmarks.add_parser("accuracy", help="each model's word error rates"))
     parakeet.add_arguments(benchmarks.add_parser("parakeet", help="Parakeet, beside ONNX Runtime"))
     llm.add_arguments(benchmarks.add_parser("llm", help="language models, beside llama.cpp"))
+    speak.add_arguments(benchmarks.add_parser("speak", help="speech output, beside piper-tts"))
     voice.add_arguments(benchmarks.add_parser("voice", help="the time to a spoken turn's answer"))
     protocol.add_arguments(
         benchmarks.add_parser("protocol", help="the cost of a request, beside a real Triton")

@@ -11,6 +11,11 @@ ARG PARLEY_COMMIT
 RUN --mount=type=cache,target=/root/.cache/parley /src/dev package /opt/parley
 
 FROM base
+# Speech output needs `--build-arg EXTRA_PACKAGES=espeak-ng`, a program under the GPL.
+ARG EXTRA_PACKAGES
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends $EXTRA_PACKAGES \
+    && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/parley /opt/parley
 RUN useradd --uid 10001 --user-group --home-dir /var/cache/parley --shell /usr/sbin/nologin parley \
     && install -d -o parley -g parley /var/cache/parley \

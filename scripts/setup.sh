@@ -279,6 +279,13 @@ set_up_whisper_peer() {
     python -m venv --clear "$peer" >&2 </dev/null
 }
 
+set_up_piper_peer() {
+  local peer=$cache/piper-peer
+  export PARLEY_PIPER_PYTHON=$peer/bin/python
+  locked "$peer.lock" install_peer piper-tts "$peer" "$root/bench/speak/requirements.txt" \
+    python -m venv --clear "$peer" >&2 </dev/null
+}
+
 set_up_parakeet_peer() {
   local peer=$cache/parakeet-peer
   export PARLEY_PARAKEET_PYTHON=$peer/bin/python

@@ -32,10 +32,11 @@ parley_layer(cli
     common/engine_flags.cc common/fetch.cc common/inputs.cc
     common/language_flags.cc common/list_file.cc common/progress.cc common/raw_audio_flags.cc
     common/references.cc common/server_flags.cc common/terminal_text.cc common/timings.cc
-    common/word_errors.cc
+    common/voices.cc common/word_errors.cc
     models/models.cc
     pull/pull.cc
     serve/serve.cc serve/serve_flags.cc serve/serve_models.cc serve/serve_network.cc
+    speak/speak.cc
     talk/talk.cc talk/voice_link.cc
     transcribe/csv.cc
     transcribe/file_batch.cc transcribe/json_document.cc transcribe/output_folder.cc
@@ -52,8 +53,10 @@ parley_layer(cli
     parley_serving_llm
     parley_serving_onnx
     parley_serving_speech
+    parley_serving_synthesis
     parley_serving_voice
     parley_speech
+    parley_synthesis
     parley_transformer
     absl::cord
     CLI11::CLI11

@@ -15,6 +15,7 @@ Command TranscribeCommand();
 Command ServeCommand();
 Command ServeCommandWith(std::vector<serving::Backend> more_backends);
 Command ChatCommand();
+Command SpeakCommand();
 Command TalkCommand();
 Command PullCommand();
 Command ModelsCommand();

@@ -12,7 +12,7 @@ int main(int argc, char** argv) {
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   namespace cli = parley::cli;
   const std::vector commands = {cli::TranscribeCommand(), cli::ServeCommand(), cli::ChatCommand(),
-                                cli::TalkCommand(),       cli::PullCommand(),  cli::ModelsCommand(),
-                                cli::BenchCommand()};
+                                cli::SpeakCommand(),      cli::TalkCommand(),  cli::PullCommand(),
+                                cli::ModelsCommand(),     cli::BenchCommand()};
   return cli::RunCommandLine(commands, argc, argv);
 }

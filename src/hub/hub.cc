@@ -143,6 +143,11 @@ bool IsVoskName(std::string_view name) {
          !name.ends_with(".zip");
 }
 
+bool IsVoiceName(std::string_view name) {
+  const auto repository = RepositoryName::Parse(name);
+  return repository && !repository->voice.empty();
+}
+
 absl::StatusOr<fs::path> Resolve(std::string_view source, const Support& support,
                                  const Observer& observer) {
   if (IsFolder(source)) {
@@ -185,7 +190,10 @@ absl::StatusOr<std::vector<CachedModel>> ListCached(const Support& support) {
 absl::Status RemoveCached(std::string_view name, const Support& support) {
   if (const auto repository = RepositoryName::Parse(name)) {
     const RepositoryCache cache(HuggingFace::Read().cache, repository->id);
-    if (cache.Lists(repository->revision, support))
+    if (!cache.FindVoice(repository->revision, repository->voice).empty()) {
+      return cache.RemoveVoice(repository->revision, repository->voice);
+    }
+    if (repository->voice.empty() && cache.Lists(repository->revision, support))
       return cache.Remove(repository->revision, support);
   }
   const VoskModel model{std::string(name)};

@@ -43,6 +43,9 @@ struct Support {
 
 inline constexpr std::string_view kVoskPrefix = "vosk-model-";
 bool IsVoskName(std::string_view name);
+// Whether it is OWNER/NAME[@REVISION]:VOICE. For that, Resolve gives the voice's .onnx file, and
+// Support::check gets that path while only the .onnx.json exists.
+bool IsVoiceName(std::string_view name);
 
 // Any number of threads and processes may call these at once.
 

@@ -57,8 +57,14 @@ bool IsPlainName(std::string_view name) {
 }
 
 std::optional<RepositoryName> RepositoryName::Parse(std::string_view source) {
+  RepositoryName name;
+  if (const size_t colon = source.find(':'); colon != source.npos) {
+    name.voice = source.substr(colon + 1);
+    source = source.substr(0, colon);
+    if (!IsPlainName(name.voice)) return std::nullopt;
+  }
   const size_t at = source.find('@');
-  RepositoryName name = {.id = std::string(source.substr(0, at))};
+  name.id = source.substr(0, at);
   const std::vector<std::string_view> parts = absl::StrSplit(name.id, '/');
   if (parts.size() != 2 || !std::ranges::all_of(parts, IsIdPart)) return std::nullopt;
   if (at == source.npos) return name;
@@ -78,10 +84,19 @@ std::optional<Listing> ParseListing(std::string_view json) {
   const Json answer = Json::parse(json, nullptr, /*allow_exceptions=*/false);
   Listing listing = {.commit = std::string(Text(Field(answer, "sha")))};
   if (!IsSha1(listing.commit)) return std::nullopt;
+  std::set<std::string, std::less<>> voices;
   for (const Json& sibling : Field(answer, "siblings")) {
     const std::string_view name = Text(Field(sibling, "rfilename"));
     if (IsPlainName(name)) listing.files.emplace_back(name);
+    if (name.ends_with(".onnx.json")) voices.emplace(name.substr(0, name.rfind('.')));
     listing.has_gguf |= name.ends_with(".gguf") || name.starts_with("ggml-");
+  }
+  for (const Json& sibling : Field(answer, "siblings")) {
+    const std::string_view name = Text(Field(sibling, "rfilename"));
+    const std::vector<std::string_view> steps = absl::StrSplit(name, '/');
+    if (voices.contains(name) && std::ranges::all_of(steps, IsPlainName)) {
+      listing.voices.emplace_back(name);
+    }
   }
   const Json& base = Field(Field(answer, "cardData"), "base_model");
   const std::string_view only = Text(base.is_array() && base.size() == 1 ? base[0] : base);

@@ -25,11 +25,12 @@ inline constexpr auto kOptionalFiles = std::to_array<std::string_view>(
 std::vector<std::string_view> RequiredFiles(absl::FunctionRef<bool(std::string_view)> has);
 
 struct RepositoryName {
-  // From OWNER/NAME or OWNER/NAME@REVISION.
+  // From OWNER/NAME[@REVISION][:VOICE].
   static std::optional<RepositoryName> Parse(std::string_view source);
 
   std::string id;        // OWNER/NAME
   std::string revision;  // a branch, tag or commit; empty if none was given
+  std::string voice;     // one Piper voice of the repository: VOICE.onnx in any folder
 };
 
 // Whether `name` is safe as a file name and in a URL.
@@ -40,9 +41,10 @@ bool IsSha256(std::string_view hex);
 // The hub's list of a revision's files.
 struct Listing {
   std::string commit;
-  std::vector<std::string> files;  // those with plain names, outside any folder
-  bool has_gguf = false;           // in any folder
-  std::string base_model;          // the repository that this one was made from, or empty
+  std::vector<std::string> files;   // those with plain names, outside any folder
+  std::vector<std::string> voices;  // the .onnx files with an .onnx.json, in any folder
+  bool has_gguf = false;            // in any folder
+  std::string base_model;           // the repository that this one was made from, or empty
 };
 
 std::optional<Listing> ParseListing(std::string_view json);

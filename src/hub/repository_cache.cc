@@ -32,12 +32,21 @@ bool LinksToBlob(const fs::path& path) {
   return fs::read_symlink(path, no_link).parent_path().filename() == "blobs";
 }
 
+// The .onnx files that have their .onnx.json.
+std::vector<fs::path> VoicesIn(const fs::path& snapshot) {
+  std::vector<fs::path> files = Descendants(snapshot);
+  std::erase_if(files, [](const fs::path& file) {
+    return file.extension() != ".onnx" || !IsFile(file) || !IsFile(file.native() + ".json");
+  });
+  return files;
+}
+
 // The blobs that the links in `folder` name, except for the links in `skipped`.
 std::set<fs::path> LinkedBlobs(const fs::path& folder, const fs::path& skipped = {}) {
   std::set<fs::path> names;
   for (const fs::path& path : Descendants(folder)) {
-    if (LinksToBlob(path) && path.parent_path() != skipped)
-      names.insert(fs::read_symlink(path).filename());
+    const bool is_skipped = !skipped.empty() && path.native().starts_with(skipped.native() + "/");
+    if (LinksToBlob(path) && !is_skipped) names.insert(fs::read_symlink(path).filename());
   }
   return names;
 }
@@ -127,6 +136,11 @@ std::vector<CachedModel> RepositoryCache::Models(const Support& support) const {
                       .folder = snapshot,
                       .bytes = BytesOf(FilesOf(snapshot))});
   }
+  for (const fs::path& file : VoicesIn(folder_ / "snapshots")) {
+    models.push_back({.name = absl::StrCat(id_, ":", file.stem().native()),
+                      .folder = FindVoice("", file.stem().native()).front(),
+                      .bytes = BytesOf({file, file.native() + ".json"})});
+  }
   if (IsFolder(Work())) {
     models.push_back({.name = id_, .folder = folder_, .bytes = BytesIn(Work()), .complete = false});
   }
@@ -155,13 +169,50 @@ void RepositoryCache::RemoveFiles(const fs::path& snapshot) const {
   if (!linked) {
     for (const fs::path& file : FilesOf(snapshot)) fs::rename(file, removed / file.filename());
   }
-  if (linked || fs::is_empty(snapshot)) {
-    for (const std::string& revision : RevisionsOf(snapshot.filename().native())) {
-      fs::remove(folder_ / "refs" / revision);
-    }
-    fs::remove(snapshot);
-  }
+  if (linked || fs::is_empty(snapshot)) RemoveSnapshot(snapshot);
   Discard(removed);
+}
+
+void RepositoryCache::RemoveSnapshot(const fs::path& snapshot) const {
+  for (const std::string& revision : RevisionsOf(snapshot.filename().native())) {
+    fs::remove(folder_ / "refs" / revision);
+  }
+  fs::remove(snapshot);
+}
+
+std::vector<fs::path> RepositoryCache::FindVoice(std::string_view revision,
+                                                 std::string_view voice) const {
+  const std::string commit = CommitOf(revision.empty() ? "main" : revision);
+  const auto is_current = [&](const fs::path& file) {
+    return *file.lexically_relative(folder_ / "snapshots").begin() == commit;
+  };
+  std::vector<fs::path> files = VoicesIn(folder_ / "snapshots");
+  std::erase_if(files, [&](const fs::path& file) {
+    return file.stem() != voice || (!revision.empty() && !is_current(file));
+  });
+  std::ranges::partition(files, is_current);
+  return files;
+}
+
+absl::Status RepositoryCache::RemoveVoice(std::string_view revision, std::string_view voice) const {
+  return Lock().Run([&] {
+    const bool keeps_work = IsFolder(Work());
+    const fs::path removed = Work() / "removed-voice";
+    fs::create_directories(removed);
+    for (int count = 0; const fs::path& file : FindVoice(revision, voice)) {
+      for (const fs::path& each : {file, fs::path(file.native() + ".json")}) {
+        fs::rename(each, removed / absl::StrCat(count++));
+      }
+      fs::path folder = file.parent_path();
+      for (; folder.parent_path() != folder_ / "snapshots" && fs::is_empty(folder);
+           folder = folder.parent_path()) {
+        fs::remove(folder);
+      }
+      if (fs::is_empty(folder)) RemoveSnapshot(folder);
+    }
+    keeps_work ? Discard(removed) : DiscardWork();
+    return absl::OkStatus();
+  });
 }
 
 void RepositoryCache::Discard(const fs::path& links) const {
@@ -207,14 +258,17 @@ void RepositoryCache::Stage(std::string_view commit, std::string_view file,
 }
 
 absl::Status RepositoryCache::Publish(std::string_view revision, std::string_view commit) const {
-  std::vector<fs::path> links = Children(Staged(commit));
+  std::vector<fs::path> links = Descendants(Staged(commit));
   // The weights come last, so that a snapshot that has them is complete.
   std::ranges::partition(links, [](const fs::path& link) {
     return link.filename() != kWeights && link.filename() != kShardIndex;
   });
   fs::create_directories(Snapshot(commit));
   for (const fs::path& link : links) {
-    if (LinksToBlob(link)) fs::rename(link, Snapshot(commit) / link.filename());
+    if (!LinksToBlob(link)) continue;
+    const fs::path place = Snapshot(commit) / link.lexically_relative(Staged(commit));
+    fs::create_directories(place.parent_path());
+    fs::rename(link, place);
   }
   if (CommitOf(revision) != commit) {
     const fs::path ref = folder_ / "refs" / revision;

@@ -43,6 +43,12 @@ class RepositoryCache {
   bool Lists(std::string_view revision, const Support& support) const;
   absl::Status Remove(std::string_view revision, const Support& support) const;
 
+  // The voice's .onnx files, that of the revision first. An empty revision stands for main and for
+  // all other snapshots, since fetching another voice may have moved main.
+  std::vector<std::filesystem::path> FindVoice(std::string_view revision,
+                                               std::string_view voice) const;
+  absl::Status RemoveVoice(std::string_view revision, std::string_view voice) const;
+
   CacheLock Lock() const;
   // The rest need the lock, and may throw a filesystem_error.
   void StartWork() const;
@@ -60,6 +66,7 @@ class RepositoryCache {
                                                   const Support& support) const;
   std::vector<CachedModel> Models(const Support& support) const;
   std::vector<std::string> RevisionsOf(std::string_view commit) const;
+  void RemoveSnapshot(const std::filesystem::path& snapshot) const;
   void RemoveFiles(const std::filesystem::path& snapshot) const;
   void Discard(const std::filesystem::path& links) const;
 

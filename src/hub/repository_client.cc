@@ -150,7 +150,8 @@ absl::Status RepositoryClient::Fetch(const RemoteFile& file, const fs::path& par
       .explain_refusal = [&](const Request& request) { return Explain(request).status; }};
   Observer observer = observer_;
   if (file.size >= kShownBytes) {
-    observer.on_step(absl::StrCat("downloading ", file.name, " of ", id_));
+    observer.on_step(
+        absl::StrCat("downloading ", fs::path(file.name).filename().native(), " of ", id_));
   } else {
     observer.on_bytes = Observer().on_bytes;
   }

@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
@@ -21,16 +22,29 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr size_t kVoicesInError = 30;
+
 class Fetcher {
  public:
-  Fetcher(const HuggingFace& hub, const std::string& id, const Support& support,
+  Fetcher(const HuggingFace& hub, const RepositoryName& name, const Support& support,
           const Observer& observer)
-      : support_(support), observer_(observer), cache_(hub.cache, id), client_(hub, id, observer) {}
+      : name_(name),
+        support_(support),
+        observer_(observer),
+        cache_(hub.cache, name.id),
+        client_(hub, name.id, observer) {}
 
-  const RepositoryCache& cache() const { return cache_; }
+  // The cached snapshot, or the cached voice's file.
+  std::optional<fs::path> Find(const std::string& revision) const {
+    if (name_.voice.empty()) return cache_.Find(revision);
+    const std::vector<fs::path> files = cache_.FindVoice(name_.revision, name_.voice);
+    return files.empty() ? std::nullopt : std::optional(files[0]);
+  }
 
-  std::optional<fs::path> FindDamage(const fs::path& snapshot) {
-    for (fs::path& file : RepositoryCache::FilesOf(snapshot)) {
+  std::optional<fs::path> FindDamage(const fs::path& found) {
+    std::vector<fs::path> files = {found, found.native() + ".json"};
+    if (name_.voice.empty()) files = RepositoryCache::FilesOf(found);
+    for (fs::path& file : files) {
       if (!IsIntact(file)) return std::move(file);
     }
     return std::nullopt;
@@ -40,8 +54,9 @@ class Fetcher {
     PARLEY_ASSIGN_OR_RETURN(listing_, client_.List(revision, cached));
     PARLEY_ASSIGN_OR_RETURN(const std::vector<std::string> files, WantedFiles());
     fs::path snapshot = cache_.Snapshot(listing_.commit);
+    if (!name_.voice.empty()) snapshot /= files.back();
     // Without the lock, so that a cache may be read-only.
-    if (cached && cache_.Find(revision) == snapshot &&
+    if (cached && Find(revision) == snapshot &&
         std::ranges::all_of(files, [&](const std::string& file) { return Has(file); })) {
       return snapshot;
     }
@@ -75,6 +90,9 @@ class Fetcher {
 
   // All but the shards. The weights or their index come last.
   absl::StatusOr<std::vector<std::string>> WantedFiles() const {
+    if (!name_.voice.empty() || (!listing_.voices.empty() && !Listed(kConfigFile))) {
+      return VoiceFiles();
+    }
     if (!Listed(kWeights) && !Listed(kShardIndex)) {
       return listing_.has_gguf ? RefuseGguf("it", listing_.base_model) : Lacks(kWeights);
     }
@@ -91,6 +109,25 @@ class Fetcher {
     return files;
   }
 
+  absl::StatusOr<std::vector<std::string>> VoiceFiles() const {
+    // Such as "en_US". The error lists the voices of the same language, or else a few others.
+    const std::string language = name_.voice.substr(0, name_.voice.find('-'));
+    std::vector<std::string> others;
+    for (const std::string& file : listing_.voices) {
+      others.push_back(fs::path(file).stem());
+      if (others.back() == name_.voice) return std::vector{file + ".json", file};
+    }
+    if (others.empty())
+      return absl::NotFoundError("it has no Piper voice, so leave out the colon and what follows");
+    const auto rest = std::ranges::stable_partition(
+        others, [&](const std::string& other) { return other.starts_with(language); });
+    if (rest.size() < others.size()) others.erase(rest.begin(), rest.end());
+    others.resize(std::min(others.size(), kVoicesInError));
+    return absl::NotFoundError(
+        absl::StrCat(name_.voice.empty() ? "it holds voices" : "it has no such voice",
+                     "; name one as ", name_.id, ":VOICE, such as ", absl::StrJoin(others, ", ")));
+  }
+
   absl::Status Install(const std::string& revision, std::vector<std::string> files) {
     const bool resuming = IsFolder(cache_.Work());
     cache_.StartWork();
@@ -100,7 +137,7 @@ class Fetcher {
     for (const std::string& file : files) {
       if (status.ok()) status = Stage(file);
     }
-    if (status.ok()) status = Judge();
+    if (status.ok()) status = Judge(weights);
     // Until the weights have begun, there is nothing worth continuing.
     if (!status.ok() && !resuming) cache_.DiscardWork();
     PARLEY_RETURN_IF_ERROR(status);
@@ -116,12 +153,12 @@ class Fetcher {
     return cache_.Publish(revision, listing_.commit);
   }
 
-  absl::Status Judge() const {
+  absl::Status Judge(const std::string& weights) const {
     const fs::path folder = cache_.Staged(listing_.commit);
     // An interrupted run may have left these links. Their blobs are found again.
     fs::remove(folder / kShardIndex);
     fs::remove(folder / kWeights);
-    const absl::Status status = support_.check(folder);
+    const absl::Status status = support_.check(name_.voice.empty() ? folder : folder / weights);
     // The user knows nothing of this folder.
     return {status.code(), absl::StrReplaceAll(status.message(), {{folder.string() + "/", ""},
                                                                   {folder.string(), "it"}})};
@@ -139,12 +176,13 @@ class Fetcher {
     const fs::path part = cache_.Work() / file.checksum;
     PARLEY_RETURN_IF_ERROR(client_.Fetch(file, part));
     const fs::path blob = cache_.Blob(file.checksum);
-    if (IsFile(blob)) SetAside(blob, name, observer_);
+    if (IsFile(blob)) SetAside(blob, fs::path(name).filename().native(), observer_);
     fs::rename(part, blob);
     RecordBlob(blob);
     return absl::OkStatus();
   }
 
+  const RepositoryName& name_;
   const Support& support_;
   const Observer& observer_;
   const RepositoryCache cache_;
@@ -158,9 +196,10 @@ class Fetcher {
 absl::StatusOr<fs::path> FetchRepository(const HuggingFace& hub, const RepositoryName& name,
                                          const Support& support, const Observer& observer) {
   const std::string revision = name.revision.empty() ? "main" : name.revision;
-  const std::string shown = name.revision.empty() ? name.id : name.id + "@" + revision;
-  Fetcher fetcher(hub, name.id, support, observer);
-  std::optional<fs::path> cached = fetcher.cache().Find(revision);
+  std::string shown = name.revision.empty() ? name.id : name.id + "@" + revision;
+  if (!name.voice.empty()) shown += ":" + name.voice;
+  Fetcher fetcher(hub, name, support, observer);
+  std::optional<fs::path> cached = fetcher.Find(revision);
   const std::optional<fs::path> damaged = cached ? fetcher.FindDamage(*cached) : std::nullopt;
   if (damaged) cached.reset();
   if (hub.offline) {

@@ -102,7 +102,7 @@ absl::Status RefuseFile(const fs::path& file) {
   } else if (ends_with_any({".pt", ".pth", ".bin", ".ckpt", ".nemo"})) {
     remedy = "use the model's version for transformers, with config.json and safetensors weights";
   } else if (ends_with_any({".onnx"})) {
-    remedy = "only `parley serve --model` takes an ONNX file";
+    remedy = "only `parley serve` and `parley speak` take an ONNX file";
   }
   return Invalid(name, " is a file, but a model is a folder; ", remedy);
 }

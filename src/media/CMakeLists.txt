@@ -1,6 +1,7 @@
 parley_layer(media
   SOURCES
     audio_reader.cc
+    audio_writer.cc
     byte_source.cc
     demuxer.cc
     encoding_check.cc

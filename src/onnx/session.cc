@@ -98,31 +98,51 @@ Output FromOrt(Ort::Value value) {
   return output;
 }
 
-}  // namespace
-
-absl::StatusOr<Session> Session::Open(const std::filesystem::path& file,
-                                      GraphOptimization optimization) try {
+Ort::SessionOptions OptionsFor(GraphOptimization optimization) {
   Ort::SessionOptions options;
   options.SetIntraOpNumThreads(1).SetInterOpNumThreads(1);
   options.SetGraphOptimizationLevel(static_cast<GraphOptimizationLevel>(optimization));
-  const std::vector<MappedFile> weight_files = OfferWeightFiles(file, options);
-  Session opened;
-  opened.session_ = std::make_shared<Ort::Session>(Environment(), file.c_str(), options);
-  const Ort::Session& session = *opened.session_;
-  for (size_t i = 0; std::string& name : session.GetInputNames()) {
-    opened.inputs_.push_back(Describe(std::move(name), session.GetInputTypeInfo(i++)));
-  }
-  for (size_t i = 0; std::string& name : session.GetOverridableInitializerNames()) {
-    opened.inputs_.push_back(
-        Describe(std::move(name), session.GetOverridableInitializerTypeInfo(i++)));
-    opened.inputs_.back().optional = true;
-  }
-  for (size_t i = 0; std::string& name : session.GetOutputNames()) {
-    opened.outputs_.push_back(Describe(std::move(name), session.GetOutputTypeInfo(i++)));
-  }
-  return opened;
-} catch (const Ort::Exception& error) {
+  return options;
+}
+
+absl::Status Unloadable(const std::filesystem::path& file, const Ort::Exception& error) {
   return Invalid(file.string(), " is no model that ONNX Runtime can load: ", error.what());
+}
+
+}  // namespace
+
+Session::Session(std::shared_ptr<Ort::Session> session) : session_(std::move(session)) {
+  for (size_t i = 0; std::string& name : session_->GetInputNames()) {
+    inputs_.push_back(Describe(std::move(name), session_->GetInputTypeInfo(i++)));
+  }
+  for (size_t i = 0; std::string& name : session_->GetOverridableInitializerNames()) {
+    inputs_.push_back(Describe(std::move(name), session_->GetOverridableInitializerTypeInfo(i++)));
+    inputs_.back().optional = true;
+  }
+  for (size_t i = 0; std::string& name : session_->GetOutputNames()) {
+    outputs_.push_back(Describe(std::move(name), session_->GetOutputTypeInfo(i++)));
+  }
+}
+
+absl::StatusOr<Session> Session::Open(const std::filesystem::path& file,
+                                      GraphOptimization optimization) try {
+  Ort::SessionOptions options = OptionsFor(optimization);
+  const std::vector<MappedFile> weight_files = OfferWeightFiles(file, options);
+  return Session(std::make_shared<Ort::Session>(Environment(), file.c_str(), options));
+} catch (const Ort::Exception& error) {
+  return Unloadable(file, error);
+}
+
+absl::StatusOr<Session> Session::OpenPart(std::string_view model,
+                                          const std::filesystem::path& file) try {
+  Ort::SessionOptions options = OptionsFor(GraphOptimization::kAll);
+  options.DisableMemPattern();  // which keeps a plan for each size
+  options.AddConfigEntry("session.model_external_initializers_file_folder_path",
+                         file.parent_path().c_str());
+  return Session(
+      std::make_shared<Ort::Session>(Environment(), model.data(), model.size(), options));
+} catch (const Ort::Exception& error) {
+  return Unloadable(file, error);
 }
 
 absl::StatusOr<std::vector<Output>> Session::Run(std::span<const Input> inputs,

@@ -83,6 +83,9 @@ class Session {
  public:
   static absl::StatusOr<Session> Open(const std::filesystem::path& file,
                                       GraphOptimization optimization = GraphOptimization::kAll);
+  // For a graph that was made from `file` in memory, and whose inputs keep changing in size.
+  static absl::StatusOr<Session> OpenPart(std::string_view model,
+                                          const std::filesystem::path& file);
 
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
@@ -92,7 +95,7 @@ class Session {
                                           std::span<const std::string> output_names) const;
 
  private:
-  Session() = default;
+  explicit Session(std::shared_ptr<Ort::Session> session);
 
   std::shared_ptr<Ort::Session> session_;
   std::vector<TensorInfo> inputs_;

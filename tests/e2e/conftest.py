@@ -91,6 +91,12 @@ def whisper_dir():
 
 
 @pytest.fixture(scope="session")
+def voice_file():
+    """The .onnx file of the Piper voice en_US-ljspeech-medium."""
+    return next(folder_in("PARLEY_TEST_VOICES").glob("en/**/en_US-ljspeech-medium.onnx"))
+
+
+@pytest.fixture(scope="session")
 def default_parts(tmp_path_factory):
     """The variables for a hub cache that holds the two parts of the default model."""
     cache = tmp_path_factory.mktemp("hub")

@@ -6,7 +6,7 @@ from tests.support.docs import ROOT
 
 README = ROOT / "README.md"
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")])
-COMMANDS = ["transcribe", "serve", "chat", "talk", "pull", "models", "bench"]
+COMMANDS = ["transcribe", "serve", "chat", "speak", "talk", "pull", "models", "bench"]
 CODE_BLOCK = re.compile(r"^```\w*\n(.*?)^```", re.M | re.S)
 
 

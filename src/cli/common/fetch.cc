@@ -18,6 +18,7 @@
 #include "hub/safetensors/checkpoint.h"
 #include "llm/runtime/architecture.h"
 #include "speech/families.h"
+#include "synthesis/voice_config.h"
 #include "transformer/model_config.h"
 
 namespace parley::cli {
@@ -90,6 +91,7 @@ absl::Status CheckSpeech(const fs::path& folder, const RecognizerOptions& option
 }
 
 absl::Status CheckAny(const fs::path& folder) {
+  if (folder.extension() == ".onnx") return synthesis::VoiceConfig::Read(folder).status();
   if (IsSpeechCheckpoint(folder)) return CheckSpeech(folder, {});
   absl::Status status = ButForWeights(Engine::Load(folder, {}).status());
   if (!absl::StrContains(status.message(), "model_type")) return status;

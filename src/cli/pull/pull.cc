@@ -29,7 +29,8 @@ Command PullCommand() {
           .flags = {Required(
               {"SOURCE", sources.get(),
                "A Vosk name such as vosk-model-small-en-us-0.15, or OWNER/NAME[@REVISION] on the "
-               "Hugging Face hub, such as openai/whisper-base. default is the two parts of the "
+               "Hugging Face hub, such as openai/whisper-base, with :VOICE for a Piper voice. "
+               "default is the two parts of the "
                "default speech model"})},
           .run = [sources] { return Pull(*sources); }};
 }

@@ -18,6 +18,7 @@
 #include "serving/models/speech/file_queue.h"
 #include "serving/models/speech/headroom.h"
 #include "serving/models/speech/speech_backends.h"
+#include "serving/models/synthesis/synthesis_backend.h"
 #include "serving/models/voice/voice_model.h"
 #include "speech/families.h"
 
@@ -41,7 +42,11 @@ absl::StatusOr<serving::StoredModel> FindNamedModel(const std::string& flag,
   const size_t equals = flag.find('=');
   const bool has_name = equals < flag.find('/') && !fs::exists(flag, ignored);
   const std::string source = has_name ? flag.substr(equals + 1) : flag;
-  fs::path path = fs::absolute(source, ignored).lexically_normal();
+  fs::path path = source;
+  if (hub::IsVoiceName(source) && !fs::exists(path, ignored)) {
+    PARLEY_ASSIGN_OR_RETURN(path, fetch(source));
+  }
+  path = fs::absolute(path, ignored).lexically_normal();
   if (!path.has_filename()) path = path.parent_path();
   const bool is_file = path.extension() == ".onnx" && fs::is_regular_file(path, ignored);
   serving::StoredModel model{.name = is_file ? path.stem() : path.filename(), .versions = {1}};
@@ -70,7 +75,9 @@ bool IsServed(const std::string& name, const serving::ControlOptions& options) {
 
 // Serves a part of another model, unless its folder is served already. Returns its name.
 std::string Serve(serving::StoredModel model, serving::ControlOptions& options) {
-  const auto served = std::ranges::find(options.named, model.folder, &serving::StoredModel::folder);
+  const auto served = std::ranges::find_if(options.named, [&](const serving::StoredModel& each) {
+    return each.folder == model.folder && each.model_file == model.model_file;
+  });
   if (served != options.named.end()) return served->name;
   while (IsServed(model.name, options)) model.name += "-part";
   return options.named.emplace_back(std::move(model)).name;
@@ -165,6 +172,7 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
   std::ranges::move(serving::FamilyBackends(speech_backend, WorkerPool::Shared()),
                     std::back_inserter(backends));
   backends.push_back(serving::LlmBackend(llm, WorkerPool::Shared()));
+  backends.push_back(serving::SynthesisBackend(batched.idle_limit));
   backends.push_back(serving::OnnxBackend(batched));
   backends.push_back(serving::KaldiBackend(speech_backend, WorkerPool::Shared()));
   return absl::OkStatus();

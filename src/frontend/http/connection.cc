@@ -71,6 +71,7 @@ class OpenExchange final : public HttpExchange {
   bool has_read_ = false;
   uint64_t taken_ = 0;  // of the body, in pieces
   bool streaming_ = false;
+  bool sends_events_ = false;
   bool is_probe_ = false;  // its error is an answer, such as "not ready", and no refusal
 };
 
@@ -361,6 +362,12 @@ void OpenExchange::Fail(const absl::Status& status, int http_status) {
   if (connection_ == nullptr) return;
   HttpResponse response{.status = http_status != 0 ? http_status : HttpStatusOf(status)};
   response.body = connection_->http_->router.FormatError(request().path, status, response.status);
+  if (streaming_ && !sends_events_) {
+    // A body without its last chunk is the only error that such a stream can give.
+    connection_->last_ = true;
+    connection_->Finish();
+    return;
+  }
   if (streaming_) {
     Write(absl::StrCat("data: ", response.body, "\n\n"));
     EndStream();
@@ -373,6 +380,7 @@ void OpenExchange::Fail(const absl::Status& status, int http_status) {
 
 void OpenExchange::StartStream(HttpResponse head) {
   if (connection_ == nullptr || std::exchange(streaming_, true)) return;
+  sends_events_ = head.content_type == kEventStream;
   if (connection_->parser_->takes_chunks())
     head.headers.emplace_back("Transfer-Encoding", "chunked");
   head.headers.emplace_back("Cache-Control", "no-cache");

@@ -6,6 +6,7 @@ parley_layer(frontend_openai
           audio/client_json.cc audio/form.cc audio/hints.cc audio/multipart.cc audio/realtime.cc
           audio/recording_answer.cc audio/recording_options.cc audio/recordings.cc
           audio/session_settings.cc audio/transcript_json.cc audio/turns.cc
+          audio/speech.cc
           responses/read_tools.cc
           text/completion.cc text/read_messages.cc text/read_request.cc text/reply_writer.cc
   PUBLIC parley_frontend_http

@@ -10,6 +10,7 @@ namespace openai {
 void AddModelRoutes(Router& router);
 void AddCompletionRoutes(Router& router);
 void AddRecordingRoutes(Router& router);
+void AddSpeechRoute(Router& router);
 void AddRealtimeRoute(Router& router);
 
 }  // namespace openai
@@ -19,6 +20,7 @@ inline void AddOpenAiRoutes(Router& router) {
   openai::AddModelRoutes(router);
   openai::AddCompletionRoutes(router);
   openai::AddRecordingRoutes(router);
+  openai::AddSpeechRoute(router);
   openai::AddRealtimeRoute(router);
 }
 

@@ -38,8 +38,12 @@ absl::StatusOr<AudioFormat> ReadFormat(const Json& data) {
 }
 
 absl::Status ReadData(const Json& data, Event& event) {
-  event.name = TextOf(data, "name");
-  event.language = TextOf(data, "language");
+  const Json* voice = event.type.starts_with("synthesize") ? Member(data, "voice") : nullptr;
+  const Json& choice = voice != nullptr ? *voice : data;
+  event.name = TextOf(choice, "name");
+  event.language = TextOf(choice, "language");
+  event.speaker = TextOf(choice, "speaker");
+  event.text_format = TextOf(data, "text_format");
   event.text = TextOf(data, "text");
   for (const char* key : {"transcript_terms", "transcript_names"}) {
     const Json* terms = Member(data, key);
@@ -55,9 +59,11 @@ absl::Status ReadData(const Json& data, Event& event) {
 }
 
 // The data follows the line, because clients limit a line's length.
-std::string Frame(std::string_view type, const Json& data) {
+std::string Frame(std::string_view type, const Json& data, std::string_view payload = {}) {
   const std::string text = JsonText(data);
-  return absl::StrCat(JsonText({{"type", type}, {"data_length", text.size()}}), "\n", text);
+  Json head = {{"type", type}, {"data_length", text.size()}};
+  if (!payload.empty()) head["payload_length"] = payload.size();
+  return absl::StrCat(JsonText(head), "\n", text, payload);
 }
 
 Json Artifact(std::string_view name, std::string_view description) {
@@ -66,6 +72,18 @@ Json Artifact(std::string_view name, std::string_view description) {
           {"attribution", {{"name", "Parley"}, {"url", ""}}},
           {"installed", true},
           {"version", nullptr}};
+}
+
+// None without models, since Home Assistant would offer a service that cannot work.
+Json Programs(std::string_view description, const char* key, const std::vector<ModelInfo>& models) {
+  Json program = Artifact("parley", description);
+  for (const ModelInfo& model : models) {
+    Json entry = Artifact(model.name, model.name);
+    entry["languages"] = model.languages;
+    for (const std::string& name : model.speakers) entry["speakers"].push_back({{"name", name}});
+    program[key].push_back(std::move(entry));
+  }
+  return models.empty() ? Json::array() : Json::array({std::move(program)});
 }
 
 }  // namespace
@@ -105,16 +123,18 @@ absl::StatusOr<std::optional<Event>> TakeEvent(std::string_view& input, size_t m
   return event;
 }
 
-std::string InfoEvent(const std::vector<ModelInfo>& models) {
-  Json program = Artifact("parley", "Parley speech recognition");
-  program["models"] = Json::array();
-  for (const ModelInfo& model : models) {
-    Json entry = Artifact(model.name, model.name);
-    entry["languages"] = model.languages;
-    program["models"].push_back(std::move(entry));
-  }
-  return Frame("info", {{"asr", Json::array({std::move(program)})}});
+std::string InfoEvent(const std::vector<ModelInfo>& models, const std::vector<ModelInfo>& voices) {
+  Json tts = Programs("Parley speech output", "voices", voices);
+  for (Json& program : tts) program["supports_synthesize_streaming"] = true;
+  return Frame("info",
+               {{"asr", Programs("Parley speech recognition", "models", models)}, {"tts", tts}});
 }
+
+std::string AudioEvent(std::string_view type, int rate, std::string_view payload) {
+  return Frame(type, {{"rate", rate}, {"width", 2}, {"channels", 1}}, payload);
+}
+
+std::string EmptyEvent(std::string_view type) { return Frame(type, Json::object()); }
 
 std::string TranscriptEvent(std::string_view text, std::string_view language) {
   Json data = {{"text", text}};

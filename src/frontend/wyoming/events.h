@@ -21,13 +21,15 @@ struct AudioFormat {
   bool operator==(const AudioFormat&) const = default;
 };
 
-// What speech-to-text needs of a client's event.
+// What Parley needs of a client's event.
 struct Event {
   std::string type;
-  std::string name;                // of transcribe
-  std::string language;            // of transcribe
+  std::string name;      // of transcribe, or of the voice
+  std::string language;  // of transcribe, or of the voice
+  std::string speaker;   // of the voice
+  std::string text_format;
   std::vector<std::string> terms;  // of transcribe
-  std::string text;                // of ping
+  std::string text;                // of ping, synthesize and synthesize-chunk
   AudioFormat format;              // of audio-chunk
   std::string payload;
 };
@@ -40,9 +42,13 @@ absl::StatusOr<std::optional<Event>> TakeEvent(std::string_view& input, size_t m
 struct ModelInfo {
   std::string name;
   std::vector<std::string> languages;
+  std::vector<std::string> speakers;
 };
 
-std::string InfoEvent(const std::vector<ModelInfo>& models);
+std::string InfoEvent(const std::vector<ModelInfo>& models, const std::vector<ModelInfo>& voices);
+// For 16-bit mono sound.
+std::string AudioEvent(std::string_view type, int rate, std::string_view payload);
+std::string EmptyEvent(std::string_view type);
 std::string TranscriptEvent(std::string_view text, std::string_view language);
 std::string PongEvent(std::string_view text);
 std::string ErrorEvent(const absl::Status& status);

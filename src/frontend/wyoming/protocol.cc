@@ -18,6 +18,7 @@
 #include "frontend/common/outbox.h"
 #include "frontend/common/refusals.h"
 #include "frontend/wyoming/events.h"
+#include "frontend/wyoming/speaking.h"
 
 namespace parley::frontend {
 namespace {
@@ -35,7 +36,7 @@ class Connection final : public Caller {
  public:
   Connection(const Site& site, std::shared_ptr<Transport> transport,
              std::vector<std::string> languages)
-      : Caller(site, std::move(transport)), languages_(std::move(languages)) {}
+      : Caller(site, std::move(transport)), languages_(std::move(languages)), speaking_(site) {}
 
   void Open(const absl::Status& admitted) {
     SetId(RandomId("req_"));
@@ -54,7 +55,7 @@ class Connection final : public Caller {
   void Advance() {
     bool needs_more = false;
     std::string_view unread = input_;
-    while (!gone() && !awaits_transcript_ && !backlogged()) {
+    while (!gone() && !awaits_answer_ && !backlogged()) {
       auto event = wyoming::TakeEvent(unread, site().limits.max_message_bytes, needed_);
       needs_more = event.ok() && !event->has_value();
       if (needs_more) break;
@@ -84,6 +85,7 @@ class Connection final : public Caller {
     if (event.type == "audio-chunk") return Feed(event);
     if (event.type == "audio-stop") return EndUtterance();
     if (event.type == "audio-start" && sequence_) Discard();
+    if (event.type.starts_with("synthesize")) Speak(speaking_.Take(event));
     if (event.type == "describe") Send(Describe());
     if (event.type == "ping") Send(wyoming::PongEvent(event.text));
     if (event.type == "transcribe") {
@@ -95,7 +97,11 @@ class Connection final : public Caller {
 
   std::string Describe() const {
     std::vector<wyoming::ModelInfo> models;
+    std::vector<wyoming::ModelInfo> voices;
     for (const serving::ModelHandle& model : LatestModels(site())) {
+      if (const Synthesizer* voice = model->capabilities().synthesizer) {
+        voices.push_back({model->spec().name, {voice->info().language}, voice->info().speakers});
+      }
       const RecognizerInfo* recognizer = model->capabilities().recognizer;
       if (recognizer == nullptr) continue;
       models.push_back({model->spec().name, recognizer->languages});
@@ -107,7 +113,7 @@ class Connection final : public Caller {
       }
       if (tags.empty()) tags.emplace_back(kDefaultWyomingLanguage);
     }
-    return wyoming::InfoEvent(models);
+    return wyoming::InfoEvent(models, voices);
   }
 
   // `format` is empty for an utterance without audio.
@@ -146,17 +152,27 @@ class Connection final : public Caller {
 
   absl::Status EndUtterance() {
     if (!sequence_) PARLEY_RETURN_IF_ERROR(Begin({}));
-    awaits_transcript_ = true;
+    awaits_answer_ = true;
     Submit(sequence_->model(), sequence_->Next({}, Cut::kEnd),
            [this](const serving::Response& response) {
              if (!response.status.ok()) return Fail(response.status);
-             awaits_transcript_ = false;
+             awaits_answer_ = false;
              const auto& all = std::get<Transcript>(response.event);
              Send(wyoming::TranscriptEvent(all.text, all.language));
            });
     sequence_.reset();
     transcribe_ = {};
     return absl::OkStatus();
+  }
+
+  void Speak(wyoming::Speaking::Step step) {
+    Send(std::move(step.reply));
+    if (!step.request) return;
+    awaits_answer_ = true;
+    Submit(step.model, *std::move(step.request), [this](const serving::Response& response) {
+      awaits_answer_ = !response.final;
+      Send(speaking_.Answer(response));
+    });
   }
 
   void Discard() {
@@ -211,6 +227,7 @@ class Connection final : public Caller {
   }
 
   const std::vector<std::string> languages_;
+  wyoming::Speaking speaking_;
   std::shared_ptr<Connection> alive_;  // keeps it alive while no read or write is running
   Deadline deadline_;
   bool stopping_ = false;
@@ -225,7 +242,7 @@ class Connection final : public Caller {
   bool asked_late_ = false;  // for another model or language than the open sequence has
   std::optional<AudioSequence> sequence_;
   wyoming::AudioFormat format_;
-  bool awaits_transcript_ = false;
+  bool awaits_answer_ = false;
 };
 
 }  // namespace

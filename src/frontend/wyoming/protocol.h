@@ -1,4 +1,4 @@
-// Speech-to-text over Wyoming, the protocol of Home Assistant's voice services.
+// Speech-to-text and text-to-speech over Wyoming, the protocol of Home Assistant's voice services.
 #pragma once
 
 #include <string>

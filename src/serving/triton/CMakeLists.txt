@@ -3,5 +3,6 @@
 parley_layer(serving_triton
   SOURCES classification.cc infer.cc instance_group.cc language_outputs.cc language_request.cc
           messages.cc results.cc speech_outputs.cc speech_request.cc validate.cc voice_tensors.cc
+          synthesis_tensors.cc
   PUBLIC parley_serving
   PRIVATE parley_serving_chat)

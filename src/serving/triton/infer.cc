@@ -46,6 +46,10 @@ absl::StatusOr<OutputWriter> TranslateBody(const Model& model, InferRequest requ
   if (can.takes == RequestKind::kGeneration) {
     return TranslateLanguage(*can.engine, std::move(request), typed.body.emplace<Generation>());
   }
+  if (can.takes == RequestKind::kSynthesis) {
+    return TranslateSynthesis(model.spec(), can.synthesizer->info(), request,
+                              typed.body.emplace<Synthesis>());
+  }
   return TranslateVoice(std::move(request), typed.body.emplace<VoiceInput>());
 }
 

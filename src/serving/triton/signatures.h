@@ -16,6 +16,7 @@ inline constexpr std::string_view kLatticeOutput = "RAW_LATTICE";
 ModelSpec SpeechSpec(std::string name);
 // The tensors of Triton's vLLM back end and Parley's own.
 ModelSpec LanguageSpec(std::string name);
+ModelSpec SynthesisSpec(std::string name);
 ModelSpec VoiceSpec(std::string name);
 
 }  // namespace parley::serving

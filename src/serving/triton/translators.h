@@ -26,6 +26,8 @@ absl::StatusOr<OutputWriter> TranslateSpeech(const ModelSpec& model, const Recog
                                              InferRequest request, Recognition& recognition);
 absl::StatusOr<OutputWriter> TranslateLanguage(const Engine& engine, InferRequest request,
                                                Generation& generation);
+absl::StatusOr<OutputWriter> TranslateSynthesis(const ModelSpec& model, const SynthesizerInfo& info,
+                                                const InferRequest& request, Synthesis& synthesis);
 absl::StatusOr<OutputWriter> TranslateVoice(InferRequest request, VoiceInput& input);
 
 // What one request to a language model asks of its outputs.

@@ -1,0 +1,1 @@
+"""Speech output, beside piper-tts."""
