@@ -60,8 +60,9 @@ async function answer(turn, { system, sampling }) {
   showControls();
   try {
     const body = { model: choice.model.id, messages: history(system), ...sampling };
-    const end = await complete(body, controller.signal, (text) => {
+    const end = await complete(body, controller.signal, (text, reasoning) => {
       firstText ??= performance.now();
+      if (reasoning) turn.answer.appendReasoning(reasoning);
       turn.answer.append(text);
     });
     turn.answer.setState("", summary(end, began, firstText));

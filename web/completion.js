@@ -15,6 +15,7 @@ async function* eventsOf(response) {
   }
 }
 
+// `onText` gets each piece of the text and of the reasoning before it.
 // Resolves to the reason for the answer's end, and the usage.
 export async function complete(body, signal, onText) {
   const json = { ...body, stream: true, stream_options: { include_usage: true } };
@@ -24,7 +25,8 @@ export async function complete(body, signal, onText) {
     const { error, choices, usage } = JSON.parse(data);
     if (error) throw new Error(sentence(error.message));
     const [choice] = choices;
-    if (choice?.delta?.content) onText(choice.delta.content);
+    const { content, reasoning_content: reasoning } = choice?.delta ?? {};
+    if (content || reasoning) onText(content ?? "", reasoning ?? "");
     end.reason = choice?.finish_reason ?? end.reason;
     end.usage = usage ?? end.usage;
   }

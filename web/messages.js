@@ -6,6 +6,7 @@ class Message {
   #text = document.createTextNode("");
   #bubble = element("div", { class: "bubble", dir: "auto" }, this.#text);
   #note = element("small");
+  #reasoning;
   #onGrow;
 
   constructor(list, role, images, onGrow) {
@@ -34,6 +35,15 @@ class Message {
   append(text) {
     this.#text.appendData(text);
     this.#onGrow();
+  }
+
+  appendReasoning(text) {
+    if (!this.#reasoning) {
+      this.#reasoning = document.createTextNode("");
+      const summary = element("summary", {}, "Reasoning");
+      this.#bubble.before(element("details", { class: "reasoning", dir: "auto" }, summary, this.#reasoning));
+    }
+    this.#reasoning.appendData(text);
   }
 
   // "unsettled", "writing", "cut" or "".
@@ -77,7 +87,7 @@ export class Messages {
 export function readSettings(view) {
   const form = $(".settings", view);
   if (!form.checkValidity()) {
-    $("details", view).open = true;
+    $("details:not(.reasoning)", view).open = true;
     form.reportValidity();
     return null;
   }

@@ -39,6 +39,7 @@ void AddEach(const std::vector<T>& more, std::vector<T>& sums) {
 
 void Join(const Answer& piece, Answer& whole) {
   AddEach(piece.texts, whole.texts);
+  AddEach(piece.reasoning, whole.reasoning);
   AddEach(piece.token_counts, whole.token_counts);
   if (!piece.finish_reasons.empty()) whole.finish_reasons = piece.finish_reasons;
   if (!piece.scores.empty()) whole.scores = piece.scores;
@@ -151,6 +152,7 @@ class Session::State {
     Parameters first;
     if (options_.use_template) first["template"] = *options_.use_template;
     if (options_.system) first["system"] = *options_.system;
+    if (options_.reasoning_effort) first["reasoning_effort"] = *options_.reasoning_effort;
     return first;
   }
 

@@ -18,6 +18,7 @@ size_t BytesOf(const std::vector<std::string>& strings) {
 Sampling Forcing(const std::string& text) {
   Sampling sampling;
   sampling.temperature = 0;
+  sampling.thinking_token_budget = 0;
   // No choice may be empty, but an answer that begins with a stop string is.
   sampling.choice = {text.empty() ? "." : text};
   if (text.empty()) sampling.stop = sampling.choice;

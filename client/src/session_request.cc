@@ -69,6 +69,7 @@ std::string Json(const Sampling& sampling) {
   json.Add("stop", sampling.stop);
   json.Add("stop_token_ids", sampling.stop_token_ids);
   json.Add("logprobs", sampling.logprobs);
+  json.Add("thinking_token_budget", sampling.thinking_token_budget);
   json.Add("json_schema", sampling.json_schema);
   json.Add("regex", sampling.regex);
   json.Add("choice", sampling.choice);
@@ -128,6 +129,7 @@ StatusOr<Answer> ReadAnswer(const InferResult& result) {
   std::vector<std::string> json;
   for (const Status& status :
        {result.status(), ReadStrings(result, "text_output", answer.texts),
+        ReadStrings(result, "reasoning", answer.reasoning),
         ReadStrings(result, "finish_reason", answer.finish_reasons),
         ReadNumbers(result, "num_output_tokens", answer.token_counts),
         ReadNumbers(result, "scores", answer.scores), ReadStrings(result, "RESULT", json)}) {

@@ -45,8 +45,9 @@ struct EngineOptions {
   Precision precision = Precision::kAuto;  // which is int8, or on a GPU fp16
   // Where the quantized weights are kept. Empty means the user's cache folder.
   std::filesystem::path cache_dir;
-  // The size of the KV cache that all sessions share. A draft model gets as much again.
-  size_t cache_bytes = size_t{1} << 30;
+  // The size of the KV cache that all sessions share. A draft model has one too. 0 is 1 GiB or a
+  // whole context, whichever is more, as far as memory allows.
+  size_t cache_bytes = 0;
   int max_context = 0;  // in tokens; 0 is the model's
   // The folder of a smaller model with the same vocabulary, for speculative decoding.
   std::filesystem::path draft_model;
@@ -97,6 +98,7 @@ struct SessionOptions {
   // Without the template, content and answers are simply appended: a plain completion.
   bool chat_template = true;
   // The conversation so far. Unless the last is the system's or the assistant's, Decode may follow.
+  // Roles may come in any order, whatever the chat template expects.
   std::vector<Message> messages;
   // Read "<|im_end|>" and the like as special tokens. Only without the template, for trusted text.
   bool parse_special_tokens = false;
@@ -108,6 +110,11 @@ struct SessionOptions {
   bool turn_open = false;
   // Where tokens are sampled: "cpu", or "gpu" if the engine is on one.
   std::string sampler = "cpu";
+  // For the chat template: none, minimal, low, medium, high, xhigh or max. Empty leaves it to the
+  // template. "none" also ends the reasoning of a model whose template has no switch for it.
+  std::string reasoning_effort;
+  // The first answer goes on from the last of the `messages`, which must be the assistant's.
+  bool continue_final_message = false;
 };
 
 namespace llm {

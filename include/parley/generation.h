@@ -108,6 +108,8 @@ class TokenConstraint {
 
 struct JsonSchema {
   std::string text;
+  // If false, what no grammar can enforce is left to the model, and is not an error.
+  bool strict = true;
 };
 struct Regex {
   std::string text;
@@ -117,8 +119,9 @@ struct Choice {
 };
 struct LarkGrammar {
   std::string text;
+  std::vector<JsonSchema> schemas;  // which the text calls @schema0, @schema1, and so on
 };
-// Called once for each candidate.
+// Called for each candidate, and again if what its constraint took turns out to open reasoning.
 using ConstraintFactory = std::function<std::unique_ptr<TokenConstraint>()>;
 using Constraint =
     std::variant<std::monostate, JsonSchema, Regex, Choice, LarkGrammar, ConstraintFactory>;
@@ -141,18 +144,20 @@ struct DecodeOptions {
   std::optional<int> max_tokens;
   int candidates = 1;
   Sampling sampling;
-  // An answer ends before the first of these.
+  // An answer ends before the first of these. Stop strings do not apply to reasoning.
   std::vector<std::string> stop_strings;
   std::vector<std::vector<TokenId>> stop_sequences;
   // Go on past the model's end tokens, so that a benchmark gets exactly max_tokens.
   bool ignore_end_tokens = false;
   // Report each token's log-probability, and this many of the likeliest tokens in its place.
   std::optional<int> log_probabilities;
-  Constraint constraint;
+  Constraint constraint;  // on the text that follows any reasoning
   Speculation speculation = Speculation::kAuto;
   // Report log-probabilities for the context too, which is then computed whatever the cache holds.
   // max_tokens may then be 0.
   bool score_context = false;
+  // After this many tokens of reasoning, the model is made to answer.
+  std::optional<int> max_reasoning_tokens;
 };
 
 struct ScoredToken {
@@ -181,14 +186,17 @@ struct Candidate {
   std::vector<TokenId> tokens;
   std::vector<TokenScores> scores;  // one for each token, if log_probabilities is set
   FinishReason finish_reason = FinishReason::kNone;
+  // What a chat model thought before the text, without its markers. `tokens` spells both.
+  std::string reasoning;
 };
 
 // The figures of one call.
 struct Usage {
-  int step = 0;           // the tokens that the session holds after the call
-  int prompt_tokens = 0;  // the whole context, without the answer or the targets
-  int cached_tokens = 0;  // the prompt tokens that were already in the KV cache
-  int output_tokens = 0;  // of all candidates, with end tokens and stops; or of all targets
+  int step = 0;              // the tokens that the session holds after the call
+  int prompt_tokens = 0;     // the whole context, without the answer or the targets
+  int cached_tokens = 0;     // the prompt tokens that were already in the KV cache
+  int output_tokens = 0;     // of all candidates, with end tokens and stops; or of all targets
+  int reasoning_tokens = 0;  // a part of output_tokens
   int guessed_tokens = 0;
   int accepted_guesses = 0;
   std::chrono::nanoseconds queue_time{0};    // behind the session's earlier calls

@@ -24,7 +24,9 @@ bool AnswerText::StopMatcher::Feed(int symbol) {
 }
 
 AnswerText::AnswerText(std::span<const std::string> stop_strings,
-                       std::span<const std::vector<TokenId>> stop_sequences) {
+                       std::span<const std::vector<TokenId>> stop_sequences,
+                       ReasoningSplitter& splitter)
+    : splitter_(splitter) {
   for (const std::string& stop : stop_strings) {
     string_matchers_.emplace_back(std::vector<int>(stop.begin(), stop.end()));
   }
@@ -51,11 +53,15 @@ bool AnswerText::Add(TokenId token, std::string_view bytes) {
   MoveCharacters(unfinished_, text_);
   tokens_.push_back(token);
   ends_.push_back({text_.size(), unfinished_.empty()});
+  splitter_.Scan(text_);
+  const size_t begin =
+      splitter_.phase() == ReasoningSplitter::Phase::kStart ? 0 : splitter_.text_begin();
+  if (begin >= start) std::ranges::for_each(string_matchers_, &StopMatcher::Reset);
 
   if (const size_t length = Feed(sequence_matchers_, token); length > 0) {
     CloseAt(tokens_.size() - length, BytesOf(tokens_.size() - length));
   }
-  for (size_t i = start; i < text_.size() && !closed_; ++i) {
+  for (size_t i = std::max(start, begin); i < text_.size() && !closed_; ++i) {
     if (const size_t length = Feed(string_matchers_, text_[i]); length > 0) {
       CloseAt(TokensThatBeginBefore(i + 1 - length), i + 1 - length);
     }
@@ -67,7 +73,9 @@ void AnswerText::Close(bool replace_unfinished) {
   if (!closed_ && replace_unfinished && !unfinished_.empty()) {
     text_ += kReplacement;
     ends_.back() = {text_.size(), true};
+    splitter_.Scan(text_);
   }
+  splitter_.Finish(text_);
   closed_ = true;
 }
 
@@ -83,20 +91,23 @@ size_t AnswerText::TokensThatBeginBefore(size_t bytes) const {
   return std::ranges::lower_bound(ends_, bytes, {}, &TokenEnd::bytes) - ends_.begin() + 1;
 }
 
-std::string_view AnswerText::settled_text() const {
+std::string_view AnswerText::Settled() const {
   if (closed_) return text_;
   return std::string_view(text_).substr(
-      0, std::min(text_.size() - LongestPartialMatch(string_matchers_),
-                  BytesOf(tokens_.size() - LongestPartialMatch(sequence_matchers_))));
+      0, std::min({splitter_.settled(), text_.size() - LongestPartialMatch(string_matchers_),
+                   BytesOf(tokens_.size() - LongestPartialMatch(sequence_matchers_))}));
 }
 
 std::span<const TokenId> AnswerText::settled_tokens() const {
   if (closed_) return tokens_;
-  return std::span(tokens_).first(TokensThatBeginBefore(settled_text().size()));
+  return std::span(tokens_).first(TokensThatBeginBefore(Settled().size()));
 }
 
 AnswerRecord AnswerText::Record() const {
-  AnswerRecord record{.text = text_, .tokens = tokens_};
+  AnswerRecord record{.text = text_,
+                      .tokens = tokens_,
+                      .reasoning = std::string(settled_reasoning()),
+                      .content = std::string(settled_text())};
   for (size_t i = 0; i < ends_.size() && ends_[i].bytes <= text_.size(); ++i) {
     if (ends_[i].between_characters) record.boundaries.push_back({i + 1, ends_[i].bytes});
   }

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "llm/reasoning.h"
 #include "parley/generation.h"
 
 namespace parley::llm {
@@ -22,12 +23,16 @@ struct AnswerRecord {
   std::string text;
   std::vector<TokenId> tokens;
   std::vector<TokenBoundary> boundaries;
+  // The two parts of the text, without the markers between them.
+  std::string reasoning;
+  std::string content;
 };
 
 class AnswerText {
  public:
+  // The splitter must outlive it.
   AnswerText(std::span<const std::string> stop_strings,
-             std::span<const std::vector<TokenId>> stop_sequences);
+             std::span<const std::vector<TokenId>> stop_sequences, ReasoningSplitter& splitter);
 
   // True if this token completed a stop, which closes the answer before that stop.
   bool Add(TokenId token, std::string_view bytes);
@@ -35,7 +40,8 @@ class AnswerText {
   void Close(bool replace_unfinished);
 
   // The prefix that no later token can turn into a stop. After Close, that is the whole answer.
-  std::string_view settled_text() const;
+  std::string_view settled_reasoning() const { return splitter_.ReasoningOf(Settled()); }
+  std::string_view settled_text() const { return splitter_.TextOf(Settled()); }
   std::span<const TokenId> settled_tokens() const;
 
   AnswerRecord Record() const;
@@ -48,6 +54,7 @@ class AnswerText {
     // True once the input ends with the pattern. It must not be fed after that.
     bool Feed(int symbol);
     size_t matched() const { return matched_; }
+    void Reset() { matched_ = 0; }
 
    private:
     size_t Advance(size_t matched, int symbol) const;
@@ -65,10 +72,12 @@ class AnswerText {
   // The length of the longest pattern that this symbol completes, or 0.
   static size_t Feed(std::vector<StopMatcher>& matchers, int symbol);
   static size_t LongestPartialMatch(const std::vector<StopMatcher>& matchers);
+  std::string_view Settled() const;
   size_t BytesOf(size_t tokens) const { return tokens == 0 ? 0 : ends_[tokens - 1].bytes; }
   size_t TokensThatBeginBefore(size_t bytes) const;
   void CloseAt(size_t tokens, size_t bytes);
 
+  ReasoningSplitter& splitter_;
   std::vector<StopMatcher> string_matchers_;
   std::vector<StopMatcher> sequence_matchers_;
   std::string text_;

@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
+#include "json/text.h"
 #include "llm/media/media_prompt.h"
 #include "llm/media/media_service.h"
+#include "llm/roles.h"
 
 namespace parley::llm {
 namespace {
@@ -54,6 +58,42 @@ absl::Status CheckKind(const EngineInfo& info, Part::Kind kind) {
                  : info.takes_audio ? "takes only text and audio"
                                     : "is text-only",
                  "; leave out the ", KindName(kind));
+}
+
+absl::StatusOr<text::Prompt> RenderChat(const SessionConfig& config, std::span<const Message> chat,
+                                        bool add_generation_prompt) {
+  const Model& model = *config.model;
+  std::vector<text::ChatMessage> messages;
+  messages.reserve(chat.size());
+  for (const auto& [role, content, fields] : chat) {
+    messages.push_back(model.media ? text::ChatMessage{role, "", PartsAsFields(content, fields)}
+                                   : text::ChatMessage{role, content.parts[0].bytes, fields});
+  }
+  return (*model.chat_template)
+      ->Render(messages, {add_generation_prompt, config.template_variables});
+}
+
+// As in transformers, a tag finds the end of the last message, and its space shows whether the
+// template trims.
+absl::StatusOr<text::Prompt> RenderUnfinished(const SessionConfig& config,
+                                              std::vector<Message> messages) {
+  constexpr std::string_view kTag = "CONTINUE_FINAL_MESSAGE_TAG ";
+  AppendPart(Part::Text(std::string(kTag)), messages.back().content);
+  PARLEY_ASSIGN_OR_RETURN(text::Prompt prompt, RenderChat(config, messages, false));
+  const size_t end = prompt.text.rfind(absl::StripTrailingAsciiWhitespace(kTag));
+  if (end == std::string::npos) {
+    return Invalid("the chat template drops the last message; leave out continue_final_message");
+  }
+  const bool trims = !std::string_view(prompt.text).substr(end).starts_with(kTag);
+  prompt.text.resize(end);
+  // The line break that ends the header of an empty message stays.
+  if (trims && messages.back().content.parts.back().bytes != kTag) {
+    absl::StripTrailingAsciiWhitespace(&prompt.text);
+  }
+  std::erase_if(prompt.controls, [&](const text::ControlRange& control) {
+    return control.end > prompt.text.size();
+  });
+  return prompt;
 }
 
 }  // namespace
@@ -129,8 +169,13 @@ absl::Status CheckRoom(const SessionConfig& config, size_t tokens, std::string_v
 }
 
 absl::StatusOr<Conversation> Conversation::From(const SessionConfig& config,
-                                                std::vector<Message> messages, bool turn_open) {
+                                                std::vector<Message> messages, bool turn_open,
+                                                bool continues) {
   Conversation conversation;
+  if (continues && (messages.empty() || messages.back().role != "assistant")) {
+    return Blame("continue_final_message",
+                 Invalid("continue_final_message needs the last message to be the assistant's"));
+  }
   if (messages.empty()) return conversation;
   if (!config.chat) {
     return absl::InvalidArgumentError(
@@ -150,8 +195,9 @@ absl::StatusOr<Conversation> Conversation::From(const SessionConfig& config,
     PARLEY_RETURN_IF_ERROR(conversation.AddToMessage(content));
   }
   for (MediaItem& item : conversation.media_) item.name += " of the messages";
+  conversation.continues_ = continues;
   conversation.turn_open_ =
-      turn_open || messages.back().role == "user" || messages.back().role == "tool";
+      turn_open || continues || messages.back().role == "user" || messages.back().role == "tool";
   return conversation;
 }
 
@@ -168,6 +214,7 @@ absl::StatusOr<Conversation> Conversation::WithContent(const SessionConfig& conf
   next.media_ = std::move(media);
   if (config.chat) {
     if (!IsEmpty(content)) {
+      next.continues_ = false;
       if (!turn_open_ || messages_.back().role != "user")
         next.messages_.push_back({.role = "user"});
       PARLEY_RETURN_IF_ERROR(next.AddToMessage(content));
@@ -194,20 +241,15 @@ std::vector<Message> Conversation::Messages() const {
 }
 
 absl::Status Conversation::AddToMessage(const Content& content) {
-  std::vector<Part>& parts = messages_.back().content.parts;
+  Content& whole = messages_.back().content;
   for (const Part& part : content.parts) {
     if (part.kind == Part::Kind::kTokens) {
       return absl::InvalidArgumentError(
           "a chat takes text, not token ids; open a session without the chat template for those");
     }
-    if (IsMedia(part)) {
-      parts.push_back(part);
-    } else if (!part.bytes.empty()) {
-      if (parts.empty() || IsMedia(parts.back())) parts.emplace_back();
-      parts.back().bytes += part.bytes;
-    }
+    AppendPart(part, whole);
   }
-  if (parts.empty()) parts.emplace_back();
+  if (whole.parts.empty()) whole.parts.emplace_back();
   return absl::OkStatus();
 }
 
@@ -245,15 +287,14 @@ void Conversation::AddToken(const Model& model, TokenId token) {
 
 absl::StatusOr<text::Prompt> Conversation::ApplyTemplate(const SessionConfig& config) const {
   const Model& model = *config.model;
-  std::vector<text::ChatMessage> messages;
-  messages.reserve(messages_.size());
-  for (const auto& [role, content, fields] : messages_) {
-    messages.push_back(model.media ? text::ChatMessage{role, "", PartsAsFields(content, fields)}
-                                   : text::ChatMessage{role, content.parts[0].bytes, fields});
-  }
-  PARLEY_ASSIGN_OR_RETURN(
-      text::Prompt prompt,
-      (*model.chat_template)->Render(messages, {.variables_json = config.template_variables}));
+  std::vector<Message> messages =
+      FitRoles(messages_, [&](std::span<const Message> chat) -> absl::StatusOr<std::string> {
+        PARLEY_ASSIGN_OR_RETURN(text::Prompt probe, RenderChat(config, chat, true));
+        return std::move(probe.text);
+      });
+  PARLEY_ASSIGN_OR_RETURN(text::Prompt prompt, continues_
+                                                   ? RenderUnfinished(config, std::move(messages))
+                                                   : RenderChat(config, messages, true));
   if (!model.media) return prompt;
   return ExpandPlaceholders(prompt, media_, model.media->encoder(), *model.tokenizer);
 }
@@ -276,13 +317,28 @@ absl::Status Conversation::Render(const SessionConfig& config) {
       boundaries_.push_back({tokens_.size(), rest.ends[i]});
   }
   prompt_ = std::move(prompt);
+  start_ = FindStart(model.reasoning);
   return absl::OkStatus();
+}
+
+AnswerStart Conversation::FindStart(const ReasoningSyntax& syntax) const {
+  const std::string_view begun =
+      continues_ ? absl::StripAsciiWhitespace(messages_.back().content.parts.back().bytes) : "";
+  if (!begun.empty()) {
+    return begun.starts_with(syntax.opener) && !absl::StrContains(begun, syntax.closer)
+               ? AnswerStart::kInReasoning
+               : AnswerStart::kInText;
+  }
+  const std::string_view end = absl::StripTrailingAsciiWhitespace(prompt_.text);
+  if (!syntax.expected) return AnswerStart::kFresh;
+  if (end.ends_with(syntax.opener)) return AnswerStart::kInReasoning;
+  return end.ends_with(syntax.closer) ? AnswerStart::kAfterReasoning : AnswerStart::kFresh;
 }
 
 absl::StatusOr<Conversation> Conversation::WithAnswer(const SessionConfig& config,
                                                       const AnswerRecord& answer) const {
   Conversation next = *this;
-  next.turn_open_ = false;
+  next.turn_open_ = next.continues_ = false;
   next.tokens_.insert(next.tokens_.end(), answer.tokens.begin(), answer.tokens.end());
   // A stop string can begin inside a token.
   const size_t spelled = answer.boundaries.empty() ? 0 : answer.boundaries.back().bytes;
@@ -293,8 +349,17 @@ absl::StatusOr<Conversation> Conversation::WithAnswer(const SessionConfig& confi
   }
   if (config.chat) {
     // After "Assistant:" the model writes a space that the template puts there too.
-    const bool spaced = prompt_.text.ends_with(':') && answer.text.starts_with(' ');
-    next.messages_.push_back({.role = "assistant", .content = answer.text.substr(spaced ? 1 : 0)});
+    const bool spaced = prompt_.text.ends_with(':') && answer.content.starts_with(' ');
+    if (continues_) {
+      AppendPart(Part::Text(answer.text), next.messages_.back().content);
+    } else {
+      next.messages_.push_back({.role = "assistant",
+                                .content = answer.content.substr(spaced ? 1 : 0),
+                                .fields = answer.reasoning.empty()
+                                              ? ""
+                                              : absl::StrCat(R"({"reasoning_content":)",
+                                                             JsonString(answer.reasoning), "}")});
+    }
     next.prompt_.text += answer.text;
     for (const TokenBoundary& boundary : answer.boundaries) {
       next.boundaries_.push_back(

@@ -23,7 +23,11 @@ struct SessionConfig {
   int max_answer_tokens = 0;
   std::string template_variables;
   bool samples_on_gpu = false;
+  bool may_reason = true;
 };
+
+// Where the prompt leaves the model.
+enum class AnswerStart { kInText, kFresh, kInReasoning, kAfterReasoning };
 
 // Moves the content's media to the end of `media`, leaving parts that have only a kind. The items
 // from `first` on count as one call's. INVALID_ARGUMENT past a limit, or for a kind that the model
@@ -48,7 +52,8 @@ class Conversation {
  public:
   // The result has no tokens until WithContent renders it.
   static absl::StatusOr<Conversation> From(const SessionConfig& config,
-                                           std::vector<Message> messages, bool turn_open = false);
+                                           std::vector<Message> messages, bool turn_open,
+                                           bool continues);
 
   // Adds the content, which may be empty, to the user's open turn. The tokens end where the answer
   // begins, with room for one more. `media` is media() and then the content's, all measured.
@@ -65,6 +70,8 @@ class Conversation {
   // The messages, with their media put back in.
   std::vector<Message> Messages() const;
   bool turn_open() const { return turn_open_; }
+  // Of a conversation that WithContent returned.
+  AnswerStart start() const { return start_; }
 
  private:
   absl::Status AddToMessage(const Content& content);
@@ -73,6 +80,7 @@ class Conversation {
   void AddToken(const Model& model, TokenId token);
   absl::StatusOr<text::Prompt> ApplyTemplate(const SessionConfig& config) const;
   absl::Status Render(const SessionConfig& config);
+  AnswerStart FindStart(const ReasoningSyntax& syntax) const;
 
   std::vector<TokenId> tokens_;
   bool turn_open_ = false;
@@ -81,6 +89,8 @@ class Conversation {
   // The rest is for chats. In a message, adjacent text parts are merged, and a media part has only
   // its kind.
   std::vector<Message> messages_;
+  bool continues_ = false;  // the answer will go on from the last message
+  AnswerStart start_ = AnswerStart::kInText;
   text::Prompt prompt_;  // what the tokens stand for, with one placeholder for each piece
   // After each control token and each sampled token. Tokenizing resumes at a boundary, so sampled
   // tokens stay, and other text has the same tokens however it was split into calls.

@@ -113,16 +113,18 @@ class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
     const SessionConfig& config = *scope_->config;
     if (!prompt.ok()) return Blame("content", prompt.status());
     prompt_ = *std::move(prompt);
-    auto constraints = MakeConstraints(model_, options_.constraint, options_.candidates);
-    if (!constraints.ok()) return Blame("constraint", constraints.status());
+    auto compiled = CompileConstraint(model_, options_.constraint);
+    if (!compiled.ok()) return Blame("constraint", compiled.status());
+    constraints_ = *std::move(compiled);
     usage_.prompt_tokens = usage_.cached_tokens = static_cast<int>(prompt_.tokens().size());
     int limit = config.context_length - usage_.prompt_tokens;
     limit = std::min(limit, options_.max_tokens.value_or(limit));
     if (config.max_answer_tokens > 0) limit = std::min(limit, config.max_answer_tokens);
     const uint64_t seed = options_.sampling.seed.value_or(RandomSeed());
     for (int i = 0; i < options_.candidates; ++i) {
-      sequences_.push_back({.writer = {model_, options_, i, seed, limit, prompt_.tokens(),
-                                       std::move((*constraints)[i])}});
+      sequences_.push_back({.writer = {config, options_, i, seed, limit, prompt_}});
+      if (!constraints_) continue;
+      PARLEY_RETURN_IF_ERROR(Blame("constraint", sequences_.back().writer.Constrain(constraints_)));
     }
     return absl::OkStatus();
   }
@@ -154,7 +156,7 @@ class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
   void Stream(CandidateState& seq) {
     if (!on_piece_ || !seq.status.ok()) return;
     const Candidate piece = seq.writer.TakePiece();
-    if (piece.text.empty() && !seq.writer.finished()) return;
+    if (piece.text.empty() && piece.reasoning.empty() && !seq.writer.finished()) return;
     const std::scoped_lock lock(mutex_);
     if (!status_.ok() || scope_->control->cancelled()) return;
     status_ = seq.status = RunCallback("the streaming callback", [&] {
@@ -165,7 +167,10 @@ class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
 
   void Step(CandidateState& seq) {
     const CandidateWriter& writer = seq.writer;
-    const int limit = writer.room() - 1;
+    int limit = writer.room() - 1;
+    // A draft must not take the sequence to other rotary frequencies than plain decoding would use.
+    const int to_switch = model_.runtime->info().short_context - std::ssize(writer.sequence());
+    if (to_switch >= 0) limit = std::min(limit, to_switch);
     const float row_cost = RowCost(model_.running_candidates);
     const Speculation mode = seq.prefilled ? options_.speculation : Speculation::kOff;
     seq.length = writer.sequence().size();
@@ -281,6 +286,7 @@ class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
       answer.candidates.push_back(seq.writer.Whole());
       candidates.answers.push_back(seq.writer.Record());
       answer.usage.output_tokens += seq.writer.written();
+      answer.usage.reasoning_tokens += seq.writer.reasoned();
     }
     scope_->history.current.candidates = std::make_shared<Candidates>(std::move(candidates));
     PARLEY_RETURN_IF_ERROR(UseCandidate(*scope_, 0));
@@ -307,6 +313,7 @@ class DecodeCall : public std::enable_shared_from_this<DecodeCall> {
   Reply<Answer> reply_;
   Conversation prompt_;
   std::vector<TokenScores> context_;
+  ConstraintSource constraints_;
   std::deque<CandidateState> sequences_;
 
   std::mutex mutex_;  // guards the rest, and the calls of on_piece_

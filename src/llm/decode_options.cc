@@ -41,6 +41,9 @@ absl::Status CheckDecodeOptions(const Model& model, const DecodeOptions& options
   PARLEY_RETURN_IF_ERROR(CheckRange("the number of log-probabilities",
                                     options.log_probabilities.value_or(0), 0,
                                     DecodeOptions::kMaxAlternatives));
+  PARLEY_RETURN_IF_ERROR(CheckRange("the budget of reasoning tokens",
+                                    options.max_reasoning_tokens.value_or(0), 0,
+                                    std::numeric_limits<int>::max()));
   PARLEY_RETURN_IF_ERROR(CheckSampling(options.sampling, model.info.vocabulary_size));
   PARLEY_RETURN_IF_ERROR(Blame("stop", CheckStops(model, options)));
   if (options.ignore_end_tokens && !std::holds_alternative<std::monostate>(options.constraint)) {

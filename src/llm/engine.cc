@@ -111,6 +111,9 @@ Model::Model(ModelParts parts) : ModelParts(std::move(parts)) {
     (encoder.kind == Part::Kind::kImage ? info.takes_images : info.takes_audio) = true;
     info.parameters += encoder.storage.parameters;
   }
+  reasoning = ReasoningSyntax::Find(*tokenizer, chat_template.value_or(nullptr).get());
+  const auto word = tokenizer->Encode(text::Prompt{.text = "a"});
+  leading_space = word.ok() && tokenizer->Decode(word->ids).starts_with(' ');
   sampled_tokens = std::min(loaded.vocabulary_size, tokenizer->size());
   for (TokenId id = 0; id < tokenizer->size(); ++id) {
     longest_token_bytes = std::max(longest_token_bytes, tokenizer->Bytes(id).size());
@@ -153,6 +156,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Load(const std::filesystem::path
   if (!options.draft_model.empty()) {
     EngineOptions draft_options = options;
     draft_options.on_step = nullptr;
+    draft_options.max_context = parts.runtime->info().context_length;
     PARLEY_ASSIGN_OR_RETURN(parts.draft,
                             llm::LoadRuntime(options.draft_model, draft_options, *parts.executor));
   }

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "llm/model.h"
+#include "llm/reasoning.h"
 
 namespace parley::llm {
 
@@ -23,8 +25,17 @@ class GrammarConstraint {
   virtual bool Complete() = 0;
 };
 
-// One constraint for each candidate, all null if there is none. The model must outlive them.
-absl::StatusOr<std::vector<std::unique_ptr<GrammarConstraint>>> MakeConstraints(
-    const Model& model, const Constraint& constraint, int count);
+// Gives a constraint at the start of its output.
+using ConstraintSource = std::function<absl::StatusOr<std::unique_ptr<GrammarConstraint>>()>;
+
+// Null if there is no constraint. Both arguments must outlive the source and what it gives.
+absl::StatusOr<ConstraintSource> CompileConstraint(const Model& model,
+                                                   const Constraint& constraint);
+
+// Lets the answer open with reasoning, and constrains only the text. It must get each token before
+// the splitter does. The arguments must outlive it.
+absl::StatusOr<std::unique_ptr<GrammarConstraint>> ConstrainText(const ConstraintSource& source,
+                                                                 const ReasoningSyntax& syntax,
+                                                                 ReasoningSplitter& splitter);
 
 }  // namespace parley::llm

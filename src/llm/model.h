@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/executor.h"
+#include "llm/reasoning.h"
 #include "llm/runtime/runtime.h"
 #include "parley/engine.h"
 #include "text/chat_template.h"
@@ -41,6 +42,9 @@ struct Model : ModelParts {
   // How many tokens have both a logit and a spelling: a model may pad its vocabulary.
   size_t sampled_tokens = 0;
   size_t longest_token_bytes = 1;
+  ReasoningSyntax reasoning;
+  // The tokenizer puts a space before a text, as SentencePiece does, and so does the model.
+  bool leading_space = false;
   mutable std::atomic<int> running_candidates = 0;
 };
 

@@ -1,11 +1,14 @@
 #include "llm/session.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "base/errors.h"
 #include "base/log.h"
 #include "base/status_macros.h"
@@ -152,6 +155,24 @@ absl::StatusOr<T> StartAndWait(Session* session, Call (Session::*start)(Paramete
   return result;
 }
 
+// Templates know the switch by several names. The caller's own variables win.
+absl::Status AddReasoningEffort(std::string_view effort, std::string& variables) {
+  constexpr auto kEfforts =
+      std::to_array<std::string_view>({"none", "minimal", "low", "medium", "high", "xhigh", "max"});
+  if (effort.empty()) return absl::OkStatus();
+  if (std::ranges::count(kEfforts, effort) == 0) {
+    return Blame("reasoning_effort",
+                 Invalid("reasoning_effort is \"", absl::CHexEscape(effort.substr(0, 40)),
+                         "\"; use one of ", absl::StrJoin(kEfforts, ", ")));
+  }
+  const bool on = effort != "none";
+  variables = text::WithMembers(
+      absl::StrFormat(R"("reasoning_effort":"%s","enable_thinking":%v,"thinking":%v)", effort, on,
+                      on),
+      variables);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Session>> NewSession(std::shared_ptr<const Model> model,
@@ -176,6 +197,7 @@ absl::StatusOr<std::unique_ptr<Session>> NewSession(std::shared_ptr<const Model>
     return absl::InvalidArgumentError(
         "the sampler gpu needs a model that is on a GPU; load it on one, or use the sampler cpu");
   }
+  PARLEY_RETURN_IF_ERROR(AddReasoningEffort(options.reasoning_effort, options.template_variables));
   const int most = model->info.context_length;
   const auto config = std::make_shared<const SessionConfig>(SessionConfig{
       .model = std::move(model),
@@ -185,10 +207,11 @@ absl::StatusOr<std::unique_ptr<Session>> NewSession(std::shared_ptr<const Model>
       .context_length = options.max_context == 0 ? most : std::min(options.max_context, most),
       .max_answer_tokens = options.max_answer_tokens,
       .template_variables = std::move(options.template_variables),
-      .samples_on_gpu = options.sampler == "gpu"});
-  PARLEY_ASSIGN_OR_RETURN(
-      Conversation first,
-      Conversation::From(*config, std::move(options.messages), options.turn_open));
+      .samples_on_gpu = options.sampler == "gpu",
+      .may_reason = options.reasoning_effort != "none"});
+  PARLEY_ASSIGN_OR_RETURN(Conversation first,
+                          Conversation::From(*config, std::move(options.messages),
+                                             options.turn_open, options.continue_final_message));
   return std::make_unique<QueuedSession>(
       config, History{.current = {std::make_shared<Conversation>(std::move(first))}});
 }

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -76,6 +77,8 @@ struct Generation {
   std::vector<Content> targets;
   DecodeOptions decode;  // the model chooses its speculation
   bool stream = false;
+  // From LeftOutSamplingKeys: the settings of `decode` that the model takes from its checkpoint.
+  std::vector<std::string_view> suggested_keys;
 };
 
 // Part of a tool call. The pieces of one index add up to the call, and the first has its name.

@@ -27,6 +27,17 @@ void Repository::Replace(const std::string& name, const std::vector<ModelHandle>
   }
 }
 
+void Repository::AddAlias(const std::string& alias, const std::string& name) {
+  const std::unique_lock lock(mutex_);
+  aliases_.try_emplace(alias, name);
+}
+
+Repository::Entries::const_iterator Repository::Locate(std::string_view name) const {
+  const auto found = models_.find(name);
+  const auto alias = found == models_.end() ? aliases_.find(name) : aliases_.end();
+  return alias == aliases_.end() ? found : models_.find(alias->second);
+}
+
 bool Repository::Sweep() {
   std::vector<ModelHandle> unused;  // destroyed after the lock is released
   bool left = false;
@@ -43,7 +54,7 @@ bool Repository::Sweep() {
 
 absl::StatusOr<const Repository::Entry*> Repository::EntryOf(std::string_view name,
                                                              bool unloaded_too) const {
-  const auto found = models_.find(name);
+  const auto found = Locate(name);
   if (found != models_.end()) {
     if (unloaded_too || !found->second.served.empty()) return &found->second;
     return absl::NotFoundError(absl::StrCat("model ", Quote(name), " is unloaded; load it first"));
@@ -97,7 +108,7 @@ std::vector<ModelHandle> Repository::FindFormer(std::string_view name,
   int64_t number = 0;
   if (!version.empty() && !absl::SimpleAtoi(version, &number)) return former;
   const std::shared_lock lock(mutex_);
-  const auto found = models_.find(name);
+  const auto found = Locate(name);
   if (found == models_.end()) return former;
   const Entry& entry = found->second;
   for (const ModelHandle& model : entry.retired) {

@@ -25,6 +25,10 @@ class Repository {
   // Serves these versions of a model and no others. An empty list unloads it.
   void Replace(const std::string& name, const std::vector<ModelHandle>& versions);
 
+  // Lets the Find functions take `alias` for that model, unless it is a model's own name or is
+  // taken.
+  void AddAlias(const std::string& alias, const std::string& name);
+
   // Destroys the retired models that nothing uses any more. True if others are left.
   bool Sweep();
 
@@ -51,10 +55,14 @@ class Repository {
     std::set<int64_t> unloaded;
   };
 
+  using Entries = std::map<std::string, Entry, std::less<>>;
+
+  Entries::const_iterator Locate(std::string_view name) const;                           // locked
   absl::StatusOr<const Entry*> EntryOf(std::string_view name, bool unloaded_too) const;  // locked
 
   mutable std::shared_mutex mutex_;
-  std::map<std::string, Entry, std::less<>> models_;  // guarded by mutex_
+  Entries models_;                                           // guarded by mutex_
+  std::map<std::string, std::string, std::less<>> aliases_;  // guarded by mutex_
 };
 
 }  // namespace parley::serving

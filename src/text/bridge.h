@@ -33,6 +33,11 @@ struct ParleyMessage {
   ParleySlice role, content, fields_json;
 };
 
+struct ParleySchema {
+  ParleySlice source;
+  bool strict;
+};
+
 // Valid for as long as the tokenizer.
 struct ParleyVocabulary {
   ParleySlice bytes;       // of all tokens
@@ -66,14 +71,17 @@ int parley_tokenizer_controls(const ParleyTokenizer* tokenizer, ParleySlice text
 int parley_template_compile(const ParleyTokenizer* tokenizer, const ParleySlice* source,
                             ParleyTemplate** chat_template, ParleyBuffer* out);
 void parley_template_free(ParleyTemplate* chat_template);
+// Valid for as long as the template.
+ParleySlice parley_template_source(const ParleyTemplate* chat_template);
 // Gives the text in `out`, and ParleyRanges in `controls`.
 int parley_template_render(const ParleyTemplate* chat_template, ParleySlice messages,
                            bool add_generation_prompt, ParleySlice variables_json, size_t max_bytes,
                            ParleyBuffer* controls, ParleyBuffer* out);
 
-// `kind` is 0 for a JSON Schema, 1 for a regex, and 2 for Lark.
+// `kind` is 0 for the one JSON Schema in `schemas`, 1 for a regex, and 2 for Lark, which may refer
+// to them. They are ParleySchemas.
 int parley_matcher_new(const ParleyTokenizer* tokenizer, int kind, ParleySlice source,
-                       ParleyMatcher** matcher, ParleyBuffer* out);
+                       ParleySlice schemas, ParleyMatcher** matcher, ParleyBuffer* out);
 void parley_matcher_free(ParleyMatcher* matcher);
 ParleyMatcher* parley_matcher_clone(const ParleyMatcher* matcher);
 int parley_matcher_mask(ParleyMatcher* matcher, uint32_t* mask, size_t words, ParleyBuffer* out);

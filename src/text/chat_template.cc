@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "text/handles.h"
 
@@ -11,6 +13,13 @@ namespace {
 constexpr size_t kMaxSourceBytes = size_t{1} << 20;
 
 }  // namespace
+
+std::string WithMembers(std::string_view members, std::string_view object) {
+  std::string_view rest = object.empty() ? "{}" : absl::StripLeadingAsciiWhitespace(object);
+  if (!rest.starts_with('{')) return std::string(object);
+  rest = absl::StripLeadingAsciiWhitespace(rest.substr(1));
+  return absl::StrCat("{", members, rest.starts_with('}') ? "" : ",", rest);
+}
 
 struct ChatTemplate::Handle {
   static absl::StatusOr<std::shared_ptr<const ChatTemplate>> Compile(const Tokenizer& tokenizer,
@@ -41,6 +50,11 @@ absl::StatusOr<std::shared_ptr<const ChatTemplate>> ChatTemplate::Compile(
 }
 
 ChatTemplate::~ChatTemplate() = default;
+
+std::string_view ChatTemplate::source() const {
+  const ParleySlice source = parley_template_source(handle_->compiled.get());
+  return {static_cast<const char*>(source.data), source.size};
+}
 
 absl::StatusOr<Prompt> ChatTemplate::Render(std::span<const ChatMessage> messages,
                                             const RenderOptions& options) const {

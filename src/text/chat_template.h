@@ -26,6 +26,10 @@ struct RenderOptions {
   std::string variables_json;
 };
 
+// Puts `members`, such as `"a":1`, before those of `object`, which may be empty and whose own win.
+// It joins them as text, which keeps the order of the keys, and leaves any fault for Render.
+std::string WithMembers(std::string_view members, std::string_view object);
+
 // Immutable and thread-safe.
 class ChatTemplate {
  public:
@@ -42,6 +46,8 @@ class ChatTemplate {
   // refuses the conversation, fails, runs too long, or writes more than kMaxTextBytes.
   absl::StatusOr<Prompt> Render(std::span<const ChatMessage> messages,
                                 const RenderOptions& options = {}) const;
+
+  std::string_view source() const;
 
  private:
   ChatTemplate() = default;

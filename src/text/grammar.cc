@@ -1,5 +1,6 @@
 #include "text/grammar.h"
 
+#include <array>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -64,10 +65,10 @@ bool Matcher::IsAccepting() { return parley_matcher_accepts(handle_->matcher.get
 
 bool Matcher::MustStop() { return parley_matcher_must_stop(handle_->matcher.get()); }
 
-absl::StatusOr<Grammar> Grammar::FromJsonSchema(const Tokenizer& tokenizer,
-                                                std::string_view schema) {
+absl::StatusOr<Grammar> Grammar::FromJsonSchema(const Tokenizer& tokenizer, std::string_view schema,
+                                                bool strict) {
   PARLEY_RETURN_IF_ERROR(CheckSize("the JSON Schema", schema.size(), kMaxGrammarBytes));
-  return Compile(tokenizer, kJsonSchema, schema);
+  return Compile(tokenizer, kJsonSchema, "", std::array{Schema{schema, strict}});
 }
 
 absl::StatusOr<Grammar> Grammar::FromRegex(const Tokenizer& tokenizer, std::string_view regex) {
@@ -93,17 +94,23 @@ absl::StatusOr<Grammar> Grammar::FromChoices(const Tokenizer& tokenizer,
   return Compile(tokenizer, kLark, lark);
 }
 
-absl::StatusOr<Grammar> Grammar::FromLark(const Tokenizer& tokenizer, std::string_view lark) {
-  PARLEY_RETURN_IF_ERROR(CheckSize("the grammar", lark.size(), kMaxGrammarBytes));
-  return Compile(tokenizer, kLark, lark);
+absl::StatusOr<Grammar> Grammar::FromLark(const Tokenizer& tokenizer, std::string_view lark,
+                                          std::span<const Schema> schemas) {
+  size_t bytes = lark.size();
+  for (const Schema& schema : schemas) bytes += schema.text.size();
+  PARLEY_RETURN_IF_ERROR(CheckSize("the grammar", bytes, kMaxGrammarBytes));
+  return Compile(tokenizer, kLark, lark, schemas);
 }
 
 absl::StatusOr<Grammar> Grammar::Compile(const Tokenizer& tokenizer, int kind,
-                                         std::string_view source) {
+                                         std::string_view source, std::span<const Schema> schemas) {
+  std::vector<ParleySchema> views;
+  for (const Schema& schema : schemas) views.push_back({SliceOf(schema.text), schema.strict});
   ParleyMatcher* made = nullptr;
   Output out;
-  PARLEY_RETURN_IF_ERROR(out.Check(parley_matcher_new(tokenizer.handle_->tokenizer.get(), kind,
-                                                      SliceOf(source), &made, out.get())));
+  PARLEY_RETURN_IF_ERROR(
+      out.Check(parley_matcher_new(tokenizer.handle_->tokenizer.get(), kind, SliceOf(source),
+                                   {views.data(), views.size()}, &made, out.get())));
   Grammar grammar;
   grammar.start_ =
       std::make_shared<const Matcher>(Matcher(std::make_unique<Matcher::Handle>(made)));

@@ -17,6 +17,12 @@ namespace parley::text {
 // The longest schema, regex or Lark grammar, and the most that all choices may add up to.
 inline constexpr size_t kMaxGrammarBytes = size_t{1} << 20;
 
+struct Schema {
+  std::string_view text;
+  // If false, what no grammar can enforce is left out, and is not an error.
+  bool strict = true;
+};
+
 // One output's place in a grammar. Used by one thread at a time; a clone is independent.
 // After an error, which means a token that was not allowed or too much work (RESOURCE_EXHAUSTED),
 // every later call fails too.
@@ -57,21 +63,24 @@ class Matcher {
 // INVALID_ARGUMENT. The first grammar of a tokenizer takes longer, since it indexes the vocabulary.
 class Grammar {
  public:
-  // Between its tokens, the JSON has one optional space after each `,` and `:`, and no other.
-  static absl::StatusOr<Grammar> FromJsonSchema(const Tokenizer& tokenizer,
-                                                std::string_view schema);
+  // Between its tokens, the JSON may have a space, or line breaks and a bounded indent.
+  static absl::StatusOr<Grammar> FromJsonSchema(const Tokenizer& tokenizer, std::string_view schema,
+                                                bool strict = true);
   // Must match the whole output.
   static absl::StatusOr<Grammar> FromRegex(const Tokenizer& tokenizer, std::string_view regex);
   static absl::StatusOr<Grammar> FromChoices(const Tokenizer& tokenizer,
                                              std::span<const std::string> choices);
-  static absl::StatusOr<Grammar> FromLark(const Tokenizer& tokenizer, std::string_view lark);
+  // The grammar calls the schemas @schema0, @schema1, and so on.
+  static absl::StatusOr<Grammar> FromLark(const Tokenizer& tokenizer, std::string_view lark,
+                                          std::span<const Schema> schemas = {});
 
   // A matcher at the start of the output. It may outlive the grammar and the tokenizer.
   Matcher Start() const { return start_->Clone(); }
 
  private:
   static absl::StatusOr<Grammar> Compile(const Tokenizer& tokenizer, int kind,
-                                         std::string_view source);
+                                         std::string_view source,
+                                         std::span<const Schema> schemas = {});
 
   std::shared_ptr<const Matcher> start_;
 };

@@ -47,6 +47,7 @@ struct FusedMatrix {
   bool gated = false;
   int taps = 1;  // of a convolution
   float scale = 1;
+  std::vector<int> rows;
   std::vector<int> sizes;
   std::vector<const StoredTensor*> weights;
   std::vector<const StoredTensor*> biases;  // each may be null
@@ -58,7 +59,8 @@ absl::Status ReadRows(const FusedMatrix& fused, const std::vector<const StoredTe
   for (size_t i = 0; i < out.size() / width; ++i) {
     const auto [tensor, row] = fused.RowAt(parts, first + i);
     if (tensor == nullptr) continue;
-    PARLEY_RETURN_IF_ERROR(tensor->Read(row * width, out.subspan(i * width, width)));
+    const int stored = fused.rows.empty() ? row : fused.rows[row];
+    PARLEY_RETURN_IF_ERROR(tensor->Read(stored * width, out.subspan(i * width, width)));
   }
   if (fused.scale != 1) {
     for (float& value : out) value *= fused.scale;
@@ -227,7 +229,8 @@ void WeightReader::Join(Linear& target, const std::vector<Source>& sources, int 
   FusedMatrix fused{.target = &target,
                     .tiled = {.format = format},
                     .gated = options.gated,
-                    .scale = options.scale};
+                    .scale = options.scale,
+                    .rows = options.rows};
   fused.tiled.half =
       state_->options.precision == Precision::kFp16 && options.min_format != TileFormat::kFp32;
   for (const int64_t size : options.kernel) fused.taps *= static_cast<int>(size);

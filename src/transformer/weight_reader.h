@@ -61,6 +61,8 @@ struct MatrixOptions {
   std::vector<int64_t> kernel;
   bool flattened = false;  // the checkpoint has the inputs and the kernel as one dimension
   float scale = 1;         // of the weights and the bias
+  // If not empty, a single source is read as if its row i were the checkpoint's row rows[i].
+  std::vector<int> rows;
 };
 
 // Holds the data of the matrices, and so must outlive them.

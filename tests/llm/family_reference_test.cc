@@ -27,11 +27,12 @@ class FamilyReference : public testing::TestWithParam<std::tuple<std::string, st
     std::filesystem::copy(source, folder_.path());
     folder_.Write("config.json", Must(ReadFile(source / (config + ".json"), 1 << 20)));
     tokens_ = ReadArray<TokenId>(source / "tokens.i32");
-    expected_ = ReadArray<float>(source / "logits.f32");
+    whole_ = ReadArray<float>(source / "logits.f32");
+    if (exists(source / "short_logits.f32")) short_ = ReadArray<float>(source / "short_logits.f32");
     ASSERT_FALSE(tokens_.empty());
   }
 
-  // The logits after every token, computed `step` tokens at a time.
+  // The logits after every token, computed `step` tokens at a time. It sets `expected_`.
   std::vector<float> Logits(Precision precision, size_t step, DeviceId device = {}) {
     EngineOptions options;
     options.precision = precision;
@@ -40,6 +41,7 @@ class FamilyReference : public testing::TestWithParam<std::tuple<std::string, st
     options.cache_dir = cache_.path();
     const auto runtime = Must(LoadRuntime(folder_.path(), options, executor_));
     std::vector<float> all;
+    expected_ = whole_;
     for (size_t done = 0; done < tokens_.size(); done += step) {
       const size_t end = std::min(done + step, tokens_.size());
       Job job;
@@ -53,6 +55,7 @@ class FamilyReference : public testing::TestWithParam<std::tuple<std::string, st
       };
       runtime->Submit(std::move(job));
       executor_.RunAll();
+      if (all.size() <= short_.size()) std::copy_n(short_.begin(), all.size(), expected_.begin());
     }
     return all;
   }
@@ -69,6 +72,8 @@ class FamilyReference : public testing::TestWithParam<std::tuple<std::string, st
   test::TempDir cache_;
   test::ManualExecutor executor_;
   std::vector<TokenId> tokens_;
+  std::vector<float> whole_;
+  std::vector<float> short_;  // with LongRoPE, the logits of the longest short sequence
   std::vector<float> expected_;
 };
 
@@ -79,26 +84,28 @@ TEST_P(FamilyReference, Fp32MatchesInOnePrefill) {
 TEST_P(FamilyReference, Fp32MatchesTokenByToken) { ExpectClose(Logits(Precision::kFp32, 1)); }
 
 TEST_P(FamilyReference, Int8IsNear) {
-  EXPECT_LT(test::RelativeError(Logits(Precision::kInt8, tokens_.size()), expected_), 0.06);
+  const std::vector<float> logits = Logits(Precision::kInt8, tokens_.size());
+  EXPECT_LT(test::RelativeError(logits, expected_), 0.06);
 }
 
 TEST_P(FamilyReference, TheGpusCodeMatchesInFp32AndIsNearInFp16) {
   constexpr DeviceId kGpu{DeviceId::Kind::kEmulated};
   ExpectClose(Logits(Precision::kFp32, 7, kGpu));
-  EXPECT_LT(test::RelativeError(Logits(Precision::kFp16, 7, kGpu), expected_), 0.005);
+  const std::vector<float> logits = Logits(Precision::kFp16, 7, kGpu);
+  EXPECT_LT(test::RelativeError(logits, expected_), 0.005);
 }
 
-INSTANTIATE_TEST_SUITE_P(Transformers, FamilyReference,
-                         testing::Combine(testing::Values("llama-scaled", "llama-biased",
-                                                          "qwen2-window", "qwen2-yarn", "qwen3",
-                                                          "gemma3-text", "gemma3-multimodal"),
-                                          testing::Values("config", "older_config")),
-                         [](const auto& info) {
-                           std::string name =
-                               std::get<0>(info.param) + "_" + std::get<1>(info.param);
-                           std::ranges::replace(name, '-', '_');
-                           return name;
-                         });
+INSTANTIATE_TEST_SUITE_P(
+    Transformers, FamilyReference,
+    testing::Combine(testing::Values("llama-scaled", "llama-biased", "qwen2-window", "qwen2-yarn",
+                                     "qwen3", "gemma3-text", "gemma3-multimodal", "mistral",
+                                     "ministral", "phi3-window", "phi3-long", "smollm3"),
+                     testing::Values("config", "older_config")),
+    [](const auto& info) {
+      std::string name = std::get<0>(info.param) + "_" + std::get<1>(info.param);
+      std::ranges::replace(name, '-', '_');
+      return name;
+    });
 
 }  // namespace
 }  // namespace parley::llm

@@ -108,6 +108,9 @@ def make_tiny(tiny: TinyModel) -> None:
             raise SystemExit(f"{tiny.name}: the logits hardly depend on {mistake}")
     (folder / "tokens.i32").write_bytes(torch.tensor(tokens).numpy().astype("<i4").tobytes())
     (folder / "logits.f32").write_bytes(logits.numpy().astype("<f4").tobytes())
+    if tiny.short_tokens:
+        short = logits_with(newer, tiny, folder, tokens[: tiny.short_tokens])
+        (folder / "short_logits.f32").write_bytes(short.numpy().astype("<f4").tobytes())
 
 
 def greedy_turns(name: str, tokenizer: Any) -> list[dict[str, object]]:
@@ -175,6 +178,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Writes the references from transformers.")
     parser.add_argument("part", choices=["tiny", "chat"])
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--only", nargs="+", help="the names of the tiny models to write")
     arguments = parser.parse_args()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -184,7 +188,8 @@ def main() -> None:
         make_chat(arguments.model)
     else:
         for tiny in MODELS:
-            make_tiny(tiny)
+            if not arguments.only or tiny.name in arguments.only:
+                make_tiny(tiny)
 
 
 if __name__ == "__main__":

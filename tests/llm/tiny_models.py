@@ -19,6 +19,8 @@ class TinyModel:
     # Changes of the settings that must each move the logits, or the reference would not test them.
     mistakes: list[Config]
     shard_size: str = "1GB"
+    # With LongRoPE, a sequence of at most this many tokens has other logits, which are stored too.
+    short_tokens: int = 0
 
     def config(self, changes: Config | None = None) -> Config:
         head = {
@@ -66,6 +68,11 @@ _LLAMA3 = {
     "original_max_position_embeddings": 48,
 }
 _YARN = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
+_LONG_ROPE = {
+    "type": "longrope",
+    "short_factor": [1.0, 1.3, 1.6, 2.0, 2.5, 3.0],
+    "long_factor": [1.2, 2.0, 4.0, 8.0, 12.0, 16.0],
+}
 
 MODELS = [
     TinyModel(
@@ -182,5 +189,72 @@ MODELS = [
             "rope_scaling": {"rope_type": "linear", "factor": 8.0},
         },
         [{"sliding_window_pattern": 7}, {"rope_theta": 10000.0}, {"rope_scaling": None}],
+    ),
+    TinyModel(
+        "mistral",
+        "MistralForCausalLM",
+        "mistral",
+        "bfloat16",
+        {"head_dim": 24, "sliding_window": 9, "rope_theta": 1e6, "rms_norm_eps": 1e-5},
+        [{"sliding_window": None}, {"sliding_window": 10}, {"rope_theta": 10000.0}],
+    ),
+    TinyModel(
+        "ministral",
+        "MinistralForCausalLM",
+        "ministral",
+        "bfloat16",
+        {
+            "head_dim": 16,
+            "sliding_window": 6,
+            "layer_types": ["full_attention", "sliding_attention"],
+        },
+        [{"layer_types": ["sliding_attention"] * 2}, {"layer_types": ["full_attention"] * 2}],
+    ),
+    # As Phi-3-mini-4k.
+    TinyModel(
+        "phi3-window",
+        "Phi3ForCausalLM",
+        "phi3",
+        "bfloat16",
+        {"intermediate_size": 40, "sliding_window": 13, "pad_token_id": 0},
+        [{"sliding_window": None}, {"sliding_window": 14}, {"partial_rotary_factor": 0.5}],
+    ),
+    # As Phi-4-mini.
+    TinyModel(
+        "phi3-long",
+        "Phi3ForCausalLM",
+        "phi3",
+        "bfloat16",
+        {
+            "num_attention_heads": 4,
+            "num_key_value_heads": 2,
+            "hidden_size": 64,
+            "partial_rotary_factor": 0.75,
+            "original_max_position_embeddings": 21,
+            "rope_theta": 300.0,
+            "rope_scaling": _LONG_ROPE,
+            "tie_word_embeddings": True,
+            "pad_token_id": 0,
+        },
+        [
+            {"rope_scaling": None},
+            {"rope_scaling": _LONG_ROPE | {"attention_factor": 1.0}},
+            {"rope_scaling": _LONG_ROPE | {"long_factor": _LONG_ROPE["short_factor"]}},
+        ],
+        short_tokens=21,
+    ),
+    TinyModel(
+        "smollm3",
+        "SmolLM3ForCausalLM",
+        "smollm3",
+        "bfloat16",
+        {
+            "num_hidden_layers": 3,
+            "no_rope_layer_interval": 2,
+            "use_sliding_window": True,
+            "sliding_window": 12,
+            "pad_token_id": 0,
+        },
+        [{"no_rope_layer_interval": 3}, {"use_sliding_window": False}, {"rope_theta": 10000.0}],
     ),
 ]

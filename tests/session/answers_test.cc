@@ -153,7 +153,7 @@ TEST_F(Answers, ConstrainedOutputAlwaysValidates) {
       {JsonSchema{R"({"type": "object", "required": ["age", "pet"], "additionalProperties": false,
                       "properties": {"age": {"type": "integer", "minimum": 0, "maximum": 99},
                                      "pet": {"enum": ["cat", "dög"]}}})"},
-       R"re(\{"age": ?(-0|[1-9]?[0-9]), ?"pet": ?"(cat|dög)"\})re"},
+       R"re(\{\s*"age"\s*:\s*(-0|[1-9]?[0-9])\s*,\s*"pet"\s*:\s*"(cat|dög)"\s*\})re"},
       {Regex{"[a-c]{2,5}-[0-9]{3}"}, "[a-c]{2,5}-[0-9]{3}"},
       {Choice{{"yes", "yes indeed", "<|im_end|>"}}, R"(yes|yes indeed|<\|im_end\|>)"},
       {LarkGrammar{"start: \"(\" N (\"+\" N)? \")\"\nN: /[0-9]/"}, R"(\([0-9](\+[0-9])?\))"}};

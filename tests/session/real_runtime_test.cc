@@ -144,7 +144,7 @@ TEST_P(TinyModel, TwoRequestsThatTogetherOverflowTheCacheBothFinish) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Families, TinyModel, testing::Values("qwen3", "gemma3-text"));
+INSTANTIATE_TEST_SUITE_P(Families, TinyModel, testing::Values("qwen3", "gemma3-text", "phi3-long"));
 
 // These use the blocking forms, on the process's workers.
 class RealModel : public testing::Test {

@@ -1,5 +1,6 @@
 #include "text/grammar.h"
 
+#include <algorithm>
 #include <bit>
 #include <thread>
 
@@ -63,12 +64,61 @@ TEST(Grammar, RandomOutputsAlwaysMatch) {
         Must(Grammar::FromLark(tokenizer, "start: \"[\" N (\",\" N)? \"]\"\nN: /[0-9]/"));
     for (unsigned seed = 0; seed < 15; ++seed) {
       EXPECT_THAT(Walk(tokenizer, schema, seed),
-                  MatchesRegex(R"(\{"n": ?[3-9], ?"s": ?"([^"\]|\\.)*"\})"));
+                  MatchesRegex(R"(\{\s*"n"\s*:\s*[3-9]\s*,\s*"s"\s*:\s*"([^"\]|\\.)*"\s*\})"));
       EXPECT_THAT(Walk(tokenizer, regex, seed), MatchesRegex("[0-9]{2,4}/(ab|é)?"));
       EXPECT_THAT(choices, testing::Contains(Walk(tokenizer, choice, seed)));
       EXPECT_THAT(Walk(tokenizer, lark, seed), MatchesRegex(R"(\[[0-9](,[0-9])?\])"));
     }
   }
+}
+
+bool Matches(const Grammar& grammar, const std::string& text) {
+  Matcher matcher = grammar.Start();
+  return std::ranges::all_of(Must(RealTokenizer()->Encode(text, false)),
+                             [&](TokenId id) { return matcher.Consume(id).ok(); }) &&
+         matcher.IsAccepting();
+}
+
+TEST(Grammar, JsonMayBeIndentedButNotWithoutEnd) {
+  const std::vector<Schema> object = {{R"({"type": "object"})"}};
+  for (const Grammar& grammar :
+       {Must(Grammar::FromJsonSchema(*RealTokenizer(), object[0].text)),
+        Must(Grammar::FromLark(*RealTokenizer(), "start: @schema0", object))}) {
+    for (const char* text : {R"({"a":[1,2]})", R"({ "a": [1, 2] })", "{\r\n\t\"a\": 1\r\n}",
+                             "{\n    \"a\": [\n        1\n    ],\n\n    \"b\": {}\n}"}) {
+      EXPECT_TRUE(Matches(grammar, text)) << text;
+    }
+    for (const std::string& blanks : {std::string(3, '\n'), "\n" + std::string(41, ' '),
+                                      std::string("\n \n \n "), std::string(2, ' ')}) {
+      EXPECT_FALSE(Matches(grammar, "{" + blanks + "}")) << blanks.size();
+    }
+    EXPECT_FALSE(Matches(grammar, "{}\n"));
+  }
+}
+
+TEST(Grammar, ASchemaThatIsNotStrictIsEnforcedAsFarAsItCanBe) {
+  // A schema, a value that fits it, and one that does not.
+  const char* const cases[][3] = {
+      {R"({"type": "array", "items": {"type": "integer"}, "uniqueItems": true})", "[1]", "[true]"},
+      {R"({"type": "string", "format": "color", "maxLength": 3})", R"("red")", R"("blue")"},
+      {R"({"type": "string", "pattern": "^(?!x).*$", "maxLength": 3})", R"("red")", R"("blue")"},
+      {R"({"propertyNames": {"$ref": "#/$defs/k"}, "$defs": {"k": {"enum": ["a", "b"]}}})",
+       R"({"b": 1})", R"({"c": 1})"},
+      {R"({"propertyNames": {"pattern": "^a"}, "additionalProperties": {"type": "null"}})",
+       R"({"ab": null})", R"({"b": null})"},
+      {R"({"properties": {"uniqueItems": {"const": 1}}, "not": {"required": ["a"]}})",
+       R"({"uniqueItems": 1})", R"({"uniqueItems": 2})"},
+      {R"({"type": "object", "patternProperties": {"a": {}, "b": {}}})", R"({"ab": 1})", "1"},
+      {R"({"type": "array", "items": {"$ref": "https://example.invalid/item"}})", "[1]", "1"},
+  };
+  for (const auto& [schema, fitting, other] : cases) {
+    EXPECT_THAT(Grammar::FromJsonSchema(*RealTokenizer(), schema), Fails(kInvalid, "JSON Schema"));
+    const Grammar grammar = Must(Grammar::FromJsonSchema(*RealTokenizer(), schema, false));
+    EXPECT_TRUE(Matches(grammar, fitting)) << schema;
+    EXPECT_FALSE(Matches(grammar, other)) << schema;
+  }
+  EXPECT_THAT(Grammar::FromJsonSchema(*RealTokenizer(), R"({"type": "nope"})", false),
+              Fails(kInvalid, "nope"));
 }
 
 TEST(Grammar, ForcesAcceptsStopsAndClones) {

@@ -90,6 +90,10 @@ Command ChatCommand() {
        "The sampling seed, which makes answers repeatable", "random"},
       {"--json-schema SCHEMA", &conversation.json_schema,
        "Make every answer JSON that fits this schema, given as text or as a file"},
+      {"--reasoning-effort EFFORT", &conversation.reasoning_effort,
+       "How much a reasoning model thinks: none, or a level such as low or high. Its reasoning "
+       "goes to standard error",
+       "the chat template's"},
       {"--image FILE", &settings->images,
        "An image for the first message, at <image> or before the text, if the model takes images"},
       {"--audio FILE", &settings->audio,

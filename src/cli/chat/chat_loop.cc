@@ -61,6 +61,7 @@ class Wakeups {
 // Buffers the answer, so that a slow terminal does not block the thread that delivers it.
 struct AnswerBuffer {
   std::mutex mutex;
+  std::string reasoning;
   std::string text;
   std::optional<absl::StatusOr<TurnStats>> end;
 };
@@ -185,8 +186,9 @@ absl::StatusOr<TurnStats> PrintAnswer(Conversation& conversation, UserMessage me
   const auto buffer = std::make_shared<AnswerBuffer>();
   conversation.Send(
       std::move(message),
-      [buffer, &wakeups](std::string_view text) {
+      [buffer, &wakeups](std::string_view reasoning, std::string_view text) {
         const std::lock_guard lock(buffer->mutex);
+        buffer->reasoning += reasoning;
         buffer->text += text;
         wakeups.Post();
       },
@@ -198,12 +200,17 @@ absl::StatusOr<TurnStats> PrintAnswer(Conversation& conversation, UserMessage me
   absl::Status printed;
   std::optional<absl::StatusOr<TurnStats>> end;
   bool line_open = false;
+  bool thinking = false;
   while (!end) {
     wakeups.Wait();
     std::unique_lock lock(buffer->mutex);
+    const std::string reasoning = TerminalText(std::exchange(buffer->reasoning, {}));
     const std::string text = TerminalText(std::exchange(buffer->text, {}));
     end = buffer->end;
     lock.unlock();
+    thinking |= !reasoning.empty();
+    absl::FPrintF(stderr, "%s", reasoning);
+    if ((end || !text.empty()) && std::exchange(thinking, false)) absl::FPrintF(stderr, "\n\n");
     if (!text.empty()) {
       printed.Update(PrintUninterrupted(text));
       line_open = !text.ends_with('\n');

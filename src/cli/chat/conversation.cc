@@ -67,7 +67,9 @@ class LocalConversation final : public Conversation {
     if (!content.ok()) return on_done(content.status());
     session_->GenerateAsync(
         *std::move(content), decode_,
-        [on_text = std::move(on_text)](const Candidate& piece) { on_text(piece.text); },
+        [on_text = std::move(on_text)](const Candidate& piece) {
+          on_text(piece.reasoning, piece.text);
+        },
         [on_done = std::move(on_done)](const absl::StatusOr<Answer>& answer) {
           on_done(answer.ok() ? absl::StatusOr<TurnStats>(StatsOf(*answer)) : answer.status());
         });
@@ -103,7 +105,9 @@ class RemoteConversation final : public Conversation {
           on_done(answer.ok() ? absl::StatusOr<TurnStats>(StatsOf(*answer))
                               : FromClient(answer.status()));
         },
-        [on_text = std::move(on_text)](const client::Answer& piece) { on_text(piece.text()); });
+        [on_text = std::move(on_text)](const client::Answer& piece) {
+          on_text(piece.reasoning.empty() ? "" : piece.reasoning.front(), piece.text());
+        });
     if (!sent.ok()) on_done(FromClient(sent));
   }
 
@@ -141,7 +145,8 @@ absl::StatusOr<std::unique_ptr<Conversation>> OpenLocalConversation(
   decode.sampling.seed = options.seed;
   if (!options.json_schema.empty()) decode.constraint = JsonSchema{options.json_schema};
 
-  SessionOptions session_options{.chat_template = engine->info().has_chat_template};
+  SessionOptions session_options{.chat_template = engine->info().has_chat_template,
+                                 .reasoning_effort = options.reasoning_effort};
   if (!session_options.chat_template) {
     LogWarning(absl::StrCat(options.model, " has no chat template, so it only continues text"));
   }
@@ -155,6 +160,8 @@ absl::StatusOr<std::unique_ptr<Conversation>> OpenRemoteConversation(
   PARLEY_ASSIGN_OR_RETURN(LanguageServer connected, server.ConnectLanguage(options.model));
   client::SessionOptions session_options;
   if (!options.system.empty()) session_options.system = options.system;
+  if (!options.reasoning_effort.empty())
+    session_options.reasoning_effort = options.reasoning_effort;
   auto session = client::Session::Open(connected.client, connected.model, session_options);
   if (!session.ok()) return FromClient(session.status());
   client::Sampling sampling{

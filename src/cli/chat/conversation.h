@@ -20,7 +20,8 @@ struct ConversationOptions {
   double temperature = 1;
   std::optional<int> max_tokens;
   std::optional<int> seed;
-  std::string json_schema;  // may be empty
+  std::string json_schema;       // may be empty
+  std::string reasoning_effort;  // may be empty
 };
 
 struct UserMessage {
@@ -46,7 +47,7 @@ struct TurnStats {
 
 class Conversation {
  public:
-  using OnText = std::function<void(std::string_view)>;
+  using OnText = std::function<void(std::string_view reasoning, std::string_view text)>;
   using OnDone = std::function<void(absl::StatusOr<TurnStats>)>;
 
   virtual ~Conversation() = default;

@@ -23,9 +23,8 @@ FlagGroup LanguageFlags::ModelGroup() {
   return {
       "Language models",
       {{"--kv-cache-mb MIB", &settings_.kv_cache_mb, Range{1},
-        "The most MiB for each model's KV cache, which its sessions share. A server cuts the "
-        "default to at most a quarter of its memory budget",
-        EngineOptions().cache_bytes >> 20},
+        "The most MiB for each model's KV cache, which its sessions share",
+        "1024 or a whole context, whichever is more, as far as memory allows"},
        {"--max-context N", &settings_.max_context, Range{1}, "The most tokens in a session",
         "the model's"},
        {"--speculation", &speculation_, Choices{"auto", "off", "lookup", "draft"},

@@ -51,6 +51,7 @@ absl::StatusOr<serving::StoredModel> FindNamedModel(const std::string& flag,
   const bool is_file = path.extension() == ".onnx" && fs::is_regular_file(path, ignored);
   serving::StoredModel model{.name = is_file ? path.stem() : path.filename(), .versions = {1}};
   if (has_name) model.name = flag.substr(0, equals);
+  model.source = source;
   if (model.name.empty() || source.empty()) {
     return WrongUse(absl::StrCat("--model takes SOURCE or NAME=SOURCE, not \"", flag, "\""));
   }
@@ -89,8 +90,10 @@ absl::Status AddDefault(const std::string& name, serving::ControlOptions& option
   PARLEY_ASSIGN_OR_RETURN(const auto fallback, FindNamedModel(kDefaultSpeechParts[1]));
   // First, since a voice model may be made of it.
   options.composed.insert(options.composed.begin(),
-                          {name, std::bind_front(serving::LoadWithFallback, name,
-                                                 Serve(main, options), Serve(fallback, options))});
+                          {name,
+                           std::bind_front(serving::LoadWithFallback, name, Serve(main, options),
+                                           Serve(fallback, options)),
+                           kDefaultSpeechModel});
   return absl::OkStatus();
 }
 
@@ -133,11 +136,10 @@ std::shared_ptr<serving::Headroom> MakeHeadroom(const ServeFlags& flags) {
   return std::make_shared<serving::Headroom>(options, Clock::System());
 }
 
-// Lowers the default cache sizes, since the caches can keep this much under memory pressure.
-void FitCachesToBudget(RecognizerOptions& speech, EngineOptions& language) {
+// Lowers the default cache size, since the cache can keep this much under memory pressure.
+void FitCacheToBudget(RecognizerOptions& speech) {
   const size_t budget = MemoryBudget::Shared().limit();
   speech.graph_cache_bytes = std::min(speech.graph_cache_bytes, budget / 16);
-  language.cache_bytes = std::min(language.cache_bytes, budget / 4);
 }
 
 absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>& backends) {
@@ -159,7 +161,7 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
   serving::LlmBackendOptions llm{
       .model = {.max_unsent_bytes = kUnsentQueues * static_cast<size_t>(flags.max_queued_bytes)}};
   PARLEY_ASSIGN_OR_RETURN(llm.settings, flags.language.Settings(flags.engine));
-  FitCachesToBudget(speech.recognizer, llm.model.engine);
+  FitCacheToBudget(speech.recognizer);
   if (!flags.allow_uploads) llm.fetch = kFetchLanguage;
   if (flags.idle_timeout_secs) {
     llm.model.idle_limit = batched.idle_limit = speech.idle_limit =

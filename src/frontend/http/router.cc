@@ -10,7 +10,8 @@ namespace parley::frontend {
 namespace {
 
 // The captures, if the segments fit.
-std::optional<Fields> Match(std::string_view pattern, const std::vector<std::string>& segments) {
+std::optional<Fields> Match(std::string_view pattern, const std::vector<std::string>& segments,
+                            bool hub_name) {
   Fields captures;
   if (pattern == "*") return captures;
   auto segment = segments.begin();
@@ -18,6 +19,10 @@ std::optional<Fields> Match(std::string_view pattern, const std::vector<std::str
     if (segment == segments.end()) return std::nullopt;
     if (part.starts_with('{')) {
       captures.emplace_back(part.substr(1, part.size() - 2), *segment);
+      if (hub_name && part == "{model}") {
+        if (++segment == segments.end()) return std::nullopt;
+        absl::StrAppend(&captures.back().second, "/", *segment);
+      }
     } else if (part != *segment) {
       return std::nullopt;
     }
@@ -41,14 +46,17 @@ const Router::Route* Router::Find(HttpRequest& request, std::string& methods) co
   for (const std::string_view segment : absl::StrSplit(request.path, '/', absl::SkipEmpty())) {
     segments.push_back(PercentDecode(segment));
   }
-  for (const Route& route : routes_) {
-    std::optional<Fields> captures = Match(route.pattern, segments);
-    if (!captures) continue;
-    if (route.method == request.method || (route.method == "GET" && request.method == "HEAD")) {
-      request.captures = *std::move(captures);
-      return &route;
+  for (const bool hub_name : {false, true}) {
+    for (const Route& route : routes_) {
+      std::optional<Fields> captures = Match(route.pattern, segments, hub_name);
+      if (!captures) continue;
+      if (route.method == request.method || (route.method == "GET" && request.method == "HEAD")) {
+        request.captures = *std::move(captures);
+        return &route;
+      }
+      absl::StrAppend(&methods, methods.empty() ? "" : ", ", route.method);
     }
-    absl::StrAppend(&methods, methods.empty() ? "" : ", ", route.method);
+    if (!methods.empty()) break;
   }
   return nullptr;
 }

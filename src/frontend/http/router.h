@@ -34,7 +34,8 @@ class Router {
   };
 
   // In a pattern, {name} is any one segment; the pattern * is any path. The first route that fits
-  // takes the request, and one for GET also takes HEAD.
+  // takes the request, and one for GET also takes HEAD. If no route has the path, {model} may also
+  // be two segments, since clients do not escape the slash of a hub name.
   void Add(std::string method, std::string pattern, Handler handler, Access access = Access::kUse);
 
   // For the paths that start with `prefix`. The others' errors are {"error": MESSAGE}.

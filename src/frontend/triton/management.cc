@@ -152,15 +152,17 @@ absl::Status CudaRegister(const Service& server, const pb::CudaSharedMemoryRegis
 
 absl::Status TraceSetting(const Service& server, const pb::TraceSettingRequest& in,
                           pb::TraceSettingResponse& out) {
+  std::string name;
   if (!in.model_name().empty()) {
     const auto model = server.models.Find(in.model_name(), "");
     if (!model.ok()) return Invalid(model.status().message());
+    name = (*model)->spec().name;
   }
   serving::TraceSettingTexts changes;
   for (const auto& [key, list] : in.settings()) {
     changes[key].assign(list.value().begin(), list.value().end());
   }
-  PARLEY_ASSIGN_OR_RETURN(const auto settings, server.tracer.Update(in.model_name(), changes));
+  PARLEY_ASSIGN_OR_RETURN(const auto settings, server.tracer.Update(name, changes));
   for (const auto& [key, texts] : settings) {
     for (const std::string& text : texts) (*out.mutable_settings())[key].add_value(AsUtf8(text));
   }

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
+#include "text/chat_template.h"
 
 namespace parley::llm {
 
@@ -18,11 +18,7 @@ std::string PartsAsFields(const Content& content, std::string_view others) {
     absl::StrAppend(&parts, parts.empty() ? "" : ",", R"({"type":")", type, R"(",")", type, R"(":)",
                     nlohmann::json(IsMedia(part) ? "" : part.bytes).dump(), "}");
   }
-  // The other fields are joined as text, which keeps the order of their keys.
-  std::string_view rest = others.empty() ? "{}" : absl::StripLeadingAsciiWhitespace(others);
-  if (!rest.starts_with('{')) return std::string(others);  // which the template refuses
-  rest = absl::StripLeadingAsciiWhitespace(rest.substr(1));
-  return absl::StrCat(R"({"content":[)", parts, rest.starts_with('}') ? "]" : "],", rest);
+  return text::WithMembers(absl::StrCat(R"("content":[)", parts, "]"), others);
 }
 
 absl::StatusOr<text::Prompt> ExpandPlaceholders(const text::Prompt& rendered,

@@ -26,6 +26,10 @@ constexpr Family kFamilies[] = {
     {"qwen3", Qwen3},
     {"gemma3_text", Gemma3},
     {"gemma3", Gemma3},
+    {"mistral", Mistral},
+    {"ministral", Mistral},
+    {"phi3", Phi3},
+    {"smollm3", SmolLm3},
     {"idefics3", SmolVlmDecoder},
     {"smolvlm", SmolVlmDecoder},
     {"qwen2_audio", Qwen2AudioDecoder},
@@ -48,7 +52,7 @@ Architecture ReadCommon(const ModelConfig& config, const Defaults& defaults) {
       .hidden_size = config.Count("hidden_size", defaults.hidden_size, ModelConfig::kMaxWidth),
       .inner_size = config.Count("intermediate_size", defaults.inner_size, ModelConfig::kMaxWidth),
       .heads = config.Count("num_attention_heads", defaults.heads, kMaxHeads),
-      .norm_epsilon = static_cast<float>(config.Number("rms_norm_eps", 1e-6)),
+      .norm_epsilon = static_cast<float>(config.Number("rms_norm_eps", defaults.norm_epsilon)),
       .tied = config.Flag("tie_word_embeddings", defaults.tied)};
   model.layers.resize(config.Count("num_hidden_layers", defaults.layers, ModelConfig::kMaxLayers));
   model.kv_heads =
@@ -81,10 +85,8 @@ std::vector<bool> SlidingLayers(const ModelConfig& config, const Architecture& m
   return sliding;
 }
 
-Rotary ReadRotary(const ModelConfig& config, const Architecture& model) {
-  return Rotary::Read(
-      config.Object(config.Has("rope_scaling") ? "rope_scaling" : "rope_parameters"),
-      config.Number("rope_theta", 10'000), model.head_size, model.context_length);
+ModelConfig RopeParameters(const ModelConfig& config) {
+  return config.Object(config.Has("rope_scaling") ? "rope_scaling" : "rope_parameters");
 }
 
 absl::StatusOr<Architecture> ReadArchitecture(const std::filesystem::path& config_file) {

@@ -12,8 +12,10 @@ namespace parley::llm {
 // A decoder of pre-norm layers, each with grouped-query attention and a gated MLP.
 struct Architecture {
   struct Layer {
+    static constexpr int kNoRotary = -1;
+
     int window = 0;  // the sliding window; 0 is full attention
-    int rotary = 0;  // an index into `rotaries`
+    int rotary = 0;  // an index into `rotaries`, or kNoRotary
   };
 
   int query_size() const { return heads * head_size; }
@@ -38,6 +40,7 @@ struct Architecture {
   bool post_norms = false;  // on the outputs of attention and the MLP, before the residual
   bool gelu = false;        // or else SiLU
   bool tied = false;        // the embeddings are also the LM head
+  bool fused = false;       // the checkpoint has qkv_proj and gate_up_proj
 };
 
 absl::StatusOr<Architecture> ReadArchitecture(const std::filesystem::path& config_file);

@@ -72,6 +72,7 @@ void AddShare(std::list<WaitingJob>::iterator job, int rows, int outputs, KvCach
   if (end == begin) return;
   const int first_row = static_cast<int>(batch.tokens.size());
   batch.segments.push_back({first_row, end - begin, begin, cached, share.pages});
+  batch.lengths.push_back(job->length());
   AddRows(job->job, begin, end, batch);
   for (int position = end - share.outputs; position < end; ++position) {
     batch.outputs.push_back(first_row + position - begin);
@@ -80,9 +81,11 @@ void AddShare(std::list<WaitingJob>::iterator job, int rows, int outputs, KvCach
 
 }  // namespace
 
-std::vector<KvCache::Key> CacheKeys(const Job& job) {
+std::vector<KvCache::Key> CacheKeys(const Job& job, bool long_rope) {
   constexpr uint64_t kSignBit = uint64_t{1} << 63;
   std::vector<KvCache::Key> keys(job.tokens.begin(), job.tokens.end());
+  // All later pages descend from the first, so its key sets the whole sequence apart.
+  if (long_rope) keys[0] += KvCache::Key{1} << 32;
   if (!job.inserts) return keys;
   for (const Insert& insert : *job.inserts) {
     for (int row = 0; row < insert.embeddings->rows; ++row) {

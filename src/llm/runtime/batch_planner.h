@@ -20,8 +20,9 @@ struct WaitingJob {
   JobReport report;
 };
 
-// The key of each of the job's tokens in the KV cache.
-std::vector<KvCache::Key> CacheKeys(const Job& job);
+// The key of each of the job's tokens in the KV cache. Jobs that use LongRoPE's long frequencies
+// share no pages with those that do not.
+std::vector<KvCache::Key> CacheKeys(const Job& job, bool long_rope);
 
 // The next batch, and what each job gets from it.
 struct BatchPlan {

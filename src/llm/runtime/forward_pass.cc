@@ -34,9 +34,10 @@ void ForwardPass::Begin(const Batch& batch) {
   }
   const size_t size = model_.head_size;
   for (size_t kind = 0; kind < rotations_.size(); ++kind) {
-    for (const nn::Segment& segment : batch.segments) {
+    for (size_t index = 0; index < batch.segments.size(); ++index) {
+      const nn::Segment& segment = batch.segments[index];
       for (int i = 0; i < segment.rows; ++i) {
-        model_.rotaries[kind].At(segment.position + i,
+        model_.rotaries[kind].At(segment.position + i, batch.lengths[index],
                                  std::span(host_).subspan((segment.first_row + i) * size, size));
       }
     }
@@ -59,18 +60,20 @@ void ForwardPass::RunLayer(int index) {
   const nn::Matrix residual = RowsOf(residual_, model_.hidden_size);
   const nn::Matrix heads = RowsOf(wide_, model_.query_size() + 2 * model_.kv_size());
   const nn::Matrix attended = RowsOf(attended_, model_.query_size());
+  const int rotary = model_.layers[index].rotary;
   queue_->Project(residual, layer.qkv.After(layer.attention_norm), heads);
-  queue_->PagedAttention(heads,
-                         {.pages = &pages_,
-                          .layer = index,
-                          .query_heads = model_.heads,
-                          .scale = model_.attention_scale,
-                          .window = model_.layers[index].window,
-                          .query_norm = layer.query_norm.op(),
-                          .key_norm = layer.key_norm.op(),
-                          .rotations = rotations_[model_.layers[index].rotary].get(),
-                          .segments = batch_->segments},
-                         attended);
+  queue_->PagedAttention(
+      heads,
+      {.pages = &pages_,
+       .layer = index,
+       .query_heads = model_.heads,
+       .scale = model_.attention_scale,
+       .window = model_.layers[index].window,
+       .query_norm = layer.query_norm.op(),
+       .key_norm = layer.key_norm.op(),
+       .rotations = rotary == Architecture::Layer::kNoRotary ? nullptr : rotations_[rotary].get(),
+       .segments = batch_->segments},
+      attended);
   // A prefill needs only the last layer's keys and values, and not its output.
   if (index + 1 == std::ssize(model_.layers) && batch_->outputs.empty()) return;
   AddResidual(attended, layer.out, layer.post_attention_norm);

@@ -28,6 +28,7 @@ struct Batch {
   std::vector<TokenId> tokens;
   std::vector<InputEmbeddings> embeddings;
   std::vector<nn::Segment> segments;
+  std::vector<int> lengths;  // of the whole sequence of each segment
   std::vector<int> outputs;  // the rows that need logits
 };
 

@@ -1,6 +1,9 @@
 #include "llm/runtime/model_weights.h"
 
+#include <algorithm>
+#include <numeric>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
@@ -13,6 +16,27 @@ using transformer::WeightReader;
 ModelWeights::Norm ReadNorm(WeightReader& reader, const Architecture& model,
                             const std::string& name, int size) {
   return reader.RmsNorm(name, size, model.norm_epsilon, model.norm_offset);
+}
+
+// Attention turns the pairs (i, i + head_size / 2), but a partial RoPE pairs dimensions within its
+// own part. Queries and keys that are reordered alike have the same products.
+std::vector<int> QkvRows(const Architecture& model) {
+  std::vector<int> rows(model.query_size() + 2 * model.kv_size());
+  std::iota(rows.begin(), rows.end(), 0);
+  const ptrdiff_t pairs = std::ssize(model.rotaries[0].frequencies);
+  for (ptrdiff_t head = 0; head < model.heads + model.kv_heads; ++head) {
+    const auto first = rows.begin() + head * model.head_size;
+    std::rotate(first + pairs, first + 2 * pairs, first + model.head_size / 2 + pairs);
+  }
+  return rows;
+}
+
+// The checkpoint has the gate first.
+std::vector<int> GateUpRows(const Architecture& model) {
+  std::vector<int> rows(size_t{2} * model.inner_size);
+  std::iota(rows.begin(), rows.end(), 0);
+  std::ranges::rotate(rows, rows.begin() + model.inner_size);
+  return rows;
 }
 
 void ReadLayer(WeightReader& reader, const Architecture& model, const std::string& prefix,
@@ -32,16 +56,26 @@ void ReadLayer(WeightReader& reader, const Architecture& model, const std::strin
     layer.query_norm = ReadNorm(reader, model, attention + "q_norm", model.head_size);
     layer.key_norm = ReadNorm(reader, model, attention + "k_norm", model.head_size);
   }
-  reader.Join(layer.qkv,
-              {{attention + "q_proj", model.query_size()},
-               {attention + "k_proj", model.kv_size()},
-               {attention + "v_proj", model.kv_size()}},
-              hidden);
+  if (model.fused) {
+    reader.Join(layer.qkv, {{attention + "qkv_proj", model.query_size() + 2 * model.kv_size()}},
+                hidden, {.rows = QkvRows(model)});
+  } else {
+    reader.Join(layer.qkv,
+                {{attention + "q_proj", model.query_size()},
+                 {attention + "k_proj", model.kv_size()},
+                 {attention + "v_proj", model.kv_size()}},
+                hidden);
+  }
   reader.Join(layer.out, {{attention + "o_proj", hidden}}, model.query_size());
-  reader.Join(
-      layer.gate_up,
-      {{prefix + "mlp.gate_proj", model.inner_size}, {prefix + "mlp.up_proj", model.inner_size}},
-      hidden, {.gated = true});
+  if (model.fused) {
+    reader.Join(layer.gate_up, {{prefix + "mlp.gate_up_proj", 2 * model.inner_size}}, hidden,
+                {.gated = true, .rows = GateUpRows(model)});
+  } else {
+    reader.Join(
+        layer.gate_up,
+        {{prefix + "mlp.gate_proj", model.inner_size}, {prefix + "mlp.up_proj", model.inner_size}},
+        hidden, {.gated = true});
+  }
   reader.Join(layer.down, {{prefix + "mlp.down_proj", hidden}}, model.inner_size);
 }
 

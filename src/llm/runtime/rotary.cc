@@ -5,6 +5,8 @@
 #include <functional>
 #include <numbers>
 
+#include "absl/strings/str_cat.h"
+
 namespace parley::llm {
 namespace {
 
@@ -71,11 +73,37 @@ Rotary Rotary::Read(const ModelConfig& parameters, double theta, int head_size,
   return rotary;
 }
 
-void Rotary::At(int position, std::span<float> out) const {
-  for (size_t i = 0; i < frequencies.size(); ++i) {
-    const float angle = static_cast<float>(position) * frequencies[i];
-    out[i] = magnitude * std::cos(angle);
-    out[i + frequencies.size()] = magnitude * std::sin(angle);
+Rotary Rotary::ReadLong(const ModelConfig& parameters, double theta, int size, int trained,
+                        int context_length) {
+  theta = parameters.Number("rope_theta", theta);
+  const auto read = [&](const char* key) {
+    const std::vector<double> factors = parameters.Numbers(key);
+    if (std::ssize(factors) != size / 2 ||
+        !std::ranges::all_of(factors, [](double factor) { return factor > 0; })) {
+      parameters.Refuse(key, absl::StrCat("must have ", size / 2, " numbers above 0"));
+      return std::vector<float>();
+    }
+    std::vector<float> scaled(factors.size());
+    for (int i = 0; i < size / 2; ++i) scaled[i] = std::pow(theta, -2.0 * i / size) / factors[i];
+    return scaled;
+  };
+  const double factor = parameters.Number("factor", 1.0 * context_length / trained);
+  const double usual =
+      std::sqrt(1 + std::log(std::max(factor, 1.0)) / std::log(std::max(trained, 2)));
+  return {.frequencies = read("short_factor"),
+          .magnitude = static_cast<float>(parameters.Number("attention_factor", usual)),
+          .short_context = trained,
+          .long_frequencies = read("long_factor")};
+}
+
+void Rotary::At(int position, int length, std::span<float> out) const {
+  const std::vector<float>& used = IsLong(length) ? long_frequencies : frequencies;
+  const size_t pairs = out.size() / 2;
+  for (size_t i = 0; i < pairs; ++i) {
+    const bool turns = i < used.size();
+    const float angle = turns ? static_cast<float>(position) * used[i] : 0;
+    out[i] = turns ? magnitude * std::cos(angle) : 1;
+    out[i + pairs] = magnitude * std::sin(angle);
   }
 }
 

@@ -12,7 +12,9 @@
 #include "base/status_macros.h"
 #include "devices/devices.h"
 #include "llm/runtime/batch_planner.h"
+#include "llm/runtime/cache_size.h"
 #include "llm/runtime/forward_pass.h"
+#include "nn/gpu/gpu_device.h"
 #include "transformer/team.h"
 
 namespace parley::llm {
@@ -99,7 +101,10 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
       std::list<WaitingJob> fresh = std::exchange(arrived_, {});
       lock.unlock();
       EndFailed(fresh, [this](const Job& job) { return Check(job); });
-      for (WaitingJob& waiting : fresh) waiting.keys = CacheKeys(waiting.job);
+      for (WaitingJob& waiting : fresh) {
+        waiting.keys =
+            CacheKeys(waiting.job, model_.architecture.rotaries[0].IsLong(waiting.length()));
+      }
       jobs_.splice(jobs_.end(), fresh);
       EndFailed(jobs_, [](const Job& job) {
         return job.cancelled && *job.cancelled ? CallCancelled() : absl::OkStatus();
@@ -122,6 +127,13 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
     if (length < 1 || length > info().context_length) {
       return Invalid("the sequence has ", length, " tokens, but must have 1 to ",
                      info().context_length);
+    }
+    // The first job in line grows the cache whatever the budget says, and other models' caches may
+    // have taken the room that this one had at its load.
+    const size_t growth =
+        std::max<int64_t>(length - cache_->cached_tokens(), 0) * info().cache_bytes_per_token;
+    if (!info().on_gpu && growth > kUsualCacheBytes) {
+      PARLEY_RETURN_IF_ERROR(MemoryBudget::Shared().Admit(growth));
     }
     const auto [least, most] = std::ranges::minmax(job.tokens);
     if (least < 0 || most >= info().vocabulary_size) {
@@ -213,23 +225,38 @@ class Scheduler final : public Runtime, public std::enable_shared_from_this<Sche
   SteadyClock::time_point began_;
 };
 
+// `used_before` is the host's memory in use before the weights, which are mapped, were loaded.
+CacheRoom FindRoom(const nn::Device& device, const ModelWeights& weights, size_t used_before) {
+  if (const nn::gpu::GpuDevice* gpu = device.gpu()) {
+    const nn::gpu::MemoryUse use = gpu->processor().memory();
+    return {.limit = use.total, .taken = use.used, .on_gpu = true};
+  }
+  const size_t limit = MemoryBudget::Shared().limit();
+  return {.limit = limit == MemoryBudget::kNoLimit ? MemoryBudget::DefaultLimit() : limit,
+          .taken = used_before + weights.storage.bytes};
+}
+
 absl::Status AllocateCache(const EngineOptions& options, const nn::Device& device,
-                           LoadedModel& model) {
+                           const CacheRoom& room, LoadedModel& model) {
   const Architecture& shape = model.architecture;
   RuntimeInfo& info = model.info;
   const nn::KvShape kv{static_cast<int>(shape.layers.size()), shape.kv_heads, shape.head_size,
                        info.precision != Precision::kFp32};
   const size_t page_bytes = device.PageBytes(kv);
-  const size_t pages = std::min(options.cache_bytes / page_bytes, kMaxPages);
+  const int wanted = options.max_context > 0 ? std::min(options.max_context, shape.context_length)
+                                             : shape.context_length;
+  const size_t context_pages = (wanted + kPageTokens - 1) / kPageTokens + 1;
+  const size_t bytes = options.cache_bytes > 0
+                           ? options.cache_bytes
+                           : DefaultCacheBytes(context_pages * page_bytes, room);
+  const size_t pages = std::min(bytes / page_bytes, kMaxPages);
   if (pages < kMinPages) {
-    return Invalid("the KV cache has ", options.cache_bytes,
-                   " bytes, but this model needs at least ", kMinPages * page_bytes);
+    return Invalid("the KV cache has ", bytes, " bytes, but this model needs at least ",
+                   kMinPages * page_bytes);
   }
   model.pages = device.AllocatePages(kv, static_cast<int>(pages));
   info.cache_bytes_per_token = page_bytes / kPageTokens;
   info.cache_tokens = static_cast<int>(pages) * kPageTokens;
-  const int wanted = options.max_context > 0 ? std::min(options.max_context, shape.context_length)
-                                             : shape.context_length;
   info.context_length = std::min(wanted, info.cache_tokens - kPageTokens);
   if (info.context_length < wanted) {
     info.notes.push_back(absl::StrCat("the size of the KV cache limits the context to ",
@@ -245,6 +272,7 @@ absl::StatusOr<std::shared_ptr<Runtime>> LoadRuntime(const std::filesystem::path
                                                      Executor& executor) try {
   PARLEY_ASSIGN_OR_RETURN(const Placement placement, Place(options.device, options.precision));
   const nn::Device& device = placement.device;
+  const size_t used_before = MemoryBudget::Shared().used();
   LoadedModel model;
   PARLEY_ASSIGN_OR_RETURN(model.architecture, ReadArchitecture(folder / "config.json"));
   PARLEY_ASSIGN_OR_RETURN(
@@ -258,9 +286,11 @@ absl::StatusOr<std::shared_ptr<Runtime>> LoadRuntime(const std::filesystem::path
                 .parameters = model.weights->storage.parameters,
                 .weight_bytes = model.weights->step_bytes,
                 .notes = model.weights->storage.Notes(),
-                .on_gpu = options.device.is_gpu()};
+                .on_gpu = options.device.is_gpu(),
+                .short_context = model.architecture.rotaries[0].short_context};
   model.info.notes.insert(model.info.notes.end(), placement.notes.begin(), placement.notes.end());
-  PARLEY_RETURN_IF_ERROR(AllocateCache(options, device, model));
+  PARLEY_RETURN_IF_ERROR(
+      AllocateCache(options, device, FindRoom(device, *model.weights, used_before), model));
   return std::make_shared<Scheduler>(std::move(model), device, options, executor);
 } catch (const std::exception& error) {
   return StatusFromException(error, absl::StrCat("out of memory while loading ", folder.string(),

@@ -99,6 +99,8 @@ struct RuntimeInfo {
   int cache_tokens = 0;
   std::vector<std::string> notes;  // for the log
   bool on_gpu = false;
+  // With LongRoPE, a longer sequence has other logits at all its positions. Otherwise 0.
+  int short_context = 0;
 };
 
 // Thread-safe. Waiting jobs keep it alive, so it may be released at any time, also by a callback.

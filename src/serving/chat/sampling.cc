@@ -18,10 +18,26 @@ constexpr JsonLimits kSamplingLimits{.depth = 64};
 // The most log-probabilities in one step of all candidates, which bounds a response's size.
 constexpr int64_t kMaxScoresAStep = 128;
 
-constexpr auto kKeys = std::to_array<std::string_view>(
-    {"max_tokens", "n", "temperature", "top_k", "top_p", "min_p", "repetition_penalty",
-     "presence_penalty", "frequency_penalty", "logit_bias", "seed", "stop", "stop_token_ids",
-     "ignore_eos", "logprobs", "json_schema", "regex", "choice", "grammar"});
+constexpr auto kKeys = std::to_array<std::string_view>({"max_tokens",
+                                                        "n",
+                                                        "temperature",
+                                                        "top_k",
+                                                        "top_p",
+                                                        "min_p",
+                                                        "repetition_penalty",
+                                                        "presence_penalty",
+                                                        "frequency_penalty",
+                                                        "logit_bias",
+                                                        "seed",
+                                                        "stop",
+                                                        "stop_token_ids",
+                                                        "ignore_eos",
+                                                        "logprobs",
+                                                        "json_schema",
+                                                        "regex",
+                                                        "choice",
+                                                        "grammar",
+                                                        "thinking_token_budget"});
 
 // Keys of vLLM's that work only with its default value.
 constexpr auto kFixedKeys = std::to_array<std::pair<std::string_view, std::string_view>>(
@@ -141,6 +157,7 @@ absl::Status ReadMember(std::string_view key, const Json& json, DecodeOptions& o
   if (key == "seed") return value.Read(sampling.seed.emplace());
   if (key == "ignore_eos") return value.Read(options.ignore_end_tokens);
   if (key == "logprobs") return value.Read(options.log_probabilities.emplace());
+  if (key == "thinking_token_budget") return value.Read(options.max_reasoning_tokens.emplace());
   if (key == "stop") {
     return json.is_string() ? value.Read(options.stop_strings.emplace_back())
                             : value.Read(options.stop_strings);
@@ -170,6 +187,24 @@ absl::Status CheckScoreCount(const DecodeOptions& options) {
 }
 
 bool IsSamplingKey(std::string_view name) { return std::ranges::count(kKeys, name) > 0; }
+
+std::vector<std::string_view> LeftOutSamplingKeys(const Json& request) {
+  std::vector<std::string_view> keys = {"temperature", "top_k", "top_p", "min_p",
+                                        "repetition_penalty"};
+  std::erase_if(keys, [&](std::string_view key) { return Member(request, key) != nullptr; });
+  return keys;
+}
+
+void TakeSuggested(const Sampling& suggested, std::span<const std::string_view> keys,
+                   Sampling& sampling) {
+  for (const std::string_view key : keys) {
+    if (key == "temperature") sampling.temperature = suggested.temperature;
+    if (key == "top_k") sampling.top_k = suggested.top_k;
+    if (key == "top_p") sampling.top_p = suggested.top_p;
+    if (key == "min_p") sampling.min_p = suggested.min_p;
+    if (key == "repetition_penalty") sampling.repetition_penalty = suggested.repetition_penalty;
+  }
+}
 
 absl::Status ReadSamplingValue(std::string_view key, const Json& value, DecodeOptions& options) {
   return Blame(key, ReadMember(key, value, options));

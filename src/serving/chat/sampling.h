@@ -2,7 +2,9 @@
 // and leaves the rest. The engine checks the ranges.
 #pragma once
 
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "json/json.h"
@@ -15,6 +17,12 @@ namespace parley::serving {
 inline constexpr int kCompletionTokens = 16;
 
 bool IsSamplingKey(std::string_view name);
+
+// The keys that generation_config.json can suggest, and that this JSON object does not give.
+std::vector<std::string_view> LeftOutSamplingKeys(const Json& request);
+// Copies the settings with such keys.
+void TakeSuggested(const Sampling& suggested, std::span<const std::string_view> keys,
+                   Sampling& sampling);
 
 // Reads one setting. An error blames the key.
 absl::Status ReadSamplingValue(std::string_view key, const Json& value, DecodeOptions& options);

@@ -54,7 +54,7 @@ absl::Status ReadTool(const Json& json, Tool& tool) {
   }
   schema["type"] = "object";
   if (ListsAllProperties(schema)) schema["additionalProperties"] = false;
-  tool.schema = GrammarSchema(std::move(schema), tool.strict);
+  tool.schema = schema.dump();
   tool.description = json.dump();
   return absl::OkStatus();
 }
@@ -102,15 +102,6 @@ absl::StatusOr<std::string> StringMember(const Json& object, std::string_view ke
   if (value.is_string()) return value.get<std::string>();
   if (value.is_null() && !required) return "";
   return Invalid(key, " must be a string");
-}
-
-// With free white space, a model can write blanks until it runs out of tokens.
-std::string GrammarSchema(Json schema, bool strict) {
-  schema["x-guidance"] = {{"whitespace_flexible", false},
-                          {"item_separator", ", ?"},
-                          {"key_separator", ": ?"},
-                          {"lenient", !strict}};
-  return schema.dump();
 }
 
 }  // namespace parley::serving

@@ -22,7 +22,4 @@ const Json& MemberOrNull(const Json& object, std::string_view key);
 // A member that must be a string. One that is missing and not required is empty.
 absl::StatusOr<std::string> StringMember(const Json& object, std::string_view key, bool required);
 
-// A JSON Schema with the options that the grammar needs.
-std::string GrammarSchema(Json schema, bool strict);
-
 }  // namespace parley::serving

@@ -88,6 +88,25 @@ std::vector<std::string> ModelControl::FirstModels(const Folders& folders) const
   return ordered;
 }
 
+// A hub model also answers to its name without the revision, unless that is another's source.
+void ModelControl::AddAliases(const Folders& folders) {
+  const auto add = [&](const std::string& alias, const std::string& name) {
+    if (!alias.empty() && !folders.contains(alias)) models_.AddAlias(alias, name);
+  };
+  for (const StoredModel& model : options_.named) add(model.source, model.name);
+  for (const ComposedModel& model : options_.composed) add(model.source, model.name);
+  for (const StoredModel& model : options_.named) {
+    std::error_code ignored;
+    if (std::filesystem::exists(model.source, ignored)) continue;
+    add(model.source.substr(0, model.source.find('@')), model.name);
+  }
+}
+
+bool ModelControl::IsServed(const std::string& name) const {
+  const absl::StatusOr<ModelHandle> model = models_.Find(name, "");
+  return model.ok() && (*model)->spec().name == name;
+}
+
 absl::Status ModelControl::Start() {
   PARLEY_ASSIGN_OR_RETURN(const Folders folders, ListFolders());
   for (const std::filesystem::path& root : options_.repositories) {
@@ -97,6 +116,7 @@ absl::Status ModelControl::Start() {
                                               " is empty; it needs a folder for each model"));
     }
   }
+  AddAliases(folders);
   std::vector<std::pair<std::string, absl::StatusOr<ModelPlan>>> plans;
   for (const std::string& name : FirstModels(folders)) {
     plans.emplace_back(name, Plan(name, folders));
@@ -142,7 +162,7 @@ absl::Status ModelControl::Install(const std::string& name, const absl::StatusOr
       LogInfo(absl::StrCat("model ", name, ": version ", model->spec().version, " is ready"));
     }
   }
-  const bool served = models_.Find(name, "").ok();
+  const bool served = IsServed(name);
   lock.lock();
   record->second.loading = false;
   if (served || !overridden) {
@@ -173,7 +193,7 @@ absl::Status ModelControl::RunLoad(const LoadRequest& request) {
 }
 
 void ModelControl::Retire(const std::string& name) {
-  if (models_.Find(name, "").ok()) LogInfo(absl::StrCat("model ", name, ": unloading"));
+  if (IsServed(name)) LogInfo(absl::StrCat("model ", name, ": unloading"));
   models_.Replace(name, {});
   models_.Sweep();
   const std::lock_guard lock(mutex_);
@@ -293,7 +313,7 @@ absl::StatusOr<std::vector<IndexRow>> ModelControl::Index() const {
   std::vector<IndexRow> rows;
   for (const auto& [name, record] : records) {
     const auto states = models_.StatesOf(name);
-    if (!record.failure.ok() || (record.loading && !models_.Find(name, "").ok())) {
+    if (!record.failure.ok() || (record.loading && !IsServed(name))) {
       rows.push_back({.name = name,
                       .state = record.loading ? "LOADING" : "UNAVAILABLE",
                       .reason = record.loading ? "" : std::string(record.failure.message())});

@@ -33,6 +33,7 @@ enum class ControlMode { kNone, kPoll, kExplicit };
 struct ComposedModel {
   std::string name;
   std::function<absl::StatusOr<ModelHandle>(const Repository&)> load;
+  std::string source;  // as in StoredModel
 };
 
 struct ControlOptions {
@@ -108,6 +109,8 @@ class ModelControl {
   absl::StatusOr<Folders> ListFolders() const;
   absl::StatusOr<StoredModel> Locate(const std::string& name, const Folders& folders) const;
   const ComposedModel* FindComposed(const std::string& name) const;
+  void AddAliases(const Folders& folders);
+  bool IsServed(const std::string& name) const;
   std::vector<std::string> FirstModels(const Folders& folders) const;
   absl::StatusOr<ModelPlan> Plan(const std::string& name, const Folders& folders);
   absl::Status Install(const std::string& name, const absl::StatusOr<ModelPlan>& plan,

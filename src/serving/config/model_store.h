@@ -24,6 +24,7 @@ struct StoredModel {
   std::filesystem::path config_file;  // empty if there is none
   std::string model_file;             // if the model is one file of the folder
   bool uploaded = false;
+  std::string source;  // as the operator gave it, if at all; clients may use it as its name
 
   // See ModelSource::folders.
   std::vector<std::filesystem::path> FoldersOf(int64_t version) const;

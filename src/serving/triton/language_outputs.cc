@@ -20,13 +20,13 @@ std::string JsonMs(std::chrono::nanoseconds time) {
 
 std::string UsageMembers(const Usage& usage) {
   return absl::StrFormat(
-      R"("step":%d,"prompt_tokens":%d,"cached_tokens":%d,"output_tokens":%d,"guessed_tokens":%d,)"
-      R"("accepted_guesses":%d,"encoded_media":%d,)"
+      R"("step":%d,"prompt_tokens":%d,"cached_tokens":%d,"output_tokens":%d,)"
+      R"("reasoning_tokens":%d,"guessed_tokens":%d,"accepted_guesses":%d,"encoded_media":%d,)"
       R"("timings":{"encoder_ms":%s,"first_token_ms":%s,"decode_ms":%s,)"
       R"("prefill_tokens_per_second":%s,"decode_tokens_per_second":%s})",
       usage.step, usage.prompt_tokens, usage.cached_tokens, usage.output_tokens,
-      usage.guessed_tokens, usage.accepted_guesses, usage.encoded_media, JsonMs(usage.encoder_time),
-      JsonMs(usage.time_to_first_token()), JsonMs(usage.decode_time),
+      usage.reasoning_tokens, usage.guessed_tokens, usage.accepted_guesses, usage.encoded_media,
+      JsonMs(usage.encoder_time), JsonMs(usage.time_to_first_token()), JsonMs(usage.decode_time),
       JsonNumber(usage.prefill_rate), JsonNumber(usage.decode_rate));
 }
 
@@ -124,6 +124,11 @@ void AddDeltas(const Engine& engine, LanguageOutputs& options, std::span<const D
     const std::string_view name = FinishName(each.piece.finish_reason, each.called);
     return name.empty() ? options.unfinished : name;
   });
+  if (options.reasoning_if_any && !options.Wants("reasoning") &&
+      !std::ranges::all_of(deltas, &std::string::empty, &Delta::reasoning)) {
+    options.wanted.emplace_back("reasoning");
+  }
+  add("reasoning", DataType::kBytes, [](const Delta& each) { return each.reasoning; });
   add("tool_calls", DataType::kBytes, CallsJson);
   add("token_logprobs", DataType::kBytes,
       [&](const Delta& each) { return ScoresJson(engine, each.piece.scores); });

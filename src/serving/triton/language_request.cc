@@ -28,7 +28,8 @@ constexpr std::array<std::string_view, 9> kOpNames = {
     "generate", "prefill", "decode", "score", "checkpoint", "rewind", "clone", "cancel", "status"};
 constexpr auto kOwnParameters = std::to_array<std::string_view>(
     {"op", "label", "from", "candidate", "system", "template", "template_variables",
-     "special_tokens", "markers", "call_required", "parallel_calls", "allowed_tools", "sampler"});
+     "special_tokens", "markers", "call_required", "parallel_calls", "allowed_tools", "sampler",
+     "reasoning_effort", "continue_final_message"});
 constexpr std::array kReturns = {"finish_reason", "cumulative_logprob", "logprobs",
                                  "num_input_tokens", "num_output_tokens"};
 
@@ -103,6 +104,10 @@ absl::Status ReadSession(const InferRequest& request, const EngineInfo& engine,
   PARLEY_RETURN_IF_ERROR(ReadFlag(request, "special_tokens", session.parse_special_tokens));
   if (const auto value = Find(request, "template_variables"))
     session.template_variables = value->Text();
+  PARLEY_RETURN_IF_ERROR(
+      ReadFlag(request, "continue_final_message", session.continue_final_message));
+  if (const auto value = Find(request, "reasoning_effort"))
+    session.reasoning_effort = value->Text();
   if (const auto value = Find(request, "sampler")) session.sampler = value->Text();
   if (const auto value = Find(request, "system"))
     session.messages.push_back({"system", value->Text()});
@@ -210,6 +215,7 @@ absl::Status ReadRest(const InferRequest& request, const Engine& engine, Generat
   outputs.wanted = request.outputs;
   if (request.outputs.empty())
     outputs.wanted = {"text_output", "finish_reason", "scores", "RESULT"};
+  outputs.reasoning_if_any = request.outputs.empty();
   WarnOfUnused(request, outputs.warnings);
   if (request.start) PARLEY_RETURN_IF_ERROR(ReadSession(request, engine.info(), read.session));
   if (const auto value = Find(request, "candidate")) {
@@ -264,7 +270,8 @@ ModelSpec LanguageSpec(std::string name) {
                              {"num_cached_tokens", DataType::kUint32, {1}},
                              {"tool_calls", DataType::kBytes, {-1}},
                              {"token_logprobs", DataType::kBytes, {-1}},
-                             {"prompt_logprobs", DataType::kBytes, {1}}}};
+                             {"prompt_logprobs", DataType::kBytes, {1}},
+                             {"reasoning", DataType::kBytes, {-1}}}};
   const auto add = [&](std::string input, DataType type, int64_t size) {
     spec.inputs.push_back({std::move(input), type, {size}, /*optional=*/true});
   };

@@ -48,6 +48,10 @@ absl::Status ReadTurn(const Json& json, Files& files, ChatTurn& turn) {
   PARLEY_ASSIGN_OR_RETURN(turn.message.role, StringMember(json, "role", true));
   PARLEY_ASSIGN_OR_RETURN(turn.name, StringMember(json, "name", false));
   PARLEY_ASSIGN_OR_RETURN(turn.call_id, StringMember(json, "tool_call_id", false));
+  for (const char* key : {"reasoning", "reasoning_content"}) {
+    if (MemberOrNull(json, key).is_null()) continue;
+    PARLEY_ASSIGN_OR_RETURN(turn.reasoning, StringMember(json, key, true));
+  }
   if (const Json& content = MemberOrNull(json, "content"); content.is_array()) {
     for (const Json& part : content) {
       PARLEY_RETURN_IF_ERROR(ReadPart(part, files, turn.message.content));

@@ -39,6 +39,7 @@ struct LanguageOutputs {
   std::vector<std::string> warnings;
   std::string echo;  // goes before each candidate's text
   bool with_scores = false;
+  bool reasoning_if_any = false;   // once there is some, the output reasoning is wanted
   std::string_view unfinished;     // the finish_reason of a candidate that goes on
   std::vector<double> score_sums;  // of each candidate, so far
 };

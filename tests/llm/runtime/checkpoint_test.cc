@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "base/files.h"
+#include "llm/runtime/cache_size.h"
 #include "llm/runtime/runtime.h"
 #include "support/manual_executor.h"
 #include "support/random.h"
@@ -41,7 +42,7 @@ struct Copy {
     notes = (*runtime)->info().notes;
     std::vector<float> logits;
     (*runtime)->Submit(
-        {.tokens = {1, 2, 3},
+        {.tokens = tokens,
          .outputs = 1,
          .on_logits = [&](int, std::span<float> row) { logits.assign(row.begin(), row.end()); },
          .done = [](const auto&) {}});
@@ -53,7 +54,59 @@ struct Copy {
   fs::path cache = folder.path() / "cache";
   test::ManualExecutor executor;
   std::vector<std::string> notes;
+  std::vector<TokenId> tokens = {1, 2, 3};
 };
+
+TEST(Checkpoint, AFaultInAFamilysOwnKeysIsNamed) {
+  const char* const cases[][3] = {
+      {"phi3-long", R"("rope_scaling": {"type": "su", "short_factor": [1]})",
+       "must have 6 numbers"},
+      {"phi3-window", R"("rope_parameters": {"partial_rotary_factor": 0.2})", "an even number"},
+      {"phi3-window", R"("rope_parameters": {"partial_rotary_factor": 1e20})", "an even number"},
+      {"smollm3", R"("no_rope_layers": [1])", "for each layer"},
+      {"mistral", R"("sliding_window": -1)", "sliding_window is -1"},
+  };
+  for (const auto& [name, field, cause] : cases) {
+    Copy model(name);
+    model.Set(field);
+    EXPECT_THAT(model.Logits(), Fails(StatusCode::kInvalidArgument, cause));
+  }
+}
+
+TEST(Checkpoint, MistralsWindowIsOffIfItIsNull) {
+  Copy null("mistral");
+  null.Set(R"("sliding_window": null, "max_position_embeddings": 5000)");
+  Copy wide("mistral");
+  wide.Set(R"("sliding_window": 5000, "max_position_embeddings": 5000)");
+  null.tokens = wide.tokens = std::vector<TokenId>(4200, 3);
+  null.tokens[0] = wide.tokens[0] = 1;
+  EXPECT_EQ(Must(null.Logits()), Must(wide.Logits()));
+}
+
+TEST(CacheSize, TheDefaultHoldsAConversationOfA4BModelIfMemoryAllows) {
+  constexpr size_t kGiB = size_t{1} << 30;
+  // Qwen3-4B: 40,960 tokens, each with keys and values in 36 layers of 8 heads.
+  constexpr size_t kContext = size_t{40'960} * 2 * 36 * 8 * 128 * 2;
+  constexpr size_t kWeightBytes = 4'200'000'000;
+  const auto on_machine = [&](size_t gib) {
+    return DefaultCacheBytes(kContext, {.limit = gib * kGiB / 10 * 9, .taken = kWeightBytes});
+  };
+  EXPECT_EQ(on_machine(16), kContext);
+  EXPECT_GT(on_machine(8), kGiB);
+  EXPECT_LT(on_machine(8) + kWeightBytes, 8 * kGiB / 10 * 9);
+  EXPECT_EQ(DefaultCacheBytes(kContext, {24 * kGiB, 2 * kWeightBytes, true}), kContext);
+  EXPECT_EQ(DefaultCacheBytes(1000, {.limit = 16 * kGiB}), kGiB);
+  EXPECT_EQ(DefaultCacheBytes(1000, {.limit = kGiB}), kGiB / 4);
+}
+
+TEST(CacheSize, AContextThatNeedsMoreThanAGibibyteIsNotCut) {
+  Copy model;
+  model.Set(R"("max_position_embeddings": 4500001)");
+  const auto runtime =
+      Must(LoadRuntime(model.folder.path(), {.cache_dir = model.cache}, model.executor));
+  EXPECT_EQ(runtime->info().context_length, 4'500'001);
+  EXPECT_GT(runtime->info().cache_bytes_per_token * 4'500'001, kUsualCacheBytes);
+}
 
 TEST(Checkpoint, AFaultInTheConfigIsNamed) {
   const std::pair<const char*, const char*> cases[] = {

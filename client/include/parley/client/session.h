@@ -48,6 +48,7 @@ struct Sampling {
   std::vector<int32_t> stop_token_ids;
   bool ignore_eos = false;
   std::optional<int> logprobs;
+  std::optional<int> thinking_token_budget;
 
   // At most one of these.
   std::optional<std::string> json_schema;
@@ -85,6 +86,8 @@ struct Answer {
   std::vector<float> scores;
   // The output RESULT; of a whole answer, the last one.
   std::string json;
+  // What each candidate thought before its text. Empty if none of them did.
+  std::vector<std::string> reasoning;
 };
 
 // The request that a Session sends, less its ids, for callers that run sequences themselves. As it
@@ -104,6 +107,7 @@ struct SessionOptions {
   // If set, a session whose stream is lost is rebuilt from its turns. An answer of which pieces
   // have been streamed then fails with UNAVAILABLE, and the other requests are sent again.
   std::optional<ReconnectOptions> reconnect;
+  std::optional<std::string> reasoning_effort;  // as OpenAI names it
 };
 
 // One sequence on a Stream of its own, whose end ends the session. It needs no thread. Requests run

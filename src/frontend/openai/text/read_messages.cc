@@ -80,6 +80,10 @@ absl::Status ReadMessage(const Field& message, FileCounts& counts, serving::Chat
   if (role == "tool") {
     PARLEY_RETURN_IF_ERROR(ReadText(message["tool_call_id"], true, turn.call_id));
   }
+  for (const char* key : {"reasoning", "reasoning_content"}) {
+    if (role != "assistant" || !message[key].given()) continue;
+    PARLEY_RETURN_IF_ERROR(ReadText(message[key], true, turn.reasoning));
+  }
   for (const char* key : {"audio", "function_call"}) {
     if (message[key].given()) return message[key].Fault("is not supported; leave it out");
   }
@@ -102,7 +106,7 @@ absl::Status ReadMessage(const Field& message, FileCounts& counts, serving::Chat
 }
 
 size_t TextBytes(const serving::ChatTurn& turn) {
-  size_t bytes = turn.name.size() + turn.call_id.size();
+  size_t bytes = turn.name.size() + turn.reasoning.size() + turn.call_id.size();
   for (const Part& part : turn.message.content.parts) {
     if (part.kind == Part::Kind::kText) bytes += part.bytes.size();
   }

@@ -22,9 +22,10 @@ constexpr int kMaxChoices = 128;  // of all prompts
 // The keys of both APIs, beside the sampling keys.
 constexpr auto kCommonKeys =
     std::to_array<std::string_view>({"model", "stream", "stream_options", "response_format"});
-constexpr auto kChatKeys =
-    std::to_array<std::string_view>({"messages", "max_completion_tokens", "top_logprobs", "tools",
-                                     "tool_choice", "parallel_tool_calls", "chat_template_kwargs"});
+constexpr auto kChatKeys = std::to_array<std::string_view>(
+    {"messages", "max_completion_tokens", "top_logprobs", "tools", "tool_choice",
+     "parallel_tool_calls", "chat_template_kwargs", "reasoning_effort", "continue_final_message",
+     "add_generation_prompt"});
 constexpr auto kPlainKeys = std::to_array<std::string_view>({"prompt", "echo", "special_tokens"});
 
 // Keys that could not change an answer.
@@ -43,7 +44,6 @@ constexpr auto kIgnoredKeys =
 // Keys that are accepted only with their default value.
 constexpr auto kFixedKeys =
     std::to_array<std::pair<std::string_view, std::string_view>>({{"modalities", R"(["text"])"},
-                                                                  {"reasoning_effort", R"("none")"},
                                                                   {"verbosity", R"("medium")"},
                                                                   {"best_of", "1"},
                                                                   {"suffix", R"("")"}});
@@ -87,7 +87,6 @@ struct SamplingFields {
   size_t bytes = 0;
 };
 
-// The defaults are OpenAI's, and not the checkpoint's.
 absl::Status ReadSampler(const Field& body, SamplingFields& sampling) {
   struct Range {
     const char* key;
@@ -102,6 +101,7 @@ absl::Status ReadSampler(const Field& body, SamplingFields& sampling) {
     if (body[key].given()) PARLEY_RETURN_IF_ERROR(sampling.Add(body[key], key));
   }
   PARLEY_RETURN_IF_ERROR(body["top_k"].CheckNumber(-1, kMaxInt, /*whole=*/true));
+  PARLEY_RETURN_IF_ERROR(body["thinking_token_budget"].CheckNumber(0, kMaxInt, /*whole=*/true));
   PARLEY_RETURN_IF_ERROR(body["ignore_eos"].Read(sampling.options.ignore_end_tokens));
   const Field seed = body["seed"];
   PARLEY_RETURN_IF_ERROR(
@@ -113,7 +113,8 @@ absl::Status ReadSampler(const Field& body, SamplingFields& sampling) {
       })) {
     return bias.Fault("must give each token id a number from -100 to 100");
   }
-  for (const char* key : {"top_k", "seed", "logit_bias", "stop", "stop_token_ids"}) {
+  for (const char* key :
+       {"top_k", "seed", "logit_bias", "stop", "stop_token_ids", "thinking_token_budget"}) {
     if (body[key].given()) PARLEY_RETURN_IF_ERROR(sampling.Add(body[key], key));
   }
   // Clients send an empty stop string where their user has left the field blank.
@@ -137,6 +138,8 @@ absl::Status ReadConstraint(const Field& body, SamplingFields& sampling, std::st
     PARLEY_RETURN_IF_ERROR(wrapper.Expect(wrapper.is_object(), "an object with a schema"));
     PARLEY_RETURN_IF_ERROR(schema.Expect(schema.is_object(), "a JSON Schema"));
     PARLEY_RETURN_IF_ERROR(sampling.Add(schema, "json_schema"));
+    bool& strict = std::get<JsonSchema>(sampling.options.constraint).strict = false;
+    PARLEY_RETURN_IF_ERROR(wrapper["strict"].Read(strict));
   }
   for (const char* key : {"json_schema", "regex", "choice", "grammar"}) {
     const Field field = body[key];
@@ -156,6 +159,15 @@ absl::Status ReadShape(const Field& body, ReplyShape& shape) {
   PARLEY_RETURN_IF_ERROR(body["stream_options"].CheckObject());
   PARLEY_RETURN_IF_ERROR(body["stream_options"]["include_usage"].Read(shape.stream_usage));
   return body["echo"].Read(shape.echo);
+}
+
+// vLLM's clients turn add_generation_prompt off when they continue a message.
+absl::Status ReadContinuation(const Field& body, bool& continues) {
+  PARLEY_RETURN_IF_ERROR(body["continue_final_message"].Read(continues));
+  const Field prompt = body["add_generation_prompt"];
+  bool begins = !continues;
+  PARLEY_RETURN_IF_ERROR(prompt.Read(begins));
+  return prompt.Expect(begins != continues, "the opposite of continue_final_message");
 }
 
 absl::Status ReadChat(const Field& body, size_t body_bytes, DecodeOptions decode,
@@ -180,6 +192,9 @@ absl::Status ReadChat(const Field& body, size_t body_bytes, DecodeOptions decode
   serving::Chat& chat = generation.chat.emplace();
   PARLEY_RETURN_IF_ERROR(ReadMessages(body["messages"], chat));
   PARLEY_RETURN_IF_ERROR(ReadTools(body, chat));
+  PARLEY_RETURN_IF_ERROR(ReadContinuation(body, generation.session.continue_final_message));
+  PARLEY_RETURN_IF_ERROR(body["reasoning_effort"].CheckText());
+  chat.reasoning_effort = body["reasoning_effort"].text();
   shape.may_call = !chat.tools.empty();
   if (shape.may_call && read.constraint_param.empty()) read.constraint_param = "tools";
   const Field variables = body["chat_template_kwargs"];
@@ -266,6 +281,9 @@ absl::StatusOr<TextRequest> ReadTextRequest(TextApi api, std::string_view body) 
   PARLEY_RETURN_IF_ERROR(api == TextApi::kChat
                              ? ReadChat(fields, body.size(), std::move(sampling.options), read)
                              : ReadPlain(fields, std::move(sampling), read));
+  for (serving::Request& request : read.requests) {
+    std::get<serving::Generation>(request.body).suggested_keys = serving::LeftOutSamplingKeys(json);
+  }
   return read;
 }
 

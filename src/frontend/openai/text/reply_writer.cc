@@ -115,7 +115,7 @@ size_t ReplyWriter::BytesToWrite(size_t prompt, const serving::GenerationEvent& 
   };
   size_t bytes = held_bytes_;
   for (const serving::Delta& delta : event.deltas) {
-    bytes += delta.piece.text.size() + bytes_of(delta.piece.scores);
+    bytes += delta.piece.text.size() + delta.reasoning.size() + bytes_of(delta.piece.scores);
     for (const serving::CallPiece& call : delta.calls) bytes += call.arguments.size();
     if (shape_.echo) bytes += shape_.prompts[prompt].bytes();
     if (answer != nullptr) bytes += bytes_of(answer->context);
@@ -128,6 +128,7 @@ std::vector<std::string> ReplyWriter::Add(size_t prompt, const serving::Generati
   if (const auto* answer = std::get_if<Answer>(&event.result)) {
     prompt_tokens_ += answer->usage.prompt_tokens;
     cached_tokens_ += answer->usage.cached_tokens;
+    reasoning_tokens_ += answer->usage.reasoning_tokens;
     context = answer->context;
     ++finished_prompts_;
   }
@@ -175,6 +176,9 @@ void ReplyWriter::AddChat(size_t index, const serving::Delta& delta,
   if (!piece.text.empty() || !shape_.stream) {
     members.push_back(R"("content":)" +
                       (piece.text.empty() && !calls ? R"("")" : JsonStringOrNull(piece.text)));
+  }
+  if (!delta.reasoning.empty()) {
+    members.push_back(R"("reasoning_content":)" + JsonString(delta.reasoning));
   }
   if (calls) members.push_back(R"("tool_calls":)" + CallsJson(delta.calls, shape_.stream));
   if (!shape_.stream) return emit(absl::StrJoin(members, ","), true, finish);
@@ -224,8 +228,10 @@ std::string ReplyWriter::Wrap(std::string_view choices, bool with_usage) const {
     absl::StrAppendFormat(
         &json,
         R"(,"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d,)"
-        R"("prompt_tokens_details":{"cached_tokens":%d}})",
-        prompt_tokens_, completion_tokens_, prompt_tokens_ + completion_tokens_, cached_tokens_);
+        R"("prompt_tokens_details":{"cached_tokens":%d},)"
+        R"("completion_tokens_details":{"reasoning_tokens":%d}})",
+        prompt_tokens_, completion_tokens_, prompt_tokens_ + completion_tokens_, cached_tokens_,
+        reasoning_tokens_);
   } else if (shape_.stream_usage) {
     json += R"(,"usage":null)";
   }

@@ -54,6 +54,7 @@ class ReplyWriter {
   int64_t prompt_tokens_ = 0;
   int64_t cached_tokens_ = 0;
   int64_t completion_tokens_ = 0;
+  int64_t reasoning_tokens_ = 0;
 };
 
 }  // namespace parley::frontend::openai

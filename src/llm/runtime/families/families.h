@@ -13,6 +13,9 @@ Architecture Llama(const ModelConfig& config);
 Architecture Qwen2(const ModelConfig& config);
 Architecture Qwen3(const ModelConfig& config);
 Architecture Gemma3(const ModelConfig& whole);
+Architecture Mistral(const ModelConfig& config);
+Architecture Phi3(const ModelConfig& config);
+Architecture SmolLm3(const ModelConfig& config);
 // The text parts of models whose encoders are in llm/media.
 Architecture SmolVlmDecoder(const ModelConfig& whole);
 Architecture Qwen2AudioDecoder(const ModelConfig& whole);
@@ -28,8 +31,12 @@ struct Defaults {
   int kv_heads = 0;
   int head_size = 0;
   bool tied = false;
+  double norm_epsilon = 1e-6;
+  double rope_theta = 10'000;
 };
 
+// Llama without its RoPE, and with it.
+Architecture LlamaLayers(const ModelConfig& config, const Defaults& defaults);
 Architecture LlamaWith(const ModelConfig& config, const Defaults& defaults);
 // The text_config of a multimodal model, which must have this model_type.
 ModelConfig TextConfig(const ModelConfig& whole, const std::string& type);
@@ -41,7 +48,7 @@ Architecture ReadCommon(const ModelConfig& config, const Defaults& defaults);
 std::vector<bool> SlidingLayers(const ModelConfig& config, const Architecture& model,
                                 const std::function<bool(int layer)>& slides);
 
-// Reads the RoPE of a family in which all layers share one.
-Rotary ReadRotary(const ModelConfig& config, const Architecture& model);
+// The RoPE parameters of a family in which all layers share one, by their newer or older name.
+ModelConfig RopeParameters(const ModelConfig& config);
 
 }  // namespace parley::llm

@@ -2,10 +2,17 @@
 
 namespace parley::llm {
 
-Architecture LlamaWith(const ModelConfig& config, const Defaults& defaults) {
+Architecture LlamaLayers(const ModelConfig& config, const Defaults& defaults) {
   Architecture model = ReadCommon(config, defaults);
-  model.rotaries = {ReadRotary(config, model)};
   if (config.Text("hidden_act", "silu") != "silu") config.Refuse("hidden_act", "must be silu");
+  return model;
+}
+
+Architecture LlamaWith(const ModelConfig& config, const Defaults& defaults) {
+  Architecture model = LlamaLayers(config, defaults);
+  model.rotaries = {Rotary::Read(RopeParameters(config),
+                                 config.Number("rope_theta", defaults.rope_theta), model.head_size,
+                                 model.context_length)};
   return model;
 }
 

@@ -24,6 +24,7 @@ void DeltaBuffer::Add(const Candidate& piece) {
     if (piece.finish_reason != FinishReason::kNone) parser.Finish();
     unsent.text += parser.TakeText();
   }
+  unsent.reasoning += piece.reasoning;
   unsent.tokens.insert(unsent.tokens.end(), piece.tokens.begin(), piece.tokens.end());
   unsent.scores.insert(unsent.scores.end(), piece.scores.begin(), piece.scores.end());
   unsent.finish_reason = piece.finish_reason;
@@ -31,6 +32,7 @@ void DeltaBuffer::Add(const Candidate& piece) {
 
 bool DeltaBuffer::ready() const {
   return (!std::ranges::all_of(unsent_, &std::string::empty, &Candidate::text) ||
+          !std::ranges::all_of(unsent_, &std::string::empty, &Candidate::reasoning) ||
           std::ranges::any_of(parsers_, &ToolCallParser::has_calls_to_take)) &&
          std::ranges::count(unsent_, FinishReason::kNone, &Candidate::finish_reason) > 0;
 }
@@ -40,6 +42,7 @@ std::vector<Delta> DeltaBuffer::Take() {
   for (Candidate& each : unsent_) {
     Delta& delta = deltas.emplace_back();
     delta.piece = std::exchange(each, {.index = each.index, .finish_reason = each.finish_reason});
+    delta.reasoning = std::exchange(delta.piece.reasoning, {});
     if (parsers_.empty()) continue;
     delta.calls = parsers_[each.index].TakeCalls();
     delta.called = parsers_[each.index].called();

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
+#include "serving/chat/sampling.h"
 #include "serving/errors.h"
 #include "serving/models/llm/delta_buffer.h"
 #include "serving/models/llm/prepare_chat.h"
@@ -93,13 +94,17 @@ class LlmSequence::Operation : public std::enable_shared_from_this<Operation> {
     }
     PARLEY_ASSIGN_OR_RETURN(calls_, PrepareChat(engine.info(), generation_));
     deltas_.emplace(generation_.decode.candidates, calls_);
+    TakeSuggested(engine.info().suggested_sampling, generation_.suggested_keys,
+                  generation_.decode.sampling);
     generation_.decode.speculation = model().options().speculation;
     generation_.session.owner = request_.owner;
 
     if (generation_.op == Op::kClone) return Clone();
     if (request_.start) {
       auto opened = engine.OpenSession(std::move(generation_.session));
-      if (!opened.ok()) return Blame("content", opened.status());
+      if (const absl::Status& status = opened.status(); !status.ok()) {
+        return BlamedField(status).empty() ? Blame("content", status) : status;
+      }
       sequence_->Open(*std::move(opened));
     }
     if (generation_.op == Op::kCancel) return Select();

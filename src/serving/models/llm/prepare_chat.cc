@@ -8,7 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
-#include "serving/chat/tools.h"
+#include "json/json.h"
 #include "serving/models/llm/tool_use.h"
 #include "serving/parameter_value.h"
 #include "serving/quote.h"
@@ -51,20 +51,19 @@ absl::Status KeepAllowedTools(Chat& chat) {
 absl::Status ConstrainCalls(std::span<const Tool> tools, CallRules rules, Constraint& constraint,
                             CallSyntax& syntax) {
   if (const auto* given = std::get_if<JsonSchema>(&constraint)) {
-    PARLEY_ASSIGN_OR_RETURN(Json schema, ParseSetting(given->text, "the JSON Schema"));
-    rules.answer_schema = GrammarSchema(std::move(schema), true);
+    rules.answer_schema = *given;
   } else if (!std::holds_alternative<std::monostate>(constraint)) {
     return Invalid("regex, choice and grammar leave no room for calls; leave out the tools");
   }
   const bool tagged = rules.format == ToolFormat::kTagged;
   syntax = {.format = rules.format,
-            .after_text = tagged && rules.answer_schema.empty(),
+            .after_text = tagged && !rules.answer_schema,
             .parallel = rules.parallel};
   for (const Tool& tool : tools) syntax.names.push_back(tool.name);
   // Llama may begin a call with a control token, which a grammar would forbid.
-  if (tagged || rules.required || !rules.answer_schema.empty() ||
+  if (tagged || rules.required || rules.answer_schema ||
       std::ranges::any_of(tools, &Tool::strict)) {
-    constraint = LarkGrammar{CallGrammar(tools, rules)};
+    constraint = CallGrammar(tools, rules);
   }
   return absl::OkStatus();
 }
@@ -82,6 +81,11 @@ absl::StatusOr<std::optional<CallSyntax>> PrepareChat(const EngineInfo& engine,
   if (request.op == Generation::Op::kGenerate) request.op = Generation::Op::kDecode;
 
   SessionOptions& session = request.session;
+  if (!chat.reasoning_effort.empty()) session.reasoning_effort = chat.reasoning_effort;
+  if (session.continue_final_message && !chat.turns.empty() && !chat.turns.back().calls.empty()) {
+    return Blame("continue_final_message",
+                 Invalid("a message with tool calls cannot be continued; send their results"));
+  }
   for (Message& system : session.messages | std::views::reverse) {
     chat.turns.insert(chat.turns.begin(), {.message = std::move(system)});
   }

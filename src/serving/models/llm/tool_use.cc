@@ -9,13 +9,12 @@
 namespace parley::serving {
 namespace {
 
-constexpr std::string_view kAnyObject =
-    R"({"type":"object","x-guidance":{"whitespace_flexible":false,"item_separator":", ?",)"
-    R"("key_separator":": ?"}})";
-
 std::string Fields(const ChatTurn& turn, std::span<const ToolCall> calls) {
   std::vector<std::string> members;
   if (!turn.name.empty()) members.push_back(R"("name":)" + JsonString(turn.name));
+  if (!turn.reasoning.empty()) {
+    members.push_back(R"("reasoning_content":)" + JsonString(turn.reasoning));
+  }
   if (!turn.call_id.empty()) members.push_back(R"("tool_call_id":)" + JsonString(turn.call_id));
   const auto append = [](std::string* json, const ToolCall& call) {
     absl::StrAppend(json, R"({"id":)", JsonString(call.id),
@@ -57,7 +56,7 @@ std::string Describe(std::span<const Tool> tools) {
 
 std::vector<Message> AsText(std::vector<ChatTurn> turns, std::span<const Tool> tools) {
   if (!tools.empty()) {
-    if (turns.front().message.role != "system") {
+    if (turns.empty() || turns.front().message.role != "system") {
       turns.insert(turns.begin(), {.message = {.role = "system"}});
     }
     AddText("\n\n", Describe(tools), turns.front().message.content);
@@ -71,7 +70,7 @@ std::vector<Message> AsText(std::vector<ChatTurn> turns, std::span<const Tool> t
         std::exchange(after_result, is_result) && (is_result || turn.message.role == "user");
     if (!joins) {
       messages.push_back({.role = is_result ? "user" : turn.message.role,
-                          .fields = Fields({.name = turn.name}, {})});
+                          .fields = Fields({.name = turn.name, .reasoning = turn.reasoning}, {})});
     }
     Content& content = messages.back().content;
     if (is_result || joins) AddText("\n", is_result ? "<tool_response>\n" : "", content);
@@ -91,11 +90,11 @@ std::vector<Message> AsText(std::vector<ChatTurn> turns, std::span<const Tool> t
 std::string StartRule(const CallRules& rules) {
   if (rules.format == ToolFormat::kBareJson) {
     if (rules.required) return "start: call\n";
-    if (!rules.answer_schema.empty()) return "start: call | answer\n";
+    if (rules.answer_schema) return "start: call | answer\n";
     return "start: call | TEXT\nTEXT: /\\s*[^{\\s](.|\\n)*/\n";
   }
   if (rules.required) return "start: calls\n";
-  if (!rules.answer_schema.empty()) return "start: calls | answer\n";
+  if (rules.answer_schema) return "start: calls | answer\n";
   return absl::StrCat(
       rules.parallel ? "start: (opening call)* TEXT\n" : "start: TEXT | opening call\n",
       "opening[lazy]: TEXT \"<tool_call>\"\nTEXT: /(.|\\n)*/\n");
@@ -110,21 +109,27 @@ std::vector<Message> WriteMessages(std::vector<ChatTurn> turns, std::span<const 
 }
 
 // Lark writes its strings as JSON does.
-std::string CallGrammar(std::span<const Tool> tools, const CallRules& rules) {
+LarkGrammar CallGrammar(std::span<const Tool> tools, const CallRules& rules) {
   const bool tagged = rules.format == ToolFormat::kTagged;
+  LarkGrammar grammar;
+  const auto refer = [&](JsonSchema schema) {
+    grammar.schemas.push_back(std::move(schema));
+    return absl::StrCat(" @schema", grammar.schemas.size() - 1, " ");
+  };
+  const std::string any_object = refer({R"({"type":"object"})"});
   const auto append = [&](std::string* lark, const Tool& tool) {
     const std::string head = absl::StrCat(tagged ? "\n" : "", R"({"name": ")", tool.name, R"(", ")",
                                           tagged ? "arguments" : "parameters", R"(": )");
-    absl::StrAppend(lark, JsonString(head), " %json ",
-                    rules.required || tool.strict ? tool.schema : kAnyObject, " ",
+    absl::StrAppend(lark, JsonString(head),
+                    rules.required || tool.strict ? refer({tool.schema, tool.strict}) : any_object,
                     JsonString(tagged ? "}\n</tool_call>" : "}"));
   };
-  std::string lark = absl::StrCat(StartRule(rules), "call: ", absl::StrJoin(tools, " | ", append),
-                                  "\ncalls: \"<tool_call>\" call",
-                                  rules.parallel ? " (\"\\n<tool_call>\" call)*\n" : "\n");
-  if (!rules.answer_schema.empty())
-    absl::StrAppend(&lark, "answer: %json ", rules.answer_schema, "\n");
-  return lark;
+  grammar.text = absl::StrCat(StartRule(rules), "call: ", absl::StrJoin(tools, " | ", append),
+                              "\ncalls: \"<tool_call>\" call",
+                              rules.parallel ? " (\"\\n<tool_call>\" call)*\n" : "\n");
+  if (rules.answer_schema)
+    absl::StrAppend(&grammar.text, "answer:", refer(*rules.answer_schema), "\n");
+  return grammar;
 }
 
 }  // namespace parley::serving

@@ -1,6 +1,7 @@
 // How tools and their calls are put to a model, and how it is held to their syntax.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,11 +20,11 @@ struct CallRules {
   ToolFormat format = ToolFormat::kTagged;
   bool required = false;
   bool parallel = true;
-  std::string answer_schema;  // for an answer without calls; empty allows any text
+  std::optional<JsonSchema> answer_schema;  // for an answer without calls; unset allows any text
 };
 
-// A Lark grammar. In a call that the model chooses to make, only strict tools are held to their
+// In a call that the model chooses to make, only strict tools are held to their
 // schemas, so that a schema which no grammar can enforce does not stand in the way.
-std::string CallGrammar(std::span<const Tool> tools, const CallRules& rules);
+LarkGrammar CallGrammar(std::span<const Tool> tools, const CallRules& rules);
 
 }  // namespace parley::serving

@@ -51,6 +51,6 @@ pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 /// For the compilers of grammars and templates, which recurse as deeply as their source is long.
 /// Only the pages that are touched take memory.
-pub fn with_deep_stack<T>(source: &str, work: impl FnOnce() -> T) -> T {
-    stacker::grow((8 << 20) + source.len().min(1 << 20) * 2048, work)
+pub fn with_deep_stack<T>(source_bytes: usize, work: impl FnOnce() -> T) -> T {
+    stacker::grow((8 << 20) + source_bytes.min(1 << 20) * 2048, work)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use crate::error::{Code, Error, Result, guarded};
-use crate::grammar::{Compiler, Matcher};
+use crate::grammar::{Compiler, Matcher, Schema};
 use crate::template::{Message, Template};
 use crate::tokenizer::Tokenizer;
 use crate::vocabulary::Range;
@@ -71,6 +71,12 @@ pub struct RawMessage<'a> {
     role: Slice<'a, u8>,
     content: Slice<'a, u8>,
     fields_json: Slice<'a, u8>,
+}
+
+#[repr(C)]
+pub struct RawSchema<'a> {
+    source: Slice<'a, u8>,
+    strict: bool,
 }
 
 #[repr(C)]
@@ -204,6 +210,11 @@ extern "C" fn parley_template_compile(
 extern "C" fn parley_template_free(_: Box<Template>) {}
 
 #[unsafe(no_mangle)]
+extern "C" fn parley_template_source(template: &Template) -> Slice<'_, u8> {
+    Slice::of(template.source.as_bytes())
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn parley_template_render(
     template: &Template,
     messages: Slice<RawMessage>,
@@ -235,12 +246,18 @@ extern "C" fn parley_matcher_new(
     loaded: &Loaded,
     kind: i32,
     source: Slice<u8>,
+    schemas: Slice<RawSchema>,
     made: &mut Option<Box<Matcher>>,
     out: &mut Buffer,
 ) -> i32 {
     create(made, out, || {
         let compiler = loaded.compiler.get_or_init(|| Compiler::new(&loaded.tokenizer));
-        compiler.as_ref().map_err(Error::clone)?.compile(kind, source.text("the constraint")?)
+        let mut checked = Vec::new();
+        for RawSchema { source, strict } in schemas.get() {
+            checked.push(Schema { source: source.text("the JSON Schema")?, strict: *strict });
+        }
+        let source = source.text("the constraint")?;
+        compiler.as_ref().map_err(Error::clone)?.compile(kind, source, &checked)
     })
 }
 

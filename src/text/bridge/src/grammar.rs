@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use llguidance::ParserFactory;
-use llguidance::api::TopLevelGrammar;
+use llguidance::api::{GrammarWithLexer, TopLevelGrammar};
 use llguidance::toktrie::{TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
-use serde_json::{Value, json};
 
 use crate::error::{Code, Error, Result, with_deep_stack};
+use crate::schema::{self, Rigor};
 use crate::tokenizer::Tokenizer;
 
 /// Every step tokenizes all the text that is forced, and `a{100000000}` forces a lot.
@@ -45,6 +45,11 @@ impl TokenizerEnv for Tokens {
     }
 }
 
+pub struct Schema<'a> {
+    pub source: &'a str,
+    pub strict: bool,
+}
+
 /// The index of a vocabulary, which all its grammars share.
 pub struct Compiler(ParserFactory);
 
@@ -72,19 +77,42 @@ impl Compiler {
         Ok(Self(factory))
     }
 
-    pub fn compile(&self, kind: i32, source: &str) -> Result<Matcher> {
+    pub fn compile(&self, kind: i32, source: &str, schemas: &[Schema]) -> Result<Matcher> {
+        let compiled = self.compile_with(kind, source, schemas, Rigor::Lenient);
+        if compiled.is_ok() || schemas.iter().all(|schema| schema.strict) {
+            return compiled;
+        }
+        self.compile_with(kind, source, schemas, Rigor::Shape)
+    }
+
+    /// `rigor` is that of the schemas that are not strict.
+    fn compile_with(
+        &self,
+        kind: i32,
+        source: &str,
+        schemas: &[Schema],
+        rigor: Rigor,
+    ) -> Result<Matcher> {
         let name = ["JSON Schema", "regex", "grammar"][kind as usize];
         let invalid =
             |why: String| Error::invalid(format!("the {name} cannot be used: {}", reason(&why)));
-        if source.is_empty() {
-            return Err(invalid("it is empty".into()));
-        }
-        let grammar = match kind {
-            0 => TopLevelGrammar::from_json_schema(parse_schema(source).map_err(invalid)?),
-            1 => TopLevelGrammar::from_regex(source),
-            _ => TopLevelGrammar::from_lark(source.to_owned()),
+        let mut grammars = match kind {
+            0 => Vec::new(),
+            _ if source.is_empty() => return Err(invalid("it is empty".into())),
+            1 => vec![GrammarWithLexer::from_regex(source)],
+            _ => vec![GrammarWithLexer::from_lark(source.to_owned())],
         };
-        with_deep_stack(source, || {
+        let bytes = source.len() + schemas.iter().map(|one| one.source.len()).sum::<usize>();
+        with_deep_stack(bytes, || {
+            for (index, one) in schemas.iter().enumerate() {
+                let rigor = if one.strict { Rigor::Strict } else { rigor };
+                grammars.push(GrammarWithLexer {
+                    name: Some(format!("schema{index}")),
+                    json_schema: Some(schema::prepare(one.source, rigor).map_err(invalid)?),
+                    lark_grammar: None,
+                });
+            }
+            let grammar = TopLevelGrammar { grammars, max_tokens: None };
             let parser =
                 self.0.create_parser(grammar).map_err(|why| invalid(format!("{why:#}")))?;
             let mut inner = llguidance::Matcher::new(Ok(parser));
@@ -101,21 +129,6 @@ fn reason(message: &str) -> &str {
     ["<state>", "<backtrace>", "<non-verbose"]
         .iter()
         .fold(message, |text, tail| text.split_once(tail).map_or(text, |(head, _)| head))
-}
-
-fn parse_schema(source: &str) -> std::result::Result<Value, String> {
-    let mut schema =
-        match serde_json::from_str(source).map_err(|why| format!("it is not JSON: {why}"))? {
-            Value::Bool(true) => json!({}),
-            Value::Bool(false) => return Err("no value satisfies it".into()),
-            schema @ Value::Object(_) => schema,
-            _ => return Err("it must be a JSON object".into()),
-        };
-    // With free white space, a model can write blanks until it runs out of tokens. This also replaces
-    // options of the caller's that would let the output stray from the schema.
-    schema["x-guidance"] =
-        json!({"whitespace_flexible": false, "item_separator": ", ?", "key_separator": ": ?"});
-    Ok(schema)
 }
 
 pub struct Matcher {

@@ -6,6 +6,7 @@ mod ffi;
 mod folder;
 mod grammar;
 mod python;
+mod schema;
 mod template;
 mod tokenizer;
 mod vocabulary;

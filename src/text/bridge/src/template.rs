@@ -139,6 +139,7 @@ pub struct Message<'a> {
 pub struct Template {
     environment: Environment<'static>,
     tokenizer: Arc<Tokenizer>,
+    pub source: String,
 }
 
 impl Template {
@@ -152,10 +153,11 @@ impl Template {
         }
         let source = without_generation_tags(&source.replace("\r\n", "\n"));
         let marked = mark(&source, &tokenizer.vocabulary);
-        with_deep_stack(&source, || environment.add_template_owned(Self::NAME, marked)).map_err(
-            |why| Error::invalid(format!("the chat template is not valid Jinja: {why}")),
-        )?;
-        Ok(Self { environment, tokenizer })
+        with_deep_stack(source.len(), || environment.add_template_owned(Self::NAME, marked))
+            .map_err(|why| {
+                Error::invalid(format!("the chat template is not valid Jinja: {why}"))
+            })?;
+        Ok(Self { environment, tokenizer, source })
     }
 
     pub fn render(
@@ -167,7 +169,11 @@ impl Template {
     ) -> Result<(String, Vec<Range>)> {
         let mut conversation = Vec::new();
         for message in messages {
-            let fields = parse_object(message.fields_json, "the fields of a message")?;
+            let mut fields = parse_object(message.fields_json, "the fields of a message")?;
+            // As in transformers, since some templates know it by that name.
+            if let Some(reasoning) = fields.get("reasoning_content").cloned() {
+                fields.entry("thinking").or_insert(reasoning);
+            }
             let basics = [("role", message.role), ("content", message.content)];
             let basics = basics.map(|(key, text)| (Value::from(key), escape(text)));
             conversation.push(basics.into_iter().chain(entries(&fields)).collect::<Value>());

@@ -122,7 +122,7 @@ impl Tokenizer {
         }
         // Some checkpoints list only the end of a document, though their answers end with a turn.
         let template = settings.chat_template.as_deref().unwrap_or("");
-        let turn_ends = ["<end_of_turn>", "<|eot_id|>", "<|im_end|>"]
+        let turn_ends = ["<end_of_turn>", "<|eot_id|>", "<|im_end|>", "<|end|>"]
             .into_iter()
             .filter(|token| template.contains(token))
             .filter_map(|token| inner.token_to_id(token));

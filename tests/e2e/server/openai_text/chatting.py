@@ -5,6 +5,8 @@ from tests.e2e.server.language import CHAT, complete
 
 TINY = ROOT / "tests/llm/references/media"
 REFERENCE = json.loads((ROOT / "tests/llm/references/chat.json").read_text())
+# The generation_config.json of the model "suggests", which is otherwise "ears".
+SUGGESTED = {"temperature": 0.5, "top_k": 9, "top_p": 0.8, "min_p": 0.1, "repetition_penalty": 1.3}
 
 
 def user(content):
@@ -20,8 +22,10 @@ def ask(client, messages="What is the capital of France?", model=CHAT, **options
     )
 
 
-def prompt_tokens(server, messages, model=CHAT, tools=None):
+def prompt_tokens(server, messages, model=CHAT, tools=None, **parameters):
     """The bytes of each token that the model is given, which gRPC tells."""
     more = {"messages": [json.dumps(messages)]} | ({"tools": [json.dumps(tools)]} if tools else {})
-    reply = complete(server, None, {"max_tokens": 0}, None, ["prompt_logprobs"], model, **more)
+    reply = complete(
+        server, None, {"max_tokens": 0}, parameters, ["prompt_logprobs"], model, **more
+    )
     return [bytes(token["bytes"]) for token in json.loads(reply.strings("prompt_logprobs")[0])]

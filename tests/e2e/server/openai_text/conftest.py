@@ -1,10 +1,13 @@
+import json
 import shutil
 
 import pytest
 
+from tests.e2e.conftest import ROOT
 from tests.e2e.server.language import CHAT
 from tests.e2e.server.openai_client import client_of
-from tests.e2e.server.openai_text.chatting import TINY
+from tests.e2e.server.openai_text import scripted
+from tests.e2e.server.openai_text.chatting import SUGGESTED, TINY
 
 # Templates that take tools, and write calls as Qwen's and Llama 3's do.
 TEMPLATE = r"""
@@ -24,6 +27,25 @@ CALLS = {
 }
 
 
+def write_scripted_models(make_folder):
+    brackets = [word.replace("<think>", "[THINK]") for word in scripted.SCRIPT]
+    brackets = [word.replace("</think>", "[/THINK]") for word in brackets]
+    spaces = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True}
+    plain = scripted.TURNS + "<|go|>"
+    recipes = {
+        "switches": {"template": scripted.SWITCHES},
+        "opens": {"template": scripted.OPENS},
+        "brackets": {"template": plain, "script": brackets, "special": ["[THINK]", "[/THINK]"]},
+        "spaced": {
+            "template": plain,
+            "script": ["<|go|>", " Yes", "<|end|>"],
+            "pre_tokenizer": spaces,
+        },
+        "turns": {"template": (ROOT / "tests/text/templates/turns.jinja").read_text()},
+    }
+    return {name: scripted.write_scripted(make_folder(name), **recipes[name]) for name in recipes}
+
+
 @pytest.fixture(scope="session")
 def shared_text_server(serve, chat_dir, vision_dir, tmp_path_factory):
     """Besides real models, tiny ones whose weights are random and whose tokens are bytes."""
@@ -31,6 +53,9 @@ def shared_text_server(serve, chat_dir, vision_dir, tmp_path_factory):
     for name, call in CALLS.items():
         models[name] = shutil.copytree(models["ears"], tmp_path_factory.mktemp(name) / name)
         (models[name] / "chat_template.jinja").write_text(TEMPLATE.replace("CALL", call))
+    models |= write_scripted_models(tmp_path_factory.mktemp)
+    models["suggests"] = shutil.copytree(models["ears"], tmp_path_factory.mktemp("own") / "model")
+    (models["suggests"] / "generation_config.json").write_text(json.dumps(SUGGESTED))
     flags = [flag for name, folder in models.items() for flag in ("--model", f"{name}={folder}")]
     with serve(*flags, "--image-tiles", 1, "--threads", 1, "--exit-timeout-secs", 0) as running:
         yield running

@@ -24,8 +24,8 @@ def tool(**function):
     return {"type": "function", "function": {"name": "f"} | function}
 
 
-def schema(value):
-    return {"response_format": {"type": "json_schema", "json_schema": {"schema": value}}}
+def schema(value, **more):
+    return {"response_format": {"type": "json_schema", "json_schema": {"schema": value} | more}}
 
 
 URL = "messages[0].content[0].image_url.url"
@@ -58,7 +58,10 @@ CHAT_CASES = [
     ({"logit_bias": {"999999": 1}}, "logit_bias", "999999"),
     ({"logit_bias": {"1": 101}}, "logit_bias", "-100 to 100"),
     ({"response_format": {"type": "xml"}}, "response_format.type", "json_object"),
-    (schema(UNIQUE), "response_format", "uniqueItems"),
+    (schema(UNIQUE, strict=True), "response_format", "uniqueItems"),
+    (schema(UNIQUE, strict="no"), "response_format.json_schema.strict", "true or false"),
+    (schema({"type": "nope"}), "response_format", "nope"),
+    ({"thinking_token_budget": -1}, "thinking_token_budget", "from 0"),
     (schema({}) | {"regex": "a"}, "regex", "conflicts"),
     ({"regex": "("}, "regex", "cannot be used"),
     ({"regex": "a", "tools": [tool()]}, "regex", "no room for calls"),

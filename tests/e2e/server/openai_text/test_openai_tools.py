@@ -75,16 +75,16 @@ def test_a_required_call_is_one_of_the_allowed_tools(client, model):
         assert keys == {"Weather": ["city"], "clock": []}[call.function.name]
     allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [CLOCK]}}
     (call,) = ask(client, "Hi", model, tool_choice=allowed, **options).choices[0].message.tool_calls
-    assert (call.function.name, call.function.arguments) == ("clock", "{}")
+    assert (call.function.name, json.loads(call.function.arguments)) == ("clock", {})
 
 
 def test_calls_can_be_parallel_and_cut_short(client):
     never_end = {"0": -100}
     options = {"tools": [WEATHER], "tool_choice": "required", "logit_bias": never_end}
-    choice = ask(client, "Hi", "tagged", max_tokens=220, **options).choices[0]
+    choice = ask(client, "Hi", "tagged", max_tokens=400, **options).choices[0]
     *whole, last = choice.message.tool_calls
     assert choice.finish_reason == "length"
-    assert len({call.id for call in [*whole, last]}) == 3
+    assert len({call.id for call in [*whole, last]}) == len(whole) + 1 > 2
     for call in whole:
         Weather.model_validate_json(call.function.arguments)
 

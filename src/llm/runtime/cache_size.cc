@@ -1,0 +1,14 @@
+#include "llm/runtime/cache_size.h"
+
+#include <algorithm>
+
+namespace parley::llm {
+
+size_t DefaultCacheBytes(size_t context_bytes, const CacheRoom& room) {
+  const size_t free = room.limit - std::min(room.limit, room.taken);
+  // The host gives its memory as pages are first used, whereas a GPU's is gone for later models.
+  const size_t most = room.on_gpu ? free / 2 : free / 3 * 2;
+  return std::max(std::min(kUsualCacheBytes, room.limit / 4), std::min(context_bytes, most));
+}
+
+}  // namespace parley::llm
