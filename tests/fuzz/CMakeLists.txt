@@ -49,5 +49,6 @@ parley_source_options("-fsanitize-coverage=inline-8bit-counters,pc-table,trace-c
   json/text serving/quote serving/tensor serving/trace_settings serving/tracer
   speech/kaldi/import/descriptor speech/kaldi/import/model_options speech/kaldi/import/option_file
   speech/kaldi/import/word_import
+  synthesis/clauses synthesis/phrases synthesis/voice_config
   transformer/model_config
   ../client/src/decode ../client/src/result)

@@ -32,6 +32,7 @@
 #include "speech/kaldi/import/descriptor.h"
 #include "speech/kaldi/import/model_options.h"
 #include "speech/kaldi/import/word_import.h"
+#include "synthesis/phrases.h"
 
 namespace parley::fuzz {
 namespace {
@@ -265,6 +266,20 @@ bool ReadUtf8(std::string_view input) {
   return text == input;
 }
 
+bool ReadClauses(std::string_view input) {
+  for (std::string_view rest = input; !rest.empty();) {
+    const synthesis::Passage passage = synthesis::Passage::Take(rest, /*last=*/true);
+    Require(!passage.text.empty() && rest.starts_with(passage.text));
+    Require(passage.Lines().size() == passage.clauses.size());
+    rest.remove_prefix(passage.text.size());
+  }
+  return IsUtf8(input);
+}
+
+bool ReadVoiceConfig(std::string_view input) {
+  return synthesis::VoiceConfig::Read(FileOf("voice.onnx.json", input).replace_extension()).ok();
+}
+
 }  // namespace
 
 std::vector<Target> FileTargets() {
@@ -279,6 +294,7 @@ std::vector<Target> FileTargets() {
             {"architecture", ReadArchitecture},
             {"options", ReadKaldiOptions},
             {"descriptor", ReadDescriptor},
+            {"voice", ReadVoiceConfig},
             {"words", ReadWords}}},
           {"lists",
            {{"phrases", ReadPhrases},
@@ -287,6 +303,7 @@ std::vector<Target> FileTargets() {
             {"recordings", ReadRecordingList},
             {"keys", ReadKeys},
             {"trace", ReadTraceFlags},
+            {"clauses", ReadClauses},
             {"utf8", ReadUtf8}}}};
 }
 

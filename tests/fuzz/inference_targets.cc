@@ -24,6 +24,7 @@
 #include "serving/triton/infer.h"
 #include "serving/triton/signatures.h"
 #include "support/fake_clock.h"
+#include "synthesis/clauses.h"
 
 namespace parley::fuzz {
 namespace {
@@ -141,6 +142,13 @@ void CheckJsonOf(const Tensor& tensor) {
   std::string second = R"({"data":[)";
   Require(kserve::AppendElements(again, second).ok() && first == second);
 }
+
+bool Takes(serving::Synthesis& body, const serving::Request& /*request*/) {
+  Require(synthesis::SpeakableBytes(body.text) <= body.text.size());
+  return true;
+}
+
+bool Takes(serving::Embedding& /*body*/, const serving::Request& /*request*/) { return true; }
 
 bool Takes(serving::Inference& inference, const serving::Request& /*request*/) {
   std::ranges::for_each(inference.inputs, CheckJsonOf);
