@@ -64,9 +64,10 @@ parley_layer(cli
     ICU::uc
     indicators::indicators
     nlohmann_json::nlohmann_json)
-# Parsing happens once, and optimizing CLI11 would triple this file's compile time.
+# CLI11 is slow to optimize. But the linker may take this file's copies of std::string's functions for
+# the whole process, libraries included, so it cannot be -O0.
 set_source_files_properties(command_line.cc PROPERTIES
-  COMPILE_OPTIONS -O0
+  COMPILE_OPTIONS -O1
   SKIP_PRECOMPILE_HEADERS ON)
 
 find_package(OpenSSL REQUIRED)
