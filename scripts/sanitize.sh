@@ -51,6 +51,7 @@ sanitize_client() {
 
 sanitize_threads() {
   local -A filters=([base]='*' [serving]='*' [gpu]='*' [llm_runtime]='Scheduling.*'
+    [synthesis]='Synthesizer.AnswersEveryRead*:Synthesizer.GivesTheSame*'
     [session]='Threads.*:Calls.*' [speech]='Threads.*:Scheduling.*:*Invariance*/Int8')
   local names=("${!filters[@]}") name status=0
   build_preset thread "${names[@]/%/_test}" || return

@@ -24,7 +24,7 @@ from bench.report import Findings, table
 from bench.results import ResultFile
 from bench.server import Server, cpu_seconds, start_parley
 from bench.word_errors import WordErrors, count_errors
-from tests.support.commands import children
+from tests.support.processes import children
 
 JSON_VERSION = 1
 THREADS = {"one-core": 1, "two-cores": 2}

@@ -1,4 +1,4 @@
-"""peer.py VOICE THREADS: speaks each line of JSON, [text, file], with piper-tts, and prints times."""
+"""peer.py VOICE THREADS: speaks each line of JSON, [text, file], and prints the times."""
 
 import json
 import sys

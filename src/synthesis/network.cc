@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 #include <string>
 #include <utility>
 
@@ -20,22 +21,26 @@ struct Network {
     size_t context;
     size_t scale;
     bool as_image;
+    size_t steps_per_frame;
+    size_t max_steps;  // of a block
+    size_t growth;     // a block may be this many times as long as the sound before it
+    size_t delay = 0;  // the steps that later stages need beyond those whose sound they give
   };
 
   onnx::Session encoder;
   std::vector<Stage> stages;
-  size_t hop = 1;    // samples for each frame
-  double delay = 0;  // the frames that the stages need beyond those whose sound they give
+  size_t hop = 1;  // samples for each frame
 };
 
 namespace {
 
 using onnx::ElementType;
 
-// A frame lasts about 12 ms. Blocks start short, for an early sound, and then grow, because each
-// repeats its stages' contexts.
-constexpr size_t kFirstBlockFrames = 12;
-constexpr size_t kMaxBlockFrames = 72;
+constexpr size_t kFirstBlockFrames = 12;  // a frame lasts about 12 ms
+// A block takes about this many multiplications, or 10 ms, unless its context would then cost more
+// than a fifth on top.
+constexpr size_t kBlockProducts = 1'000'000'000;
+constexpr size_t kMinBlockContexts = 10;
 constexpr size_t kMaxHop = 4096;
 constexpr std::array<int64_t, 1> kOne = {1};
 
@@ -99,10 +104,18 @@ absl::StatusOr<std::shared_ptr<const Network>> LoadNetwork(const std::filesystem
   Network network{std::move(encoder)};
   for (const StageGraph& stage : split.stages) {
     PARLEY_ASSIGN_OR_RETURN(onnx::Session session, onnx::Session::OpenPart(stage.model, voice));
-    network.stages.emplace_back(std::move(session), stage.context, stage.scale, stage.as_image);
-    network.delay += stage.context / static_cast<double>(network.hop);
+    const size_t products = stage.model.size() / sizeof(float) * stage.scale;
+    // The stages before the upsampling are cheap beside it, and have long contexts.
+    network.stages.emplace_back(
+        std::move(session), stage.context, stage.scale, stage.as_image, network.hop,
+        std::max(kBlockProducts / products, kMinBlockContexts * stage.context) + 1,
+        network.hop * stage.scale == 1 ? 8 : 2);
     network.hop *= stage.scale;
     if (network.hop > kMaxHop) return Misshapen();
+  }
+  for (size_t later = 0; Network::Stage& stage : std::views::reverse(network.stages)) {
+    stage.delay = (later + stage.scale - 1) / stage.scale;
+    later = stage.delay + stage.context;
   }
   return std::make_shared<const Network>(std::move(network));
 }
@@ -124,8 +137,8 @@ absl::StatusOr<Rendering> Rendering::Start(const Network& network, std::span<con
   Rendering rendering(network, controls.speaker);
   const std::span<const float> frames = outputs[0].values<float>();
   const size_t steps = outputs[0].shape.back();
-  rendering.frames_ = {frames.size() / steps, {frames.begin(), frames.end()}};
-  rendering.windows_.resize(network.stages.size());
+  rendering.windows_.resize(network.stages.size() + 1);
+  rendering.windows_[0] = {frames.size() / steps, {frames.begin(), frames.end()}, 0, true};
   if (staged && outputs[1].values<float>().size() != ids.size()) return Misshapen();
   double end = 0;
   for (size_t i = 0; i < ids.size(); ++i) {
@@ -136,46 +149,51 @@ absl::StatusOr<Rendering> Rendering::Start(const Network& network, std::span<con
 }
 
 absl::Status Rendering::Advance(std::vector<float>& samples) {
-  if (stage_ == 0) TakeBlock();
-  const bool last = taken_ == frames_.steps();
-  if (!windows_.empty()) PARLEY_RETURN_IF_ERROR(RunStage(last));
-  if (++stage_ < windows_.size()) return absl::OkStatus();
-  if (block_.channels != 1) return Misshapen();
-  samples.insert(samples.end(), block_.values.begin(), block_.values.end());
-  stage_ = 0;
-  finished_ = last;
+  for (size_t stage = network_->stages.size(); stage-- > 0;) {
+    if (Ready(stage) == 0) continue;
+    PARLEY_RETURN_IF_ERROR(RunStage(stage));
+    break;
+  }
+  Window& sound = windows_.back();
+  if (sound.channels != 1) return Misshapen();
+  samples.insert(samples.end(), sound.values.begin(), sound.values.end());
+  given_ += sound.values.size();
+  sound.values.clear();
   return absl::OkStatus();
 }
 
-void Rendering::TakeBlock() {
-  block_frames_ = std::clamp(3 * block_frames_, kFirstBlockFrames, kMaxBlockFrames);
-  size_t end = taken_ + block_frames_;
-  if (taken_ == 0) end += static_cast<size_t>(std::ceil(network_->delay));
-  if (end > frames_.steps() || windows_.empty()) end = frames_.steps();
-  block_ = {frames_.channels, Join({}, frames_.values, frames_.channels, taken_, end)};
-  taken_ = end;
+size_t Rendering::Ready(size_t stage) const {
+  const Window& window = windows_[stage];
+  const size_t unusable = window.done + (window.ended ? 0 : network_->stages[stage].context);
+  return window.steps() - std::min(window.steps(), unusable);
 }
 
-absl::Status Rendering::RunStage(bool last) {
-  const Network::Stage& stage = network_->stages[stage_];
-  auto& [held, done] = windows_[stage_];
-  const size_t channels = block_.channels;
-  held = {channels, Join(held.values, block_.values, channels, 0, block_.steps())};
-  const size_t steps = held.steps();
-  std::vector<int64_t> shape = {1, static_cast<int64_t>(channels), static_cast<int64_t>(steps)};
+absl::Status Rendering::RunStage(size_t index) {
+  const Network::Stage& stage = network_->stages[index];
+  Window& in = windows_[index];
+  Window& out = windows_[index + 1];
+  // Blocks start short, for an early sound, and then grow, since each repeats its context. They
+  // grow no faster than the sound that has been given can cover.
+  const size_t frames = std::max(kFirstBlockFrames, stage.growth * given_ / network_->hop);
+  const size_t most =
+      std::min(stage.max_steps, frames * stage.steps_per_frame + (given_ == 0 ? stage.delay : 0));
+  const size_t ready = Ready(index);
+  const size_t end = in.done + (ready <= most + most / 4 ? ready : most);
+  const size_t steps = std::min(in.steps(), end + stage.context);
+
+  const std::vector<float> block = Join({}, in.values, in.channels, 0, steps);
+  std::vector<int64_t> shape = {1, static_cast<int64_t>(in.channels), static_cast<int64_t>(steps)};
   if (stage.as_image) shape.insert(shape.end() - 1, 1);
   const char* name = stage.session.inputs()[0].name.c_str();
-  PARLEY_ASSIGN_OR_RETURN(
-      const auto outputs,
-      Run(stage.session, {InputOf<float>(name, shape, held.values)}, 1, speaker_));
-  // The first block is longer than the delay, so every stage has something to give.
-  const size_t end = last ? steps : steps - stage.context;
+  PARLEY_ASSIGN_OR_RETURN(const auto outputs,
+                          Run(stage.session, {InputOf<float>(name, shape, block)}, 1, speaker_));
   if (std::cmp_not_equal(outputs[0].shape.back(), steps * stage.scale)) return Misshapen();
   const std::span<const float> values = outputs[0].values<float>();
-  block_.channels = values.size() / (steps * stage.scale);
-  block_.values = Join({}, values, block_.channels, done * stage.scale, end * stage.scale);
-  done = std::min(end, stage.context);
-  held.values = Join({}, held.values, channels, end - done, steps);
+  out.channels = values.size() / (steps * stage.scale);
+  out.values = Join(out.values, values, out.channels, in.done * stage.scale, end * stage.scale);
+  out.ended = in.ended && end == in.steps();
+  in.done = std::min(end, stage.context);
+  in.values = Join({}, in.values, in.channels, end - in.done, in.steps());
   return absl::OkStatus();
 }
 

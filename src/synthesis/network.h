@@ -32,41 +32,35 @@ class Rendering {
   static absl::StatusOr<Rendering> Start(const Network& network, std::span<const int64_t> ids,
                                          const Controls& controls);
 
-  // Runs one stage on one block. If that is the last stage, it appends samples within ±1.
+  // Runs one stage on one block. If that is the last stage, it appends samples within ±1. Not for
+  // use once finished.
   absl::Status Advance(std::vector<float>& samples);
-  bool finished() const { return finished_; }
+  bool finished() const { return windows_.back().ended && windows_.back().values.empty(); }
 
   // The sample at which the first `ids` ids, at least one, have been said.
   size_t EndOf(size_t ids) const { return ends_[ids - 1]; }
 
  private:
-  // Channels of equal length, one after the other.
-  struct Signal {
+  // The input that a stage still needs: channels of equal length, one after the other.
+  struct Window {
     size_t steps() const { return values.size() / channels; }
 
     size_t channels = 1;
     std::vector<float> values;
-  };
-  // A stage's input that is still needed.
-  struct Window {
-    Signal held;
-    size_t done = 0;  // the steps at its start that are only context
+    size_t done = 0;     // the steps at its start that are only context
+    bool ended = false;  // no more steps will come
   };
 
   Rendering(const Network& network, int64_t speaker) : network_(&network), speaker_(speaker) {}
-  void TakeBlock();
-  absl::Status RunStage(bool last);
+  // How many more steps of its input a stage can give the output for.
+  size_t Ready(size_t stage) const;
+  absl::Status RunStage(size_t index);
 
   const Network* network_;
   int64_t speaker_;
   std::vector<size_t> ends_;
-  Signal frames_;
-  size_t taken_ = 0;  // of the frames
-  size_t block_frames_ = 0;
-  Signal block_;  // on its way to stage_
-  size_t stage_ = 0;
-  std::vector<Window> windows_;
-  bool finished_ = false;
+  std::vector<Window> windows_;  // of each stage, and then of the sound
+  size_t given_ = 0;             // samples
 };
 
 }  // namespace parley::synthesis

@@ -30,8 +30,8 @@ std::string Bare(std::string text) {
 TEST(Clauses, EndAtPunctuationButNotWithinNumbersOrNamesHoweverTheTextArrives) {
   for (const std::string barred : {
            "Well,| it is 3.5 or 1,000.| Really?| Yes:| at 10:45;| no later!|",
-           "Dr. Who met J. K. Rowling in the U.S. Senate,| e.g. on Jan. 5.| So did I.| No.| "
-           "Never.|",
+           "Dr. Who met J. K. Rowling in the U.S. Senate,| e.g. on Jan. 5.|",
+           "So did I.| No.| Never.|",
            "See example.com or http://example.com/a.html today.| It has approx. five pages.|",
            "Pens,| ink,| etc.,| and paper...| Then \"go.\"| Now|",
            "A title\n|\nA line that\nwraps\n|- an item|",

@@ -1,4 +1,4 @@
-"""Writes phoneme_ids.json. Run it with the Python of `./dev bench speak`, on the test voice's file."""
+"""make_references.py VOICE: writes phoneme_ids.json. Use the Python of `./dev bench speak`."""
 
 import json
 import sys

@@ -28,8 +28,8 @@ from wyoming.tts import (
 from tests.e2e.server.harness import PATIENCE, tensor
 from tests.e2e.server.openai_client import client_of
 from tests.e2e.server.wire import dial, open_sequences, wait_until, wav_file
-from tests.support.commands import children
 from tests.support.docs import run_example
+from tests.support.processes import children
 from tests.support.tiny_voice import speaker_of, write_tiny_voice
 
 TEXT = "Good morning, the weather is nice today."
