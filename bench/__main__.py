@@ -5,6 +5,7 @@ import sys
 
 from bench import protocol, speech
 from bench.accuracy import command as accuracy
+from bench.embeddings import command as embeddings
 from bench.llm import command as llm
 from bench.parakeet import command as parakeet
 from bench.process import BenchError
@@ -27,6 +28,9 @@ def main() -> int:
     parakeet.add_arguments(benchmarks.add_parser("parakeet", help="Parakeet, beside ONNX Runtime"))
     llm.add_arguments(benchmarks.add_parser("llm", help="language models, beside llama.cpp"))
     speak.add_arguments(benchmarks.add_parser("speak", help="speech output, beside piper-tts"))
+    embeddings.add_arguments(
+        benchmarks.add_parser("embeddings", help="a sentence encoder, beside ONNX Runtime")
+    )
     voice.add_arguments(benchmarks.add_parser("voice", help="the time to a spoken turn's answer"))
     protocol.add_arguments(
         benchmarks.add_parser("protocol", help="the cost of a request, beside a real Triton")

@@ -46,6 +46,7 @@ parley_layer(cli
   PUBLIC parley_base parley_client parley_media parley_subtitles
   PRIVATE
     $<LINK_ONLY:parley_build_report>
+    parley_embedding
     parley_frontends
     parley_hub
     parley_llm

@@ -36,6 +36,7 @@ struct CachedModel {
 // What the engines can run, which this layer does not know.
 struct Support {
   // Judges a folder that has all of a repository's files but the weights, before those are fetched.
+  // A sentence encoder's has the folder onnx/, where its weights will be.
   std::function<absl::Status(const std::filesystem::path&)> check;
   // Whether a snapshot's config.json is that of a model for Parley, and not for another program.
   std::function<bool(const std::filesystem::path&)> recognizes;

@@ -40,6 +40,10 @@ const Json& Field(const Json& object, const char* name) {
 
 }  // namespace
 
+bool IsEncoder(absl::FunctionRef<bool(std::string_view)> has) {
+  return has(kEncoderGraph) && (has("modules.json") || !(has(kWeights) || has(kShardIndex)));
+}
+
 std::vector<std::string_view> RequiredFiles(absl::FunctionRef<bool(std::string_view)> has) {
   if (has("tokenizer.json") || !has("vocab.json") || !has("merges.txt")) {
     return {kConfigFile, "tokenizer.json"};
@@ -87,8 +91,10 @@ std::optional<Listing> ParseListing(std::string_view json) {
   std::set<std::string, std::less<>> voices;
   for (const Json& sibling : Field(answer, "siblings")) {
     const std::string_view name = Text(Field(sibling, "rfilename"));
-    if (IsPlainName(name)) listing.files.emplace_back(name);
     if (name.ends_with(".onnx.json")) voices.emplace(name.substr(0, name.rfind('.')));
+    if (IsPlainName(name) || std::ranges::count(kEncoderFiles, name) > 0) {
+      listing.files.emplace_back(name);
+    }
     listing.has_gguf |= name.ends_with(".gguf") || name.starts_with("ggml-");
   }
   for (const Json& sibling : Field(answer, "siblings")) {

@@ -20,6 +20,16 @@ inline constexpr auto kOptionalFiles = std::to_array<std::string_view>(
      "preprocessor_config.json", "processor_config.json", "special_tokens_map.json",
      "tokenizer_config.json"});
 
+// A sentence encoder's graph, its weights if those are too large for that, and its optional files.
+inline constexpr std::string_view kEncoderGraph = "onnx/model.onnx";
+inline constexpr std::string_view kEncoderData = "onnx/model.onnx_data";
+inline constexpr auto kEncoderFiles = std::to_array<std::string_view>(
+    {"1_Pooling/config.json", "modules.json", "special_tokens_map.json", "tokenizer_config.json",
+     kEncoderData, kEncoderGraph});
+
+// Whether a model with those files is taken as ONNX, and not as safetensors.
+bool IsEncoder(absl::FunctionRef<bool(std::string_view)> has);
+
 // What a model needs besides its weights, given which files it has: its config, and its tokenizer
 // as tokenizer.json or else as the files of a BPE.
 std::vector<std::string_view> RequiredFiles(absl::FunctionRef<bool(std::string_view)> has);
@@ -41,7 +51,7 @@ bool IsSha256(std::string_view hex);
 // The hub's list of a revision's files.
 struct Listing {
   std::string commit;
-  std::vector<std::string> files;   // those with plain names, outside any folder
+  std::vector<std::string> files;   // those with plain names, outside any folder, and kEncoderFiles
   std::vector<std::string> voices;  // the .onnx files with an .onnx.json, in any folder
   bool has_gguf = false;            // in any folder
   std::string base_model;           // the repository that this one was made from, or empty

@@ -22,9 +22,19 @@ constexpr size_t kMaxRefBytes = 100;
 bool IsComplete(const fs::path& snapshot) {
   const auto has = [&](std::string_view file) { return IsFile(snapshot / file); };
   if (!std::ranges::all_of(RequiredFiles(has), has)) return false;
-  if (has(kWeights)) return true;
+  if (has(kWeights) || IsEncoder(has)) return true;
   const auto shards = ShardsToFetch(snapshot / kShardIndex);
   return shards.ok() && std::ranges::all_of(*shards, has);
+}
+
+// Includes links that lead nowhere.
+std::vector<fs::path> FilesNamed(const fs::path& folder, const std::set<std::string>& names) {
+  std::vector<fs::path> files;
+  for (const std::string& name : names) {
+    std::error_code missing;
+    if (fs::exists(fs::symlink_status(folder / name, missing))) files.push_back(folder / name);
+  }
+  return files;
 }
 
 bool LinksToBlob(const fs::path& path) {
@@ -96,18 +106,20 @@ std::optional<fs::path> RepositoryCache::Find(std::string_view revision) const {
 }
 
 std::vector<fs::path> RepositoryCache::FilesOf(const fs::path& snapshot) {
-  const auto required =
-      RequiredFiles([&](std::string_view file) { return IsFile(snapshot / file); });
+  const auto has = [&](std::string_view file) { return IsFile(snapshot / file); };
+  const auto required = RequiredFiles(has);
   std::set<std::string> names(required.begin(), required.end());
+  if (IsEncoder(has)) {
+    names.insert(kEncoderFiles.begin(), kEncoderFiles.end());
+    return FilesNamed(snapshot, names);
+  }
   names.insert(kOptionalFiles.begin(), kOptionalFiles.end());
   const bool single = IsFile(snapshot / kWeights);
   names.emplace(single ? kWeights : kShardIndex);
   if (const auto shards = ShardsToFetch(snapshot / kShardIndex); !single && shards.ok()) {
     names.insert(shards->begin(), shards->end());
   }
-  std::vector<fs::path> files = Children(snapshot);
-  std::erase_if(files, [&](const fs::path& file) { return !names.contains(file.filename()); });
-  return files;
+  return FilesNamed(snapshot, names);
 }
 
 std::vector<std::string> RepositoryCache::RevisionsOf(std::string_view commit) const {
@@ -167,7 +179,12 @@ void RepositoryCache::RemoveFiles(const fs::path& snapshot) const {
   // A link leads to a folder of the user's own.
   const bool linked = fs::is_symlink(snapshot);
   if (!linked) {
-    for (const fs::path& file : FilesOf(snapshot)) fs::rename(file, removed / file.filename());
+    for (const fs::path& file : FilesOf(snapshot)) {
+      const fs::path folder = file.parent_path();
+      fs::rename(file,
+                 removed / absl::StrCat(folder.filename().native(), file.filename().native()));
+      if (folder != snapshot && fs::is_empty(folder)) fs::remove(folder);
+    }
   }
   if (linked || fs::is_empty(snapshot)) RemoveSnapshot(snapshot);
   Discard(removed);
@@ -261,7 +278,8 @@ absl::Status RepositoryCache::Publish(std::string_view revision, std::string_vie
   std::vector<fs::path> links = Descendants(Staged(commit));
   // The weights come last, so that a snapshot that has them is complete.
   std::ranges::partition(links, [](const fs::path& link) {
-    return link.filename() != kWeights && link.filename() != kShardIndex;
+    return link.filename() != kWeights && link.filename() != kShardIndex &&
+           link.extension() != ".onnx";
   });
   fs::create_directories(Snapshot(commit));
   for (const fs::path& link : links) {

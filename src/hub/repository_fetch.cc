@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -93,7 +94,8 @@ class Fetcher {
     if (!name_.voice.empty() || (!listing_.voices.empty() && !Listed(kConfigFile))) {
       return VoiceFiles();
     }
-    if (!Listed(kWeights) && !Listed(kShardIndex)) {
+    const bool encoder = IsEncoder([&](std::string_view name) { return Listed(name); });
+    if (!encoder && !Listed(kWeights) && !Listed(kShardIndex)) {
       return listing_.has_gguf ? RefuseGguf("it", listing_.base_model) : Lacks(kWeights);
     }
     std::vector<std::string> files;
@@ -102,10 +104,11 @@ class Fetcher {
       if (!Listed(file)) return Lacks(file);
       files.emplace_back(file);
     }
-    for (const std::string_view file : kOptionalFiles) {
+    using Names = std::span<const std::string_view>;
+    for (const std::string_view file : encoder ? Names(kEncoderFiles) : Names(kOptionalFiles)) {
       if (Listed(file)) files.emplace_back(file);
     }
-    files.emplace_back(Listed(kWeights) ? kWeights : kShardIndex);
+    if (!encoder) files.emplace_back(Listed(kWeights) ? kWeights : kShardIndex);
     return files;
   }
 
@@ -133,6 +136,8 @@ class Fetcher {
     cache_.StartWork();
     const std::string weights = files.back();
     files.pop_back();
+    const bool has_data = std::erase(files, kEncoderData) > 0;
+    fs::create_directories((cache_.Staged(listing_.commit) / weights).parent_path());
     absl::Status status;
     for (const std::string& file : files) {
       if (status.ok()) status = Stage(file);
@@ -142,6 +147,7 @@ class Fetcher {
     if (!status.ok() && !resuming) cache_.DiscardWork();
     PARLEY_RETURN_IF_ERROR(status);
     PARLEY_RETURN_IF_ERROR(Stage(weights));
+    if (has_data) PARLEY_RETURN_IF_ERROR(Stage(std::string(kEncoderData)));
     if (weights == kShardIndex) {
       PARLEY_ASSIGN_OR_RETURN(const std::set<std::string> shards,
                               ShardsToFetch(cache_.Staged(listing_.commit) / kShardIndex));

@@ -1,11 +1,4 @@
 find_package(ICU REQUIRED COMPONENTS uc)
-include("${PROJECT_SOURCE_DIR}/proto/FindProtobufEitherWay.cmake")
-
-add_library(parley_onnx_graph STATIC onnx_graph.proto)
-protobuf_generate(TARGET parley_onnx_graph IMPORT_DIRS "${CMAKE_CURRENT_SOURCE_DIR}")
-target_include_directories(parley_onnx_graph SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
-target_compile_options(parley_onnx_graph PRIVATE -O1 -w)
-target_link_libraries(parley_onnx_graph PUBLIC protobuf::libprotobuf)
 
 parley_layer(synthesis
   SOURCES clauses.cc espeak.cc graph_split.cc network.cc phonemizer.cc phrases.cc synthesizer.cc

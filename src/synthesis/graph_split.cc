@@ -14,6 +14,7 @@
 namespace parley::synthesis {
 namespace {
 
+namespace proto = onnx::proto;
 using proto::Node;
 
 // These work on each step of time by itself. Slice, Split and Concat go along the channels.

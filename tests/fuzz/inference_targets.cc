@@ -14,6 +14,7 @@
 #include "frontend/kserve/compression.h"
 #include "frontend/kserve/json_tensors.h"
 #include "frontend/kserve/requests.h"
+#include "frontend/openai/responses/read_request.h"
 #include "frontend/openai/text/read_request.h"
 #include "fuzz/fuzz.h"
 #include "grpc_service.pb.h"
@@ -316,6 +317,14 @@ bool ReadCompletion(std::string_view input) {
   return ModelTakes(std::move(read->requests.back()));
 }
 
+bool ReadResponseRequest(std::string_view input) {
+  openai::ResponseStore store({}, Clock::System());
+  auto read = openai::ReadResponseRequest(input, store, "");
+  if (!read.ok()) return false;
+  for (const openai::ItemPtr& item : read->items) Require(Json::accept(item->json));
+  return ModelTakes(std::move(read->request));
+}
+
 // The text, and then each call's name and arguments.
 std::vector<std::string> SplitAnswer(const serving::CallSyntax& syntax,
                                      const std::vector<std::string_view>& pieces) {
@@ -360,6 +369,7 @@ std::vector<Target> InferenceTargets() {
           {"chat",
            {{"chat", ReadCompletion<openai::TextApi::kChat>},
             {"completion", ReadCompletion<openai::TextApi::kPlain>},
+            {"responses", ReadResponseRequest},
             {"answer", ReadAnswer}}}};
 }
 

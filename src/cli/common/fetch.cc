@@ -15,6 +15,9 @@
 #include "base/errors.h"
 #include "base/log.h"
 #include "base/status_macros.h"
+#include "embedding/encoder_settings.h"
+#include "hub/cache_files.h"
+#include "hub/repository.h"
 #include "hub/safetensors/checkpoint.h"
 #include "llm/runtime/architecture.h"
 #include "speech/families.h"
@@ -93,12 +96,17 @@ absl::Status CheckSpeech(const fs::path& folder, const RecognizerOptions& option
 absl::Status CheckAny(const fs::path& folder) {
   if (folder.extension() == ".onnx") return synthesis::VoiceConfig::Read(folder).status();
   if (IsSpeechCheckpoint(folder)) return CheckSpeech(folder, {});
+  if (hub::IsFolder(folder / "onnx")) return embedding::CheckEncoderConfig(folder);
   absl::Status status = ButForWeights(Engine::Load(folder, {}).status());
   if (!absl::StrContains(status.message(), "model_type")) return status;
-  return Invalid(status.message(), ", or that of ", SpeechFamilies());
+  return Invalid(status.message(), ", or that of ", SpeechFamilies(), "; a sentence encoder needs ",
+                 hub::kEncoderGraph);
 }
 
 bool IsKnown(const fs::path& folder) {
+  if (hub::IsEncoder([&](std::string_view file) { return hub::IsFile(folder / file); })) {
+    return embedding::CheckEncoderConfig(folder).ok();
+  }
   return IsSpeechCheckpoint(folder) || llm::ReadArchitecture(folder / "config.json").ok();
 }
 

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "cli/common/seconds.h"
+#include "frontend/openai/responses/store.h"
 #include "frontend/wyoming/protocol.h"
 #include "media/resampler.h"
 #include "serving/config/model_control.h"
@@ -145,6 +146,10 @@ std::vector<Flag> SizeFlags(ServeFlags& flags) {
        "The server stops reading a stream or socket that has this many"},
       {"--max-queued-bytes BYTES", &flags.max_queued_bytes, Range{1},
        "As --max-queued-requests, but in bytes"},
+      {"--stored-responses-mb MIB", &ports.stored_responses_mb, Range{0},
+       "The memory for what /v1/responses stores, in MiB; 0 stores nothing",
+       absl::StrCat(frontend::openai::StoreLimits().bytes >> 20,
+                    ", or a sixteenth of --max-memory-mb if that is less")},
       {"--max-shm-regions N", &flags.shared_memory.max_regions, Range{1},
        "The most registered shared memory regions"},
   };
@@ -165,6 +170,9 @@ std::vector<Flag> TimeoutFlags(ServeFlags& flags) {
                     "and to send or read each ",
                     frontend::ConnectionLimits::kProgressBytes >> 10, " KiB"),
        ToSeconds(connection.timeout)},
+      {"--stored-responses-secs SECS", &flags.ports.stored_responses_secs, kTimeouts,
+       "Forget a stored response after this many seconds without use",
+       ToSeconds(frontend::openai::StoreLimits().idle)},
       {"--drain-delay-secs SECS", &flags.drain_delay_secs, Range{0, kMaxSeconds},
        "After SIGTERM or SIGINT, report not ready but take new work for this many seconds, so that "
        "a load balancer has time to notice"},

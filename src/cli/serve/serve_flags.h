@@ -52,6 +52,8 @@ struct PortFlags {
   int max_message_bytes = static_cast<int>(frontend::ConnectionLimits().max_message_bytes);
   std::optional<double> timeout_secs;
   std::optional<double> idle_secs;
+  std::optional<int> stored_responses_mb;
+  std::optional<double> stored_responses_secs;
 };
 
 // Where Triton has a flag for the same thing, it has Triton's name.

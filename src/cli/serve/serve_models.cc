@@ -175,7 +175,8 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
                     std::back_inserter(backends));
   backends.push_back(serving::LlmBackend(llm, WorkerPool::Shared()));
   backends.push_back(serving::SynthesisBackend(batched.idle_limit));
-  backends.push_back(serving::OnnxBackend(batched));
+  backends.push_back(
+      serving::OnnxBackend({batched, [] { return WorkerPool::Shared().has_live_audio(); }}));
   backends.push_back(serving::KaldiBackend(speech_backend, WorkerPool::Shared()));
   return absl::OkStatus();
 }

@@ -2,17 +2,21 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
+#include "cli/common/seconds.h"
 #include "frontend/common/models.h"
 #include "frontend/console/routes.h"
 #include "frontend/http/connection.h"
 #include "frontend/kserve/routes.h"
 #include "frontend/metrics/routes.h"
+#include "frontend/openai/responses/routes.h"
 #include "frontend/openai/routes.h"
 #include "frontend/vosk/routes.h"
 #include "frontend/wyoming/protocol.h"
@@ -42,11 +46,21 @@ Router MetricsRoutes(bool open) {
   return router;
 }
 
-Router HttpRoutes() {
+frontend::openai::StoreLimits StoreLimitsOf(const PortFlags& flags) {
+  frontend::openai::StoreLimits limits;
+  limits.bytes = flags.stored_responses_mb
+                     ? static_cast<size_t>(*flags.stored_responses_mb) << 20
+                     : std::min(limits.bytes, MemoryBudget::Shared().limit() / 16);
+  if (flags.stored_responses_secs) limits.idle = FromSeconds(*flags.stored_responses_secs);
+  return limits;
+}
+
+Router HttpRoutes(const PortFlags& flags) {
   Router router = MetricsRoutes(false);
   frontend::AddKserveRoutes(router);
   frontend::AddConsoleRoutes(router);
   frontend::AddOpenAiRoutes(router);
+  frontend::openai::AddResponseRoutes(router, StoreLimitsOf(flags));
   return router;
 }
 
@@ -107,7 +121,7 @@ absl::Status ServedPorts::OpenOthers() {
                                        .timeout = site_.limits.timeout});
   if (ports.allow_http) {
     PARLEY_RETURN_IF_ERROR(
-        listen("HTTP", {host_, ports.http_port, "--http-port", tls}, HttpRoutes()));
+        listen("HTTP", {host_, ports.http_port, "--http-port", tls}, HttpRoutes(ports)));
   }
   if (ports.allow_metrics) {
     PARLEY_RETURN_IF_ERROR(listen("metrics", {host_, ports.metrics_port, "--metrics-port"},

@@ -105,7 +105,7 @@ std::optional<HttpResponse> Origins::AnswerPreflight(const HttpRequest& request)
   }
   return HttpResponse{.status = 204,
                       .content_type = "",
-                      .headers = {{"Access-Control-Allow-Methods", "GET, POST"},
+                      .headers = {{"Access-Control-Allow-Methods", "GET, POST, DELETE"},
                                   {"Access-Control-Allow-Headers",
                                    std::string(request.Header("access-control-request-headers"))},
                                   {"Access-Control-Allow-Private-Network", "true"},

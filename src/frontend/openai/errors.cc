@@ -37,10 +37,9 @@ absl::Status ModelError(absl::Status status) {
 }
 
 absl::Status Unsupported(std::string_view key, std::string_view remedy) {
-  return WithCode(
-      Blame(serving::Shorten(key, 100),
-            Invalid("the field ", serving::Quote(key), " is not supported here; ", remedy)),
-      "unsupported_parameter");
+  return WithCode(Blame(serving::Shorten(key, 100), Invalid("the field ", serving::Quote(key),
+                                                            " is not supported here; ", remedy)),
+                  "unsupported_parameter");
 }
 
 absl::Status GenerationError(absl::Status status, std::string_view content_param,

@@ -9,6 +9,7 @@ namespace openai {
 
 void AddModelRoutes(Router& router);
 void AddCompletionRoutes(Router& router);
+void AddEmbeddingRoute(Router& router);
 void AddRecordingRoutes(Router& router);
 void AddSpeechRoute(Router& router);
 void AddRealtimeRoute(Router& router);
@@ -19,6 +20,7 @@ inline void AddOpenAiRoutes(Router& router) {
   router.SetErrorFormat("/v1/", openai::ErrorJson);
   openai::AddModelRoutes(router);
   openai::AddCompletionRoutes(router);
+  openai::AddEmbeddingRoute(router);
   openai::AddRecordingRoutes(router);
   openai::AddSpeechRoute(router);
   openai::AddRealtimeRoute(router);

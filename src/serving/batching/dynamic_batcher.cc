@@ -34,7 +34,22 @@ int InstancesOf(const ModelSpec& model, const Executor& executor) {
   return model.instances > 0 ? model.instances : executor.concurrency();
 }
 
+template <typename... Pieces>
+absl::Status Full(std::string_view model, const Pieces&... limit) {
+  return absl::UnavailableError(absl::StrCat("the queue of model ", Quote(model),
+                                             " is full: ", limit..., "; try again later"));
+}
+
 }  // namespace
+
+absl::Status QueueLimits::Check(std::string_view model, size_t requests, size_t bytes,
+                                size_t more) const {
+  if (requests >= max_requests) return Full(model, requests, " requests wait (--max-model-queue)");
+  if (requests > 0 && bytes + more > max_bytes) {
+    return Full(model, bytes, " bytes wait (--max-model-queue-bytes)");
+  }
+  return absl::OkStatus();
+}
 
 DynamicBatcher::DynamicBatcher(const ModelSpec& model, QueueLimits limits, RunBatch run,
                                Executor& executor, Clock& clock)
@@ -86,22 +101,12 @@ void DynamicBatcher::Submit(Request request, Reply reply) {
 }
 
 absl::Status DynamicBatcher::CheckRoom(uint64_t level, size_t bytes) {
-  const auto full = [&](const auto&... limit) {
-    return absl::UnavailableError(absl::StrCat("the queue of model ", Quote(model_name_),
-                                               " is full: ", limit..., "; try again later"));
-  };
   const size_t own_limit = PolicyOf(level).max_size;
   const auto at_level = waiting_by_level_.find(level);
   if (own_limit > 0 && at_level != waiting_by_level_.end() && at_level->second >= own_limit) {
-    return full("its max_queue_size is ", own_limit);
+    return Full(model_name_, "its max_queue_size is ", own_limit);
   }
-  if (queue_.size() >= limits_.max_requests) {
-    return full(queue_.size(), " requests wait (--max-model-queue)");
-  }
-  if (!queue_.empty() && bytes_ + bytes > limits_.max_bytes) {
-    return full(bytes_, " bytes wait (--max-model-queue-bytes)");
-  }
-  return absl::OkStatus();
+  return limits_.Check(model_name_, queue_.size(), bytes_, bytes);
 }
 
 DynamicBatcher::Choice DynamicBatcher::Choose() {

@@ -22,6 +22,9 @@ namespace parley::serving {
 
 // The server's limits on each model's queue. A request that finds it empty is always taken.
 struct QueueLimits {
+  // UNAVAILABLE unless `more` bytes may join a queue that has so many requests and bytes.
+  absl::Status Check(std::string_view model, size_t requests, size_t bytes, size_t more) const;
+
   size_t max_requests = 4096;
   size_t max_bytes = size_t{1} << 30;
 };

@@ -107,3 +107,9 @@ def two_speech_models(serve, whisper_dir):
     """The Kaldi model, and Whisper as `tiny`."""
     with serve("--model", f"tiny={whisper_dir}", "--exit-timeout-secs", 1) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def encoder_dir():
+    """The folder of all-MiniLM-L6-v2."""
+    return folder_in("PARLEY_TEST_ENCODER")

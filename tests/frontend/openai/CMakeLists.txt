@@ -1,1 +1,2 @@
 parley_test(multipart SOURCES multipart_test.cc LINK parley_frontend_openai)
+parley_test(response_store SOURCES response_store_test.cc LINK parley_frontend_openai)

@@ -3,9 +3,11 @@
 #include <optional>
 #include <utility>
 
+#include "base/log.h"
 #include "base/status_macros.h"
 #include "serving/batching/stateful_sequence.h"
 #include "serving/find_file.h"
+#include "serving/models/onnx/embedding_model.h"
 #include "serving/models/onnx/onnx_model.h"
 #include "serving/models/onnx/onnx_spec.h"
 #include "serving/quote.h"
@@ -33,19 +35,48 @@ std::optional<fs::path> FindFile(const ModelSource& source) {
   return std::nullopt;
 }
 
+// A model whose texts cannot be embedded is still served as tensors.
+ModelHandle WithEncoder(ModelHandle tensors, const onnx::Session& session, const fs::path& file,
+                        std::span<const fs::path> folders, const OnnxBackendOptions& options,
+                        ConfigIssues& issues) {
+  if (tensors->spec().has_sequences || !issues.errors.empty()) return tensors;
+  auto encoder = embedding::SentenceEncoder::Load(session, file, folders);
+  if (encoder.ok()) {
+    LogInfo(absl::StrCat("model ", tensors->spec().name, ": ", encoder->Describe()));
+    return MakeEmbeddingModel(std::move(tensors), *std::move(encoder), options);
+  }
+  if (!absl::IsNotFound(encoder.status())) {
+    issues.warnings.push_back(
+        absl::StrCat("it takes only tensors, and embeds no texts: ", encoder.status().message()));
+  }
+  return tensors;
+}
+
+// Where the files around a graph may lie. A hub's model has them beside its folder onnx/.
+std::vector<fs::path> FoldersAround(const ModelSource& source, const fs::path& file) {
+  std::vector<fs::path> folders = source.folders;
+  if (!source.uploaded && folders.back().filename() == "onnx") {
+    folders.push_back(folders.back().parent_path());
+  }
+  folders.push_back(file.parent_path());
+  return folders;
+}
+
 absl::StatusOr<ModelHandle> Load(ModelSource source, const fs::path& file,
-                                 const BatchedModelOptions& options, ConfigIssues& issues) {
+                                 const OnnxBackendOptions& options, ConfigIssues& issues) {
   ModelSpec& spec = source.spec;
   PARLEY_ASSIGN_OR_RETURN(OnnxModel model, OnnxModel::Open(file, spec.graph_level));
   CompleteOnnxSpec(model, spec, issues);
   PARLEY_ASSIGN_OR_RETURN(auto initial_state, MakeInitialState(spec, source.folders.back()));
-  return MakeBatchedModel(std::move(spec), std::move(model.compute), std::move(initial_state),
-                          options);
+  ModelHandle tensors = MakeBatchedModel(std::move(spec), std::move(model.compute),
+                                         std::move(initial_state), options.batched);
+  return WithEncoder(std::move(tensors), model.session, file, FoldersAround(source, file), options,
+                     issues);
 }
 
 }  // namespace
 
-Backend OnnxBackend(const BatchedModelOptions& options) {
+Backend OnnxBackend(const OnnxBackendOptions& options) {
   return {
       .name = "onnxruntime",
       .platform = "onnxruntime_onnx",

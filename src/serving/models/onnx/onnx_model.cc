@@ -7,7 +7,6 @@
 #include <string>
 
 #include "base/status_macros.h"
-#include "onnx/session.h"
 
 namespace parley::serving {
 namespace {
@@ -74,7 +73,7 @@ absl::StatusOr<OnnxModel> OnnxModel::Open(const std::filesystem::path& file, int
     return TensorSpec{info.name, DataTypeOf(info.type), Shape(info.shape.begin(), info.shape.end()),
                       info.optional};
   };
-  OnnxModel model{.compute = std::bind_front(Run, session)};
+  OnnxModel model{.compute = std::bind_front(Run, session), .session = session};
   for (const onnx::TensorInfo& info : session.inputs()) model.inputs.push_back(describe(info));
   for (const onnx::TensorInfo& info : session.outputs()) model.outputs.push_back(describe(info));
   model.has_batch_axis = first_axes.size() == 1 && !first_axes.contains("");

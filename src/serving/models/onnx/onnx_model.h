@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "onnx/session.h"
 #include "serving/batching/batch_runner.h"
 #include "serving/model.h"
 
@@ -21,6 +22,7 @@ struct OnnxModel {
   // Whether all tensors give their first dimension one name, which makes it a batch dimension.
   bool has_batch_axis = false;
   Compute compute;
+  onnx::Session session;
 };
 
 }  // namespace parley::serving
