@@ -79,7 +79,7 @@ async function start() {
   showControls();
   const opening = {
     model: choice.model.id,
-    parameters: { system: settings.system || null },
+    parameters: { system: settings.system || null, speak: false },
     sampling_parameters: settings.sampling,
   };
   try {

@@ -12,7 +12,7 @@ from bench.live import Run
 from bench.process import BenchError
 from bench.report import Findings, table, verdict
 from bench.server import MODEL, Server, without_errors
-from bench.voice.turns import CHAT
+from bench.voice.call import CHAT
 
 _FIRST_STREAMS = 100
 _WARMUP_SECONDS = 3

@@ -1,185 +1,126 @@
-"""From the endpoint to the first answer token: a voice model against a chain of its two parts."""
+"""From the end of speech to the first sound: a voice model against a chain of its three parts."""
 
-import json
+import re
 import sys
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from itertools import islice
 from statistics import median
 
 import numpy as np
 import soundfile
-from numpy.typing import NDArray
 
 from bench.corpus import Clip
 from bench.process import BenchError
 from bench.report import Findings, table, verdict
-from bench.server import MODEL
-from bench.voice.client import Response, audio, sequence
+from bench.voice.call import RATE, SOUND, Samples, call
+from bench.voice.chain import SYSTEM, chain, speech_times
+from bench.word_errors import count_errors
 
-CHAT, VOICE = "chat", "voice"
-TARGET_RATIO = 0.5
-# Longer ones would favour the voice model.
-SHORTEST_SECONDS, LONGEST_SECONDS = 5, 10
-_RATE = 16000
-_CHUNK = _RATE // 10
-_SYSTEM = "You are a helpful voice assistant. Answer in one sentence."
-_SAMPLING = json.dumps({"temperature": 0, "max_tokens": 8})
+SHORTEST_SECONDS, LONGEST_SECONDS = 2, 8
+AFTER_ENDPOINT_MS, AFTER_SPEECH_MS, SHARE_OF_CHAIN = 50, 500, 0.25
 
 
 @dataclass(frozen=True)
 class Utterance:
-    """Its last chunk brings the endpoint: by its silence, or else by the parameter `finalize`."""
-
-    name: str
-    chunks: Sequence[NDArray[np.int16]]
-    detected: bool
-
-    def play(self, address: str, model: str, paced: bool) -> tuple[float, list[Response]]:
-        """Returns when the last chunk left, and the responses from then on."""
-        with sequence(address, model, "RESULT") as stream:
-            if model == VOICE:
-                sampling = {"sampling_parameters": np.array([[_SAMPLING]], dtype=object)}
-                stream.send(sampling, system=_SYSTEM, segments=self.detected)
-            else:
-                stream.send(audio(self.chunks[0][:0]), segments=self.detected)
-            stream.drain()
-            due = time.perf_counter()
-            for count, chunk in enumerate(self.chunks, 1):
-                last = count == len(self.chunks)
-                due += len(chunk) / _RATE
-                if paced:
-                    time.sleep(max(0, due - time.perf_counter()))
-                elif last:
-                    stream.drain()
-                sent = stream.send(audio(chunk), finalize=last and not self.detected)
-            return sent, [response for response in stream.drain() if response.time > sent]
+    clip: Clip
+    samples: Samples
+    start: float  # Of its speech.
+    end: float
 
 
 @dataclass(frozen=True)
 class Turn:
-    name: str
-    voice_ms: float
-    whole_ms: float  # To transcribe all of the audio.
-    live_ms: float  # To transcribe its last chunk.
-    prefill_ms: float  # From the transcript to the first token.
-    tokens_left: int  # Of the prompt, which the voice model computed after the endpoint.
-    same_answer: bool
+    reference: str
+    heard: str
+    chain_heard: str
+    after_endpoint_ms: float
+    after_speech_ms: float
+    chain_ms: float
+    cut_off: bool  # An answer began before the speaker had finished.
 
 
-def _until_endpoint(address: str, chunks: Sequence[NDArray[np.int16]]) -> tuple[int, float]:
-    """How many chunks it takes to close an utterance, and how long its words last."""
-    with sequence(address, MODEL, "RESULT") as stream:
-        for count, chunk in enumerate(chunks, 1):
-            stream.send(audio(chunk), segments=True)
-            first = stream.drain()[0]
-            if not first.final:
-                words = first.result["words"]
-                return count, words[-1]["end"] - words[0]["start"]
-    return 0, 0
+def choose(clips: Sequence[Clip], count: int, address: str) -> list[Utterance]:
+    fitting = [clip for clip in clips if SHORTEST_SECONDS <= clip.seconds <= LONGEST_SECONDS]
+    if len(fitting) < count:
+        raise BenchError(f"only {len(fitting)} utterances have the right length; lower --turns")
+    utterances = []
+    for index in np.random.default_rng(0).permutation(len(fitting))[:count]:
+        samples, rate = soundfile.read(fitting[index].path, dtype="int16")
+        if rate != RATE:
+            raise BenchError(f"the recordings must have {RATE} samples a second")
+        utterances.append(Utterance(fitting[index], samples, *speech_times(address, samples)))
+    return utterances
 
 
-def _utterances(clips: Sequence[Clip], address: str, detected: bool) -> Iterator[Utterance]:
-    # Neighbours have one speaker.
-    for index in np.random.default_rng(0).permutation(len(clips)):
-        clip = clips[index]
-        samples, rate = soundfile.read(clip.path, dtype="int16")
-        if rate != _RATE:
-            raise BenchError(f"the recordings must have {_RATE} samples a second")
-        if detected:
-            samples = np.pad(samples, (0, 3 * _RATE))
-        chunks = [samples[at : at + _CHUNK] for at in range(0, len(samples), _CHUNK)]
-        count, seconds = _until_endpoint(address, chunks) if detected else (None, clip.seconds)
-        if SHORTEST_SECONDS <= seconds <= LONGEST_SECONDS:
-            yield Utterance(clip.name, chunks[:count], detected)
+def _plain(text: str) -> str:
+    return re.sub(r"[^\w' ]", "", text.replace("-", " "))
 
 
-def _first_token(address: str, text: str) -> tuple[float, str]:
-    """In a session that is open already. Also returns the answer."""
-    inputs = {
-        "text_input": np.array([text], dtype=object),
-        "sampling_parameters": np.array([_SAMPLING], dtype=object),
-        "stream": np.array([True]),
-        "exclude_input_in_output": np.array([True]),
-    }
-    with sequence(address, CHAT, "text_output") as stream:
-        stream.send({}, system=_SYSTEM)
-        stream.drain()
-        sent = stream.send(inputs, end=True)
-        responses = stream.drain()
-    return responses[0].time - sent, "".join(r.outputs["text_output"] for r in responses)
+def _measure(utterance: Utterance, voice: str, chained: str) -> Turn:
+    with call(voice, SYSTEM) as caller:
 
+        def last_turn() -> list[tuple[float, float]]:
+            """Its endpoint, and when the server ended it."""
+            stops = caller.of("input_audio_buffer.speech_stopped")
+            ends = [(stop.fields["audio_end_ms"] / 1000, stop.time) for stop in stops]
+            return [each for each in ends if each[0] > utterance.end][:1]
 
-def _measure(utterance: Utterance, voice: str, chain: str) -> Turn:
-    sent, responses = utterance.play(voice, VOICE, paced=True)
-    events = {r.result["event"]: r for r in reversed(responses)}  # The first of each kind.
-    if not {"heard", "answer", "done"} <= events.keys():
-        raise BenchError(f"{utterance.name} got no answer")
-    done = events["done"].result
-
-    live_sent, live = utterance.play(chain, MODEL, paced=False)
-    whole = Utterance(utterance.name, [np.concatenate(utterance.chunks)], utterance.detected)
-    whole_sent, transcribed = whole.play(chain, MODEL, paced=False)
-    prefill, answer = _first_token(chain, live[0].result["text"])
+        caller.say(utterance.samples)
+        caller.wait(lambda: last_turn() and caller.of(SOUND, last_turn()[0][1]))
+        ((endpoint, ended),) = last_turn()
+        sound = caller.of(SOUND, ended)[0].time
+        turns = caller.of("conversation.item.input_audio_transcription.completed")
+    baseline = chain(chained, utterance.samples)
     turn = Turn(
-        name=utterance.name,
-        voice_ms=1000 * (events["answer"].time - sent),
-        whole_ms=1000 * (transcribed[0].time - whole_sent),
-        live_ms=1000 * (live[0].time - live_sent),
-        prefill_ms=1000 * prefill,
-        tokens_left=done["prompt_tokens"] - done["cached_tokens"],
-        same_answer=answer == done["text"],
+        reference=utterance.clip.text,
+        heard=_plain(" ".join(event.fields["transcript"] for event in turns)),
+        chain_heard=_plain(baseline.text),
+        after_endpoint_ms=1000 * (sound - endpoint),
+        after_speech_ms=1000 * (sound - utterance.end),
+        chain_ms=baseline.milliseconds,
+        cut_off=any(event.time < ended for event in turns),
     )
     print(turn, file=sys.stderr, flush=True)
     return turn
 
 
-def summarize(title: str, turns: Sequence[Turn]) -> Findings:
-    times = {
-        "The voice model": [t.voice_ms for t in turns],
-        "Transcribe, then prefill": [t.whole_ms + t.prefill_ms for t in turns],
-        "Transcribe live, then prefill": [t.live_ms + t.prefill_ms for t in turns],
+def _row(name: str, values: Sequence[float], target: float | None) -> dict[str, str]:
+    return {
+        "The first sound": name,
+        "Median, ms": f"{median(values):.0f}",
+        "p90, ms": f"{np.percentile(values, 90):.0f}",
+        "Target": "" if target is None else f"{target:.0f}: {verdict(median(values) <= target)}",
     }
-    (_, ours), *baselines = times.items()
-    ratios = {name: sum(ours) / sum(values) for name, values in baselines}
+
+
+def summarize(title: str, turns: Sequence[Turn]) -> Findings:
+    ours, theirs = [t.after_endpoint_ms for t in turns], [t.chain_ms for t in turns]
+    share = median(ours) / median(theirs)
     rows = [
-        {
-            "From the endpoint to the first token": name,
-            "Mean, ms": f"{np.mean(values):.0f}",
-            "Median, ms": f"{median(values):.0f}",
-            "Worst, ms": f"{max(values):.0f}",
-            "The voice model's share of the mean": f"{ratios[name]:.2f}" if name in ratios else "",
-            f"Target, {TARGET_RATIO}": (
-                verdict(ratios[name] <= TARGET_RATIO) if name in ratios else ""
-            ),
-        }
-        for name, values in times.items()
+        _row("After the end of speech", [t.after_speech_ms for t in turns], AFTER_SPEECH_MS),
+        _row("After the endpoint", ours, AFTER_ENDPOINT_MS),
+        _row("After the endpoint, over three HTTP routes", theirs, None),
     ]
+    references = {str(i): turn.reference for i, turn in enumerate(turns)}
+    errors = count_errors(references, {str(i): t.heard for i, t in enumerate(turns)})
+    chain_errors = count_errors(references, {str(i): t.chain_heard for i, t in enumerate(turns)})
+    cut_off = sum(turn.cut_off for turn in turns)
     text = (
-        f"{len(turns)} utterances of {SHORTEST_SECONDS} to {LONGEST_SECONDS} s, on one core. "
-        f"Prompt tokens left to compute at the endpoint: "
-        f"{np.mean([t.tokens_left for t in turns]):.1f} on average."
+        f"The voice model takes {share:.2f} of the chain's time. Target, {SHARE_OF_CHAIN}: "
+        f"{verdict(share <= SHARE_OF_CHAIN)}. {cut_off} of {len(turns)} turns were cut off early. "
+        f"The WER is {errors.percent:.1f}%, and the chain's {chain_errors.percent:.1f}%."
     )
-    differing = " ".join(turn.name for turn in turns if not turn.same_answer)
-    failures = {"The comparison of the answers": differing} if differing else {}
-    figures = {"turns": list(map(asdict, turns)), "ratios": ratios}
-    return Findings(title, [text, table(rows)], figures, failures)
+    figures = {"turns": list(map(asdict, turns)), "share": share, "cut_off": cut_off}
+    return Findings(title, [table(rows), text], figures)
 
 
 def measure_turns(
-    clips: Sequence[Clip], count: int, detected: bool, voice: str, chain: str
+    title: str, utterances: Sequence[Utterance], voice: str, chained: str
 ) -> Findings:
     """The two addresses are of two servers, so that neither finds the other's tokens cached."""
-    utterances = list(islice(_utterances(clips, chain, detected), count))
-    if len(utterances) < count:
-        raise BenchError(f"only {len(utterances)} utterances are long enough; lower --turns")
-    for address in (voice, chain):
+    for address in (voice, chained):
         # Both begin with the system prompt cached, and the graph expanded for these words.
-        _first_token(address, "Hello")
+        chain(address, utterances[0].samples[: len(utterances[0].samples) // 2])
         for utterance in utterances:
-            utterance.play(address, MODEL, paced=False)
-    turns = [_measure(utterance, voice, chain) for utterance in utterances]
-    return summarize(
-        "Turns that end at a pause" if detected else "Turns that the client ends", turns
-    )
+            speech_times(address, utterance.samples)
+    return summarize(title, [_measure(utterance, voice, chained) for utterance in utterances])

@@ -113,7 +113,7 @@ struct SessionOptions {
   // For the chat template: none, minimal, low, medium, high, xhigh or max. Empty leaves it to the
   // template. "none" also ends the reasoning of a model whose template has no switch for it.
   std::string reasoning_effort;
-  // The first answer goes on from the last of the `messages`, which must be the assistant's.
+  // The first answer goes on from the last of the `messages`, whatever its role.
   bool continue_final_message = false;
 };
 

@@ -32,7 +32,7 @@ parley_layer(cli
     common/engine_flags.cc common/fetch.cc common/inputs.cc
     common/language_flags.cc common/list_file.cc common/progress.cc common/raw_audio_flags.cc
     common/references.cc common/server_flags.cc common/terminal_text.cc common/timings.cc
-    common/voices.cc common/word_errors.cc
+    common/sound_file.cc common/voices.cc common/word_errors.cc
     models/models.cc
     pull/pull.cc
     serve/serve.cc serve/serve_flags.cc serve/serve_models.cc serve/serve_network.cc

@@ -172,9 +172,9 @@ absl::StatusOr<Conversation> Conversation::From(const SessionConfig& config,
                                                 std::vector<Message> messages, bool turn_open,
                                                 bool continues) {
   Conversation conversation;
-  if (continues && (messages.empty() || messages.back().role != "assistant")) {
+  if (continues && messages.empty()) {
     return Blame("continue_final_message",
-                 Invalid("continue_final_message needs the last message to be the assistant's"));
+                 Invalid("continue_final_message needs a message to continue"));
   }
   if (messages.empty()) return conversation;
   if (!config.chat) {

@@ -14,6 +14,8 @@ extern "C" {
 #include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
 #include <libavutil/opt.h>
+
+#include <map>
 }
 
 namespace parley::media {
@@ -176,6 +178,30 @@ void AppendS16(std::span<const float> samples, std::string& bytes) {
         static_cast<int16_t>(std::lrint(std::clamp(sample, -kFullScale, kFullScale - 1)));
     std::memcpy(&bytes[at], &value, sizeof(value));
     at += sizeof(value);
+  }
+}
+
+void AppendG711(PcmEncoding law, std::span<const float> samples, std::string& bytes) {
+  const auto codes_of = [](PcmEncoding encoding) {
+    std::map<float, char> codes;  // by value
+    for (int code = 0; code < 256; ++code) {
+      const auto byte = static_cast<char>(code);
+      std::vector<float> value;
+      AppendSamples(encoding, {&byte, 1}, 1, value).IgnoreError();
+      codes[value.front()] = byte;
+    }
+    return codes;
+  };
+  static const std::map mulaw = codes_of(PcmEncoding::kMulaw);
+  static const std::map alaw = codes_of(PcmEncoding::kAlaw);
+  const std::map<float, char>& codes = law == PcmEncoding::kMulaw ? mulaw : alaw;
+  for (const float sample : samples) {
+    auto code = codes.lower_bound(sample);
+    if (code == codes.end() ||
+        (code != codes.begin() && sample - std::prev(code)->first < code->first - sample)) {
+      --code;
+    }
+    bytes += code->second;
   }
 }
 

@@ -10,11 +10,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "media/pcm.h"
 
 namespace parley::media {
 
 // Appends samples of the 16-bit range as little-endian integers, rounded and clipped.
 void AppendS16(std::span<const float> samples, std::string& bytes);
+// Likewise as the nearest codes of kMulaw or kAlaw.
+void AppendG711(PcmEncoding law, std::span<const float> samples, std::string& bytes);
 
 struct OutputFormat {
   // Those that this FFmpeg can write.

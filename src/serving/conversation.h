@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "parley/generation.h"
+#include "serving/generation.h"
 #include "serving/recognition.h"
 #include "voice/events.h"
 
@@ -19,14 +20,28 @@ struct AnswerSettings {
   std::function<absl::Status(DecodeOptions&)> apply;
 };
 
+struct VoiceSetup {
+  std::optional<std::string> system;
+  Chat chat;  // without turns. A voice model thinks only if it names an effort
+  std::optional<int> max_tokens;
+  bool speak = true;  // if the model can
+  SynthesisOptions sound;
+  voice::TurnRules rules;
+};
+
 struct VoiceInput {
   Recognition speech;
-  std::optional<AnswerSettings> settings;  // for the answers from now on
-  bool cancel = false;                     // stop the answer that is under way
+  // Drops the audio that has not been transcribed, and reads `speech.setup` anew.
+  bool new_stream = false;
+  bool clear = false;       // forget the user's turn so far, with its audio
+  bool keeps_turn = false;  // although `speech` finalizes
+  bool cancel = false;      // stop the answer that is under way
 
-  // Read on a sequence's first request only.
-  std::optional<std::string> system;
-  int interrupt_words = voice::ConversationOptions().interrupt_words;
+  // Both are for the answers from now on or, with an Ask, for that answer alone.
+  std::optional<VoiceSetup> setup;
+  std::optional<AnswerSettings> settings;
+
+  std::optional<voice::Command> command;  // instead of `speech`, and not in the first request
 };
 
 }  // namespace parley::serving

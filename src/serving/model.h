@@ -96,6 +96,7 @@ struct Capabilities {
   const RecognizerInfo* recognizer = nullptr;  // with kRecognition
   const Engine* engine = nullptr;              // with kGeneration
   Synthesizer* synthesizer = nullptr;          // with kSynthesis
+  bool speaks = false;                         // with kConversation
   // It is made of other served speech models, and is chosen before them.
   bool has_parts = false;
 };

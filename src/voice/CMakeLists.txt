@@ -1,4 +1,5 @@
 # It sees the other engines only through include/parley.
 parley_layer(voice
-  SOURCES chat_session.cc conversation.cc spoken_words.cc turn_taker.cc
+  SOURCES conversation.cc history.cc lookahead.cc reply.cc speakable.cc speaker.cc spoken_words.cc
+          turn_taker.cc user_turn.cc
   PUBLIC parley_base)

@@ -2,38 +2,32 @@
 
 #include <utility>
 
-#include "base/status_macros.h"
-
 namespace parley::voice {
 
-absl::StatusOr<std::shared_ptr<Conversation>> Conversation::Open(Engine& engine,
-                                                                 ConversationOptions options) {
+std::shared_ptr<Conversation> Conversation::Open(Settings settings, std::string id_prefix,
+                                                 Clock& clock) {
   auto opened = std::make_shared<Conversation>();
-  const int interrupt_words = options.interrupt_words;
-  opened->chat_.emplace(engine, std::move(options),
-                        [weak = std::weak_ptr(opened)](Executor::Task task) {
-                          if (const auto self = weak.lock()) self->Run(std::move(task));
-                        });
-  opened->turns_.emplace(*opened->chat_, interrupt_words);
-  PARLEY_RETURN_IF_ERROR(opened->chat_->Open());
+  opened->turns_.emplace(std::move(settings), std::move(id_prefix), clock,
+                         [weak = std::weak_ptr(opened)](Executor::Task task) {
+                           if (const auto self = weak.lock()) self->OnStrand(std::move(task));
+                         });
   return opened;
 }
 
-void Conversation::Check(DecodeOptions options, absl::AnyInvocable<void(absl::Status)> done) {
-  Run([this, options = std::move(options), done = std::move(done)]() mutable {
-    chat_->Check(std::move(options), std::move(done));
-  });
-}
-
 void Conversation::Push(Chunk chunk, Sink sink) {
-  Run([this, chunk = std::move(chunk), sink = std::move(sink)]() mutable {
-    if (chunk.decode) chat_->SetDecodeOptions(*std::move(chunk.decode));
+  OnStrand([this, chunk = std::move(chunk), sink = std::move(sink)]() mutable {
     turns_->Push(std::move(chunk), std::move(sink));
   });
 }
 
+void Conversation::Run(Command command, Sink sink) {
+  OnStrand([this, command = std::move(command), sink = std::move(sink)]() mutable {
+    turns_->Run(std::move(command), std::move(sink));
+  });
+}
+
 void Conversation::Cancel() {
-  Run([this] { turns_->Cancel(); });
+  OnStrand([this] { turns_->Cancel(); });
 }
 
 }  // namespace parley::voice

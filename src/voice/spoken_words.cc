@@ -1,14 +1,23 @@
 #include "voice/spoken_words.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 
 namespace parley::voice {
 namespace {
 
 constexpr std::string_view kMarkStarts = "[<(";
 constexpr std::string_view kMarkEnds = "]>)";
+
+// Without repeated letters. "Yes" and "okay" are missing, since they may answer a question.
+constexpr auto kFillers = std::to_array<std::string_view>(
+    {"m",  "hm",  "mh",  "mhm",  "uh",  "um", "uhm", "huh", "hum", "ah",  "aha", "oh",
+     "eh", "ehm", "erm", "ahem", "euh", "äh", "ähm", "ajá", "угу", "ага", "嗯",  "うん"});
 
 bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
 
@@ -40,6 +49,30 @@ int CountWords(std::string_view text) {
     if (IsLetter(text) && !std::exchange(in_word, true)) ++words;
   }
   return words;
+}
+
+int CountWordsButFillers(std::string_view text) {
+  int words = CountWords(text);
+  for (const std::string_view piece : absl::StrSplit(text, absl::ByAnyChar(" .,!?"))) {
+    const auto is_filler = [](std::string_view part) {
+      std::string folded = absl::AsciiStrToLower(part);
+      folded.erase(std::ranges::unique(folded).begin(), folded.end());
+      return std::ranges::count(kFillers, folded) > 0;
+    };
+    const std::vector<std::string_view> parts = absl::StrSplit(piece, '-');
+    if (std::ranges::all_of(parts, is_filler)) words -= CountWords(piece);
+  }
+  return std::max(words, 0);
+}
+
+std::string_view WholeWords(std::string_view text, size_t bytes) {
+  if (bytes >= text.size()) return text;
+  const auto is_boundary = [&] {
+    const char byte = text[bytes];
+    return absl::ascii_isspace(byte) || (StartsCharacter(byte) && IsUnspaced(text.substr(bytes)));
+  };
+  while (bytes > 0 && !is_boundary()) --bytes;
+  return absl::StripTrailingAsciiWhitespace(text.substr(0, bytes));
 }
 
 void AppendUtterance(std::string_view utterance, std::string& turn) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <deque>
+#include <functional>
+#include <memory>
 #include <mutex>
 #include <utility>
 
@@ -31,5 +33,25 @@ class Strand {
   std::deque<Executor::Task> tasks_;  // guarded by mutex_
   bool running_ = false;              // guarded by mutex_
 };
+
+// Runs a task on a conversation's strand, or drops it if that is gone. Thread-safe.
+using Post = std::function<void(Executor::Task)>;
+
+// Also drops the tasks that come once `owner` is gone, and keeps it alive during the others.
+inline Post WhileAlive(Post post, std::weak_ptr<const void> owner) {
+  return [post = std::move(post), owner = std::move(owner)](Executor::Task task) {
+    post([owner, task = std::move(task)]() mutable {
+      if (const auto alive = owner.lock()) std::move(task)();
+    });
+  };
+}
+
+// A callback for any thread, which hands its argument to `act` through `post`.
+template <typename Act>
+auto Posting(Post post, Act act) {
+  return [post = std::move(post), act](auto value) {
+    post([act, value = std::move(value)]() mutable { act(std::move(value)); });
+  };
+}
 
 }  // namespace parley::voice

@@ -1,47 +1,79 @@
 // Decides whose turn it is, from what each chunk of audio has brought.
 #pragma once
 
-#include <cstddef>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "voice/chat_session.h"
+#include "voice/history.h"
+#include "voice/lookahead.h"
+#include "voice/reply.h"
+#include "voice/user_turn.h"
 
 namespace parley::voice {
 
 // Not thread-safe, and a sink must not call back into it.
 class TurnTaker {
  public:
-  // With this much text, a turn ends at its next endpoint even if more words follow at once.
-  static constexpr size_t kMaxTurnBytes = 64 << 10;
+  // The silence that ends a turn whose words seem unfinished.
+  static constexpr double kPatienceSeconds = 0.9;
 
-  // An utterance counts as speech once it has closed with any word, or has `interrupt_words` while
-  // it is open. With 0, open utterances never count.
-  TurnTaker(ChatSession& chat, int interrupt_words)
-      : chat_(chat), interrupt_words_(interrupt_words) {}
+  TurnTaker(Settings settings, std::string id_prefix, Clock& clock, Post post);
 
-  // See Conversation for both.
+  // See Conversation for these.
   void Push(Chunk chunk, Sink sink);
+  void Run(Command command, Sink sink);
   void Cancel();
 
  private:
-  void BeginAnswer(Sink sink, std::vector<Transcript> utterances);
-  void Interrupt(bool turn_may_go_on);
+  // The chunk that has yet to get its first event.
+  struct Pending {
+    Chunk chunk;
+    Sink sink;
+  };
+  // The answer that is under way.
+  struct Answering {
+    Sink sink;
+    std::shared_ptr<Reply> reply;
+    Item message;
+    bool keep = true;
+    bool begun = false;  // the client knows of the message
+    std::optional<Item> question;
+  };
+
+  void YieldToUser(const Chunk& chunk);
+  void Decide();
+  void SendPartial();
+  void EndTurn();
+  void BeginAnswer(Answering answer);
+  void SendPiece(Event piece);
+  void OnAnswerEnd(absl::StatusOr<Responder::Outcome> outcome);
+  void Interrupt(bool by_speech);
+  Event StopAnswer(bool turn_goes_on);
   void EndAnswer(absl::StatusOr<Event> event);
+  absl::StatusOr<Item> Edit(Command command);
 
-  ChatSession& chat_;
-  const int interrupt_words_;
+  Item Message() const;
+  bool answer_holds_floor() const { return answer_ && settings_.rules.interrupt_words > 0; }
+  void DescribeTurn(Event& event) const;
+  void ResetLookahead() { lookahead_.emplace(history_, settings_, clock_, post_); }
+  std::string NewId();
 
-  std::string closed_;  // the closed utterances of the user's turn
-  std::string open_;    // the partial transcript of the open utterance
+  Settings settings_;
+  const std::string id_prefix_;
+  Clock& clock_;
+  const Post post_;
+  int ids_ = 0;
 
-  Sink answer_;  // set while an answer is under way
-  int turn_ = 0;
-  std::string question_;
-  std::string sent_;
-  Sink waiting_;  // the last chunk's sink, while it waits for that answer
-  std::vector<Transcript> waiting_utterances_;
+  History history_;
+  int turns_ = 0;  // the answers that were kept, dropped ones included
+  UserTurn user_;
+  std::string turn_id_ = NewId();
+  bool listening_ = false;  // audio has come, and more may
+  std::optional<Lookahead> lookahead_;
+  std::optional<Pending> pending_;
+  std::optional<Answering> answer_;
   bool cancelled_ = false;
 };
 

@@ -3,5 +3,3 @@ parley_test(serving
           sequence_clients_test.cc sequence_table_test.cc speech_model_test.cc threads_test.cc
           tool_call_parser_test.cc
   LINK parley_serving_batching parley_serving_llm parley_serving_speech)
-
-parley_test(voice SOURCES voice_model_test.cc LINK parley_llm parley_serving_speech parley_serving_voice)

@@ -16,6 +16,11 @@ namespace parley::test {
 
 // A sample that revises the result: it takes back the word before it.
 inline constexpr float kTakeBack = 30000;
+// Samples that stand for what a voice detector hears, for half a second of silence, and for a hum.
+inline constexpr float kSpeechBegins = 30001;
+inline constexpr float kSpeechPauses = 30002;
+inline constexpr float kSilence = 30003;
+inline constexpr float kHum = 30004;
 
 // What the engine has been asked.
 struct EngineLog {
@@ -72,8 +77,16 @@ class FakeStream final : public SpeechStream {
           open.words.pop_back();
           continue;
         }
-        open.words.push_back({.text = absl::StrCat(sample), .start = start, .end = open.end});
-        absl::StrAppend(&open.text, open.text.empty() ? "" : " ", sample);
+        if (sample == kSpeechBegins || sample == kSpeechPauses) {
+          open.activity = sample == kSpeechBegins ? Activity::kSpeech : Activity::kPause;
+          open.silence = 0;
+        } else if (sample == kSilence) {
+          open.silence += 0.5;
+        } else {
+          const std::string word = sample == kHum ? "Mm-hm." : absl::StrCat(sample);
+          open.words.push_back({.text = word, .start = start, .end = open.end});
+          absl::StrAppend(&open.text, open.text.empty() ? "" : " ", word);
+        }
       }
       if (chunk.last || chunk.finalize) {
         results.push_back(Close(chunk));

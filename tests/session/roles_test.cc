@@ -89,8 +89,9 @@ TEST_F(Roles, InAnyOrderLoseNoMessageAndNoAnswerChangesItsSpeaker) {
 TEST_F(Roles, OnlyAMessageOfTheAssistantThatTheTemplateKeepsCanBeContinued) {
   Load(kFoldsSystem);
   EXPECT_EQ(Prompt("ua", true), "user(u0)assistant(a1");
-  EXPECT_THAT(engine->OpenSession({.messages = {{"user", "Hi"}}, .continue_final_message = true}),
-              Fails(Code::kInvalidArgument, "the assistant's"));
+  EXPECT_EQ(Prompt("u", true), "user(u0");
+  EXPECT_THAT(engine->OpenSession({.continue_final_message = true}),
+              Fails(Code::kInvalidArgument, "a message"));
   Load("{{ messages[0].content }}");
   EXPECT_THAT(Decode(*Open({.messages = {{"user", "Hi"}, {"assistant", "Ho"}},
                             .continue_final_message = true})),

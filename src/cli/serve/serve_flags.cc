@@ -243,9 +243,9 @@ std::vector<Flag> ServeFlags::CommonFlags() {
            "the language, and otherwise Whisper base"},
           {"--model-repository,--model-store DIR", &repositories,
            "A folder of models in Triton's layout"},
-          {"--voice NAME=SPEECH,LLM", &voices,
-           "A voice model, which answers speech with text. It is made of a speech model and a "
-           "language model, each a served name or a SOURCE"},
+          {"--voice NAME=SPEECH,LLM[,SYNTHESIS]", &voices,
+           "A voice model, which answers speech. It is made of a speech model, a language model "
+           "and, for spoken answers, a synthesis model, each a served name or a SOURCE"},
           {"--host ADDRESS", &host,
            "The address of all ports. 0.0.0.0 opens them to other machines, so add --api-key-file",
            absl::StrCat("$", kHostVariable, ", or ", grpc.host)},

@@ -13,6 +13,7 @@
 #include "cli/common/default_speech.h"
 #include "cli/common/fetch.h"
 #include "cli/common/seconds.h"
+#include "cli/common/voices.h"
 #include "serving/models/llm/llm_backend.h"
 #include "serving/models/onnx/onnx_backend.h"
 #include "serving/models/speech/file_queue.h"
@@ -114,16 +115,20 @@ absl::StatusOr<std::string> FindPart(const std::string& part, Fetch fetch,
   return Serve(*model, options);
 }
 
-// `flag` is NAME=SPEECH,LLM.
+// `flag` is NAME=SPEECH,LLM[,SYNTHESIS].
 absl::Status AddVoice(const std::string& flag, serving::ControlOptions& options) {
   const std::pair<std::string, std::string> named = absl::StrSplit(flag, absl::MaxSplits('=', 1));
   const std::vector<std::string> parts = absl::StrSplit(named.second, ',');
-  if (named.first.empty() || parts.size() != 2 || parts[0].empty() || parts[1].empty()) {
-    return WrongUse(absl::StrCat("--voice takes NAME=SPEECH,LLM, not \"", flag, "\""));
+  if (named.first.empty() || parts.size() < 2 || parts.size() > 3 ||
+      std::ranges::count(parts, "") > 0) {
+    return WrongUse(absl::StrCat("--voice takes NAME=SPEECH,LLM[,SYNTHESIS], not \"", flag, "\""));
   }
   serving::VoiceModel::Names names{.voice = named.first};
   PARLEY_ASSIGN_OR_RETURN(names.speech, FindPart(parts[0], kFetchSpeech, options));
   PARLEY_ASSIGN_OR_RETURN(names.llm, FindPart(parts[1], kFetchLanguage, options));
+  if (parts.size() == 3) {
+    PARLEY_ASSIGN_OR_RETURN(names.synthesis, FindPart(parts[2], FetchVoice, options));
+  }
   options.composed.push_back({names.voice, [names](const serving::Repository& models) {
                                 return serving::VoiceModel::Load(names, models);
                               }});

@@ -7,6 +7,7 @@
 #include "cli/serve/serve_models.h"
 #include "serving/triton/parameters.h"
 #include "serving/triton/results.h"
+#include "serving/triton/signatures.h"
 
 namespace parley::cli {
 namespace {
@@ -42,8 +43,8 @@ class LocalVoice final : public VoiceLink {
         std::move(model), std::move(request),
         [tell = on_response_](const serving::Response& response) {
           if (!response.status.ok()) return tell(response.status);
-          tell(VoiceResponse{serving::ResultJson(std::get<voice::Event>(response.event)),
-                             response.final});
+          const auto& event = std::get<voice::Event>(response.event);
+          tell(VoiceResponse{serving::ResultJson(event), response.final, event.sound});
         });
     return absl::OkStatus();
   }
@@ -61,13 +62,14 @@ class LocalVoice final : public VoiceLink {
 
 class RemoteVoice final : public VoiceLink {
  public:
-  RemoteVoice(SpeechServer server, client::Stream stream)
-      : server_(std::move(server)), stream_(std::move(stream)) {}
+  RemoteVoice(SpeechServer server, bool speaks, client::Stream stream)
+      : server_(std::move(server)), speaks_(speaks), stream_(std::move(stream)) {}
 
   absl::Status Send(VoiceChunk chunk) override {
     client::InferRequest request =
         client::MakeSpeechRequest(server_.model, client::Buffer::Own(std::move(chunk.samples)));
     request.outputs = {kResult};
+    if (speaks_) request.outputs.emplace_back(serving::kSoundOutput);
     request.parameters = {chunk.parameters.begin(), chunk.parameters.end()};
     request.sequence_id = id_;
     request.sequence_start = chunk.first;
@@ -82,6 +84,7 @@ class RemoteVoice final : public VoiceLink {
 
  private:
   const SpeechServer server_;
+  const bool speaks_;
   const uint64_t id_ = client::NewSequenceId();
   client::Stream stream_;
 };
@@ -97,20 +100,24 @@ absl::StatusOr<std::unique_ptr<VoiceLink>> OpenLocalVoice(const ServeFlags& flag
 }
 
 absl::StatusOr<std::unique_ptr<VoiceLink>> OpenRemoteVoice(const ServerFlags& server,
-                                                           const std::string& model,
+                                                           const std::string& model, bool speaks,
                                                            VoiceLink::OnResponse on_response) {
   PARLEY_ASSIGN_OR_RETURN(SpeechServer connected, server.ConnectVoice(model));
   client::StreamOptions options{.statistics = false};
   options.on_response = [on_response](const client::InferResult& result) {
     const auto json = result.Strings(kResult);
     if (!json.ok()) return on_response(FromClient(json.status()));
-    on_response(VoiceResponse{json->at(0), result.final()});
+    VoiceResponse response{json->at(0), result.final()};
+    if (const auto sound = result.Values<int16_t>(serving::kSoundOutput); sound.ok()) {
+      response.sound.assign(sound->begin(), sound->end());
+    }
+    on_response(std::move(response));
   };
   options.on_end = [tell = std::move(on_response), address = connected.client.address()](
                        const client::Status& end) { tell(StreamLost(address, end)); };
   auto stream = connected.client.StartStream(std::move(options));
   if (!stream.ok()) return FromClient(stream.status());
-  return std::make_unique<RemoteVoice>(std::move(connected), std::move(*stream));
+  return std::make_unique<RemoteVoice>(std::move(connected), speaks, std::move(*stream));
 }
 
 }  // namespace parley::cli

@@ -24,6 +24,7 @@ struct VoiceChunk {
 struct VoiceResponse {
   std::string result;  // JSON
   bool final = false;
+  std::vector<float> sound;
 };
 
 // Destroying it ends the conversation.
@@ -41,7 +42,7 @@ class VoiceLink {
 absl::StatusOr<std::unique_ptr<VoiceLink>> OpenLocalVoice(const ServeFlags& flags,
                                                           VoiceLink::OnResponse on_response);
 absl::StatusOr<std::unique_ptr<VoiceLink>> OpenRemoteVoice(const ServerFlags& server,
-                                                           const std::string& model,
+                                                           const std::string& model, bool speaks,
                                                            VoiceLink::OnResponse on_response);
 
 }  // namespace parley::cli

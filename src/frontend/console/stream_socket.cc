@@ -3,6 +3,7 @@
 #include <utility>
 #include <variant>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
@@ -11,6 +12,7 @@
 #include "frontend/console/routes.h"
 #include "frontend/console/stream_messages.h"
 #include "json/text.h"
+#include "media/audio_writer.h"
 #include "serving/triton/parameters.h"
 #include "serving/triton/results.h"
 
@@ -28,6 +30,11 @@ std::string MessageOf(const serving::Response& response) {
     absl::StrAppend(&json, R"(,"result":)", serving::ResultJson(*event));
     if (event->kind == voice::Event::Kind::kAnswer) {
       AppendJsonString(event->text, json.append(R"(,"text_output":)"));
+    }
+    if (!event->sound.empty()) {
+      std::string bytes;
+      media::AppendS16(event->sound, bytes);
+      absl::StrAppend(&json, R"(,"audio_output":")", absl::Base64Escape(bytes), "\"");
     }
   }
   return json + "}";

@@ -16,7 +16,8 @@ namespace {
 using Transcripts = std::span<const Transcript>;
 
 // In the order of voice::Event::Kind.
-constexpr std::array kEventNames = {"partial", "heard", "answer", "interrupted", "done"};
+constexpr std::array kEventNames = {"partial", "heard", "answer", "interrupted",
+                                    "done",    "asked", "item"};
 
 // RESULT goes out with every chunk, so it is written straight into a string, not through a tree.
 void AppendDecimal(std::string_view key, double value, std::string& json) {
@@ -102,6 +103,7 @@ std::string ResultJson(const voice::Event& event) {
                                   kEventNames[static_cast<size_t>(event.kind)], R"(","text":)");
   AppendJsonString(event.text, json);
   if (!event.utterances.empty()) AppendResults("utterances", event.utterances, json);
+  if (event.sample_rate > 0) absl::StrAppend(&json, R"(,"sample_rate":)", event.sample_rate);
   if (event.kind == voice::Event::Kind::kDone) {
     const voice::AnswerEnd& end = event.end;
     absl::StrAppend(&json, R"(,"finish_reason":")", FinishName(end.reason), R"(","prompt_tokens":)",

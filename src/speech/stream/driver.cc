@@ -12,6 +12,8 @@
 #include "base/errors.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
+#include "base/worker_pool.h"
+#include "speech/stream/turn_stream.h"
 
 namespace parley::speech {
 namespace {
@@ -186,7 +188,10 @@ OpenedStream DrivenRecognizer::OpenStream(const StreamOptions& given) {
   PARLEY_RETURN_IF_ERROR(CheckRanges(given));
   StreamOptions options = given;
   if (options.sample_rate == 0) options.sample_rate = info_.sample_rate;
-  return open_(options);
+  if (!options.turns || !options.segments) return (*open_)(options);
+  static const auto vad = std::make_shared<VadQueue>(WorkerPool::Shared(), DetectSpeech);
+  const auto open = [shared = open_](const StreamOptions& each) { return (*shared)(each); };
+  return OpenTurnStream({open, vad, WorkerPool::Shared(), Clock::System()}, options);
 }
 
 std::unique_ptr<Recognizer> MakeRecognizer(RecognizerInfo info, StreamOpener open) {

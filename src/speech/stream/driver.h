@@ -110,14 +110,14 @@ class DrivenRecognizer : public Recognizer {
  public:
   // `open` is called from any thread, with options that are in range and name their sample rate.
   DrivenRecognizer(RecognizerInfo info, StreamOpener open)
-      : info_(std::move(info)), open_(std::move(open)) {}
+      : info_(std::move(info)), open_(std::make_shared<StreamOpener>(std::move(open))) {}
 
   const RecognizerInfo& info() const override { return info_; }
   OpenedStream OpenStream(const StreamOptions& given) override;
 
  private:
   const RecognizerInfo info_;
-  const StreamOpener open_;
+  const std::shared_ptr<const StreamOpener> open_;
 };
 
 std::unique_ptr<Recognizer> MakeRecognizer(RecognizerInfo info, StreamOpener open);

@@ -39,6 +39,20 @@ void Append(const Transcript& part, Transcript& whole) {
   whole.missed.insert(whole.missed.end(), part.missed.begin(), part.missed.end());
 }
 
+void Shift(double seconds, Transcript& result) {
+  const auto shift = [seconds](auto& ranges) {
+    for (auto& range : ranges) {
+      range.start += seconds;
+      range.end += seconds;
+    }
+  };
+  const std::string former_warning = MissedWarning(result.missed);
+  shift(result.words);
+  shift(result.missed);
+  for (Alternative& alternative : result.alternatives) shift(alternative.words);
+  std::ranges::replace(result.warnings, former_warning, MissedWarning(result.missed));
+}
+
 void ResultList::Close(double start, double end, bool endpoint) {
   Transcript& result = closed_.emplace_back(std::exchange(
       open_, {.segment = open_.segment + 1, .start = end, .language = open_.language}));

@@ -15,6 +15,9 @@ inline constexpr size_t kMaxEarlierWords = 200;
 void Append(std::span<const Word> words, Transcript& whole);
 void Append(const Transcript& part, Transcript& whole);
 
+// Moves the times of a result's words, alternatives and missed speech.
+void Shift(double seconds, Transcript& result);
+
 // A stream's results that wait for their chunk's answer, and the utterance that is still open.
 class ResultList {
  public:

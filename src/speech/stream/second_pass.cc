@@ -95,13 +95,12 @@ class TwoPassStream final : public StreamDriver {
 
   void Replace(const Transcript& first, Transcript second) {
     // The second pass's clock lacks the audio that it was spared.
-    const double shift = first.start - second.start;
+    Shift(first.start - second.start, second);
     for (Word& word : second.words) {
-      word.start = std::clamp(word.start + shift, first.start, first.end);
-      word.end = std::clamp(word.end + shift, word.start, first.end);
+      word.start = std::clamp(word.start, first.start, first.end);
+      word.end = std::clamp(word.end, word.start, first.end);
     }
-    for (TimeRange& range : second.missed) range = {range.start + shift, range.end + shift};
-    // Its warning of missed speech has the wrong times. ResultList writes that anew.
+    // ResultList writes the warning of missed speech anew.
     if (!second.missed.empty()) second.warnings.pop_back();
     for (const std::string& warning : first.warnings) {
       if (first.missed.empty() && std::ranges::count(second.warnings, warning) == 0)

@@ -11,12 +11,12 @@
 #include "speech/stream/driver.h"
 #include "speech/stream/results.h"
 #include "speech/stream/span.h"
+#include "speech/stream/vad_feed.h"
 #include "speech/stream/words.h"
 
 namespace parley::speech {
 namespace {
 
-constexpr size_t kSamplesPerTask = 48000;
 // A new draft needs this much new audio, and a tenth of its clip, so that drafts cost a bounded
 // multiple of their final result.
 constexpr int64_t kDraftSamples = kVadSampleRate / 2;
@@ -120,16 +120,17 @@ class SpanStream final : public StreamDriver {
   }
 
   absl::StatusOr<Progress> Process(std::vector<Transcript>& results) override {
-    if (detecting_) {
-      if (!detected_.exchange(false)) return Progress::kBlocked;
-      detecting_ = false;
-      PARLEY_RETURN_IF_ERROR(detection_status_);
-      CutDetectedAudio();
+    if (vad_.busy()) {
+      if (!vad_.done()) return Progress::kBlocked;
+      PARLEY_RETURN_IF_ERROR(vad_.Take([this](auto samples, auto probabilities) {
+        for (Clip& clip : cutter_.Add(samples, probabilities)) AddSpan(std::move(clip));
+      }));
+      if (feed_.flushed()) AddSpan(cutter_.Flush()).closes = true;
       PARLEY_RETURN_IF_ERROR(Poll());
     }
     if (feed_.has_more()) {
       if (!spans_.empty() && !MayRunAhead()) return Progress::kBlocked;
-      DetectInMoreAudio();
+      vad_.Detect(feed_, work_class(), [self = Share(this)] { self->Wake(); });
       return Progress::kBlocked;
     }
     // Files run ahead, so that their spans fill batches. Live utterances come with their chunk.
@@ -150,31 +151,6 @@ class SpanStream final : public StreamDriver {
   bool MayRunAhead() const {
     return spans_.size() < kMaxSpans && !model_->HasBacklog(work_class()) &&
            MemoryBudget::Shared().CacheRoom() > 0;
-  }
-
-  void DetectInMoreAudio() {
-    const std::span<const float> read = feed_.Read(kSamplesPerTask);
-    for (const float sample : read) uncut_.push_back(sample / 32768);
-    detected_samples_ = uncut_.size() - (feed_.flushed() ? 0 : uncut_.size() % kFrameSamples);
-    detecting_ = true;
-    vad_->Submit({{&vad_state_, std::span(uncut_).first(detected_samples_), &probabilities_},
-                  work_class(),
-                  [self = Share(this)](absl::Status status) {
-                    self->detection_status_ = std::move(status);
-                    self->detected_ = true;
-                    self->Wake();
-                  }});
-  }
-
-  void CutDetectedAudio() {
-    for (Clip& clip : cutter_.Add(std::span(uncut_).first(detected_samples_), probabilities_)) {
-      AddSpan(std::move(clip));
-    }
-    uncut_.erase(uncut_.begin(), uncut_.begin() + detected_samples_);
-    probabilities_.clear();
-    if (!feed_.flushed()) return;
-    AddSpan(cutter_.Flush()).closes = true;
-    vad_state_ = {};
   }
 
   PendingSpan& AddSpan(Clip clip) {
@@ -286,22 +262,13 @@ class SpanStream final : public StreamDriver {
   }
 
   const std::shared_ptr<SpanModel> model_;
-  const std::shared_ptr<VadQueue> vad_;
+  VadFeed vad_;
   Executor& executor_;
   const Utterance utterance_;
   const bool live_;
   const SpanDecoder decoder_;
 
   AudioFeed feed_;
-  // The detector has the next four from DetectInMoreAudio until it sets `detected_`.
-  std::vector<float> uncut_;
-  VadState vad_state_;
-  std::vector<float> probabilities_;
-  absl::Status detection_status_;
-  size_t detected_samples_ = 0;  // of uncut_
-  bool detecting_ = false;
-  std::atomic<bool> detected_ = false;
-
   Cutter cutter_;
   std::deque<std::shared_ptr<PendingSpan>> spans_;
   ResultList results_;

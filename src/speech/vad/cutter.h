@@ -48,6 +48,9 @@ class Cutter {
   const Clip& open_clip() const { return open_; }
   // Whether speech has come since this sample of the stream.
   bool SpokeSince(int64_t sample) const { return last_speech_ > sample; }
+  double SecondsSinceSpeech() const {
+    return open_.end() - static_cast<double>(last_speech_) / kVadSampleRate;
+  }
   // Whether there has been an endpoint since the last call.
   bool TakeEndpoint() { return std::exchange(had_endpoint_, false); }
 

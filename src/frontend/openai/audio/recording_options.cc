@@ -8,14 +8,28 @@
 #include "base/errors.h"
 #include "base/status_macros.h"
 #include "frontend/common/valid_utf8.h"
-#include "frontend/openai/audio/client_json.h"
 #include "frontend/openai/errors.h"
+#include "frontend/openai/field.h"
 #include "serving/parameter_value.h"
 
 namespace parley::frontend::openai {
 namespace {
 
 using serving::ParameterValue;
+
+constexpr size_t kMaxStrategyValues = 4096;
+
+// The endpoint silence that it sets, in milliseconds.
+absl::StatusOr<std::optional<int>> ParseChunkingStrategy(std::string_view text) {
+  PARLEY_ASSIGN_OR_RETURN(
+      const Json json, ParseJsonObject(text, "chunking_strategy", {.values = kMaxStrategyValues}));
+  const Field strategy(&json, Field::Api::kAudio, "chunking_strategy");
+  if (strategy["type"].text() != "server_vad") return strategy["type"].Refuse("server_vad");
+  const Field silence = strategy["silence_duration_ms"];
+  int milliseconds = 0;
+  PARLEY_RETURN_IF_ERROR(silence.Read(0, Hints::kMaxSilenceMs, milliseconds));
+  return silence.given() ? std::optional(milliseconds) : std::nullopt;
+}
 
 absl::Status NoSpeakers() {
   return Invalid("Parley does not tell speakers apart; name none, and for the times of segments ",

@@ -1,6 +1,5 @@
 // Text to speech.
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <memory>
 #include <string>
@@ -10,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "base/status_macros.h"
 #include "frontend/common/models.h"
+#include "frontend/openai/audio/voices.h"
 #include "frontend/openai/field.h"
 #include "frontend/openai/routes.h"
 #include "media/audio_writer.h"
@@ -21,9 +21,6 @@ using serving::RequestKind;
 
 // A larger body is parsed on a worker.
 constexpr size_t kMaxQuickBytes = 16 << 10;
-constexpr auto kOpenAiVoices =
-    std::to_array<std::string_view>({"alloy", "ash", "ballad", "cedar", "coral", "echo", "fable",
-                                     "marin", "nova", "onyx", "sage", "shimmer", "verse"});
 // A voice has no tokens to count.
 constexpr std::string_view kDoneEvent =
     R"({"type":"speech.audio.done","usage":{"input_tokens":0,"output_tokens":0,"total_tokens":0}})";
@@ -83,7 +80,7 @@ absl::StatusOr<serving::ModelHandle> Choose(const Site& site, SpeechRequest& req
   if (!voice.empty() && std::ranges::count(speakers, voice) == 0) {
     auto served = FindModel(site, RequestKind::kSynthesis, voice);
     if (served.ok()) return served;
-    if (std::ranges::count(kOpenAiVoices, voice) > 0) return model;
+    if (IsOpenAiVoice(voice)) return model;
     if (speakers.empty()) {
       return Blame("voice", Invalid("there is no voice ", serving::Quote(voice), "; use ",
                                     serving::Quote((*model)->spec().name),

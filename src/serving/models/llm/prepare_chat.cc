@@ -68,6 +68,14 @@ absl::Status ConstrainCalls(std::span<const Tool> tools, CallRules rules, Constr
   return absl::OkStatus();
 }
 
+absl::Status CheckContinuable(const ChatTurn& last) {
+  if (last.message.role != "assistant") {
+    return Invalid("continue_final_message needs the last message to be the assistant's");
+  }
+  if (last.calls.empty()) return absl::OkStatus();
+  return Invalid("a message with tool calls cannot be continued; send their results");
+}
+
 }  // namespace
 
 absl::StatusOr<std::optional<CallSyntax>> PrepareChat(const EngineInfo& engine,
@@ -82,9 +90,8 @@ absl::StatusOr<std::optional<CallSyntax>> PrepareChat(const EngineInfo& engine,
 
   SessionOptions& session = request.session;
   if (!chat.reasoning_effort.empty()) session.reasoning_effort = chat.reasoning_effort;
-  if (session.continue_final_message && !chat.turns.empty() && !chat.turns.back().calls.empty()) {
-    return Blame("continue_final_message",
-                 Invalid("a message with tool calls cannot be continued; send their results"));
+  if (session.continue_final_message && !chat.turns.empty()) {
+    PARLEY_RETURN_IF_ERROR(Blame("continue_final_message", CheckContinuable(chat.turns.back())));
   }
   for (Message& system : session.messages | std::views::reverse) {
     chat.turns.insert(chat.turns.begin(), {.message = std::move(system)});

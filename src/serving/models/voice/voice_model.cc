@@ -12,9 +12,9 @@ namespace parley::serving {
 namespace {
 
 absl::Status Unfit(const std::string& part, std::string_view fault) {
-  return absl::FailedPreconditionError(
-      absl::StrCat("model ", Quote(part), " ", fault,
-                   "; a voice model needs a speech model, then a chat model"));
+  return absl::FailedPreconditionError(absl::StrCat(
+      "model ", Quote(part), " ", fault,
+      "; a voice model needs a speech model, a chat model, and perhaps a synthesis model"));
 }
 
 absl::StatusOr<VoiceModel::Parts> Find(const VoiceModel::Names& names, const Repository& models) {
@@ -26,16 +26,22 @@ absl::StatusOr<VoiceModel::Parts> Find(const VoiceModel::Names& names, const Rep
   }
   if (llm == nullptr) return Unfit(names.llm, "is not a language model");
   if (!llm->engine().info().has_chat_template) return Unfit(names.llm, "has no chat template");
-  return VoiceModel::Parts{speech, llm};
+  if (names.synthesis.empty()) return VoiceModel::Parts{speech, llm};
+  PARLEY_ASSIGN_OR_RETURN(const ModelHandle synthesis, models.Find(names.synthesis, ""));
+  if (synthesis->capabilities().takes != RequestKind::kSynthesis) {
+    return Unfit(names.synthesis, "is not a synthesis model");
+  }
+  return VoiceModel::Parts{speech, llm, synthesis};
 }
 
 }  // namespace
 
-absl::StatusOr<ModelHandle> VoiceModel::Load(const Names& names, const Repository& models) {
+absl::StatusOr<ModelHandle> VoiceModel::Load(const Names& names, const Repository& models,
+                                             Clock& clock) {
   PARLEY_ASSIGN_OR_RETURN(const Parts parts, Find(names, models));
-  ModelSpec spec = VoiceSpec(names.voice);
+  ModelSpec spec = VoiceSpec(names.voice, parts.synthesis != nullptr);
   spec.idle_limit = parts.speech->spec().idle_limit;
-  return std::make_shared<VoiceModel>(std::move(spec), names, models);
+  return std::make_shared<VoiceModel>(std::move(spec), names, models, clock);
 }
 
 std::shared_ptr<Sequence> VoiceModel::NewSequence() {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "serving/models/voice/chat_responder.h"
 #include "serving/models/voice/voice_model.h"
 #include "voice/conversation.h"
 
@@ -21,24 +22,29 @@ class VoiceSequence final : public Sequence, public std::enable_shared_from_this
 
  private:
   struct Pending;
+  // What the client has chosen.
+  struct Choices {
+    VoiceSetup setup;
+    std::optional<AnswerSettings> sampling;
+  };
 
-  absl::Status Begin(Request request, const std::shared_ptr<Pending>& pending);
-  absl::Status Open(const std::string& owner, const VoiceInput& first);
-  DecodeOptions DefaultDecodeOptions() const;
-  void Recognize(Request speech, const std::shared_ptr<Pending>& pending);
+  absl::Status Begin(const std::shared_ptr<Pending>& pending);
+  absl::Status Check(const std::shared_ptr<Pending>& pending);
+  void Perform(const std::shared_ptr<Pending>& pending);
+  void Recognize(const std::shared_ptr<Pending>& pending);
+  void Converse(const std::shared_ptr<Pending>& pending, absl::Status status);
 
   const std::shared_ptr<VoiceModel> model_;
 
   // For the request that has its turn.
-  std::shared_ptr<LlmModel> llm_;
-  std::optional<std::string> settings_key_;
-  bool interruptible_ = true;
+  std::optional<VoiceModel::Parts> parts_;
+  Choices choices_;
 
-  std::mutex mutex_;  // for Cancel
-  // The first request sets these two, under mutex_.
+  std::mutex mutex_;  // guards the writing of these, for Cancel
   std::shared_ptr<Sequence> speech_;
+  std::shared_ptr<Sequence> next_speech_;  // until it has accepted its first request
   std::shared_ptr<voice::Conversation> conversation_;
-  bool cancelled_ = false;  // guarded by mutex_
+  bool cancelled_ = false;
 };
 
 }  // namespace parley::serving

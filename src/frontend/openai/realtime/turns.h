@@ -4,22 +4,18 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "frontend/http/web_socket.h"
-#include "frontend/openai/audio/session_settings.h"
 #include "frontend/openai/audio/transcript_json.h"
+#include "frontend/openai/realtime/channel.h"
 
 namespace parley::frontend::openai {
-
-// `members` are empty, or start with a comma.
-void SendServerEvent(WebSocket& socket, std::string_view type, std::string_view members = {});
 
 // Tells a realtime client of its turns, which are the items of OpenAI's conversation, as a speech
 // model's transcripts come. Times are seconds of the session's audio.
 class Turns {
  public:
   // The arguments must outlive this object, and may change.
-  Turns(WebSocket& socket, const SessionSettings& settings, const Dialect& dialect)
-      : socket_(socket), settings_(settings), dialect_(dialect) {}
+  Turns(const Channel& channel, const SessionSettings& settings)
+      : channel_(channel), settings_(settings) {}
 
   // The transcripts that follow are of a new stream, which starts at `origin`. The turn goes on.
   void BeginStream(double origin) { origin_ = origin; }
@@ -54,15 +50,13 @@ class Turns {
   void StartSpeech(const Word& first);
   void StopSpeech(double now);
   void SendDelta(const Transcript& transcript);
-  void SendItem(std::string_view type, std::string_view transcript_json);
   void SendAboutTurn(std::string_view type, std::string_view members);
 
-  WebSocket& socket_;
+  const Channel& channel_;
   const SessionSettings& settings_;
-  const Dialect& dialect_;
   double origin_ = 0;
   Turn turn_;
-  std::string previous_id_json_ = "null";
+  std::string previous_id_;
 };
 
 }  // namespace parley::frontend::openai

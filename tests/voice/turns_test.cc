@@ -1,131 +1,18 @@
-// The voice model on real sessions, with a fake recognizer and a fake network under them.
-#include "serving/models/voice/voice_model.h"
-
+// Taking turns, with answers in text.
 #include <cmath>
 #include <map>
-#include <numeric>
 
-#include "json/text.h"
-#include "serving/harness.h"
-#include "session/rig.h"
 #include "support/random.h"
-#include "voice/spoken_words.h"
+#include "voice/rig.h"
 
 namespace parley::test {
 namespace {
-
-using namespace std::chrono_literals;
-using Request = serving::InferRequest;
-using Response = serving::InferResponse;
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::Not;
-using Responses = Harness::Responses;
-
-constexpr float kPause = -1;
-constexpr size_t kAnswerWords = 6;
-
-std::string Field(const Response& response, const std::string& key) {
-  if (!response.status.ok()) return key == "event" ? "error" : "";
-  return Must(ParseJsonMembers(Output(response, "RESULT"), "RESULT"))[key];
-}
-
-// Repeats count once.
-std::vector<std::string> Events(const Responses& responses) {
-  std::vector<std::string> events;
-  for (const Response& response : *responses) events.push_back(Field(response, "event"));
-  events.erase(std::ranges::unique(events).begin(), events.end());
-  return events;
-}
-
-std::string AnswerOf(const Responses& responses) {
-  std::string text;
-  for (const Response& response : *responses) {
-    if (Field(response, "event") == "answer") text += Output(response, "text_output");
-  }
-  return text;
-}
-
-Request With(Request request, const char* name, serving::Parameter value) {
-  request.parameters.emplace_back(name, std::move(value));
-  return request;
-}
-
-Request WithSampling(Request request, const std::string& json) {
-  request.inputs.push_back({"sampling_parameters", serving::DataType::kBytes, {1, 1}});
-  serving::AppendBytesElement(json, request.inputs.back().data);
-  return request;
-}
 
 std::vector<float> LongTurn(int words) {
   std::vector<float> samples(words, 7);
   samples.push_back(kPause);
   return samples;
 }
-
-class VoiceTest : public testing::Test {
- protected:
-  VoiceTest() {
-    // Each word of an answer depends on every token before it.
-    runtime->brain = [](std::span<const TokenId> tokens, std::span<float> logits) {
-      static const Tokens words = Encode(" cat dog sun sea red big old new car day man box top");
-      static const TokenId line_break = TokenOf("\n");
-      const size_t said = std::find(tokens.rbegin(), tokens.rend(), line_break) - tokens.rbegin();
-      const auto mix = [](uint64_t hash, TokenId token) { return (hash * 31 + token) % 1'000'003; };
-      const uint64_t hash = std::accumulate(tokens.begin(), tokens.end(), uint64_t{0}, mix);
-      logits[said < kAnswerWords ? words[hash % words.size()] : SharedTokenizer()->end_ids()[0]] =
-          0;
-    };
-    const auto loader = [this](const EngineOptions&) {
-      return llm::MakeEngine({.runtime = runtime,
-                              .tokenizer = SharedTokenizer(),
-                              .chat_template = text::ChatTemplate::Load(SharedTokenizer()),
-                              .executor = &h.executor});
-    };
-    chat = Must(serving::LlmModel::Load(serving::LanguageSpec("chat"), loader,
-                                        {.speculation = Speculation::kOff}, h.executor));
-    h.models.Replace("speech", {h.model});
-    h.models.Replace("chat", {chat});
-    h.model = Must(serving::VoiceModel::Load({"voice", "speech", "chat"}, h.models));
-  }
-  ~VoiceTest() override { h.executor.RunAll(); }
-
-  Request Audio(const std::vector<float>& samples, int flags = 0) const {
-    Request request = Chunk(1U, flags, samples, carrier);
-    request.outputs.clear();
-    return request;
-  }
-
-  Responses Run(Request request) {
-    Responses responses = h.Send(std::move(request));
-    h.executor.RunAll();
-    return responses;
-  }
-
-  // Stops once it has that many responses.
-  Responses RunUntil(size_t count, Request request) {
-    Responses responses = h.Send(std::move(request));
-    while (responses->size() < count && h.executor.RunOne()) {
-    }
-    return responses;
-  }
-
-  // What a session of its own answers to these messages.
-  std::string AnswerAsText(std::vector<Message> messages) {
-    const auto session = Must(chat->engine().OpenSession({.messages = std::move(messages)}));
-    Outcome<Answer> answer;
-    session->DecodeAsync({}, nullptr, answer.Sink());
-    h.executor.RunAll();
-    return Must(*answer).text();
-  }
-
-  std::string LatestPrompt() const { return Spell(runtime->jobs.back()); }
-
-  Harness h;
-  const std::shared_ptr<FakeRuntime> runtime = std::make_shared<FakeRuntime>(h.executor, 1000);
-  std::shared_ptr<serving::LlmModel> chat;
-  std::shared_ptr<serving::Carrier> carrier = std::make_shared<serving::Carrier>();
-};
 
 TEST_F(VoiceTest, AnswersEachTurnAsItsTranscriptWouldBeAnswered) {
   std::vector<Message> messages = {{"system", "Be brief."}};
@@ -387,15 +274,42 @@ TEST_F(VoiceTest, RandomConversations) {
   EXPECT_GT(endings["interrupted"], 10);
 }
 
-TEST(SpokenWords, NoiseIsNoWordAndChineseNeedsNoSpaces) {
-  EXPECT_EQ(voice::CountWords(" [unk] <noise> (door slams) ... ♪ 。"), 0);
-  EXPECT_EQ(voice::CountWords("It's über [unk] (so"), 3);
-  EXPECT_EQ(voice::CountWords("你好，世界。"), 4);
-  std::string turn;
-  for (const char* utterance : {" Hello.", "[unk]", "you", "你好。", "世界"}) {
-    voice::AppendUtterance(utterance, turn);
-  }
-  EXPECT_EQ(turn, "Hello. you你好。世界");
+TEST_F(VoiceTest, APauseStartsTheAnswerAndOnlyTheEndpointReleasesIt) {
+  const Responses paused = Run(Audio({kSpeechBegins, 1, 2, kSpeechPauses}, kStart));
+  EXPECT_THAT(Events(paused), ElementsAre("partial"));
+  const size_t jobs = runtime->jobs.size();
+  const Responses answer = Run(Audio({kPause}));
+  EXPECT_THAT(Events(answer), ElementsAre("heard", "answer", "done"));
+  EXPECT_EQ(runtime->jobs.size(), jobs);
+  EXPECT_EQ(AnswerOf(answer), AnswerAsText({{"user", "1 2"}}));
+}
+
+TEST_F(VoiceTest, MoreSpeechDiscardsThePreparedAnswerWithoutATrace) {
+  Run(Audio({kSpeechBegins, 1, 2, kSpeechPauses}, kStart));
+  const Responses answer = Run(Audio({kSpeechBegins, 3, kPause}));
+  EXPECT_EQ(Field(answer->back(), "turn"), "0");
+  EXPECT_EQ(AnswerOf(answer), AnswerAsText({{"user", "1 2 3"}}));
+}
+
+TEST_F(VoiceTest, NewSettingsDiscardThePreparedAnswer) {
+  Run(Audio({kSpeechBegins, 1, kSpeechPauses}, kStart));
+  const Responses answer = Run(WithSampling(Audio({kPause}), R"({"max_tokens": 2})"));
+  EXPECT_EQ(Field(answer->back(), "output_tokens"), "2");
+}
+
+// The fake network expects a line to end only after six tokens.
+TEST_F(VoiceTest, WordsThatSeemUnfinishedGetALongerSilence) {
+  EXPECT_THAT(Events(Run(Audio({1, kPause, kSilence}, kStart))), ElementsAre("partial"));
+  EXPECT_THAT(Events(Run(Audio({kSpeechBegins, 2}))), ElementsAre("partial"));
+  EXPECT_THAT(Events(Run(Audio({kPause, kSilence}))), ElementsAre("partial"));
+  EXPECT_EQ(Output(Run(Audio({kSilence}))->front()), "1 2");
+  EXPECT_THAT(Events(Run(Audio({1, 2, 3, 4, kPause, kSilence}))),
+              ElementsAre("heard", "answer", "done"));
+}
+
+TEST_F(VoiceTest, AChosenSilenceIsNotExtended) {
+  const Request start = With(Audio({1, kPause, kSilence}, kStart), "endpoint_silence_ms", "400");
+  EXPECT_THAT(Events(Run(start)), ElementsAre("heard", "answer", "done"));
 }
 
 }  // namespace

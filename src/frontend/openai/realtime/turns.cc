@@ -1,4 +1,4 @@
-#include "frontend/openai/audio/turns.h"
+#include "frontend/openai/realtime/turns.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "frontend/http/message.h"
 #include "frontend/openai/errors.h"
+#include "frontend/openai/realtime/items.h"
 #include "json/text.h"
 
 namespace parley::frontend::openai {
@@ -32,11 +32,6 @@ std::optional<std::span<const Word>> WordsAfter(std::string_view sent,
 }
 
 }  // namespace
-
-void SendServerEvent(WebSocket& socket, std::string_view type, std::string_view members) {
-  socket.Send(
-      absl::StrFormat(R"({"type":"%s","event_id":"%s"%s})", type, RandomId("event_"), members));
-}
 
 void Turns::Take(const Transcript& transcript) {
   if (!transcript.final) return TakePartial(transcript);
@@ -105,9 +100,9 @@ void Turns::Commit(double now) {
   turn_.end = std::max(now, turn_.start);
   turn_.committed = true;
   StopSpeech(turn_.end);
-  SendAboutTurn("input_audio_buffer.committed", R"(,"previous_item_id":)" + previous_id_json_);
-  SendItem(dialect_ == Dialect::kBeta ? "conversation.item.created" : "conversation.item.added",
-           "null");
+  SendAboutTurn("input_audio_buffer.committed",
+                R"(,"previous_item_id":)" + JsonStringOrNull(previous_id_));
+  channel_.SendItem(/*done=*/false, previous_id_, TurnJson(turn_.id, "null"));
 }
 
 void Turns::Complete() {
@@ -115,8 +110,8 @@ void Turns::Complete() {
   SendAboutTurn("conversation.item.input_audio_transcription.completed",
                 absl::StrCat(R"(,"content_index":0,"transcript":)", transcript,
                              turn_.finals.Details(), UsageMember(turn_.end - turn_.start)));
-  if (dialect_ == Dialect::kCurrent) SendItem("conversation.item.done", transcript);
-  previous_id_json_ = JsonString(turn_.id);
+  channel_.SendItem(/*done=*/true, previous_id_, TurnJson(turn_.id, transcript));
+  previous_id_ = turn_.id;
   turn_ = {.start = turn_.end};
 }
 
@@ -127,7 +122,7 @@ bool Turns::Fail(const absl::Status& status, double now) {
     SendAboutTurn("conversation.item.input_audio_transcription.failed",
                   absl::StrCat(R"(,"content_index":0,"error":{)",
                                ErrorMembers(status, HttpStatusOf(status)), "}"));
-    previous_id_json_ = JsonString(turn_.id);
+    previous_id_ = turn_.id;
   }
   turn_ = {.start = now};
   return known;
@@ -138,17 +133,8 @@ void Turns::Discard(double now) {
   turn_ = {.start = now};
 }
 
-void Turns::SendItem(std::string_view type, std::string_view transcript_json) {
-  SendServerEvent(
-      socket_, type,
-      absl::StrFormat(R"(,"previous_item_id":%s,"item":{"id":"%s","object":"realtime.item",)"
-                      R"("type":"message","status":"completed","role":"user",)"
-                      R"("content":[{"type":"input_audio","transcript":%s}]})",
-                      previous_id_json_, turn_.id, transcript_json));
-}
-
 void Turns::SendAboutTurn(std::string_view type, std::string_view members) {
-  SendServerEvent(socket_, type, absl::StrCat(R"(,"item_id":")", turn_.id, "\"", members));
+  channel_.SendAboutItem(type, turn_.id, members);
 }
 
 }  // namespace parley::frontend::openai

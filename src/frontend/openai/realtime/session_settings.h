@@ -1,4 +1,4 @@
-// The settings of a realtime transcription session.
+// The settings of a realtime session.
 #pragma once
 
 #include <array>
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "frontend/openai/audio/hints.h"
+#include "serving/conversation.h"
 
 namespace parley::frontend::openai {
 
@@ -43,8 +44,35 @@ struct TurnDetection {
   bool operator==(const TurnDetection&) const = default;
 
   bool on = true;
-  int silence_ms = 500;
+  bool semantic = false;
+  bool unhurried = false;  // its eagerness is low
+  std::optional<int> silence_ms;
   int prefix_padding_ms = 300;
+  bool create_response = true;
+  bool interrupt_response = true;
+};
+
+// What a conversation sets for all its responses, and response.create for one.
+struct ResponseSettings {
+  bool operator==(const ResponseSettings&) const = default;
+
+  void Update(const ResponseSettings& update);
+  AudioFormat audio_format() const { return format.value_or(AudioFormat()); }
+  // Those that a session and a response both show.
+  std::string OutputMembers(Dialect dialect) const;
+
+  std::optional<std::string> instructions;
+  std::optional<bool> audio;
+  std::optional<AudioFormat> format;
+  std::optional<std::string> voice;
+  std::optional<float> speed;
+  std::optional<int> max_tokens;  // 0 is no limit
+  std::optional<float> temperature;
+  std::optional<std::string> reasoning_effort;
+  // JSON, since an update may replace either of the two.
+  std::optional<std::string> tools;
+  std::optional<std::string> tool_choice;
+  std::optional<bool> parallel_calls;
 };
 
 // What an update leaves out stays as it is.
@@ -57,15 +85,22 @@ struct SessionUpdate {
   std::optional<std::vector<std::string>> keywords;
   std::optional<TurnDetection> turn_detection;
   std::optional<bool> logprobs;
+  std::optional<bool> converses;
+  std::optional<std::string> voice_model;
+  ResponseSettings response;
 };
 
 struct SessionSettings {
   bool operator==(const SessionSettings&) const = default;
 
-  SessionSettings With(SessionUpdate update) const;
+  SessionSettings With(const SessionUpdate& update) const;
   TurnDetection turns() const;
 
   serving::StreamSetup ToSetup() const;
+  // Whether ToSetup gives the same.
+  bool HearsAs(const SessionSettings& other) const;
+  // Fills in the setup and the sampling of a conversation.
+  absl::Status Describe(serving::VoiceInput& input) const;
   std::string ToJson(const std::string& session_id, Dialect dialect) const;
 
   AudioFormat format;
@@ -73,6 +108,10 @@ struct SessionSettings {
   Hints hints;
   std::optional<TurnDetection> turn_detection;  // once the client has chosen
   bool logprobs = false;
+
+  bool converses = false;
+  std::string voice_model;  // as the client named it
+  ResponseSettings response;
 };
 
 }  // namespace parley::frontend::openai
