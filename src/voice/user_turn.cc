@@ -1,5 +1,7 @@
 #include "voice/user_turn.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "voice/spoken_words.h"
@@ -12,9 +14,13 @@ constexpr float kDoubtfulWord = 0.6F;
 // Speech that has brought no word for this long is not waited for. It includes the margin before.
 constexpr double kMaxWordlessSeconds = 2.5;
 
+// To talk on over one of these is worse than to stop for nothing.
+constexpr auto kObjections = std::to_array<std::string_view>({"no", "stop", "wait"});
+
 bool Matters(const Transcript& utterance) {
-  const bool doubtful =
-      utterance.words.size() == 1 && utterance.words[0].confidence < kDoubtfulWord;
+  const std::vector<Word>& words = utterance.words;
+  const bool doubtful = words.size() == 1 && words[0].confidence < kDoubtfulWord &&
+                        std::ranges::count(kObjections, words[0].text) == 0;
   return !doubtful && CountWordsButFillers(utterance.text) > 0;
 }
 

@@ -22,7 +22,7 @@ TEST(SpokenWords, NoiseIsNoWordAndChineseNeedsNoSpaces) {
 }
 
 TEST(SpokenWords, FillersDoNotCountButShortAnswersDo) {
-  for (const char* filler : {"Mm-hmm.", "uh huh", "Hmmm, uh-huh!", "mhm", "嗯", "[noise]"}) {
+  for (const char* filler : {"Mm-hmm.", "uh huh", "Hmmm, uh-huh!", "mhm", "them them", "嗯", "[noise]"}) {
     EXPECT_EQ(voice::CountWordsButFillers(filler), 0) << filler;
   }
   for (const char* word : {"Stop.", "yes", "oh no", "Um, okay?", "me", "hi"}) {

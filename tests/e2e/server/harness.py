@@ -107,7 +107,8 @@ class Server:
 class Response:
     def __init__(self, result):
         self.message = result.get_response()
-        self.outputs = {out.name: result.as_numpy(out.name).item() for out in self.message.outputs}
+        arrays = {out.name: result.as_numpy(out.name) for out in self.message.outputs}
+        self.outputs = {name: a.item() if a.size == 1 else a for name, a in arrays.items()}
 
     @property
     def final(self):

@@ -5,6 +5,8 @@ import base64
 import contextlib
 import io
 import json
+import re
+import subprocess
 
 import agents
 import numpy as np
@@ -19,6 +21,7 @@ from websockets.sync.client import connect
 from tests.e2e.server.harness import MODEL, PATIENCE
 from tests.e2e.server.language import CHAT
 from tests.e2e.server.openai_client import client_of
+from tests.support.docs import run_example
 from tests.support.spoken import plain_words
 
 RATE = 24000
@@ -161,6 +164,11 @@ def transcribe(server, audio, rate=RATE, subtype="PCM_16"):
     return client_of(server).audio.transcriptions.create(model=MODEL, file=("a.wav", wav)).text
 
 
+def assert_says(server, sound, rate, text, subtype="PCM_16"):
+    heard = set(transcribe(server, sound, rate, subtype).split())
+    assert len(heard & set(plain_words(text).split())) >= 3
+
+
 def test_a_spoken_turn_gets_the_answer_of_its_transcript(server, converse, turn):
     talk = converse()
     talk.say(turn)
@@ -188,8 +196,7 @@ def test_the_sound_says_the_answer(server, converse, name, rate, subtype):
     talk.add(message(QUESTION))
     events = talk.respond()
     assert events[-1]["response"]["status"] == "completed"
-    heard = set(transcribe(server, sound_of(events), rate, subtype).split())
-    assert len(heard & set(plain_words(answer_of(events)).split())) >= 3
+    assert_says(server, sound_of(events), rate, answer_of(events), subtype)
 
 
 def test_a_manual_turn_in_g711_is_answered_only_when_asked(server, converse, speech):
@@ -238,11 +245,21 @@ def test_speech_interrupts_and_the_history_keeps_what_was_played(server, convers
     assert answer_of(events) == chat(server, STORY, played, heard["transcript"])
 
 
-def test_a_noise_does_not_interrupt(converse):
-    talk = converse()
+def cough():
+    noise = np.random.default_rng(0).normal(0, 8000, RATE // 3) * np.geomspace(1, 0.01, RATE // 3)
+    return noise.clip(-32768, 32767).astype("<i2").tobytes()
+
+
+def hum():
+    wav = subprocess.run(["espeak-ng", "--stdout", "Mm-hmm."], capture_output=True, check=True)
+    return soundfile.read(io.BytesIO(wav.stdout), dtype="int16")[0].tobytes()
+
+
+@pytest.mark.parametrize("noise", [cough, hum])
+def test_a_noise_does_not_interrupt(converse, noise):
+    talk = converse(audio={"input": {"format": {"type": "audio/pcm", "rate": 22050}}})
     tell_a_story(talk)
-    cough = np.random.default_rng(0).normal(0, 8000, RATE // 3) * np.geomspace(1, 0.01, RATE // 3)
-    talk.say(cough.clip(-32768, 32767).astype("<i2").tobytes() + bytes(2 * RATE))
+    talk.say(noise() + bytes(2 * RATE))
     talk.update()
     talk.send("response.cancel")
     events = talk.until("response.done")
@@ -295,10 +312,14 @@ def test_a_tool_is_called_and_its_result_is_answered(converse):
     assert (call["name"], json.loads(call["arguments"])) == ("weather", {"city": "Paris"})
     assert only(events, "response.function_call_arguments.done")[0]["call_id"] == call["call_id"]
     assert not only(events, SOUND)
-    result = {"type": "function_call_output", "call_id": call["call_id"], "output": "Snow. " * 40}
-    talk.add(result)
-    answer = talk.respond(tool_choice="none", output_modalities=["text"])[-1]["response"]
-    assert answer["usage"]["input_tokens"] > events[-1]["response"]["usage"]["total_tokens"] + 80
+    prompts = []
+    for output in ["Snow. ", "Snow. " * 41]:
+        result = {"type": "function_call_output", "call_id": call["call_id"], "output": output}
+        talk.add(result | {"id": "result"})
+        events = talk.respond(tool_choice="none", output_modalities=["text"], conversation="none")
+        prompts.append(events[-1]["response"]["usage"]["input_tokens"])
+        talk.send("conversation.item.delete", item_id="result")
+    assert prompts[1] == prompts[0] + 80
 
 
 def test_events_out_of_order_are_refused_and_the_session_goes_on(server, converse):
@@ -392,3 +413,26 @@ def test_the_agents_sdk_hears_calls_a_tool_and_speaks(server, turn):
 
     assert asyncio.run(asyncio.wait_for(run(), PATIENCE))
     assert calls
+
+
+def test_the_manuals_example_runs(server, tmp_path):
+    text = run_example("reference/openai-realtime.md", server, cwd=tmp_path)
+    assert_says(server, (tmp_path / "answer.pcm").read_bytes(), RATE, text)
+
+
+def test_a_triton_client_gets_the_sound_as_a_tensor(server, speech):
+    options = {"system": SYSTEM, "output_sample_rate": 8000}
+    done = server.infer(speech[:46000], "assistant", parameters=options)
+    text, sound = done.outputs["text_output"].decode(), done.outputs["audio_output"]
+    assert_says(server, sound.tobytes(), 8000, text)
+
+
+def test_talk_writes_its_sound_to_a_pipe(parley, server, turn):
+    command = [parley, "talk", "--server", server.address, "--model", "assistant", "--output", "-"]
+    command += ["--sample-rate", RATE, "--system", SYSTEM, "--temperature", 0, "--max-tokens", 12]
+    done = subprocess.run(list(map(str, command)), input=turn, capture_output=True, check=True)
+    question, answer = done.stderr.decode().partition("> ")[2].split("\n", 1)
+    answer = re.sub(r"partial: .*\n", "", answer)
+    assert answer.strip() == chat(server, question).strip()
+    samples, rate = soundfile.read(io.BytesIO(done.stdout), dtype="int16")
+    assert_says(server, samples.tobytes(), rate, answer)

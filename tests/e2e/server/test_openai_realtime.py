@@ -289,7 +289,7 @@ def test_errors_leave_the_session_as_it_was(session, opening):
         (b"\0\0", "binary message"),
         ('{"type": "response.create"}', "only transcribes"),
         ('{"type": "input_audio_buffer.append", "audio": "?"}', "base64"),
-        ('{"type": "session.update", "session": {"type": "realtime"}}', "must be transcription"),
+        ('{"type": "session.update", "session": {"type": "realtime"}}', "cannot be changed"),
         ('{"type": "session.update", "session": {"include": ["x"]}}', "logprobs"),
     ]:
         session.socket.send(message)
