@@ -62,7 +62,7 @@ float BestInt4Scale(std::span<const float> weights) {
   if (std::abs(extreme) < kTiny) return kTiny;
   float best_scale = extreme / kInt4Levels[0];
   float best_gain = 0;
-  for (const float place : {-145, -136, -127, -118, -109, -100, -80, 88, 97, 106}) {
+  for (const float place : {-72, -67, -63, -58, -54, -50, -40, 44, 48, 53}) {
     const float factor = place / extreme;
     float cross = 0;
     float squares = 0;

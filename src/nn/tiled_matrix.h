@@ -26,9 +26,10 @@ enum class TileFormat { kFp32, kInt8, kCoarseInt8, kInt4 };
 inline constexpr int kTileOutputs = 32;
 
 // Lloyd's algorithm on bell-shaped groups, each scaled so that its largest weight is near the first
-// level. The error is a sixth below that of evenly spaced levels.
-inline constexpr std::array<int8_t, 16> kInt4Levels = {-127, -104, -75, -56, -41, -29, -19, -9,
-                                                       0,    9,    18,  28,  40,  54,  71,  97};
+// level. The error is a sixth below that of evenly spaced levels. In 7 bits, they leave AVX2 room
+// for twice as many products in a 16-bit sum.
+inline constexpr std::array<int8_t, 16> kInt4Levels = {-63, -51, -37, -28, -20, -14, -9, -4,
+                                                       0,   4,   9,   14,  20,  27,  35, 48};
 
 constexpr int GroupSize(TileFormat format) {
   return std::array{16, 64, 256, 32}[static_cast<int>(format)];

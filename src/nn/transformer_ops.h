@@ -50,7 +50,7 @@ struct KvShape {
   int layers = 0;
   int heads = 0;
   int head_size = 0;
-  bool half = false;  // 16-bit floats
+  bool reduced = false;  // integers on the CPU, and fp16 on a GPU
 };
 
 // The storage of a paged KV cache. A page holds kPageTokens positions of all layers.

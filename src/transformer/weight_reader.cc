@@ -20,7 +20,7 @@ using nn::kTileOutputs;
 using nn::TileFormat;
 
 // Raise it when nn::TiledMatrix's layout changes, or the order in which a model reads its matrices.
-constexpr uint32_t kCacheVersion = 2;
+constexpr uint32_t kCacheVersion = 3;
 // Quantizing more than this takes seconds.
 constexpr int64_t kNoticeableParameters = 500'000'000;
 constexpr std::align_val_t kAlignment{64};

@@ -6,13 +6,20 @@
 #include <new>
 
 namespace parley::nn::cpu {
+namespace {
+
+size_t HeadBytes(const KvShape& shape) {
+  return (shape.reduced ? KvHead<true>::Bytes : KvHead<false>::Bytes)(shape.head_size);
+}
+
+}  // namespace
 
 size_t CpuKvPages::PageBytes(const KvShape& shape) {
-  return HeadElements(shape) * shape.layers * shape.heads * (shape.half ? 2 : 4);
+  return HeadBytes(shape) * shape.layers * shape.heads;
 }
 
 CpuKvPages::CpuKvPages(const KvShape& shape, int pages)
-    : shape_(shape), page_bytes_(PageBytes(shape)), bytes_(page_bytes_ * pages) {
+    : shape_(shape), head_bytes_(HeadBytes(shape)), page_bytes_(PageBytes(shape)), bytes_(page_bytes_ * pages) {
   void* memory = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <type_traits>
 #include <vector>
 
 #include "nn/cpu/cpu_buffer.h"
@@ -114,6 +115,15 @@ void RunTile(const ProjectionTask& task, int tile, const typename Kernel::Input*
   Prefetch ahead{.next = weights + bytes,
                  .lines = (static_cast<int>(Kernel::kBlockBytes / kLineBytes) + bands - 1) / bands};
   if (bands == 1) ahead.lines = 0;
+  using Unpacked = Kernel::Unpacked;
+  if constexpr (!std::is_same_v<Unpacked, Kernel>) {
+    static thread_local hwy::AlignedVector<std::byte> unpacked;
+    if (bands > 1) {
+      unpacked.resize(std::max(unpacked.size(), groups * Unpacked::kBlockBytes));
+      Kernel::Unpack(weights, groups, unpacked.data());
+      weights = unpacked.data();
+    }
+  }
   const auto post_op = kPostOps[static_cast<int>(task.op.post_op)];
   const int first_output = tile * kTileOutputs / (IsGate(task.op.post_op) ? 2 : 1);
   HWY_ALIGN std::array<float, kBandRows * kTileOutputs> sums;  // NOLINT(*-member-init)
@@ -129,7 +139,7 @@ void RunTile(const ProjectionTask& task, int tile, const typename Kernel::Input*
       if (bands == 1 && Kernel::StreamsAhead()) {
         MultiplyBand<Kernel, count, true>(weights, inputs, groups, ahead, sums.data());
       } else {
-        MultiplyBand<Kernel, count, false>(weights, inputs, groups, ahead, sums.data());
+        MultiplyBand<Unpacked, count, false>(weights, inputs, groups, ahead, sums.data());
       }
     });
     ahead.next += static_cast<size_t>(ahead.lines) * groups * kLineBytes;

@@ -13,21 +13,16 @@
 #include <array>
 #include <cstring>
 
-#include "nn/cpu/matmul.h"
 #include "nn/cpu/vector_math-inl.h"
 #include "nn/tiled_matrix.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace parley::nn::cpu::HWY_NAMESPACE {
 
-using Ints = hn::RebindToSigned<Floats>;
 using Bytes = hn::Repartition<uint8_t, Floats>;
-using Shorts = hn::Repartition<int16_t, Floats>;
-using IntVector = hn::Vec<Ints>;
 using ByteVector = hn::Vec<Bytes>;
 
 inline constexpr int kBandRows = 6;
-inline constexpr size_t kLineBytes = 64;
 // The prefetch distance when a tile has a single band. The hardware prefetcher stops at each memory
 // page, and while the next op is prepared.
 inline constexpr size_t kStreamAheadBytes = 8192;
@@ -48,28 +43,23 @@ struct Prefetch {
   }
 };
 
-HWY_INLINE IntVector Broadcast32(const void* from) {
-  int32_t word = 0;
-  std::memcpy(&word, from, sizeof(word));
-  return hn::Set(Ints(), word);
-}
-
 // Activations get a scale for each run of this many: their outliers need more than weights do.
 inline constexpr int kShortRun = 32;
 
 // Adds four products of unsigned weights and signed inputs to each lane. Without VNNI, a lane is
-// two 16-bit sums, and a run's quads alternate between two accumulator chains. The sums are exact
-// because the inputs' scale leaves headroom, which costs a run with an outlier no precision, and a
-// flat run one bit.
+// two 16-bit sums, and with 8-bit weights a run's quads alternate between two accumulator chains.
+// The sums are exact because the inputs' scale leaves headroom, which costs a run with an outlier
+// no precision, and a flat run one bit.
+template <int kWeightBits>
 struct Int16Dot {
   static constexpr int kRun = kShortRun;
-  static constexpr int kChains = 2;
-  using Eight = hn::CappedTag<float, 4 * kChains>;
+  static constexpr int kChains = kWeightBits - 6;
+  static constexpr uint8_t kOffset = 1 << (kWeightBits - 1);
 
-  // The magnitude that is quantized to 127. A pair of products then cannot saturate, and the eight
-  // of a sum fit 16 bits once the offset has wrapped around.
+  // The magnitude that is quantized to 127. A pair of products then cannot saturate, and those of a
+  // sum fit 16 bits once the offset has wrapped around.
   static HWY_INLINE float Range(const float* run) {
-    const Eight d;
+    const hn::CappedTag<float, 4 * kChains> d;
     auto range = hn::Zero(d);
 #pragma GCC unroll 16
     for (size_t first = 0; first < 4 * kChains; first += hn::MaxLanes(d)) {
@@ -77,11 +67,11 @@ struct Int16Dot {
 #pragma GCC unroll 16
       for (size_t i = first; i < kRun; i += 4 * kChains) {
         const auto size = hn::Abs(hn::LoadU(d, run + i));
-        const auto pair = hn::Add(size, hn::Reverse2(d, size));
-        range = hn::Max(range, pair);
-        sizes = hn::Add(sizes, pair);
+        range = hn::Max(range, kChains == 1 ? size : hn::Add(size, hn::Reverse2(d, size)));
+        sizes = hn::Add(sizes, size);
       }
-      range = hn::Max(range, hn::Mul(sizes, hn::Set(d, 0.5F)));
+      sizes = hn::Add(sizes, hn::Reverse2(d, sizes));
+      range = hn::Max(range, hn::Mul(sizes, hn::Set(d, 0.25F * kChains)));
     }
     return hn::ReduceMax(d, range);
   }
@@ -89,38 +79,37 @@ struct Int16Dot {
     const hn::Full128<int16_t> d;
     const hn::Half<decltype(d)> half;
     const auto pairs = [&](int first) HWY_ATTR {
-      return hn::SatWidenMulPairwiseAdd(d, hn::Set(hn::Full128<uint8_t>(), 128),
+      return hn::SatWidenMulPairwiseAdd(d, hn::Set(hn::Full128<uint8_t>(), kOffset),
                                         hn::LoadU(hn::Full128<int8_t>(), levels + first));
     };
     const auto sums = hn::Neg(hn::Add(pairs(0), pairs(kRun / 2)));
-    hn::StoreU(hn::Add(hn::LowerHalf(half, sums), hn::UpperHalf(half, sums)), half,
-               reinterpret_cast<int16_t*>(offsets));
+    const auto two = hn::Add(hn::LowerHalf(half, sums), hn::UpperHalf(half, sums));
+    if constexpr (kChains == 2) {
+      hn::StoreU(two, half, reinterpret_cast<int16_t*>(offsets));
+    } else {
+      const hn::Half<decltype(half)> one;
+      hn::StoreU(hn::Add(hn::LowerHalf(one, two), hn::UpperHalf(one, two)), one,
+                 reinterpret_cast<int16_t*>(offsets));
+    }
   }
   static HWY_INLINE void Add(ByteVector weights, IntVector inputs, IntVector& sum) {
     const auto pairs = hn::SatWidenMulPairwiseAdd(Shorts(), weights,
                                                   hn::BitCast(hn::RebindToSigned<Bytes>(), inputs));
     sum = hn::BitCast(Ints(), hn::Add(hn::BitCast(Shorts(), sum), pairs));
-    // Stops the compiler from regrouping the sums, which would spill every product.
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
-    asm("" : "+v"(sum.raw));
-#endif
+    KeepInRegister(sum);
   }
   static HWY_INLINE IntVector Total(const IntVector* chains) {
-    const auto ones = hn::Set(Shorts(), 1);
-    return hn::Add(hn::WidenMulPairwiseAdd(Ints(), hn::BitCast(Shorts(), chains[0]), ones),
-                   hn::WidenMulPairwiseAdd(Ints(), hn::BitCast(Shorts(), chains[1]), ones));
+    const auto widen = [&](int chain) HWY_ATTR {
+      return hn::WidenMulPairwiseAdd(Ints(), hn::BitCast(Shorts(), chains[chain]),
+                                     hn::Set(Shorts(), 1));
+    };
+    return kChains == 1 ? widen(0) : hn::Add(widen(0), widen(kChains - 1));
   }
 };
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-inline constexpr bool kMayHaveVnni = true;
-
 // Before AVX-512, AMD's own prefetcher reads a dense stream a third faster when it gets no help.
 inline bool PrefetchesBestAlone() { return kLanes == 8 && __builtin_cpu_is("amd"); }
-
-inline bool HasVnni() {
-  return kLanes == 16 ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni");
-}
 
 // Int16Dot's job in one instruction, with 32-bit sums. Highway offers it only together with
 // extensions that many processors with VNNI lack, so it is inline assembly.
@@ -128,6 +117,7 @@ template <int kInputs>
 struct VnniDot {
   static constexpr int kRun = kInputs;
   static constexpr int kChains = 1;
+  static constexpr uint8_t kOffset = 128;
 
   static HWY_INLINE float Range(const float* run) {
     Vector range = hn::Zero(Floats());
@@ -156,30 +146,34 @@ struct VnniDot {
   }
 };
 #else
-inline constexpr bool kMayHaveVnni = false;
 inline bool PrefetchesBestAlone() { return false; }
-inline bool HasVnni() { return false; }
 template <int>
-using VnniDot = Int16Dot;
+using VnniDot = Int16Dot<8>;
 #endif
 
 // How many vectors of outputs a pass over a tile takes.
 constexpr int VectorsFor(int rows) { return kLanes == 16 ? 2 : rows == 1 ? 4 : rows <= 3 ? 2 : 1; }
 
-template <TileFormat kFormat, typename Dot>
+template <typename Dot>
+struct InputRun {
+  std::array<int8_t, Dot::kRun> levels;
+  float scale;
+  std::array<int32_t, Dot::kChains> offsets;  // undo the offset that each weight carries
+};
+
+// Without kNibbles, it reads int4 tiles as Unpack writes them.
+template <TileFormat kFormat, typename Dot, bool kNibbles = kFormat == TileFormat::kInt4>
 struct QuantizedKernel {
   static constexpr int kGroup = GroupSize(kFormat);
   static constexpr int kRun = Dot::kRun;
-  static constexpr size_t kBlockBytes = BlockBytes(kFormat);
   static constexpr int kQuadBytes = 4 * kTileOutputs;
-  static constexpr int kQuadsInByte = kFormat == TileFormat::kInt4 ? 2 : 1;
+  static constexpr int kQuadsInByte = kNibbles ? 2 : 1;
+  static constexpr size_t kLevelBytes = size_t{kGroup} * kTileOutputs / kQuadsInByte;
+  static constexpr size_t kScaleBytes = BlockBytes(kFormat) - LevelBytes(kFormat);
+  static constexpr size_t kBlockBytes = kLevelBytes + kScaleBytes;
 
-  struct Run {
-    std::array<int8_t, kRun> levels;
-    float scale;
-    std::array<int32_t, Dot::kChains> offsets;  // undo the 128 that each weight carries
-  };
-  using Input = std::array<Run, kGroup / kRun>;
+  using Input = std::array<InputRun<Dot>, kGroup / kRun>;
+  using Unpacked = QuantizedKernel<kFormat, Dot, false>;
 
   static bool StreamsAhead() { return kFormat == TileFormat::kInt4 || !PrefetchesBestAlone(); }
 
@@ -202,7 +196,7 @@ struct QuantizedKernel {
     const hn::Repartition<int8_t, decltype(d)> bytes;
     constexpr int kStep = hn::MaxLanes(d);
     const auto one = [&](int i) HWY_ATTR {
-      return hn::NearestInt(hn::Mul(hn::LoadU(d, run + i), hn::Set(d, factor)));
+      return RoundProduct(hn::LoadU(d, run + i), hn::Set(d, factor));
     };
     const auto two = [&](int i)
                          HWY_ATTR { return hn::OrderedDemote2To(shorts, one(i), one(i + kStep)); };
@@ -214,10 +208,10 @@ struct QuantizedKernel {
 
   static HWY_INLINE ByteVector Levels(const std::byte* at, int half) {
     const ByteVector bytes = hn::LoadU(Bytes(), reinterpret_cast<const uint8_t*>(at));
-    if constexpr (kFormat != TileFormat::kInt4) return bytes;
+    if constexpr (!kNibbles) return bytes;
     alignas(16) static constexpr auto kTable = [] {
       std::array<uint8_t, 16> table{};
-      for (int i = 0; i < 16; ++i) table[i] = kInt4Levels[i] + 128;
+      for (int i = 0; i < 16; ++i) table[i] = kInt4Levels[i] + Dot::kOffset;
       return table;
     }();
     const ByteVector indices =
@@ -225,13 +219,36 @@ struct QuantizedKernel {
     return hn::TableLookupBytes(hn::LoadDup128(Bytes(), kTable.data()), indices);
   }
 
+  static void Unpack(const std::byte* tile, int groups, std::byte* out) {
+    for (int group = 0; group < groups; ++group, tile += kBlockBytes, out += Unpacked::kBlockBytes) {
+#pragma GCC unroll 32
+      for (size_t i = 0; i < Unpacked::kLevelBytes; i += 4 * kLanes) {
+        const size_t quad = i / kQuadBytes;
+        hn::StoreU(Levels(tile + quad / 2 * kQuadBytes + i % kQuadBytes, quad % 2), Bytes(),
+                   reinterpret_cast<uint8_t*>(out + i));
+      }
+      std::memcpy(out + Unpacked::kLevelBytes, tile + kLevelBytes, kScaleBytes);
+    }
+  }
+
   // Adds one group's products for `kVectors` vectors of outputs, from output `first` on.
   template <bool kStreams, int kRows, int kVectors>
   static HWY_INLINE void AddBlock(const std::byte* block, int first, const Input* in,
                                   Vector (&totals)[kRows][kVectors]) {
-    if constexpr (kStreams) StreamAhead(block + LevelBytes(kFormat), 1);
-#pragma GCC unroll 2
-    for (int run = 0; run < kGroup / kRun; ++run) AddRun<kStreams>(block, first, in, run, totals);
+    if constexpr (kStreams) StreamAhead(block + kLevelBytes, 1);
+    Vector sums[kRows][kVectors];
+    AddRun<kStreams, true>(block, first, in, 0, sums);
+    for (int run = 1; run < kGroup / kRun; ++run) {
+      AddRun<kStreams, false>(block, first, in, run, sums);
+    }
+    const auto* scales = reinterpret_cast<const hwy::bfloat16_t*>(block + kLevelBytes) + first;
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v) {
+      const Vector scale = hn::PromoteTo(
+          Floats(), hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), scales + v * kLanes));
+#pragma GCC unroll 16
+      for (int r = 0; r < kRows; ++r) totals[r][v] = hn::MulAdd(sums[r][v], scale, totals[r][v]);
+    }
   }
 
   // Adds the products of kShortRun inputs, from `first_quad` of their run on.
@@ -267,7 +284,7 @@ struct QuantizedKernel {
     }
   }
 
-  template <bool kStreams, int kRows, int kVectors>
+  template <bool kStreams, bool kStarts, int kRows, int kVectors>
   static HWY_INLINE void AddRun(const std::byte* block, int first, const Input* in, int run,
                                 Vector (&totals)[kRows][kVectors]) {
     const Floats d;
@@ -277,15 +294,13 @@ struct QuantizedKernel {
     for (int quad = kShortRun / 4; quad < kRun / 4; quad += kShortRun / 4) {
       AddQuads<kStreams, false>(levels + quad * kQuadBytes, first, in, run, quad, sums);
     }
-    const auto* scales = reinterpret_cast<const hwy::bfloat16_t*>(block + LevelBytes(kFormat));
 #pragma GCC unroll 16
-    for (int v = 0; v < kVectors; ++v) {
-      const Vector scale = hn::PromoteTo(
-          d, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), scales + first + v * kLanes));
+    for (int r = 0; r < kRows; ++r) {
+      const Vector scale = hn::Set(d, in[r][run].scale);
 #pragma GCC unroll 16
-      for (int r = 0; r < kRows; ++r) {
-        totals[r][v] = hn::MulAdd(hn::ConvertTo(d, Dot::Total(sums[r][v])),
-                                  hn::Mul(scale, hn::Set(d, in[r][run].scale)), totals[r][v]);
+      for (int v = 0; v < kVectors; ++v) {
+        const Vector sum = hn::ConvertTo(d, Dot::Total(sums[r][v]));
+        totals[r][v] = kStarts ? hn::Mul(sum, scale) : hn::MulAdd(sum, scale, totals[r][v]);
       }
     }
   }
@@ -295,6 +310,7 @@ struct FloatKernel {
   static constexpr int kGroup = GroupSize(TileFormat::kFp32);
   static constexpr size_t kBlockBytes = BlockBytes(TileFormat::kFp32);
   using Input = std::array<float, kGroup>;
+  using Unpacked = FloatKernel;
 
   static bool StreamsAhead() { return true; }
 
@@ -325,14 +341,13 @@ struct FloatKernel {
 template <TileFormat kFormat, typename Body>
 void WithQuantizedKernel(const Body& body) {
   if constexpr (kMayHaveVnni) {
-    static const bool has_vnni = HasExactInt8Sums() && HasVnni();
-    if (has_vnni) {
+    if (HasVnni()) {
       constexpr int kRun = kFormat == TileFormat::kCoarseInt8 ? GroupSize(kFormat) : kShortRun;
       body(QuantizedKernel<kFormat, VnniDot<kRun>>());
       return;
     }
   }
-  body(QuantizedKernel<kFormat, Int16Dot>());
+  body(QuantizedKernel<kFormat, Int16Dot<kFormat == TileFormat::kInt4 ? 7 : 8>>());
 }
 
 // `sums` is [row][output], with rows `stride` apart. kStreams is for a tile's only band.

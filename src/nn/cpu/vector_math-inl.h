@@ -11,8 +11,11 @@
 #include <cmath>
 #include <span>
 #include <utility>
+#include <numbers>
+#include <cstring>
 
 #include "nn/cpu/cpu_buffer.h"
+#include "nn/cpu/matmul.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace parley::nn::cpu::HWY_NAMESPACE {
@@ -20,7 +23,37 @@ namespace parley::nn::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
+using Ints = hn::RebindToSigned<Floats>;
+using Shorts = hn::Repartition<int16_t, Floats>;
+using IntVector = hn::Vec<Ints>;
 inline constexpr int kLanes = hn::MaxLanes(Floats());
+inline constexpr size_t kLineBytes = 64;
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+inline constexpr bool kMayHaveVnni = true;
+inline bool HasVnni() {
+  static const bool has_vnni =
+      HasExactInt8Sums() &&
+      (kLanes == 16 ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni"));
+  return has_vnni;
+}
+#else
+inline constexpr bool kMayHaveVnni = false;
+inline bool HasVnni() { return false; }
+#endif
+
+HWY_INLINE IntVector Broadcast32(const void* from) {
+  int32_t word = 0;
+  std::memcpy(&word, from, sizeof(word));
+  return hn::Set(Ints(), word);
+}
+
+// Stops the compiler from regrouping integer sums, which would spill every product.
+HWY_INLINE void KeepInRegister([[maybe_unused]] IntVector& sum) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  asm("" : "+v"(sum.raw));
+#endif
+}
 
 // A whole vector of a row, or what is left at its end.
 template <bool kWhole>
@@ -85,23 +118,42 @@ HWY_INLINE void ApplyNorm(std::span<const float> row, const Norm& norm, float* o
   });
 }
 
-// e^x to 3e-6 of its value, for x clamped to ±60, which keeps clear of infinities and denormals.
+// Added to a small number, it leaves the nearest integer in the low bits. hn::NearestInt spends two
+// more instructions on overflow.
+inline constexpr float kRounder = 0x1.8p23F;
+
+// For products within ±2^22.
+template <typename V>
+HWY_INLINE auto RoundProduct(V x, V factor) {
+  const hn::DFromV<V> d;
+  const hn::RebindToSigned<decltype(d)> di;
+  const V rounder = hn::Set(d, kRounder);
+  return hn::Sub(hn::BitCast(di, hn::MulAdd(x, factor, rounder)), hn::BitCast(di, rounder));
+}
+
+inline constexpr float kLog2E = std::numbers::log2e_v<float>;
+// Powers of two within this keep clear of infinities and denormals.
+inline constexpr float kMaxExponent = 86;
+
+// 2^x to 3e-7 of its value, for x within ±kMaxExponent.
+HWY_INLINE Vector QuickExp2(Vector x) {
+  const Floats d;
+  const Vector whole = hn::Add(x, hn::Set(d, kRounder));
+  const Vector rest = hn::Sub(x, hn::Sub(whole, hn::Set(d, kRounder)));
+  // The minimax polynomial of 2^rest.
+  Vector sum = hn::Set(d, 0.00132647352F);
+  sum = hn::MulAdd(sum, rest, hn::Set(d, 0.00967151753F));
+  sum = hn::MulAdd(sum, rest, hn::Set(d, 0.0555073377F));
+  sum = hn::MulAdd(sum, rest, hn::Set(d, 0.24022242F));
+  sum = hn::MulAdd(sum, rest, hn::Set(d, 0.693146978F));
+  sum = hn::MulAdd(sum, rest, hn::Set(d, 1));
+  return hn::BitCast(d, hn::Add(hn::BitCast(Ints(), sum), hn::ShiftLeft<23>(hn::BitCast(Ints(), whole))));
+}
+
 HWY_INLINE Vector QuickExp(Vector x) {
   const Floats d;
-  const hn::RebindToSigned<Floats> di;
-  const Vector twos =
-      hn::Mul(hn::Clamp(x, hn::Set(d, -60), hn::Set(d, 60)), hn::Set(d, 1.44269504F));
-  const auto whole = hn::NearestInt(twos);
-  const Vector rest = hn::Sub(twos, hn::ConvertTo(d, whole));
-  // The Taylor series of 2^rest.
-  Vector sum = hn::Set(d, 1.54035304e-4F);
-  sum = hn::MulAdd(sum, rest, hn::Set(d, 1.33335581e-3F));
-  sum = hn::MulAdd(sum, rest, hn::Set(d, 9.61812911e-3F));
-  sum = hn::MulAdd(sum, rest, hn::Set(d, 5.55041087e-2F));
-  sum = hn::MulAdd(sum, rest, hn::Set(d, 0.240226507F));
-  sum = hn::MulAdd(sum, rest, hn::Set(d, 0.693147181F));
-  sum = hn::MulAdd(sum, rest, hn::Set(d, 1));
-  return hn::BitCast(d, hn::Add(hn::BitCast(di, sum), hn::ShiftLeft<23>(whole)));
+  return QuickExp2(hn::Clamp(hn::Mul(x, hn::Set(d, kLog2E)), hn::Set(d, -kMaxExponent),
+                             hn::Set(d, kMaxExponent)));
 }
 
 // numerator / (1 + e^-x), which is the sigmoid for a numerator of 1 and SiLU for one of x.

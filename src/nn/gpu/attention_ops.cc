@@ -212,7 +212,7 @@ void PagedAttention(StreamContext& context, const Matrix& in, const PagedAttenti
 
 void CopyPage(StreamContext& context, KvPages& pages, int from, int to) {
   const auto& own = static_cast<const GpuKvPages&>(pages);
-  const size_t bytes = Elements::Bytes(GpuKvPages::PageSize(own.shape), own.shape.half);
+  const size_t bytes = Elements::Bytes(GpuKvPages::PageSize(own.shape), own.shape.reduced);
   std::byte* const first = own.array.allocation.get();
   context.stream().Copy(first + to * bytes, first + from * bytes, bytes);
 }

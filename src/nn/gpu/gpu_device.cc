@@ -116,7 +116,7 @@ std::unique_ptr<Weights> GpuDevice::Adopt(const TiledMatrix& matrix) const {
 }
 
 size_t GpuDevice::PageBytes(const KvShape& shape) const {
-  return Elements::Bytes(GpuKvPages::PageSize(shape), shape.half);
+  return Elements::Bytes(GpuKvPages::PageSize(shape), shape.reduced);
 }
 
 std::unique_ptr<KvPages> GpuDevice::AllocatePages(const KvShape& shape, int pages) const {

@@ -72,7 +72,7 @@ struct GpuKvPages final : KvPages {
   }
 
   GpuKvPages(const Processor& processor, const KvShape& kv, int pages)
-      : shape(kv), array(processor, PageSize(kv) * pages, kv.half) {}
+      : shape(kv), array(processor, PageSize(kv) * pages, kv.reduced) {}
 
   KvShape shape;
   GpuArray array;
