@@ -6,6 +6,7 @@ import sys
 from bench import protocol, speech
 from bench.accuracy import command as accuracy
 from bench.embeddings import command as embeddings
+from bench.interfaces import command as interfaces
 from bench.llm import command as llm
 from bench.parakeet import command as parakeet
 from bench.process import BenchError
@@ -32,6 +33,9 @@ def main() -> int:
         benchmarks.add_parser("embeddings", help="a sentence encoder, beside ONNX Runtime")
     )
     voice.add_arguments(benchmarks.add_parser("voice", help="the time to a spoken turn's answer"))
+    interfaces.add_arguments(
+        benchmarks.add_parser("interfaces", help="each feature through each of its interfaces")
+    )
     protocol.add_arguments(
         benchmarks.add_parser("protocol", help="the cost of a request, beside a real Triton")
     )

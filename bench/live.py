@@ -19,7 +19,7 @@ from bench.server import MODEL, Server, serve
 from bench.settings import Settings
 
 BOUND_MS = 300
-TARGET_RATIO = 5
+TARGET_RATIO = 13
 _FIRST_STREAMS = {"Parley": 50, "Vosk": 6}
 _MAX_RUNS = 7
 _TIMEOUT_SECONDS = 2

@@ -7,7 +7,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,8 +25,12 @@ _PATIENCE_SECONDS = 120
 _FREE_PORTS = ["--grpc-port=0", "--http-port=0", "--metrics-port=0", "--vosk-port=0"]
 
 
+def _stat(task: Path) -> list[str]:
+    return (task / "stat").read_text().rpartition(")")[2].split()
+
+
 def cpu_seconds(task: Path) -> float:
-    fields = (task / "stat").read_text().rpartition(")")[2].split()
+    fields = _stat(task)
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
@@ -39,7 +43,18 @@ class Server:
     addresses: Mapping[str, str] = field(default_factory=dict)  # by protocol
 
     def cpu_seconds(self) -> float:
-        return cpu_seconds(self.proc)
+        # The id that clock_getcpuclockid gives. /proc counts in hundredths of a second.
+        return time.clock_gettime(~int(self.proc.name) << 3 | 2)
+
+    def wait_until_idle(self) -> None:
+        def runs(task: Path) -> bool:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                return _stat(task)[0] == "R"
+            return False
+
+        # Twice, since work may pass to a thread that was already looked at.
+        while any(map(runs, 2 * [*(self.proc / "task").iterdir()])):
+            time.sleep(0.001)
 
     def worker_cpu_seconds(self) -> float:
         tasks = (self.proc / "task").iterdir()

@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 from bench import blas, boost, corpus, derived_models, live, memory, stages
-from bench.engines import Engine, Kaldi
+from bench.engines import Engine, Kaldi, Vosk
 from bench.measurement import measure_engine
 from bench.options import (
     DATA,
@@ -27,6 +27,7 @@ from bench.process import BenchError
 from bench.report import Findings, Section, Target
 from bench.results import ResultFile
 from bench.settings import Settings
+from bench.streamed import StreamedParley
 from tests.models import tools
 
 JSON_VERSION = 2
@@ -41,6 +42,7 @@ class Part:
     corpus: str
     engines: Sequence[Engine]
     targets: Sequence[Target] = ()
+    first: int | None = None
 
 
 def _small(settings: Settings, _: Path) -> Part:
@@ -51,8 +53,18 @@ def _small(settings: Settings, _: Path) -> Part:
         engines.append(Kaldi(settings.model, graph))
         size = derived_models.describe_graph(graph)
         description += f" Kaldi reads the lookahead graph expanded beforehand ({size})."
-    targets = [Target("Vosk", 3, 0.3), Target("Vosk", 6, 0.3)]
+    targets = [Target("Vosk", 17, 0.3)]
     return Part("Small English model", description, "librispeech", engines, targets)
+
+
+def _streamed(settings: Settings, _: Path) -> Part:
+    engines: list[Engine] = [
+        StreamedParley(settings.program, settings.model),
+        Vosk(settings.model, reuse=True),
+    ]
+    description = f"{settings.model.name}, in chunks of 0.2 s."
+    targets = [Target("Vosk", 12)]
+    return Part("One stream at a new server", description, "librispeech", engines, targets, 24)
 
 
 def _large(settings: Settings, _: Path) -> Part:
@@ -63,7 +75,7 @@ def _large(settings: Settings, _: Path) -> Part:
     network = derived_models.describe_network(model)
     graph = derived_models.describe_graph(model / "graph")
     description = f"A TDNN-F network of {network} and a static graph of {graph}."
-    targets = [Target("Kaldi", 2.5), Target("Kaldi", 3.5)]
+    targets = [Target("Kaldi", 6)]
     return Part("Large network, static graph", description, "librispeech", engines, targets)
 
 
@@ -80,7 +92,7 @@ def _measure_part(
     plan: Callable[[Settings, Path], Part], settings: Settings, scratch: Path
 ) -> Section:
     part = plan(settings, scratch)
-    clips = corpus.prepare(settings.data / part.corpus, scratch, settings.first)
+    clips = corpus.prepare(settings.data / part.corpus, scratch, settings.first or part.first)
     blank = corpus.blank(scratch)
     seconds = sum(clip.seconds for clip in clips)
     audio = f"{len(clips)} utterances of {part.corpus}, {seconds:.0f} s."
@@ -104,6 +116,7 @@ def _measure_part(
 
 PARTS: dict[str, Callable[[Settings, Path], Section | Findings]] = {
     "small": partial(_measure_part, _small),
+    "streamed": partial(_measure_part, _streamed),
     "large": partial(_measure_part, _large),
     "digits": partial(_measure_part, _digits),
     "stages": stages.measure_stages,

@@ -1,5 +1,6 @@
 """The word error rate."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,11 @@ class WordErrors:
     @property
     def percent(self) -> float:
         return 100 * self.errors / self.words
+
+
+def plain(text: str) -> str:
+    """Without punctuation."""
+    return re.sub(r"[^\w' ]", "", text.replace("-", " "))
 
 
 def edit_distance(reference: Sequence[str], hypothesis: Sequence[str]) -> int:

@@ -24,8 +24,8 @@ CHECKPOINTS: dict[str, tuple[str, list[str]]] = {
         "12fd25f77366fa6b3b4b768ec3050bf629380bac",
         [*COMMON_FILES, SPECIAL_TOKENS],
     ),
-    "HuggingFaceTB/SmolLM2-360M-Instruct": (
-        "a10cc1512eabd3dde888204e902eca88bddb4951",
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct": (
+        "31b70e2e869a7173562077fd711b654946d38674",
         [*COMMON_FILES, SPECIAL_TOKENS],
     ),
     "HuggingFaceTB/SmolVLM-256M-Instruct": (

@@ -15,6 +15,7 @@ JSON_VERSION = 1
 PARTS = {
     "decode": speed.decode,
     "prefill": speed.prefill,
+    "long": speed.long_prompt,
     "sessions": speed.sessions,
     "prefix": speed.prefix,
     "perplexity": quality.perplexity,
@@ -81,7 +82,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "llm",
         [
             ("--model", env("PARLEY_TEST_LLM"), "the folder of a Llama checkpoint"),
-            ("--large-model", env("PARLEY_TEST_LLM_LARGE"), "the one that it drafts for"),
+            ("--large-model", env("PARLEY_TEST_LLM_LARGE"), "a larger one of its vocabulary"),
             ("--media-model", env("PARLEY_TEST_VLM"), "a checkpoint that takes images or audio"),
             ("--media", ROOT / "tests/media/images/large.jpg", "an image or a clip for it"),
             ("--text", None, "UTF-8 text for the perplexity, instead of Python's reference"),

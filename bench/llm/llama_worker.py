@@ -144,7 +144,10 @@ class Worker:
         context = self._context(len(prompts), max(map(len, prompts)) + tokens - 1, setting)
         sharing = context.share(prompts[0][:shared], len(prompts)) if shared else 0
         times = context.serve(prompts, tokens, shared)
-        return {"seconds": sharing + sum(times), "decode_seconds": sum(times[1:])}
+        return {
+            "seconds": sharing + sum(times),
+            "decode_seconds": sum(times[len(times) - tokens + 1 :]),
+        }
 
     def logits(self, tokens: list[int], file: str) -> Reply:
         context = self._context(1, len(tokens), {})

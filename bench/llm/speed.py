@@ -2,9 +2,11 @@
 
 import json
 import random
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import cycle
 from statistics import median
 from typing import Any
 
@@ -15,6 +17,7 @@ from bench.report import Findings, table, verdict
 type Row = dict[str, str]
 
 BITS = {"int8": "8", "int4": "4"}
+DECODE_SHARES = {"int8": 0.85, "int4": 0.75}
 _ATTENTION = {"flash": {"flash_attn_type": 1}, "no flash": {"flash_attn_type": 0}}
 _LAYOUTS = {"split KV": {"kv_unified": False}, "unified KV": {"kv_unified": True}}
 _SLICES = {"ubatch 512": {"n_ubatch": 512}, "ubatch 128": {"n_ubatch": 128}}
@@ -46,6 +49,7 @@ class Work:
 
 DECODE = Work(random_prompts(1, 16), 129, 128, "decode_seconds")
 PREFILL = Work(random_prompts(1, 512), 1, 512)
+LONG = Work(random_prompts(1, 4096), 33, 4096)
 SESSIONS = Work(random_prompts(16, 16), 48, 16 * 48)
 PREFIX_TOKENS = 500
 PREFIX = Work(random_prompts(8, 12, PREFIX_TOKENS), 32, 8 * 32)
@@ -53,6 +57,7 @@ PREFIX = Work(random_prompts(8, 12, PREFIX_TOKENS), 32, 8 * 32)
 
 @dataclass(frozen=True)
 class Heat:
+    model: str
     precision: str
     threads: int
     our_bytes: int
@@ -64,6 +69,7 @@ class Heat:
 
     def row(self) -> Row:
         return {
+            "Model": self.model,
             "Bits": BITS[self.precision],
             "Threads": str(self.threads),
             "Parley": str(self.results["parley"]),
@@ -95,7 +101,14 @@ def _heats(
                 results = race(engines, setup.repeats)
             if len(work.prompts) > 1:  # Too slow to try the losers again with fewer threads.
                 contenders = {engine: [results[engine].setting] for engine in peers}
-            yield Heat(precision, threads, our_bytes, peer_bytes, results)
+            yield Heat(setup.model.name, precision, threads, our_bytes, peer_bytes, results)
+
+
+def _heats_of_models(
+    setup: Setup, work: Work, settings: dict[str, dict[str, int]]
+) -> Iterator[tuple[Setup, Heat]]:
+    for own in setup.for_each_model():
+        yield from ((own, heat) for heat in _heats(own, work, list(BITS), settings))
 
 
 def _findings(title: str, text: str, rows: list[Row], heats: Sequence[Heat]) -> Findings:
@@ -104,7 +117,7 @@ def _findings(title: str, text: str, rows: list[Row], heats: Sequence[Heat]) -> 
 
 def decode(setup: Setup) -> Findings:
     heats, rows = [], []
-    for heat in _heats(setup, DECODE, list(BITS), _ATTENTION):
+    for _, heat in _heats_of_models(setup, DECODE, _ATTENTION):
         limit = setup.limits(heat.threads, heat.our_bytes)["bytes_per_second"]
         share = heat.results["parley"].rate * heat.our_bytes / limit
         heats.append(heat)
@@ -114,7 +127,7 @@ def decode(setup: Setup) -> Findings:
                 "Our and its MB": f"{heat.our_bytes / 1e6:.0f}, {heat.peer_bytes / 1e6:.0f}",
                 "Bandwidth limit, GB/s": f"{limit / 1e9:.1f}",
                 "Parley's share": f"{share:.0%}",
-                "1.25× or 85%": verdict(heat.ratio() >= 1.25 or share >= 0.85),
+                "85%, or 75% at 4 bits": verdict(share >= DECODE_SHARES[heat.precision]),
             }
         )
     text = f"Tokens a second of one session, over {DECODE.counted} steps."
@@ -131,21 +144,50 @@ def _layer_weights(setup: Setup) -> int:
 
 def prefill(setup: Setup) -> Findings:
     heats, rows = [], []
-    for heat in _heats(setup, PREFILL, list(BITS), _with_attention(_SLICES)):
+    for own, heat in _heats_of_models(setup, PREFILL, _with_attention(_SLICES)):
         limits = setup.limits(heat.threads, 1 << 20)
         limit = limits["operations_per_second"]
-        share = 2 * _layer_weights(setup) * heat.results["parley"].rate / limit
+        share = 2 * _layer_weights(own) * heat.results["parley"].rate / limit
         heats.append(heat)
         rows.append(
             heat.row()
             | {
                 f"{limits['instructions']} limit, GOP/s": f"{limit / 1e9:.0f}",
                 "Parley's share": f"{share:.0%}",
-                "1.5×": verdict(heat.ratio() >= 1.5),
+                "2.3×": verdict(heat.ratio() >= 2.3),
             }
         )
     text = f"Prompt tokens a second, for {PREFILL.counted} tokens up to the first of the answer."
     return _findings("Prefill", text, rows, heats)
+
+
+def _long_heats(setup: Setup) -> list[Heat]:
+    """Prefill and decode are timed in the same runs, and each has its own best setting."""
+    decodes: dict[str, list[float]] = defaultdict(list)
+
+    def run(name: str, worker: Worker, **more: object) -> float:
+        reply = worker.ask("generate", prompts=LONG.prompts, tokens=LONG.tokens, **more)
+        decodes[name].append((LONG.tokens - 1) / reply["decode_seconds"])
+        return LONG.counted / float(reply["seconds"] - reply["decode_seconds"])
+
+    threads = max(setup.threads)
+    with setup.parley("int8", threads) as ours, setup.peer("int8", threads) as peer:
+        sizes = [worker.ask("load")["weight_bytes"] for worker in (ours, peer)]
+        theirs = {name: partial(run, name, peer, setting=s) for name, s in _ATTENTION.items()}
+        prefills = race({"parley": {"": partial(run, "", ours)}, "peer": theirs}, setup.repeats)
+    best = max((Result(name, decodes[name]) for name in theirs), key=lambda result: result.rate)
+    both = (prefills, {"parley": Result("", decodes[""]), "peer": best})
+    return [Heat(setup.model.name, "int8", threads, sizes[0], sizes[1], each) for each in both]
+
+
+def long_prompt(setup: Setup) -> Findings:
+    heats = [heat for own in setup.for_each_model() for heat in _long_heats(own)]
+    rows = [
+        {"Work": work} | heat.row() | {"Target": f"{target}×: {verdict(heat.ratio() >= target)}"}
+        for heat, (work, target) in zip(heats, cycle([("Prefill", 2.5), ("Decode", 1.5)]))
+    ]
+    text = f"Tokens a second, for a prompt of {LONG.counted} and the {LONG.tokens - 1} steps after."
+    return _findings("A long prompt", text, rows, heats)
 
 
 def sessions(setup: Setup) -> Findings:

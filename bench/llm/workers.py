@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -81,6 +81,12 @@ class Setup:
     threads: Sequence[int]
     repeats: int
     perplexity_tokens: int
+
+    def for_each_model(self) -> list[Self]:
+        """The larger model runs only with the most threads."""
+        if self.large_model is None:
+            return [self]
+        return [self, replace(self, model=self.large_model, threads=[max(self.threads)])]
 
     def parley(
         self,

@@ -1,7 +1,7 @@
 """One live stream in each protocol. Both answer every message once, and in order."""
 
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, Protocol
 
@@ -100,3 +100,26 @@ async def grpc_link(server: Server, stream: int) -> AsyncIterator[Link]:
 
 Opener = Callable[[Server, int], AbstractAsyncContextManager[Link]]
 PROTOCOLS: dict[str, Opener] = {"gRPC": grpc_link, "WebSocket": vosk_link}
+
+
+def chunks(pcm: bytes) -> Iterator[bytes]:
+    """Of 0.2 s, which is Vosk's own step."""
+    size = 2 * RATE // 5
+    return (pcm[at : at + size] for at in range(0, len(pcm), size))
+
+
+async def play(
+    server: Server, opener: Opener, recordings: Sequence[bytes], live: bool = False
+) -> list[str]:
+    """Gives each recording's words. `live` leaves time for the work of a real-time stream."""
+    texts = []
+    async with opener(server, 0) as link:
+        for pcm in recordings:
+            closed = []
+            for chunk in [*chunks(pcm), None]:
+                await link.send(chunk)
+                closed.append(await link.receive())
+                if live:
+                    server.wait_until_idle()
+            texts.append(" ".join(closed))
+    return texts

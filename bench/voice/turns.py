@@ -1,6 +1,5 @@
 """From the end of speech to the first sound: a voice model against a chain of its three parts."""
 
-import re
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -14,7 +13,7 @@ from bench.process import BenchError
 from bench.report import Findings, table, verdict
 from bench.voice.call import RATE, SOUND, Samples, call
 from bench.voice.chain import SYSTEM, chain, speech_times
-from bench.word_errors import count_errors
+from bench.word_errors import count_errors, plain
 
 SHORTEST_SECONDS, LONGEST_SECONDS = 2, 8
 AFTER_ENDPOINT_MS, AFTER_SPEECH_MS, SHARE_OF_CHAIN = 50, 500, 0.25
@@ -52,10 +51,6 @@ def choose(clips: Sequence[Clip], count: int, address: str) -> list[Utterance]:
     return utterances
 
 
-def _plain(text: str) -> str:
-    return re.sub(r"[^\w' ]", "", text.replace("-", " "))
-
-
 def _measure(utterance: Utterance, voice: str, chained: str) -> Turn:
     with call(voice, SYSTEM) as caller:
 
@@ -73,8 +68,8 @@ def _measure(utterance: Utterance, voice: str, chained: str) -> Turn:
     baseline = chain(chained, utterance.samples)
     turn = Turn(
         reference=utterance.clip.text,
-        heard=_plain(" ".join(event.fields["transcript"] for event in turns)),
-        chain_heard=_plain(baseline.text),
+        heard=plain(" ".join(event.fields["transcript"] for event in turns)),
+        chain_heard=plain(baseline.text),
         after_endpoint_ms=1000 * (sound - endpoint),
         after_speech_ms=1000 * (sound - utterance.end),
         chain_ms=baseline.milliseconds,

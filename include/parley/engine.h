@@ -59,7 +59,8 @@ struct EngineOptions {
   int max_audio_seconds = 300;
   // The most memory for the embeddings of images and clips that no running call needs.
   size_t media_cache_bytes = size_t{256} << 20;
-  // The longer side of an image is scaled to this many of the encoder's tiles; 0 is the model's.
+  // The longer side of an image is scaled to this many of the encoder's tiles. With 0, an image
+  // gets the tiles that its pixels fill, up to six.
   int image_tiles = 0;
 
   DeviceId device;

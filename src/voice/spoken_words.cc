@@ -17,8 +17,9 @@ constexpr std::string_view kMarkEnds = "]>)";
 // Without repeated letters. "Yes" and "okay" are missing, since they may answer a question. The
 // first four are what English recognizers make of a hum.
 constexpr auto kFillers = std::to_array<std::string_view>(
-    {"a", "the", "them", "him", "m",  "hm",  "mh",  "mhm",  "uh",  "um", "uhm", "huh", "hum", "ah",  "aha", "oh",
-     "eh", "ehm", "erm", "ahem", "euh", "äh", "ähm", "ajá", "угу", "ага", "嗯",  "うん"});
+    {"a",   "the", "them", "him", "m",   "hm",  "mh", "mhm", "uh",  "um",
+     "uhm", "huh", "hum",  "ah",  "aha", "oh",  "eh", "ehm", "erm", "ahem",
+     "euh", "äh",  "ähm",  "ajá", "угу", "ага", "嗯", "うん"});
 
 bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
 

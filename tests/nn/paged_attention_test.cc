@@ -24,7 +24,9 @@ struct Sequence {
   int width() const { return (group + 2) * shape.heads * shape.head_size; }
   int out_width() const { return group * shape.heads * shape.head_size; }
   float scale() const { return 4 / std::sqrt(static_cast<float>(shape.head_size)); }
-  float* Head(int position, int index) { return &rows[position * width() + index * shape.head_size]; }
+  float* Head(int position, int index) {
+    return &rows[position * width() + index * shape.head_size];
+  }
   float* Key(int position, int head) { return Head(position, group * shape.heads + head); }
   float* Value(int position, int head) { return Key(position, shape.heads + head); }
 

@@ -6,6 +6,7 @@
 #include "support/random.h"
 #include "voice/speakable.h"
 #include "voice/spoken_words.h"
+#include "voice/user_turn.h"
 
 namespace parley::test {
 namespace {
@@ -22,12 +23,28 @@ TEST(SpokenWords, NoiseIsNoWordAndChineseNeedsNoSpaces) {
 }
 
 TEST(SpokenWords, FillersDoNotCountButShortAnswersDo) {
-  for (const char* filler : {"Mm-hmm.", "uh huh", "Hmmm, uh-huh!", "mhm", "them them", "嗯", "[noise]"}) {
+  for (const char* filler :
+       {"Mm-hmm.", "uh huh", "Hmmm, uh-huh!", "mhm", "them them", "嗯", "[noise]"}) {
     EXPECT_EQ(voice::CountWordsButFillers(filler), 0) << filler;
   }
   for (const char* word : {"Stop.", "yes", "oh no", "Um, okay?", "me", "hi"}) {
     EXPECT_EQ(voice::CountWordsButFillers(word), 1) << word;
   }
+}
+
+TEST(UserTurn, ADoubtfulWordTakesTheFloorOnlyIfItObjects) {
+  const auto takes_floor = [](const std::string& word, float confidence) {
+    std::vector<Transcript> heard(1);
+    heard[0].final = true;
+    heard[0].text = word;
+    heard[0].words = {{.text = word, .confidence = confidence}};
+    UserTurn turn;
+    turn.Hear(heard);
+    return turn.TakesFloor(2);
+  };
+  EXPECT_FALSE(takes_floor("off", 0.4F));
+  EXPECT_TRUE(takes_floor("off", 0.9F));
+  EXPECT_TRUE(takes_floor("stop", 0.4F));
 }
 
 TEST(SpokenWords, ACutKeepsWholeWords) {

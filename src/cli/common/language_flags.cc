@@ -37,17 +37,17 @@ FlagGroup LanguageFlags::ModelGroup() {
 
 FlagGroup LanguageFlags::MediaGroup() {
   const EngineOptions defaults;
-  return {
-      "Images and audio in prompts",
-      {{"--image-tiles N", &settings_.image_tiles, Range{1, EngineOptions::kMaxImageTiles},
-        "Tiles on an image's longer side; 1 is fastest, and more show finer detail", "the model's"},
-       {"--max-image-pixels N", &settings_.max_image_pixels, Range{1},
-        "The most pixels in one image", defaults.max_image_pixels},
-       {"--max-audio-seconds SECS", &settings_.max_audio_seconds, Range{1},
-        "The longest audio clip, in seconds", defaults.max_audio_seconds},
-       {"--media-cache-mb MIB", &settings_.media_cache_mb, Range{0},
-        "The most MiB of image and audio embeddings that each model keeps between calls",
-        defaults.media_cache_bytes >> 20}}};
+  return {"Images and audio in prompts",
+          {{"--image-tiles N", &settings_.image_tiles, Range{1, EngineOptions::kMaxImageTiles},
+            "Tiles on an image's longer side; 1 is fastest, and more show finer detail",
+            "by the image's size"},
+           {"--max-image-pixels N", &settings_.max_image_pixels, Range{1},
+            "The most pixels in one image", defaults.max_image_pixels},
+           {"--max-audio-seconds SECS", &settings_.max_audio_seconds, Range{1},
+            "The longest audio clip, in seconds", defaults.max_audio_seconds},
+           {"--media-cache-mb MIB", &settings_.media_cache_mb, Range{0},
+            "The most MiB of image and audio embeddings that each model keeps between calls",
+            defaults.media_cache_bytes >> 20}}};
 }
 
 bool LanguageFlags::any_given() const {

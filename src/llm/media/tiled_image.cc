@@ -1,6 +1,7 @@
 #include "llm/media/tiled_image.h"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "base/status_macros.h"
@@ -43,6 +44,22 @@ ImageSize WithLongerSide(ImageSize size, int side) {
   return {static_cast<int>(side * aspect), side};
 }
 
+Tiling::Plan FittedPlan(const Tiling& tiling, ImageSize size) {
+  const auto tiles = [&](double pixels) {
+    return std::max(1, static_cast<int>(std::lround(pixels / tiling.tile_size)));
+  };
+  const double longer = std::max(size.width, size.height);
+  for (int across = tiles(std::min<double>(longer, tiling.longer_side)); across > 1; --across) {
+    const double scale = std::min(1.0, across * tiling.tile_size / longer);
+    const int rows = tiles(size.height * scale);
+    const int columns = tiles(size.width * scale);
+    const ImageSize grid{columns * tiling.tile_size, rows * tiling.tile_size};
+    if (rows * columns <= Tiling::kMaxFittedTiles) return {grid, grid, rows, columns};
+  }
+  const ImageSize tile{tiling.tile_size, tiling.tile_size};
+  return {tile, tile};
+}
+
 // `to` may be `from`.
 Steps Resize(const Image& from, ImageSize size, Image& to) {
   if (&from == &to && from.size() == size) co_return;
@@ -60,6 +77,7 @@ absl::StatusOr<Tiling> Tiling::Read(const std::filesystem::path& folder, int til
                 .longer_side = std::min(tiles > 0 ? tiles * tile_size : own_side,
                                         std::min(kMaxTiles, kLongestSide / tile_size) * tile_size),
                 .split = tiles > 0 || config.Flag("do_image_splitting", true)};
+  tiling.fitted = tiles == 0 && tiling.split;
   if (config.Object("max_image_size").Count("longest_edge", tile_size) != tile_size) {
     config.Refuse("max_image_size", "must have the vision encoder's image_size");
   }
@@ -81,6 +99,7 @@ absl::StatusOr<Tiling> Tiling::Read(const std::filesystem::path& folder, int til
 }
 
 Tiling::Plan Tiling::PlanFor(ImageSize size) const {
+  if (fitted) return FittedPlan(*this, size);
   Plan plan{.scaled = WithLongerSide(size, longer_side), .stretched = {tile_size, tile_size}};
   int& shorter = size.width >= size.height ? plan.scaled.height : plan.scaled.width;
   shorter = std::max(shorter + shorter % 2, 1);

@@ -1,5 +1,5 @@
-// What SmolVLM's processor does to an image. It is scaled to a fixed longer side, stretched to a
-// whole number of square tiles, and cut up. One more tile shows the whole.
+// An image for SmolVLM. It is stretched to a whole number of square tiles, and cut up. One more
+// tile shows the whole.
 #pragma once
 
 #include <array>
@@ -18,6 +18,8 @@ namespace parley::llm {
 struct Tiling {
   // The most tiles on a side for which the model has marker tokens.
   static constexpr int kMaxTiles = EngineOptions::kMaxImageTiles;
+  // A page of print can still be read in this many, and each costs as much as 700 tokens of text.
+  static constexpr int kMaxFittedTiles = 6;
 
   struct Plan {
     media::ImageSize scaled;
@@ -27,7 +29,8 @@ struct Tiling {
     int columns = 0;
   };
 
-  // Reads the processor's config. `tiles` overrides its longer side, unless it is 0.
+  // Reads the processor's config. Unless `tiles` is 0, any image is scaled to that many on its
+  // longer side, as the publisher's processor does.
   static absl::StatusOr<Tiling> Read(const std::filesystem::path& folder, int tile_size, int tiles);
 
   Plan PlanFor(media::ImageSize size) const;
@@ -35,6 +38,7 @@ struct Tiling {
   int tile_size = 0;
   int longer_side = 0;
   bool split = true;
+  bool fitted = true;                                                    // to each image's pixels
   std::array<std::array<float, 256>, media::Image::kChannels> levels{};  // normalized bytes
 };
 

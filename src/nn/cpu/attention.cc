@@ -32,7 +32,8 @@ struct Task {
 
   template <typename Head>
   Head* HeadAt(const Segment& segment, int position, int head) const {
-    return reinterpret_cast<Head*>(pages.Head(segment.pages[position / kPageTokens], op.layer, head));
+    return reinterpret_cast<Head*>(
+        pages.Head(segment.pages[position / kPageTokens], op.layer, head));
   }
 };
 
@@ -192,7 +193,8 @@ void AttendWith(const Task& task, Parallel& parallel) {
       parts.push_back({&segment, first, std::min(room, segment.rows - first), 0});
     }
   }
-  parallel.For(std::ssize(parts), [&](int i) { PrepareRows<KvHead<Products::kReduced>>(task, parts[i]); });
+  parallel.For(std::ssize(parts),
+               [&](int i) { PrepareRows<KvHead<Products::kReduced>>(task, parts[i]); });
 
   parts.clear();
   for (const Segment& segment : task.op.segments) {

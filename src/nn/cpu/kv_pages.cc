@@ -19,7 +19,10 @@ size_t CpuKvPages::PageBytes(const KvShape& shape) {
 }
 
 CpuKvPages::CpuKvPages(const KvShape& shape, int pages)
-    : shape_(shape), head_bytes_(HeadBytes(shape)), page_bytes_(PageBytes(shape)), bytes_(page_bytes_ * pages) {
+    : shape_(shape),
+      head_bytes_(HeadBytes(shape)),
+      page_bytes_(PageBytes(shape)),
+      bytes_(page_bytes_ * pages) {
   void* memory = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();

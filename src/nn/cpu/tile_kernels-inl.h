@@ -220,7 +220,8 @@ struct QuantizedKernel {
   }
 
   static void Unpack(const std::byte* tile, int groups, std::byte* out) {
-    for (int group = 0; group < groups; ++group, tile += kBlockBytes, out += Unpacked::kBlockBytes) {
+    for (int group = 0; group < groups;
+         ++group, tile += kBlockBytes, out += Unpacked::kBlockBytes) {
 #pragma GCC unroll 32
       for (size_t i = 0; i < Unpacked::kLevelBytes; i += 4 * kLanes) {
         const size_t quad = i / kQuadBytes;

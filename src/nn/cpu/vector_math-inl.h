@@ -9,10 +9,10 @@
 #include <hwy/highway.h>
 
 #include <cmath>
+#include <cstring>
+#include <numbers>
 #include <span>
 #include <utility>
-#include <numbers>
-#include <cstring>
 
 #include "nn/cpu/cpu_buffer.h"
 #include "nn/cpu/matmul.h"
@@ -147,7 +147,8 @@ HWY_INLINE Vector QuickExp2(Vector x) {
   sum = hn::MulAdd(sum, rest, hn::Set(d, 0.24022242F));
   sum = hn::MulAdd(sum, rest, hn::Set(d, 0.693146978F));
   sum = hn::MulAdd(sum, rest, hn::Set(d, 1));
-  return hn::BitCast(d, hn::Add(hn::BitCast(Ints(), sum), hn::ShiftLeft<23>(hn::BitCast(Ints(), whole))));
+  return hn::BitCast(
+      d, hn::Add(hn::BitCast(Ints(), sum), hn::ShiftLeft<23>(hn::BitCast(Ints(), whole))));
 }
 
 HWY_INLINE Vector QuickExp(Vector x) {

@@ -140,9 +140,9 @@ void TextDecoder::CrossAttend(nn::Queue& queue, const Batch& batch, int layer,
     for (size_t i = 0; window.attention != nullptr && i < model_.alignment_heads.size(); ++i) {
       if (model_.alignment_heads[i].layer != layer) continue;
       watched.push_back({model_.alignment_heads[i].head, window.attention,
-                         (i * window.length + window.position) * model_.window_ticks()});
+                         (i * window.length + window.position) * window.audio->ticks});
     }
-    readers.push_back({window.first_row, window.rows, (*window.audio)[layer].get(), watched});
+    readers.push_back({window.first_row, window.rows, window.audio->layers[layer].get(), watched});
   }
   queue.CrossAttention(queries, {scale_, readers}, out);
 }

@@ -141,6 +141,7 @@ size_t Model::encoded_bytes() const {
 Steps Model::Encode(nn::Queue& queue, std::span<const float> features, int ticks,
                     EncodedAudio& encoded) const {
   const int width = shape.width;
+  encoded.ticks = ticks;
   const auto stream = device.Allocate(size_t{1} * ticks * width);
   const nn::Matrix audio{stream.get(), 0, ticks, width};
   for (Steps steps = encoder.Run(queue, features, audio); steps.Advance();) co_yield kPause;
@@ -155,8 +156,10 @@ Steps Model::Encode(nn::Queue& queue, std::span<const float> features, int ticks
                     both.RowRange(first, rows));
       co_yield kPause;
     }
-    encoded.push_back(device.AllocateCrossKv({ticks, shape.heads, shape.head_size(), quantized}));
-    queue.StoreCrossKv(both.ColumnRange(0, width), both.ColumnRange(width, width), *encoded.back());
+    encoded.layers.push_back(
+        device.AllocateCrossKv({ticks, shape.heads, shape.head_size(), quantized}));
+    queue.StoreCrossKv(both.ColumnRange(0, width), both.ColumnRange(width, width),
+                       *encoded.layers.back());
   }
 }
 

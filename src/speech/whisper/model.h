@@ -33,7 +33,10 @@ struct AlignmentHead {
 };
 
 // A window's cross-attention keys and values, for each layer of the decoder.
-using EncodedAudio = std::vector<std::unique_ptr<nn::CrossKv>>;
+struct EncodedAudio {
+  int ticks = 0;
+  std::vector<std::unique_ptr<nn::CrossKv>> layers;
+};
 
 // A checkpoint on a device. Immutable.
 struct Model {

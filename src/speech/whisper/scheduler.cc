@@ -8,9 +8,17 @@
 namespace parley::speech::whisper {
 namespace {
 
-// The encoder is trained on whole windows, but the language shows in this much of one.
-constexpr double kMinGlanceSeconds = 3;
+// The encoder is trained on whole windows, but the language and a draft's words show in less.
+constexpr double kMinWindowSeconds = 3;
+constexpr double kSilenceSeconds = 1;
 constexpr double kMaxGlanceSeconds = 8;
+
+int TicksFor(const SpanRequest& request, double seconds, int window_ticks) {
+  if (!request.glance && !request.draft) return window_ticks;
+  seconds = std::max(seconds + kSilenceSeconds, kMinWindowSeconds);
+  if (request.glance) seconds = std::min(seconds, kMaxGlanceSeconds);
+  return std::min(window_ticks, static_cast<int>(seconds / kTickSeconds));
+}
 
 }  // namespace
 
@@ -105,11 +113,7 @@ Steps Scheduler::Encode(nn::Queue& queue, Window& window) const {
   const std::vector<float> samples = std::move(window.request.samples);
   std::vector<float> features(size_t{1} * model_->window_frames() * model_->encoder.shape().bins);
   const double seconds = static_cast<double>(samples.size()) / transformer::LogMel::kSampleRate;
-  int ticks = model_->window_ticks();
-  if (window.request.glance)
-    ticks = std::min(
-        ticks, static_cast<int>(std::clamp(seconds + 1, kMinGlanceSeconds, kMaxGlanceSeconds) /
-                                kTickSeconds));
+  const int ticks = TicksFor(window.request, seconds, model_->window_ticks());
   EncodedAudio audio;
   BatchReport report{.streams = 1};
   for (Steps steps = Timed(model_->log_mel.Run(queue, samples, features), report.features);

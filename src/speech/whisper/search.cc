@@ -39,7 +39,7 @@ Search::Search(const Model& model, DecodingOptions options, EncodedAudio audio, 
       tokens_(model.tokens),
       options_(std::move(options)),
       audio_(std::move(audio)),
-      ticks_(std::clamp(static_cast<int>(seconds / kTickSeconds), 1, model.window_ticks())),
+      ticks_(std::clamp(static_cast<int>(seconds / kTickSeconds), 1, audio_.ticks)),
       speech_(std::move(speech)),
       beams_{{.sequence = {.tokens = {tokens_.start}}}} {}
 
@@ -172,8 +172,7 @@ void Search::BeginAlignment() {
   for (const TimedSegment& segment : result_.segments) {
     for (const TimedToken& token : segment) text.push_back(token.id);
   }
-  attention_ =
-      model_.device.Allocate(model_.alignment_heads.size() * text.size() * model_.window_ticks());
+  attention_ = model_.device.Allocate(model_.alignment_heads.size() * text.size() * audio_.ticks);
   beams_ = {{.sequence = {.tokens = std::move(text)}}};
   phase_ = Phase::kAlign;
 }
@@ -184,7 +183,7 @@ void Search::PlaceTokens(nn::Queue& queue) {
   std::vector<float> weights(attention_->size());
   queue.Download(*attention_, 0, weights);
   const AttentionMap map{weights, static_cast<int>(model_.alignment_heads.size()),
-                         beams_[0].sequence.computed, model_.window_ticks()};
+                         beams_[0].sequence.computed, audio_.ticks};
   const int first_row = std::ssize(tokens_.StartSequence(result_.language, options_.translate));
   const std::vector<int> starts = Align(map, first_row, ticks_);
   auto start = starts.begin();

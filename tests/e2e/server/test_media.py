@@ -43,7 +43,7 @@ def test_smolvlm_names_the_subjects_of_pictures(parley, vision_dir, data_dir):
         "chelsea.png": r"\bcat\b",
         "page.png": "text|page|document",
     }
-    with Server(parley, "--model", f"{CHAT}={vision_dir}", "--image-tiles", 1) as server:
+    with Server(parley, "--model", f"{CHAT}={vision_dir}") as server:
         for name, subject in subjects.items():
             session = Session(server)
             reply = session.ask(

@@ -17,7 +17,8 @@ using Json = nlohmann::json;
 using testing::FloatNear;
 using testing::Pointwise;
 
-const EngineOptions kExact{.precision = Precision::kFp32, .cache_bytes = 1 << 26};
+// The references are of the publisher's tiling.
+const EngineOptions kExact{.precision = Precision::kFp32, .cache_bytes = 1 << 26, .image_tiles = 3};
 
 std::filesystem::path Checkpoint(const char* variable) {
   const char* folder = std::getenv(variable);
@@ -122,14 +123,30 @@ void ExpectSameTiles(llm::Tiling tiling, const Json& reference) {
 
 TEST(VisionReference, TilesMatch) {
   const Json reference = Reference("tiny-vision");
-  const llm::Tiling tiling = Must(llm::Tiling::Read(kMediaReferences / "tiny-vision", 64, 0));
+  const llm::Tiling tiling = Must(llm::Tiling::Read(kMediaReferences / "tiny-vision", 64, 3));
   for (const Json& grid : reference.at("grids")) {
     const llm::Tiling::Plan plan = tiling.PlanFor({grid.at(0), grid.at(1)});
     EXPECT_EQ(Json({grid.at(0), grid.at(1), plan.rows, plan.columns}), grid);
   }
   ExpectSameTiles(tiling, reference);
-  ExpectSameTiles(Must(llm::Tiling::Read(Checkpoint("PARLEY_TEST_VLM"), 512, 0)),
+  ExpectSameTiles(Must(llm::Tiling::Read(Checkpoint("PARLEY_TEST_VLM"), 512, 4)),
                   Reference("smolvlm"));
+}
+
+TEST(Tiling, AnImageGetsTheTilesThatItsPixelsFill) {
+  const llm::Tiling tiling = Must(llm::Tiling::Read(Checkpoint("PARLEY_TEST_VLM"), 512, 0));
+  for (const auto [width, height, columns, rows] :
+       std::to_array<std::array<int, 4>>({{1, 1, 0, 0},
+                                          {451, 300, 0, 0},
+                                          {640, 480, 0, 0},
+                                          {800, 600, 2, 1},
+                                          {1920, 1080, 3, 2},
+                                          {2480, 3508, 2, 3},
+                                          {4000, 4000, 2, 2},
+                                          {1, 30000, 1, 4}})) {
+    const llm::Tiling::Plan plan = tiling.PlanFor({width, height});
+    EXPECT_EQ(std::pair(plan.columns, plan.rows), std::pair(columns, rows)) << width;
+  }
 }
 
 TEST(VisionReference, ATinyModelMatchesFromFilesAndFromTensors) {
@@ -137,7 +154,7 @@ TEST(VisionReference, ATinyModelMatchesFromFilesAndFromTensors) {
   MediaModel model(folder, kExact);
   ExpectSameChat(model, Reference("tiny-vision"));
   const std::string file = Bytes("tests/media/images/large.jpg");
-  const MediaTensor tensor = TilesOf(Must(llm::Tiling::Read(folder, 64, 0)), file, 2, 3);
+  const MediaTensor tensor = TilesOf(Must(llm::Tiling::Read(folder, 64, 3)), file, 2, 3);
   EXPECT_EQ(model.Embed(Part::ImageTensor(tensor)), model.Embed(Part::Image(file)));
 }
 
