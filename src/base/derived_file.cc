@@ -57,6 +57,7 @@ std::optional<DerivedFile::Sections> Map(const fs::path& path, const Header& wan
   const size_t length = lseek(fd, 0, SEEK_END);
   void* const address = mmap(nullptr, length, PROT_READ, MAP_SHARED, fd, 0);
   if (address == MAP_FAILED) return std::nullopt;
+  madvise(address, length, MADV_HUGEPAGE);  // where the file system has them
   const std::shared_ptr<void> file(address, [length](void* start) { munmap(start, length); });
   DerivedFile::Sections sections;
   const std::string_view bytes(static_cast<const char*>(address), length);

@@ -321,7 +321,7 @@ bool ReadResponseRequest(std::string_view input) {
   openai::ResponseStore store({}, Clock::System());
   auto read = openai::ReadResponseRequest(input, store, "");
   if (!read.ok()) return false;
-  for (const openai::ItemPtr& item : read->items) Require(Json::accept(item->json));
+  for (const openai::ItemPtr& item : read->items) Require(json::accept(item->json));
   return ModelTakes(std::move(read->request));
 }
 

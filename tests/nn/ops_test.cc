@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "nn/cpu/cpu_device.h"
 #include "nn/cpu/matmul.h"
@@ -173,9 +174,33 @@ TEST_P(Products, NeitherSaturateNorDivideByZero) {
   EXPECT_THAT(result, Pointwise(FloatNear(0.01F), Floats{2048, -2048, 0, 0, 0, 0}));
 }
 
+// Every input but one is at the top of its range, and the weights have long runs of one sign.
+TEST_P(Products, DoNotOverflowForAnyWeights) {
+  constexpr int kInputs = 70;
+  constexpr int kOutputs = 300;
+  Random random(0);
+  Floats weights = random.Reals(kInputs * kOutputs, -0.1F, 1);
+  for (size_t i = 0; i < weights.size(); ++i) weights[i] *= i / 47 % 2 == 0 ? 1 : -1;
+  Floats row(kInputs, 1);
+  row[0] = 0;
+  const auto in = kDevice.Store(row);
+  const auto out = kDevice.Allocate(kOutputs);
+  const std::array<uint32_t, 1> starts{};
+  const nn::Rows part{in.get(), starts, kInputs};
+  queue_->Product({&part, 1}, *kDevice.Pack(weights, kOutputs, GetParam()), {},
+                  {out.get(), 0, 1, kOutputs});
+  Floats result(kOutputs);
+  queue_->Download(*out, 0, result);
+  for (int i = 0; i < kOutputs; ++i) {
+    const float* own = &weights[i * kInputs];
+    EXPECT_NEAR(result[i], std::accumulate(own + 1, own + kInputs, 0.0F), 0.6) << i;
+  }
+}
+
 TEST_P(Products, NeverFallBackOnOneDnnsReferenceCode) {
+  const WeightType type = nn::cpu::HasExactInt8Sums() ? GetParam() : WeightType::kFp32;
   for (const auto& [inputs, outputs] : {std::pair{37, 19}, {1024, 96}, {192, 2208}}) {
-    const nn::cpu::MatMul product(Floats(inputs * outputs).data(), outputs, inputs, GetParam());
+    const nn::cpu::MatMul product(Floats(inputs * outputs).data(), outputs, inputs, type);
     for (int rows = nn::cpu::kRowStep; rows <= nn::cpu::kTileRows; rows += nn::cpu::kRowStep) {
       EXPECT_TRUE(product.IsOptimized(rows)) << rows << " x " << inputs << " x " << outputs;
     }

@@ -35,7 +35,7 @@ struct Family {
         const double now = static_cast<double>(count++) / speech::kVadSampleRate;
         if (std::exchange(previous, sample) == sample || sample == 0) continue;
         const Word word{absl::StrCat(sample / 100), now, now + kFrameSeconds};
-        speech::Append({&word, 1}, heard);
+        speech::Append(std::span(&word, 1), heard);
       }
       family.finals += chunk.last ? 1 : 0;
       (chunk.last ? family.slow : family.quick)
@@ -139,7 +139,7 @@ TEST_F(TurnStreamTest, CancelAnswersAChunkThatWaits) {
   const Answer waiting = Begin(Sound(0, 20));
   stream->Cancel();
   family.quick.RunAll();
-  EXPECT_THAT(waiting->value_or(absl::UnknownError("")), Fails(Code::kCancelled, ""));
+  EXPECT_THAT(waiting->value_or(absl::UnknownError("")), Fails(absl::StatusCode::kCancelled, ""));
 }
 
 // Some turns are long enough to be cut.

@@ -26,7 +26,7 @@ TEST(History, TheClientsWordOnWhatWasPlayedWins) {
   history.Interrupt("a", 0.6);
   EXPECT_THAT(Texts(history), ElementsAre("one two six"));
   EXPECT_EQ(Must(history.Truncate("a", 1.9995)).text(), "one two six ten");
-  EXPECT_THAT(history.Truncate("a", 3), Fails(Code::kInvalidArgument, "2000 ms"));
+  EXPECT_THAT(history.Truncate("a", 3), Fails(absl::StatusCode::kInvalidArgument, "2000 ms"));
   ASSERT_TRUE(history.Truncate("a", 0).ok());
   EXPECT_THAT(Texts(history), ElementsAre());
 }
@@ -47,7 +47,7 @@ TEST(History, DropsWholeTurnsButNeitherTheLastNorASystemMessage) {
 TEST(History, IsBoundedEvenIfNothingIsEverAnswered) {
   History history;
   for (size_t i = 0; i <= History::kMaxItems; ++i) history.Append({std::to_string(i), "user", "a"});
-  EXPECT_THAT(history.Get("0"), Fails(Code::kNotFound, "dropped"));
+  EXPECT_THAT(history.Get("0"), Fails(absl::StatusCode::kNotFound, "dropped"));
   EXPECT_TRUE(history.Get("1").ok());
   history.Append({"large", "user", std::string(History::kMaxBytes, 'a')});
   EXPECT_EQ(history.Prompt().size(), 1);

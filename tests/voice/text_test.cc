@@ -38,7 +38,7 @@ TEST(UserTurn, ADoubtfulWordTakesTheFloorOnlyIfItObjects) {
     heard[0].final = true;
     heard[0].text = word;
     heard[0].words = {{.text = word, .confidence = confidence}};
-    UserTurn turn;
+    voice::UserTurn turn;
     turn.Hear(heard);
     return turn.TakesFloor(2);
   };

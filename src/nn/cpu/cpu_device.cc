@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <vector>
+#include <optional>
 
 #include "nn/cpu/attention.h"
 #include "nn/cpu/cpu_buffer.h"
@@ -15,6 +16,7 @@
 #include "nn/cpu/projection.h"
 #include "nn/cpu/row_kernels.h"
 #include "nn/cpu/sequence_ops.h"
+#include "nn/cpu/int16_matmul.h"
 
 namespace parley::nn {
 namespace {
@@ -37,22 +39,28 @@ cpu::RowEpilogue ForRow(const Epilogue& epilogue, int index) {
   return row;
 }
 
+float FactorForInt8(std::span<const float> weights) {
+  float largest = 1e-30F;
+  for (const float weight : weights) largest = std::max(largest, std::abs(weight));
+  return 127 / largest;
+}
+
 struct CpuWeights final : Weights {
   CpuWeights(std::span<const float> matrix, int outputs, WeightType weight_type)
       : type(weight_type), inputs(matrix.size() / outputs) {
-    std::vector<int8_t> levels;
-    if (type == WeightType::kReduced) levels = Quantize(matrix);
-    const void* data = levels.empty() ? static_cast<const void*>(matrix.data()) : levels.data();
-    product = std::make_unique<cpu::MatMul>(data, outputs, static_cast<int>(inputs), type);
+    if (type == WeightType::kFp32) {
+      product.emplace(matrix.data(), outputs, static_cast<int>(inputs), type);
+    } else if (cpu::HasExactInt8Sums()) {
+      product.emplace(Quantize(matrix, FactorForInt8).data(), outputs, static_cast<int>(inputs), type);
+    } else {
+      int16_product.emplace(Quantize(matrix, cpu::Int16MatMul::LargestFactor), outputs);
+    }
   }
 
-  std::vector<int8_t> Quantize(std::span<const float> matrix) {
-    const float top_level = cpu::HasExactInt8Sums() ? 127 : 63;
+  std::vector<int8_t> Quantize(std::span<const float> matrix, float (*factor_for)(std::span<const float>)) {
     std::vector<int8_t> levels(matrix.size());
     for (size_t start = 0; start < matrix.size(); start += inputs) {
-      float largest = 1e-30F;
-      for (const float w : matrix.subspan(start, inputs)) largest = std::max(largest, std::abs(w));
-      const float factor = top_level / largest;
+      const float factor = factor_for(matrix.subspan(start, inputs));
       int sum = 0;
       for (size_t i = start; i < start + inputs; ++i) {
         levels[i] = static_cast<int8_t>(matrix[i] * factor + std::copysign(0.5F, matrix[i]));
@@ -68,7 +76,9 @@ struct CpuWeights final : Weights {
   size_t inputs;
   hwy::AlignedVector<float> steps;
   hwy::AlignedVector<float> sums;
-  std::unique_ptr<cpu::MatMul> product;
+  // It has one of these.
+  std::optional<cpu::MatMul> product;
+  std::optional<cpu::Int16MatMul> int16_product;
 };
 
 struct TiledWeights final : Weights {
@@ -202,7 +212,8 @@ class CpuQueue final : public Queue {
 
   void Int8Tile(std::span<const Rows> parts, const CpuWeights& weights, const Epilogue& epilogue,
                 const Matrix& out, int first, int count) {
-    uint8_t* in = Tile(levels_in_, weights.inputs);
+    static_assert(cpu::kTileRows >= cpu::Int16MatMul::kRun, "one more column is room enough");
+    uint8_t* in = Tile(levels_in_, weights.inputs + 1);
     auto* sums = reinterpret_cast<int32_t*>(SumsFor(out, first, count));
     std::array<cpu::RowScale, cpu::kTileRows> scales;
     pieces_.resize(parts.size());
@@ -210,7 +221,11 @@ class CpuQueue final : public Queue {
       for (size_t p = 0; p < parts.size(); ++p) pieces_[p] = Row(parts[p], first + i);
       scales[i] = cpu::QuantizeRow(pieces_, in + i * weights.inputs);
     }
-    weights.product->Run(in, count, sums, context_);
+    if (weights.product) {
+      weights.product->Run(in, count, sums, context_);
+    } else {
+      weights.int16_product->Run(in, count, sums);
+    }
     for (int i = 0; i < count; ++i, sums += out.width) {
       cpu::FinishQuantizedRow(sums, scales[i], weights.steps.data(), weights.sums.data(),
                               ForRow(epilogue, first + i), Row(out, first + i));

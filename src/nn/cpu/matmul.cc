@@ -39,33 +39,12 @@ dnnl::primitive_attr Attributes() {
   return attributes;
 }
 
-dnnl::primitive_desc AsProduct(int rows, const dnnl::memory::desc& weights) {
+dnnl::primitive_desc Describe(int rows, const dnnl::memory::desc& weights) {
   const bool int8 = weights.get_data_type() == DataType::s8;
   const dnnl::memory::dims size = weights.get_dims();
   return dnnl::matmul::primitive_desc(
       Engine(), {{rows, size[0]}, int8 ? DataType::u8 : DataType::f32, Layout::ab}, weights,
       {{rows, size[1]}, int8 ? DataType::s32 : DataType::f32, Layout::ab}, Attributes());
-}
-
-// An int8 matrix product, as a 1x1 convolution over an image of one line.
-dnnl::primitive_desc AsConvolution(int rows, const dnnl::memory::desc& weights) {
-  const dnnl::memory::dims size = weights.get_dims();
-  return dnnl::convolution_forward::primitive_desc(
-      Engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
-      {{1, size[1], 1, rows}, DataType::u8, Layout::nhwc}, weights,
-      {{1, size[0], 1, rows}, DataType::s32, Layout::nhwc}, {1, 1}, {0, 0}, {0, 0}, Attributes());
-}
-
-// oneDNN silently falls back on its reference kernels, which are a hundred times slower.
-bool IsReference(const dnnl::primitive_desc& description) {
-  return std::string_view(description.impl_info_str()).starts_with("ref");
-}
-
-// With AVX2 and no VNNI, oneDNN has int8 kernels for convolutions but not for products.
-bool Int8NeedsConvolution() {
-  static const bool needed =
-      IsReference(AsProduct(kTileRows, {{64, 64}, DataType::s8, Layout::any}));
-  return needed;
 }
 
 }  // namespace
@@ -100,22 +79,14 @@ struct MatMul::State {
   WeightType type = WeightType::kFp32;
   dnnl::memory weights;
   std::array<Kernel, kTileRows / kRowStep> kernels;
-
-  bool convolves() const { return type == WeightType::kReduced && Int8NeedsConvolution(); }
-
-  dnnl::primitive_desc Describe(int rows, const dnnl::memory::desc& layout) const {
-    return convolves() ? AsConvolution(rows, layout) : AsProduct(rows, layout);
-  }
 };
 
 MatMul::MatMul(const void* weights, int outputs, int inputs, WeightType type)
     : state_(std::make_unique<State>(outputs, inputs, type)) {
   const DataType data_type = type == WeightType::kReduced ? DataType::s8 : DataType::f32;
-  const dnnl::memory::desc given =
-      state_->convolves() ? dnnl::memory::desc({outputs, inputs, 1, 1}, data_type, Layout::oihw)
-                          : dnnl::memory::desc({inputs, outputs}, data_type, Layout::ba);
+  const dnnl::memory::desc given({inputs, outputs}, data_type, Layout::ba);
   const dnnl::memory::desc packed =
-      state_->Describe(kTileRows, {given.get_dims(), data_type, Layout::any}).weights_desc();
+      Describe(kTileRows, {given.get_dims(), data_type, Layout::any}).weights_desc();
   state_->weights = dnnl::memory(packed, Engine());
   dnnl::memory plain(given, Engine(), const_cast<void*>(weights));
   dnnl::stream stream(Engine());
@@ -126,14 +97,16 @@ MatMul::MatMul(const void* weights, int outputs, int inputs, WeightType type)
 MatMul::~MatMul() = default;
 
 bool MatMul::IsOptimized(int rows) const {
-  return !IsReference(state_->Describe(rows, state_->weights.get_desc()));
+  // oneDNN silently falls back on its reference kernels, which are a hundred times slower.
+  const dnnl::primitive_desc description = Describe(rows, state_->weights.get_desc());
+  return !std::string_view(description.impl_info_str()).starts_with("ref");
 }
 
 void MatMul::Run(const void* in, int rows, void* out, MatMulContext& context) const {
   const int steps = (rows + kRowStep - 1) / kRowStep;
   Kernel& kernel = state_->kernels[steps - 1];
   std::call_once(kernel.generated, [&] {
-    kernel.description = state_->Describe(steps * kRowStep, state_->weights.get_desc());
+    kernel.description = Describe(steps * kRowStep, state_->weights.get_desc());
     kernel.primitive = dnnl::primitive(kernel.description);
   });
 

@@ -29,7 +29,7 @@ class MatMulContext {
 // Thread-safe.
 class MatMul {
  public:
-  // `weights` is [outputs][inputs] of float or int8_t.
+  // `weights` is [outputs][inputs] of float or, if HasExactInt8Sums, int8_t.
   MatMul(const void* weights, int outputs, int inputs, WeightType type);
   ~MatMul();
 

@@ -46,11 +46,19 @@ RowScale QuantizeRow(std::span<const std::span<const float>> parts, uint8_t* out
   RowScale scale{.low = hn::ReduceMin(d, low)};
   scale.step = std::max((hn::ReduceMax(d, high) - scale.low) / 255, 1e-30F);
   const Vector factor = hn::Set(d, 1 / scale.step);
-  const Vector offset = hn::Set(d, -scale.low / scale.step);
-  for (const std::span<const float> part : parts) {
+  const Vector least = hn::Set(d, scale.low);
+  const hn::Repartition<uint8_t, Floats> bytes;
+  for (std::span<const float> part : parts) {
+    const auto level = [&](Vector x) HWY_ATTR { return RoundProduct(hn::Sub(x, least), factor); };
+    const auto two = [&](int i) HWY_ATTR {
+      return hn::OrderedDemote2To(Shorts(), level(hn::LoadU(d, &part[i])),
+                                  level(hn::LoadU(d, &part[i + kLanes])));
+    };
+    for (; part.size() >= 4 * kLanes; part = part.subspan(4 * kLanes), out += 4 * kLanes) {
+      hn::StoreU(hn::OrderedDemote2To(bytes, two(0), two(2 * kLanes)), bytes, out);
+    }
     ForEachPiece(part.size(), [&, out](auto piece) HWY_ATTR {
-      const auto level = hn::NearestInt(hn::MulAdd(piece.Load(part.data()), factor, offset));
-      piece.Store(hn::DemoteTo(hn::Rebind<uint8_t, Floats>(), level), out);
+      piece.Store(hn::DemoteTo(hn::Rebind<uint8_t, Floats>(), level(piece.Load(part.data()))), out);
     });
     out += part.size();
   }

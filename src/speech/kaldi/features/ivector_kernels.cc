@@ -38,23 +38,29 @@ void FindNearMaximum(std::span<const float> values, float margin,
 template <typename T>
 HWY_INLINE void AddRows(std::span<const T> weights, const T* matrix, std::span<T> sums) {
   const hn::ScalableTag<T> d;
-  for (size_t column = 0; column < sums.size(); column += hn::Lanes(d)) {
-    const size_t count = sums.size() - column;
+  const size_t width = sums.size();
+  const auto add_columns = [&](size_t column, const auto& load) HWY_ATTR {
     const auto term = [&](size_t row, auto sum) HWY_ATTR {
-      return hn::MulAdd(hn::Set(d, weights[row]),
-                        hn::LoadN(d, matrix + row * sums.size() + column, count), sum);
+      return hn::MulAdd(hn::Set(d, weights[row]), load(matrix + row * width + column), sum);
     };
     // Two sums hide the latency of the additions.
-    auto even = hn::LoadN(d, &sums[column], count);
+    auto even = load(&sums[column]);
     auto odd = hn::Zero(d);
     size_t row = 0;
     for (; row + 1 < weights.size(); row += 2) {
       even = term(row, even);
       odd = term(row + 1, odd);
     }
-    if (row < weights.size()) even = term(row, even);
-    hn::StoreN(hn::Add(even, odd), d, &sums[column], count);
+    return hn::Add(row < weights.size() ? term(row, even) : even, odd);
+  };
+  const size_t rest = width % hn::Lanes(d);
+  for (size_t column = 0; column < width - rest; column += hn::Lanes(d)) {
+    const auto load = [&](const T* from) HWY_ATTR { return hn::LoadU(d, from); };
+    hn::StoreU(add_columns(column, load), d, &sums[column]);
   }
+  if (rest == 0) return;
+  const auto load = [&](const T* from) HWY_ATTR { return hn::LoadN(d, from, rest); };
+  hn::StoreN(add_columns(width - rest, load), d, &sums[width - rest], rest);
 }
 
 void AddWeightedRows(std::span<const float> weights, const float* matrix, std::span<float> sums) {

@@ -109,13 +109,18 @@ class ComposedGraph::Reader final : public GraphReader {
   void Find(std::span<const StateKey> keys, const GraphState** states) override {
     const Cache& cache = *cache_;
     for (const StateKey key : keys) cache.Prefetch(key);
+    missing_.clear();
     for (size_t i = 0; i < keys.size(); ++i) {
       states[i] = cache.Find(keys[i], /*verify=*/false);
-      if (states[i] == nullptr) continue;
+      if (states[i] == nullptr) {
+        missing_.push_back(keys[i]);
+        continue;
+      }
       const auto* block = reinterpret_cast<const uint32_t*>(states[i]);
       __builtin_prefetch(block - kKeySize);
       __builtin_prefetch(block + 12);
     }
+    graph_.composition_.Prefetch(missing_);
     for (size_t i = 0; i < keys.size(); ++i) {
       if (states[i] == nullptr || KeyOf(states[i]) != keys[i]) states[i] = FindOrExpand(keys[i]);
     }
@@ -143,6 +148,7 @@ class ComposedGraph::Reader final : public GraphReader {
   // These two keep alive the states that were given out.
   std::vector<std::shared_ptr<Cache>> retired_;
   std::vector<std::vector<uint32_t>> too_large_;
+  std::vector<StateKey> missing_;
   std::vector<Arc> arcs_;
   std::vector<uint32_t> entry_;
 };

@@ -9,6 +9,8 @@ namespace {
 
 constexpr int kModeShift = 61;
 constexpr int kLexiconShift = 32;
+constexpr size_t kLineBytes = 64;
+constexpr size_t kMaxPrefetchBytes = 2048;
 
 // The inputs within the range: two binary searches in step, and without branches, which could not
 // be predicted.
@@ -24,12 +26,37 @@ std::pair<const uint32_t*, const uint32_t*> SeekInputs(const uint32_t* first, co
   return {first + (*first < range.begin ? 1 : 0), last + (*last < range.end ? 1 : 0)};
 }
 
+// The first of the ranges that ends after the word.
+const WordRange* SeekRange(const WordRange* first, const WordRange* last, uint32_t word) {
+  size_t size = last - first;
+  for (size_t half = size / 2; half > 0; size -= half, half = size / 2) {
+    first += half * static_cast<size_t>(first[half - 1].end <= word);
+  }
+  return first + (size > 0 && first->end <= word ? 1 : 0);
+}
+
+uint32_t LexiconStateOf(StateKey key) {
+  return key >> kLexiconShift & (Composition::kMaxLexiconStates - 1);
+}
+
+// The start of a long array is no likelier to be read than the rest.
+template <typename T>
+void PrefetchIfShort(std::span<const T> items) {
+  if (items.size_bytes() > kMaxPrefetchBytes) return;
+  const auto* bytes = reinterpret_cast<const char*>(items.data());
+  for (size_t i = 0; i < items.size_bytes() + kLineBytes; i += kLineBytes) {
+    __builtin_prefetch(bytes + std::min(i, items.size_bytes()));
+  }
+}
+
 ArcLabels WithWord(ArcLabels labels, uint32_t word) {
   labels.word = word;
   return labels;
 }
 
 }  // namespace
+
+Composition::Mode Composition::ModeOf(StateKey key) { return static_cast<Mode>(key >> kModeShift & 3); }
 
 StateKey Composition::Key(Mode mode, uint32_t lexicon_state, uint32_t grammar_index) const {
   bool epsilons = lexicon_.states[lexicon_state].has_epsilons != 0;
@@ -51,9 +78,16 @@ Composition::Lookahead Composition::LookAhead(uint32_t lexicon_state, uint32_t g
   Lookahead found;
   size_t matches = 0;
   double mass = 0;
-  // The searches do not depend on each other, so the processor overlaps them.
-  for (const WordRange& range : lexicon_.ranges(lexicon_state)) {
-    const auto [first, last] = SeekInputs(within.first, within.last, range);
+  // A state before a word can have hundreds of ranges, and most grammar states have a few words, so
+  // the two lists skip ahead in turns.
+  const std::span<const WordRange> ranges = lexicon_.ranges(lexicon_state);
+  const WordRange* const end = ranges.data() + ranges.size();
+  const WordRange* range = ranges.data();
+  for (const uint32_t* next = within.first; next != within.last && range != end; ++range) {
+    range = SeekRange(range, end, *next);
+    if (range == end || range->begin > within.last[-1]) break;
+    const auto [first, last] = SeekInputs(next, within.last, *range);
+    next = last;
     if (first == last) continue;
     if (matches == 0) found.first = first;
     found.last = last;
@@ -72,10 +106,30 @@ Composition::Lookahead Composition::LookAhead(uint32_t lexicon_state, uint32_t g
   return found;
 }
 
+void Composition::Prefetch(std::span<const StateKey> keys) const {
+  for (const StateKey key : keys) {
+    const auto index = static_cast<uint32_t>(key);
+    __builtin_prefetch(&lexicon_.states[LexiconStateOf(key)]);
+    __builtin_prefetch(ModeOf(key) == kWordKnown ? static_cast<const void*>(&grammar_.targets[index])
+                                     : &grammar_.states[index]);
+  }
+  for (const StateKey key : keys) {
+    PrefetchIfShort(lexicon_.arcs(LexiconStateOf(key)));
+    if (ModeOf(key) == kWordKnown) continue;
+    const GrammarState* state = &grammar_.states[static_cast<uint32_t>(key)];
+    const size_t count = state[1].first_arc - state->first_arc;
+    PrefetchIfShort(lexicon_.ranges(LexiconStateOf(key)));
+    PrefetchIfShort(grammar_.inputs.subspan(state->first_arc, count));
+    if (ModeOf(key) != kBetweenWords && count > kLineBytes / 4) continue;
+    PrefetchIfShort(grammar_.arcs.subspan(state->first_arc, count));
+    PrefetchIfShort(grammar_.mass.subspan(state->first_arc, count));
+  }
+}
+
 float Composition::Expand(StateKey key, std::vector<Arc>& arcs) const {
   arcs.clear();
-  const auto mode = static_cast<Mode>(key >> kModeShift & 3);
-  const auto lexicon_state = static_cast<uint32_t>(key >> kLexiconShift & (kMaxLexiconStates - 1));
+  const Mode mode = ModeOf(key);
+  const uint32_t lexicon_state = LexiconStateOf(key);
   const auto index = static_cast<uint32_t>(key);
   if (mode == kWordKnown) {
     ExpandKnownWord(lexicon_state, index, arcs);
@@ -133,10 +187,15 @@ void Composition::ExpandOpenWord(uint32_t lexicon_state, uint32_t grammar_state,
     if (arc.next != looked_at) ahead = LookAhead(looked_at = arc.next, grammar_state, paid);
     if (ahead.one_word) {
       const uint32_t target = grammar_.arcs[ahead.first - inputs].target;
-      arcs.push_back({Key(kWordKnown, arc.next, target),
-                      WithWord(arc.labels, grammar_.targets[target].word), cost + ahead.cost});
+      __builtin_prefetch(&grammar_.targets[target]);
+      arcs.push_back({Key(kWordKnown, arc.next, target), arc.labels, cost + ahead.cost});
     } else if (ahead.cost != kInfiniteCost) {
       arcs.push_back({Key(kInsideWord, arc.next, grammar_state), arc.labels, cost + ahead.cost});
+    }
+  }
+  for (Arc& arc : arcs) {
+    if (ModeOf(arc.next) == kWordKnown) {
+      arc.labels.word = grammar_.targets[static_cast<uint32_t>(arc.next)].word;
     }
   }
 }

@@ -25,6 +25,9 @@ class Composition {
 
   StateKey start() const { return Key(kBetweenWords, 0, 0); }
 
+  // Starts to fetch what these states' expansions read, so that their cache misses overlap.
+  void Prefetch(std::span<const StateKey> keys) const;
+
   // Replaces `arcs` with those of the state, and returns its final cost.
   float Expand(StateKey key, std::vector<Arc>& arcs) const;
 
@@ -44,6 +47,7 @@ class Composition {
     bool one_word = false;
   };
 
+  static Mode ModeOf(StateKey key);
   StateKey Key(Mode mode, uint32_t lexicon_state, uint32_t grammar_index) const;
   Lookahead LookAhead(uint32_t lexicon_state, uint32_t grammar_state,
                       const Lookahead& within) const;

@@ -271,19 +271,22 @@ float FrameSearch::ChooseCutoff(const Context& context, float best) {
   return cutoff;
 }
 
-inline Link FrameSearch::MakeLink(const Context& context, const Candidate& candidate,
-                                  const float* scores) const {
+// In place, since a copy of fields that were just written would wait for each of them.
+inline void FrameSearch::FillLink(const Context& context, const Candidate& candidate,
+                                  const float* scores, Link& link) const {
+  link.from = kNoNode;
+  if (candidate.from == kNoNode) return;
   const Arc& arc = *candidate.arc;
-  if (candidate.from == kNoNode) return {.from = kNoNode};
   const bool emits = arc.labels.transition != 0;
-  Link link{emits ? context.frontier.nodes[candidate.from] : tokens_[candidate.from].node,
-            arc.labels, arc.cost, emits ? -scores[arc.labels.pdf] : 0};
+  link.from = emits ? context.frontier.nodes[candidate.from] : tokens_[candidate.from].node;
+  link.labels = arc.labels;
+  link.graph_cost = arc.cost;
+  link.acoustic_cost = emits ? -scores[arc.labels.pdf] : 0;
   if (context.booster != nullptr) {
     const uint32_t state =
         emits ? context.frontier.boost_states[candidate.from] : tokens_[candidate.from].boost_state;
     link.graph_cost += Boost(context.booster, state, arc).cost;
   }
-  return link;
 }
 
 // Moves the tokens that go on, and those that lead to them, into the trellis and the frontier.
@@ -307,14 +310,16 @@ void FrameSearch::Commit(const Context& context, const float* scores) {
   }
   kept_.resize(count);
   for (const uint32_t index : kept_) {
-    trellis.nodes.push_back(MakeLink(context, tokens_[index].best, scores));
+    FillLink(context, tokens_[index].best, scores, trellis.nodes.emplace_back());
   }
   for (const RunnerUp& runner_up : runners_up_) {
     const Token& token = tokens_[runner_up.token];
     const float slack = runner_up.candidate.cost - token.best.cost;
     if (token.node == kNoNode || slack > context.options.lattice_beam) continue;
-    trellis.side_links.push_back(
-        {MakeLink(context, runner_up.candidate, scores), token.node, slack});
+    SideLink& side = trellis.side_links.emplace_back();
+    FillLink(context, runner_up.candidate, scores, side.link);
+    side.to = token.node;
+    side.slack = slack;
   }
 
   Frontier& frontier = context.frontier;
