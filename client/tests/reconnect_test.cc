@@ -354,9 +354,11 @@ TEST_F(SessionReconnectTest, RebuildsWhatIsLeftOfItsTurnsAndSendsTheUnansweredAg
   EXPECT_NE(session.id(), id);
   EXPECT_EQ(SequenceOf(opening), session.id());
   peer->Respond(EmptyFinal(opening.id()));
-  EXPECT_EQ(Serve("y"), R"(generate one {"temperature":0,"choice":["y"]})");
+  EXPECT_EQ(Serve("y"),
+            R"(generate one {"temperature":0,"thinking_token_budget":0,"choice":["y"]})");
   EXPECT_EQ(Serve(), "checkpoint a");
-  EXPECT_EQ(Serve("w"), R"(generate two {"temperature":0,"choice":["w"]})");
+  EXPECT_EQ(Serve("w"),
+            R"(generate two {"temperature":0,"thinking_token_budget":0,"choice":["w"]})");
   EXPECT_EQ(Serve(), "prefill three");
   EXPECT_THAT(answers.Take(), IsOk());
 }

@@ -42,38 +42,49 @@ uint16_t PackInt8(std::span<const float> weights, int output, uint8_t* levels) {
   return scale;
 }
 
-// The index of the level that is nearest to a value.
-int NearestLevel(float value) {
-  // Midpoints between levels are multiples of a half.
-  static constexpr auto kByHalves = [] {
-    std::array<uint8_t, 512> table{};
-    for (int half = 0, index = 0; half < 512; ++half) {
-      if (index < 15 && half - 256 >= kInt4Levels[index] + kInt4Levels[index + 1]) ++index;
-      table[half] = index;
-    }
-    return table;
-  }();
-  return kByHalves[static_cast<int>(std::clamp(value * 2 + 256, 0.0F, 511.0F))];
-}
+// Midpoints between levels are multiples of a half, so a table of those has the nearest level to
+// any value within ±127.
+int Halves(float value) { return static_cast<int>(value * 2 + 256); }
+
+constexpr auto kIndexByHalves = [] {
+  std::array<uint8_t, 512> table{};
+  for (int half = 0, index = 0; half < 512; ++half) {
+    if (index < 15 && half - 256 >= kInt4Levels[index] + kInt4Levels[index + 1]) ++index;
+    table[half] = index;
+  }
+  return table;
+}();
+constexpr auto kLevelByHalves = [] {
+  std::array<float, kIndexByHalves.size()> table{};
+  std::ranges::transform(kIndexByHalves, table.begin(), [](int i) { return kInt4Levels[i]; });
+  return table;
+}();
 
 // Tries mapping the largest weight to a few levels, each with its least-squares scale.
 float BestInt4Scale(std::span<const float> weights) {
   const float extreme = Extreme(weights);
   if (std::abs(extreme) < kTiny) return kTiny;
+  constexpr auto kPlaces =
+      std::to_array<float>({-72, -67, -63, -60, -57, -54, -50, -40, 44, 48, 53, 58});
+  std::array<float, kPlaces.size()> crosses{};
+  std::array<float, kPlaces.size()> squares{};
+  for (const float weight : weights) {
+    std::array<float, kPlaces.size()> levels;  // NOLINT(*-member-init)
+    const float share = weight / extreme;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kPlaces.size(); ++i)
+      levels[i] = kLevelByHalves[Halves(share * kPlaces[i])];
+    for (size_t i = 0; i < kPlaces.size(); ++i) {
+      crosses[i] += levels[i] * weight;
+      squares[i] += levels[i] * levels[i];
+    }
+  }
   float best_scale = extreme / kInt4Levels[0];
   float best_gain = 0;
-  for (const float place : {-72, -67, -63, -58, -54, -50, -40, 44, 48, 53}) {
-    const float factor = place / extreme;
-    float cross = 0;
-    float squares = 0;
-    for (const float weight : weights) {
-      const float level = kInt4Levels[NearestLevel(weight * factor)];
-      cross += level * weight;
-      squares += level * level;
-    }
-    if (cross * cross > best_gain * squares) {
-      best_scale = cross / squares;
-      best_gain = cross * best_scale;
+  for (size_t i = 0; i < kPlaces.size(); ++i) {
+    if (crosses[i] * crosses[i] > best_gain * squares[i]) {
+      best_scale = crosses[i] / squares[i];
+      best_gain = crosses[i] * best_scale;
     }
   }
   return best_scale;
@@ -83,8 +94,8 @@ uint16_t PackInt4(std::span<const float> weights, int output, uint8_t* levels) {
   const uint16_t scale = ToBfloat16(BestInt4Scale(weights), false);
   const float factor = 1 / FromBfloat16(scale);
   for (int i = 0; i < std::ssize(weights); ++i) {
-    levels[LevelAt(TileFormat::kInt4, output, i)] |= NearestLevel(weights[i] * factor)
-                                                     << NibbleShift(i);
+    const int index = kIndexByHalves[Halves(std::clamp(weights[i] * factor, -127.0F, 127.0F))];
+    levels[LevelAt(TileFormat::kInt4, output, i)] |= index << NibbleShift(i);
   }
   return scale;
 }

@@ -125,7 +125,9 @@ class Products : public testing::TestWithParam<WeightType> {
 };
 
 TEST_P(Products, MatchPlainCode) {
-  const float tolerance = GetParam() == WeightType::kFp32 ? 1e-5F : 0.02F;
+  // These weights are spread evenly, which costs 16-bit sums more levels than bell-shaped ones do.
+  const float reduced = nn::cpu::HasExactInt8Sums() ? 0.02F : 0.04F;
+  const float tolerance = GetParam() == WeightType::kFp32 ? 1e-5F : reduced;
   for (int seed = 0; seed < 30; ++seed) {
     Random random(seed);
     const int rows = random.Int(1, seed % 5 == 0 ? 200 : 20);

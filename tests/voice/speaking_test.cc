@@ -1,4 +1,5 @@
-// Spoken answers: pacing, interruptions, and what the history keeps. Each has six words of 200 ms.
+// Spoken answers: pacing, interruptions, and what the history keeps. A letter or a space takes 50
+// ms.
 #include <cstring>
 #include <map>
 
@@ -25,10 +26,10 @@ std::chrono::milliseconds LengthOf(const Responses& responses) {
   return 1000ms * SoundOf(responses).size() / kFakeVoiceRate;
 }
 
-// A fade changes only a few samples of a byte.
+// A fade changes only a few samples of a byte. The space that opens an answer is not spoken.
 std::string SpokenIn(const Responses& responses) {
   const std::vector<int16_t> samples = SoundOf(responses);
-  std::string text;
+  std::string text = " ";
   for (auto at = samples.begin(); samples.end() - at >= kSamplesPerByte; at += kSamplesPerByte) {
     text += static_cast<char>(*std::max_element(at, at + kSamplesPerByte));
   }
@@ -59,7 +60,7 @@ class SpeakingTest : public VoiceTest {
 
 TEST_F(SpeakingTest, TheSoundLeavesJustBeforeItIsDue) {
   const Responses answer = Run(Audio({1, kPause}, kStart));
-  for (auto time = 0ms; time < 1100ms; time += 10ms, Wait(10ms)) {
+  for (auto time = 0ms; time < 1050ms; time += 10ms, Wait(10ms)) {
     ASSERT_GE(LengthOf(answer), time + 50ms);
     ASSERT_LE(LengthOf(answer), time + 80ms);
   }
@@ -72,12 +73,12 @@ TEST_F(SpeakingTest, AnAnswerThatNothingCanInterruptIsNotPaced) {
   const Responses unary = Run({.inputs = {WavData({1, 2})}, .unary = true});
   EXPECT_EQ(SpokenIn(unary), AnswerAsText({{"user", "1 2"}}));
   EXPECT_EQ(Field(unary->back(), "sample_rate"), "1000");
-  EXPECT_EQ(LengthOf(Run(With(Audio({1, kPause}, kStart), "interrupt_words", "0"))), 1200ms);
+  EXPECT_EQ(LengthOf(Run(With(Audio({1, kPause}, kStart), "interrupt_words", "0"))), 1150ms);
 }
 
 TEST_F(SpeakingTest, TheFirstSoundIsReadyAtTheEndpointAndTheRestWaits) {
   EXPECT_EQ(LengthOf(Run(Audio({kSpeechBegins, 1, kSpeechPauses}, kStart))), 0ms);
-  EXPECT_EQ(voice->synthesized.size(), 12);
+  EXPECT_EQ(voice->synthesized.size(), 11);
   const Responses answer = h.Send(Audio({kPause}));
   h.executor.RunOne();  // the recognizer
   EXPECT_EQ(LengthOf(answer), 80ms);

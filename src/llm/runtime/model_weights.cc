@@ -13,6 +13,10 @@ namespace {
 
 using transformer::WeightReader;
 
+// A model of up to this width keeps 8 bits for its queries, keys and values. In SmolLM2-135M they
+// are 9% more bytes, and otherwise cause over half of int4's loss.
+constexpr int kNarrow = 1024;
+
 ModelWeights::Norm ReadNorm(WeightReader& reader, const Architecture& model,
                             const std::string& name, int size) {
   return reader.RmsNorm(name, size, model.norm_epsilon, model.norm_offset);
@@ -56,15 +60,16 @@ void ReadLayer(WeightReader& reader, const Architecture& model, const std::strin
     layer.query_norm = ReadNorm(reader, model, attention + "q_norm", model.head_size);
     layer.key_norm = ReadNorm(reader, model, attention + "k_norm", model.head_size);
   }
+  const nn::TileFormat qkv = hidden <= kNarrow ? nn::TileFormat::kInt8 : nn::TileFormat::kInt4;
   if (model.fused) {
     reader.Join(layer.qkv, {{attention + "qkv_proj", model.query_size() + 2 * model.kv_size()}},
-                hidden, {.rows = QkvRows(model)});
+                hidden, {.min_format = qkv, .rows = QkvRows(model)});
   } else {
     reader.Join(layer.qkv,
                 {{attention + "q_proj", model.query_size()},
                  {attention + "k_proj", model.kv_size()},
                  {attention + "v_proj", model.kv_size()}},
-                hidden);
+                hidden, {.min_format = qkv});
   }
   reader.Join(layer.out, {{attention + "o_proj", hidden}}, model.query_size());
   if (model.fused) {

@@ -196,6 +196,8 @@ class BlockAttention {
     Key* const weights = weights_[q].data();
     std::fill(scores + first, scores + begin, kLowestScore);
     std::fill(scores + end, scores + last, kLowestScore);
+    std::fill(weights, weights + first, Key{});
+    std::fill(weights + last, weights + kBlockTokens, Key{});
     Vector high = hn::Set(d, kLowestScore);
     for (int i = first; i < last; i += 2 * kLanes) {
       high = hn::Max(high, hn::Max(hn::Load(d, scores + i), hn::Load(d, scores + i + kLanes)));
@@ -225,8 +227,8 @@ class BlockAttention {
         weigh.template operator()<false>(i);
       }
     }
-    std::fill(weights, weights + first, Key{});
-    std::fill(weights + last, weights + kBlockTokens, Key{});
+    float block_total = hn::ReduceSum(d, total);
+    hwy::PreventElision(block_total);  // or `total` would outlive a call, and so be kept in memory
 
     const float rise = hn::GetLane(high) - query.highest;
     const float ratio = std::exp2(-std::min(std::abs(rise), kMaxExponent));
@@ -234,7 +236,7 @@ class BlockAttention {
     kept_[q] = rise > 0 ? ratio : 1;
     shares_[q] = Products::kReduced ? share / kTopLevel : share;
     query.highest = std::max(query.highest, hn::GetLane(high));
-    query.total = query.total * kept_[q] + hn::ReduceSum(d, total) * share;
+    query.total = query.total * kept_[q] + block_total * share;
   }
 
   template <int kCount>

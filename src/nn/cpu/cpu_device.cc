@@ -5,18 +5,18 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <vector>
 #include <optional>
+#include <vector>
 
 #include "nn/cpu/attention.h"
 #include "nn/cpu/cpu_buffer.h"
 #include "nn/cpu/cross_kv.h"
+#include "nn/cpu/int16_matmul.h"
 #include "nn/cpu/kv_pages.h"
 #include "nn/cpu/matmul.h"
 #include "nn/cpu/projection.h"
 #include "nn/cpu/row_kernels.h"
 #include "nn/cpu/sequence_ops.h"
-#include "nn/cpu/int16_matmul.h"
 
 namespace parley::nn {
 namespace {
@@ -51,23 +51,29 @@ struct CpuWeights final : Weights {
     if (type == WeightType::kFp32) {
       product.emplace(matrix.data(), outputs, static_cast<int>(inputs), type);
     } else if (cpu::HasExactInt8Sums()) {
-      product.emplace(Quantize(matrix, FactorForInt8).data(), outputs, static_cast<int>(inputs), type);
+      product.emplace(Quantize(matrix, FactorForInt8).data(), outputs, static_cast<int>(inputs),
+                      type);
     } else {
       int16_product.emplace(Quantize(matrix, cpu::Int16MatMul::LargestFactor), outputs);
     }
   }
 
-  std::vector<int8_t> Quantize(std::span<const float> matrix, float (*factor_for)(std::span<const float>)) {
+  std::vector<int8_t> Quantize(std::span<const float> matrix,
+                               float (*factor_for)(std::span<const float>)) {
     std::vector<int8_t> levels(matrix.size());
     for (size_t start = 0; start < matrix.size(); start += inputs) {
       const float factor = factor_for(matrix.subspan(start, inputs));
       int sum = 0;
+      float cross = 0;
+      int64_t squares = 0;
       for (size_t i = start; i < start + inputs; ++i) {
         levels[i] = static_cast<int8_t>(matrix[i] * factor + std::copysign(0.5F, matrix[i]));
         sum += levels[i];
+        cross += matrix[i] * levels[i];
+        squares += levels[i] * levels[i];
       }
-      steps.push_back(1 / factor);
-      sums.push_back(static_cast<float>(sum) / factor);
+      steps.push_back(cross / static_cast<float>(std::max<int64_t>(squares, 1)));  // least squares
+      sums.push_back(static_cast<float>(sum) * steps.back());
     }
     return levels;
   }

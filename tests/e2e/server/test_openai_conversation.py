@@ -252,12 +252,14 @@ def cough():
 
 def hum():
     wav = subprocess.run(["espeak-ng", "--stdout", "Mm-hmm."], capture_output=True, check=True)
-    return soundfile.read(io.BytesIO(wav.stdout), dtype="int16")[0].tobytes()
+    samples, rate = soundfile.read(io.BytesIO(wav.stdout), dtype="int16")
+    times = np.arange(0, len(samples), rate / RATE)
+    return np.interp(times, np.arange(len(samples)), samples).astype("<i2").tobytes()
 
 
 @pytest.mark.parametrize("noise", [cough, hum])
 def test_a_noise_does_not_interrupt(converse, noise):
-    talk = converse(audio={"input": {"format": {"type": "audio/pcm", "rate": 22050}}})
+    talk = converse()
     tell_a_story(talk)
     talk.say(noise() + bytes(2 * RATE))
     talk.update()

@@ -186,7 +186,7 @@ TEST_P(AnyMedia, EncodingComesInManyTasksSoThatLiveAudioCanGoBetween) {
 }
 
 TEST_P(AnyMedia, BadMediaAreRefusedBeforeAnyIsEncodedAndChangeNothing) {
-  MediaModel model(Folder(), {.max_image_pixels = 1000, .max_audio_seconds = 4});
+  MediaModel model(Folder(), {.max_image_pixels = 1000, .max_audio_seconds = 4, .image_tiles = 3});
   const bool images = model.engine->info().takes_images;
   ASSERT_NE(images, model.engine->info().takes_audio);
   const auto session = model.Open({.max_context = 600});

@@ -118,7 +118,7 @@ TEST_F(WhisperStream, ClosesALiveUtteranceAtAPause) {
   EXPECT_THAT(push(first, {.partial = Partial::kText}), Each(Field(&Transcript::final, false)));
   const Transcripts guess = push({}, {.partial = Partial::kText});
   ASSERT_THAT(guess, SizeIs(1));
-  EXPECT_THAT(guess[0].text, HasSubstr("the station"));
+  EXPECT_THAT(guess[0].text, HasSubstr("morning train"));
 
   const Transcripts closed = push(Silence(1), {});
   ASSERT_THAT(closed, SizeIs(1));

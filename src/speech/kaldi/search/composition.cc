@@ -56,7 +56,9 @@ ArcLabels WithWord(ArcLabels labels, uint32_t word) {
 
 }  // namespace
 
-Composition::Mode Composition::ModeOf(StateKey key) { return static_cast<Mode>(key >> kModeShift & 3); }
+Composition::Mode Composition::ModeOf(StateKey key) {
+  return static_cast<Mode>(key >> kModeShift & 3);
+}
 
 StateKey Composition::Key(Mode mode, uint32_t lexicon_state, uint32_t grammar_index) const {
   bool epsilons = lexicon_.states[lexicon_state].has_epsilons != 0;
@@ -110,8 +112,9 @@ void Composition::Prefetch(std::span<const StateKey> keys) const {
   for (const StateKey key : keys) {
     const auto index = static_cast<uint32_t>(key);
     __builtin_prefetch(&lexicon_.states[LexiconStateOf(key)]);
-    __builtin_prefetch(ModeOf(key) == kWordKnown ? static_cast<const void*>(&grammar_.targets[index])
-                                     : &grammar_.states[index]);
+    __builtin_prefetch(ModeOf(key) == kWordKnown
+                           ? static_cast<const void*>(&grammar_.targets[index])
+                           : &grammar_.states[index]);
   }
   for (const StateKey key : keys) {
     PrefetchIfShort(lexicon_.arcs(LexiconStateOf(key)));

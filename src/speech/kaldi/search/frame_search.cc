@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <functional>
 #include <utility>
 
@@ -86,7 +87,10 @@ class CostHistogram {
         unexpanded_.push_back(index);
       }
     }
-    const bool same_arc = candidate.arc == token.best.arc && candidate.from == token.best.from;
+    // By value, since a graph's cache may have been replaced since the arc was last followed.
+    const bool same_arc = candidate.from == token.best.from &&
+                          std::memcmp(candidate.arc, token.best.arc, sizeof(Arc)) ==
+                              0;  // NOLINT(*-suspicious-memory-comparison)
     if (candidate.cost - token.best.cost <= context.options.lattice_beam && !same_arc) {
       runners_up_.push_back({candidate, index});
     }

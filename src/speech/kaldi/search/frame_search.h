@@ -85,7 +85,8 @@ class FrameSearch {
   void FollowEpsilons(const Context& context, float cutoff);
   float NthCost(size_t n, float low, float high);
   float ChooseCutoff(const Context& context, float best);
-  void FillLink(const Context& context, const Candidate& candidate, const float* scores, Link& link) const;
+  void FillLink(const Context& context, const Candidate& candidate, const float* scores,
+                Link& link) const;
   void Commit(const Context& context, const float* scores);
 
   std::vector<const GraphState*> states_;

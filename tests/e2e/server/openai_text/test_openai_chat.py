@@ -119,7 +119,7 @@ def test_log_probabilities_are_near_those_of_transformers(client):
     tokens = choice.logprobs.content
     assert b"".join(bytes(token.bytes) for token in tokens).decode() == turn["answer"]
     expected = turn["log_probabilities"][:-1]
-    assert [token.logprob for token in tokens] == pytest.approx(expected, abs=0.2)
+    assert [token.logprob for token in tokens] == pytest.approx(expected, abs=0.35)
     for token in tokens:
         assert len(token.top_logprobs) == 3
         assert token.top_logprobs[0].token == token.token

@@ -73,7 +73,7 @@ def test_echo_scores_a_prompt_of_tokens_as_transformers_does(client):
     assert text.endswith(turn["answer"] + "<|im_end|>")
     assert (columns["token_logprobs"][0], columns["top_logprobs"][0]) == (None, None)
     scores = columns["token_logprobs"][len(turn["prompt_ids"]) :]
-    assert scores == pytest.approx(turn["log_probabilities"], abs=0.2)
+    assert scores == pytest.approx(turn["log_probabilities"], abs=0.35)
     for token, offset in zip(columns["tokens"], columns["text_offset"], strict=True):
         assert text.startswith(token, offset)
 

@@ -1,6 +1,7 @@
 """/v1/responses, through the stock openai package. Chat completions are the yardstick."""
 
 import base64
+import json
 import time
 from typing import Literal
 
@@ -94,7 +95,8 @@ def test_an_answer_that_is_cut_short_is_incomplete(client, text_server):
         assert response.usage.output_tokens == 3
     options = {"tools": [WEATHER], "tool_choice": "required", "logit_bias": {"0": -100}}
     response = streamed(text_server, model="tagged", max_output_tokens=205, **options)
-    assert [call.status for call in response.output] == ["completed", "completed", "incomplete"]
+    *whole, cut = (call.status for call in response.output)
+    assert (set(whole), cut) == ({"completed"}, "incomplete")
 
 
 def test_an_empty_answer_is_still_a_message(text_server):
@@ -127,7 +129,7 @@ def test_structured_output_is_parsed(client):
 
 @pytest.mark.parametrize("model", [CHAT, "tagged", "bare"])
 def test_a_call_and_its_output_make_the_prompt_of_a_chat(client, text_server, model):
-    options = {"model": model, "tools": [WEATHER, CLOCK], "max_output_tokens": 100}
+    options = {"model": model, "tools": [WEATHER, CLOCK], "max_output_tokens": 400}
     named = {"tool_choice": {"type": "function", "name": "Weather"}}
     first = streamed(text_server, "Warm in Paris?", **options, **named)
     (call,) = first.output
@@ -153,7 +155,7 @@ def test_the_choice_among_tools_is_kept(client):
     options = {"model": "tagged", "tools": [WEATHER, CLOCK], "parallel_tool_calls": False}
     allowed = {"type": "allowed_tools", "mode": "required", "tools": [CLOCK]}
     (call,) = respond(client, tool_choice=allowed, max_output_tokens=100, **options).output
-    assert (call.name, call.arguments) == ("clock", "{}")
+    assert (call.name, json.loads(call.arguments)) == ("clock", {})
     plain = respond(client, model="tagged").usage.input_tokens
     assert respond(client, tool_choice="none", **options).usage.input_tokens == plain
     options |= {"tools": [openai.pydantic_function_tool(Weather)], "tool_choice": "required"}
