@@ -438,3 +438,8 @@ def test_talk_writes_its_sound_to_a_pipe(parley, server, turn):
     assert answer.strip() == chat(server, question).strip()
     samples, rate = soundfile.read(io.BytesIO(done.stdout), dtype="int16")
     assert_says(server, samples.tobytes(), rate, answer)
+
+
+def test_a_session_names_a_transcription_model_as_pipecat_needs(converse):
+    session = converse().session
+    assert session["audio"]["input"]["transcription"]["model"] == session["model"]

@@ -159,8 +159,10 @@ absl::Status SessionSettings::Describe(serving::VoiceInput& input) const {
 }
 
 std::string SessionSettings::ToJson(const std::string& session_id, Dialect dialect) const {
+  // Pipecat refuses a conversation whose transcription names no model.
+  const std::string& listener = converses && model.empty() ? voice_model : model;
   std::string transcription =
-      absl::StrFormat(R"({"model":%s,"language":%s,"prompt":%s)", JsonStringOrNull(model),
+      absl::StrFormat(R"({"model":%s,"language":%s,"prompt":%s)", JsonStringOrNull(listener),
                       JsonStringOrNull(hints.language), JsonString(hints.prompt));
   if (!hints.languages.empty()) transcription += R"(,"languages":)" + JsonStrings(hints.languages);
   if (!hints.keywords.empty()) transcription += R"(,"keywords":)" + JsonStrings(hints.keywords);
