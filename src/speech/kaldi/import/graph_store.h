@@ -18,7 +18,7 @@ namespace parley::speech {
 // A model's graph and words, over flat arrays that are mapped from the cache folder. Immutable.
 struct GraphStore {
   // Raise this when any array below changes its layout or meaning.
-  static constexpr uint32_t kVersion = 2;
+  static constexpr uint32_t kVersion = 3;
   enum Section : uint8_t {
     kLetters,
     kWordStarts,

@@ -9,12 +9,16 @@ namespace {
 
 constexpr int kModeShift = 61;
 constexpr int kLexiconShift = 32;
+constexpr size_t kMaxMemoEntries = 1 << 15;
+// With no more ranges and words than these, a search is as quick as the memo.
+constexpr size_t kFewRanges = 2;
+constexpr size_t kFewWords = 16;
 constexpr size_t kLineBytes = 64;
 constexpr size_t kMaxPrefetchBytes = 2048;
 
 // The inputs within the range: two binary searches in step, and without branches, which could not
 // be predicted.
-std::pair<const uint32_t*, const uint32_t*> SeekInputs(const uint32_t* first, const uint32_t* last,
+[[gnu::always_inline]] inline std::pair<const uint32_t*, const uint32_t*> SeekInputs(const uint32_t* first, const uint32_t* last,
                                                        WordRange range) {
   size_t size = last - first;
   last = first;
@@ -39,14 +43,29 @@ uint32_t LexiconStateOf(StateKey key) {
   return key >> kLexiconShift & (Composition::kMaxLexiconStates - 1);
 }
 
-// The start of a long array is no likelier to be read than the rest.
+bool IsQuick(const LexiconState& state, size_t words) {
+  return state.range_count == 0 || (state.range_count <= kFewRanges && words <= kFewWords);
+}
+
+uint64_t MemoKey(const LexiconState& state, uint32_t grammar_state) {
+  return uint64_t{state.first_range} << 32 | grammar_state;
+}
+
+// The start of a long array is no likelier to be read than the rest. These two are inlined, since GCC
+// drops a call that only prefetches.
 template <typename T>
-void PrefetchIfShort(std::span<const T> items) {
+[[gnu::always_inline]] inline void PrefetchIfShort(std::span<const T> items) {
   if (items.size_bytes() > kMaxPrefetchBytes) return;
   const auto* bytes = reinterpret_cast<const char*>(items.data());
   for (size_t i = 0; i < items.size_bytes() + kLineBytes; i += kLineBytes) {
     __builtin_prefetch(bytes + std::min(i, items.size_bytes()));
   }
+}
+
+[[gnu::always_inline]] inline void PrefetchWords(const Grammar& grammar, uint32_t first, uint32_t last) {
+  PrefetchIfShort(grammar.inputs.subspan(first, last - first));
+  PrefetchIfShort(grammar.arcs.subspan(first, last - first));
+  PrefetchIfShort(grammar.mass.subspan(first, last - first));
 }
 
 ArcLabels WithWord(ArcLabels labels, uint32_t word) {
@@ -55,6 +74,9 @@ ArcLabels WithWord(ArcLabels labels, uint32_t word) {
 }
 
 }  // namespace
+
+Composition::Composition(const Lexicon& lexicon, const Grammar& grammar)
+    : lexicon_(lexicon), grammar_(grammar), memo_(std::min(grammar.arcs.size(), kMaxMemoEntries)) {}
 
 Composition::Mode Composition::ModeOf(StateKey key) {
   return static_cast<Mode>(key >> kModeShift & 3);
@@ -70,7 +92,20 @@ StateKey Composition::Key(Mode mode, uint32_t lexicon_state, uint32_t grammar_in
          StateKey{lexicon_state} << kLexiconShift | grammar_index;
 }
 
-Composition::Lookahead Composition::LookAhead(uint32_t lexicon_state, uint32_t grammar_state,
+inline Composition::Lookahead Composition::LookAhead(uint32_t lexicon_state, uint32_t grammar_state,
+                                              const Lookahead& within) const {
+  const LexiconState& state = lexicon_.states[lexicon_state];
+  if (IsQuick(state, within.last - within.first)) {
+    return Intersect(lexicon_state, grammar_state, within);
+  }
+  const uint64_t key = MemoKey(state, grammar_state);
+  if (const std::optional<Lookahead> known = memo_.Find(key)) return *known;
+  const Lookahead found = Intersect(lexicon_state, grammar_state, within);
+  memo_.Add(key, found);
+  return found;
+}
+
+Composition::Lookahead Composition::Intersect(uint32_t lexicon_state, uint32_t grammar_state,
                                               const Lookahead& within) const {
   const GrammarState& state = grammar_.states[grammar_state];
   const uint32_t* const inputs = grammar_.inputs.data();
@@ -78,30 +113,35 @@ Composition::Lookahead Composition::LookAhead(uint32_t lexicon_state, uint32_t g
     return input == inputs + state.first_word_arc ? 0 : grammar_.mass[input - inputs - 1];
   };
   Lookahead found;
-  size_t matches = 0;
+  size_t words = 0;
   double mass = 0;
-  // A state before a word can have hundreds of ranges, and most grammar states have a few words, so
-  // the two lists skip ahead in turns.
-  const std::span<const WordRange> ranges = lexicon_.ranges(lexicon_state);
-  const WordRange* const end = ranges.data() + ranges.size();
-  const WordRange* range = ranges.data();
-  for (const uint32_t* next = within.first; next != within.last && range != end; ++range) {
-    range = SeekRange(range, end, *next);
-    if (range == end || range->begin > within.last[-1]) break;
-    const auto [first, last] = SeekInputs(next, within.last, *range);
-    next = last;
-    if (first == last) continue;
-    if (matches == 0) found.first = first;
-    found.last = last;
-    matches += last - first;
+  const uint32_t* const end = inputs + within.last;
+  const auto add = [&](const uint32_t* from, WordRange range) {
+    const auto [first, last] = SeekInputs(from, end, range);
+    if (first == last) return last;
+    if (words == 0) found.first = first - inputs;
+    found.last = last - inputs;
+    words += last - first;
     mass += mass_before(last) - mass_before(first);
+    return last;
+  };
+  const std::span<const WordRange> ranges = lexicon_.ranges(lexicon_state);
+  if (ranges.size() <= within.last - within.first) {
+    // The searches do not depend on each other, so the processor overlaps them.
+    for (const WordRange range : ranges) add(inputs + within.first, range);
+  } else {
+    const WordRange* const no_range = ranges.data() + ranges.size();
+    const WordRange* range = ranges.data();
+    for (const uint32_t* next = inputs + within.first; next != end; next = add(next, *range++)) {
+      range = SeekRange(range, no_range, *next);
+      if (range == no_range) break;
+    }
   }
-
   found.cost = lexicon_.states[lexicon_state].reaches_final != 0 ? state.final_cost : kInfiniteCost;
-  if (matches == 1 && found.cost == kInfiniteCost) {
-    found.one_word = true;
-    found.cost = grammar_.arcs[found.first - inputs].cost;
-  } else if (matches > 0) {
+  if (words == 1 && found.cost == kInfiniteCost) {
+    found.one_word = 1;
+    found.cost = grammar_.arcs[found.first].cost;
+  } else if (words > 0) {
     // Sums of very unlikely words can round to 0; any finite cost is repaid at the word's end.
     found.cost = std::min(found.cost, -std::log(std::max(static_cast<float>(mass), 1e-30F)));
   }
@@ -121,11 +161,16 @@ void Composition::Prefetch(std::span<const StateKey> keys) const {
     if (ModeOf(key) == kWordKnown) continue;
     const GrammarState* state = &grammar_.states[static_cast<uint32_t>(key)];
     const size_t count = state[1].first_arc - state->first_arc;
+    memo_.Prefetch(MemoKey(lexicon_.states[LexiconStateOf(key)], static_cast<uint32_t>(key)));
     PrefetchIfShort(lexicon_.ranges(LexiconStateOf(key)));
-    PrefetchIfShort(grammar_.inputs.subspan(state->first_arc, count));
-    if (ModeOf(key) != kBetweenWords && count > kLineBytes / 4) continue;
-    PrefetchIfShort(grammar_.arcs.subspan(state->first_arc, count));
-    PrefetchIfShort(grammar_.mass.subspan(state->first_arc, count));
+    if (ModeOf(key) == kBetweenWords || count <= kFewWords) {
+      PrefetchWords(grammar_, state->first_arc, state[1].first_arc);
+    }
+  }
+  for (const StateKey key : keys) {
+    for (const LexiconArc& arc : lexicon_.arcs(LexiconStateOf(key))) {
+      __builtin_prefetch(&lexicon_.states[arc.next]);
+    }
   }
 }
 
@@ -139,8 +184,7 @@ float Composition::Expand(StateKey key, std::vector<Arc>& arcs) const {
     return kInfiniteCost;
   }
   const GrammarState& state = grammar_.states[index];
-  Lookahead paid{grammar_.inputs.data() + state.first_word_arc,
-                 grammar_.inputs.data() + grammar_.states[index + 1].first_arc};
+  Lookahead paid{state.first_word_arc, grammar_.states[index + 1].first_arc};
   if (mode == kInsideWord) paid = LookAhead(lexicon_state, index, paid);
   ExpandOpenWord(lexicon_state, index, paid, arcs);
   for (uint32_t i = state.first_arc; mode == kBetweenWords && i < state.first_word_arc; ++i) {
@@ -171,14 +215,17 @@ void Composition::ExpandOpenWord(uint32_t lexicon_state, uint32_t grammar_state,
                                  const Lookahead& paid, std::vector<Arc>& arcs) const {
   const uint32_t* const inputs = grammar_.inputs.data();
   for (const LexiconArc& arc : lexicon_.arcs(lexicon_state)) {
-    __builtin_prefetch(&lexicon_.states[arc.next]);
+    const LexiconState& next = lexicon_.states[arc.next];
+    if (!IsQuick(next, paid.last - paid.first)) memo_.Prefetch(MemoKey(next, grammar_state));
+    __builtin_prefetch(lexicon_.all_ranges.data() + next.first_range);
   }
+  PrefetchWords(grammar_, paid.first, paid.last);
   uint32_t looked_at = UINT32_MAX;
   Lookahead ahead;
   for (const LexiconArc& arc : lexicon_.arcs(lexicon_state)) {
     const float cost = arc.cost - paid.cost;
     if (const uint32_t wanted = arc.labels.word; wanted != 0) {
-      const auto [first, last] = SeekInputs(paid.first, paid.last, {wanted, wanted + 1});
+      const auto [first, last] = SeekInputs(inputs + paid.first, inputs + paid.last, {wanted, wanted + 1});
       for (const uint32_t* match = first; match != last; ++match) {
         const GrammarArc& taken = grammar_.arcs[match - inputs];
         const GrammarTarget& target = grammar_.targets[taken.target];
@@ -188,8 +235,8 @@ void Composition::ExpandOpenWord(uint32_t lexicon_state, uint32_t grammar_state,
       continue;
     }
     if (arc.next != looked_at) ahead = LookAhead(looked_at = arc.next, grammar_state, paid);
-    if (ahead.one_word) {
-      const uint32_t target = grammar_.arcs[ahead.first - inputs].target;
+    if (ahead.one_word != 0) {
+      const uint32_t target = grammar_.arcs[ahead.first].target;
       __builtin_prefetch(&grammar_.targets[target]);
       arcs.push_back({Key(kWordKnown, arc.next, target), arc.labels, cost + ahead.cost});
     } else if (ahead.cost != kInfiniteCost) {
