@@ -25,6 +25,24 @@ namespace fs = std::filesystem;
 using Section = DerivedFile::Section;
 using Sections = DerivedFile::Sections;
 
+// With the small English model, these are two thirds of the work that a new server would spend on
+// expanding states in its first minutes of speech.
+constexpr size_t kLikeliestBytes = size_t{48} << 20;
+
+Lexicon LexiconIn(const DerivedFile& file) {
+  return {file.section<LexiconState>(GraphStore::kStates),
+          file.section<LexiconArc>(GraphStore::kLexiconArcs),
+          file.section<WordRange>(GraphStore::kWordRanges)};
+}
+
+Grammar GrammarIn(const DerivedFile& file) {
+  return {file.section<GrammarState>(GraphStore::kGrammarStates),
+          file.section<GrammarTarget>(GraphStore::kGrammarTargets),
+          file.section<GrammarArc>(GraphStore::kGrammarArcs),
+          file.section<uint32_t>(GraphStore::kGrammarInputs),
+          file.section<double>(GraphStore::kGrammarMass)};
+}
+
 // An OpenFst graph whose start state is renumbered to 0.
 class Source {
  public:
@@ -277,6 +295,9 @@ absl::StatusOr<Sections> ImportGraph(const GraphFiles& files, const Transitions&
     PARLEY_ASSIGN_OR_RETURN(const std::set<int> frameless_words,
                             AddLexicon(files, transitions, sections));
     PARLEY_RETURN_IF_ERROR(AddGrammar(source, words, frameless_words, sections));
+    const DerivedFile halves(sections);
+    sections.push_back(Section::Of(ExpandLikeliest({LexiconIn(halves), GrammarIn(halves)},
+                                                   kLikeliestBytes / sizeof(uint32_t))));
   } else {
     PARLEY_RETURN_IF_ERROR(AddStaticGraph(source, words, transitions, sections));
   }
@@ -307,13 +328,10 @@ absl::StatusOr<GraphStore> GraphStore::Open(const ModelSpec& spec, const Transit
     store.graph = std::make_unique<StaticGraph>(file.section<uint32_t>(kStates));
     return store;
   }
-  store.lexicon = {file.section<LexiconState>(kStates), file.section<LexiconArc>(kLexiconArcs),
-                   file.section<WordRange>(kWordRanges)};
-  store.grammar = {file.section<GrammarState>(kGrammarStates),
-                   file.section<GrammarTarget>(kGrammarTargets),
-                   file.section<GrammarArc>(kGrammarArcs), file.section<uint32_t>(kGrammarInputs),
-                   file.section<double>(kGrammarMass)};
-  store.graph = std::make_unique<ComposedGraph>(*store.lexicon, store.grammar, cache_bytes);
+  store.lexicon = LexiconIn(file);
+  store.grammar = GrammarIn(file);
+  store.graph = std::make_unique<ComposedGraph>(*store.lexicon, store.grammar, cache_bytes,
+                                                file.section<uint32_t>(kLikeliestStates));
   return store;
 }
 

@@ -32,6 +32,7 @@ struct GraphStore {
     kGrammarArcs,
     kGrammarInputs,
     kGrammarMass,
+    kLikeliestStates,
   };
 
   static absl::StatusOr<GraphStore> Open(const ModelSpec& spec, const Transitions& transitions,

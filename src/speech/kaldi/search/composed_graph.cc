@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstring>
@@ -12,8 +13,6 @@
 
 namespace parley::speech {
 namespace {
-
-constexpr size_t kKeySize = sizeof(StateKey) / sizeof(uint32_t);
 
 StateKey KeyOf(const GraphState* state) {
   StateKey key = 0;
@@ -47,11 +46,26 @@ class Pages : public std::span<T> {
 // of the key's hash and the block's place. Two threads may add the same state, which is harmless.
 class ComposedGraph::Cache {
  public:
-  explicit Cache(size_t bytes)
+  Cache(size_t bytes, std::span<const uint32_t> likeliest)
       : slots_(std::bit_floor(bytes / 8 / sizeof(uint64_t))),
         shift_(std::countl_zero(slots_.size() - 1)),
         capacity_((bytes - slots_.size() * sizeof(uint64_t)) / sizeof(uint32_t)),
-        arena_(capacity_) {}
+        arena_(capacity_),
+        bases_{arena_.data(), likeliest.data()} {
+    std::vector<std::pair<StateKey, uint32_t>> places;
+    for (size_t place = kKeySize; place < likeliest.size() && places.size() < slots_.size() / 4;) {
+      __builtin_prefetch(likeliest.data() + place + 1024);
+      const GraphState* state = At(kBorrowed | place);
+      places.emplace_back(KeyOf(state), kBorrowed | place);
+      place += StaticGraph::kHeadSize + kKeySize +
+               StaticGraph::kArcSize * (state->emitting_count + state->epsilon_count);
+    }
+    for (size_t i = 0; i < places.size(); ++i) {
+      Prefetch(places[std::min(i + 16, places.size() - 1)].first);
+      Insert(places[i].first, places[i].second);
+    }
+    states_ = places.size();
+  }
 
   size_t capacity() const { return capacity_; }
 
@@ -77,26 +91,34 @@ class ComposedGraph::Cache {
       return nullptr;
     }
     std::ranges::copy(entry, &arena_[start]);
-    const uint64_t hash = HashKey(key);
-    for (size_t i = hash >> shift_;; i = (i + 1) & (slots_.size() - 1)) {
-      uint64_t empty = 0;
-      if (slots_[i].compare_exchange_strong(empty, Tag(hash) << 32 | (start + kKeySize),
-                                            std::memory_order_release, std::memory_order_relaxed)) {
-        return At(start + kKeySize);
-      }
-    }
+    Insert(key, start + kKeySize);
+    return At(start + kKeySize);
   }
 
  private:
+  static constexpr uint32_t kBorrowed = 1U << 31;  // marks a place among the likeliest states
+
   static uint64_t Tag(uint64_t hash) { return hash >> 8 & UINT32_MAX; }
-  const GraphState* At(size_t place) const {
-    return reinterpret_cast<const GraphState*>(&arena_[place]);
+  const GraphState* At(uint32_t place) const {
+    return reinterpret_cast<const GraphState*>(bases_[place / kBorrowed] + place % kBorrowed);
+  }
+
+  void Insert(StateKey key, uint32_t place) {
+    const uint64_t hash = HashKey(key);
+    for (size_t i = hash >> shift_;; i = (i + 1) & (slots_.size() - 1)) {
+      uint64_t empty = 0;
+      if (slots_[i].compare_exchange_strong(empty, Tag(hash) << 32 | place,
+                                            std::memory_order_release, std::memory_order_relaxed)) {
+        return;
+      }
+    }
   }
 
   Pages<std::atomic<uint64_t>> slots_;
   int shift_;
   size_t capacity_;
   Pages<uint32_t> arena_;
+  std::array<const uint32_t*, 2> bases_;
   // On a line of their own, so that adding does not slow down finding.
   alignas(64) std::atomic<size_t> used_ = 0;
   std::atomic<size_t> states_ = 0;
@@ -130,9 +152,8 @@ class ComposedGraph::Reader final : public GraphReader {
   const GraphState* FindOrExpand(StateKey key) {
     if (const GraphState* state = cache_->Find(key, /*verify=*/true)) return state;
     const float final_cost = graph_.composition_.Expand(key, arcs_);
-    entry_.resize(kKeySize);
-    std::memcpy(entry_.data(), &key, sizeof(key));
-    AppendStateBlock(final_cost, arcs_, entry_);
+    entry_.clear();
+    AppendKeyedBlock(key, final_cost, arcs_, entry_);
     if (entry_.size() > cache_->capacity() / 2) {
       return reinterpret_cast<const GraphState*>(&too_large_.emplace_back(entry_)[kKeySize]);
     }
@@ -153,9 +174,11 @@ class ComposedGraph::Reader final : public GraphReader {
   std::vector<uint32_t> entry_;
 };
 
-ComposedGraph::ComposedGraph(const Lexicon& lexicon, const Grammar& grammar, size_t cache_bytes)
+ComposedGraph::ComposedGraph(const Lexicon& lexicon, const Grammar& grammar, size_t cache_bytes,
+                             std::span<const uint32_t> likeliest)
     : composition_(lexicon, grammar),
-      cache_bytes_(std::clamp(cache_bytes, kMinCacheBytes, kMaxCacheBytes)) {}
+      cache_bytes_(std::clamp(cache_bytes, kMinCacheBytes, kMaxCacheBytes)),
+      likeliest_(likeliest) {}
 
 ComposedGraph::~ComposedGraph() = default;
 
@@ -165,7 +188,7 @@ std::unique_ptr<GraphReader> ComposedGraph::NewReader() const {
 
 std::shared_ptr<ComposedGraph::Cache> ComposedGraph::CacheAfter(const Cache* full) const {
   const std::scoped_lock lock(mutex_);
-  if (cache_.get() == full) cache_ = std::make_shared<Cache>(cache_bytes_);
+  if (cache_.get() == full) cache_ = std::make_shared<Cache>(cache_bytes_, likeliest_);
   return cache_;
 }
 

@@ -10,14 +10,16 @@
 namespace parley::speech {
 
 // A Composition behind a bounded cache of expanded states, which all streams share without locks.
-// A full cache is replaced by an empty one: the states in use come back within a few frames, and
+// A full cache is replaced by a new one: the states in use come back within a few frames, and
 // since a state follows from its key alone, no result depends on what was cached.
 class ComposedGraph final : public Graph {
  public:
   static constexpr size_t kMinCacheBytes = size_t{1} << 16;
   static constexpr size_t kMaxCacheBytes = size_t{1} << 33;
 
-  ComposedGraph(const Lexicon& lexicon, const Grammar& grammar, size_t cache_bytes);
+  // Each cache starts with the `likeliest` states, from ExpandLikeliest, which it borrows.
+  ComposedGraph(const Lexicon& lexicon, const Grammar& grammar, size_t cache_bytes,
+                std::span<const uint32_t> likeliest = {});
   ~ComposedGraph() override;
 
   StateKey start() const override { return composition_.start(); }
@@ -32,6 +34,7 @@ class ComposedGraph final : public Graph {
 
   Composition composition_;
   size_t cache_bytes_;
+  std::span<const uint32_t> likeliest_;
   mutable std::mutex mutex_;
   mutable std::shared_ptr<Cache> cache_;  // guarded by mutex_
 };

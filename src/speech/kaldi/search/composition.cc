@@ -18,8 +18,8 @@ constexpr size_t kMaxPrefetchBytes = 2048;
 
 // The inputs within the range: two binary searches in step, and without branches, which could not
 // be predicted.
-[[gnu::always_inline]] inline std::pair<const uint32_t*, const uint32_t*> SeekInputs(const uint32_t* first, const uint32_t* last,
-                                                       WordRange range) {
+[[gnu::always_inline]] inline std::pair<const uint32_t*, const uint32_t*> SeekInputs(
+    const uint32_t* first, const uint32_t* last, WordRange range) {
   size_t size = last - first;
   last = first;
   if (size == 0) return {first, last};
@@ -51,8 +51,8 @@ uint64_t MemoKey(const LexiconState& state, uint32_t grammar_state) {
   return uint64_t{state.first_range} << 32 | grammar_state;
 }
 
-// The start of a long array is no likelier to be read than the rest. These two are inlined, since GCC
-// drops a call that only prefetches.
+// The start of a long array is no likelier to be read than the rest. These two are inlined, since
+// GCC drops a call that only prefetches.
 template <typename T>
 [[gnu::always_inline]] inline void PrefetchIfShort(std::span<const T> items) {
   if (items.size_bytes() > kMaxPrefetchBytes) return;
@@ -62,7 +62,8 @@ template <typename T>
   }
 }
 
-[[gnu::always_inline]] inline void PrefetchWords(const Grammar& grammar, uint32_t first, uint32_t last) {
+[[gnu::always_inline]] inline void PrefetchWords(const Grammar& grammar, uint32_t first,
+                                                 uint32_t last) {
   PrefetchIfShort(grammar.inputs.subspan(first, last - first));
   PrefetchIfShort(grammar.arcs.subspan(first, last - first));
   PrefetchIfShort(grammar.mass.subspan(first, last - first));
@@ -93,7 +94,7 @@ StateKey Composition::Key(Mode mode, uint32_t lexicon_state, uint32_t grammar_in
 }
 
 inline Composition::Lookahead Composition::LookAhead(uint32_t lexicon_state, uint32_t grammar_state,
-                                              const Lookahead& within) const {
+                                                     const Lookahead& within) const {
   const LexiconState& state = lexicon_.states[lexicon_state];
   if (IsQuick(state, within.last - within.first)) {
     return Intersect(lexicon_state, grammar_state, within);
@@ -225,7 +226,8 @@ void Composition::ExpandOpenWord(uint32_t lexicon_state, uint32_t grammar_state,
   for (const LexiconArc& arc : lexicon_.arcs(lexicon_state)) {
     const float cost = arc.cost - paid.cost;
     if (const uint32_t wanted = arc.labels.word; wanted != 0) {
-      const auto [first, last] = SeekInputs(inputs + paid.first, inputs + paid.last, {wanted, wanted + 1});
+      const auto [first, last] =
+          SeekInputs(inputs + paid.first, inputs + paid.last, {wanted, wanted + 1});
       for (const uint32_t* match = first; match != last; ++match) {
         const GrammarArc& taken = grammar_.arcs[match - inputs];
         const GrammarTarget& target = grammar_.targets[taken.target];

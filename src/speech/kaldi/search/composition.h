@@ -51,7 +51,8 @@ class Composition {
   StateKey Key(Mode mode, uint32_t lexicon_state, uint32_t grammar_index) const;
   Lookahead LookAhead(uint32_t lexicon_state, uint32_t grammar_state,
                       const Lookahead& within) const;
-  Lookahead Intersect(uint32_t lexicon_state, uint32_t grammar_state, const Lookahead& within) const;
+  Lookahead Intersect(uint32_t lexicon_state, uint32_t grammar_state,
+                      const Lookahead& within) const;
   void ExpandKnownWord(uint32_t lexicon_state, uint32_t target, std::vector<Arc>& arcs) const;
   void ExpandOpenWord(uint32_t lexicon_state, uint32_t grammar_state, const Lookahead& paid,
                       std::vector<Arc>& arcs) const;
@@ -65,5 +66,9 @@ class Composition {
 // All the states that a composition can reach, as the blocks of a StaticGraph. Gives nothing if
 // they would be more than `max_words`.
 std::optional<std::vector<uint32_t>> ExpandWhole(const Composition& composition, size_t max_words);
+
+// The states with the cheapest paths from the start, the cheapest first, until they fill
+// `max_words`. Each is its key and then its block.
+std::vector<uint32_t> ExpandLikeliest(const Composition& composition, size_t max_words);
 
 }  // namespace parley::speech

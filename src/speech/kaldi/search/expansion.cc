@@ -1,5 +1,8 @@
 #include <algorithm>
 #include <bit>
+#include <functional>
+#include <queue>
+#include <utility>
 
 #include "speech/kaldi/search/composition.h"
 #include "speech/kaldi/search/static_graph.h"
@@ -63,6 +66,30 @@ std::optional<std::vector<uint32_t>> ExpandWhole(const Composition& composition,
                               state->emitting_count + state->epsilon_count)) {
       const uint32_t next = starts[arc.next];
       arc.next = next | (state_at(next)->epsilon_count > 0 ? kHasEpsilons : 0);
+    }
+  }
+  return blocks;
+}
+
+std::vector<uint32_t> ExpandLikeliest(const Composition& composition, size_t max_words) {
+  using Reached = std::pair<float, uint32_t>;  // a path's cost, and the number of its state
+  std::priority_queue<Reached, std::vector<Reached>, std::greater<>> queue;
+  KeyNumbers numbers;
+  queue.emplace(0, numbers.Of(composition.start()));
+  std::vector<float> costs = {0};  // the lowest so far, or minus infinity once expanded
+  std::vector<uint32_t> blocks;
+  std::vector<Arc> arcs;
+  while (!queue.empty() && blocks.size() < max_words) {
+    const auto [cost, number] = queue.top();
+    queue.pop();
+    if (std::exchange(costs[number], -kInfiniteCost) == -kInfiniteCost) continue;
+    const StateKey key = numbers.keys()[number];
+    const float final_cost = composition.Expand(key, arcs);
+    AppendKeyedBlock(key, final_cost, arcs, blocks);
+    for (const Arc& arc : arcs) {
+      const uint32_t next = numbers.Of(arc.next);
+      costs.resize(numbers.keys().size(), kInfiniteCost);
+      if (cost + arc.cost < costs[next]) queue.emplace(costs[next] = cost + arc.cost, next);
     }
   }
   return blocks;

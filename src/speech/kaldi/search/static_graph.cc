@@ -49,4 +49,11 @@ void AppendStateBlock(float final_cost, std::span<Arc> arcs, std::vector<uint32_
   }
 }
 
+void AppendKeyedBlock(StateKey key, float final_cost, std::span<Arc> arcs,
+                      std::vector<uint32_t>& blocks) {
+  blocks.resize(blocks.size() + kKeySize);
+  std::memcpy(&blocks[blocks.size() - kKeySize], &key, sizeof(key));
+  AppendStateBlock(final_cost, arcs, blocks);
+}
+
 }  // namespace parley::speech

@@ -27,4 +27,9 @@ class StaticGraph final : public Graph {
 // Appends a state's block. It reorders `arcs`.
 void AppendStateBlock(float final_cost, std::span<Arc> arcs, std::vector<uint32_t>& blocks);
 
+// The same, after the state's key.
+inline constexpr size_t kKeySize = sizeof(StateKey) / sizeof(uint32_t);
+void AppendKeyedBlock(StateKey key, float final_cost, std::span<Arc> arcs,
+                      std::vector<uint32_t>& blocks);
+
 }  // namespace parley::speech
