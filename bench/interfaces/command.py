@@ -49,7 +49,7 @@ def _measure(part: str, arguments: argparse.Namespace) -> Findings:
         else:
             clips = corpus.prepare(arguments.data / "librispeech", Path(scratch), None)
             timings = speech.measure(clients, clips, rounds)
-    return summarize(model.name, timings, [] if part == "kaldi" else [*speech.WITH_PARTIAL_TEXT])
+    return summarize(model.name, timings, () if part == "kaldi" else speech.WITH_PARTIAL_RESULTS)
 
 
 def run(arguments: argparse.Namespace) -> bool:

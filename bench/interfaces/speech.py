@@ -18,11 +18,11 @@ from bench.interfaces.clients import TRITON, Clients, read_event
 from bench.interfaces.timing import Call, Timing, time_calls
 from bench.process import BenchError
 from bench.server import MODEL
-from bench.sockets.links import chunks, grpc_link, play, vosk_link
+from bench.sockets.links import Opener, chunks, grpc_link, play, vosk_link
 from bench.vosk_live import RATE
 from bench.word_errors import count_errors, plain
 
-WITH_PARTIAL_TEXT = {"gRPC stream": grpc_link, "Vosk": vosk_link}
+WITH_PARTIAL_RESULTS = ("gRPC stream", "Vosk", "Realtime")
 
 
 @dataclass(frozen=True)
@@ -95,11 +95,15 @@ def measure(clients: Clients, clips: Sequence[Clip], rounds: int) -> list[Timing
         "Wyoming": lambda audio: asyncio.run(_wyoming(clients, audio)),
     }
 
-    def stream(name: str, audio: Recording) -> str:
-        return asyncio.run(play(clients.server, WITH_PARTIAL_TEXT[name], [audio.pcm], live=True))[0]
+    def stream(opener: Opener, audio: Recording) -> str:
+        return asyncio.run(play(clients.server, opener, [audio.pcm], live=True))[0]
 
-    live: dict[str, Callable[[Recording], str]] = {"Realtime": partial(_realtime, clients)}
-    live |= {name: partial(stream, name) for name in WITH_PARTIAL_TEXT}
+    live: dict[str, Callable[[Recording], str]] = {
+        "gRPC stream, finals only": partial(stream, partial(grpc_link, partial_text=False)),
+        "gRPC stream": partial(stream, grpc_link),
+        "Vosk": partial(stream, vosk_link),
+        "Realtime": partial(_realtime, clients),
+    }
     timings = []
     for audio in (join(clips, 0), join(clips, 60)):
         for kind, ways in {"a recording": whole, "a live stream": live}.items():

@@ -42,7 +42,8 @@ class VoskLink:
 
 
 class GrpcLink:
-    def __init__(self, call: Any, sequence: int) -> None:
+    def __init__(self, call: Any, sequence: int, partial_text: bool = True) -> None:
+        self.partial_text = partial_text
         self.call = call
         self.sequence = sequence
         self.started = False
@@ -50,7 +51,7 @@ class GrpcLink:
     async def send(self, audio: bytes | None) -> None:
         request = service_pb2.ModelInferRequest(model_name=MODEL)
         request.parameters["sequence_id"].int64_param = self.sequence
-        request.outputs.add(name="TEXT")
+        request.outputs.add(name="TEXT" if self.partial_text else "CTM")
         if not self.started:
             self.started = True
             request.parameters["sequence_start"].bool_param = True
@@ -73,7 +74,9 @@ class GrpcLink:
             response = message.infer_response
             last = response.parameters["triton_final_response"].bool_param
             if not last or response.id == "final":
-                closed.append(response.raw_output_contents[0][4:].decode())
+                text = response.raw_output_contents[0][4:].decode()
+                lines = text.splitlines()
+                closed += [text] if self.partial_text else [line.split()[4] for line in lines]
             if last:
                 return " ".join(closed)
 
@@ -91,11 +94,11 @@ def grpc_call(channel: Any) -> Any:
 
 
 @asynccontextmanager
-async def grpc_link(server: Server, stream: int) -> AsyncIterator[Link]:
+async def grpc_link(server: Server, stream: int, partial_text: bool = True) -> AsyncIterator[Link]:
     """With a connection of its own, as a WebSocket has."""
     options = [("grpc.use_local_subchannel_pool", 1)]
     async with grpc.aio.insecure_channel(server.address, options) as channel:
-        yield GrpcLink(grpc_call(channel), stream + 1)
+        yield GrpcLink(grpc_call(channel), stream + 1, partial_text)
 
 
 Opener = Callable[[Server, int], AbstractAsyncContextManager[Link]]

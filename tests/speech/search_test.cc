@@ -222,7 +222,9 @@ TEST_F(Search, ComposesAsOpenFstDoes) {
 TEST_F(Search, DoesNotDependOnTheGraphCacheOrOnWhoSharesIt) {
   const speech::KaldiModel& real = *Model(kReal);
   const speech::ComposedGraph tiny(*real.graph.lexicon, real.graph.grammar, 0);
-  const speech::ComposedGraph small(*real.graph.lexicon, real.graph.grammar, 1 << 20);
+  const std::vector<uint32_t> likeliest =
+      speech::ExpandLikeliest({*real.graph.lexicon, real.graph.grammar}, 100'000);
+  const speech::ComposedGraph small(*real.graph.lexicon, real.graph.grammar, 1 << 20, likeliest);
   const std::array scores = {Scores(Cut(Sample(), 0, 2)), Scores(Cut(Sample(), 4, 6))};
   const auto decode = [&](const speech::Graph& graph, int clip) {
     return Print("a", Decode(graph, real.spec.search, scores[clip]));

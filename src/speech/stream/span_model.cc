@@ -17,10 +17,10 @@
 namespace parley::speech {
 namespace {
 
-// A new draft needs this much new audio, and a tenth of its clip, so that drafts cost a bounded
+// A new draft needs this much new audio, and a fifth of its clip, so that drafts cost a bounded
 // multiple of their final result.
 constexpr int64_t kDraftSamples = kVadSampleRate / 2;
-constexpr int kDraftGrowth = 10;
+constexpr int kDraftGrowth = 5;
 // The spans of one stream that can be under way, which bounds its memory.
 constexpr size_t kMaxSpans = 64;
 // A stream's longest span, as it is cut and as the model is handed it.

@@ -7,7 +7,6 @@
 #include <set>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
@@ -214,7 +213,6 @@ absl::StatusOr<std::set<int>> AddLexicon(const GraphFiles& files, const Transiti
   std::vector<WordRange> ranges;
   EpsilonArcs epsilons;
   EpsilonArcs wordless_epsilons;
-  absl::flat_hash_map<std::vector<uint32_t>, uint32_t> first_ranges;
   const auto add_state = [&]() -> LexiconState& {
     return states.emplace_back(arcs.size(), ranges.size(), kInfiniteCost);
   };
@@ -223,14 +221,7 @@ absl::StatusOr<std::set<int>> AddLexicon(const GraphFiles& files, const Transiti
     added.final_cost = source.FinalCost(state);
     const auto& reachable = reach->GetIntervalSet(source.Renumber(state));
     added.reaches_final = reachable.Member(reach->FinalLabel()) ? 1 : 0;
-    std::vector<uint32_t> bounds;
-    for (const auto& range : reachable) {
-      const WordRange& own = ranges.emplace_back(range.begin, range.end);
-      bounds.insert(bounds.end(), {own.begin, own.end});
-    }
-    added.range_count = bounds.size() / 2;
-    const auto [known, is_new] = first_ranges.try_emplace(std::move(bounds), added.first_range);
-    if (!is_new) ranges.resize(std::exchange(added.first_range, known->second));
+    for (const auto& range : reachable) ranges.emplace_back(range.begin, range.end);
     PARLEY_RETURN_IF_ERROR(source.ForEachArc(state, [&](const fst::StdArc& arc) -> absl::Status {
       const int transition = disambiguation.contains(arc.ilabel) ? 0 : arc.ilabel;
       if (transition >= std::ssize(transitions)) {

@@ -9,9 +9,6 @@ namespace {
 
 constexpr int kModeShift = 61;
 constexpr int kLexiconShift = 32;
-constexpr size_t kMaxMemoEntries = 1 << 15;
-// With no more ranges and words than these, a search is as quick as the memo.
-constexpr size_t kFewRanges = 2;
 constexpr size_t kFewWords = 16;
 constexpr size_t kLineBytes = 64;
 constexpr size_t kMaxPrefetchBytes = 2048;
@@ -43,14 +40,6 @@ uint32_t LexiconStateOf(StateKey key) {
   return key >> kLexiconShift & (Composition::kMaxLexiconStates - 1);
 }
 
-bool IsQuick(const LexiconState& state, size_t words) {
-  return state.range_count == 0 || (state.range_count <= kFewRanges && words <= kFewWords);
-}
-
-uint64_t MemoKey(const LexiconState& state, uint32_t grammar_state) {
-  return uint64_t{state.first_range} << 32 | grammar_state;
-}
-
 // The start of a long array is no likelier to be read than the rest. These two are inlined, since
 // GCC drops a call that only prefetches.
 template <typename T>
@@ -76,9 +65,6 @@ ArcLabels WithWord(ArcLabels labels, uint32_t word) {
 
 }  // namespace
 
-Composition::Composition(const Lexicon& lexicon, const Grammar& grammar)
-    : lexicon_(lexicon), grammar_(grammar), memo_(std::min(grammar.arcs.size(), kMaxMemoEntries)) {}
-
 Composition::Mode Composition::ModeOf(StateKey key) {
   return static_cast<Mode>(key >> kModeShift & 3);
 }
@@ -93,20 +79,7 @@ StateKey Composition::Key(Mode mode, uint32_t lexicon_state, uint32_t grammar_in
          StateKey{lexicon_state} << kLexiconShift | grammar_index;
 }
 
-inline Composition::Lookahead Composition::LookAhead(uint32_t lexicon_state, uint32_t grammar_state,
-                                                     const Lookahead& within) const {
-  const LexiconState& state = lexicon_.states[lexicon_state];
-  if (IsQuick(state, within.last - within.first)) {
-    return Intersect(lexicon_state, grammar_state, within);
-  }
-  const uint64_t key = MemoKey(state, grammar_state);
-  if (const std::optional<Lookahead> known = memo_.Find(key)) return *known;
-  const Lookahead found = Intersect(lexicon_state, grammar_state, within);
-  memo_.Add(key, found);
-  return found;
-}
-
-Composition::Lookahead Composition::Intersect(uint32_t lexicon_state, uint32_t grammar_state,
+Composition::Lookahead Composition::LookAhead(uint32_t lexicon_state, uint32_t grammar_state,
                                               const Lookahead& within) const {
   const GrammarState& state = grammar_.states[grammar_state];
   const uint32_t* const inputs = grammar_.inputs.data();
@@ -140,7 +113,7 @@ Composition::Lookahead Composition::Intersect(uint32_t lexicon_state, uint32_t g
   }
   found.cost = lexicon_.states[lexicon_state].reaches_final != 0 ? state.final_cost : kInfiniteCost;
   if (words == 1 && found.cost == kInfiniteCost) {
-    found.one_word = 1;
+    found.one_word = true;
     found.cost = grammar_.arcs[found.first].cost;
   } else if (words > 0) {
     // Sums of very unlikely words can round to 0; any finite cost is repaid at the word's end.
@@ -162,7 +135,6 @@ void Composition::Prefetch(std::span<const StateKey> keys) const {
     if (ModeOf(key) == kWordKnown) continue;
     const GrammarState* state = &grammar_.states[static_cast<uint32_t>(key)];
     const size_t count = state[1].first_arc - state->first_arc;
-    memo_.Prefetch(MemoKey(lexicon_.states[LexiconStateOf(key)], static_cast<uint32_t>(key)));
     PrefetchIfShort(lexicon_.ranges(LexiconStateOf(key)));
     if (ModeOf(key) == kBetweenWords || count <= kFewWords) {
       PrefetchWords(grammar_, state->first_arc, state[1].first_arc);
@@ -216,9 +188,7 @@ void Composition::ExpandOpenWord(uint32_t lexicon_state, uint32_t grammar_state,
                                  const Lookahead& paid, std::vector<Arc>& arcs) const {
   const uint32_t* const inputs = grammar_.inputs.data();
   for (const LexiconArc& arc : lexicon_.arcs(lexicon_state)) {
-    const LexiconState& next = lexicon_.states[arc.next];
-    if (!IsQuick(next, paid.last - paid.first)) memo_.Prefetch(MemoKey(next, grammar_state));
-    __builtin_prefetch(lexicon_.all_ranges.data() + next.first_range);
+    __builtin_prefetch(lexicon_.all_ranges.data() + lexicon_.states[arc.next].first_range);
   }
   PrefetchWords(grammar_, paid.first, paid.last);
   uint32_t looked_at = UINT32_MAX;
@@ -237,7 +207,7 @@ void Composition::ExpandOpenWord(uint32_t lexicon_state, uint32_t grammar_state,
       continue;
     }
     if (arc.next != looked_at) ahead = LookAhead(looked_at = arc.next, grammar_state, paid);
-    if (ahead.one_word != 0) {
+    if (ahead.one_word) {
       const uint32_t target = grammar_.arcs[ahead.first].target;
       __builtin_prefetch(&grammar_.targets[target]);
       arcs.push_back({Key(kWordKnown, arc.next, target), arc.labels, cost + ahead.cost});

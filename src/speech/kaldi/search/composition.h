@@ -12,16 +12,16 @@
 #include "speech/kaldi/search/grammar.h"
 #include "speech/kaldi/search/graph.h"
 #include "speech/kaldi/search/lexicon.h"
-#include "speech/kaldi/search/shared_memo.h"
 
 namespace parley::speech {
 
-// Thread-safe.
+// Immutable.
 class Composition {
  public:
   static constexpr size_t kMaxLexiconStates = size_t{1} << 29;
 
-  Composition(const Lexicon& lexicon, const Grammar& grammar);
+  Composition(const Lexicon& lexicon, const Grammar& grammar)
+      : lexicon_(lexicon), grammar_(grammar) {}
 
   StateKey start() const { return Key(kBetweenWords, 0, 0); }
 
@@ -44,14 +44,12 @@ class Composition {
     uint32_t first = 0;
     uint32_t last = 0;
     float cost = 0;
-    uint32_t one_word = 0;
+    bool one_word = false;
   };
 
   static Mode ModeOf(StateKey key);
   StateKey Key(Mode mode, uint32_t lexicon_state, uint32_t grammar_index) const;
   Lookahead LookAhead(uint32_t lexicon_state, uint32_t grammar_state,
-                      const Lookahead& within) const;
-  Lookahead Intersect(uint32_t lexicon_state, uint32_t grammar_state,
                       const Lookahead& within) const;
   void ExpandKnownWord(uint32_t lexicon_state, uint32_t target, std::vector<Arc>& arcs) const;
   void ExpandOpenWord(uint32_t lexicon_state, uint32_t grammar_state, const Lookahead& paid,
@@ -59,8 +57,6 @@ class Composition {
 
   Lexicon lexicon_;
   Grammar grammar_;
-  // A thousand lexicon states, one for each phonetic context, begin the same sets of words.
-  mutable SharedMemo<Lookahead> memo_;
 };
 
 // All the states that a composition can reach, as the blocks of a StaticGraph. Gives nothing if

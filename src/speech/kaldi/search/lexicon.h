@@ -22,11 +22,10 @@ struct LexiconArc {
 
 struct LexiconState {
   uint32_t first_arc;
-  uint32_t first_range;  // states that reach the same words share their ranges
+  uint32_t first_range;
   float final_cost;
-  uint32_t range_count : 30;
-  uint32_t has_epsilons : 1;   // arcs that take no frame
-  uint32_t reaches_final : 1;  // with no word on the way
+  uint16_t has_epsilons;   // arcs that take no frame
+  uint16_t reaches_final;  // with no word on the way
 };
 
 // Borrows its arrays.
@@ -42,7 +41,8 @@ struct Lexicon {
   }
   // The words that can come next from this state.
   std::span<const WordRange> ranges(uint32_t state) const {
-    return {all_ranges.data() + states[state].first_range, states[state].range_count};
+    return {all_ranges.data() + states[state].first_range,
+            all_ranges.data() + states[state + 1].first_range};
   }
 };
 
