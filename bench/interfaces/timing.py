@@ -12,7 +12,7 @@ from bench.server import Server
 MAX_RATIO = 1.3
 MAX_RATIO_WITH_DRAFTS = 2
 
-# Does the work once, and returns its result. The number is new for each call, to keep out of caches.
+# Does the work once, and returns its result. The number is new each time, to miss all caches.
 type Call = Callable[[int], str]
 _numbers = itertools.count(100)
 

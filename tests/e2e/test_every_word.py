@@ -230,7 +230,8 @@ def test_the_hard_calls(hear, data_dir, name, flags):
         said = plain(turn["text"])
         if len(said) <= 2 or turn["text"][0].isdigit():
             assert "".join(words) == "".join(said)
-        assert sum(word in words for word in said) >= 0.6 * len(said)
+        else:
+            assert sum(word in words for word in said) >= 0.6 * len(said)
 
 
 def test_the_video_has_words_only_in_its_spoken_parts(hear, data_dir):

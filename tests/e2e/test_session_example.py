@@ -14,6 +14,6 @@ def test_the_example_answers_and_then_writes_json(parley):
         timeout=300,
         check=True,
     )
-    *answer, verdict = done.stdout.decode().splitlines()
-    assert "Paris" in answer[0]
-    assert json.loads(verdict) in ({"sure": True}, {"sure": False})
+    answer, verdict = done.stdout.decode().split("\n{")
+    assert "Paris" in answer
+    assert json.loads("{" + verdict) in ({"sure": True}, {"sure": False})

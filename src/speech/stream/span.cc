@@ -128,6 +128,10 @@ SpanRequest Span::NextRequest(const std::string& likely_language) const {
       .speech = SpeechIn(attempt.frames),
       .likely_language = first_language_.empty() ? likely_language : first_language_,
       .glance = attempt.reason == Reason::kGlance};
+  // A language that narrowly won a mixed span says nothing about a long part of it.
+  if (!sure_of_first_ && CountFrames(request.speech) >= 2 * kMinPhraseFrames) {
+    request.likely_language = likely_language;
+  }
   for (Frames& stretch : request.speech) {
     stretch = {stretch.begin - heard.begin, stretch.end - heard.begin};
   }
@@ -184,7 +188,10 @@ void Span::TakeWords(const Attempt& attempt, const SpanHypothesis& hypothesis) {
                   words.end());
     languages_.insert(languages_.erase(languages_.begin() + first, languages_.begin() + end),
                       words.size(), hypothesis.language);
-    if (first_language_.empty()) first_language_ = hypothesis.language;
+    if (first_language_.empty()) {
+      first_language_ = hypothesis.language;
+      sure_of_first_ = hypothesis.language_probability >= kSureOfLanguage;
+    }
     if (hypothesis.language_probability >= kSureOfLanguage && words.size() >= kWordsForLanguage &&
         (sure_language_.empty() || first + words.size() == words_.size())) {
       sure_language_ = hypothesis.language;

@@ -91,6 +91,7 @@ class Span {
   std::vector<Word> words_;             // in the clip's time
   std::vector<std::string> languages_;  // of each word
   std::string first_language_;
+  bool sure_of_first_ = true;
   std::string sure_language_;
   bool translated_ = false;
 };

@@ -110,7 +110,7 @@ std::vector<Word> BoundWords(std::vector<Word> words, Frames frames) {
 
 bool IsContinuation(const Word& last, Frames speech) {
   const double room = speech.end * kFrameSeconds - last.start;
-  return !last.attached && room <= 0.4 && last.confidence < std::min(0.85 - room, 0.7);
+  return !last.attached && room <= 0.4 && last.confidence < std::min(0.95 - 1.25 * room, 0.8);
 }
 
 bool EndsSegment(const Word& word, const Word& next, std::span<const Frames> speech) {

@@ -17,11 +17,12 @@ NAME = "acme/tiny-chat"
 
 
 @pytest.fixture(scope="module")
-def named_server(parley, model_dir):
+def named_server(parley, model_dir, tmp_path_factory):
     files = {path.name: path.read_bytes() for path in (TINY / "tiny-audio").iterdir()}
     with Storage() as storage, MockHub(storage) as hub, pytest.MonkeyPatch.context() as patch:
         hub.publish(NAME, files)
         patch.setenv("HF_ENDPOINT", hub.url + "/")
+        patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("huggingface")))
         patch.setenv("no_proxy", "127.0.0.1")
         with Server(parley, "--model", f"chat={NAME}@main", "--model", f"ears={model_dir}") as up:
             yield up

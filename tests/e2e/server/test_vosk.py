@@ -296,9 +296,10 @@ def test_a_wrong_message_closes_with_its_cause(server, message, cause):
     assert close.code == 1008 and cause in close.reason
 
 
-def test_a_model_is_never_a_path(server, model_dir):
+def test_a_path_loads_no_model(server, model_dir, tmp_path):
+    (tmp_path / "other").symlink_to(model_dir)
     with vosk_socket(server) as socket:
-        socket.send(config(model=str(model_dir)))
+        socket.send(config(model=str(tmp_path / "other")))
         socket.send(b"")
         assert "no speech model" in closing(socket).reason
     with pytest.raises(InvalidStatus, match="400"):

@@ -1,5 +1,6 @@
 """A model that reasons: a Llama with empty layers, whose next token depends only on the last."""
 
+import itertools
 import json
 import struct
 
@@ -46,7 +47,7 @@ def write_scripted(folder, template, special=(), script=SCRIPT, **settings):
     embeddings, head = np.zeros((size, width)), np.zeros((size, width))
     embeddings[: len(vocabulary), 0] = 1
     head[[0, vocabulary["}"], vocabulary['"']]] = [[3], [2], [1]]
-    for place, (word, following) in enumerate(zip(script, script[1:], strict=False), 1):
+    for place, (word, following) in enumerate(itertools.pairwise(script), 1):
         embeddings[ids[word], place] = 1
         head[ids[following], place] = 8
     layer = {f"self_attn.{name}_proj": np.zeros((width, width)) for name in "qkvo"}
