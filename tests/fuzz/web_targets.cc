@@ -170,7 +170,7 @@ bool ReadRealtimeEvent(std::string_view input) {
   openai::ClientEvent event = openai::ParseClientEvent(input);
   Require(event.error.ok() == (event.type != openai::ClientEvent::Type::kInvalid));
   if (!event.error.ok()) return false;
-  const auto settings = openai::SessionSettings().With(std::move(event.update));
+  const auto settings = openai::SessionSettings().With(event.update);
   Require(settings.format.bytes_per_second() > 0);
   for (const auto dialect : {openai::Dialect::kCurrent, openai::Dialect::kBeta}) {
     Require(IsJson(settings.ToJson("id", dialect)));

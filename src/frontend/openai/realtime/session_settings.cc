@@ -22,6 +22,11 @@ void Replace(T& value, const std::optional<U>& update) {
   if (update) value = *update;
 }
 
+template <typename T>
+void Replace(std::optional<T>& value, const std::optional<T>& update) {
+  if (update) value = update;
+}
+
 std::string FormatJson(const AudioFormat& format, Dialect dialect) {
   const EncodingNames& names =
       *std::ranges::find(kEncodingNames, format.encoding, &EncodingNames::encoding);

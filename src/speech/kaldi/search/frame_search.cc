@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 #include <functional>
 #include <utility>
 
@@ -16,6 +15,11 @@ constexpr uint32_t kNeeded = kNoNode - 1;
 Booster::Step Boost(const Booster* booster, uint32_t state, const Arc& arc) {
   if (booster == nullptr || arc.labels.word == 0) return {state, 0};
   return booster->Next(state, arc.labels.word);
+}
+
+bool AreEqual(const Arc& a, const Arc& b) {
+  return a.next == b.next && a.cost == b.cost && a.labels.word == b.labels.word &&
+         a.labels.transition == b.labels.transition;
 }
 
 // Written so that the compiler makes vector code of it.
@@ -88,9 +92,8 @@ class CostHistogram {
       }
     }
     // By value, since a graph's cache may have been replaced since the arc was last followed.
-    const bool same_arc = candidate.from == token.best.from &&
-                          std::memcmp(candidate.arc, token.best.arc, sizeof(Arc)) ==
-                              0;  // NOLINT(*-suspicious-memory-comparison)
+    const bool same_arc =
+        candidate.from == token.best.from && AreEqual(*candidate.arc, *token.best.arc);
     if (candidate.cost - token.best.cost <= context.options.lattice_beam && !same_arc) {
       runners_up_.push_back({candidate, index});
     }
