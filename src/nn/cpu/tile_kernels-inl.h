@@ -151,8 +151,11 @@ template <int>
 using VnniDot = Int16Dot<8>;
 #endif
 
-// How many vectors of outputs a pass over a tile takes.
-constexpr int VectorsFor(int rows) { return kLanes == 16 ? 2 : rows == 1 ? 4 : rows <= 3 ? 2 : 1; }
+// The rows, and the vectors of outputs, that one pass over a tile takes.
+struct PassShape {
+  int rows;
+  int vectors;
+};
 
 template <typename Dot>
 struct InputRun {
@@ -175,6 +178,12 @@ struct QuantizedKernel {
   using Input = std::array<InputRun<Dot>, kGroup / kRun>;
   using Unpacked = QuantizedKernel<kFormat, Dot, false>;
 
+  // In 16 registers, half a band of two vectors needs fewer loads than a whole band of one.
+  static constexpr PassShape PassFor(int rows) {
+    if (kLanes == 16) return {rows, 2};
+    if (rows > 3 && rows % 2 == 0) rows /= 2;
+    return {rows, rows == 1 ? 4 : rows <= 3 ? 2 : 1};
+  }
   static bool StreamsAhead() { return kFormat == TileFormat::kInt4 || !PrefetchesBestAlone(); }
 
   // Quantizes one group. Each stage has a long latency, so the runs are interleaved.
@@ -313,6 +322,8 @@ struct FloatKernel {
   using Input = std::array<float, kGroup>;
   using Unpacked = FloatKernel;
 
+  // Fewer than eight sums would wait for each other.
+  static constexpr PassShape PassFor(int rows) { return {rows, kLanes < 16 && rows <= 2 ? 4 : 2}; }
   static bool StreamsAhead() { return true; }
 
   static HWY_INLINE void Prepare(const float* values, Input& input) {
@@ -356,9 +367,8 @@ template <typename Kernel, int kRows, bool kStreams>
 HWY_NOINLINE void MultiplyBand(const std::byte* tile, const typename Kernel::Input* band,
                                int groups, Prefetch ahead, float* sums,
                                size_t stride = kTileOutputs) {
-  // In 16 registers, half a band of two vectors needs fewer loads than a whole band of one.
-  constexpr int kPassRows = kLanes < 16 && kRows > 3 && kRows % 2 == 0 ? kRows / 2 : kRows;
-  constexpr int kVectors = VectorsFor(kPassRows);
+  constexpr int kPassRows = Kernel::PassFor(kRows).rows;
+  constexpr int kVectors = Kernel::PassFor(kRows).vectors;
   for (int first = 0; first < kTileOutputs; first += kVectors * kLanes) {
     for (int row = 0; row < kRows; row += kPassRows, ahead.lines = 0) {
       Vector totals[kPassRows][kVectors];
