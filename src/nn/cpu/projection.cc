@@ -147,6 +147,28 @@ void RunTile(const ProjectionTask& task, int tile, const typename Kernel::Input*
   }
 }
 
+// A single band is bound by memory, and one core reads several streams a third faster than one.
+template <typename Kernel>
+void RunStreams(const ProjectionTask& task, int first, int end,
+                const typename Kernel::Input* inputs) {
+  const int streams = task.in.rows <= 2 ? kMaxStreams : kMaxStreams / 2;
+  const int length = (end - first + streams - 1) / streams;
+  const size_t bytes = task.weights.tile_bytes();
+  HWY_ALIGN std::array<float, kMaxStreams * kBandRows * kTileOutputs>
+      sums;  // NOLINT(*-member-init)
+  for (int tile = first; tile < first + length; ++tile) {
+    const int count = (end - tile + length - 1) / length;
+    WithCount<kBandRows>(task.in.rows, [&](auto rows) HWY_ATTR {
+      MultiplyTiles<Kernel, rows>(task.weights.data + tile * bytes, length * bytes, count, inputs,
+                                  task.weights.groups(), sums.data());
+    });
+    for (int i = 0; i < count; ++i) {
+      kPostOps[static_cast<int>(task.op.post_op)](task, tile + i * length, 0, task.in.rows,
+                                                  &sums[i * kBandRows * kTileOutputs]);
+    }
+  }
+}
+
 template <typename Kernel>
 void ProjectWith(const ProjectionTask& task) {
   using Input = Kernel::Input;
@@ -163,9 +185,12 @@ void ProjectWith(const ProjectionTask& task) {
   const int most = static_cast<int>(task.weights.bytes() * bands / kMinPartBytes) + 1;
   const int parts = std::min({tiles, most, std::max(wanted, tiles / 48)});
   task.parallel.For(parts, [&](int part) {
-    for (int tile = tiles * part / parts; tile < tiles * (part + 1) / parts; ++tile) {
-      RunTile<Kernel>(task, tile, inputs);
+    const int first = tiles * part / parts;
+    const int end = tiles * (part + 1) / parts;
+    if constexpr (kLanes == 8 && !std::is_same_v<Kernel, FloatKernel>) {
+      if (bands == 1 && PrefetchesBestAlone()) return RunStreams<Kernel>(task, first, end, inputs);
     }
+    for (int tile = first; tile < end; ++tile) RunTile<Kernel>(task, tile, inputs);
   });
 }
 

@@ -184,7 +184,7 @@ struct QuantizedKernel {
     if (rows > 3 && rows % 2 == 0) rows /= 2;
     return {rows, rows == 1 ? 4 : rows <= 3 ? 2 : 1};
   }
-  static bool StreamsAhead() { return kFormat == TileFormat::kInt4 || !PrefetchesBestAlone(); }
+  static bool StreamsAhead() { return !PrefetchesBestAlone(); }
 
   // Quantizes one group. Each stage has a long latency, so the runs are interleaved.
   static HWY_INLINE void Prepare(const float* values, Input& input) {
@@ -251,6 +251,13 @@ struct QuantizedKernel {
     for (int run = 1; run < kGroup / kRun; ++run) {
       AddRun<kStreams, false>(block, first, in, run, sums);
     }
+    AddScaled(block, first, sums, totals);
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void AddScaled(const std::byte* block, int first,
+                                   const Vector (&sums)[kRows][kVectors],
+                                   Vector (&totals)[kRows][kVectors]) {
     const auto* scales = reinterpret_cast<const hwy::bfloat16_t*>(block + kLevelBytes) + first;
 #pragma GCC unroll 16
     for (int v = 0; v < kVectors; ++v) {
@@ -384,6 +391,51 @@ HWY_NOINLINE void MultiplyBand(const std::byte* tile, const typename Kernel::Inp
       for (int i = 0; i < kPassRows * kVectors; ++i) {
         hn::Store(totals[i / kVectors][i % kVectors], Floats(),
                   sums + (row + i / kVectors) * stride + first + i % kVectors * kLanes);
+      }
+    }
+  }
+}
+
+inline constexpr int kMaxStreams = 4;
+
+// MultiplyBand for quantized tiles that lie `step` bytes apart. They take turns after each run, so
+// the hardware prefetches them all at once. `sums` is [tile][kBandRows][output].
+template <typename Kernel, int kRows>
+HWY_NOINLINE void MultiplyTiles(const std::byte* blocks, size_t step, int tiles,
+                                const typename Kernel::Input* band, int groups, float* sums) {
+  constexpr PassShape kPass = Kernel::PassFor(kRows);
+  constexpr int kAcross = kTileOutputs / (kPass.vectors * kLanes);
+  constexpr int kPasses = kAcross * kRows / kPass.rows;
+  constexpr int kRuns = Kernel::kGroup / Kernel::kRun;
+  const auto first_of = [](int pass) { return pass % kAcross * kPass.vectors * kLanes; };
+  const auto row_of = [](int pass) { return pass / kAcross * kPass.rows; };
+  Vector parts[kMaxStreams][kPasses][kPass.rows][kPass.vectors];
+  Vector totals[kMaxStreams][kPasses][kPass.rows][kPass.vectors] = {};
+  const auto add_run = [&]<bool kStarts>(int run) HWY_ATTR {
+    for (int tile = 0; tile < tiles; ++tile) {
+      for (int pass = 0; pass < kPasses; ++pass) {
+        const std::byte* block = blocks + tile * step;
+        const auto* in = band + row_of(pass);
+        if constexpr (kRuns == 1) {
+          Kernel::template AddBlock<false>(block, first_of(pass), in, totals[tile][pass]);
+        } else {
+          Kernel::template AddRun<false, kStarts>(block, first_of(pass), in, run,
+                                                  parts[tile][pass]);
+          if (run == kRuns - 1)
+            Kernel::AddScaled(block, first_of(pass), parts[tile][pass], totals[tile][pass]);
+        }
+      }
+    }
+  };
+  for (int group = 0; group < groups; ++group, blocks += Kernel::kBlockBytes, band += kRows) {
+    add_run.template operator()<true>(0);
+    for (int run = 1; run < kRuns; ++run) add_run.template operator()<false>(run);
+  }
+  for (int tile = 0; tile < tiles; ++tile, sums += kBandRows * kTileOutputs) {
+    for (int pass = 0; pass < kPasses; ++pass) {
+      for (int row = 0; row < kPass.rows; ++row) {
+        std::memcpy(sums + (row_of(pass) + row) * kTileOutputs + first_of(pass),
+                    totals[tile][pass][row], sizeof(totals[0][0][0]));
       }
     }
   }
