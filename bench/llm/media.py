@@ -7,9 +7,11 @@ from bench.llm.workers import Reply, Setup
 from bench.process import BenchError
 from bench.report import Findings, table
 
+PUBLISHED_TILES = 4  # SmolVLM's
+
 
 def _run(setup: Setup, threads: int, tiles: int, repeats: int) -> Reply:
-    """The medians. `tiles` are those on an image's longer side, and 0 is the model's own count."""
+    """The medians. `tiles` are those on an image's longer side, and 0 is the default."""
     with setup.parley("int8", threads, model=setup.media_model) as worker:
         worker.ask("load", image_tiles=tiles)
         replies = [worker.ask("media", file=str(setup.media)) for _ in range(repeats)]
@@ -24,8 +26,9 @@ def encoder(setup: Setup) -> Findings:
     most = max(setup.threads)
     runs = [(most, 0, setup.repeats)]
     if "vision_config" in json.loads((setup.media_model / "config.json").read_text()):
-        # The model's own tiling is long enough to be its own average.
-        runs = [(threads, 1, setup.repeats) for threads in setup.threads] + [(most, 0, 1)]
+        runs = [(threads, 1, setup.repeats) for threads in setup.threads]
+        # Many tiles take long enough to be their own average.
+        runs += [(most, 0, 1), (most, PUBLISHED_TILES, 1)]
     rows, figures = [], []
     for threads, tiles, repeats in runs:
         result = _run(setup, threads, tiles, repeats)
