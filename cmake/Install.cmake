@@ -3,14 +3,16 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 # Shared, so that a program which links it need not find Kaldi, oneDNN and the rest.
-add_library(parley_engines SHARED $<TARGET_OBJECTS:parley_speech> $<TARGET_OBJECTS:parley_llm>
-  $<TARGET_OBJECTS:parley_synthesis>)
+set(layers parley_chat parley_llm parley_models parley_recordings parley_speech parley_subtitles
+  parley_synthesis)
+list(TRANSFORM layers REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+add_library(parley_engines SHARED ${objects})
 add_library(Parley::Engines ALIAS parley_engines)
 target_compile_features(parley_engines PUBLIC cxx_std_20)
 target_include_directories(parley_engines PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(parley_engines
   PUBLIC absl::any_invocable absl::status absl::statusor Threads::Threads
-  PRIVATE parley_llm parley_speech parley_synthesis)
+  PRIVATE ${layers})
 set(exports "${CMAKE_CURRENT_LIST_DIR}/engines.map")
 # The worker pool outlives a dlclose, so its code must stay mapped.
 target_link_options(parley_engines PRIVATE "LINKER:--version-script=${exports},-z,nodelete")

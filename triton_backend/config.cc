@@ -10,9 +10,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "base/quote.h"
 #include "devices/devices.h"
 #include "parley/workers.h"
-#include "serving/quote.h"
 #include "serving/triton/instance_group.h"
 #include "serving/triton/signatures.h"
 
@@ -116,7 +116,7 @@ template <typename T>
 std::optional<T> ReadCount(const std::string& name, const std::string& text, T most,
                            ConfigIssues& issues) {
   if (T count = 0; absl::SimpleAtoi(text, &count) && count >= 1 && count <= most) return count;
-  issues.AddError(name, serving::Quote(text), absl::StrCat("a whole number from 1 to ", most));
+  issues.AddError(name, Quote(text), absl::StrCat("a whole number from 1 to ", most));
   return std::nullopt;
 }
 
@@ -144,15 +144,15 @@ BackendSettings ReadBackendSettings(std::string_view json, ConfigIssues& issues)
     } else if (name == "precision") {
       const Precision precision = PrecisionNamed(text).value_or(Precision::kInt4);
       if (precision == Precision::kInt4)
-        issues.AddError(name, serving::Quote(text), "auto, fp32, fp16 or int8");
+        issues.AddError(name, Quote(text), "auto, fp32, fp16 or int8");
       settings.model.recognizer.precision = precision;
     } else if (name == "device") {
       const std::optional<DeviceId> device = DeviceNamed(text);
-      if (!device) issues.AddError(name, serving::Quote(text), kDeviceNames);
+      if (!device) issues.AddError(name, Quote(text), kDeviceNames);
       settings.model.recognizer.device = device.value_or(DeviceId());
     } else if (std::ranges::count(kTritons, name) == 0) {
       issues.warnings.push_back(
-          absl::StrCat("the setting ", serving::Quote(key), " is unknown and has no effect"));
+          absl::StrCat("the setting ", Quote(key), " is unknown and has no effect"));
     }
   }
   return settings;

@@ -7,8 +7,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "devices/devices.h"
-#include "serving/quote.h"
 #include "serving/triton/signatures.h"
 #include "triton_backend/errors.h"
 
@@ -26,8 +26,8 @@ absl::StatusOr<serving::Tensor> ReadTensor(Input* input, size_t max_bytes, Devic
       TRITONBACKEND_InputProperties(input, &name, &type, &shape, &rank, &size, &buffers));
   if (size > max_bytes) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("input ", serving::Quote(name), " has ", size, " bytes, and the limit is ",
-                     max_bytes, " (max-request-bytes); send the audio in chunks"));
+        absl::StrCat("input ", Quote(name), " has ", size, " bytes, and the limit is ", max_bytes,
+                     " (max-request-bytes); send the audio in chunks"));
   }
   // A config may spell the speech tensors in any letter case.
   serving::Tensor tensor{.name = absl::AsciiStrToUpper(name),
@@ -44,11 +44,11 @@ absl::StatusOr<serving::Tensor> ReadTensor(Input* input, size_t max_bytes, Devic
     if (bytes == 0) continue;
     if (memory == Memory::kGpu && !device.is_gpu()) {
       return absl::UnimplementedError(absl::StrCat(
-          "input ", serving::Quote(name),
+          "input ", Quote(name),
           " is in GPU memory, but the model runs on the CPU; send it without CUDA shared memory"));
     }
     if (bytes > size - tensor.data.size()) {
-      return absl::InternalError(absl::StrCat("the buffers of input ", serving::Quote(name),
+      return absl::InternalError(absl::StrCat("the buffers of input ", Quote(name),
                                               " hold more than its ", size, " bytes"));
     }
     if (memory == Memory::kGpu) {
@@ -102,8 +102,7 @@ absl::StatusOr<serving::Parameter> ReadValue(const char* key, ParameterType type
     case ParameterType::kDouble:
       return *static_cast<const double*>(value);
     default:
-      return Invalid("the parameter ", serving::Quote(key),
-                     " must be a string, a number or a boolean");
+      return Invalid("the parameter ", Quote(key), " must be a string, a number or a boolean");
   }
 }
 

@@ -28,28 +28,24 @@ parley_layer(cli
     bench/bench.cc bench/language_load.cc bench/latency_histogram.cc bench/load_report.cc
     bench/load_run.cc bench/load_search.cc bench/load_stream.cc
     chat/chat.cc chat/chat_loop.cc chat/conversation.cc chat/line_reader.cc
-    common/audio_feed.cc common/command.cc common/default_speech.cc
-    common/engine_flags.cc common/fetch.cc common/inputs.cc
+    common/command.cc common/engine_flags.cc common/fetch.cc common/inputs.cc
     common/language_flags.cc common/list_file.cc common/progress.cc common/raw_audio_flags.cc
     common/references.cc common/server_flags.cc common/terminal_text.cc common/timings.cc
-    common/sound_file.cc common/voices.cc common/word_errors.cc
+    common/sound_file.cc common/word_errors.cc
     models/models.cc
     pull/pull.cc
     serve/serve.cc serve/serve_flags.cc serve/serve_models.cc serve/serve_network.cc
     speak/speak.cc
     talk/talk.cc talk/voice_link.cc
-    transcribe/csv.cc
-    transcribe/file_batch.cc transcribe/json_document.cc transcribe/output_folder.cc
+    transcribe/csv.cc transcribe/json_document.cc transcribe/output_folder.cc
     transcribe/output_formats.cc transcribe/phrase_files.cc transcribe/remote_recognizer.cc
     transcribe/reporter.cc transcribe/spool.cc transcribe/transcribe.cc
     transcribe/transcribe_flags.cc
-  PUBLIC parley_base parley_client parley_media parley_subtitles
+  PUBLIC parley_base parley_client parley_media parley_recordings parley_subtitles
   PRIVATE
     $<LINK_ONLY:parley_build_report>
-    parley_embedding
     parley_frontends
-    parley_hub
-    parley_llm
+    parley_models
     parley_serving_config
     parley_serving_llm
     parley_serving_onnx
@@ -58,7 +54,6 @@ parley_layer(cli
     parley_serving_voice
     parley_speech
     parley_synthesis
-    parley_transformer
     absl::cord
     CLI11::CLI11
     edit

@@ -83,7 +83,8 @@ class Transfer : private Request {
     }
     size_ += bytes.size();
     observer_.on_bytes(size_, total_);
-    return absl::OkStatus();
+    return observer_.stop.stop_requested() ? absl::CancelledError("the download was cancelled")
+                                           : absl::OkStatus();
   }
 
   // Called with the headers known, before the first byte of the body.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -23,6 +24,8 @@ struct Observer {
   std::function<void(std::chrono::seconds)> sleep = [](std::chrono::seconds time) {
     std::this_thread::sleep_for(time);
   };
+  // Ends a download when its next bytes come.
+  std::stop_token stop;
 };
 
 struct CachedModel {

@@ -16,6 +16,14 @@ struct JsonLimits {
   size_t values = size_t{1} << 20;
 };
 
+inline constexpr size_t kMaxJsonParameterBytes = size_t{1} << 20;
+
+inline absl::Status CheckJsonSize(std::string_view what, size_t bytes,
+                                  size_t max_bytes = kMaxJsonParameterBytes) {
+  if (bytes <= max_bytes) return absl::OkStatus();
+  return Invalid(what, " has ", bytes, " bytes; the limit is ", max_bytes, ", so shorten it");
+}
+
 inline absl::Status JsonTooDeep(std::string_view what, const JsonLimits& limits = {}) {
   return Invalid(what, " nests deeper than ", limits.depth, " levels; flatten it");
 }

@@ -23,17 +23,9 @@
 #include "media/file_part.h"
 #include "media/mixer.h"
 #include "media/timeline.h"
+#include "parley/audio.h"
 
 namespace parley::media {
-
-struct ReadOptions {
-  // The bytes are samples of this format, unless they start as a file does.
-  std::optional<PcmFormat> raw;
-  // The sound track, from 1. By default the main one, or if that is silent, the first with sound.
-  int track = 0;
-  // A pipe's end must not be waited for, so its tracks are not searched for sound.
-  bool live = false;
-};
 
 // The format is recognised by content. Samples lie at the container's times, with silence in its
 // gaps, and files that were joined are read one after the other. Errors and warnings start with the

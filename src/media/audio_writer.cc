@@ -6,7 +6,10 @@
 #include <cstring>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/errors.h"
 #include "base/status_macros.h"
 #include "media/pcm.h"
 
@@ -212,6 +215,15 @@ std::vector<OutputFormat> OutputFormat::All() {
            av_guess_format(format.muxer, nullptr, nullptr) != nullptr;
   });
   return formats;
+}
+
+absl::StatusOr<OutputFormat> OutputFormat::Named(std::string_view name) {
+  std::vector<std::string> known;
+  for (const OutputFormat& format : All()) {
+    if (absl::EqualsIgnoreCase(format.name, name)) return format;
+    known.push_back(absl::StrCat(".", format.name));
+  }
+  return Invalid("sound cannot be written as .", name, "; use ", absl::StrJoin(known, ", "));
 }
 
 int AudioWriter::RateFor(const OutputFormat& format, int rate) {

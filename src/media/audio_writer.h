@@ -22,6 +22,8 @@ void AppendG711(PcmEncoding law, std::span<const float> samples, std::string& by
 struct OutputFormat {
   // Those that this FFmpeg can write.
   static std::vector<OutputFormat> All();
+  // In either case.
+  static absl::StatusOr<OutputFormat> Named(std::string_view name);
 
   std::string_view name;  // also the extension of its files
   std::string_view content_type;

@@ -28,12 +28,18 @@ class MemorySource final : public ByteSource {
 
   size_t ReadSome(int64_t offset, std::span<char> out) override {
     if (offset < 0 || offset >= std::ssize(bytes_)) return 0;
-    return bytes_.copy(out.data(), out.size(), offset);
+    const size_t count = bytes_.copy(out.data(), out.size(), offset);
+    position_ = offset + count;
+    return count;
   }
   std::optional<int64_t> size() const override { return std::ssize(bytes_); }
+  double fraction_read() const override {
+    return bytes_.empty() ? 0 : 1.0 * position_ / bytes_.size();
+  }
 
  private:
   const std::string bytes_;
+  size_t position_ = 0;
 };
 
 class FileSource final : public ByteSource {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/quote.h"
 #include "serving/model.h"
-#include "serving/quote.h"
 
 namespace parley::serving {
 

@@ -11,9 +11,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/quote.h"
 #include "serving/config_issues.h"
 #include "serving/model.h"
-#include "serving/quote.h"
 
 namespace parley::serving {
 

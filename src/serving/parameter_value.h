@@ -14,20 +14,13 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
-#include "serving/quote.h"
+#include "base/quote.h"
+#include "json/limits.h"
 
 namespace parley::serving {
 
 using Parameter = std::variant<bool, int64_t, double, std::string>;
 using Parameters = std::vector<std::pair<std::string, Parameter>>;
-
-inline constexpr size_t kMaxJsonParameterBytes = size_t{1} << 20;
-
-inline absl::Status CheckJsonSize(std::string_view what, size_t bytes,
-                                  size_t max_bytes = kMaxJsonParameterBytes) {
-  if (bytes <= max_bytes) return absl::OkStatus();
-  return Invalid(what, " has ", bytes, " bytes; the limit is ", max_bytes, ", so shorten it");
-}
 
 // A parameter's value, read as the type that its name calls for. Clients differ in which types they
 // can send, so 8000, 8000.0 and "8000" are the same.

@@ -20,7 +20,7 @@ struct StreamSetup {
   StreamOptions options;
   // The form of audio that comes as bytes. If neither is set, the first bytes decide between an
   // encoded file and 16-bit PCM.
-  std::optional<media::PcmEncoding> pcm_encoding;
+  std::optional<PcmEncoding> pcm_encoding;
   bool is_file = false;
   int channels = 1;  // of PCM
   // Both are for a file, and count from 1. 0 means the track that has sound, and all its channels.

@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
-#include "serving/quote.h"
 
 namespace parley::serving {
 

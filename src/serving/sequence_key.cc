@@ -6,7 +6,7 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
-#include "serving/quote.h"
+#include "base/quote.h"
 
 namespace parley::serving {
 namespace {

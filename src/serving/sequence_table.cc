@@ -9,8 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
 #include "base/memory_budget.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
-#include "serving/quote.h"
 
 namespace parley::serving {
 namespace {

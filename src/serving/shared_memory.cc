@@ -11,9 +11,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "devices/devices.h"
-#include "serving/quote.h"
 
 namespace parley::serving {
 

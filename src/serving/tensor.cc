@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/errors.h"
-#include "serving/quote.h"
+#include "base/quote.h"
 
 namespace parley::serving {
 namespace {

@@ -4,8 +4,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
-#include "serving/quote.h"
 
 namespace parley::serving {
 namespace {

@@ -12,9 +12,9 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "json/json.h"
-#include "serving/quote.h"
 
 namespace parley::serving {
 namespace {

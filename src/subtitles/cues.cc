@@ -42,7 +42,8 @@ double ReadingSeconds(int columns) {
 class Cuts {
  public:
   // `limit` is the start of whatever follows the words.
-  Cuts(std::span<const Word> words, const Layout& layout, std::string_view label, double limit)
+  Cuts(std::span<const Word> words, const SubtitleLayout& layout, std::string_view label,
+       double limit)
       : words_(words), layout_(layout), label_(label), limit_(limit), breaks_(BreaksBefore(words)) {
     offsets_.push_back(0);
     for (const Word& word : words) {
@@ -156,7 +157,7 @@ class Cuts {
   }
 
   std::span<const Word> words_;
-  const Layout& layout_;
+  const SubtitleLayout& layout_;
   std::string_view label_;
   double limit_;
   std::vector<Break> breaks_;
@@ -167,7 +168,7 @@ class Cuts {
 
 }  // namespace
 
-CueCutter::CueCutter(const Layout& layout, std::string label)
+CueCutter::CueCutter(const SubtitleLayout& layout, std::string label)
     : layout_(layout), label_(std::move(label)) {}
 
 void CueCutter::Add(Word word, std::vector<Cue>& cues) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "parley/subtitles.h"
 #include "parley/transcript.h"
 
 namespace parley::subtitles {
@@ -15,15 +16,6 @@ inline constexpr double kMaxCueSeconds = 7;
 // A cue stays at least this long, and long enough to be read at this speed, if the next one allows.
 inline constexpr double kMinCueSeconds = 1;
 inline constexpr double kColumnsPerSecond = 17;
-
-struct Layout {
-  static constexpr int kMaxLineWidth = 1000;
-  static constexpr int kMaxLines = 10;
-
-  // In columns. Only a word that is wider by itself passes it.
-  int max_line_width = 42;
-  int max_lines = 2;
-};
 
 struct Cue {
   int64_t start_ms = 0;
@@ -40,7 +32,7 @@ class CueCutter {
   static constexpr size_t kMaxHeldWords = 128;
 
   // Each cue starts with `label`.
-  CueCutter(const Layout& layout, std::string label);
+  CueCutter(const SubtitleLayout& layout, std::string label);
 
   void Add(Word word, std::vector<Cue>& cues);
   // Promises that no later word starts before `time`.
@@ -57,7 +49,7 @@ class CueCutter {
   // Cuts the waiting words, and settles their cues until at most `kept` words are left.
   void Cut(double limit, size_t kept, std::vector<Cue>& cues);
 
-  Layout layout_;
+  SubtitleLayout layout_;
   std::string label_;
   std::vector<Word> words_;
   int64_t shown_until_ms_ = 0;

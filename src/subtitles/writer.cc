@@ -71,7 +71,7 @@ std::string Writer::Finish(double duration) {
 
 std::string Writer::Release(std::vector<Cue> cues, double time) {
   for (Cue& cue : cues) held_.emplace(int64_t{cue.start_ms}, std::move(cue));
-  const bool vtt = format_ == Format::kVtt;
+  const bool vtt = format_ == SubtitleFormat::kVtt;
   std::string text(vtt && !std::exchange(started_, true) ? "WEBVTT\n\n" : "");
   for (auto next = held_.begin(); next != held_.end() && next->first < time * 1000;
        next = held_.erase(next)) {

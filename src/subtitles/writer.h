@@ -11,14 +11,12 @@
 
 namespace parley::subtitles {
 
-enum class Format { kSrt, kVtt };
-
 // Writes the subtitles of one recording, piece by piece. Not thread-safe.
 class Writer {
  public:
   // If `live` is set, each utterance's cues come at once. Otherwise cues may span utterances, and
   // wait until the writer knows what follows them.
-  explicit Writer(Format format, bool live = false, const Layout& layout = {})
+  explicit Writer(SubtitleFormat format, bool live = false, const SubtitleLayout& layout = {})
       : format_(format), live_(live), layout_(layout) {}
 
   // Both return the next piece of the subtitle file. Utterances come in the order of their first
@@ -30,9 +28,9 @@ class Writer {
   // Holds `cues`, and writes all that start before `time`.
   std::string Release(std::vector<Cue> cues, double time);
 
-  const Format format_;
+  const SubtitleFormat format_;
   const bool live_;
-  const Layout layout_;
+  const SubtitleLayout layout_;
   std::map<int, CueCutter> cutters_;  // by channel
   std::multimap<int64_t, Cue> held_;  // by start
   bool started_ = false;

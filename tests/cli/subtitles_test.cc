@@ -44,9 +44,9 @@ std::vector<Cue> ParseSrt(std::string_view srt) {
   return cues;
 }
 
-std::vector<Cue> CuesOf(const std::vector<Transcript>& utterances, const Layout& layout = {},
-                        double duration = 3600) {
-  Writer writer(Format::kSrt, false, layout);
+std::vector<Cue> CuesOf(const std::vector<Transcript>& utterances,
+                        const SubtitleLayout& layout = {}, double duration = 3600) {
+  Writer writer(SubtitleFormat::kSrt, false, layout);
   std::string srt;
   for (const Transcript& utterance : utterances) srt += writer.Add(utterance);
   return ParseSrt(srt + writer.Finish(duration));
@@ -54,7 +54,7 @@ std::vector<Cue> CuesOf(const std::vector<Transcript>& utterances, const Layout&
 
 // With a bar between the lines of a cue.
 std::vector<std::string> TextsOf(const std::vector<Transcript>& utterances,
-                                 const Layout& layout = {}) {
+                                 const SubtitleLayout& layout = {}) {
   std::vector<std::string> texts;
   for (const Cue& cue : CuesOf(utterances, layout)) texts.push_back(absl::StrJoin(cue.lines, "|"));
   return texts;
@@ -97,7 +97,7 @@ TEST(Subtitles, KeepANameOnOneLineWhereverItFalls) {
     for (int count = 0; count < 40; ++count, before += count % 3 == 0 ? " and" : " then") {
       const Transcript utterance =
           Spoken(absl::StrCat(before, " ", name, " came up in the talk that we had there"));
-      for (const Layout& layout : {Layout(), Layout{24, 1}}) {
+      for (const SubtitleLayout& layout : {SubtitleLayout(), SubtitleLayout{24, 1}}) {
         ASSERT_THAT(TextsOf({utterance}, layout), Contains(HasSubstr(name)));
       }
     }
@@ -124,7 +124,7 @@ TEST(Subtitles, StayLongEnoughToReadWherePausesAllow) {
 }
 
 TEST(Subtitles, ComeWithEachUtteranceIfLive) {
-  Writer writer(Format::kVtt, true);
+  Writer writer(SubtitleFormat::kVtt, true);
   EXPECT_EQ(writer.Add(Spoken("Ask Dr.", 1), 2),
             "WEBVTT\n\n00:00:01.000 --> 00:00:01.700\n[2] Ask Dr.\n\n");
   EXPECT_EQ(writer.Finish(9), "");
@@ -162,7 +162,7 @@ std::vector<Word> RandomWords(test::Random& random) {
 }
 
 void ExpectGoodCues(const std::vector<Cue>& cues, const std::vector<Word>& words,
-                    const Layout& layout, std::string_view label) {
+                    const SubtitleLayout& layout, std::string_view label) {
   const auto ms = [](double seconds) { return std::llround(seconds * 1000); };
   size_t next = 0;
   for (size_t i = 0; i < cues.size(); ++i) {
@@ -193,7 +193,7 @@ TEST(Subtitles, KeepEveryWordWithinTheLimitsHoweverUtterancesAreCut) {
   test::Random random(1);
   for (int round = 0; round < 100; ++round) {
     SCOPED_TRACE(round);
-    const Layout layout = {random.Int(20, 60), random.Int(1, 3)};
+    const SubtitleLayout layout = {random.Int(20, 60), random.Int(1, 3)};
     std::map<int, std::vector<Word>> words;
     std::multimap<double, std::pair<int, Transcript>> utterances;
     for (int channel = random.Int(1, 3); channel > 0; --channel) {
@@ -205,7 +205,7 @@ TEST(Subtitles, KeepEveryWordWithinTheLimitsHoweverUtterancesAreCut) {
         utterance->words.push_back(word);
       }
     }
-    Writer writer(Format::kSrt, false, layout);
+    Writer writer(SubtitleFormat::kSrt, false, layout);
     std::string srt;
     for (const auto& [start, one] : utterances) srt += writer.Add(one.second, one.first);
     const std::vector<Cue> cues = ParseSrt(srt + writer.Finish(36'000));
@@ -217,7 +217,7 @@ TEST(Subtitles, KeepEveryWordWithinTheLimitsHoweverUtterancesAreCut) {
       std::erase_if(own, [&](const Cue& cue) { return !cue.lines[0].starts_with(label); });
       ASSERT_NO_FATAL_FAILURE(ExpectGoodCues(own, said, layout, label));
 
-      Writer at_once(Format::kSrt, false, layout);
+      Writer at_once(SubtitleFormat::kSrt, false, layout);
       const std::string start = at_once.Add({.words = said}, channel);
       ASSERT_TRUE(std::ranges::equal(own, ParseSrt(start + at_once.Finish(36'000)), {}, &Cue::lines,
                                      &Cue::lines));
@@ -226,7 +226,7 @@ TEST(Subtitles, KeepEveryWordWithinTheLimitsHoweverUtterancesAreCut) {
 }
 
 TEST(Subtitles, HoldFewWordsOfEndlessSpeechBesideASilentChannel) {
-  Writer writer(Format::kSrt);
+  Writer writer(SubtitleFormat::kSrt);
   writer.Add(Spoken("Hello."), 1);
   size_t written = 0;
   for (size_t said = 1; said <= 2000; ++said) {

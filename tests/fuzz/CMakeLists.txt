@@ -20,7 +20,8 @@ target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 
 # Only the parsers tell libFuzzer what they have run, since that makes code slower.
 parley_source_options("-fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp"
-  base/text_lines base/utf8
+  base/quote base/text_lines base/utf8
+  chat/messages chat/prepare_chat chat/tool_call_parser chat/tool_use chat/tools
   cli/common/inputs cli/common/list_file cli/transcribe/phrase_files cli/common/references
   frontend/common/api_keys json/json frontend/console/stream_messages
   frontend/grpc/requests
@@ -40,13 +41,12 @@ parley_source_options("-fsanitize-coverage=inline-8bit-counters,pc-table,trace-c
   media/image_reader media/jpeg_decoder media/unsized_header media/pcm_stream media/png_decoder
   media/pcm media/pcm_decoder media/probe media/wav_header media/webp_decoder
   serving/config/config_file serving/config/config_spec serving/config/scheduling_config
-  serving/chat/media_markers serving/chat/sampling serving/chat/tools
-  serving/models/llm/llm_config serving/models/llm/prepare_chat
-  serving/models/llm/tool_call_parser serving/models/llm/tool_use
+  serving/chat/media_markers serving/chat/sampling
+  serving/models/llm/llm_config
   serving/models/speech/audio_input serving/models/speech/kaldi_config
-  serving/triton/instance_group serving/triton/language_request serving/triton/messages
+  serving/triton/instance_group serving/triton/language_request
   serving/triton/speech_request serving/triton/validate serving/triton/voice_tensors
-  json/text serving/quote serving/tensor serving/trace_settings serving/tracer
+  json/text serving/tensor serving/trace_settings serving/tracer
   speech/kaldi/import/descriptor speech/kaldi/import/model_options speech/kaldi/import/option_file
   speech/kaldi/import/word_import
   synthesis/clauses synthesis/phrases synthesis/voice_config

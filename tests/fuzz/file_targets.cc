@@ -44,7 +44,7 @@ bool AreFinite(const Samples& samples) {
   return std::ranges::all_of(samples, [](float sample) { return std::isfinite(sample); });
 }
 
-std::optional<Samples> DecodePcm(media::PcmEncoding encoding,
+std::optional<Samples> DecodePcm(PcmEncoding encoding,
                                  const std::vector<std::string_view>& pieces) {
   media::PcmStream stream({.encoding = encoding, .sample_rate = 16000});
   Samples samples;
@@ -58,7 +58,7 @@ std::optional<Samples> DecodePcm(media::PcmEncoding encoding,
 }
 
 bool ReadPcmStream(std::string_view input) {
-  const auto encoding = static_cast<media::PcmEncoding>(input.size() % 8);
+  const auto encoding = static_cast<PcmEncoding>(input.size() % 8);
   const std::optional<Samples> samples = DecodePcm(encoding, {input});
   Require(samples == DecodePcm(encoding, Pieces(input)));
   return samples.has_value();

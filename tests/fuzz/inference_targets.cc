@@ -9,6 +9,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "chat/prepare_chat.h"
+#include "chat/tool_call_parser.h"
 #include "codec.h"
 #include "frontend/grpc/requests.h"
 #include "frontend/kserve/compression.h"
@@ -19,8 +21,6 @@
 #include "fuzz/fuzz.h"
 #include "grpc_service.pb.h"
 #include "json/limits.h"
-#include "serving/models/llm/prepare_chat.h"
-#include "serving/models/llm/tool_call_parser.h"
 #include "serving/models/speech/audio_input.h"
 #include "serving/triton/infer.h"
 #include "serving/triton/signatures.h"
@@ -115,7 +115,8 @@ bool Takes(serving::Generation& generation, const serving::Request& request) {
   if (generation.read_rest && !generation.read_rest(generation).ok()) return false;
   const EngineInfo engine{.has_chat_template = true,
                           .tool_format = static_cast<ToolFormat>(request.bytes % 3)};
-  return serving::PrepareChat(engine, generation).ok();
+  return !generation.chat ||
+         PrepareChat(engine, *generation.chat, generation.session, generation.decode).ok();
 }
 
 bool Takes(serving::Recognition& recognition, const serving::Request& request) {
@@ -326,14 +327,14 @@ bool ReadResponseRequest(std::string_view input) {
 }
 
 // The text, and then each call's name and arguments.
-std::vector<std::string> SplitAnswer(const serving::CallSyntax& syntax,
+std::vector<std::string> SplitAnswer(const CallSyntax& syntax,
                                      const std::vector<std::string_view>& pieces) {
-  serving::ToolCallParser parser(syntax);
+  ToolCallParser parser(syntax);
   std::vector<std::string> parts(1);
   for (const std::string_view piece : pieces) {
     parser.Feed(piece);
     parts[0] += parser.TakeText();
-    for (const serving::CallPiece& call : parser.TakeCalls()) {
+    for (const CallPiece& call : parser.TakeCalls()) {
       if (!call.name.empty()) parts.push_back(call.name);
       Require(call.index + 2 == std::ssize(parts));
       parts.back() += call.arguments;
@@ -346,10 +347,10 @@ std::vector<std::string> SplitAnswer(const serving::CallSyntax& syntax,
 
 bool ReadAnswer(std::string_view input) {
   const bool tagged = input.find('<') != input.npos;
-  const serving::CallSyntax syntax{.format = tagged ? ToolFormat::kTagged : ToolFormat::kBareJson,
-                                   .names = {"get", "get_time"},
-                                   .after_text = tagged,
-                                   .parallel = input.size() % 4 != 0};
+  const CallSyntax syntax{.format = tagged ? ToolFormat::kTagged : ToolFormat::kBareJson,
+                          .names = {"get", "get_time"},
+                          .after_text = tagged,
+                          .parallel = input.size() % 4 != 0};
   const std::vector<std::string> parts = SplitAnswer(syntax, {input});
   Require(parts == SplitAnswer(syntax, Pieces(input)));
   Require(parts.size() > 1 || parts[0] == input);

@@ -8,7 +8,6 @@
 namespace parley::test {
 namespace {
 
-using media::PcmEncoding;
 using media::PcmStream;
 using testing::ElementsAre;
 

@@ -175,7 +175,7 @@ TEST_F(LlmModelTest, AnswersATypedRequestWithTypedEvents) {
 }
 
 TEST_F(LlmModelTest, BlamesTheModelForAChatWithoutATemplate) {
-  const serving::Chat chat{.turns = {{.message = {"user", "Hi"}}}};
+  const Chat chat{.turns = {{.message = {"user", "Hi"}}}};
   const auto responses = h.SendTyped({.body = serving::Generation{.chat = chat}});
   EXPECT_EQ(BlamedField(responses->at(0).status), "model");
 }

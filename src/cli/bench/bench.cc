@@ -48,7 +48,7 @@ struct Settings {
   LanguageLoadOptions language;
 };
 
-absl::StatusOr<Recording> ReadRecording(const std::string& file, int rate, size_t max_samples) {
+absl::StatusOr<Samples> ReadRecording(const std::string& file, int rate, size_t max_samples) {
   PARLEY_ASSIGN_OR_RETURN(media::AudioReader reader, media::AudioReader::OpenFile(file));
   PARLEY_ASSIGN_OR_RETURN(media::Resampler resampler,
                           media::Resampler::Create(reader.sample_rate(), rate));
@@ -129,7 +129,7 @@ class SpeechBench {
     size_t room = kMaxSamples;
     for (const Input& input : inputs) {
       PARLEY_RETURN_IF_ERROR(input.status);
-      PARLEY_ASSIGN_OR_RETURN(Recording audio,
+      PARLEY_ASSIGN_OR_RETURN(Samples audio,
                               ReadRecording(input.file, settings_.sample_rate, room));
       room -= audio->size();
       recordings_.push_back(std::move(audio));
@@ -216,7 +216,7 @@ class SpeechBench {
 
   const Settings& settings_;
   std::vector<SpeechServer> connections_;
-  std::vector<Recording> recordings_;
+  std::vector<Samples> recordings_;
   std::vector<std::optional<std::string>> references_;  // empty, or one for each recording
   LoadReport report_;
 };

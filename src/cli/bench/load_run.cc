@@ -37,7 +37,7 @@ struct Speaker {
 
 class LoadRun : public std::enable_shared_from_this<LoadRun> {
  public:
-  LoadRun(Clock& clock, std::vector<Recording> recordings, const LoadOptions& options,
+  LoadRun(Clock& clock, std::vector<Samples> recordings, const LoadOptions& options,
           std::function<void(LoadResult)> done)
       : clock_(clock),
         recordings_(std::move(recordings)),
@@ -149,7 +149,7 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
   }
 
   void Send(Speaker& speaker, Utterance& utterance, bool cut) {
-    const Recording& audio = recordings_[utterance.recording];
+    const Samples& audio = recordings_[utterance.recording];
     const size_t from = std::exchange(utterance.sent_samples, EndOfNextChunk(utterance));
     utterance.closed = cut || utterance.sent_samples == audio->size();
     const auto id = speaker.next_id++;
@@ -243,7 +243,7 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
   }
 
   Clock& clock_;
-  const std::vector<Recording> recordings_;
+  const std::vector<Samples> recordings_;
   const LoadOptions options_;
   std::mutex mutex_;  // guards the rest
   std::function<void(LoadResult)> done_;
@@ -258,7 +258,7 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
 }  // namespace
 
 absl::Status StartLoad(Clock& clock, const StreamStarter& start_stream,
-                       std::vector<Recording> recordings, const LoadOptions& options,
+                       std::vector<Samples> recordings, const LoadOptions& options,
                        std::function<void(LoadResult)> done) {
   return std::make_shared<LoadRun>(clock, std::move(recordings), options, std::move(done))
       ->Start(start_stream);

@@ -15,7 +15,7 @@
 
 namespace parley::cli {
 
-using Recording = std::shared_ptr<const std::vector<float>>;
+using Samples = std::shared_ptr<const std::vector<float>>;
 
 struct LoadOptions {
   int streams = 1;
@@ -60,7 +60,7 @@ using StreamStarter =
 // Calls `done` once, on any thread, within warmup + duration + timeout + one chunk. There must be
 // a recording, and none may be empty.
 absl::Status StartLoad(Clock& clock, const StreamStarter& start_stream,
-                       std::vector<Recording> recordings, const LoadOptions& options,
+                       std::vector<Samples> recordings, const LoadOptions& options,
                        std::function<void(LoadResult)> done);
 
 }  // namespace parley::cli

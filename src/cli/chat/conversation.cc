@@ -134,9 +134,8 @@ absl::StatusOr<std::unique_ptr<Conversation>> OpenLocalConversation(
   EngineOptions engine_options;
   DecodeOptions decode{.max_tokens = options.max_tokens};
   settings.ApplyTo(engine_options, decode.speculation);
-  PARLEY_ASSIGN_OR_RETURN(const std::filesystem::path folder,
-                          FetchLanguageModel(options.model, engine_options));
-  PARLEY_ASSIGN_OR_RETURN(const auto engine, Engine::Load(folder, engine_options));
+  PARLEY_ASSIGN_OR_RETURN(const auto engine,
+                          LoadEngine(options.model, engine_options, ShowDownloads()));
   for (const std::string& note : engine->info().notes) {
     LogInfo(absl::StrCat(options.model, ": ", note));
   }

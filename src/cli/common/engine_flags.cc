@@ -1,7 +1,6 @@
 #include "cli/common/engine_flags.h"
 
 #include "base/status_macros.h"
-#include "cli/common/default_speech.h"
 #include "cli/common/fetch.h"
 #include "devices/devices.h"
 #include "parley/workers.h"
@@ -88,7 +87,7 @@ absl::StatusOr<RecognizerOptions> EngineFlags::FetchRecognizerOptions() const {
     if (IsDefaultSpeechModel(second_pass_))
       return WrongUse(
           absl::StrCat("--second-pass takes one model, such as ", kDefaultSpeechParts[0]));
-    PARLEY_ASSIGN_OR_RETURN(options.second_pass, FetchSecondPass(second_pass_));
+    PARLEY_ASSIGN_OR_RETURN(options.second_pass, FetchModel(second_pass_, ModelKind::kSecondPass));
   }
   return options;
 }

@@ -4,22 +4,20 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "hub/hub.h"
-#include "parley/engine.h"
-#include "parley/recognizer.h"
+#include "parley/models.h"
 
 namespace parley::cli {
 
-// The folder of a SOURCE. A first use downloads the model, with progress on standard error. A model
-// that would not load, or not with these options, is refused before its weights are downloaded.
-absl::StatusOr<std::filesystem::path> FetchModel(std::string_view source);
-absl::StatusOr<std::filesystem::path> FetchSpeechModel(std::string_view source,
-                                                       const RecognizerOptions& options = {});
-absl::StatusOr<std::filesystem::path> FetchSecondPass(std::string_view source);
-absl::StatusOr<std::filesystem::path> FetchLanguageModel(std::string_view source,
-                                                         const EngineOptions& options = {});
+inline constexpr const char* kKaldiFlagsNeedModel =
+    "--second-pass, --beam, --lattice-beam and --max-active are for a Kaldi model; name one with "
+    "--model";
 
-// Takes a model of any kind that Parley runs.
-hub::Support AnyModel();
+// Shows downloads on standard error. Destroying it ends the line of its bar.
+DownloadObserver ShowDownloads();
+
+inline absl::StatusOr<std::filesystem::path> FetchModel(std::string_view source,
+                                                        ModelKind kind = ModelKind::kAny) {
+  return FindModel(source, kind, ShowDownloads());
+}
 
 }  // namespace parley::cli

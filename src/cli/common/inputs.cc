@@ -1,5 +1,7 @@
 #include "cli/common/inputs.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 
@@ -126,9 +128,9 @@ void MakeKeysUnique(std::vector<Input>& inputs) {
 
 }  // namespace
 
-bool Input::IsStream() const {
-  std::error_code error;
-  return file == "-" || fs::is_other(file, error);
+Recording Input::recording() const {
+  if (file == "-") return {Recording::Descriptor{STDIN_FILENO}, name(), status};
+  return {fs::path(file), name(), status};
 }
 
 bool IsCollection(const std::string& argument) { return IsFolder(argument) || IsList(argument); }

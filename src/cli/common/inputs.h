@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "parley/audio.h"
 
 namespace parley::cli {
 
@@ -24,8 +25,7 @@ struct Input {
 
   // For messages.
   std::string name() const { return file == "-" ? "standard input" : file; }
-  // Whether it is a pipe or a device, which may block and can be read only once.
-  bool IsStream() const;
+  parley::Recording recording() const;
 };
 
 // A folder, or a Kaldi list (NAME.scp or scp:FILE), which stands for any number of recordings.

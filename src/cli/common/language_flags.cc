@@ -62,7 +62,7 @@ absl::StatusOr<serving::LlmSettings> LanguageFlags::Settings(const EngineFlags& 
   settings.device = engine.device();
   if (engine.precision() != Precision::kAuto) settings.precision = engine.precision();
   if (!draft_model_.empty()) {
-    PARLEY_ASSIGN_OR_RETURN(settings.draft_model, FetchLanguageModel(draft_model_));
+    PARLEY_ASSIGN_OR_RETURN(settings.draft_model, FetchModel(draft_model_, ModelKind::kLanguage));
   }
   return settings;
 }

@@ -6,11 +6,11 @@
 #include "absl/status/statusor.h"
 #include "cli/common/command.h"
 #include "cli/common/engine_flags.h"
+#include "parley/models.h"
 #include "serving/models/llm/llm_config.h"
 
 namespace parley::cli {
 
-inline constexpr const char* kDefaultLanguageModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
 // Small models ramble at 1.
 inline constexpr double kDefaultTemperature = 0.3;
 

@@ -43,19 +43,14 @@ std::string Printable(std::string text) {
 
 Progress::Progress(size_t files) : terminal_(IsCapableTerminal()), files_(files) {}
 
-void Progress::Advance(size_t file, double seconds, double fraction_read) {
+void Progress::Advance(double seconds, double share) {
   if (files_ == 0) return;
-  seconds_ += seconds;
-  fractions_[file] = fraction_read;
   const Clock::time_point now = Clock::now();
   if (terminal_ ? drawn_ && now - updated_ < kDrawInterval : now - updated_ < kLogInterval) return;
   updated_ = now;
 
-  double done = ended_;
-  for (const auto& [open_file, fraction] : fractions_) done += fraction;
-  const double share = std::clamp(done / files_, 0.0, 1.0);
   const double elapsed = std::chrono::duration<double>(now - start_).count();
-  std::string text = HoursMinutesSeconds(seconds_) + " of audio";
+  std::string text = HoursMinutesSeconds(seconds) + " of audio";
   if (files_ > 1) text = absl::StrFormat("%d of %d files, %s", ended_, files_, text);
   if (share > 0) {  // a pipe has no known length
     text = absl::StrFormat("%.0f%%, %s", 100 * share, text);
@@ -64,11 +59,6 @@ void Progress::Advance(size_t file, double seconds, double fraction_read) {
   if (!terminal_) return LogInfo(text);
   const std::string bar(static_cast<size_t>(share * kBarWidth), '=');
   Draw(absl::StrFormat("[%-*s] %s", kBarWidth, bar, text).substr(0, Columns() - 1));
-}
-
-void Progress::EndFile(size_t file) {
-  fractions_.erase(file);
-  ++ended_;
 }
 
 void Progress::ShowPartial(const std::string& words) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <chrono>
-#include <map>
 #include <string>
 
 namespace parley::cli {
@@ -16,8 +15,8 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress() { Clear(); }
 
-  void Advance(size_t file, double seconds, double fraction_read);
-  void EndFile(size_t file);
+  void Advance(double seconds, double share);
+  void EndFile() { ++ended_; }
 
   void ShowPartial(const std::string& words);
 
@@ -34,8 +33,6 @@ class Progress {
   const Clock::time_point start_ = Clock::now();
   Clock::time_point updated_ = start_;
   size_t ended_ = 0;
-  std::map<size_t, double> fractions_;  // of the open files
-  double seconds_ = 0;
   bool drawn_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "media/resampler.h"
+#include "parley/audio.h"
 
 namespace parley::cli {
 
@@ -13,7 +14,7 @@ FlagGroup RawAudioFlags::Group() {
            {"--encoding", &encoding_, Choices{"pcm_s16le", "pcm_f32le", "mulaw", "alaw"},
             "The sample format of raw audio. Floats lie between -1 and 1", "pcm_s16le"},
            {"--channels N", &channels_, Range{1, media::kMaxChannels},
-            "The interleaved channels of raw audio", media::PcmFormat().channels}}};
+            "The interleaved channels of raw audio", PcmFormat().channels}}};
 }
 
 absl::Status RawAudioFlags::CheckUse() const {
@@ -21,13 +22,11 @@ absl::Status RawAudioFlags::CheckUse() const {
   return WrongUse("--encoding and --channels describe raw audio, which also needs --sample-rate");
 }
 
-std::optional<media::PcmFormat> RawAudioFlags::format() const {
+std::optional<PcmFormat> RawAudioFlags::format() const {
   if (!sample_rate_) return std::nullopt;
-  media::PcmFormat raw = {.sample_rate = *sample_rate_};
+  PcmFormat raw = {.sample_rate = *sample_rate_};
   raw.channels = channels_.value_or(raw.channels);
-  if (encoding_ == "pcm_f32le") raw.encoding = media::PcmEncoding::kF32;
-  if (encoding_ == "mulaw") raw.encoding = media::PcmEncoding::kMulaw;
-  if (encoding_ == "alaw") raw.encoding = media::PcmEncoding::kAlaw;
+  raw.encoding = ParseEncoding(encoding_).value_or(raw.encoding);
   return raw;
 }
 

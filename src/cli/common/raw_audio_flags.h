@@ -18,7 +18,7 @@ class RawAudioFlags {
   absl::Status CheckUse() const;
 
   // The raw format, or nullopt without --sample-rate.
-  std::optional<media::PcmFormat> format() const;
+  std::optional<PcmFormat> format() const;
 
  private:
   std::string encoding_;

@@ -5,10 +5,8 @@
 
 #include <cerrno>
 #include <filesystem>
-#include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
+#include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/status_macros.h"
 #include "cli/commands.h"
@@ -19,14 +17,10 @@ namespace {
 namespace fs = std::filesystem;
 
 absl::StatusOr<media::OutputFormat> FormatOf(const std::string& output) {
-  const std::string extension = absl::AsciiStrToLower(fs::path(output).extension().string());
-  std::vector<std::string> known;
-  for (const media::OutputFormat& format : media::OutputFormat::All()) {
-    known.push_back(absl::StrCat(".", format.name));
-    if (known.back() == (extension.empty() ? ".wav" : extension)) return format;
-  }
-  return WrongUse(
-      absl::StrCat("--output ends in ", extension, "; use ", absl::StrJoin(known, ", ")));
+  const std::string extension = fs::path(output).extension().string();
+  const auto format = media::OutputFormat::Named(extension.empty() ? "wav" : extension.substr(1));
+  if (!format.ok()) return WrongUse(absl::StrCat("--output: ", format.status().message()));
+  return *format;
 }
 
 }  // namespace

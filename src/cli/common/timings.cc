@@ -1,25 +1,14 @@
 #include "cli/common/timings.h"
 
 #include <algorithm>
-#include <ctime>
 
 #include "absl/strings/str_format.h"
+#include "base/cpu_time.h"
 #include "cli/common/seconds.h"
 
 namespace parley::cli {
-namespace {
 
-std::chrono::nanoseconds ReadClock(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
-}
-
-}  // namespace
-
-std::chrono::nanoseconds ThreadCpuTime() { return ReadClock(CLOCK_THREAD_CPUTIME_ID); }
-
-void Timings::MarkLoaded() { load_ = ToSeconds(ReadClock(CLOCK_PROCESS_CPUTIME_ID)); }
+void Timings::MarkLoaded() { load_ = ToSeconds(ProcessCpuTime()); }
 
 void Timings::AddBatch(const BatchReport& batch) {
   features_ += ToSeconds(batch.features);
@@ -36,7 +25,7 @@ void Timings::AddFile(double audio_seconds, std::chrono::nanoseconds decoding) {
 }
 
 std::string Timings::Json() const {
-  const double cpu = ToSeconds(ReadClock(CLOCK_PROCESS_CPUTIME_ID));
+  const double cpu = ToSeconds(ProcessCpuTime());
   // The engine's stages are elapsed time, so on a busy machine they can add up to more.
   const double other =
       std::max(0.0, cpu - load_ - decode_ - features_ - ivectors_ - network_ - search_);

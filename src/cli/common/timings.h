@@ -9,9 +9,6 @@
 
 namespace parley::cli {
 
-// The CPU time that the calling thread has used.
-std::chrono::nanoseconds ThreadCpuTime();
-
 // Where the time of a run goes, summed over its threads. The Add methods are thread-safe.
 class Timings {
  public:

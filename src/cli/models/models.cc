@@ -4,14 +4,14 @@
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
 #include "cli/commands.h"
-#include "cli/common/fetch.h"
 #include "hub/hub.h"
+#include "models/support.h"
 
 namespace parley::cli {
 namespace {
 
 absl::Status List() {
-  PARLEY_ASSIGN_OR_RETURN(const auto models, hub::ListCached(AnyModel()));
+  PARLEY_ASSIGN_OR_RETURN(const auto models, hub::ListCached(parley::models::AnyModel()));
   if (models.empty()) LogInfo("the cache has no models; `parley pull NAME` downloads one");
   size_t width = 0;
   for (const hub::CachedModel& model : models) width = std::max(width, model.name.size());
@@ -25,7 +25,7 @@ absl::Status List() {
 
 absl::Status Remove(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
-    PARLEY_RETURN_IF_ERROR(hub::RemoveCached(name, AnyModel()));
+    PARLEY_RETURN_IF_ERROR(hub::RemoveCached(name, parley::models::AnyModel()));
     LogInfo("removed " + name);
   }
   return absl::OkStatus();

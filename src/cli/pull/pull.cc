@@ -2,7 +2,6 @@
 
 #include "base/status_macros.h"
 #include "cli/commands.h"
-#include "cli/common/default_speech.h"
 #include "cli/common/fetch.h"
 
 namespace parley::cli {

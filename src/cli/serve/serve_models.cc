@@ -10,10 +10,9 @@
 #include "base/memory_budget.h"
 #include "base/status_macros.h"
 #include "base/worker_pool.h"
-#include "cli/common/default_speech.h"
 #include "cli/common/fetch.h"
 #include "cli/common/seconds.h"
-#include "cli/common/voices.h"
+#include "hub/hub.h"
 #include "serving/models/llm/llm_backend.h"
 #include "serving/models/onnx/onnx_backend.h"
 #include "serving/models/speech/file_queue.h"
@@ -32,20 +31,16 @@ using namespace std::chrono_literals;
 // How many times --max-queued-bytes may wait for a client that has stopped reading.
 constexpr size_t kUnsentQueues = 4;
 
-using Fetch = absl::StatusOr<fs::path> (*)(std::string_view source);
-constexpr Fetch kFetchSpeech = [](std::string_view source) { return FetchSpeechModel(source); };
-constexpr Fetch kFetchLanguage = [](std::string_view source) { return FetchLanguageModel(source); };
-
 // `flag` is [NAME=]SOURCE. The default name is the last part of the source.
 absl::StatusOr<serving::StoredModel> FindNamedModel(const std::string& flag,
-                                                    Fetch fetch = FetchModel) {
+                                                    ModelKind kind = ModelKind::kAny) {
   std::error_code ignored;
   const size_t equals = flag.find('=');
   const bool has_name = equals < flag.find('/') && !fs::exists(flag, ignored);
   const std::string source = has_name ? flag.substr(equals + 1) : flag;
   fs::path path = source;
   if (hub::IsVoiceName(source) && !fs::exists(path, ignored)) {
-    PARLEY_ASSIGN_OR_RETURN(path, fetch(source));
+    PARLEY_ASSIGN_OR_RETURN(path, FetchModel(source, kind));
   }
   path = fs::absolute(path, ignored).lexically_normal();
   if (!path.has_filename()) path = path.parent_path();
@@ -60,7 +55,7 @@ absl::StatusOr<serving::StoredModel> FindNamedModel(const std::string& flag,
     model.folder = path.parent_path();
     model.model_file = path.filename();
   } else {
-    PARLEY_ASSIGN_OR_RETURN(model.folder, fetch(source));
+    PARLEY_ASSIGN_OR_RETURN(model.folder, FetchModel(source, kind));
   }
   return model;
 }
@@ -99,14 +94,14 @@ absl::Status AddDefault(const std::string& name, serving::ControlOptions& option
 }
 
 // The name of a voice model's part. One that is no model's name is a SOURCE, and is served too.
-absl::StatusOr<std::string> FindPart(const std::string& part, Fetch fetch,
+absl::StatusOr<std::string> FindPart(const std::string& part, ModelKind kind,
                                      serving::ControlOptions& options) {
   if (IsServed(part, options)) return part;
   if (IsDefaultSpeechModel(part)) {
     PARLEY_RETURN_IF_ERROR(AddDefault(part, options));
     return part;
   }
-  const absl::StatusOr<serving::StoredModel> model = FindNamedModel(part, fetch);
+  const absl::StatusOr<serving::StoredModel> model = FindNamedModel(part, kind);
   if (!model.ok()) {
     return absl::Status(model.status().code(),
                         absl::StrCat("--voice: \"", part, "\" is not a served model's name, nor a ",
@@ -124,10 +119,10 @@ absl::Status AddVoice(const std::string& flag, serving::ControlOptions& options)
     return WrongUse(absl::StrCat("--voice takes NAME=SPEECH,LLM[,SYNTHESIS], not \"", flag, "\""));
   }
   serving::VoiceModel::Names names{.voice = named.first};
-  PARLEY_ASSIGN_OR_RETURN(names.speech, FindPart(parts[0], kFetchSpeech, options));
-  PARLEY_ASSIGN_OR_RETURN(names.llm, FindPart(parts[1], kFetchLanguage, options));
+  PARLEY_ASSIGN_OR_RETURN(names.speech, FindPart(parts[0], ModelKind::kSpeech, options));
+  PARLEY_ASSIGN_OR_RETURN(names.llm, FindPart(parts[1], ModelKind::kLanguage, options));
   if (parts.size() == 3) {
-    PARLEY_ASSIGN_OR_RETURN(names.synthesis, FindPart(parts[2], FetchVoice, options));
+    PARLEY_ASSIGN_OR_RETURN(names.synthesis, FindPart(parts[2], ModelKind::kVoice, options));
   }
   options.composed.push_back({names.voice, [names](const serving::Repository& models) {
                                 return serving::VoiceModel::Load(names, models);
@@ -167,7 +162,8 @@ absl::Status AddBackends(const ServeFlags& flags, std::vector<serving::Backend>&
       .model = {.max_unsent_bytes = kUnsentQueues * static_cast<size_t>(flags.max_queued_bytes)}};
   PARLEY_ASSIGN_OR_RETURN(llm.settings, flags.language.Settings(flags.engine));
   FitCacheToBudget(speech.recognizer);
-  if (!flags.allow_uploads) llm.fetch = kFetchLanguage;
+  if (!flags.allow_uploads)
+    llm.fetch = [](std::string_view source) { return FetchModel(source, ModelKind::kLanguage); };
   if (flags.idle_timeout_secs) {
     llm.model.idle_limit = batched.idle_limit = speech.idle_limit =
         FromSeconds(*flags.idle_timeout_secs);

@@ -9,8 +9,8 @@
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "cli/commands.h"
+#include "cli/common/fetch.h"
 #include "cli/common/sound_file.h"
-#include "cli/common/voices.h"
 #include "synthesis/clauses.h"
 
 namespace parley::cli {
@@ -67,7 +67,7 @@ class Narrator {
 
 absl::Status Speak(const SpeakFlags& flags) {
   PARLEY_ASSIGN_OR_RETURN(const auto file, SoundFile::Open(flags.output));
-  PARLEY_ASSIGN_OR_RETURN(const auto voice, LoadSynthesizer(flags.model));
+  PARLEY_ASSIGN_OR_RETURN(const auto voice, LoadSynthesizer(flags.model, ShowDownloads()));
   const int rate = media::AudioWriter::RateFor(file->format(), voice->info().sample_rate);
   PARLEY_RETURN_IF_ERROR(file->Begin(rate));
   Narrator narrator(*voice, {flags.speaker, static_cast<float>(flags.speed), rate}, *file);

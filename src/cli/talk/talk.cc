@@ -7,19 +7,19 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "base/mailbox.h"
 #include "base/status_macros.h"
-#include "base/worker_pool.h"
 #include "cli/commands.h"
-#include "cli/common/audio_feed.h"
-#include "cli/common/mailbox.h"
+#include "cli/common/fetch.h"
+#include "cli/common/inputs.h"
 #include "cli/common/progress.h"
 #include "cli/common/raw_audio_flags.h"
 #include "cli/common/sound_file.h"
 #include "cli/common/terminal_text.h"
-#include "cli/common/voices.h"
 #include "cli/talk/voice_link.h"
 #include "json/text.h"
 #include "parley/recognizer.h"
+#include "recordings/recording_feed.h"
 #include "voice/events.h"
 
 namespace parley::cli {
@@ -176,11 +176,10 @@ absl::Status Talk(const Settings& settings) {
     mailbox->Put(item.ok() ? Message(*std::move(item)) : Message(item.status()));
   };
   PARLEY_ASSIGN_OR_RETURN(const auto link, Open(settings, put));
-  const auto feed =
-      std::make_shared<AudioFeed>(Input{.file = settings.file},
-                                  FeedOptions{.chunk_seconds = kChunkSeconds,
-                                              .read = {.raw = settings.raw.format(), .live = true}},
-                                  WorkerPool::Shared());
+  const auto feed = std::make_shared<RecordingFeed>(
+      Input{.file = settings.file}.recording(),
+      FeedOptions{.chunk_seconds = kChunkSeconds,
+                  .read = {.raw = settings.raw.format(), .live = true}});
 
   EventPrinter printer(settings.format == "json", settings.output == "-");
   bool first = true;

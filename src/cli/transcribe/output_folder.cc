@@ -16,6 +16,7 @@
 #include "base/errors.h"
 #include "base/files.h"
 #include "base/status_macros.h"
+#include "recordings/recording_feed.h"
 
 namespace parley::cli {
 namespace {
@@ -110,7 +111,7 @@ absl::StatusOr<std::vector<fs::path>> AssignOutputFiles(const fs::path& folder,
   for (const Input& input : inputs) {
     const fs::path file = fs::weakly_canonical(fs::absolute(input.file, error), error);
     const std::string source = absl::StrCat(input.listed ? input.key + " " : "", file.string());
-    const bool resumable = input.status.ok() && !input.IsStream();
+    const bool resumable = input.status.ok() && !IsStream(input.recording());
     if (const std::string* name = resumable ? index.Find(source) : nullptr) {
       paths.push_back(path_of(*name));
     } else if (resumable && fs::exists(file, error)) {
@@ -121,7 +122,7 @@ absl::StatusOr<std::vector<fs::path>> AssignOutputFiles(const fs::path& folder,
       // Nothing tells whether a pipe was done before, and a missing file must show its error.
       fs::path path = path_of(index.TakeFreeName(input.stem));
       while (fs::exists(path, error)) path = path_of(index.TakeFreeName(input.stem));
-      if (input.IsStream()) index.Add("pipe " + path.filename().string(), path.stem());
+      if (IsStream(input.recording())) index.Add("pipe " + path.filename().string(), path.stem());
       paths.push_back(std::move(path));
     }
   }

@@ -122,8 +122,8 @@ class SubtitleDocument final : public SequentialDocument {
  public:
   SubtitleDocument(const FormatOptions& options, const Input& input, SpoolFile& spools)
       : SequentialDocument(input, spools),
-        writer_(options.format == "vtt" ? subtitles::Format::kVtt : subtitles::Format::kSrt,
-                options.live, options.layout) {}
+        writer_(options.format == "vtt" ? SubtitleFormat::kVtt : SubtitleFormat::kSrt, options.live,
+                options.layout) {}
 
  private:
   std::string Utterance(int channel, const Transcript& utterance) override {

@@ -4,8 +4,9 @@
 #include <memory>
 #include <string_view>
 
-#include "cli/transcribe/file_batch.h"
+#include "cli/common/inputs.h"
 #include "cli/transcribe/spool.h"
+#include "parley/transcribe.h"
 #include "subtitles/cues.h"
 
 namespace parley::cli {
@@ -19,7 +20,7 @@ struct FormatOptions {
   bool live = false;
   // Whether the document is a file by itself, and not a part of standard output.
   bool own_file = false;
-  subtitles::Layout layout;
+  SubtitleLayout layout;
 };
 
 // The output for one recording. It waits in spools until it is drained.

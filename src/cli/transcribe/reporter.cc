@@ -54,12 +54,13 @@ absl::Status Reporter::ShowLive(Document& document, int channel, const Transcrip
   return absl::OkStatus();
 }
 
-void Reporter::OnProgress(size_t file, double seconds, double fraction_read) {
-  progress_.Advance(file, seconds, fraction_read);
+absl::Status Reporter::OnProgress(double seconds, double fraction) {
+  progress_.Advance(seconds, fraction);
+  return absl::OkStatus();
 }
 
 absl::Status Reporter::OnEnd(size_t file, const FileResult& result) {
-  progress_.EndFile(file);
+  progress_.EndFile();
   progress_.Clear();
   timings_.AddFile(result.duration, result.decode_cpu_time);
   for (const std::string& warning : result.warnings) LogWarning(warning);

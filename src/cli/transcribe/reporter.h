@@ -10,8 +10,8 @@
 #include "cli/common/progress.h"
 #include "cli/common/timings.h"
 #include "cli/common/word_errors.h"
-#include "cli/transcribe/file_batch.h"
 #include "cli/transcribe/output_formats.h"
+#include "parley/transcribe.h"
 
 namespace parley::cli {
 
@@ -30,7 +30,7 @@ class Reporter final : public FileListener {
            Timings& timings);
 
   absl::Status OnTranscript(size_t file, int channel, const Transcript& transcript) override;
-  void OnProgress(size_t file, double seconds, double fraction_read) override;
+  absl::Status OnProgress(double seconds, double fraction) override;
   absl::Status OnEnd(size_t file, const FileResult& result) override;
 
   // Prints the word error rate, and returns an error if a recording failed.

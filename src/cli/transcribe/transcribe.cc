@@ -7,9 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "base/worker_pool.h"
 #include "cli/commands.h"
-#include "cli/common/default_speech.h"
 #include "cli/common/fetch.h"
 #include "cli/common/references.h"
 #include "cli/transcribe/csv.h"
@@ -24,12 +22,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kOpenFilesPerThread = 16;
-// Well within the usual limit of 1,024 descriptors.
-constexpr int kMaxOpenFiles = 512;
 // Few, since a server limits its streams and has other clients too.
 constexpr int kOpenFilesOnServer = 16;
-constexpr double kLiveChunkSeconds = 0.1;
 
 std::atomic<bool> interrupted = false;
 
@@ -76,20 +70,14 @@ absl::StatusOr<TranscriptionPlan> MakePlan(const TranscribeFlags& flags) {
   return SkipFinished(std::move(plan));
 }
 
-absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
-  const int for_threads = kOpenFilesPerThread * WorkerPool::Shared().concurrency();
-  FileBatchOptions options = {.max_open_files = flags.server.has_address()
-                                                    ? kOpenFilesOnServer
-                                                    : std::min(kMaxOpenFiles, for_threads),
-                              .lattice = flags.format == "lattice",
-                              .live = flags.live,
-                              .feed = {.separate_channels = flags.separate_channels,
-                                       .read = {.raw = flags.raw.format(),
-                                                .track = flags.track.value_or(0),
-                                                .live = flags.live}},
-                              .stream = flags.stream,
-                              .stop = &interrupted};
-  if (flags.live) options.feed.chunk_seconds = kLiveChunkSeconds;
+absl::StatusOr<TranscribeOptions> BatchOptions(const TranscribeFlags& flags) {
+  TranscribeOptions options = {
+      .stream = flags.stream,
+      .read = {.raw = flags.raw.format(), .track = flags.track.value_or(0), .live = flags.live},
+      .separate_channels = flags.separate_channels,
+      .lattice = flags.format == "lattice",
+      .max_open_files = flags.server.has_address() ? kOpenFilesOnServer : 0,
+      .stop = &interrupted};
   if (!flags.phrases.empty()) {
     PARLEY_ASSIGN_OR_RETURN(options.stream.phrases, ReadPhrases(flags.phrases));
   }
@@ -97,16 +85,6 @@ absl::StatusOr<FileBatchOptions> BatchOptions(const TranscribeFlags& flags) {
     PARLEY_ASSIGN_OR_RETURN(options.stream.boost, ReadBoosts(flags.boost));
   }
   return options;
-}
-
-absl::StatusOr<std::unique_ptr<Recognizer>> Load(const std::string& source,
-                                                 const RecognizerOptions& options) {
-  PARLEY_ASSIGN_OR_RETURN(const fs::path folder, FetchSpeechModel(source, options));
-  PARLEY_ASSIGN_OR_RETURN(auto recognizer, Recognizer::Load(folder, options));
-  if (options.lookahead_ms && !recognizer->info().streaming)
-    return WrongUse("--lookahead-ms is for a Nemotron model; name one with --model");
-  for (const auto& note : recognizer->info().notes) LogInfo(absl::StrCat(source, ": ", note));
-  return recognizer;
 }
 
 absl::StatusOr<std::unique_ptr<Recognizer>> OpenRecognizer(const TranscribeFlags& flags,
@@ -118,14 +96,21 @@ absl::StatusOr<std::unique_ptr<Recognizer>> OpenRecognizer(const TranscribeFlags
   if (flags.timings) {
     options.on_batch = [timings](const BatchReport& batch) { timings->AddBatch(batch); };
   }
-  if (named) return Load(flags.model, options);
-  LogInfo(kDefaultSpeechCredit);
-  PARLEY_ASSIGN_OR_RETURN(auto fallback, Load(kDefaultSpeechParts[1], options));
-  // Spares the download of a part that would never run.
-  if (flags.boost.empty() && (flags.stream.translate || !flags.stream.prompt.empty()))
-    return fallback;
-  PARLEY_ASSIGN_OR_RETURN(const auto main, Load(kDefaultSpeechParts[0], options));
-  return Recognizer::WithFallback(*main, *fallback);
+  std::string source = named ? flags.model : kDefaultSpeechModel;
+  if (!named) {
+    LogInfo(kDefaultSpeechCredit);
+    // Spares the download of a part that would never run.
+    if (flags.boost.empty() && (flags.stream.translate || !flags.stream.prompt.empty())) {
+      source = kDefaultSpeechParts[1];
+    }
+  }
+  absl::Status no_lookahead =
+      WrongUse("--lookahead-ms is for a Nemotron model; name one with --model");
+  if (options.lookahead_ms && !named) return no_lookahead;
+  PARLEY_ASSIGN_OR_RETURN(auto recognizer, LoadRecognizer(source, options, ShowDownloads()));
+  if (options.lookahead_ms && !recognizer->info().streaming) return no_lookahead;
+  for (const auto& note : recognizer->info().notes) LogInfo(absl::StrCat(source, ": ", note));
+  return recognizer;
 }
 
 absl::Status TryEmptyStream(Recognizer& recognizer, const StreamOptions& options,
@@ -143,7 +128,7 @@ absl::Status CheckList(Recognizer& recognizer, const std::string& file,
 
 // Reports an option that the model refuses once, and not for each recording.
 absl::Status CheckOptions(Recognizer& recognizer, const TranscribeFlags& flags,
-                          const FileBatchOptions& batch) {
+                          const TranscribeOptions& batch) {
   PARLEY_RETURN_IF_ERROR(CheckList(recognizer, flags.phrases, {.phrases = batch.stream.phrases}));
   PARLEY_RETURN_IF_ERROR(CheckList(recognizer, flags.boost, {.boost = batch.stream.boost}));
   const StreamOptions& stream = batch.stream;
@@ -157,7 +142,7 @@ absl::Status Transcribe(const TranscribeFlags& flags) {
   const auto timings = std::make_shared<Timings>();
   PARLEY_RETURN_IF_ERROR(flags.CheckUse());
   PARLEY_RETURN_IF_ERROR(flags.engine.Apply());
-  PARLEY_ASSIGN_OR_RETURN(const FileBatchOptions options, BatchOptions(flags));
+  PARLEY_ASSIGN_OR_RETURN(const TranscribeOptions options, BatchOptions(flags));
   PARLEY_ASSIGN_OR_RETURN(const TranscriptionPlan plan, MakePlan(flags));
   if (plan.inputs.empty()) return absl::OkStatus();
   PARLEY_ASSIGN_OR_RETURN(const auto recognizer, OpenRecognizer(flags, timings));
@@ -172,8 +157,10 @@ absl::Status Transcribe(const TranscribeFlags& flags) {
                                 .layout = flags.layout()};
   if (format.format == "csv" && !format.own_file) PARLEY_RETURN_IF_ERROR(Print(kCsvHeader));
   Reporter reporter(plan, format, !flags.live && !flags.no_progress, *timings);
-  PARLEY_RETURN_IF_ERROR(
-      TranscribeFiles(*recognizer, WorkerPool::Shared(), plan.inputs, options, reporter));
+  std::vector<Recording> recordings;
+  recordings.reserve(plan.inputs.size());
+  for (const Input& input : plan.inputs) recordings.push_back(input.recording());
+  PARLEY_RETURN_IF_ERROR(TranscribeFiles(*recognizer, std::move(recordings), options, reporter));
   absl::Status outcome = reporter.Finish();
   if (flags.timings) std::fputs(timings->Json().c_str(), stderr);
   return outcome;

@@ -45,11 +45,11 @@ std::vector<FlagGroup> TranscribeFlags::Groups() {
        {"--alternatives N", &stream.alternatives, Range{0, StreamOptions::kMaxAlternatives},
         "With --format json, list each segment's N best hypotheses and their log-likelihoods. "
         "Only Kaldi gives more than one"},
-       {"--max-line-width N", &max_line_width, Range{1, subtitles::Layout::kMaxLineWidth},
+       {"--max-line-width N", &max_line_width, Range{1, SubtitleLayout::kMaxLineWidth},
         "The most characters in a line of subtitles; a wide one, as in Chinese, counts twice",
-        subtitles::Layout().max_line_width},
-       {"--max-lines N", &max_lines, Range{1, subtitles::Layout::kMaxLines},
-        "The most lines in a cue of subtitles", subtitles::Layout().max_lines},
+        SubtitleLayout().max_line_width},
+       {"--max-lines N", &max_lines, Range{1, SubtitleLayout::kMaxLines},
+        "The most lines in a cue of subtitles", SubtitleLayout().max_lines},
        {"--reference FILE", &reference,
         "Print the word error rate to standard error. Each line of FILE is a recording's key or "
         "name and then its words; for one recording, the words alone will do"},
@@ -90,8 +90,8 @@ bool TranscribeFlags::several() const {
   return files.size() > 1 || std::ranges::any_of(files, IsCollection);
 }
 
-subtitles::Layout TranscribeFlags::layout() const {
-  const subtitles::Layout usual;
+SubtitleLayout TranscribeFlags::layout() const {
+  const SubtitleLayout usual;
   return {max_line_width.value_or(usual.max_line_width), max_lines.value_or(usual.max_lines)};
 }
 

@@ -23,7 +23,7 @@ struct TranscribeFlags {
 
   // Whether the arguments can stand for more than one recording.
   bool several() const;
-  subtitles::Layout layout() const;
+  SubtitleLayout layout() const;
 
   std::vector<std::string> files;
   std::string model;

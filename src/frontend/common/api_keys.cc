@@ -12,10 +12,10 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
 #include "base/utf8.h"
-#include "serving/quote.h"
 
 namespace parley::frontend {
 namespace {
@@ -135,11 +135,11 @@ std::string ApiKeys::QuoteSafely(std::string_view path) const {
     const std::string_view piece = rest.substr(0, rest.find_first_of(" /?&;:,=#"));
     if ((start > 0 && path[start - 1] == '=') || LooksLikeKey(piece) || !LabelOf(piece).empty() ||
         (rest.size() <= kMaxKeyBytes && !LabelOf(rest).empty())) {
-      return serving::Quote(absl::StrCat(path.substr(0, start), "..."));
+      return Quote(absl::StrCat(path.substr(0, start), "..."));
     }
     start += piece.size() + 1;
   }
-  return serving::Quote(path);
+  return Quote(path);
 }
 
 std::string KeyInAuthorization(std::string_view header) {

@@ -40,7 +40,7 @@ class ApiKeys {
   // What the log and the metrics call a key. Empty if the key is not one of these.
   std::string_view LabelOf(std::string_view key) const;
 
-  // As serving::Quote, for a request's path, into which a client may have put a key by mistake.
+  // As Quote, for a request's path, into which a client may have put a key by mistake.
   std::string QuoteSafely(std::string_view path) const;
 
  private:

@@ -10,7 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "base/errors.h"
 #include "base/language.h"
-#include "serving/quote.h"
+#include "base/quote.h"
 
 namespace parley::frontend {
 
@@ -85,16 +85,15 @@ absl::StatusOr<serving::ModelHandle> FindModel(const Site& site, RequestKind kin
   for (const serving::ModelHandle& model : LatestModels(site)) {
     if (model->capabilities().takes != kind) continue;
     if (name.empty()) return model;
-    absl::StrAppend(&others, others.empty() ? "use " : " or ", serving::Quote(model->spec().name));
+    absl::StrAppend(&others, others.empty() ? "use " : " or ", Quote(model->spec().name));
   }
   if (others.empty()) others = "start the server with one (--model)";
   if (named.ok()) {
-    return Invalid("model ", serving::Quote(name), " is not a ", KindName(kind), " model; ",
-                   others);
+    return Invalid("model ", Quote(name), " is not a ", KindName(kind), " model; ", others);
   }
   return absl::NotFoundError(absl::StrCat("no ", KindName(kind), " model ",
-                                          name.empty() ? "" : serving::Quote(name) + " ",
-                                          "is served; ", others));
+                                          name.empty() ? "" : Quote(name) + " ", "is served; ",
+                                          others));
 }
 
 absl::StatusOr<serving::ModelHandle> FindSpeechModel(const Site& site, const SpeechChoice& choice) {
@@ -118,10 +117,9 @@ absl::StatusOr<serving::ModelHandle> FindSpeechModel(const Site& site, const Spe
   }
   if (best != nullptr) return best;
   // The list comes last, since a WebSocket's close frame has room for only a message's start.
-  return Blame(
-      LanguageCode(choice.language).empty() ? "languages" : "language",
-      Invalid("no served model has the language ", serving::Quote(absl::StrJoin(wanted, ", ")),
-              "; serve one that has it (--model), or use ", absl::StrJoin(served, ", ")));
+  return Blame(LanguageCode(choice.language).empty() ? "languages" : "language",
+               Invalid("no served model has the language ", Quote(absl::StrJoin(wanted, ", ")),
+                       "; serve one that has it (--model), or use ", absl::StrJoin(served, ", ")));
 }
 
 }  // namespace parley::frontend

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
-#include "serving/quote.h"
+#include "base/quote.h"
 
 namespace parley::frontend {
 namespace {
@@ -20,7 +20,7 @@ bool LogHasRoom() {
 
 std::string Describe(std::string_view address, const Refusals::Kind& kind) {
   return absl::StrCat(kind.protocol, " ", kind.code, " from ", address,
-                      kind.key_label.empty() ? "" : " with key " + serving::Quote(kind.key_label));
+                      kind.key_label.empty() ? "" : " with key " + Quote(kind.key_label));
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ void Refusals::Add(const Refusal& refusal) {
     line += refusal.key.empty() ? " with no key" : " with an unknown key";
   }
   if (!refusal.request.empty()) absl::StrAppend(&line, ": ", keys_.QuoteSafely(refusal.request));
-  if (!refusal.id.empty()) absl::StrAppend(&line, ", request ", serving::Quote(refusal.id));
+  if (!refusal.id.empty()) absl::StrAppend(&line, ", request ", Quote(refusal.id));
   LogWarning(line);
 }
 

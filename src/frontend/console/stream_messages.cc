@@ -1,9 +1,9 @@
 #include "frontend/console/stream_messages.h"
 
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "json/json.h"
-#include "serving/quote.h"
 
 namespace parley::frontend {
 namespace {
@@ -30,7 +30,7 @@ absl::StatusOr<StreamOpening> ParseStreamOpening(std::string_view text) {
     } else if (key == "sampling_parameters" && value.is_object()) {
       opening.sampling_json = PlainText(value);
     } else {
-      return Invalid("the first message has the ", value.type_name(), " ", serving::Quote(key),
+      return Invalid("the first message has the ", value.type_name(), " ", Quote(key),
                      ", but takes only the string model, and the objects parameters and "
                      "sampling_parameters");
     }

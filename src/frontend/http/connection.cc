@@ -9,6 +9,7 @@
 #include "base/errors.h"
 #include "base/log.h"
 #include "base/memory_budget.h"
+#include "base/quote.h"
 #include "frontend/common/deadline.h"
 #include "frontend/common/outbox.h"
 #include "frontend/common/random_id.h"
@@ -16,7 +17,6 @@
 #include "frontend/http/request_key.h"
 #include "frontend/http/request_parser.h"
 #include "frontend/http/socket_connection.h"
-#include "serving/quote.h"
 
 namespace parley::frontend {
 namespace {
@@ -279,7 +279,7 @@ void OpenExchange::Dispatch() {
   std::string methods;
   const Router::Route* route = http.router.Find(mutable_request(), methods);
   if (route == nullptr) {
-    const std::string path = serving::Quote(request().path);
+    const std::string path = Quote(request().path);
     if (methods.empty()) return Fail(absl::NotFoundError(absl::StrCat("there is no ", path)), 0);
     headers_.emplace_back("Allow", methods);
     return Fail(Invalid(path, " takes only ", methods), 405);

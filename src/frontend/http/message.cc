@@ -9,7 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/errors.h"
-#include "serving/quote.h"
+#include "base/quote.h"
 
 namespace parley::frontend {
 namespace {
@@ -103,7 +103,7 @@ absl::Status ReadTarget(std::string_view target, HttpRequest& request) {
     target = path == std::string_view::npos || target[path] == '?' ? "/" : target.substr(path);
   }
   if (!target.starts_with('/')) {
-    return Invalid("the request's path ", serving::Quote(target), " must start with /");
+    return Invalid("the request's path ", Quote(target), " must start with /");
   }
   using Halves = std::pair<std::string_view, std::string_view>;
   const auto [path, query] = Halves(absl::StrSplit(target, absl::MaxSplits('?', 1)));

@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/errors.h"
-#include "serving/quote.h"
+#include "base/quote.h"
 
 namespace parley::frontend {
 namespace {
@@ -32,7 +32,7 @@ std::string Normalized(std::string_view origin) {
 
 absl::Status Refuse(std::string_view origin) {
   return absl::PermissionDeniedError(
-      absl::StrCat("a web page from ", serving::Quote(origin),
+      absl::StrCat("a web page from ", Quote(origin),
                    " may not use this server; start it with --allow-origin for that origin"));
 }
 
@@ -52,7 +52,7 @@ absl::StatusOr<Origins> Origins::Make(const std::vector<std::string>& allowed,
     const std::string_view authority = AuthorityOf(origin);
     if (origin != "*" && origin != "null" &&
         (authority.empty() || authority.find_first_of("/*, ") != std::string_view::npos)) {
-      return Invalid("--allow-origin is ", serving::Quote(each),
+      return Invalid("--allow-origin is ", Quote(each),
                      ", but must be one origin such as https://example.com:8443, or *");
     }
     if (!authority.empty()) origins.names_.emplace(WithoutPort(authority));

@@ -13,11 +13,11 @@
 #include "absl/strings/str_split.h"
 #include "base/errors.h"
 #include "base/memory_budget.h"
+#include "base/quote.h"
 #include "frontend/common/deadline.h"
 #include "frontend/common/refusals.h"
 #include "frontend/common/valid_utf8.h"
 #include "frontend/http/request_key.h"
-#include "serving/quote.h"
 
 namespace parley::frontend {
 namespace {
@@ -252,7 +252,7 @@ class Connection final : public WebSocket {
       site().refusals.Add({"websocket", absl::StrCat(static_cast<int>(code)), transport()->peer(),
                            key_, summary_, id()});
     }
-    closing_.emplace(code, serving::Shorten(ValidUtf8(std::string(reason)), kMaxReasonBytes));
+    closing_.emplace(code, Shorten(ValidUtf8(std::string(reason)), kMaxReasonBytes));
     Lose();
     Write();
   }

@@ -13,7 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/errors.h"
-#include "serving/quote.h"
+#include "base/quote.h"
 
 namespace parley::frontend::kserve {
 namespace {
@@ -48,8 +48,8 @@ absl::StatusOr<Coding> CodingNamed(std::string_view name) {
   if (plain.empty() || plain == "identity") return Coding::kNone;
   if (plain == "gzip" || plain == "x-gzip") return Coding::kGzip;
   if (plain == "deflate") return Coding::kDeflate;
-  return absl::UnimplementedError(absl::StrCat("the Content-Encoding ", serving::Quote(name),
-                                               " is not supported; use gzip or deflate"));
+  return absl::UnimplementedError(
+      absl::StrCat("the Content-Encoding ", Quote(name), " is not supported; use gzip or deflate"));
 }
 
 std::string_view CodingName(Coding coding) {

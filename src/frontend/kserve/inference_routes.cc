@@ -7,6 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "frontend/kserve/compression.h"
 #include "frontend/kserve/json_tensors.h"
@@ -14,7 +15,6 @@
 #include "frontend/kserve/responses.h"
 #include "frontend/kserve/routes.h"
 #include "grpc_service.pb.h"
-#include "serving/quote.h"
 #include "serving/triton/signatures.h"
 
 namespace parley::frontend::kserve {
@@ -72,7 +72,7 @@ class Inference : public std::enable_shared_from_this<Inference> {
     const std::string_view length = http.Header("inference-header-content-length");
     json_bytes_ = NumberIn<size_t>(length);
     if (json_bytes_ || length.empty()) return absl::OkStatus();
-    return Invalid("the header Inference-Header-Content-Length is ", serving::Quote(length),
+    return Invalid("the header Inference-Header-Content-Length is ", Quote(length),
                    ", but must be the number of bytes of the JSON");
   }
 

@@ -11,10 +11,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "base/utf8.h"
 #include "json/text.h"
-#include "serving/quote.h"
 
 namespace parley::frontend::kserve {
 namespace {
@@ -111,7 +111,7 @@ absl::StatusOr<std::string> ReadBase64(JsonView string, std::string_view name) {
 absl::StatusOr<int64_t> ReadElements(JsonView elements, Tensor& tensor) {
   int64_t count = 0;
   const auto name = [&] {
-    return absl::StrCat("element ", count, " of input ", serving::Quote(tensor.name));
+    return absl::StrCat("element ", count, " of input ", Quote(tensor.name));
   };
   absl::Status status;
   if (tensor.type == DataType::kBytes) {
@@ -146,7 +146,7 @@ absl::StatusOr<size_t> AppendElements(const Tensor& tensor, std::string& json) {
   if (tensor.type == DataType::kBytes) {
     for (std::string_view data = tensor.data; const auto bytes = serving::TakeBytesElement(data);) {
       if (!IsUtf8(*bytes)) {
-        return Invalid("output ", serving::Quote(tensor.name),
+        return Invalid("output ", Quote(tensor.name),
                        " is not UTF-8, so JSON cannot hold it; ask infer for it with the "
                        "parameter binary_data");
       }

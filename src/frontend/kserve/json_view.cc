@@ -10,9 +10,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "json/limits.h"
-#include "serving/quote.h"
 
 namespace parley::frontend::kserve {
 namespace {
@@ -219,7 +219,7 @@ absl::Status JsonView::Refuse(std::string_view name, std::string_view expected) 
   const std::string shown = is(Kind::kNull)     ? "missing or null"
                             : is(Kind::kList)   ? "a list"
                             : is(Kind::kObject) ? "an object"
-                                                : serving::Shorten(text_, 60);
+                                                : Shorten(text_, 60);
   return Invalid(name, " is ", shown, ", but must be ", expected);
 }
 

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "frontend/kserve/json_tensors.h"
 #include "frontend/kserve/message_json.h"
@@ -15,13 +16,11 @@
 #include "frontend/triton/typed_query.h"
 #include "grpc_service.pb.h"
 #include "json/text.h"
-#include "serving/quote.h"
 
 namespace parley::frontend::kserve {
 namespace {
 
 namespace pb = inference;
-using serving::Quote;
 using Kind = JsonView::Kind;
 
 // Requests, from the path and the body.

@@ -5,11 +5,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "frontend/kserve/json_tensors.h"
 #include "frontend/triton/requests.h"
 #include "grpc_service.pb.h"
-#include "serving/quote.h"
 #include "serving/triton/signatures.h"
 
 namespace parley::frontend::kserve {
@@ -17,7 +17,6 @@ namespace {
 
 using inference::ModelInferRequest;
 using serving::DataType;
-using serving::Quote;
 using serving::Tensor;
 using Kind = JsonView::Kind;
 using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;

@@ -4,8 +4,8 @@
 
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
+#include "base/quote.h"
 #include "json/text.h"
-#include "serving/quote.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -37,8 +37,8 @@ absl::Status ModelError(absl::Status status) {
 }
 
 absl::Status Unsupported(std::string_view key, std::string_view remedy) {
-  return WithCode(Blame(serving::Shorten(key, 100), Invalid("the field ", serving::Quote(key),
-                                                            " is not supported here; ", remedy)),
+  return WithCode(Blame(Shorten(key, 100),
+                        Invalid("the field ", Quote(key), " is not supported here; ", remedy)),
                   "unsupported_parameter");
 }
 

@@ -9,9 +9,9 @@
 
 #include "absl/status/statusor.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "frontend/openai/errors.h"
 #include "json/json.h"
-#include "serving/quote.h"
 
 namespace parley::frontend::openai {
 
@@ -57,11 +57,11 @@ class Field {
   absl::Status Refuse(std::string_view expected) const {
     std::string found = "missing";
     if (api_ == Api::kAudio) {
-      if (present()) found = serving::Shorten(JsonText(*json_), 60);
+      if (present()) found = Shorten(JsonText(*json_), 60);
     } else if (is_list()) {
       found = absl::StrCat("a list of ", size(), size() == 1 ? " item" : " items");
     } else if (given()) {
-      found = is_object() ? "an object" : is_text() ? serving::Quote(text()) : JsonText(*json_);
+      found = is_object() ? "an object" : is_text() ? Quote(text()) : JsonText(*json_);
     }
     absl::Status fault = Fault(absl::StrCat("is ", found, ", but must be ", expected));
     if (api_ == Api::kText) return fault;

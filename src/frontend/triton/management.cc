@@ -7,16 +7,15 @@
 
 #include "base/errors.h"
 #include "base/log.h"
+#include "base/quote.h"
 #include "frontend/triton/texts.h"
 #include "frontend/triton/typed_query.h"
 #include "grpc_service.pb.h"
-#include "serving/quote.h"
 
 namespace parley::frontend {
 namespace {
 
 namespace pb = inference;
-using serving::Quote;
 using serving::Service;
 
 using RegionKind = serving::SharedMemory::Kind;

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "frontend/triton/typed_query.h"
 #include "grpc_service.pb.h"
 #include "serving/config/effective_config.h"
-#include "serving/quote.h"
 
 namespace parley::frontend {
 namespace {
@@ -180,7 +180,7 @@ void AnswerQuery(std::string_view method, std::string_view request, const Servic
     if (found != queries.end()) return found->run(service, request, std::move(answer));
   }
   std::move(answer)(absl::UnimplementedError(
-      absl::StrCat("this server does not offer the method ", serving::Quote(method))));
+      absl::StrCat("this server does not offer the method ", Quote(method))));
 }
 
 }  // namespace parley::frontend

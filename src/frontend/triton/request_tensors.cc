@@ -7,16 +7,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "grpc_service.pb.h"
-#include "serving/quote.h"
 
 namespace parley::frontend {
 namespace {
 
 using inference::ModelInferRequest;
 using serving::DataType;
-using serving::Quote;
 using serving::SharedMemory;
 using serving::SharedSpan;
 

@@ -5,9 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "frontend/triton/request_tensors.h"
 #include "grpc_service.pb.h"
-#include "serving/quote.h"
 
 namespace parley::frontend {
 namespace {
@@ -15,7 +15,6 @@ namespace {
 using inference::InferParameter;
 using inference::ModelInferRequest;
 using serving::InferRequest;
-using serving::Quote;
 
 constexpr size_t kMaxSequenceIdBytes = 128;
 

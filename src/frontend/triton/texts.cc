@@ -1,8 +1,8 @@
 #include "frontend/triton/texts.h"
 
 #include "absl/strings/escaping.h"
+#include "base/quote.h"
 #include "base/utf8.h"
-#include "serving/quote.h"
 
 namespace parley::frontend {
 
@@ -12,7 +12,7 @@ std::string AsUtf8(std::string_view text) {
 
 std::string ErrorText(std::string_view message) {
   constexpr size_t kMaxErrorBytes = 2000;
-  return message.empty() ? "failed" : AsUtf8(serving::Shorten(message, kMaxErrorBytes));
+  return message.empty() ? "failed" : AsUtf8(Shorten(message, kMaxErrorBytes));
 }
 
 }  // namespace parley::frontend

@@ -47,7 +47,7 @@ absl::StatusOr<Config> ReadConfig(const Json& json) {
   if (const Json* phrases = Member(json, "phrase_list")) {
     config.phrases = StringsOf(*phrases);
     if (!config.phrases) return Invalid("the config's phrase_list must be a list of strings");
-    PARLEY_RETURN_IF_ERROR(serving::CheckJsonSize("phrase_list", JsonText(*phrases).size()));
+    PARLEY_RETURN_IF_ERROR(CheckJsonSize("phrase_list", JsonText(*phrases).size()));
   }
   return config;
 }

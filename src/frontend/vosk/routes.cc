@@ -95,7 +95,7 @@ class VoskSession final : public SocketHandler {
                     .alternatives = alternatives,
                     .phrases = config_.phrases.value_or(std::vector<std::string>()),
                     .language = language},
-        .pcm_encoding = media::PcmEncoding::kS16};
+        .pcm_encoding = PcmEncoding::kS16};
     sequence_.emplace(std::move(model), std::move(setup), Partial::kText);
     return absl::OkStatus();
   }

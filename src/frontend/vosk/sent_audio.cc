@@ -23,12 +23,12 @@ void SentAudio::Add(std::string& chunk) {
   half_sample_.assign(bytes_ % 2, chunk.back());
 }
 
-absl::StatusOr<media::PcmFormat> SentAudio::Format(int rate) const {
-  media::PcmStream stream({.encoding = media::PcmEncoding::kS16, .sample_rate = rate});
+absl::StatusOr<PcmFormat> SentAudio::Format(int rate) const {
+  media::PcmStream stream({.encoding = PcmEncoding::kS16, .sample_rate = rate});
   std::vector<float> samples;
   PARLEY_RETURN_IF_ERROR(stream.Decode(head_, false, samples));
-  const media::PcmFormat& format = stream.format();
-  if (format.encoding == media::PcmEncoding::kS16 && format.channels == 1) return format;
+  const PcmFormat& format = stream.format();
+  if (format.encoding == PcmEncoding::kS16 && format.channels == 1) return format;
   return Invalid("a config cannot apply within a WAV file that is not mono 16-bit; send it first");
 }
 

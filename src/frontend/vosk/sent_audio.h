@@ -16,7 +16,7 @@ class SentAudio {
 
   // That of a WAV header, or else mono 16-bit samples at `rate`. A header of other samples is an
   // error, since the next sequence would not see it.
-  absl::StatusOr<media::PcmFormat> Format(int rate) const;
+  absl::StatusOr<PcmFormat> Format(int rate) const;
 
   // Gives the seconds since the last restart.
   double Restart(int rate);

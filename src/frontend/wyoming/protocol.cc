@@ -29,8 +29,8 @@ using wyoming::Event;
 constexpr size_t kReadBytes = 16 << 10;
 
 // The PCM encoding for each sample width, from 1 byte.
-constexpr std::array kEncodings = {media::PcmEncoding::kU8, media::PcmEncoding::kS16,
-                                   media::PcmEncoding::kS24, media::PcmEncoding::kS32};
+constexpr std::array kEncodings = {PcmEncoding::kU8, PcmEncoding::kS16, PcmEncoding::kS24,
+                                   PcmEncoding::kS32};
 
 class Connection final : public Caller {
  public:

@@ -4,11 +4,11 @@
 
 #include "base/errors.h"
 #include "base/language.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "frontend/common/models.h"
 #include "frontend/common/random_id.h"
 #include "media/audio_writer.h"
-#include "serving/quote.h"
 
 namespace parley::frontend::wyoming {
 namespace {
@@ -24,7 +24,7 @@ absl::StatusOr<serving::ModelHandle> FindVoice(const Site& site, const Event& ev
     }
   }
   return absl::NotFoundError(absl::StrCat("no served voice has the language ",
-                                          serving::Quote(event.language),
+                                          Quote(event.language),
                                           "; serve one that has it (--model)"));
 }
 
@@ -54,7 +54,7 @@ Speaking::Step Speaking::Take(const Event& event) {
 
 absl::Status Speaking::Open(const Event& event) {
   if (!event.text_format.empty() && event.text_format != "text") {
-    return Invalid("text_format is ", serving::Quote(event.text_format), "; send plain text");
+    return Invalid("text_format is ", Quote(event.text_format), "; send plain text");
   }
   PARLEY_ASSIGN_OR_RETURN(model_, FindVoice(site_, event));
   options_ = {.speaker = event.speaker,

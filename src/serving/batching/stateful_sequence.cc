@@ -2,8 +2,8 @@
 
 #include "base/errors.h"
 #include "base/files.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
-#include "serving/quote.h"
 
 namespace parley::serving {
 namespace {

@@ -11,10 +11,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/quote.h"
 #include "model_config.pb.h"
 #include "serving/config/model_store.h"
 #include "serving/config/scheduling_config.h"
-#include "serving/quote.h"
 #include "serving/triton/instance_group.h"
 
 namespace parley::serving {

@@ -8,9 +8,9 @@
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
 #include "base/log.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "serving/errors.h"
-#include "serving/quote.h"
 
 namespace parley::serving {
 namespace {

@@ -12,13 +12,13 @@
 #include "base/errors.h"
 #include "base/log.h"
 #include "base/memory_budget.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "base/text_lines.h"
 #include "model_config.pb.h"
 #include "serving/config/config_file.h"
 #include "serving/config/config_spec.h"
 #include "serving/find_file.h"
-#include "serving/quote.h"
 
 namespace parley::serving {
 namespace {

@@ -4,9 +4,9 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "base/quote.h"
 #include "model_config.pb.h"
 #include "serving/config/model_store.h"
-#include "serving/quote.h"
 
 namespace parley::serving {
 namespace {

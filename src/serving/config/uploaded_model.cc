@@ -6,9 +6,9 @@
 
 #include "base/errors.h"
 #include "base/files.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "serving/config/model_store.h"
-#include "serving/quote.h"
 
 namespace parley::serving {
 namespace {

@@ -2,7 +2,7 @@
 # needs neither gRPC nor protobuf, so the plug-in shares it with the gRPC and REST front ends.
 parley_layer(serving_triton
   SOURCES classification.cc infer.cc instance_group.cc language_outputs.cc language_request.cc
-          messages.cc results.cc speech_outputs.cc speech_request.cc validate.cc voice_tensors.cc
+          results.cc speech_outputs.cc speech_request.cc validate.cc voice_tensors.cc
           synthesis_tensors.cc
   PUBLIC parley_serving
   PRIVATE parley_serving_chat)

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
-#include "serving/quote.h"
+#include "base/quote.h"
 
 namespace parley::serving {
 namespace {

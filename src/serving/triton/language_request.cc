@@ -13,7 +13,6 @@
 #include "serving/chat/answers.h"
 #include "serving/chat/media_markers.h"
 #include "serving/chat/sampling.h"
-#include "serving/chat/tools.h"
 #include "serving/parameter_value.h"
 #include "serving/triton/signatures.h"
 #include "serving/triton/translators.h"
@@ -150,11 +149,9 @@ absl::Status ReadChat(const InferRequest& request, Generation& read) {
                             value->Json(ParseJsonStrings, "a JSON list of names"));
   }
   PARLEY_ASSIGN_OR_RETURN(
-      chat.turns, ReadMessages(StringInput(request, "messages").value_or(""), images, audio));
+      chat.turns, ParseMessages(StringInput(request, "messages").value_or(""), images, audio));
   if (const auto tools = StringInput(request, "tools")) {
-    PARLEY_RETURN_IF_ERROR(CheckJsonSize("tools", tools->size()));
-    PARLEY_ASSIGN_OR_RETURN(const Json list, ParseJson(*tools, "tools"));
-    PARLEY_ASSIGN_OR_RETURN(chat.tools, ReadTools(list));
+    PARLEY_ASSIGN_OR_RETURN(chat.tools, ParseTools(*tools));
   }
   return absl::OkStatus();
 }

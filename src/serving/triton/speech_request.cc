@@ -6,11 +6,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "json/text.h"
 #include "media/resampler.h"
 #include "serving/parameter_value.h"
-#include "serving/quote.h"
 #include "serving/triton/parameters.h"
 #include "serving/triton/signatures.h"
 #include "serving/triton/translators.h"
@@ -20,10 +20,10 @@ namespace {
 
 absl::Status ReadEncoding(const ParameterValue& value, StreamSetup& setup) {
   const std::string name = absl::AsciiStrToLower(value.Text());
-  if (name == "pcm_s16le") setup.pcm_encoding = media::PcmEncoding::kS16;
-  if (name == "pcm_f32le") setup.pcm_encoding = media::PcmEncoding::kF32;
-  if (name == "mulaw") setup.pcm_encoding = media::PcmEncoding::kMulaw;
-  if (name == "alaw") setup.pcm_encoding = media::PcmEncoding::kAlaw;
+  if (name == "pcm_s16le") setup.pcm_encoding = PcmEncoding::kS16;
+  if (name == "pcm_f32le") setup.pcm_encoding = PcmEncoding::kF32;
+  if (name == "mulaw") setup.pcm_encoding = PcmEncoding::kMulaw;
+  if (name == "alaw") setup.pcm_encoding = PcmEncoding::kAlaw;
   setup.is_file = name == "file";
   if (setup.pcm_encoding || setup.is_file) return absl::OkStatus();
   return value.Refuse("pcm_s16le, pcm_f32le, mulaw, alaw or file");

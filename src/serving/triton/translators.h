@@ -47,11 +47,6 @@ struct LanguageOutputs {
 // Takes the audio out of the request's inputs, which are those of a speech model.
 absl::Status ReadAudio(InferRequest& request, Recognition& recognition);
 
-// Reads the input `messages`, a JSON list. Its image and audio parts take the files in order.
-absl::StatusOr<std::vector<ChatTurn>> ReadMessages(std::string_view json,
-                                                   std::span<const std::string_view> images,
-                                                   std::span<const std::string_view> audio);
-
 // The outputs that the request names, each once, or else all that the model lists.
 std::vector<std::string> WantedOutputs(const ModelSpec& model, const InferRequest& request);
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
-#include "serving/quote.h"
 #include "serving/triton/classification.h"
 #include "serving/triton/translators.h"
 

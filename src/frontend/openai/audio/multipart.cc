@@ -7,8 +7,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
-#include "serving/quote.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -40,7 +40,7 @@ std::optional<std::string> FindParameter(std::string_view header, std::string_vi
 
 absl::StatusOr<MultipartParser> MultipartParser::Create(std::string_view content_type) {
   if (!absl::StartsWithIgnoreCase(content_type, "multipart/form-data")) {
-    return Invalid("the Content-Type is ", serving::Quote(content_type),
+    return Invalid("the Content-Type is ", Quote(content_type),
                    ", but must be multipart/form-data, as `curl -F file=@call.mp3` sends it");
   }
   const std::string boundary = FindParameter(content_type, "boundary").value_or("");

@@ -68,8 +68,8 @@ RecordingAnswer::RecordingAnswer(RecordingOptions options)
     : options_(std::move(options)),
       transcript_(options_.logprobs &&
                   (options_.stream || options_.format == ResponseFormat::kJson)),
-      subtitles_(options_.format == ResponseFormat::kVtt ? subtitles::Format::kVtt
-                                                         : subtitles::Format::kSrt) {}
+      subtitles_(options_.format == ResponseFormat::kVtt ? SubtitleFormat::kVtt
+                                                         : SubtitleFormat::kSrt) {}
 
 absl::StatusOr<std::string> RecordingAnswer::Add(const Transcript& utterance, int channel) {
   warnings_.insert(utterance.warnings.begin(), utterance.warnings.end());

@@ -82,8 +82,8 @@ absl::StatusOr<serving::ModelHandle> Choose(const Site& site, SpeechRequest& req
     if (served.ok()) return served;
     if (IsOpenAiVoice(voice)) return model;
     if (speakers.empty()) {
-      return Blame("voice", Invalid("there is no voice ", serving::Quote(voice), "; use ",
-                                    serving::Quote((*model)->spec().name),
+      return Blame("voice", Invalid("there is no voice ", Quote(voice), "; use ",
+                                    Quote((*model)->spec().name),
                                     ", another served synthesis model, or one of OpenAI's voices"));
     }
   }

@@ -2,12 +2,12 @@
 
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
+#include "chat/tools.h"
 #include "frontend/common/random_id.h"
 #include "frontend/openai/field.h"
 #include "frontend/openai/realtime/client_event.h"
 #include "frontend/openai/text/read_messages.h"
 #include "json/text.h"
-#include "serving/chat/tools.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -70,7 +70,7 @@ absl::StatusOr<voice::Item> ReadItem(const Field& item) {
     read.function = item["name"].text();
     PARLEY_RETURN_IF_ERROR(item["name"].Expect(!read.function.empty(), "a function's name"));
     PARLEY_RETURN_IF_ERROR(TextOf(item["arguments"]).status());
-    read.content = serving::CallArguments(item["arguments"].json());
+    read.content = CallArguments(item["arguments"].json());
     read.call_id = item["call_id"].text();
     if (read.call_id.empty()) read.call_id = RandomId("call_");
   } else if (type == "function_call_output") {

@@ -43,10 +43,10 @@ void ResponseEvents::SendPiece(const voice::Event& piece) {
     SendPart("content_part.added", "");
   }
   if (!piece.sound.empty()) {
-    const media::PcmEncoding encoding = settings_.audio_format().encoding;
+    const PcmEncoding encoding = settings_.audio_format().encoding;
     std::string bytes;
-    encoding == media::PcmEncoding::kS16 ? media::AppendS16(piece.sound, bytes)
-                                         : media::AppendG711(encoding, piece.sound, bytes);
+    encoding == PcmEncoding::kS16 ? media::AppendS16(piece.sound, bytes)
+                                  : media::AppendG711(encoding, piece.sound, bytes);
     return SendAboutPart("output_audio.delta",
                          absl::StrCat(R"(,"delta":")", absl::Base64Escape(bytes), "\""));
   }

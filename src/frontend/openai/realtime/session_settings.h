@@ -16,7 +16,7 @@ namespace parley::frontend::openai {
 enum class Dialect { kCurrent, kBeta };
 
 struct AudioFormat {
-  using Encoding = media::PcmEncoding;
+  using Encoding = PcmEncoding;
   static constexpr int kPcmRate = 24000;
   static constexpr int kG711Rate = 8000;
 

@@ -20,8 +20,8 @@ constexpr size_t kMaxQuickBytes = 16 << 10;
 
 // Drops a quarter of the turns or more, so that few tries are needed. The instructions stay, and
 // the rest still starts with the user. False if only the user's last turn is left.
-bool DropOldTurns(std::vector<serving::ChatTurn>& turns) {
-  const auto role = [](const serving::ChatTurn& turn) { return turn.message.role; };
+bool DropOldTurns(std::vector<ChatTurn>& turns) {
+  const auto role = [](const ChatTurn& turn) { return turn.message.role; };
   const auto first =
       std::ranges::find_if(turns, [&](auto& turn) { return role(turn) != "system"; });
   auto kept = first;

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "base/status_macros.h"
+#include "chat/tools.h"
 #include "frontend/common/random_id.h"
 #include "frontend/openai/field.h"
-#include "serving/chat/tools.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -123,12 +123,11 @@ absl::Status ItemReader::Keep(ItemPtr item) {
   bytes_ += item->json.size();
   ids_.insert(item->id);
   items_.push_back(std::move(item));
-  if (items_.size() < serving::Chat::kMaxTurns && bytes_ <= kMaxConversationBytes) {
+  if (items_.size() < Chat::kMaxTurns && bytes_ <= kMaxConversationBytes) {
     return absl::OkStatus();
   }
-  return Blame("input",
-               Invalid("the conversation has reached ", serving::Chat::kMaxTurns, " items or ",
-                       kMaxConversationBytes, " bytes; start a shorter one"));
+  return Blame("input", Invalid("the conversation has reached ", Chat::kMaxTurns, " items or ",
+                                kMaxConversationBytes, " bytes; start a shorter one"));
 }
 
 // Clients send back the items that they got, so keys that mean nothing here are passed over.
@@ -149,10 +148,10 @@ absl::Status ItemReader::ReadMessage(const Field& item) {
       item["role"].Expect(role == "system" || role == "user" || role == "assistant",
                           "system, developer, user or assistant"));
   // Text joins the reasoning before it, and calls that still wait for their outputs.
-  const auto goes_on = [](const serving::ChatTurn& turn) {
+  const auto goes_on = [](const ChatTurn& turn) {
     return turn.message.content.parts.empty() || !turn.calls.empty();
   };
-  serving::ChatTurn& turn = role == "assistant" ? AssistantTurn(goes_on) : turns_.emplace_back();
+  ChatTurn& turn = role == "assistant" ? AssistantTurn(goes_on) : turns_.emplace_back();
   turn.message.role = role;
   return ReadContent(item["content"], role == "user", turn.message.content);
 }
@@ -163,10 +162,10 @@ absl::Status ItemReader::ReadCall(const Field& item) {
   }
   const std::string id(item["call_id"].text());
   call_ids_.insert(id);
-  serving::ChatTurn& turn = AssistantTurn([](const serving::ChatTurn&) { return true; });
+  ChatTurn& turn = AssistantTurn([](const ChatTurn&) { return true; });
   turn.calls.push_back({.id = id,
                         .name = std::string(item["name"].text()),
-                        .arguments = serving::CallArguments(item["arguments"].json())});
+                        .arguments = CallArguments(item["arguments"].json())});
   return absl::OkStatus();
 }
 
@@ -190,7 +189,7 @@ absl::Status ItemReader::ReadReasoning(const Field& item) {
     reasoning += part["text"].text();
   }
   if (reasoning.empty()) return absl::OkStatus();
-  const auto goes_on = [](const serving::ChatTurn& turn) { return !turn.calls.empty(); };
+  const auto goes_on = [](const ChatTurn& turn) { return !turn.calls.empty(); };
   AssistantTurn(goes_on).reasoning += reasoning;
   return absl::OkStatus();
 }
@@ -222,7 +221,7 @@ absl::Status ItemReader::ReadContent(const Field& content, bool with_images, Con
   return absl::OkStatus();
 }
 
-serving::ChatTurn& ItemReader::AssistantTurn(bool (*goes_on)(const serving::ChatTurn&)) {
+ChatTurn& ItemReader::AssistantTurn(bool (*goes_on)(const ChatTurn&)) {
   if (turns_.empty() || turns_.back().message.role != "assistant" || !goes_on(turns_.back())) {
     turns_.push_back({.message = {.role = "assistant"}});
   }

@@ -16,7 +16,7 @@ namespace parley::frontend::openai {
 
 class ItemReader {
  public:
-  ItemReader(const ResponseStore& store, const std::string& owner, serving::Chat& chat)
+  ItemReader(const ResponseStore& store, const std::string& owner, Chat& chat)
       : store_(store), owner_(owner), turns_(chat.turns) {}
 
   // The request's `input`: a text, or a list of items.
@@ -39,11 +39,11 @@ class ItemReader {
   absl::Status ReadContent(const Field& content, bool with_images, Content& parts);
 
   // The last turn if it is the assistant's and `goes_on` in it, or else a new one.
-  serving::ChatTurn& AssistantTurn(bool (*goes_on)(const serving::ChatTurn&));
+  ChatTurn& AssistantTurn(bool (*goes_on)(const ChatTurn&));
 
   const ResponseStore& store_;
   const std::string& owner_;
-  std::vector<serving::ChatTurn>& turns_;
+  std::vector<ChatTurn>& turns_;
   std::vector<ItemPtr> items_;
   size_t bytes_ = 0;
   std::set<std::string_view> ids_;  // of items_

@@ -134,7 +134,7 @@ std::string Instructions(const Field& body) {
 }
 
 absl::Status ReadConversation(const Field& body, ResponseStore& store, const std::string& owner,
-                              serving::Chat& chat, ResponseRequest& read) {
+                              Chat& chat, ResponseRequest& read) {
   // Instructions are no item, so a later response does not inherit them.
   if (std::string text = Instructions(body); !text.empty()) {
     chat.turns.push_back({.message = {.role = "system", .content = std::move(text)}});
@@ -208,7 +208,7 @@ absl::StatusOr<ResponseRequest> ReadResponseRequest(std::string_view text, Respo
   if (const Field variables = body["chat_template_kwargs"]; variables.given()) {
     generation.session.template_variables = JsonText(variables.json());
   }
-  serving::Chat& chat = generation.chat.emplace();
+  Chat& chat = generation.chat.emplace();
   chat.reasoning_effort = body["reasoning"]["effort"].text();
   PARLEY_RETURN_IF_ERROR(body["parallel_tool_calls"].Read(chat.parallel_calls));
   const bool parallel_calls = chat.parallel_calls;

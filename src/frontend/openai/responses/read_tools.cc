@@ -54,7 +54,7 @@ absl::StatusOr<Json> NestChoice(const Field& choice) {
 
 }  // namespace
 
-absl::Status ReadFlatTools(const Field& tools, const Field& choice, serving::Chat& chat) {
+absl::Status ReadFlatTools(const Field& tools, const Field& choice, Chat& chat) {
   Json nested = Json::object();
   PARLEY_ASSIGN_OR_RETURN(nested["tools"], NestAll(tools));
   PARLEY_ASSIGN_OR_RETURN(nested["tool_choice"], NestChoice(choice));

@@ -10,6 +10,6 @@ class Field;
 
 // Replaces the chat's tools and its choice among them. Either field may be missing. Naming one
 // function turns parallel calls off. Hosted tools, such as web search, are refused.
-absl::Status ReadFlatTools(const Field& tools, const Field& choice, serving::Chat& chat);
+absl::Status ReadFlatTools(const Field& tools, const Field& choice, Chat& chat);
 
 }  // namespace parley::frontend::openai

@@ -12,10 +12,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/errors.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "frontend/openai/responses/create.h"
 #include "json/text.h"
-#include "serving/quote.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -26,8 +26,7 @@ constexpr size_t kMaxPageItems = 100;
 using Query = absl::StatusOr<std::string> (*)(ResponseStore&, const HttpExchange&);
 
 absl::Status Refuse(const HttpRequest& request, std::string_view key, std::string_view expected) {
-  return Blame(
-      key, Invalid(key, " is ", serving::Quote(request.Query(key)), ", but must be ", expected));
+  return Blame(key, Invalid(key, " is ", Quote(request.Query(key)), ", but must be ", expected));
 }
 
 absl::StatusOr<std::string> Retrieve(ResponseStore& store, const HttpExchange& exchange) {

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
-#include "serving/quote.h"
+#include "base/quote.h"
 
 namespace parley::frontend::openai {
 namespace {
@@ -124,7 +124,7 @@ absl::Status ResponseStore::Delete(const std::string& owner, std::string_view id
 
 absl::Status ResponseStore::NotFound(std::string_view what, std::string_view id) const {
   return absl::NotFoundError(
-      absl::StrCat("there is no ", what, " ", serving::Quote(id), ": ",
+      absl::StrCat("there is no ", what, " ", Quote(id), ": ",
                    enabled() ? "it was not stored under this key, or was deleted, or is too old"
                              : "this server stores none (--stored-responses-mb)",
                    "; send the whole conversation as input"));

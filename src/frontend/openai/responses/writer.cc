@@ -56,12 +56,12 @@ ResponseWriter::ResponseWriter(std::string_view model, std::string_view settings
 
 size_t ResponseWriter::BytesToWrite(const serving::GenerationEvent& event) const {
   size_t bytes = begun_ ? 0 : head_.size();
-  for (const serving::Delta& delta : event.deltas) {
+  for (const Delta& delta : event.deltas) {
     bytes += delta.reasoning.size() + delta.piece.text.size();
     for (const TokenScores& each : delta.piece.scores) {
       bytes += (each.likeliest.size() + 1) * kScoreBytes;
     }
-    for (const serving::CallPiece& call : delta.calls) bytes += call.arguments.size();
+    for (const CallPiece& call : delta.calls) bytes += call.arguments.size();
   }
   return bytes;
 }
@@ -72,7 +72,7 @@ std::string ResponseWriter::Add(const serving::GenerationEvent& event) {
     Emit("created", response);
     Emit("in_progress", response);
   }
-  const serving::Delta& delta = event.deltas.at(0);
+  const Delta& delta = event.deltas.at(0);
   AddDelta(delta);
   if (const auto* answer = std::get_if<Answer>(&event.result)) Finish(delta, answer->usage);
   return std::exchange(events_, {});
@@ -88,7 +88,7 @@ std::string ResponseWriter::Fail(const absl::Status& status) {
   return std::exchange(events_, {});
 }
 
-void ResponseWriter::AddDelta(const serving::Delta& delta) {
+void ResponseWriter::AddDelta(const Delta& delta) {
   output_tokens_ += std::ssize(delta.piece.tokens);
   if (!delta.reasoning.empty()) {
     reasoning_tokens_ += std::ssize(delta.piece.tokens);
@@ -96,7 +96,7 @@ void ResponseWriter::AddDelta(const serving::Delta& delta) {
     Append(delta.reasoning);
   }
   // A call that has begun ends before any text that follows it.
-  std::span<const serving::CallPiece> calls = delta.calls;
+  std::span<const CallPiece> calls = delta.calls;
   for (; !calls.empty() && calls.front().name.empty(); calls = calls.subspan(1)) {
     Append(calls.front().arguments);
   }
@@ -104,7 +104,7 @@ void ResponseWriter::AddDelta(const serving::Delta& delta) {
     if (open_.kind != Kind::kMessage) Begin(Kind::kMessage);
     Append(delta.piece.text, delta.piece.scores);
   }
-  for (const serving::CallPiece& call : calls) {
+  for (const CallPiece& call : calls) {
     if (!call.name.empty()) {
       Begin(Kind::kCall, absl::StrFormat(R"("call_id":"%s","name":%s)", RandomId("call_"),
                                          JsonString(call.name)));
@@ -113,7 +113,7 @@ void ResponseWriter::AddDelta(const serving::Delta& delta) {
   }
 }
 
-void ResponseWriter::Finish(const serving::Delta& last, const Usage& usage) {
+void ResponseWriter::Finish(const Delta& last, const Usage& usage) {
   const bool cut = last.piece.finish_reason == FinishReason::kLength;
   // Agents take a response with neither a message nor a call for a reason to ask again.
   if (!cut && (open_.kind == Kind::kNone || open_.kind == Kind::kReasoning)) Begin(Kind::kMessage);

@@ -44,8 +44,8 @@ class ResponseWriter {
     std::string scores;  // the elements of a list
   };
 
-  void AddDelta(const serving::Delta& delta);
-  void Finish(const serving::Delta& last, const Usage& usage);
+  void AddDelta(const Delta& delta);
+  void Finish(const Delta& last, const Usage& usage);
   void Begin(Kind kind, std::string call = "");
   void Append(std::string_view text, std::span<const TokenScores> scores = {});
   void End(std::string_view status = "completed");

@@ -7,9 +7,9 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "base/status_macros.h"
+#include "chat/tools.h"
 #include "frontend/openai/field.h"
 #include "parley/engine.h"
-#include "serving/chat/tools.h"
 #include "serving/parameter_value.h"
 
 namespace parley::frontend::openai {
@@ -51,24 +51,24 @@ absl::Status ReadText(const Field& field, bool required, std::string& text) {
   return field.Expect(field.is_text() || (!required && !field.given()), "a string");
 }
 
-absl::Status ReadCalls(const Field& calls, std::vector<serving::ToolCall>& read) {
+absl::Status ReadCalls(const Field& calls, std::vector<ToolCall>& read) {
   PARLEY_RETURN_IF_ERROR(calls.Expect(calls.is_list(), "a list"));
   for (size_t i = 0; i < calls.size(); ++i) {
     const Field call = calls.Item(i);
     const Field type = call["type"];
     PARLEY_RETURN_IF_ERROR(type.Expect(!type.given() || type.text() == "function", "function"));
-    serving::ToolCall& copy = read.emplace_back();
+    ToolCall& copy = read.emplace_back();
     const Field arguments = call["function"]["arguments"];
     PARLEY_RETURN_IF_ERROR(ReadText(call["id"], true, copy.id));
     PARLEY_RETURN_IF_ERROR(ReadText(call["function"]["name"], true, copy.name));
     PARLEY_RETURN_IF_ERROR(arguments.Expect(arguments.is_text(), "a string"));
-    copy.arguments = serving::CallArguments(arguments.json());
+    copy.arguments = CallArguments(arguments.json());
   }
   return absl::OkStatus();
 }
 
 // Clients send back the messages that they got, so keys that mean nothing here are passed over.
-absl::Status ReadMessage(const Field& message, FileCounts& counts, serving::ChatTurn& turn) {
+absl::Status ReadMessage(const Field& message, FileCounts& counts, ChatTurn& turn) {
   PARLEY_RETURN_IF_ERROR(message.Expect(message.is_object(), "an object with a role"));
   std::string_view role = message["role"].text();
   if (role == "developer") role = "system";
@@ -105,12 +105,12 @@ absl::Status ReadMessage(const Field& message, FileCounts& counts, serving::Chat
   return absl::OkStatus();
 }
 
-size_t TextBytes(const serving::ChatTurn& turn) {
+size_t TextBytes(const ChatTurn& turn) {
   size_t bytes = turn.name.size() + turn.reasoning.size() + turn.call_id.size();
   for (const Part& part : turn.message.content.parts) {
     if (part.kind == Part::Kind::kText) bytes += part.bytes.size();
   }
-  for (const serving::ToolCall& call : turn.calls) {
+  for (const ToolCall& call : turn.calls) {
     bytes += call.id.size() + call.name.size() + call.arguments.size();
   }
   return bytes;
@@ -139,12 +139,12 @@ absl::StatusOr<Part> ReadImage(const Field& image, FileCounts& counts) {
   return ReadFile(url, text.substr(comma + 1), Part::Kind::kImage, counts);
 }
 
-absl::Status ReadMessages(const Field& messages, serving::Chat& chat) {
+absl::Status ReadMessages(const Field& messages, Chat& chat) {
   PARLEY_RETURN_IF_ERROR(
       messages.Expect(messages.is_list() && messages.size() > 0, "a list of one or more messages"));
-  if (messages.size() > serving::Chat::kMaxTurns) {
+  if (messages.size() > Chat::kMaxTurns) {
     return messages.Fault(
-        absl::StrCat("is past the limit of ", serving::Chat::kMaxTurns, " messages; send fewer"));
+        absl::StrCat("is past the limit of ", Chat::kMaxTurns, " messages; send fewer"));
   }
   FileCounts counts;
   size_t bytes = 0;
@@ -152,10 +152,10 @@ absl::Status ReadMessages(const Field& messages, serving::Chat& chat) {
     PARLEY_RETURN_IF_ERROR(ReadMessage(messages.Item(i), counts, chat.turns.emplace_back()));
     bytes += TextBytes(chat.turns.back());
   }
-  return Blame("messages", serving::CheckJsonSize("messages", bytes, Session::kMaxContentBytes));
+  return Blame("messages", CheckJsonSize("messages", bytes, Session::kMaxContentBytes));
 }
 
-absl::Status ReadTools(const Field& body, serving::Chat& chat) {
+absl::Status ReadTools(const Field& body, Chat& chat) {
   const Field tools = body["tools"];
   PARLEY_RETURN_IF_ERROR(tools.Expect(!tools.given() || tools.is_list(), "a list"));
   PARLEY_RETURN_IF_ERROR(body["parallel_tool_calls"].Read(chat.parallel_calls));
@@ -180,7 +180,7 @@ absl::Status ReadTools(const Field& body, serving::Chat& chat) {
                                        "none, auto, required, or an object that names a function"));
   chat.call_required = mode == "required";
   if (mode != "none" && tools.given()) {
-    PARLEY_ASSIGN_OR_RETURN(chat.tools, serving::ReadTools(tools.json()));
+    PARLEY_ASSIGN_OR_RETURN(chat.tools, parley::ReadTools(tools.json()));
   }
   return absl::OkStatus();
 }

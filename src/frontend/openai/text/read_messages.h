@@ -16,7 +16,7 @@ using FileCounts = std::map<Part::Kind, size_t>;
 // From a data: URL, or from an object that has one as its `url`.
 absl::StatusOr<Part> ReadImage(const Field& image, FileCounts& counts);
 
-absl::Status ReadMessages(const Field& messages, serving::Chat& chat);
-absl::Status ReadTools(const Field& body, serving::Chat& chat);
+absl::Status ReadMessages(const Field& messages, Chat& chat);
+absl::Status ReadTools(const Field& body, Chat& chat);
 
 }  // namespace parley::frontend::openai

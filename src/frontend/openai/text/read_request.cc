@@ -76,9 +76,9 @@ struct SamplingFields {
   absl::Status Add(const Field& field, std::string_view key) {
     const Json& value = field.json();
     bytes += JsonText(value).size();
-    if (bytes > serving::kMaxJsonParameterBytes) {
-      return field.Fault(absl::StrCat("takes the sampling fields past ",
-                                      serving::kMaxJsonParameterBytes, " bytes; shorten it"));
+    if (bytes > kMaxJsonParameterBytes) {
+      return field.Fault(absl::StrCat("takes the sampling fields past ", kMaxJsonParameterBytes,
+                                      " bytes; shorten it"));
     }
     return serving::ReadSamplingValue(key, value, options);
   }
@@ -189,7 +189,7 @@ absl::Status ReadChat(const Field& body, size_t body_bytes, DecodeOptions decode
   PARLEY_RETURN_IF_ERROR(serving::CheckScoreCount(decode));
 
   serving::Generation generation{.decode = std::move(decode), .stream = shape.stream};
-  serving::Chat& chat = generation.chat.emplace();
+  Chat& chat = generation.chat.emplace();
   PARLEY_RETURN_IF_ERROR(ReadMessages(body["messages"], chat));
   PARLEY_RETURN_IF_ERROR(ReadTools(body, chat));
   PARLEY_RETURN_IF_ERROR(ReadContinuation(body, generation.session.continue_final_message));

@@ -22,8 +22,8 @@ namespace {
 constexpr size_t kScoreBytes = 64;
 
 // Only the first piece of a call has a name.
-std::string CallsJson(std::span<const serving::CallPiece> pieces, bool stream) {
-  return JsonObjects(pieces, [&](const serving::CallPiece& piece) {
+std::string CallsJson(std::span<const CallPiece> pieces, bool stream) {
+  return JsonObjects(pieces, [&](const CallPiece& piece) {
     const std::string head =
         piece.name.empty()
             ? R"("function":{)"
@@ -114,9 +114,9 @@ size_t ReplyWriter::BytesToWrite(size_t prompt, const serving::GenerationEvent& 
     return scores.empty() ? 0 : scores.size() * (scores.back().likeliest.size() + 1) * kScoreBytes;
   };
   size_t bytes = held_bytes_;
-  for (const serving::Delta& delta : event.deltas) {
+  for (const Delta& delta : event.deltas) {
     bytes += delta.piece.text.size() + delta.reasoning.size() + bytes_of(delta.piece.scores);
-    for (const serving::CallPiece& call : delta.calls) bytes += call.arguments.size();
+    for (const CallPiece& call : delta.calls) bytes += call.arguments.size();
     if (shape_.echo) bytes += shape_.prompts[prompt].bytes();
     if (answer != nullptr) bytes += bytes_of(answer->context);
   }
@@ -133,7 +133,7 @@ std::vector<std::string> ReplyWriter::Add(size_t prompt, const serving::Generati
     ++finished_prompts_;
   }
   std::vector<std::string> events;
-  for (const serving::Delta& delta : event.deltas) {
+  for (const Delta& delta : event.deltas) {
     const size_t index = prompt * shape_.candidates + delta.piece.index;
     completion_tokens_ += std::ssize(delta.piece.tokens);
     if (choices_[index].ended) continue;
@@ -153,8 +153,7 @@ std::vector<std::string> ReplyWriter::Add(size_t prompt, const serving::Generati
   return events;
 }
 
-void ReplyWriter::AddChat(size_t index, const serving::Delta& delta,
-                          std::vector<std::string>& events) {
+void ReplyWriter::AddChat(size_t index, const Delta& delta, std::vector<std::string>& events) {
   const Candidate& piece = delta.piece;
   const std::string_view finish = serving::FinishName(piece.finish_reason, delta.called);
   const auto emit = [&](std::string_view message, bool with_scores,
@@ -190,8 +189,8 @@ void ReplyWriter::AddChat(size_t index, const serving::Delta& delta,
   if (!finish.empty()) emit("", false, finish);
 }
 
-void ReplyWriter::AddPlain(size_t index, const serving::Delta& delta,
-                           std::span<const TokenScores> context, std::vector<std::string>& events) {
+void ReplyWriter::AddPlain(size_t index, const Delta& delta, std::span<const TokenScores> context,
+                           std::vector<std::string>& events) {
   Choice& choice = choices_[index];
   const Candidate& piece = delta.piece;
   const Prompt& prompt = shape_.prompts[index / shape_.candidates];

@@ -38,8 +38,8 @@ class ReplyWriter {
     std::string json;
   };
 
-  void AddChat(size_t index, const serving::Delta& delta, std::vector<std::string>& events);
-  void AddPlain(size_t index, const serving::Delta& delta, std::span<const TokenScores> context,
+  void AddChat(size_t index, const Delta& delta, std::vector<std::string>& events);
+  void AddPlain(size_t index, const Delta& delta, std::span<const TokenScores> context,
                 std::vector<std::string>& events);
   // `members` are those of a choice, but for its index.
   void Emit(size_t index, std::string_view members, std::vector<std::string>& events);

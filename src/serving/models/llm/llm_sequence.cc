@@ -6,10 +6,10 @@
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
 #include "base/status_macros.h"
+#include "chat/delta_buffer.h"
+#include "chat/prepare_chat.h"
 #include "serving/chat/sampling.h"
 #include "serving/errors.h"
-#include "serving/models/llm/delta_buffer.h"
-#include "serving/models/llm/prepare_chat.h"
 #include "serving/models/llm/token_metrics.h"
 
 namespace parley::serving {
@@ -92,7 +92,12 @@ class LlmSequence::Operation : public std::enable_shared_from_this<Operation> {
     if (const auto read_rest = std::exchange(generation_.read_rest, nullptr)) {
       PARLEY_RETURN_IF_ERROR(read_rest(generation_));
     }
-    PARLEY_ASSIGN_OR_RETURN(calls_, PrepareChat(engine.info(), generation_));
+    if (std::optional<Chat> chat = std::exchange(generation_.chat, std::nullopt)) {
+      if (generation_.op == Op::kGenerate) generation_.op = Op::kDecode;
+      generation_.session.turn_open = generation_.op == Op::kDecode;
+      PARLEY_ASSIGN_OR_RETURN(calls_, PrepareChat(engine.info(), *std::move(chat),
+                                                  generation_.session, generation_.decode));
+    }
     deltas_.emplace(generation_.decode.candidates, calls_);
     TakeSuggested(engine.info().suggested_sampling, generation_.suggested_keys,
                   generation_.decode.sampling);

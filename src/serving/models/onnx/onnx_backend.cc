@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "serving/batching/stateful_sequence.h"
 #include "serving/find_file.h"
 #include "serving/models/onnx/embedding_model.h"
 #include "serving/models/onnx/onnx_model.h"
 #include "serving/models/onnx/onnx_spec.h"
-#include "serving/quote.h"
 
 namespace parley::serving {
 namespace {

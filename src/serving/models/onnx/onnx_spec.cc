@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "serving/quote.h"
+#include "base/quote.h"
 
 namespace parley::serving {
 namespace {

@@ -25,7 +25,7 @@ AudioInput::AudioInput(const StreamSetup& setup, int sample_rate, size_t max_fil
       sample_rate_(sample_rate),
       kind_(setup.pcm_encoding ? Kind::kPcm : Kind::kUndecided),
       warnings_(setup.warnings),
-      pcm_({.encoding = setup.pcm_encoding.value_or(media::PcmEncoding::kS16),
+      pcm_({.encoding = setup.pcm_encoding.value_or(PcmEncoding::kS16),
             .sample_rate = sample_rate,
             .channels = setup.channels}) {
   if (setup.is_file) kind_ = Kind::kFile;
@@ -87,7 +87,7 @@ double AudioInput::SecondsOf(const Recognition::Audio& audio) const {
   double frames = 0;
   if (const auto* samples = std::get_if<std::vector<float>>(&audio)) frames = samples->size();
   if (const auto* bytes = std::get_if<std::string>(&audio))
-    frames = static_cast<double>(bytes->size()) / FrameBytes(pcm_.format());
+    frames = static_cast<double>(bytes->size()) / media::FrameBytes(pcm_.format());
   return frames / sample_rate_;
 }
 
@@ -149,7 +149,7 @@ absl::Status AudioInput::ReadPcm(std::vector<float>& samples) {
 }
 
 absl::StatusOr<media::AudioReader> AudioInput::OpenFile() {
-  const media::ReadOptions options = {.track = track_};
+  const ReadOptions options = {.track = track_};
   if (parked_ != nullptr) {
     PARLEY_RETURN_IF_ERROR(Park(nullptr));
     upload_ = std::exchange(parked_, nullptr);

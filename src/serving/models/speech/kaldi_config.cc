@@ -9,9 +9,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/inner_path.h"
+#include "base/quote.h"
 #include "serving/config_parameters.h"
 #include "serving/find_file.h"
-#include "serving/quote.h"
 #include "serving/triton/instance_group.h"
 #include "serving/triton/signatures.h"
 

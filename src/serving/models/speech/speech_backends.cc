@@ -7,9 +7,9 @@
 #include "absl/strings/str_cat.h"
 #include "base/errors.h"
 #include "base/language.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "serving/models/speech/kaldi_config.h"
-#include "serving/quote.h"
 
 namespace parley::serving {
 namespace {

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/status_macros.h"
-#include "serving/models/llm/delta_buffer.h"
-#include "serving/models/llm/prepare_chat.h"
+#include "chat/delta_buffer.h"
+#include "chat/prepare_chat.h"
 #include "serving/models/llm/token_metrics.h"
 
 namespace parley::serving {
@@ -79,13 +79,14 @@ ChatResponder::ChatResponder(std::shared_ptr<LlmModel> model, std::string owner,
 absl::StatusOr<ChatResponder::Opened> ChatResponder::Open(std::span<const Item> items, Op op,
                                                           bool continues) const {
   Generation request = request_;
-  request.op = op;
+  request.session.turn_open = op == Op::kDecode;
   for (const Item& item : items) AppendTurn(item, request.chat->turns);
   // A client may ask for a greeting before anything has been said.
   if (op == Op::kDecode && request.chat->turns.empty()) {
     request.chat->turns.push_back({.message = {"user", "Hello"}});
   }
-  PARLEY_ASSIGN_OR_RETURN(auto calls, PrepareChat(model_->engine().info(), request));
+  PARLEY_ASSIGN_OR_RETURN(auto calls, PrepareChat(model_->engine().info(), *std::move(request.chat),
+                                                  request.session, request.decode));
   request.session.continue_final_message = continues;
   PARLEY_ASSIGN_OR_RETURN(auto session, model_->engine().OpenSession(std::move(request.session)));
   return Opened{std::move(session), std::move(request.decode), std::move(calls)};

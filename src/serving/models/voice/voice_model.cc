@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/quote.h"
 #include "base/status_macros.h"
 #include "serving/models/voice/voice_sequence.h"
-#include "serving/quote.h"
 #include "serving/triton/signatures.h"
 
 namespace parley::serving {

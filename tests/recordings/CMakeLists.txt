@@ -1,0 +1,1 @@
+parley_test(recordings SOURCES audio_test.cc batch_test.cc LINK parley_recordings parley_subtitles)
