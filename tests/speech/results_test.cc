@@ -233,7 +233,7 @@ TEST_F(Results, PartialWordsHaveAboutTheFinalTimes) {
 TEST_F(Results, ListDistinctAlternativesBestFirst) {
   Floats noisy = Sample();
   Random random(1);
-  for (float& sample : noisy) sample += random.Real(-2500, 2500);
+  for (float& sample : noisy) sample += random.Real(-6000, 6000);
   const Transcript heard = engine_.Hear(noisy, {.alternatives = 4});
   ASSERT_EQ(heard.alternatives.size(), 4);
   std::set<std::string> texts;
