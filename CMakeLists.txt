@@ -57,6 +57,9 @@ add_subdirectory(src/cli)
 add_subdirectory(triton_backend)
 add_subdirectory(gpu_check)
 include(cmake/Install.cmake)
+if(NOT PARLEY_SANITIZER) # Python is not built with one
+  add_subdirectory(python)
+endif()
 
 if(PARLEY_BUILD_TESTS)
   add_subdirectory(bench)

@@ -42,6 +42,7 @@ dependencies:
   - indicators=2.3
   - icu=78
   - libedit=3.1
+  - nanobind=2.12
   # Tests
   - gtest=1.17  # rapidcheck holds it at this version
   - rapidcheck=2023.4.13

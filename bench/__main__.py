@@ -7,6 +7,7 @@ from bench import protocol, speech
 from bench.accuracy import command as accuracy
 from bench.embeddings import command as embeddings
 from bench.interfaces import command as interfaces
+from bench.library import command as library
 from bench.llm import command as llm
 from bench.parakeet import command as parakeet
 from bench.process import BenchError
@@ -36,6 +37,7 @@ def main() -> int:
     interfaces.add_arguments(
         benchmarks.add_parser("interfaces", help="each feature through each of its interfaces")
     )
+    library.add_arguments(benchmarks.add_parser("python", help="the Python package, beside C++"))
     protocol.add_arguments(
         benchmarks.add_parser("protocol", help="the cost of a request, beside a real Triton")
     )

@@ -2,13 +2,15 @@
 #   docker build -f deploy/Dockerfile --build-arg PARLEY_COMMIT=$(git rev-parse --short=12 HEAD) -t parley .
 FROM debian:12-slim AS base
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates curl tini \
+    && apt-get install --yes --no-install-recommends ca-certificates curl python3 tini \
     && rm -rf /var/lib/apt/lists/*
 
 FROM base AS build
+RUN apt-get update && apt-get install --yes --no-install-recommends python3-venv
 COPY . /src
 ARG PARLEY_COMMIT
-RUN --mount=type=cache,target=/root/.cache/parley /src/dev package /opt/parley
+RUN --mount=type=cache,target=/root/.cache/parley /src/dev wheel /dist
+RUN python3 -m venv /opt/parley && /opt/parley/bin/pip install --no-index /dist/*.whl
 
 FROM base
 # Speech output needs `--build-arg EXTRA_PACKAGES=espeak-ng`, a program under the GPL.

@@ -1,12 +1,12 @@
 // Streams the answer to a question, and then asks for a verdict in JSON and takes that back.
 #include <iostream>
 
-#include "parley/engine.h"
+#include "parley/models.h"
 
 namespace {
 
-absl::Status Converse(const char* model_folder, const char* question) {
-  const auto engine = parley::Engine::Load(model_folder);
+absl::Status Converse(const char* model, const char* question) {
+  const auto engine = parley::LoadEngine(model);
   if (!engine.ok()) return engine.status();
   const auto opened = (*engine)->OpenSession({.messages = {{"system", "Be brief."}}});
   if (!opened.ok()) return opened.status();
@@ -30,7 +30,7 @@ absl::Status Converse(const char* model_folder, const char* question) {
 
 int main(int argc, char** argv) {
   if (argc != 3) {
-    std::cerr << "usage: converse_example MODEL_FOLDER QUESTION\n";
+    std::cerr << "usage: converse_example MODEL QUESTION\n";
     return 2;
   }
   const absl::Status status = Converse(argv[1], argv[2]);

@@ -3,6 +3,7 @@
 #
 #   cargo.sh build LIBRARY   builds the static library and copies it to that path
 #   cargo.sh clippy
+#   cargo.sh metadata        lists the crates as JSON
 #
 # All checkouts share one folder of Cargo's output. Cargo judges sources by their times, which say
 # nothing across checkouts, so it works on a copy that is renewed when the contents differ.
@@ -33,7 +34,10 @@ run() {
       mv "$2.part" "$2"
       ;;
     clippy) (cd "$copy" && cargo clippy --release --locked --quiet -- --deny warnings) ;;
-    *) die "cargo.sh takes build or clippy, not $1" ;;
+    metadata)
+      (cd "$copy" && cargo metadata --locked --format-version 1 --filter-platform x86_64-unknown-linux-gnu)
+      ;;
+    *) die "cargo.sh takes build, clippy or metadata, not $1" ;;
   esac
 }
 

@@ -157,8 +157,9 @@ def main() -> int:
         parser.error("no file of the project matches")
     cpp = [name for name in files if name.endswith((".cc", ".cu", ".h"))]
     rust = [name for name in files if name.endswith(".rs")]
-    python = [name for name in files if name.endswith(".py")]
+    python = [name for name in files if name.endswith((".py", ".pyi"))]
     shell = [name for name in files if name.endswith(".sh") or name in SHELL_SCRIPTS]
+    workflows = [name for name in files if name.startswith(".github/workflows/")]
     if args.format:
         results = {
             "clang-format": run_tool(["clang-format", "-i"], cpp),
@@ -177,6 +178,7 @@ def main() -> int:
             "ruff": run_tool(["ruff", "check", "--quiet"], python),
             "mypy": run_tool(["mypy", "--no-error-summary"], typed),
             "shellcheck": run_tool(["shellcheck", "--external-sources"], shell),
+            "actionlint": run_tool(["actionlint"], workflows),
             "clang-tidy": run_tidy(sources, args.cache, args.jobs),
         }
     failed = [name for name, passed in results.items() if not passed]

@@ -265,7 +265,7 @@ set_up_llama_peer() {
 # install_peer NAME FOLDER REQUIREMENTS COMMAND...: the command makes an environment in the folder.
 install_peer() {
   stamped "$2/.parley-python" "$(digest <"$3")" && return
-  say "installing $1, the benchmark's peer"
+  say "installing $1"
   "${@:4}"
   "$2/bin/python" -m pip install --disable-pip-version-check --root-user-action ignore \
     --requirement "$3"
@@ -292,4 +292,12 @@ set_up_parakeet_peer() {
   locked "$peer.lock" install_tool "$peer" python=3.12 pip pytorch-cpu=2.13.0 >&2 </dev/null
   locked "$peer.lock" install_peer transformers "$peer" "$root/bench/parakeet/requirements.txt" \
     true >&2 </dev/null
+}
+
+# Packages beside which the wheel must work.
+set_up_neighbours() {
+  local peer=$cache/neighbours
+  export PARLEY_NEIGHBOURS_PYTHON=$peer/bin/python
+  locked "$peer.lock" install_peer "PyTorch and others" "$peer" "$root/tests/e2e/wheel/requirements.txt" \
+    python -m venv --clear "$peer" >&2 </dev/null
 }

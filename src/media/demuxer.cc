@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "base/errors.h"
@@ -10,6 +11,7 @@
 #include "media/probe.h"
 
 extern "C" {
+#include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
 #include <libavutil/avstring.h>
 }
@@ -23,6 +25,18 @@ constexpr double kLengthToleranceSeconds = 0.25;
 
 int RefuseToOpen(AVFormatContext*, AVIOContext**, const char*, int, AVDictionary**) {
   return AVERROR(EPERM);
+}
+
+// All but those that wrap a video library, which the wheel leaves out.
+std::string OwnDecoders() {
+  std::string names;
+  void* position = nullptr;
+  while (const AVCodec* codec = av_codec_iterate(&position)) {
+    if (av_codec_is_decoder(codec) && (codec->type == AVMEDIA_TYPE_AUDIO || !codec->wrapper_name)) {
+      absl::StrAppend(&names, names.empty() ? "" : ",", codec->name);
+    }
+  }
+  return names;
 }
 
 }  // namespace
@@ -55,7 +69,10 @@ absl::Status Demuxer::Open(int track, Tracks& tracks) {
   }
   // Only broadcast formats need this look ahead, which delays the audio and guesses at lengths.
   const bool headerless = (container_->ctx_flags & AVFMTCTX_NOHEADER) != 0;
-  if (headerless) avformat_find_stream_info(container_, nullptr);
+  if (headerless) {
+    container_->codec_whitelist = av_strdup(OwnDecoders().c_str());
+    avformat_find_stream_info(container_, nullptr);
+  }
   PARLEY_RETURN_IF_ERROR(ChooseTrack(track, tracks));
   if (!headerless && !unsized_header_) {
     if (track_->duration > 0) {

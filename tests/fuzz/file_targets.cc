@@ -44,7 +44,7 @@ bool AreFinite(const Samples& samples) {
   return std::ranges::all_of(samples, [](float sample) { return std::isfinite(sample); });
 }
 
-std::optional<Samples> DecodePcm(PcmEncoding encoding,
+std::optional<Samples> StreamPcm(PcmEncoding encoding,
                                  const std::vector<std::string_view>& pieces) {
   media::PcmStream stream({.encoding = encoding, .sample_rate = 16000});
   Samples samples;
@@ -59,8 +59,8 @@ std::optional<Samples> DecodePcm(PcmEncoding encoding,
 
 bool ReadPcmStream(std::string_view input) {
   const auto encoding = static_cast<PcmEncoding>(input.size() % 8);
-  const std::optional<Samples> samples = DecodePcm(encoding, {input});
-  Require(samples == DecodePcm(encoding, Pieces(input)));
+  const std::optional<Samples> samples = StreamPcm(encoding, {input});
+  Require(samples == StreamPcm(encoding, Pieces(input)));
   return samples.has_value();
 }
 
