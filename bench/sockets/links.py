@@ -52,6 +52,8 @@ class GrpcLink:
         request = service_pb2.ModelInferRequest(model_name=MODEL)
         request.parameters["sequence_id"].int64_param = self.sequence
         request.outputs.add(name="TEXT" if self.partial_text else "CTM")
+        if not self.partial_text:  # Most chunks would then get no response.
+            request.parameters["triton_enable_empty_final_response"].bool_param = True
         if not self.started:
             self.started = True
             request.parameters["sequence_start"].bool_param = True
@@ -73,7 +75,7 @@ class GrpcLink:
                 raise (RefusedError if full else BenchError)(message.error_message)
             response = message.infer_response
             last = response.parameters["triton_final_response"].bool_param
-            if not last or response.id == "final":
+            if response.raw_output_contents and (not last or response.id == "final"):
                 text = response.raw_output_contents[0][4:].decode()
                 lines = text.splitlines()
                 closed += [text] if self.partial_text else [line.split()[4] for line in lines]
