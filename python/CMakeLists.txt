@@ -15,7 +15,7 @@ endforeach()
 function(parley_python_module target suffix headers)
   add_library(${target} SHARED ${ARGN} "${nanobind}/src/nb_combined.cpp"
     native/audio.cc native/generation.cc native/module.cc native/process.cc native/recognition.cc
-    native/synthesis.cc native/task.cc native/values.cc)
+    native/stream.cc native/synthesis.cc native/task.cc native/values.cc)
   target_include_directories(${target} SYSTEM PRIVATE
     "${headers}" "${nanobind}/include" "${nanobind}/ext/robin_map/include")
   target_compile_definitions(${target} PRIVATE NB_DOMAIN=parley PARLEY_VERSION="${PROJECT_VERSION}")

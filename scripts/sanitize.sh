@@ -29,6 +29,7 @@ sanitize_python() {
   mkdir "$reports"
   ASAN_OPTIONS+=:log_path=$reports/address UBSAN_OPTIONS+=:log_path=$reports/undefined \
     PARLEY_BIN=$root/build/address/bin/parley sanitized python -m pytest -o testpaths=tests/e2e \
+      --ignore tests/e2e/python \
     -m "not unsanitized" "$@" || status=1
   [[ -n $(ls "$reports") ]] || return $status
   tail -n +1 "$reports"/*

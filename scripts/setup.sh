@@ -145,11 +145,13 @@ set_up_environment() {
   [[ $cache != *[[:space:]]* ]] ||
     die "conda's compilers fail in a path with spaces, like $cache; set PARLEY_CACHE"
   mkdir -p "$cache" || die "cannot create $cache; set PARLEY_CACHE to another folder"
+  # These come from the caller, such as `pip install .`, and would break conda and our own pip.
+  unset PYTHONHOME PYTHONPATH
+  export PIP_REQUIRE_VIRTUALENV=0
   exec 9>>"$cache/env.lock"
   take_lock --shared 9
   update_environment "$env/.parley-conda" "$(conda_specs | digest)" install_environment
   export PARLEY_ENV=$env PATH=$env/bin:$PATH CCACHE_DIR=$cache/ccache PYTHONNOUSERSITE=1
-  unset PYTHONHOME PYTHONPATH
   locked "$cache/silero.lock" fetch_silero "$env/share/silero-vad-6.3" >&2 </dev/null
 }
 

@@ -24,7 +24,7 @@ from bench.process import BenchError, capture, check
 from bench.report import Findings, table
 from bench.results import ResultFile
 
-PARTS = {"files": ["files"], "streams": ["threads", "asyncio"]}  # the ways of Python
+PARTS = {"files": ["files"], "streams": ["nowait", "threads", "asyncio"]}  # the ways of Python
 FILES = 200
 STREAM_SAMPLES = 160_000
 

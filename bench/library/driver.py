@@ -1,4 +1,4 @@
-"""driver.py MODEL files|asyncio|threads FILE...: prints the work's CPU seconds, then its texts.
+"""driver.py MODEL files|nowait|threads|asyncio FILE...: prints the CPU seconds, then the texts.
 
 Each live stream is ten seconds of the file, in chunks of 0.2 s that come in real time.
 """
@@ -27,6 +27,17 @@ def calls_in(path: str) -> list[Call]:
         [(start + 0.2 * (n + call / count), chunks[call * CHUNKS + n]) for n in range(CHUNKS)]
         for call in range(count)
     ]
+
+
+def in_one_thread(recognizer: parley.Recognizer, calls: list[Call]) -> list[str]:
+    streams = [recognizer.stream(RATE) for _ in calls]
+    for number in range(CHUNKS):
+        for stream, call in zip(streams, calls, strict=True):
+            due, chunk = call[number]
+            if (early := due - time.monotonic()) > 0:
+                time.sleep(early)
+            stream.push_nowait(chunk)
+    return [stream.finish().text for stream in streams]
 
 
 def in_threads(recognizer: parley.Recognizer, calls: list[Call]) -> list[str]:
@@ -58,6 +69,8 @@ def main(model: str, work: str, *files: str) -> None:
     before = time.process_time()
     if work == "files":
         texts = [result.text for result in recognizer.transcribe_many(files)]
+    elif work == "nowait":
+        texts = in_one_thread(recognizer, calls)
     elif work == "threads":
         texts = in_threads(recognizer, calls)
     else:

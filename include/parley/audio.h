@@ -7,7 +7,9 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -53,12 +55,22 @@ struct ReadOptions {
 
 // The whole recording, with its channels mixed. A `sample_rate` of 0 keeps its own.
 absl::StatusOr<Audio> ReadAudio(Recording recording, const ReadOptions& options = {},
-                                int sample_rate = 0);
+                                int sample_rate = 0, const std::stop_token& stop = {});
 
 // By the names of `--encoding`: pcm_s16le, pcm_f32le, mulaw or alaw.
 absl::StatusOr<PcmEncoding> ParseEncoding(std::string_view name);
-// Whole samples without a header, into the 16-bit range.
-absl::StatusOr<std::vector<float>> DecodePcm(PcmEncoding encoding, std::string_view bytes);
+
+// Turns a live stream's bytes, cut anywhere, into mono samples of the 16-bit range. A WAV header at
+// the start sets the encoding and the channels. Bytes that are plainly of another encoding or of
+// another rate than the format's are INVALID_ARGUMENT. Not thread-safe.
+class PcmDecoder {
+ public:
+  static std::unique_ptr<PcmDecoder> Create(PcmFormat format);
+
+  virtual ~PcmDecoder() = default;
+
+  virtual absl::StatusOr<std::vector<float>> Decode(std::string_view bytes, bool last) = 0;
+};
 
 // A file of the format with that extension: wav, mp3, opus, ogg, flac, aac, m4a or pcm.
 absl::StatusOr<std::string> EncodeAudio(const Audio& audio, std::string_view format);

@@ -68,9 +68,19 @@ Recording OfSamples(nb::handle array, std::optional<int> sample_rate) {
   return Recording::Samples(std::move(audio));
 }
 
+size_t SizeOf(const Recording& recording) {
+  if (const auto* bytes = std::get_if<std::string>(&recording.content)) return bytes->size();
+  const auto* audio = std::get_if<Audio>(&recording.content);
+  return audio == nullptr ? 0 : audio->samples.size() * sizeof(float);
+}
+
 Task Read(Recording& recording, int sample_rate, int track) {
-  return InTurn([=, recording = std::move(recording)](const Sender& sender, auto) mutable {
-    sender.Finish(ReadAudio(std::move(recording), {.track = track}, sample_rate),
+  // Bytes hold no descriptor, and a session's clip must not wait behind other recordings.
+  const auto start =
+      std::holds_alternative<std::filesystem::path>(recording.content) ? InTurn : OnThread;
+  return start([=, recording = std::move(recording)](const Sender& sender,
+                                                     const std::stop_token& stop) mutable {
+    sender.Finish(ReadAudio(std::move(recording), {.track = track}, sample_rate, stop),
                   [](const Audio& audio) {
                     return nb::make_tuple(FloatBytes(audio.samples), audio.sample_rate,
                                           ListOf(audio.warnings, Text));
@@ -79,10 +89,11 @@ Task Read(Recording& recording, int sample_rate, int track) {
 }
 
 Task Encode(nb::handle array, int sample_rate, const std::string& format) {
-  return InTurn([audio = Audio{sample_rate, SamplesOf(array)}, format](const Sender& sender, auto) {
-    sender.Finish(EncodeAudio(audio, format),
-                  [](const std::string& file) { return nb::bytes(file.data(), file.size()); });
-  });
+  return OnThread(
+      [audio = Audio{sample_rate, SamplesOf(array)}, format](const Sender& sender, auto) {
+        sender.Finish(EncodeAudio(audio, format),
+                      [](const std::string& file) { return nb::bytes(file.data(), file.size()); });
+      });
 }
 
 }  // namespace
@@ -119,6 +130,7 @@ void BindAudio(nb::module_& module) {
       .def_static("of_file", [](const nb::bytes& path) { return Recording::File(PathOf(path)); })
       .def_static("of_bytes",
                   [](const nb::bytes& file) { return Recording::Bytes(std::string(View(file))); })
+      .def("size", SizeOf)
       .def_static("of_samples", OfSamples, nb::arg().none(), nb::arg().none());
   module.def("read_audio", Read);
   module.def("encode_audio", Encode);

@@ -29,13 +29,20 @@ struct SessionHandle {
 Content ContentOf(const Parts& parts) {
   Content content;
   for (const nb::handle given : parts) {
+    if (nb::isinstance<nb::str>(given)) {
+      // Unlike a cast, this raises Python's own error for a lone surrogate.
+      const auto utf8 = nb::steal<nb::bytes>(PyUnicode_AsUTF8String(given.ptr()));
+      if (!utf8.is_valid()) throw nb::python_error();
+      content.parts.push_back(Part::Text(std::string(View(utf8))));
+      continue;
+    }
     Part& part = content.parts.emplace_back();
     if (std::pair<std::string, nb::bytes> file; nb::try_cast(given, file)) {
       part.kind = file.first == "image" ? Part::Kind::kImage : Part::Kind::kAudio;
       part.bytes = View(file.second);
-    } else if (!nb::isinstance<nb::bytes>(given) && nb::try_cast(given, part.tokens)) {
+    } else if (nb::isinstance<nb::list>(given) && nb::try_cast(given, part.tokens, false)) {
       part.kind = Part::Kind::kTokens;
-    } else if (!nb::try_cast(given, part.bytes)) {
+    } else {
       throw nb::type_error(
           "content must be a str, a parley.Image, a parley.Audio, token ids, or a list of those");
     }

@@ -3,6 +3,7 @@
 #include "bindings.h"
 #include "parley/models.h"
 #include "parley/workers.h"
+#include "stream.h"
 #include "task.h"
 
 namespace parley::python {
@@ -27,6 +28,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   });
   BindTasks(module);
   BindAudio(module);
+  BindStreams(module);
   BindRecognition(module);
   BindGeneration(module);
   BindSynthesis(module);

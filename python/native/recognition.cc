@@ -1,15 +1,14 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
-#include <algorithm>
 #include <memory>
 #include <tuple>
 
-#include "audio.h"
 #include "bindings.h"
 #include "parley/models.h"
 #include "parley/subtitles.h"
 #include "parley/transcribe.h"
+#include "stream.h"
 #include "task.h"
 
 namespace parley::python {
@@ -18,39 +17,6 @@ namespace {
 struct RecognizerHandle {
   std::shared_ptr<Recognizer> recognizer;
 };
-
-// The callbacks keep the final results, so a wait that is given up loses none.
-struct Heard {
-  std::mutex mutex;
-  Transcription whole;  // guarded by mutex
-};
-
-struct StreamHandle {
-  std::shared_ptr<SpeechStream> stream;
-  PcmEncoding encoding;
-  int sample_rate;
-  Partial partial;
-  std::shared_ptr<Heard> heard = std::make_shared<Heard>();
-};
-
-nb::object SegmentTuple(const Transcript& segment, int channel) {
-  const auto word = [](const Word& w) {
-    return nb::make_tuple(Text(w.text), w.start, w.end, w.confidence, w.attached);
-  };
-  const bool timed = !segment.words.empty();
-  return nb::make_tuple(Text(segment.text), timed ? segment.words.front().start : segment.start,
-                        timed ? segment.words.back().end : segment.end, ListOf(segment.words, word),
-                        segment.final, channel, Text(segment.language),
-                        ListOf(segment.alternatives, [](const Alternative& other) {
-                          return nb::make_tuple(Text(other.text), other.score);
-                        }));
-}
-
-nb::object TranscriptionTuple(const Transcription& whole) {
-  const auto segment = [](const Segment& each) { return SegmentTuple(each, each.channel); };
-  return nb::make_tuple(Text(whole.text), ListOf(whole.segments, segment), whole.duration,
-                        Text(whole.language), ListOf(whole.warnings, Text));
-}
 
 StreamOptions TakeStreamOptions(Keywords& keywords, PcmEncoding& encoding) {
   StreamOptions options;
@@ -135,41 +101,9 @@ Task OpenStream(const RecognizerHandle& self, int sample_rate, bool partial, nb:
   options.segments = true;
   return OnThread([=, recognizer = self.recognizer](const Sender& sender, auto) {
     sender.Finish(recognizer->OpenStream(options), [=](std::unique_ptr<SpeechStream> stream) {
-      return nb::cast(StreamHandle{Own(std::move(stream)), encoding, sample_rate,
-                                   partial ? Partial::kText : Partial::kNone});
+      return StreamObject(std::move(stream), {encoding, sample_rate}, partial);
     });
   });
-}
-
-// Gives the segments and the warnings.
-Task Push(const StreamHandle& self, nb::handle audio, bool finalize, bool last) {
-  Task task;
-  AudioChunk chunk{.last = last, .finalize = finalize, .partial = self.partial};
-  chunk.samples = nb::isinstance<nb::bytes>(audio)
-                      ? Checked(DecodePcm(self.encoding, View(nb::borrow<nb::bytes>(audio))))
-                      : SamplesOf(audio);
-  const double seconds = static_cast<double>(chunk.samples.size()) / self.sample_rate;
-  auto done = [sender = task.sender(), heard = self.heard, seconds](SpeechStream::Results results) {
-    if (results.ok()) {
-      const std::scoped_lock lock(heard->mutex);
-      heard->whole.duration += seconds;
-      for (const Transcript& result : *results) {
-        std::ranges::copy(result.warnings, std::back_inserter(heard->whole.warnings));
-        if (result.final) heard->whole.Add({result});
-      }
-    }
-    sender.Finish(std::move(results), [](const std::vector<Transcript>& each) {
-      nb::list segments;
-      nb::list warnings;
-      for (const Transcript& result : each) {
-        if (!result.text.empty()) segments.append(SegmentTuple(result, 0));
-        for (const std::string& warning : result.warnings) warnings.append(Text(warning));
-      }
-      return nb::make_tuple(segments, warnings);
-    });
-  };
-  self.stream->PushAsync(std::move(chunk), std::move(done));
-  return task;
 }
 
 using WordTuple = std::tuple<std::string, double, double, bool>;
@@ -201,19 +135,6 @@ void BindRecognition(nb::module_& module) {
            [](const RecognizerHandle& self) { return self.recognizer->info().languages; })
       .def("transcribe", TranscribeAll, nb::arg(), nb::arg().none(), nb::arg())
       .def("open_stream", OpenStream);
-  nb::class_<StreamHandle>(module, "Stream")
-      .def("push", Push, nb::arg().none(), nb::arg(), nb::arg())
-      .def("cancel",
-           [](const StreamHandle& self) {
-             if (!IsForkedChild()) self.stream->Cancel();
-           })
-      .def("transcript", [](const StreamHandle& self) {
-        EnterLibrary();
-        std::unique_lock lock(self.heard->mutex);
-        const Transcription whole = self.heard->whole;
-        lock.unlock();
-        return TranscriptionTuple(whole);
-      });
   module.def("subtitles", Subtitles);
 }
 

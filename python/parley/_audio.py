@@ -55,9 +55,15 @@ def bytes_of(source: object) -> bytes | None:
         source = source.read()
         if isinstance(source, str):
             raise TypeError("the file is open as text; open it with the mode 'rb'")
-    if isinstance(source, memoryview) and source.itemsize > 1:
+    if isinstance(source, bytes):
+        return source
+    if hasattr(source, "__array__"):
         return None
-    return bytes(source) if isinstance(source, bytes | bytearray | memoryview) else None
+    try:
+        view = memoryview(source)  # type: ignore[arg-type]
+    except TypeError:
+        return None
+    return view.tobytes() if view.itemsize == 1 else None
 
 
 def check_rate(sample_rate: object) -> None:

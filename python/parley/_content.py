@@ -1,10 +1,11 @@
 """What a language model can be given."""
 
 import io
+import operator
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, SupportsIndex
 
 from parley._audio import Audio, File, bytes_of, read_audio
 
@@ -44,9 +45,17 @@ def media_file(part: object) -> tuple[str, bytes] | None:
     return ("audio", part.encode()) if isinstance(part, Audio) else None
 
 
+def _token_ids(part: Any) -> list[int] | None:
+    ids = part.tolist() if hasattr(part, "tolist") else part
+    if isinstance(ids, list | tuple) and all(isinstance(each, SupportsIndex) for each in ids):
+        return list(map(operator.index, ids))
+    return None
+
+
 def parts_of(content: Any) -> list[object]:
-    several = isinstance(content, list | tuple) and not all(isinstance(x, int) for x in content)
-    return [media_file(part) or part for part in (content if several else [content])]
+    several = isinstance(content, list | tuple) and not _token_ids(content)
+    parts = content if several else [content]
+    return [media_file(part) or _token_ids(part) or part for part in parts]
 
 
 def content_of(parts: list[Any]) -> Content:

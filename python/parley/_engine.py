@@ -23,7 +23,7 @@ Objects = Sequence[Mapping[str, Any]]
 
 
 class Engine(Model[_native.Engine]):
-    """A language model, by its name or folder. The first use of a name downloads it. Thread-safe."""
+    """A language model, by its name or folder. A name is downloaded on first use. Thread-safe."""
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class Engine(Model[_native.Engine]):
     ) -> Answer | AnswerStream:
         """Answers a whole conversation. Messages and tools are those of OpenAI's chat API.
 
-        A content list may also hold a str, an Image or an Audio.
+        But a picture is an Image and a clip an Audio, in place of a part with a URL or base64.
         """
         task = self._chat(messages, tools, stream, options)
         return AnswerStream(task) if stream else answer_of(wait(task))
@@ -109,26 +109,27 @@ class Engine(Model[_native.Engine]):
     ) -> _native.Task:
         files: dict[str, list[bytes]] = {"image": [], "audio": []}
 
-        def part(given: object) -> object:
+        def part(given: Any) -> object:
             if media := media_file(given):
                 files[media[0]].append(media[1])
                 return {"type": media[0]}
-            return {"type": "text", "text": given} if isinstance(given, str) else given
+            if isinstance(given, str):
+                return {"type": "text", "text": given}
+            if isinstance(given, Mapping) and given.get("type") == "text":
+                return given
+            raise TypeError("a part of a message must be text, a parley.Image or a parley.Audio")
 
         def turn(message: Any) -> object:
             if not isinstance(message, Mapping):
                 raise TypeError(
                     'messages must be a list, such as [{"role": "user", "content": "Hi"}]'
                 )
-            content = message.get("content")
-            return (
-                {**message, "content": list(map(part, content))}
-                if isinstance(content, list)
-                else message
-            )
+            role, content = message.get("role"), message.get("content") or []
+            parts = list(map(part, content if isinstance(content, list | tuple) else [content]))
+            return {**message, "role": "system" if role == "developer" else role, "content": parts}
 
         chat = json.dumps(list(map(turn, messages)), ensure_ascii=False)
-        listed = json.dumps(tools, ensure_ascii=False)
+        listed = json.dumps(tools or [], ensure_ascii=False)
         return self._native.chat(
             chat, files["image"], files["audio"], listed, stream, plain(options)
         )

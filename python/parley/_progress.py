@@ -24,7 +24,7 @@ ProgressOption = bool | Callable[[Progress], object] | None
 class ProgressLine:
     def __init__(self, option: ProgressOption) -> None:
         if option is None:
-            option = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+            option = getattr(sys.stderr, "isatty", bool)() or "ipykernel" in sys.modules
         self._option = option
         self._start = time.monotonic()
         self._shown = False

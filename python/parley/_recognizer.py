@@ -15,13 +15,14 @@ from parley._options import RecognizerOptions, Source, StreamOptions, Transcribe
 from parley._progress import ProgressLine, ProgressOption
 from parley._stream import Stream
 from parley._transcript import Transcript, transcript_of
-from parley._waiting import next_event, next_event_async, wait, wait_async
+from parley._waiting import next_event, next_event_async, wait
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-# How many recordings are taken from an iterable at a time.
+# How much is taken from an iterable at a time.
 WINDOW = 256
+WINDOW_BYTES = 256 << 20
 
 
 class _Batch:
@@ -47,22 +48,42 @@ class _Batch:
         self._options = options
         self._line = ProgressLine(progress)
         self._before = 0
+        self._failure: Exception | None = None  # of the iterable itself
+        self._closed = False
         # None stands for a recording whose result the task will give.
         self.window: list[Exception | None] = []
         self.task: _native.Task
 
     def start_window(self) -> bool:
+        if self._failure:
+            raise self._failure
         self._before += len(self.window)
-        self.window, recordings = [], []
-        for source in itertools.islice(self._sources, WINDOW):
-            try:
-                recordings.append(recording_of(source, self._sample_rate))
-                self.window.append(None)
-            except (OSError, TypeError, ValueError) as error:
-                self.window.append(error)
+        self.window = []
+        recordings: list[_native.Recording] = []
+        size = 0
+        try:
+            for source in itertools.islice(self._sources, WINDOW):
+                size += self._add(source, recordings)
+                if self._closed or size > WINDOW_BYTES:
+                    break
+        except Exception as error:
+            if not self.window:
+                raise
+            self._failure = error
         if self.window:
             self.task = self._recognizer.transcribe(recordings, self._sample_rate, self._options)
+        if self._closed:  # by the event loop, while this thread was reading
+            self.close()
         return bool(self.window)
+
+    def _add(self, source: AudioSource, recordings: list[_native.Recording]) -> int:
+        try:
+            recordings.append(recording_of(source, self._sample_rate))
+        except (OSError, TypeError, ValueError) as error:
+            self.window.append(error)
+            return 0
+        self.window.append(None)
+        return recordings[-1].size()
 
     def report(self, _: str, fraction: float, __: float) -> None:
         total = max(self._total, self._before + len(self.window))
@@ -79,6 +100,7 @@ class _Batch:
         raise item
 
     def close(self) -> None:
+        self._closed = True
         self._line.clear()
         if hasattr(self, "task"):
             self.task.cancel()

@@ -1,5 +1,6 @@
 """Live audio."""
 
+import threading
 from typing import Any
 
 from parley import _native
@@ -14,7 +15,7 @@ def _segments(result: Any) -> list[Segment]:
     segments, warnings = result
     if warnings:
         warn(warnings)
-    return segments and list(map(segment_of, segments))  # type: ignore[no-any-return]
+    return segments and list(map(segment_of, segments))
 
 
 class Stream:
@@ -24,6 +25,7 @@ class Stream:
         self._native = native
         self._sample_rate = sample_rate
         self._closed = False
+        self._ending = threading.Lock()
 
     @property
     def closed(self) -> bool:
@@ -40,27 +42,41 @@ class Stream:
 
     def push(self, chunk: Chunk) -> list[Segment]:
         """Gives the utterances that the chunk closed, and then the partial one if it has words."""
-        return _segments(wait(self._send(chunk)))
+        self._send(chunk)
+        return self._wait()
 
     async def push_async(self, chunk: Chunk) -> list[Segment]:
-        return _segments(await wait_async(self._send(chunk)))
+        self._send(chunk)
+        return await self._wait_async()
+
+    def push_nowait(self, chunk: Chunk) -> list[Segment]:
+        """Queues the chunk, and gives the results that have come since the last call.
+
+        It suits an audio callback, or one thread that feeds many streams.
+        """
+        self._send(chunk)
+        return _segments(self._native.take())
 
     def flush(self) -> list[Segment]:
         """Closes the open utterance and gives it. More audio may follow."""
-        return _segments(wait(self._send(b"", finalize=True)))
+        self._send(b"", finalize=True)
+        return self._wait()
 
     async def flush_async(self) -> list[Segment]:
-        return _segments(await wait_async(self._send(b"", finalize=True)))
+        self._send(b"", finalize=True)
+        return await self._wait_async()
 
     def finish(self) -> Transcript:
         """Ends the audio, and gives the whole transcript."""
-        if not self._closed:
-            _segments(wait(self._send(b"", last=True)))
+        self._wait()  # so that the queue has room for the end
+        self._end()
+        self._wait()
         return self.transcript
 
     async def finish_async(self) -> Transcript:
-        if not self._closed:
-            _segments(await wait_async(self._send(b"", last=True)))
+        await self._wait_async()
+        self._end()
+        await self._wait_async()
         return self.transcript
 
     def close(self) -> None:
@@ -72,19 +88,31 @@ class Stream:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        if error is None and not self._closed:
-            _segments(wait(self._send(b"", last=True)))
+        if error is None:
+            self.finish()
         self.close()
 
     async def __aenter__(self) -> "Stream":
         return self
 
     async def __aexit__(self, error: object, *_: object) -> None:
-        if error is None and not self._closed:
-            _segments(await wait_async(self._send(b"", last=True)))
+        if error is None:
+            await self.finish_async()
         self.close()
 
-    def _send(self, chunk: object, finalize: bool = False, last: bool = False) -> _native.Task:
+    def _wait(self) -> list[Segment]:
+        return _segments(wait(self._native.drain()))
+
+    async def _wait_async(self) -> list[Segment]:
+        return _segments(await wait_async(self._native.drain()))
+
+    def _end(self) -> None:
+        with self._ending:
+            if not self._closed:
+                self._native.send(b"", False, True)
+                self._closed = True
+
+    def _send(self, chunk: object, finalize: bool = False) -> None:
         if self._closed:
             raise ValueError("the stream has ended; open another with Recognizer.stream")
         if isinstance(chunk, Audio):
@@ -96,6 +124,4 @@ class Stream:
             chunk = chunk.samples
         elif not isinstance(chunk, bytes) and (content := bytes_of(chunk)) is not None:
             chunk = content
-        task = self._native.push(chunk, finalize, last)
-        self._closed |= last
-        return task
+        self._native.send(chunk, finalize, False)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Speech:
-    """The pieces of a text's sound, for `for` or `async for`. Each is computed when it is asked for."""
+    """The pieces of a text's sound, for `for` or `async for`. Each is computed on demand."""
 
     def __init__(self, native: _native.Speech) -> None:
         self._native = native

@@ -1,4 +1,4 @@
-"""Waits for the binding's tasks. Python itself waits, so signals and other threads run meanwhile."""
+"""Waits for the binding's tasks. Python itself waits, so signals and other threads go on."""
 
 from __future__ import annotations
 

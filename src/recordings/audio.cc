@@ -9,20 +9,47 @@
 #include "base/quote.h"
 #include "base/status_macros.h"
 #include "media/audio_writer.h"
+#include "media/encoding_check.h"
+#include "media/pcm_stream.h"
 #include "media/resampler.h"
 #include "recordings/recording_feed.h"
 
 namespace parley {
+namespace {
 
 using media::Resampler;
 
-absl::StatusOr<Audio> ReadAudio(Recording recording, const ReadOptions& options, int sample_rate) {
+class CheckedDecoder final : public PcmDecoder {
+ public:
+  explicit CheckedDecoder(PcmFormat format)
+      : rate_(format.sample_rate), check_(format), stream_(format) {}
+
+  absl::StatusOr<std::vector<float>> Decode(std::string_view bytes, bool last) override {
+    PARLEY_RETURN_IF_ERROR(check_.Add(bytes, last));
+    std::vector<float> samples;
+    PARLEY_RETURN_IF_ERROR(stream_.Decode(bytes, last, samples));
+    if (stream_.format().sample_rate == rate_) return samples;
+    return Invalid("the WAV header has ", stream_.format().sample_rate, " Hz and the stream ",
+                   rate_, " Hz; open the stream at the header's rate");
+  }
+
+ private:
+  const int rate_;
+  media::EncodingCheck check_;
+  media::PcmStream stream_;
+};
+
+}  // namespace
+
+absl::StatusOr<Audio> ReadAudio(Recording recording, const ReadOptions& options, int sample_rate,
+                                const std::stop_token& stop) {
   const std::string name = recording.name;
   RecordingFeed feed(std::move(recording), {.read = options});
   Audio audio;
   std::optional<Resampler> resampler;
   DecodedChunk chunk;
   while (!chunk.last) {
+    if (stop.stop_requested()) return CallCancelled();
     PARLEY_ASSIGN_OR_RETURN(chunk, feed.Read());
     if (!resampler) {
       audio.sample_rate = sample_rate == 0 ? chunk.sample_rate : sample_rate;
@@ -48,14 +75,8 @@ absl::StatusOr<PcmEncoding> ParseEncoding(std::string_view name) {
   return Invalid("the encoding is ", Quote(name), "; use pcm_s16le, pcm_f32le, mulaw or alaw");
 }
 
-absl::StatusOr<std::vector<float>> DecodePcm(PcmEncoding encoding, std::string_view bytes) {
-  if (const size_t size = media::FrameBytes({encoding}); bytes.size() % size != 0) {
-    return Invalid("there are ", bytes.size(), " bytes, but a sample of ",
-                   media::EncodingName(encoding), " has ", size, "; pass whole samples");
-  }
-  std::vector<float> samples;
-  PARLEY_RETURN_IF_ERROR(media::AppendSamples(encoding, bytes, 1, samples));
-  return samples;
+std::unique_ptr<PcmDecoder> PcmDecoder::Create(PcmFormat format) {
+  return std::make_unique<CheckedDecoder>(format);
 }
 
 absl::StatusOr<std::string> EncodeAudio(const Audio& audio, std::string_view format) {

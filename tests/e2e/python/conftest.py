@@ -13,12 +13,6 @@ from tests.e2e.conftest import ROOT
 from tests.support.folders import folder_in
 
 
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.path.is_relative_to(ROOT / "tests/e2e/python"):
-            item.add_marker("unsanitized")
-
-
 @pytest.fixture(scope="session")
 def recognizer(model_dir):
     return parley.Recognizer(model_dir)

@@ -2,6 +2,7 @@ import asyncio
 import json
 from array import array
 
+import numpy as np
 import PIL.Image
 import pytest
 
@@ -57,7 +58,10 @@ def test_scores_and_plain_completions(engine):
     session.prefill(engine.tokenize("The capital of France is"))
     paris, rome = session.score([" Paris", " Rome"])
     assert rome < paris < 0
-    assert session.score([" Paris"]) == [paris]
+    assert (
+        session.score([" Paris"]) == session.score([np.array(engine.tokenize(" Paris"))]) == [paris]
+    )
+    assert session.score(np.array(["1", "2"])) == session.score(["1", "2"])
     assert session.decode(stop=".", **GREEDY).finish_reason == "stop"
 
 
@@ -85,6 +89,8 @@ def test_a_tool_is_called_and_its_result_is_read(engine):
     ("call", "error", "remedy"),
     [
         (lambda e: e.session().generate(b"Hi"), TypeError, "must be a str"),
+        (lambda e: e.session().generate(np.zeros(9)), TypeError, "parley.Audio"),
+        (lambda e: e.chat([{"content": [{"type": "image_url"}]}]), TypeError, "parley.Image"),
         (lambda e: e.session().generate(None), TypeError, "must be a str"),
         (lambda e: e.session().generate("Hi", temperature=-1), ValueError, "temperature"),
         (lambda e: e.session().generate("Hi", max_new_tokens=1), TypeError, "use max_tokens"),

@@ -1,4 +1,6 @@
 import asyncio
+import contextlib
+import ctypes
 import dataclasses
 import io
 import json
@@ -170,6 +172,25 @@ def test_a_batch_keeps_its_order_and_survives_a_bad_recording(recognizer, speech
         recognizer.transcribe_many("one.wav")
 
 
+def test_an_iterable_is_read_in_windows_and_its_error_comes_in_turn(
+    recognizer, speech, monkeypatch
+):
+    monkeypatch.setattr("parley._recognizer.WINDOW_BYTES", 40_000)
+    taken = []
+
+    def clips():
+        for number in range(5):
+            taken.append(number)
+            yield speech[:4000]
+        raise KeyError("the data set")
+
+    results = recognizer.transcribe_many(clips(), sample_rate=16000)
+    assert next(results) and taken == [0, 1, 2]
+    assert [next(results).duration for _ in range(4)] == [0.25] * 4
+    with pytest.raises(KeyError):
+        next(results)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_stream_gives_the_words_however_it_is_cut(recognizer, sample, speech, seed):
     chance = random.Random(seed)
@@ -182,11 +203,47 @@ def test_a_stream_gives_the_words_however_it_is_cut(recognizer, sample, speech, 
     assert any(not each.final and each.text.startswith("the morning") for each in heard)
 
 
+def test_chunks_that_are_not_awaited_give_each_final_result_once(recognizer, sample, speech):
+    stream = recognizer.stream(16000, endpoint_silence_ms=200)
+    heard = [each for chunk in np.array_split(speech, 80) for each in stream.push_nowait(chunk)]
+    heard += stream.flush()
+    assert " ".join(each.text for each in heard if each.final) == stream.text == sample.text
+    with pytest.raises(RuntimeError, match="wait"):
+        stream.push_nowait(np.tile(speech, 20))
+        for _ in range(100_000):
+            stream.push_nowait(speech[:0])
+    assert stream.finish().text.count("mountains") == 21
+
+
+def test_a_finish_that_was_given_up_can_be_repeated(recognizer, sample, speech):
+    async def main():
+        stream = recognizer.stream(16000)
+        stream.push_nowait(np.tile(speech, 5))
+        while True:
+            with contextlib.suppress(TimeoutError):
+                return await asyncio.wait_for(stream.finish_async(), 0.002)
+
+    assert asyncio.run(main()).text.count("mountains") == 5
+
+
+def test_a_stream_reads_bytes_as_the_server_does(recognizer):
+    with recognizer.stream(16000) as stream:
+        wav = sentence_as("-ac", "2", "-f", "wav")
+        for at in range(0, len(wav), 999):
+            stream.push(ctypes.create_string_buffer(wav[at : at + 999], len(wav[at : at + 999])))
+    assert stream.text == SENTENCE
+    for options, cause in [("f32le", "pcm_f32le"), ("mulaw", "mulaw"), ("mp3", "(?i)mp3")]:
+        with pytest.raises(ValueError, match=cause), recognizer.stream(16000) as stream:
+            stream.push(sentence_as("-f", options))
+    with pytest.raises(ValueError, match="header has 16000 Hz"):
+        recognizer.stream(8000).push(wav)
+
+
 def test_a_stream_outlives_bad_chunks_and_its_recognizer(model_dir, speech):
     stream = parley.Recognizer(model_dir).stream(16000, partial=False)
     assert stream.push(speech[:20000]) == []
-    with pytest.raises(ValueError, match="whole samples"):
-        stream.push(b"odd")
+    with pytest.raises(ValueError, match="one channel"):
+        stream.push(np.zeros((9, 2)))
     with pytest.raises(ValueError, match="8000 Hz"):
         stream.push(parley.Audio(array("f", [0]), 8000))
     stream.push(speech[20000:44800])

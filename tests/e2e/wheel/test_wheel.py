@@ -27,7 +27,8 @@ import sys, parley
 speech, language, voice = sys.argv[1:]
 said = parley.Synthesizer(voice).speak("The morning train leaves the station.")
 assert "station" in parley.transcribe(said.encode("mp3"), model=speech).text
-assert "Paris" in parley.Engine(language).session().generate("Capital of France?", temperature=0).text
+session = parley.Engine(language).session()
+assert "Paris" in session.generate("Capital of France?", temperature=0).text
 try:
     parley.Recognizer(speech, kaldi_options={"beam": "wide"})  # Kaldi throws, through its libraries
 except ValueError:

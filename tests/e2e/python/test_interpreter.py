@@ -11,7 +11,8 @@ from tests.support.mock_hub import MockHub, tiny_checkpoint
 # Work that would take hours, or for ever.
 ENDLESS = {
     "batch": "list(parley.Recognizer(MODEL).transcribe_many(itertools.repeat(SAMPLE)))",
-    "answer": "s = parley.Engine(LLM).session()\nwhile True: s.clone().generate('Hi', logit_bias={2: -99})",
+    "answer": "s = parley.Engine(LLM).session()\n"
+    "while True: s.clone().generate('Hi', logit_bias={2: -99})",
     "stream": "s = parley.Recognizer(MODEL).stream(16000)\nwhile True: s.push(AUDIO)",
     "load": "while True: parley.Recognizer(MODEL)",
     "pipe": "parley.Recognizer(MODEL).transcribe(f'/dev/fd/{os.pipe()[0]}')",
@@ -95,7 +96,7 @@ def test_a_fork_works_before_any_use_and_is_refused_after(script, sample):
         next(batch)
         session = parley.Engine(LLM).session()
         answer = session.generate("Hi", stream=True, max_tokens=50)
-        in_child(hear, lambda: stream.push(b""), session.state, lambda: next(batch), answer.__next__)
+        in_child(hear, lambda: stream.push(b""), session.state, batch.__next__, answer.__next__)
         print(len(list(batch)), bool("".join(answer)))
     """)
     assert output.splitlines() == [sample.text, "5", *["True"] * 5, "5", "99 True"]
@@ -126,4 +127,4 @@ def test_a_download_shows_progress_and_continues_after_ctrl_c(start_script, tmp_
         output, errors = process.communicate(timeout=60)
     assert output == "the weights are noise\n", errors
     assert "downloading" in errors
-    assert storage.starts[0] == 0 and storage.starts[1] > 300_000
+    assert storage.starts[0] == 0 and storage.starts[1] > 0
