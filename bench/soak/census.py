@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from collections import Counter
+from contextlib import suppress
 
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
@@ -32,10 +33,19 @@ async def _read_metrics(server: Server) -> Counter[str]:
     return sums
 
 
+def _own_threads(server: Server) -> int:
+    """Without gRPC's pool, which sizes itself and may keep a thread after a busy spell."""
+    count = 0
+    for thread in (server.proc / "task").iterdir():
+        with suppress(OSError):  # It has just ended.
+            count += (thread / "comm").read_text() != "event_engine\n"
+    return count
+
+
 async def take_census(server: Server) -> dict[str, int]:
     files = (server.proc / "maps").read_text().splitlines()
     census = {
-        "Threads": len(list((server.proc / "task").iterdir())),
+        "Threads": _own_threads(server),
         "Descriptors": len(list((server.proc / "fd").iterdir())),
         "Mappings of models' files": sum("/" in line and ".so" not in line for line in files),
     }
@@ -48,7 +58,7 @@ def leaks(before: dict[str, int], after: dict[str, int]) -> list[str]:
 
 
 async def await_rest(server: Server, before: dict[str, int], seconds: float) -> dict[str, int]:
-    """Abandoned sequences expire, and gRPC ends its spare threads, only after a while."""
+    """Abandoned sequences expire only after a while."""
     deadline = time.monotonic() + seconds
     while leaks(before, after := await take_census(server)) and time.monotonic() < deadline:
         await asyncio.sleep(0.5)

@@ -90,7 +90,7 @@ Task Read(Recording& recording, int sample_rate, int track) {
 
 Task Encode(nb::handle array, int sample_rate, const std::string& format) {
   return OnThread(
-      [audio = Audio{sample_rate, SamplesOf(array)}, format](const Sender& sender, auto) {
+      [audio = Audio{sample_rate, SamplesOf(array)}, format](const Sender& sender, const auto&) {
         sender.Finish(EncodeAudio(audio, format),
                       [](const std::string& file) { return nb::bytes(file.data(), file.size()); });
       });

@@ -278,7 +278,7 @@ void BindGeneration(nb::module_& module) {
            [](const EngineHandle& self) { return self.engine->info().context_length; })
       .def("tokenize",
            [](const EngineHandle& self, const std::string& text) {
-             return OnThread([engine = self.engine, text](const Sender& sender, auto) {
+             return OnThread([engine = self.engine, text](const Sender& sender, const auto&) {
                sender.Finish(engine->Tokenize(text), [](const auto& ids) { return nb::cast(ids); });
              });
            })

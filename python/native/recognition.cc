@@ -99,7 +99,7 @@ Task OpenStream(const RecognizerHandle& self, int sample_rate, bool partial, nb:
   keywords.Finish();
   options.sample_rate = sample_rate;
   options.segments = true;
-  return OnThread([=, recognizer = self.recognizer](const Sender& sender, auto) {
+  return OnThread([=, recognizer = self.recognizer](const Sender& sender, const auto&) {
     sender.Finish(recognizer->OpenStream(options), [=](std::unique_ptr<SpeechStream> stream) {
       return StreamObject(std::move(stream), {encoding, sample_rate}, partial);
     });

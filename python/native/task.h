@@ -36,7 +36,7 @@ class Sender {
   // The last call. Python gets what `convert` makes of the value, or raises the error.
   template <typename T, typename Convert>
   void Finish(absl::StatusOr<T> result, Convert convert) const {
-    End([result = std::move(result), convert]() mutable -> nb::object {
+    End([result = std::move(result), convert = std::move(convert)]() mutable -> nb::object {
       return convert(Checked(std::move(result)));
     });
   }
@@ -45,7 +45,7 @@ class Sender {
   // Finish as an engine's callback.
   template <typename T, typename Convert>
   auto Done(Convert convert) const {
-    return [sender = *this, convert](absl::StatusOr<T> result) {
+    return [sender = *this, convert = std::move(convert)](absl::StatusOr<T> result) {
       sender.Finish(std::move(result), convert);
     };
   }

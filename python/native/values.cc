@@ -43,7 +43,7 @@ void Raise(const absl::Status& status) {
 }
 
 nb::object Text(std::string_view text) {
-  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace");
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), text.size(), "replace");
   if (decoded == nullptr) throw nb::python_error();
   return nb::steal(decoded);
 }

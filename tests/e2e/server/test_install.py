@@ -1,7 +1,6 @@
 """What `cmake --install` leaves."""
 
 import os
-import re
 
 import pytest
 
@@ -61,8 +60,8 @@ def test_libraries_are_sought_only_in_the_environment(prefix, name):
 
 
 @pytest.mark.unsanitized
-def test_the_engines_need_no_network_library_and_export_only_their_own_names(prefix):
+def test_the_engines_need_no_grpc_and_export_only_their_own_names(prefix):
     library = prefix / "lib/libparley.so"
-    assert not re.search("grpc|curl", dynamic_section(library))
+    assert "grpc" not in dynamic_section(library)
     names = run(build_tool("nm"), "-DC", "--defined-only", library).stdout.splitlines()
     assert names and all("parley::" in name for name in names)

@@ -102,7 +102,8 @@ def test_a_stream_adds_up_to_the_whole_answer(client):
         assert ours.message.content == theirs.message.content
         assert "." not in ours.message.content
         assert ours.finish_reason == theirs.finish_reason
-        assert ours.logprobs.content == theirs.logprobs.content
+        # An answer may be empty, and then no chunk has any.
+        assert (ours.logprobs.content if ours.logprobs else []) == theirs.logprobs.content
 
 
 def test_a_stream_is_server_sent_events(client):
