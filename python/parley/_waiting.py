@@ -46,21 +46,24 @@ _threads: _ThreadWaiter | None = None
 _loops: weakref.WeakKeyDictionary[object, _LoopWaiter] = weakref.WeakKeyDictionary()
 
 
+def _poll(task: Task, bell: Bell, token: int, report: Report) -> tuple[int, Any] | None:
+    """Reports any progress on the way. After None, the bell rings when there is more."""
+    while (event := task.poll(bell, token)) and event[0] == PROGRESS:
+        if report:
+            report(*event[1])
+    return event
+
+
 def next_event(task: Task, report: Report = None) -> tuple[int, Any]:
     """The next item, or the result. Any exception cancels the task."""
     global _threads
     # Not made on import, since forked processes would share its descriptor.
     waiter = _threads = _threads or _ThreadWaiter()
     try:
-        while True:
-            event = task.poll(waiter.bell, 0)
-            if event is None:
-                waiter.poller.poll(SIGNAL_CHECK_MS)
-                waiter.bell.take()
-            elif event[0] != PROGRESS:
-                return event
-            elif report:
-                report(*event[1])
+        while not (event := _poll(task, waiter.bell, 0, report)):
+            waiter.poller.poll(SIGNAL_CHECK_MS)
+            waiter.bell.take()
+        return event
     except BaseException:
         task.cancel()
         raise
@@ -75,15 +78,10 @@ async def next_event_async(task: Task, report: Report = None) -> tuple[int, Any]
         loop.add_reader(waiter.bell, waiter.wake)
     token = next(waiter.tokens)
     try:
-        while True:
-            event = task.poll(waiter.bell, token)
-            if event is None:
-                waiter.waiting[token] = loop.create_future()
-                await waiter.waiting[token]
-            elif event[0] != PROGRESS:
-                return event
-            elif report:
-                report(*event[1])
+        while not (event := _poll(task, waiter.bell, token, report)):
+            waiter.waiting[token] = loop.create_future()
+            await waiter.waiting[token]
+        return event
     except BaseException:
         task.cancel()
         raise
