@@ -38,6 +38,15 @@ def test_it_gives_credit_punctuation_and_the_language(parley, sample):
     assert "MIT License" in parley("--licenses").stdout
 
 
+def test_a_brief_sound_gets_no_stock_phrase(parley, data_dir):
+    clips = sorted(data_dir.glob("formats/media3_bear*"))
+    texts = parley("transcribe", *clips, "--format", "json").stdout.splitlines()
+    assert len(texts) == 5
+    for text in (json.loads(line)["text"] for line in texts):
+        assert text.isascii()
+        assert "thank" not in text.lower()
+
+
 def test_whisper_takes_translations_and_prompts(parley, sample):
     assert "morning" in parley("transcribe", SPOKEN / "german.flac", "--translate").stdout.lower()
     prompt = "The last train left at 6."

@@ -287,6 +287,27 @@ TEST_F(Fallback, TakesOverAtAnyPause) {
   }
 }
 
+TEST_F(Fallback, ReplacesAHumOnlyWithWordsThatCanHaveBeenSaid) {
+  Say({30});
+  model->fault = [](const SpanRequest&, SpanHypothesis& hypothesis) {
+    hypothesis.words.at(0).text = "Mm-hmm.";
+  };
+  const auto heard = [&](const std::vector<std::string>& texts, const char* language, float sure) {
+    other->fault = [&](const SpanRequest&, SpanHypothesis& hypothesis) {
+      const Word sound = hypothesis.words.at(0);
+      hypothesis = {.language = language, .language_probability = sure};
+      for (const std::string& text : texts)
+        hypothesis.words.push_back({text, sound.start, sound.end, 0.3F});
+    };
+    return Hear(both).at(0).text;
+  };
+  EXPECT_EQ(heard({"3"}, "en", 0.9F), "3");
+  EXPECT_EQ(heard({"はい"}, "ja", 0.9F), "はい");
+  EXPECT_EQ(heard({"はい"}, "ja", 0.4F), "Mm-hmm.");
+  EXPECT_EQ(heard({"Thank", "you."}, "en", 0.9F), "Mm-hmm.");
+  EXPECT_EQ(heard({"ご視聴ありがとうございました。"}, "ja", 0.9F), "Mm-hmm.");
+}
+
 TEST_F(Fallback, GetsTheStreamsThatOnlyItCanServe) {
   Say({30});
   for (const StreamOptions& options :

@@ -16,9 +16,10 @@ namespace {
 // The probability, by a glance, of all the main model's languages together.
 constexpr float kProbablyKnown = 0.5F;
 constexpr float kHardlyKnown = 0.2F;
-constexpr float kGuessing = 0.5F;  // a confidence
+constexpr float kGuessing = 0.5F;  // a confidence, or a language's probability
 constexpr float kSureOfLanguage = 0.95F;
 constexpr int kWordFrames = ToFrames(1.5);
+constexpr int kMaxBytesPerFrame = 3;  // about twice those of quick Japanese or Hindi
 
 SpanRequest CopyOf(const SpanRequest& request) {
   return {.samples = request.samples,
@@ -27,6 +28,16 @@ SpanRequest CopyOf(const SpanRequest& request) {
           .draft = request.draft,
           .work_class = request.work_class,
           .cancelled = request.cancelled};
+}
+
+// Whisper writes something for any brief sound. It can then only guess the language and the words,
+// or they are more than anyone could say in the time.
+bool IsMadeUp(const SpanHypothesis& hypothesis, std::span<const Frames> speech) {
+  int bytes = 0;
+  for (const Word& word : hypothesis.words) bytes += static_cast<int>(word.text.size());
+  return bytes > kMaxBytesPerFrame * CountFrames(speech) ||
+         (hypothesis.words.size() <= SpanHypothesis::kFewWords &&
+          std::max(hypothesis.language_probability, MeanConfidence(hypothesis.words)) < kGuessing);
 }
 
 // One stream's two decoders.
@@ -95,18 +106,20 @@ class Router : public std::enable_shared_from_this<Router> {
     question.skipped_languages = skipped_languages;
     Ask(fallback_, std::move(question), std::move(request),
         [this, first = std::move(first)](SpanRequest own, SpanHypothesis second) mutable {
+          if (!first.words.empty() && IsMadeUp(second, own.speech)) second.words.clear();
           std::move(own.done)(Prefers(second, first) ? std::move(second)
                                                      : WithLanguage(std::move(first), second));
         });
   }
 
-  static bool Prefers(const SpanHypothesis& second, const SpanHypothesis& first) {
-    if (AreHums(first.words) || (second.noise && first.words.size() <= SpanHypothesis::kFewWords))
-      return true;
+  bool Prefers(const SpanHypothesis& second, const SpanHypothesis& first) const {
+    if (second.noise && first.words.size() <= SpanHypothesis::kFewWords) return true;
+    if (first.words.empty() || second.words.empty()) return first.words.empty();
+    // In a language that it knows, the main model may miss a syllable, but not a "Thank you".
+    if (AreHums(first.words)) return second.words.size() == 1 || !Knows(second.language);
     // The fallback takes noisy or accented speech for odd languages, but then doubts its words.
     const float trust = std::sqrt(second.language_probability * MeanConfidence(second.words));
-    return !second.words.empty() &&
-           (second.language_probability >= kSureOfLanguage || trust > MeanConfidence(first.words));
+    return second.language_probability >= kSureOfLanguage || trust > MeanConfidence(first.words);
   }
 
   SpanHypothesis WithLanguage(SpanHypothesis hypothesis, const SpanHypothesis& detected) const {
