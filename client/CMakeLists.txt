@@ -17,11 +17,15 @@ add_library(parley_client STATIC
   src/session_history.cc src/session_request.cc src/shared_memory.cc src/speech.cc
   src/speech_times.cc src/status.cc src/stream.cc src/stream_run.cc)
 add_library(Parley::Client ALIAS parley_client)
-set_target_properties(parley_client PROPERTIES CXX_STANDARD 17 EXPORT_NAME Client)
+set_target_properties(parley_client PROPERTIES CXX_STANDARD 17 EXPORT_NAME Client UNITY_BUILD ON
+  UNITY_BUILD_BATCH_SIZE 12)
 target_compile_features(parley_client PUBLIC cxx_std_17)
 target_include_directories(parley_client PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_link_libraries(parley_client PUBLIC parley_proto PRIVATE gRPC::grpc++ Threads::Threads rt)
+
+# A test links another transport in its place.
+set_source_files_properties(src/grpc_transport.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Under the thread sanitizer, protobuf's headers give Struct another layout than its library has.
 if(PARLEY_CLIENT_SANITIZER STREQUAL thread)

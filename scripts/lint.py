@@ -39,6 +39,16 @@ def run_tool(command: list[str], files: list[str]) -> bool:
     return subprocess.run(command + files, cwd=ROOT, check=False).returncode == 0
 
 
+def split_unity(entry: dict[str, str]) -> list[dict[str, str]]:
+    """A compile command for each of the sources that this one compiles together."""
+    whole = entry["file"]
+    if Path(whole).parent.name != "Unity":
+        return [entry]
+    command = entry["command"].partition(" -o ")[0]
+    sources = re.findall(r'^#include "(.*)"$', Path(whole).read_text(), re.MULTILINE)
+    return [entry | {"file": s, "command": f"{command} -c {shlex.quote(s)}"} for s in sources]
+
+
 class Tidy:
     """Runs clang-tidy, and remembers each pass by the content of everything that it read."""
 
@@ -48,7 +58,8 @@ class Tidy:
         self.cache = cache / CACHE_VERSION
         self.cache.mkdir(parents=True, exist_ok=True)
         self.version = output_of("clang-tidy", "--version")
-        entries = json.loads((self.build / "compile_commands.json").read_text())
+        listed = json.loads((self.build / "compile_commands.json").read_text())
+        entries = [part for entry in listed for part in split_unity(entry)]
         self.entries = {Path(entry["file"]).resolve(): entry for entry in entries}
         self.digest = functools.cache(lambda path: hashlib.sha256(path.read_bytes()).digest())
         self.inputs = functools.cache(self.read_inputs)
@@ -94,7 +105,7 @@ class Tidy:
         return [
             source,
             *filter(Path.is_file, configs),
-            *(p for p in included if p.suffix != ".gch"),
+            *(p for p in included if p.suffix not in (".gch", ".cc", ".cxx")),
         ]
 
     def key(self, source: Path) -> str:

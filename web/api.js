@@ -1,26 +1,17 @@
 // HTTP requests to the server. Paths are relative, so that a proxy may add its own in front.
 import { apiKey, askForKey } from "./api_key.js";
-import { sentence } from "./format.js";
+import { busy, failure, plain, unreachable } from "./errors.js";
 
 const POLL_TIMEOUT_MS = 30_000;
 
-export const CONNECTION_LOST = "The connection to the server was lost. Check that it is running.";
-
-// Its status is 0 if there was no response.
-export class ServerError extends Error {
-  constructor(message, status = 0) {
-    super(message);
-    this.status = status;
-  }
-}
-
-export const unavailable = (message) => `The server cannot take this now: ${message}.`;
-
 async function errorOf(response) {
   const { error } = (await response.json().catch(() => null)) ?? {};
-  const message = String(error?.message ?? error ?? `the server answered with ${response.status}`);
   const { status } = response;
-  return new ServerError(status === 503 ? unavailable(message) : sentence(message), status);
+  const message = String(error?.message ?? error ?? `the server answered with ${status}`);
+  if (status === 413) return failure("That is more than this server takes at once.", { status });
+  // A proxy answers for a server that is gone.
+  const made = { 502: unreachable, 503: busy, 504: unreachable }[status]?.();
+  return Object.assign(made ?? failure(plain(message)), { status, code: error?.code });
 }
 
 // Gives a successful response. It asks for a key for as long as the server wants one.
@@ -37,12 +28,15 @@ export async function request(path, { json, signal, polling = false } = {}) {
       cache: "no-store",
       signal: polling ? AbortSignal.timeout(POLL_TIMEOUT_MS) : signal,
     }).catch(() => {
-      throw new ServerError("The server cannot be reached. Check that it is running.");
+      throw unreachable();
     });
     if (response.ok) return response;
     if (response.status !== 401) throw await errorOf(response);
     if (key === apiKey() && !(await askForKey({ refused: key !== "", polling }))) {
-      throw new ServerError("This server needs an API key. Give one with the button above.", 401);
+      throw failure("This server needs an API key. Give one with the button above.", {
+        status: 401,
+        passing: true,
+      });
     }
   }
 }

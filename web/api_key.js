@@ -1,20 +1,11 @@
 // The API key, and the dialog that asks for it.
 import { $ } from "./dom.js";
+import { remember, remembered } from "./store.js";
 
-const STORED_AS = "parley-api-key";
 const dialog = $("#key-dialog");
 const field = $("#key");
 
-// A browser that blocks storage throws, and the key then lasts until a reload.
-function withStorage(use) {
-  try {
-    return use(sessionStorage);
-  } catch {
-    return null;
-  }
-}
-
-let key = withStorage((storage) => storage.getItem(STORED_AS)) ?? "";
+let key = remembered("api-key", "sessionStorage") ?? "";
 let asking = null;
 let declined = false;
 
@@ -45,7 +36,7 @@ export function setUpApiKey(onChange) {
   $("form", dialog).onsubmit = (event) => {
     event.preventDefault();
     key = field.value.trim();
-    withStorage((storage) => storage.setItem(STORED_AS, key));
+    remember("api-key", key, "sessionStorage");
     dialog.close("given");
   };
 }

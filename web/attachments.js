@@ -1,36 +1,50 @@
 // The images that go with the next message.
 import { element } from "./dom.js";
-import { bytes } from "./format.js";
 
-const TYPES = ["image/png", "image/jpeg", "image/webp"];
 const MAX_IMAGES = 8;
-const MAX_BYTES = 16 << 20;
+// No model looks closer than this.
+const MAX_SIDE = 2048;
+// A picture of these types and this size is sent as it is.
+const TYPES = ["image/png", "image/jpeg", "image/webp"];
+const MAX_BYTES = 1 << 20;
+
+async function fitted(file) {
+  const picture = await createImageBitmap(file);
+  const scale = Math.min(1, MAX_SIDE / Math.max(picture.width, picture.height));
+  if (scale === 1 && file.size <= MAX_BYTES && TYPES.includes(file.type)) return file;
+  const [width, height] = [picture.width, picture.height].map((side) => Math.ceil(side * scale));
+  const canvas = new OffscreenCanvas(width, height);
+  const context = canvas.getContext("2d");
+  // JPEG has no transparency.
+  Object.assign(context, { fillStyle: "white", imageSmoothingQuality: "high" }).fillRect(0, 0, width, height);
+  context.drawImage(picture, 0, 0, width, height);
+  return canvas.convertToBlob({ type: "image/jpeg", quality: 0.92 });
+}
 
 async function read(file) {
-  const { name, size, type } = file;
-  if (!TYPES.includes(type)) throw new Error(`${name} is not a PNG, JPEG or WebP image.`);
-  if (size > MAX_BYTES) throw new Error(`${name} is larger than ${bytes(MAX_BYTES)}. Shrink it.`);
   try {
-    (await createImageBitmap(file)).close();
+    const blob = await fitted(file);
     const url = await new Promise((resolve, reject) => {
       const reader = new FileReader();
       reader.onload = () => resolve(reader.result);
       reader.onerror = reject;
-      reader.readAsDataURL(file);
+      reader.readAsDataURL(blob);
     });
-    return { name, url };
+    return { name: file.name, url };
   } catch {
-    throw new Error(`${name} cannot be read as an image. It may be damaged.`);
+    throw new Error(`${file.name} cannot be read as a picture. Choose a PNG, JPEG or WebP file.`);
   }
 }
 
 export class Attachments {
   #list;
   #heir;
+  #onChange;
   #images = [];
 
-  // `heir` gets the focus from a removed image's button.
-  constructor(list, heir) {
+  // `heir` gets the focus from a removed image's button. `onChange` follows the user's changes.
+  constructor(list, heir, onChange) {
+    this.#onChange = onChange;
     this.#list = list;
     this.#heir = heir;
   }
@@ -54,6 +68,7 @@ export class Attachments {
           return [...refusals, `A message takes at most ${MAX_IMAGES} images.`];
         }
         this.images = [...this.#images, image];
+        this.#onChange();
       } catch (error) {
         refusals.push(error.message);
       }
@@ -64,9 +79,11 @@ export class Attachments {
   #chip(image) {
     const attributes = { type: "button", class: "quiet small", "aria-label": `Remove ${image.name}` };
     const remove = element("button", attributes, "✕");
-    remove.onclick = () => {
+    remove.onclick = ({ detail: clicks }) => {
+      if (clicks > 1) return; // the next image has moved under the pointer
       this.images = this.#images.filter((other) => other !== image);
       this.#heir.focus();
+      this.#onChange();
     };
     const picture = element("img", { src: image.url, alt: "" });
     return element("li", {}, picture, element("span", {}, image.name), remove);

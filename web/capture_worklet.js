@@ -1,13 +1,14 @@
-// On the audio thread: turns the microphone into 16-bit chunks of 0.1 s.
+// On the audio thread: turns the microphone into 16-bit chunks.
 
 class Capture extends AudioWorkletProcessor {
-  #samples = new Int16Array(Math.round(sampleRate / 10));
+  #samples;
   #count = 0;
   #running = true;
 
   // Any message stops it. The rest of the audio follows, and then null.
-  constructor() {
+  constructor({ processorOptions: { seconds } }) {
     super();
+    this.#samples = new Int16Array(Math.round(sampleRate * seconds));
     this.port.onmessage = () => {
       this.#running = false;
       this.#flush();

@@ -1,6 +1,6 @@
 // A streamed chat completion, in OpenAI's protocol.
-import { CONNECTION_LOST, request } from "./api.js";
-import { sentence } from "./format.js";
+import { request } from "./api.js";
+import { connectionLost, failure, plain } from "./errors.js";
 
 // The data of each server-sent event. The server's have one line each.
 async function* eventsOf(response) {
@@ -23,12 +23,12 @@ export async function complete(body, signal, onText) {
   for await (const data of eventsOf(await request("v1/chat/completions", { json, signal }))) {
     if (data === "[DONE]") return end;
     const { error, choices, usage } = JSON.parse(data);
-    if (error) throw new Error(sentence(error.message));
+    if (error) throw failure(plain(error.message), { code: error.code });
     const [choice] = choices;
     const { content, reasoning_content: reasoning } = choice?.delta ?? {};
     if (content || reasoning) onText(content ?? "", reasoning ?? "");
     end.reason = choice?.finish_reason ?? end.reason;
     end.usage = usage ?? end.usage;
   }
-  throw new Error(CONNECTION_LOST);
+  throw connectionLost();
 }

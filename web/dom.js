@@ -19,14 +19,8 @@ export function announce(text) {
   $("#announcement").textContent = text;
 }
 
-// One button starts and stops, so that it keeps the focus.
-export function setToggle(button, stops, idleLabel, idleIcon) {
-  button.classList.toggle("stop", stops);
-  setText($("span", button), stops ? "Stop" : idleLabel);
-  $("use", button).setAttribute("href", `#i-${stops ? "stop" : idleIcon}`);
-}
-
-// A disabled button would drop the focus, so it hands it on.
+// A disabled button would drop the focus, so it hands it on. The heir is never a button, which
+// a second press of the same key would then work.
 export function enable(button, enabled, heir) {
   if (!enabled && document.activeElement === button) heir.focus();
   button.disabled = !enabled;
@@ -70,8 +64,27 @@ export class Follower {
   }
 }
 
-export function download(name, text, type) {
-  const href = URL.createObjectURL(new Blob([text], { type }));
+// The clipboard's own interface is only for secure pages.
+export function copy(text) {
+  const fill = (event) => {
+    event.clipboardData.setData("text/plain", text);
+    event.preventDefault();
+  };
+  document.addEventListener("copy", fill);
+  document.execCommand("copy");
+  document.removeEventListener("copy", fill);
+  announce("Copied.");
+}
+
+// Wherever the focus is.
+export function onEscape(act) {
+  addEventListener("keydown", (event) => {
+    if (event.key === "Escape" && !event.isComposing) act();
+  });
+}
+
+export function download(name, content) {
+  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
   element("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

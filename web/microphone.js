@@ -1,12 +1,10 @@
 // Speaking into a model: the microphone, joined to a stream.
+import { unreachable } from "./errors.js";
 import { Stream } from "./stream.js";
 
 const SPEECH_RATE = 16000;
 const FLUSH_WAIT_MS = 2000;
 const QUIETEST_DB = 60;
-
-// Filters that please the ear cost a recogniser words.
-const CONSTRAINTS = { audio: { echoCancellation: false, noiseSuppression: false } };
 
 const REFUSALS = {
   NotAllowedError: "The microphone was refused. Allow it in this site’s settings, and try again.",
@@ -24,6 +22,9 @@ export class Microphone {
   stream = null;
 
   #meter;
+  #talks;
+  #sentSeconds = 0;
+  #sentAt = 0;
   #context = null;
   #input = null;
   #capture = null;
@@ -31,13 +32,15 @@ export class Microphone {
   #stopped;
   #stop;
 
-  constructor(meter) {
+  // If it `talks`, the model's voice must not be heard, and a turn's end must be seen at once.
+  constructor(meter, talks = false) {
+    this.#talks = talks;
     this.#meter = meter;
     this.#stopped = new Promise((resolve) => (this.#stop = resolve));
   }
 
   // Resolves once `stop` was called and the model has answered everything.
-  async run(opening, { onStart, onAudio, onResult }) {
+  async run(opening, { onStart, onAudio, onMessage }) {
     try {
       const opened = this.#open();
       if (!(await Promise.race([opened.then(() => true), this.#stopped]))) {
@@ -46,11 +49,13 @@ export class Microphone {
       }
       const rate = this.#context.sampleRate;
       const parameters = { ...opening.parameters, encoding: "pcm_s16le", sample_rate: rate };
-      this.stream = new Stream({ ...opening, parameters }, onResult);
+      this.stream = new Stream({ ...opening, parameters }, onMessage);
       this.#capture.port.onmessage = ({ data: samples }) => {
         if (!samples) return this.#flushed();
         this.#meter.value = levelOf(samples);
         this.stream.send(samples);
+        this.#sentSeconds += samples.length / rate;
+        this.#sentAt = performance.now();
         onAudio?.(samples);
       };
       this.#meter.hidden = false;
@@ -59,6 +64,11 @@ export class Microphone {
     } finally {
       this.#close();
     }
+  }
+
+  // The seconds that have passed since this time of the stream.
+  since(seconds) {
+    return this.#sentSeconds - seconds + (performance.now() - this.#sentAt) / 1000;
   }
 
   stop() {
@@ -88,7 +98,9 @@ export class Microphone {
       );
     }
     await this.#prepare({ sampleRate: SPEECH_RATE });
-    this.#input = await navigator.mediaDevices.getUserMedia(CONSTRAINTS).catch((error) => {
+    // Filters that please the ear cost a recogniser words.
+    const audio = { echoCancellation: this.#talks, noiseSuppression: false };
+    this.#input = await navigator.mediaDevices.getUserMedia({ audio }).catch((error) => {
       throw new Error(REFUSALS[error.name] ?? `The microphone failed: ${error.message}.`);
     });
     const connect = () => this.#context.createMediaStreamSource(this.#input).connect(this.#capture);
@@ -106,10 +118,11 @@ export class Microphone {
   async #prepare(options) {
     const context = (this.#context = new AudioContext(options));
     await context.audioWorklet.addModule(new URL("capture_worklet.js", import.meta.url)).catch(() => {
-      throw new Error("The server cannot be reached. Check that it is running.");
+      throw unreachable();
     });
     const mono = { channelCount: 1, channelCountMode: "explicit", numberOfOutputs: 0 };
-    this.#capture = new AudioWorkletNode(context, "capture", mono);
+    const processorOptions = { seconds: this.#talks ? 0.02 : 0.1 };
+    this.#capture = new AudioWorkletNode(context, "capture", { ...mono, processorOptions });
   }
 
   #close() {

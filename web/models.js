@@ -1,11 +1,16 @@
 // The served models, and each view's choice among them. Asking for them is also the heartbeat.
 import { request } from "./api.js";
 import { $, element, setText } from "./dom.js";
+import { remember, remembered } from "./store.js";
 
 const listeners = [];
+const connectionListeners = [];
 
 // The listener gets the list whenever it has changed.
 export const watchModels = (listener) => listeners.push(listener);
+
+// The listener gets whether the server answered, at each heartbeat.
+export const watchConnection = (listener) => connectionListeners.push(listener);
 
 let known = "";
 
@@ -16,13 +21,14 @@ function showConnection(error) {
   const retry = error?.status === 401 ? "" : " The console keeps trying.";
   setText($("#outage"), error ? error.message + retry : "");
   for (const loading of document.querySelectorAll(".loading")) loading.hidden = true;
+  for (const listener of connectionListeners) listener(!error);
 }
 
 export async function refreshModels() {
   let models;
   try {
     const { data } = await (await request("v1/models", { polling: true })).json();
-    models = data.map(({ id, kind, backend, inputs }) => ({ id, kind, backend, inputs }));
+    models = data.map(({ created, ...model }) => model);
   } catch (error) {
     return showConnection(error);
   }
@@ -39,12 +45,20 @@ export class ModelChoice {
   // A view's work stays in sight when its last model is unloaded.
   constructor(view, kind, onChange) {
     this.#select = $(".model select", view);
-    this.#select.onchange = onChange;
+    const note = $(".model-note", view);
+    let wanted = remembered(`model.${kind}`);
+    this.#select.onchange = () => {
+      remember(`model.${kind}`, (wanted = this.model.id));
+      setText(note, "");
+      onChange();
+    };
     watchModels((models) => {
-      const chosen = this.model?.id;
       this.#models = models.filter((model) => model.kind === kind);
       this.#select.replaceChildren(...this.#models.map(({ id }) => element("option", {}, id)));
-      this.#select.selectedIndex = Math.max(0, this.#models.findIndex(({ id }) => id === chosen));
+      this.#select.selectedIndex = Math.max(0, this.#models.findIndex(({ id }) => id === wanted));
+      wanted ??= this.model?.id;
+      const replaced = this.model && this.model.id !== wanted;
+      setText(note, replaced ? `${wanted} is no longer served, so ${this.model.id} is used.` : "");
       const any = this.#models.length > 0;
       $(".model", view).hidden = !any;
       $(".absent", view).hidden = any;
@@ -56,6 +70,12 @@ export class ModelChoice {
   // Undefined if there is none.
   get model() {
     return this.#models[this.#select.selectedIndex];
+  }
+
+  // Work that is done with a model makes it the user's choice.
+  use() {
+    this.#select.onchange();
+    return this.model;
   }
 
   set locked(locked) {

@@ -1,4 +1,4 @@
-// Plays a recording, or one word of it.
+// Plays a recording, or one part of it, such as a word.
 
 // Word times are a little rough, and a clipped word is hard to make out.
 const MARGIN_SECONDS = 0.04;
@@ -32,12 +32,7 @@ export class Player {
     audio.onerror = () => (audio.hidden = true);
   }
 
-  // NaN if the browser cannot tell.
-  get seconds() {
-    return Number.isFinite(this.#audio.duration) ? this.#audio.duration : NaN;
-  }
-
-  // `source` gives the audio so far, as a blob.
+  // `source` gives the audio so far, as a blob, if there is any.
   reset(source) {
     this.#source = source;
     this.#loaded = null;
@@ -48,7 +43,7 @@ export class Player {
   // Shows the controls.
   load() {
     const blob = this.#source();
-    if (blob === this.#loaded || blob.size === 0) return;
+    if (!blob || blob === this.#loaded) return;
     URL.revokeObjectURL(this.#audio.src);
     this.#audio.src = URL.createObjectURL((this.#loaded = blob));
     this.#audio.hidden = false;
@@ -56,6 +51,7 @@ export class Player {
 
   async play(word) {
     this.load();
+    if (!this.#loaded) throw new Error("This browser has not kept the sound of that transcript.");
     this.#word = word;
     this.#audio.currentTime = Math.max(0, word.start - MARGIN_SECONDS);
     await this.#audio.play().catch((error) => {

@@ -76,7 +76,7 @@ function showModels(models) {
       element("td", {}, element("span", { class: "kind" }, kind)),
       element("td", { class: "wide" }, backend),
       element("td", { class: "wide" }, inputs.join(", ") || "tensors"),
-      count("nv_inference_request_success", "number"),
+      count("parley_jobs_total", "number"),
       count("nv_inference_request_failure", "number wide"),
     ];
     return element("tr", {}, ...cells);

@@ -1,15 +1,15 @@
-// One sequence of a speech or voice model, over the WebSocket /parley/stream.
-import { CONNECTION_LOST, request, unavailable } from "./api.js";
+// One sequence of a speech or voice model, over the WebSocket /parley/stream or /parley/file.
+import { request } from "./api.js";
 import { apiKey } from "./api_key.js";
-import { sentence } from "./format.js";
+import { busy, connectionLost, failure, plain } from "./errors.js";
 
 const MAX_UNSENT_BYTES = 16 << 20;
 const BASE64URL = { "+": "-", "/": "_", "=": "" };
 
 // Resolves to null if it cannot be opened. A browser lets a WebSocket set no header, so the key
 // goes as a subprotocol.
-function connect() {
-  const url = new URL("parley/stream", document.baseURI);
+function connect(path) {
+  const url = new URL(path, document.baseURI);
   url.protocol = url.protocol.replace("http", "ws");
   const key = btoa(apiKey()).replace(/[+/=]/g, (sign) => BASE64URL[sign]);
   const socket = new WebSocket(url, key ? ["parley", `parley-key.${key}`] : ["parley"]);
@@ -20,11 +20,11 @@ function connect() {
 }
 
 // A page is not told why a handshake failed, but a plain request finds out, and asks for a key.
-async function connectOrExplain() {
-  let socket = await connect();
+async function connectOrExplain(path) {
+  let socket = await connect(path);
   if (!socket) {
     await request("v1/models");
-    socket = await connect();
+    socket = await connect(path);
   }
   if (socket) return socket;
   throw new Error(
@@ -32,9 +32,12 @@ async function connectOrExplain() {
   );
 }
 
-function explain({ code, error }) {
-  const message = code === "UNAVAILABLE" ? unavailable(error) : sentence(error);
-  return Object.assign(new Error(message), { code, cause: error });
+// The 16-bit samples of a message's `audio_output`.
+export function soundOf({ audio_output: base64 }) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; ++i) bytes[i] = text.charCodeAt(i);
+  return new Int16Array(bytes.buffer);
 }
 
 export class Stream {
@@ -48,30 +51,33 @@ export class Stream {
   #wake = () => {};
   #settle;
 
-  constructor(opening, onResult) {
+  // `onMessage` gets each of the server's messages but an error.
+  constructor(opening, onMessage, { path = "parley/stream", fileName = "" } = {}) {
     this.finished = new Promise((resolve, reject) => {
       this.#settle = (error) => (error ? reject(error) : resolve());
     });
     this.send(JSON.stringify(opening));
-    connectOrExplain().then(
-      (socket) => this.#attach(socket, onResult),
+    connectOrExplain(path).then(
+      (socket) => this.#attach(socket, onMessage, fileName),
       (error) => this.abort(error),
     );
   }
 
-  #attach(socket, onResult) {
+  #attach(socket, onMessage, fileName) {
     if (this.#closed) return socket.close();
     this.#socket = socket;
     socket.onmessage = ({ data }) => {
       const message = JSON.parse(data);
-      if ("error" in message) return this.abort(explain(message));
+      const { code, error } = message;
+      if (this.#closed) return;
+      if (error) return this.abort(code === "UNAVAILABLE" ? busy() : failure(plain(error, fileName)));
       if (message.answered) --this.#unanswered;
-      if (message.result) onResult(message.result);
+      onMessage(message);
       this.#wake();
     };
     socket.onclose = ({ code, reason }) => {
       if (code === 1000 && this.#unanswered === 0 && !reason) return this.abort();
-      this.abort(new Error(reason ? `The server closed the stream: ${reason}.` : CONNECTION_LOST));
+      this.abort(connectionLost());
     };
     for (const message of this.#early.splice(0)) socket.send(message);
   }
@@ -84,7 +90,7 @@ export class Stream {
     this.abort(new Error("The server or the network is too slow for live audio. Try again later."));
   }
 
-  // "finalize", "cancel" or "end".
+  // "finalize", "cancel", "sound" or "end".
   operate(op) {
     this.send(JSON.stringify({ op }));
   }

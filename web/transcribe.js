@@ -1,170 +1,218 @@
-// The Transcribe view.
-import { $, announce, download, enable, setText, setToggle } from "./dom.js";
+// The Transcribe view: makes transcripts from the microphone and from files, and keeps them.
+import { $, announce, enable, setText } from "./dom.js";
 import { acceptChoice, acceptDrops } from "./drop.js";
+import { Editor, newWork } from "./editor.js";
 import { FileFeed } from "./file_feed.js";
-import { clock, counted, sentence } from "./format.js";
+import { clock, counted } from "./format.js";
 import { Microphone } from "./microphone.js";
 import { ModelChoice } from "./models.js";
-import { Player } from "./player.js";
+import { Notice } from "./notice.js";
 import { Recording } from "./recording.js";
-import { FORMATS } from "./subtitles.js";
-import { Timeline } from "./timeline.js";
-import { Transcript } from "./transcript.js";
+import { Shelf } from "./shelf.js";
+import { languageName, offerSettings, parametersFor } from "./speech_settings.js";
+import { warningsOf } from "./warnings.js";
 import { Words } from "./words.js";
 
-const view = $("#transcribe-view");
-const notice = $("[role=alert]", view);
-const status = $(".status", view);
-const progress = $("#transcribe-progress");
-const downloads = view.querySelectorAll("[data-format]");
+// After this long, Stop can be pressed again to do without the last words.
+const PATIENCE_MS = 5000;
 
-const choice = new ModelChoice(view, "speech", showControls);
-const timeline = new Timeline($("#timeline"), $("#overview"), hear);
-const player = new Player($("#player"), showPlaying);
-const transcript = new Transcript($("#transcript"), {
-  onChoose: hear,
-  onFocus: (index) => timeline.reveal(words.all[index].start, words.all[index].end),
+const view = $("#transcribe-view");
+const notice = new Notice($("[role=alert]", view));
+const status = $("#transcribe-status");
+const progress = $("#transcribe-progress");
+const editor = new Editor(view, notice, () => {
+  shelf.save();
+  if (!job) showOutcome();
+});
+const shelf = new Shelf(view, "transcribe", { snapshot, restore, busy: () => job !== null });
+const choice = new ModelChoice(view, "speech", () => {
+  offerSettings(choice.model);
+  showControls();
 });
 
-let words = new Words();
-let warnings = new Set();
-let title = "";
-let heardSeconds = 0;
-// The Microphone or FileFeed at work.
+// The Microphone or FileFeed at work, as `source`; and whether it was `stopped` and is `waited` for.
 let job = null;
-let stopped = false;
+
+function snapshot() {
+  const { words, recording, ...rest } = editor.work;
+  if (words.utterances.length === 0) return null;
+  const media = recording && { id: recording.id, rate: recording.rate };
+  return { title: rest.title, media: media?.id, body: { ...rest, words: words.state, media } };
+}
+
+async function restore(body) {
+  const { media, words, ...rest } = body ?? {};
+  const work = newWork({ ...rest, words: new Words(words), recording: media && new Recording(media.rate, media.id) });
+  notice.clear();
+  editor.open(work);
+  showControls();
+  showOutcome();
+  if (body) $(".work", view).hidden = false;
+  if (!media) return;
+  work.recording = await Recording.load(media);
+  if (work === editor.work) editor.showRecording();
+}
 
 function showControls() {
-  setToggle($("#record"), job !== null, "Record", "microphone");
-  $("#record").disabled = !job && !choice.model;
-  enable($("#choose-file"), !job && choice.model, $("#record"));
+  const heir = $("#transcribe-controls");
+  for (const id of ["#record", "#choose-file"]) enable($(id), !job && choice.model, heir);
+  enable($("#stop-transcribing"), job && !job.waited, heir);
+  enable($(".saved", view), !job, heir);
   choice.locked = job !== null;
-  const any = words.all.length > 0;
-  $("#transcript-empty").hidden = any || job !== null;
-  for (const id of ["#transcript", "#transcript-footer", "#timeline-card"]) {
-    $(id).hidden = !any && !job;
-  }
-  for (const button of downloads) button.disabled = words.utterances.length === 0;
+  const any = editor.work.title !== "";
+  $("#transcript-empty").hidden = any;
+  for (const id of ["#transcript-tools", "#transcript", "#transcript-footer", "#timeline-card"]) $(id).hidden = !any;
 }
 
-function hear(index) {
-  player.play(words.all[index]).catch((error) => setText(notice, error.message));
+function showOutcome() {
+  const { title, words, warnings, languages, seconds, whole } = editor.work;
+  const count = words.all.length;
+  // The model may have read far beyond the words that it gave.
+  const extent = whole ? clock(seconds) : `stopped at ${clock(words.end)}`;
+  const found = count > 0 || warnings.length > 0 || !whole ? counted(count, "word") : "no speech was heard";
+  setText(status, title && [title, extent, found, ...languages.map(languageName)].join(" · "));
 }
 
-function showPlaying(seconds, word) {
-  if (seconds === null) return transcript.markPlaying(-1);
-  const next = words.all[words.indexAt(seconds)];
-  transcript.markPlaying(word?.index ?? (next?.start <= seconds ? next.index : -1));
-  timeline.showPlayhead(seconds);
-}
-
-function begin(name, audio, live) {
-  [words, warnings, title, heardSeconds] = [new Words(), new Set(), name, 0];
-  transcript.clear();
-  timeline.reset(words, live);
-  player.reset(audio);
-  setText($("#warnings"), "");
+// Only now that there is something new does the last transcript leave the screen.
+function begin(fields, live) {
+  editor.finishEditing();
+  shelf.putAside();
+  editor.open(newWork(fields), live);
   showControls();
 }
 
-function showResult(result) {
-  transcript.show(words.take(result), result.final);
-  heardSeconds = Math.max(heardSeconds, result.end);
-  timeline.update(heardSeconds);
-  for (const warning of result.warnings) warnings.add(sentence(warning));
-  setText($("#warnings"), [...warnings].join("\n"));
-  if (result.final) showControls();
+function showResult(result, channel = 0) {
+  const { work } = editor;
+  const utterance = work.words.take(result, channel);
+  const warnings = warningsOf(result, work.title, work.recording.seconds);
+  // Each channel has the warnings about the whole file.
+  const isNew = ({ text, start }) => !work.warnings.some((old) => old.text === text && old.start === start);
+  work.warnings.push(...warnings.filter(isNew));
+  if (warnings.length > 0) editor.showWarnings();
+  const { final, text, language } = result;
+  if (final && text && language && !work.languages.includes(language)) work.languages.push(language);
+  work.seconds = work.recording.seconds;
+  editor.update(utterance);
+  if (!utterance) return;
+  work.recording.keep();
+  shelf.save();
 }
 
-// `work` resolves to whether all that it began was transcribed. Words stay after a fault.
-async function run(source, work) {
-  const earlier = words;
-  [job, stopped] = [source, false];
-  setText(notice, "");
+// `transcribe` resolves to whether it got to the end. Words stay after a fault.
+async function run(source, transcribe) {
+  const earlier = editor.work;
+  job = { source };
+  notice.clear();
   showControls();
   let whole = false;
   try {
-    whole = await work();
+    whole = await transcribe();
   } catch (error) {
-    setText(notice, error.message);
+    notice.show(error);
   }
   job = null;
   progress.hidden = true;
+  const { work } = editor;
+  if (work !== earlier) {
+    Object.assign(work, { whole, seconds: work.recording.seconds });
+    work.recording.flush();
+    editor.update(work.words.close());
+    if (source instanceof Microphone) editor.showRecording();
+    shelf.save();
+  }
   showControls();
-  const count = words.all.length;
-  if (words === earlier || (count === 0 && !whole)) return setText(status, "");
-  const extent = whole ? clock(heardSeconds) : `stopped at ${clock(heardSeconds)}`;
-  const found = count > 0 || warnings.size > 0 ? counted(count, "word") : "no speech was heard";
-  setText(status, `${title} · ${extent} · ${found}`);
-  player.load();
+  showOutcome();
 }
 
 function record() {
   const microphone = new Microphone($("#record-level"));
-  let recording;
+  const model = choice.use();
   setText(status, "Waiting for the microphone…");
   run(microphone, async () => {
+    let recording;
+    let begun = false;
     await microphone.run(
-      { model: choice.model.id, parameters: { segments: true } },
+      { model: model.id, parameters: parametersFor(model, { isFile: false }) },
       {
-        onStart(rate) {
-          recording = new Recording(rate);
-          begin("Recording", () => recording.wav(), true);
-          setText(status, "Listening…");
-        },
+        onStart: (rate) => (recording = new Recording(rate)),
         onAudio: (samples) => recording.add(samples),
-        onResult(result) {
-          showResult(result);
-          if (result.final && result.text) announce(result.text);
+        onMessage({ result }) {
+          if (!begun) begin({ title: "Recording", recording }, (begun = true));
+          if (!job.stopped) setText(status, "Listening…");
+          if (result) showResult(result);
+          if (result?.final && result.text) announce(result.text);
         },
       },
     );
-    return true;
+    return !job.abandoned;
   });
 }
 
 function transcribeFile([file, ...others]) {
   if (!choice.model) return;
-  if (job) return setText(notice, "Stop this transcription first, or wait for its end.");
-  if (others.length > 0) return setText(notice, "Drop one recording at a time.");
+  if (job) return notice.show("Stop this transcription first, or wait for its end.");
+  if (others.length > 0) return notice.show("Drop one recording at a time.");
   const feed = new FileFeed();
-  run(feed, async () => {
-    begin(file.name, () => file, false);
-    player.load();
-    setText(status, `Transcribing ${file.name}…`);
+  const model = choice.use();
+  const show = (doing, share) => {
+    setText(status, `${doing} ${file.name}…`);
     progress.hidden = false;
-    progress.removeAttribute("value");
-    await feed.run(file, choice.model.id, {
-      onSent(share) {
-        if (heardSeconds > 0) return;
-        if (share < 1) progress.value = share;
-        else progress.removeAttribute("value");
+    if (share > 0) progress.value = share;
+    else progress.removeAttribute("value");
+  };
+  run(feed, async () => {
+    let recording;
+    let passes;
+    const parameters = parametersFor(model, { isFile: true });
+    show("Sending");
+    await feed.run(
+      file,
+      { model: model.id, parameters },
+      {
+        onSent: (share) => show("Sending", share),
+        onSound(samples, rate) {
+          (recording ??= new Recording(rate)).add(samples);
+          show("Reading");
+        },
+        onRead({ channels }) {
+          passes = parameters.separate_channels ? channels : 1;
+          if (!file.type.startsWith("audio/")) recording.video = file;
+          begin({ title: file.name, recording, seconds: recording.seconds }, false);
+          show("Transcribing");
+        },
+        onResult(result, channel) {
+          showResult(result, channel);
+          const end = result.words.at(-1)?.end;
+          if (end) show("Transcribing", (Math.max(channel - 1, 0) + end / recording.seconds) / passes);
+        },
       },
-      onResult(result) {
-        showResult(result);
-        if (heardSeconds > 0 && player.seconds > 0) progress.value = heardSeconds / player.seconds;
-      },
-    });
-    return !stopped;
+    );
+    return !job.stopped;
   });
 }
 
-// The first press lets the model finish what it has heard, and a second one does not wait.
+// The model may finish what it has heard. A double click must not cut that short.
 function stop() {
-  if (stopped) job.stream?.abort();
-  stopped = true;
+  const stopping = job;
+  if (job.stopped) {
+    job.abandoned = true;
+    return job.source.stream?.abort();
+  }
+  job.stopped = job.waited = true;
   setText(status, "Finishing…");
-  job.stop();
+  job.source.stop();
+  showControls();
+  setTimeout(() => {
+    stopping.waited = false;
+    showControls();
+  }, PATIENCE_MS);
 }
 
 export function setUpTranscribe() {
-  $("#record").onclick = () => (job ? stop() : record());
+  $("#record").onclick = record;
+  $("#stop-transcribing").onclick = stop;
   acceptChoice($("#choose-file"), $("#audio-file"), transcribeFile);
   acceptDrops(view, transcribeFile);
-  for (const button of downloads) {
-    const extension = button.dataset.format;
-    const { type, write } = FORMATS[extension];
-    button.onclick = () =>
-      download(`${title.replace(/(?<=.)\.\w+$/, "")}.${extension}`, write(words.utterances), type);
-  }
+  addEventListener("pagehide", () => editor.work.recording?.flush());
+  shelf.resume();
 }

@@ -85,10 +85,10 @@ std::string KeyOf(const ChannelSpec& spec) {
   return key;
 }
 
-class Pool {
+class ChannelPool {
  public:
-  static Pool& Get() {
-    static auto* const pool = new Pool;
+  static ChannelPool& Get() {
+    static auto* const pool = new ChannelPool;
     return *pool;
   }
 
@@ -147,9 +147,9 @@ StatusOr<std::shared_ptr<Transport>> OpenChannel(std::string_view address,
   if (!options.use_channel_pool) return NewGrpcTransport(spec);
   const StatusOr<int> share_count = ShareCount(options);
   if (!share_count.ok()) return share_count.status();
-  return Pool::Get().Share(spec, *share_count);
+  return ChannelPool::Get().Share(spec, *share_count);
 }
 
-size_t PooledChannelCount() { return Pool::Get().size(); }
+size_t PooledChannelCount() { return ChannelPool::Get().size(); }
 
 }  // namespace parley::client::internal

@@ -20,7 +20,7 @@ using Op = SessionRequest::Op;
 // The id of the requests that rebuild a session. They are answered in order.
 constexpr const char* kRebuildId = "rebuild";
 
-Status NotOpen() {
+Status NoSession() {
   return {StatusCode::kFailedPrecondition, "no session is open; call Session::Open"};
 }
 
@@ -392,7 +392,7 @@ Session& Session::operator=(Session&& other) noexcept {
 // Each holds the state, since a callback may destroy the Session meanwhile.
 Status Session::Submit(const SessionRequest& request, OnDone on_done, OnPiece on_piece) {
   const std::shared_ptr<State> state = state_;
-  if (!state) return NotOpen();
+  if (!state) return NoSession();
   State::Sent sent;
   sent.on_done = std::move(on_done);
   sent.on_piece = std::move(on_piece);
@@ -401,7 +401,7 @@ Status Session::Submit(const SessionRequest& request, OnDone on_done, OnPiece on
 
 StatusOr<Answer> Session::Run(const SessionRequest& request, OnPiece on_piece) {
   const std::shared_ptr<State> state = state_;
-  if (!state) return NotOpen();
+  if (!state) return NoSession();
   State::Sent sent;
   sent.on_piece = std::move(on_piece);
   return state->Ask(request, std::move(sent));
@@ -448,7 +448,7 @@ StatusOr<Session> Session::Clone(const Client& client) {
 
 Status Session::Close(std::chrono::microseconds timeout) {
   const std::shared_ptr<State> state = state_;
-  return state ? state->Close(timeout) : NotOpen();
+  return state ? state->Close(timeout) : NoSession();
 }
 
 Status Session::Cancel() { return Submit(RequestFor(Op::kCancel), nullptr); }

@@ -91,6 +91,8 @@ struct RecognizerInfo {
   bool streaming = true;
   // Whether it takes StreamOptions::boost.
   bool boosts = true;
+  // Whether it takes StreamOptions::translate.
+  bool translates = false;
   // About how much memory a stream takes at most, with its share of a batch.
   size_t stream_bytes = size_t{3} << 20;
 };

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace parley::frontend {
+namespace parley {
 
 // The prefix and 24 characters that nobody can guess.
 inline std::string RandomId(std::string_view prefix) {
@@ -18,4 +18,4 @@ inline std::string RandomId(std::string_view prefix) {
   return id;
 }
 
-}  // namespace parley::frontend
+}  // namespace parley

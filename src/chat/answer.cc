@@ -1,12 +1,11 @@
 #include <memory>
 #include <optional>
-#include <random>
 #include <utility>
 
-#include "absl/strings/str_format.h"
+#include "base/callbacks.h"
 #include "base/errors.h"
+#include "base/random_id.h"
 #include "base/status_macros.h"
-#include "base/worker_pool.h"
 #include "chat/delta_buffer.h"
 #include "chat/prepare_chat.h"
 #include "parley/chat.h"
@@ -34,7 +33,7 @@ class Answering {
     Delta delta = std::move(deltas_->Take().front());
     for (const CallPiece& call : delta.calls) {
       if (call.index == std::ssize(turn_.calls)) {
-        turn_.calls.push_back({absl::StrFormat("call_%08x", std::random_device()()), call.name});
+        turn_.calls.push_back({RandomId("call_"), call.name});
       }
       turn_.calls[call.index].arguments += call.arguments;
     }
@@ -82,9 +81,7 @@ Call AnswerChatAsync(Engine& engine, Chat chat, DecodeOptions options, Session::
 
 absl::StatusOr<ChatAnswer> AnswerChat(Engine& engine, Chat chat, DecodeOptions options,
                                       Session::OnPiece on_piece) {
-  if (WorkerPool::OnWorker()) {
-    return absl::FailedPreconditionError("a callback must not wait; use AnswerChatAsync");
-  }
+  PARLEY_RETURN_IF_ERROR(CheckMayWait());
   std::promise<absl::StatusOr<ChatAnswer>> promise;
   auto answer = promise.get_future();
   AnswerChatAsync(engine, std::move(chat), std::move(options), std::move(on_piece),

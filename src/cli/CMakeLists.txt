@@ -37,7 +37,7 @@ parley_layer(cli
     serve/serve.cc serve/serve_flags.cc serve/serve_models.cc serve/serve_network.cc
     speak/speak.cc
     talk/talk.cc talk/voice_link.cc
-    transcribe/csv.cc transcribe/json_document.cc transcribe/output_folder.cc
+    transcribe/json_document.cc transcribe/output_folder.cc
     transcribe/output_formats.cc transcribe/phrase_files.cc transcribe/remote_recognizer.cc
     transcribe/reporter.cc transcribe/spool.cc transcribe/transcribe.cc
     transcribe/transcribe_flags.cc

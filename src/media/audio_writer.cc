@@ -33,7 +33,7 @@ constexpr auto kFormats = std::to_array<OutputFormat>({{"aac", "audio/aac", "adt
                                                        {"pcm", "audio/pcm", "s16le", "pcm_s16le"},
                                                        {"wav", "audio/wav", "wav", "pcm_s16le"}});
 constexpr int kBitRate = 64'000;
-constexpr int kBufferBytes = 32 << 10;
+constexpr int kOutputBufferBytes = 32 << 10;
 // By default an Ogg page holds back a second of sound.
 constexpr int kPageMicroseconds = 40'000;
 
@@ -65,8 +65,8 @@ class FfmpegWriter final : public AudioWriter {
     PARLEY_RETURN_IF_ERROR(
         Check(avformat_alloc_output_context2(&muxer_, nullptr, format.muxer, nullptr)));
     encoder_ = avcodec_alloc_context3(codec);
-    auto* buffer = static_cast<uint8_t*>(av_malloc(kBufferBytes));
-    io_ = avio_alloc_context(buffer, kBufferBytes, 1, this, nullptr, OnWrite,
+    auto* buffer = static_cast<uint8_t*>(av_malloc(kOutputBufferBytes));
+    io_ = avio_alloc_context(buffer, kOutputBufferBytes, 1, this, nullptr, OnWrite,
                              output_.seek ? OnSeek : nullptr);
     AVStream* stream = avformat_new_stream(muxer_, nullptr);
     if (!encoder_ || !buffer || !io_ || !stream || !packet_ || !frame_)

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "base/callbacks.h"
 #include "base/errors.h"
 #include "base/mailbox.h"
 #include "base/status_macros.h"
@@ -225,9 +226,7 @@ class FileBatch {
 
 absl::Status TranscribeFiles(Recognizer& recognizer, std::vector<Recording> recordings,
                              const TranscribeOptions& options, FileListener& listener) {
-  if (WorkerPool::OnWorker()) {
-    return absl::FailedPreconditionError("a callback must not wait; transcribe on another thread");
-  }
+  PARLEY_RETURN_IF_ERROR(CheckMayWait());
   PARLEY_RETURN_IF_ERROR(
       CheckRange("max_open_files", options.max_open_files, 0, TranscribeOptions::kMaxOpenFiles));
   return FileBatch(recognizer, std::move(recordings), options, listener).Run();

@@ -22,16 +22,12 @@ absl::StatusOr<ModelHandle> Dispatcher::Route(std::string_view name, std::string
 }
 
 void Dispatcher::Submit(ModelHandle model, Request request, Reply reply) const {
-  Reply recorded = [record = Record(model, request.id),
+  Reply recorded = [record = Record(model, request),
                     reply = std::move(reply)](Response response) mutable {
     record.Add(response, std::holds_alternative<std::monostate>(response.event));
     reply(std::move(response));
   };
   Run(std::move(model), std::move(request), std::move(recorded));
-}
-
-RequestRecord Dispatcher::Record(ModelHandle model, std::string id) const {
-  return {std::move(model), std::move(id), tracer_, clock_};
 }
 
 void Dispatcher::Run(ModelHandle model, Request request, Reply reply) const {

@@ -31,7 +31,11 @@ class Dispatcher {
   void Submit(ModelHandle model, Request request, Reply reply) const;
 
   // The two halves of Submit, for a caller that may fail or drop a response before it counts.
-  RequestRecord Record(ModelHandle model, std::string id) const;
+  template <typename AnyRequest>
+  RequestRecord Record(ModelHandle model, const AnyRequest& request) const {
+    const bool continues = IsSet(request.sequence_id) && !request.start;
+    return {std::move(model), request.id, continues, tracer_, clock_};
+  }
   void Run(ModelHandle model, Request request, Reply reply) const;
 
  private:

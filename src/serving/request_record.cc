@@ -9,12 +9,13 @@
 
 namespace parley::serving {
 
-RequestRecord::RequestRecord(ModelHandle model, std::string id, Tracer& tracer, const Clock& clock)
+RequestRecord::RequestRecord(ModelHandle model, std::string id, bool continues, Tracer& tracer,
+                             const Clock& clock)
     : model_(std::move(model)),
       id_(std::move(id)),
       clock_(clock),
       trace_(tracer.Sample(model_->spec(), id_, arrived_)) {
-  model_->statistics().AddArrival();
+  model_->statistics().AddArrival(continues);
 }
 
 void RequestRecord::Add(const Response& response, bool empty) {

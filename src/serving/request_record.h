@@ -15,7 +15,9 @@ namespace parley::serving {
 // time.
 class RequestRecord {
  public:
-  RequestRecord(ModelHandle model, std::string id, Tracer& tracer, const Clock& clock);
+  // `continues` is true for a later request of a sequence.
+  RequestRecord(ModelHandle model, std::string id, bool continues, Tracer& tracer,
+                const Clock& clock);
 
   // Null unless the request is traced.
   Trace* trace() const { return trace_.get(); }

@@ -10,9 +10,10 @@ void Statistics::Compute::Add(const Timing& timing) {
   output.Add(timing.output);
 }
 
-void Statistics::AddArrival() {
+void Statistics::AddArrival(bool continues) {
   const std::lock_guard lock(mutex_);
   ++totals_.arrivals;
+  totals_.jobs += continues ? 0 : 1;
 }
 
 void Statistics::AddRequest(const Response& last, Clock::Time arrived, Clock::Time answered) {

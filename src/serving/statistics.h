@@ -51,6 +51,7 @@ class Statistics {
     Total failure;
     std::map<absl::StatusCode, uint64_t> failures_by_code;
     uint64_t arrivals = 0;
+    uint64_t jobs = 0;   // the arrivals that did not continue a sequence
     uint64_t items = 0;  // items, queue and compute count only successful requests
     Total queue;
     Compute compute;
@@ -59,7 +60,7 @@ class Statistics {
     Readings readings;
   };
 
-  void AddArrival();
+  void AddArrival(bool continues);
   void AddRequest(const Response& last, Clock::Time arrived, Clock::Time answered);
   void AddResponse(const absl::Status& status, bool empty, size_t index, Clock::Duration took);
   void AddBatch(const Timing& batch);

@@ -21,7 +21,7 @@ namespace {
 
 constexpr size_t kMaxTensorBytes = 64 << 10;  // of a tensor's data; the rest is left out
 constexpr size_t kMaxTraceBytes = 4 << 20;    // later tensors are left out
-constexpr size_t kMaxNameBytes = 256;
+constexpr size_t kMaxTracedNameBytes = 256;
 
 void Append(const Json& object, std::string& objects) {
   if (!objects.empty()) objects += ',';
@@ -91,7 +91,7 @@ absl::StatusOr<TraceOptions> TraceOptions::Parse(std::span<const std::string> fl
 void Trace::AddTensors(std::string_view activity, std::span<const Tensor> tensors) {
   for (const Tensor& tensor : tensors) {
     if (!level_.tensors || objects_.size() > kMaxTraceBytes) return;
-    const Json facts = {{"name", Shorten(tensor.name, kMaxNameBytes)},
+    const Json facts = {{"name", Shorten(tensor.name, kMaxTracedNameBytes)},
                         {"data", tensor_data_ ? DataText(tensor) : ""},
                         {"shape", absl::StrJoin(tensor.shape, ",")},
                         {"dtype", DataTypeName(tensor.type)}};
@@ -163,7 +163,7 @@ std::unique_ptr<Trace> Tracer::Sample(const ModelSpec& model, std::string_view r
   Append({{"id", trace->id_},
           {"model_name", model.name},
           {"model_version", model.version},
-          {"request_id", Shorten(request_id, kMaxNameBytes)}},
+          {"request_id", Shorten(request_id, kMaxTracedNameBytes)}},
          trace->objects_);
   return trace;
 }

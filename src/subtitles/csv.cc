@@ -1,12 +1,13 @@
-#include "cli/transcribe/csv.h"
+#include "subtitles/csv.h"
 
 #include <algorithm>
 #include <array>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
 #include "base/utf8.h"
 
-namespace parley::cli {
+namespace parley::subtitles {
 namespace {
 
 // Excel takes the full-width signs too.
@@ -38,4 +39,11 @@ std::string CsvCell(std::string_view text) {
   return cell + '"';
 }
 
-}  // namespace parley::cli
+std::string CsvRow(std::string_view file, int channel, const Transcript& utterance) {
+  if (utterance.words.empty()) return "";
+  return absl::StrFormat("%s,%d,%.3f,%.3f,%s\r\n", CsvCell(file), std::max(channel, 1),
+                         utterance.words.front().start, utterance.words.back().end,
+                         CsvCell(utterance.text));
+}
+
+}  // namespace parley::subtitles

@@ -7,9 +7,9 @@
 #include "absl/strings/strip.h"
 #include "cli/common/references.h"
 #include "cli/common/word_errors.h"
-#include "cli/transcribe/csv.h"
 #include "cli/transcribe/output_formats.h"
 #include "cli/transcribe/phrase_files.h"
+#include "subtitles/csv.h"
 #include "support/status.h"
 #include "support/temp_dir.h"
 
@@ -113,7 +113,7 @@ TEST(Formats, CsvCellsAreNeverFormulas) {
            {"1-2, \"a\"=b", "1-2, \"\"a\"\"=b"},
            {"\xFFz\xC3", "\uFFFDz\uFFFD"},
            {"", ""}}) {
-    EXPECT_EQ(CsvCell(text), absl::StrCat("\"", cell, "\""));
+    EXPECT_EQ(subtitles::CsvCell(text), absl::StrCat("\"", cell, "\""));
   }
   EXPECT_EQ(Formatted("csv", {Spoken("=A1, B2", 1)}), "\"f\",1,1.000,1.200,\"'=A1, B2\"\r\n");
 }

@@ -84,9 +84,6 @@ absl::StatusOr<RecognizerOptions> EngineFlags::FetchRecognizerOptions() const {
   if (lattice_beam_) options.kaldi_options["lattice-beam"] = absl::StrCat(*lattice_beam_);
   if (max_active_) options.kaldi_options["max-active"] = absl::StrCat(*max_active_);
   if (!second_pass_.empty()) {
-    if (IsDefaultSpeechModel(second_pass_))
-      return WrongUse(
-          absl::StrCat("--second-pass takes one model, such as ", kDefaultSpeechParts[0]));
     PARLEY_ASSIGN_OR_RETURN(options.second_pass, FetchModel(second_pass_, ModelKind::kSecondPass));
   }
   return options;

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/spacing.h"
-#include "cli/transcribe/csv.h"
+#include "subtitles/csv.h"
 #include "subtitles/writer.h"
 
 namespace parley::cli {
@@ -87,17 +87,13 @@ class CsvDocument final : public SequentialDocument {
  public:
   CsvDocument(const FormatOptions& options, const Input& input, SpoolFile& spools)
       : SequentialDocument(input, spools),
-        file_(CsvCell(input.listed || input.file == "-" ? input.key : input.file)) {
-    // Excel reads a file as UTF-8 only if it has a byte-order mark.
-    if (options.own_file) header_ = absl::StrCat("\uFEFF", kCsvHeader);
+        file_(input.listed || input.file == "-" ? input.key : input.file) {
+    if (options.own_file) header_ = absl::StrCat(subtitles::kByteOrderMark, subtitles::kCsvHeader);
   }
 
  private:
   std::string Utterance(int channel, const Transcript& utterance) override {
-    if (utterance.words.empty()) return "";
-    return absl::StrFormat("%s%s,%d,%.3f,%.3f,%s\r\n", std::exchange(header_, {}), file_,
-                           std::max(channel, 1), utterance.words.front().start,
-                           utterance.words.back().end, CsvCell(utterance.text));
+    return std::exchange(header_, {}) + subtitles::CsvRow(file_, channel, utterance);
   }
   std::string Ending(double /*duration*/) override { return header_; }
 

@@ -10,12 +10,12 @@
 #include "cli/commands.h"
 #include "cli/common/fetch.h"
 #include "cli/common/references.h"
-#include "cli/transcribe/csv.h"
 #include "cli/transcribe/output_folder.h"
 #include "cli/transcribe/phrase_files.h"
 #include "cli/transcribe/remote_recognizer.h"
 #include "cli/transcribe/reporter.h"
 #include "cli/transcribe/transcribe_flags.h"
+#include "subtitles/csv.h"
 
 namespace parley::cli {
 namespace {
@@ -155,7 +155,8 @@ absl::Status Transcribe(const TranscribeFlags& flags) {
                                 .live = flags.live,
                                 .own_file = !flags.output_dir.empty(),
                                 .layout = flags.layout()};
-  if (format.format == "csv" && !format.own_file) PARLEY_RETURN_IF_ERROR(Print(kCsvHeader));
+  if (format.format == "csv" && !format.own_file)
+    PARLEY_RETURN_IF_ERROR(Print(subtitles::kCsvHeader));
   Reporter reporter(plan, format, !flags.live && !flags.no_progress, *timings);
   std::vector<Recording> recordings;
   recordings.reserve(plan.inputs.size());

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "frontend/common/random_id.h"
+#include "base/random_id.h"
 #include "serving/model.h"
 #include "serving/request.h"
 

@@ -4,12 +4,14 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "base/clock.h"
 #include "base/executor.h"
 #include "frontend/common/api_keys.h"
 #include "serving/config/service.h"
+#include "serving/upload.h"
 
 namespace parley::frontend {
 
@@ -38,6 +40,7 @@ struct Site {
   ConnectionLimits limits;
   // The model for clients that name none. Empty leaves the choice to FindSpeechModel.
   std::string default_speech_model;
+  std::shared_ptr<serving::UploadedBytes> uploaded = std::make_shared<serving::UploadedBytes>(0);
 };
 
 }  // namespace parley::frontend

@@ -33,6 +33,8 @@ void AddConsoleRoutes(Router& router) {
         [&asset](const Exchange& exchange) { Serve(asset, *exchange); }, Access::kAnyone);
   }
   AddStreamRoute(router);
+  AddFileRoute(router);
+  AddExportRoute(router);
 }
 
 }  // namespace parley::frontend

@@ -1,15 +1,36 @@
 #include "frontend/console/stream_messages.h"
 
+#include "absl/strings/str_cat.h"
 #include "base/errors.h"
 #include "base/quote.h"
 #include "base/status_macros.h"
 #include "json/json.h"
+#include "json/text.h"
 
 namespace parley::frontend {
 namespace {
 
 constexpr size_t kMaxOpeningBytes = size_t{4} << 20;
 constexpr size_t kMaxOpBytes = 1024;
+constexpr size_t kMaxMessages = 200;
+
+absl::StatusOr<std::vector<voice::Item>> ReadMessages(const Json& list) {
+  if (list.size() > kMaxMessages)
+    return Invalid("there are more than ", kMaxMessages, " messages; leave out the oldest");
+  std::vector<voice::Item> items;
+  for (const Json& message : list) {
+    const Json* role = Member(message, "role");
+    const Json* content = Member(message, "content");
+    if (role == nullptr || (*role != "user" && *role != "assistant") || content == nullptr ||
+        !content->is_string()) {
+      return Invalid(
+          "each of the messages must have the role user or assistant, and a string as "
+          "its content");
+    }
+    items.push_back({.role = PlainText(*role), .content = PlainText(*content)});
+  }
+  return items;
+}
 
 }  // namespace
 
@@ -29,10 +50,13 @@ absl::StatusOr<StreamOpening> ParseStreamOpening(std::string_view text) {
       }
     } else if (key == "sampling_parameters" && value.is_object()) {
       opening.sampling_json = PlainText(value);
+    } else if (key == "messages" && value.is_array()) {
+      PARLEY_ASSIGN_OR_RETURN(opening.messages, ReadMessages(value));
     } else {
-      return Invalid("the first message has the ", value.type_name(), " ", Quote(key),
-                     ", but takes only the string model, and the objects parameters and "
-                     "sampling_parameters");
+      return Invalid(
+          "the first message has the ", value.type_name(), " ", Quote(key),
+          ", but takes only the string model, the list messages, and the objects parameters and "
+          "sampling_parameters");
     }
   }
   return opening;
@@ -49,6 +73,12 @@ absl::StatusOr<StreamOp> ParseStreamOp(std::string_view text) {
   }
   return Invalid(R"(a later text message must be {"op": "finalize"}, "cancel" or "end"; )",
                  "send audio as binary messages");
+}
+
+void CloseWithError(WebSocket& socket, const absl::Status& status) {
+  socket.Send(absl::StrCat(R"({"code":")", absl::StatusCodeToString(status.code()), R"(","error":)",
+                           JsonString(status.message()), "}"));
+  socket.Close(status);
 }
 
 }  // namespace parley::frontend

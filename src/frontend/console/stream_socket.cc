@@ -79,9 +79,13 @@ class StreamSocket final : public SocketHandler {
       if (!is_voice_) return Invalid("only a voice model takes sampling_parameters; leave it out");
       input.settings = serving::AnswerSettingsOf(std::move(opening.sampling_json));
     }
+    if (!is_voice_ && !opening.messages.empty())
+      return Invalid("only a voice model takes messages; leave them out");
     sequence_.emplace(*std::move(model), std::move(input.speech.setup), Partial::kWords);
     const Cut cut = input.speech.finalize ? Cut::kFinalize : Cut::kNone;
     Submit(sequence_->Next("", cut), std::move(input));
+    for (voice::Item& message : opening.messages)
+      Submit(sequence_->Next(""), {.command = voice::AddItem{std::move(message)}});
     return absl::OkStatus();
   }
 
@@ -99,27 +103,25 @@ class StreamSocket final : public SocketHandler {
 
   // A voice model gets the request's audio within `input`.
   void Submit(serving::Request request, serving::VoiceInput input = {}) {
+    const bool unasked = input.command.has_value();  // the client waits for no answer to it
     if (is_voice_) {
       input.speech = std::get<serving::Recognition>(std::move(request.body));
       request.body = std::move(input);
     }
     const bool last = request.end;
     socket_->Submit(sequence_->model(), std::move(request),
-                    [this, last](const serving::Response& response) {
+                    [this, last, unasked](const serving::Response& response) {
                       if (!response.status.ok()) return Check(response.status);
-                      if (closed_) return;
+                      if (closed_ || unasked) return;
                       socket_->Send(MessageOf(response));
                       if (last && response.final) socket_->Close(absl::OkStatus());
                     });
   }
 
-  // An error goes out as a message too, since a close frame has room for only its start.
   void Check(const absl::Status& status) {
     if (status.ok() || std::exchange(closed_, true)) return;
     ending_ = true;
-    socket_->Send(absl::StrCat(R"({"code":")", absl::StatusCodeToString(status.code()),
-                               R"(","error":)", JsonString(status.message()), "}"));
-    socket_->Close(status);
+    CloseWithError(*socket_, status);
   }
 
   WebSocket* socket_ = nullptr;

@@ -100,15 +100,16 @@ class TransportStream {
 };
 // NOLINTEND(readability-identifier-naming)
 
-class Connection final : public WebSocket {
+class SocketConnection final : public WebSocket {
  public:
-  Connection(const Caller& upgraded, std::string early, std::shared_ptr<SocketHandler> handler)
+  SocketConnection(const Caller& upgraded, std::string early,
+                   std::shared_ptr<SocketHandler> handler)
       : WebSocket(upgraded, Successor()),
         stream_(*transport(), std::move(early)),
         handler_(std::move(handler)) {}
 
   void Open(const HttpRequest& request, std::string subprotocol) {
-    deadline_ = Deadline(site().clock, transport(), Self(), &Connection::OnDeadline);
+    deadline_ = Deadline(site().clock, transport(), Self(), &SocketConnection::OnDeadline);
     key_ = KeyOf(request);
     summary_ = request.Summary();
     stream_.read_message_max(0);  // OnRead checks the size, and gives the reason when it closes
@@ -145,8 +146,8 @@ class Connection final : public WebSocket {
   }
 
  private:
-  std::shared_ptr<Connection> Self() {
-    return std::static_pointer_cast<Connection>(shared_from_this());
+  std::shared_ptr<SocketConnection> Self() {
+    return std::static_pointer_cast<SocketConnection>(shared_from_this());
   }
 
   void OnAccepted(Error error) {
@@ -269,7 +270,7 @@ class Connection final : public WebSocket {
   websocket::stream<TransportStream, false> stream_;
   const std::shared_ptr<SocketHandler> handler_;
   // Keeps the connection alive while no read or write is running.
-  std::shared_ptr<Connection> alive_;
+  std::shared_ptr<SocketConnection> alive_;
   Deadline deadline_;
   // Of the handshake, for a refusal.
   std::string key_;
@@ -312,7 +313,7 @@ void OpenWebSocket(const Caller& upgraded, const HttpRequest& request, std::stri
     return field.first == "sec-websocket-protocol" && HasToken(field.second, subprotocol);
   };
   if (std::ranges::none_of(request.headers, offers)) subprotocol = {};
-  std::make_shared<Connection>(upgraded, std::move(early), std::move(handler))
+  std::make_shared<SocketConnection>(upgraded, std::move(early), std::move(handler))
       ->Open(request, std::string(subprotocol));
 }
 

@@ -32,6 +32,8 @@ const char* ReasonOf(absl::StatusCode code) {
 
 void AddRequests(const Statistics::Totals& totals, Exposition& out) {
   out.AddCounter("nv_inference_request_success", "Requests that succeeded", totals.success.count);
+  out.AddCounter("parley_jobs_total", "Streams, sessions and lone requests that began",
+                 totals.jobs);
   std::map<std::string, uint64_t> failures = {
       {"BACKEND", 0}, {"CANCELED", 0}, {"OTHER", 0}, {"REJECTED", 0}};
   for (const auto& [code, count] : totals.failures_by_code) failures[ReasonOf(code)] += count;

@@ -20,7 +20,12 @@ std::string ModelMembers(const serving::Model& model, std::time_t created) {
   using enum serving::RequestKind;
   if (can.takes == kInference) return json + "[]";
   if (can.takes == kSynthesis || can.takes == kEmbedding) return json + R"(["text"])";
-  if (can.engine == nullptr) return json + R"(["audio"])";
+  if (can.recognizer != nullptr) {
+    return absl::StrCat(json, R"(["audio"],"languages":)", JsonStrings(can.recognizer->languages),
+                        R"(,"translates":)", can.recognizer->translates ? "true" : "false");
+  }
+  if (can.engine == nullptr)
+    return absl::StrCat(json, R"(["audio"],"speaks":)", can.speaks ? "true" : "false");
   const EngineInfo& info = can.engine->info();
   return absl::StrCat(json, R"(["text")", info.takes_images ? R"(,"image")" : "",
                       info.takes_audio ? R"(,"audio")" : "", R"(],"context_length":)",

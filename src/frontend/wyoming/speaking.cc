@@ -5,9 +5,9 @@
 #include "base/errors.h"
 #include "base/language.h"
 #include "base/quote.h"
+#include "base/random_id.h"
 #include "base/status_macros.h"
 #include "frontend/common/models.h"
-#include "frontend/common/random_id.h"
 #include "media/audio_writer.h"
 
 namespace parley::frontend::wyoming {

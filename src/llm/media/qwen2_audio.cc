@@ -23,7 +23,7 @@ using transformer::kPause;
 using transformer::LogMel;
 using transformer::Steps;
 
-constexpr const char* kPlaceholder = "<|AUDIO|>";
+constexpr const char* kAudioPlaceholder = "<|AUDIO|>";
 constexpr const char* kBegin = "<|audio_bos|>";
 constexpr const char* kEnd = "<|audio_eos|>";
 constexpr int kFramesPerSecond = LogMel::kSampleRate / LogMel::kHop;
@@ -73,7 +73,7 @@ class Qwen2Audio final : public MediaEncoder {
   }
 
   std::string ExpandPlaceholder(const MediaLayout& layout) const override {
-    return absl::StrJoin(std::vector(layout.pieces.size(), kPlaceholder), "");
+    return absl::StrJoin(std::vector(layout.pieces.size(), kAudioPlaceholder), "");
   }
 
   std::string ExpandWithoutTemplate(const MediaLayout& layout) const override {
@@ -219,7 +219,7 @@ absl::StatusOr<std::unique_ptr<MediaEncoder>> NewQwen2Audio(const EncoderSource&
   auto encoder = std::make_unique<Qwen2Audio>(
       source, source.reader.Has("model.audio_tower.conv1.weight") ? "model." : "", shape);
   encoder->kind = Part::Kind::kAudio;
-  PARLEY_ASSIGN_OR_RETURN(encoder->placeholder, source.Control(kPlaceholder));
+  PARLEY_ASSIGN_OR_RETURN(encoder->placeholder, source.Control(kAudioPlaceholder));
   return encoder;
 }
 

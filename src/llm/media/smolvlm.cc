@@ -21,7 +21,7 @@ using transformer::ModelConfig;
 using transformer::Steps;
 
 constexpr int kChannels = media::Image::kChannels;
-constexpr const char* kPlaceholder = "<image>";
+constexpr const char* kImagePlaceholder = "<image>";
 constexpr const char* kBorder = "<fake_token_around_image>";
 
 struct VisionShape {
@@ -115,11 +115,11 @@ class SmolVlm final : public MediaEncoder {
     std::string text;
     for (int row = 1; row <= layout.tile_rows; ++row) {
       for (int column = 1; column <= layout.tile_columns; ++column) {
-        absl::StrAppend(&text, kBorder, "<row_", row, "_col_", column, ">", kPlaceholder);
+        absl::StrAppend(&text, kBorder, "<row_", row, "_col_", column, ">", kImagePlaceholder);
       }
       text += row < layout.tile_rows ? "\n" : "\n\n";
     }
-    return absl::StrCat(text, kBorder, "<global-img>", kPlaceholder, kBorder);
+    return absl::StrCat(text, kBorder, "<global-img>", kImagePlaceholder, kBorder);
   }
 
  private:
@@ -234,7 +234,7 @@ absl::StatusOr<std::unique_ptr<MediaEncoder>> NewSmolVlm(const EncoderSource& so
                           Tiling::Read(source.folder, shape.tile_size, source.options.image_tiles));
   auto encoder = std::make_unique<SmolVlm>(source, shape, tiling);
   encoder->kind = Part::Kind::kImage;
-  PARLEY_ASSIGN_OR_RETURN(encoder->placeholder, source.Control(kPlaceholder));
+  PARLEY_ASSIGN_OR_RETURN(encoder->placeholder, source.Control(kImagePlaceholder));
   return encoder;
 }
 

@@ -148,6 +148,7 @@ void RunTile(const ProjectionTask& task, int tile, const typename Kernel::Input*
 }
 
 // A single band is bound by memory, and one core reads several streams a third faster than one.
+// With AVX-512 on Zen 5, one stream is faster.
 template <typename Kernel>
 void RunStreams(const ProjectionTask& task, int first, int end,
                 const typename Kernel::Input* inputs) {

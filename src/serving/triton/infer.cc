@@ -152,7 +152,7 @@ Translation Translate(const Model& model, InferRequest request) {
 void Infer(const Dispatcher& dispatcher, ModelHandle model, InferRequest request,
            InferReply reply) {
   Responder responder{model, request.deliveries, std::move(reply),
-                      dispatcher.Record(model, request.id)};
+                      dispatcher.Record(model, request)};
   if (Trace* trace = responder.record->trace(); trace != nullptr && request.defect.ok()) {
     trace->AddInputs(request.inputs);
   }

@@ -50,6 +50,17 @@ void AppendAlternatives(const std::vector<Alternative>& alternatives, std::strin
   }
 }
 
+void AppendMissed(Transcripts transcripts, std::string& json) {
+  std::string ranges;
+  for (const Transcript& transcript : transcripts) {
+    for (const TimeRange& range : transcript.missed) {
+      absl::StrAppendFormat(&ranges, R"(%s{"start":%.3f,"end":%.3f})", ranges.empty() ? "" : ",",
+                            range.start, range.end);
+    }
+  }
+  if (!ranges.empty()) absl::StrAppend(&json, R"(,"missed":[)", ranges, "]");
+}
+
 // A member whose value lists the RESULT of each transcript.
 void AppendResults(std::string_view key, Transcripts transcripts, std::string& json) {
   absl::StrAppend(&json, ",\"", key, "\":[");
@@ -93,6 +104,7 @@ std::string ResultJson(Transcripts transcripts) {
       AppendJsonString(warning, NextItem(json));
   }
   json += ']';
+  AppendMissed(transcripts, json);
   if (transcripts.size() > 1) AppendResults("segments", transcripts, json);
   json += '}';
   return json;

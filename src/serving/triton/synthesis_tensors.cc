@@ -14,7 +14,6 @@ namespace {
 
 // A unary call's sound is held in memory until it is whole.
 constexpr size_t kMaxUnaryTextBytes = 4096;
-constexpr int kMaxOutputRate = 48000;
 
 struct SoundWriter {
   std::vector<Tensor> operator()(Response& response) {

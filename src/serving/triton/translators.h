@@ -16,6 +16,7 @@ namespace parley::serving {
 
 // One request gets at most this many warnings about unknown parameters.
 inline constexpr size_t kMaxParameterWarnings = 8;
+inline constexpr int kMaxOutputRate = 48000;  // of synthetic speech
 
 // Checks the names, types, shapes and sizes of a request's tensors against the model's, and that
 // the outputs can take the forms that it asks for.

@@ -19,7 +19,6 @@ namespace {
 using Kind = voice::Event::Kind;
 
 constexpr const char* kSampling = "sampling_parameters";
-constexpr int kMaxOutputRate = 48000;
 
 struct VoiceWriter {
   std::vector<Tensor> operator()(Response& response) {

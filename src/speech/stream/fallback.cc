@@ -17,8 +17,8 @@ namespace {
 constexpr float kProbablyKnown = 0.5F;
 constexpr float kHardlyKnown = 0.2F;
 constexpr float kGuessing = 0.5F;  // a confidence, or a language's probability
-constexpr float kSureOfLanguage = 0.95F;
-constexpr int kWordFrames = ToFrames(1.5);
+constexpr float kCertainOfLanguage = 0.95F;
+constexpr int kBriefFrames = ToFrames(1.5);
 constexpr int kMaxBytesPerFrame = 3;  // about twice those of quick Japanese or Hindi
 
 SpanRequest CopyOf(const SpanRequest& request) {
@@ -76,7 +76,7 @@ class Router : public std::enable_shared_from_this<Router> {
     const bool fits = request.likely_language.empty() || Knows(request.likely_language) ||
                       first.language_probability == 1;
     const bool wordless = AreHums(first.words);
-    if (wordless && CountFrames(request.speech) <= kWordFrames)
+    if (wordless && CountFrames(request.speech) <= kBriefFrames)
       return AskForWords(std::move(request), std::move(first), {});
     if (!wordless && fits && Knows(first.language) && MeanConfidence(first.words) >= first.doubt) {
       return std::move(request.done)(std::move(first));
@@ -119,7 +119,7 @@ class Router : public std::enable_shared_from_this<Router> {
     if (AreHums(first.words)) return second.words.size() == 1 || !Knows(second.language);
     // The fallback takes noisy or accented speech for odd languages, but then doubts its words.
     const float trust = std::sqrt(second.language_probability * MeanConfidence(second.words));
-    return second.language_probability >= kSureOfLanguage || trust > MeanConfidence(first.words);
+    return second.language_probability >= kCertainOfLanguage || trust > MeanConfidence(first.words);
   }
 
   SpanHypothesis WithLanguage(SpanHypothesis hypothesis, const SpanHypothesis& detected) const {
@@ -140,6 +140,7 @@ class FallbackModel final : public SpanModel {
  public:
   FallbackModel(std::shared_ptr<SpanModel> main, std::shared_ptr<SpanModel> fallback)
       : main_(std::move(main)), fallback_(std::move(fallback)), info_(main_->info()) {
+    info_.translates = fallback_->info().translates;
     info_.languages = fallback_->info().languages;
     for (const std::string& language : main_->info().languages) {
       if (std::ranges::count(info_.languages, language) == 0) info_.languages.push_back(language);

@@ -15,7 +15,7 @@ constexpr int kMaxRetries = 32;
 constexpr int kMaxFailuresInARow = 6;
 // A model's word may be this far from the detector's speech.
 constexpr double kReachSeconds = 0.4;
-constexpr int kShortFrames = ToFrames(10);
+constexpr int kShortSpanFrames = ToFrames(10);
 // Less speech than this is not split, nor doubted by itself.
 constexpr int kMinPhraseFrames = ToFrames(1.5);
 // A whole margin of added silence would outweigh less speech than this in a model's normalization.
@@ -61,7 +61,7 @@ Span::Span(Clip clip, bool draft)
       start_(clip_.start()),
       end_(clip_.end()),
       speech_(FindSpeech(clip_.probabilities)),
-      is_short_(CountFrames(speech_) < kShortFrames),
+      is_short_(CountFrames(speech_) < kShortSpanFrames),
       retries_left_(draft ? 0 : kMaxRetries) {
   if (speech_.empty()) {
     clip_.samples = std::vector<float>();

@@ -16,7 +16,8 @@
 namespace parley::speech {
 namespace {
 
-constexpr const char* kWhyNoLattices = "a stream of turns gives no lattices; leave out the lattice";
+constexpr const char* kWhyTurnsLackLattices =
+    "a stream of turns gives no lattices; leave out the lattice";
 constexpr int kOnsetFrames = 2;
 constexpr int kPauseFrames = 3;
 // Each pause costs the whole utterance again, so a long one is cut.
@@ -71,7 +72,7 @@ StreamOptions OptionsOfPasses(StreamOptions options) {
 class TurnStream final : public StreamDriver {
  public:
   TurnStream(TurnStreamParts parts, const StreamOptions& options, AudioFeed feed)
-      : StreamDriver(options.work_class, kWhyNoLattices),
+      : StreamDriver(options.work_class, kWhyTurnsLackLattices),
         parts_(std::move(parts)),
         options_(OptionsOfPasses(options)),
         feed_(std::move(feed)),

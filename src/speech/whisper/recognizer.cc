@@ -32,7 +32,8 @@ class WhisperSpanModel final : public whisper::Scheduler {
               .precision = model().storage.precision,
               .notes = model().storage.Notes(),
               .why_no_lattices = kWhyNoLattices,
-              .boosts = false} {
+              .boosts = false,
+              .translates = model().tokens.multilingual} {
     info_.notes.insert(info_.notes.end(), notes.begin(), notes.end());
     for (const whisper::Language& language : model().tokens.languages) {
       info_.languages.push_back(language.code);

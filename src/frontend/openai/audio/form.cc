@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "base/status_macros.h"
+#include "frontend/common/uploads.h"
 #include "frontend/openai/audio/multipart.h"
 #include "frontend/openai/errors.h"
 
@@ -12,17 +13,6 @@ namespace parley::frontend::openai {
 namespace {
 
 constexpr int kInsufficientStorage = 507;
-
-// Closing a large file takes long, so whoever holds it last leaves that to a worker.
-std::shared_ptr<serving::Upload> NewUpload(const Site& site,
-                                           std::shared_ptr<serving::UploadedBytes> uploaded) {
-  const uint64_t limit = serving::Upload::kLargestAtOnce * site.limits.max_upload_bytes;
-  return {new serving::Upload(std::move(uploaded), limit),
-          [&workers = site.workers](serving::Upload* upload) {
-            workers.Post(WorkClass::kInteractive,
-                         [owned = std::unique_ptr<serving::Upload>(upload)] {});
-          }};
-}
 
 // The connection's thread and a worker use a reader in turn, never at once.
 class FormReader final : public MultipartParser::Sink,
@@ -101,12 +91,11 @@ class FormReader final : public MultipartParser::Sink,
 
 }  // namespace
 
-void ReadForm(const Exchange& exchange, std::shared_ptr<serving::UploadedBytes> uploaded,
-              absl::AnyInvocable<void(Form) &&> done) {
+void ReadForm(const Exchange& exchange, absl::AnyInvocable<void(Form) &&> done) {
   auto parser = MultipartParser::Create(exchange->request().Header("content-type"));
   if (!parser.ok()) return exchange->Fail(parser.status());
-  std::make_shared<FormReader>(exchange, *std::move(parser),
-                               NewUpload(exchange->site(), std::move(uploaded)), std::move(done))
+  std::make_shared<FormReader>(exchange, *std::move(parser), NewUpload(exchange->site()),
+                               std::move(done))
       ->ReadOn();
 }
 

@@ -20,7 +20,6 @@ struct Form {
 };
 
 // Answers a failure by itself, and then does not call `done`.
-void ReadForm(const Exchange& exchange, std::shared_ptr<serving::UploadedBytes> uploaded,
-              absl::AnyInvocable<void(Form) &&> done);
+void ReadForm(const Exchange& exchange, absl::AnyInvocable<void(Form) &&> done);
 
 }  // namespace parley::frontend::openai

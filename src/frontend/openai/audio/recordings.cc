@@ -111,10 +111,9 @@ absl::Status Submit(const Exchange& exchange, Form form, Task task) {
 }  // namespace
 
 void AddRecordingRoutes(Router& router) {
-  const auto uploaded = std::make_shared<serving::UploadedBytes>(0);
   const auto add = [&](const char* path, Task task) {
-    router.Add("POST", path, [uploaded, task](const Exchange& exchange) {
-      ReadForm(exchange, uploaded, [exchange, task](Form form) {
+    router.Add("POST", path, [task](const Exchange& exchange) {
+      ReadForm(exchange, [exchange, task](Form form) {
         const absl::Status status = Submit(exchange, std::move(form), task);
         if (!status.ok()) exchange->Fail(status);
       });

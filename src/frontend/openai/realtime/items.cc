@@ -1,9 +1,9 @@
 #include "frontend/openai/realtime/items.h"
 
 #include "absl/strings/str_format.h"
+#include "base/random_id.h"
 #include "base/status_macros.h"
 #include "chat/tools.h"
-#include "frontend/common/random_id.h"
 #include "frontend/openai/field.h"
 #include "frontend/openai/realtime/client_event.h"
 #include "frontend/openai/text/read_messages.h"

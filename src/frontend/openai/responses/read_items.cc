@@ -3,9 +3,9 @@
 #include <memory>
 #include <utility>
 
+#include "base/random_id.h"
 #include "base/status_macros.h"
 #include "chat/tools.h"
-#include "frontend/common/random_id.h"
 #include "frontend/openai/field.h"
 
 namespace parley::frontend::openai {

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "frontend/common/random_id.h"
+#include "base/random_id.h"
 #include "frontend/http/message.h"
 #include "json/text.h"
 #include "serving/chat/answers.h"

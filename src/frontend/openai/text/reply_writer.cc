@@ -10,8 +10,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/random_id.h"
 #include "base/utf8.h"
-#include "frontend/common/random_id.h"
 #include "json/text.h"
 #include "serving/chat/answers.h"
 

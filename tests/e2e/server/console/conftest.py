@@ -4,16 +4,18 @@ import soundfile
 from playwright.sync_api import sync_playwright
 
 from tests.e2e.conftest import ROOT
-from tests.e2e.server.console.driver import VISION, VOICE, Console, launch
+from tests.e2e.server.console.driver import SPEAKING, VISION, VOICE, Console, launch
 from tests.e2e.server.harness import MODEL, RATE, silence
 from tests.e2e.server.language import CHAT
 
 
 @pytest.fixture(scope="session")
-def console_server(serve, chat_dir):
+def console_server(serve, chat_dir, voice_file, whisper_dir):
     """A model of each kind."""
     flags = ["--model", f"{CHAT}={chat_dir}", "--voice", f"{VOICE}={MODEL},{CHAT}"]
     flags += ["--model", f"{VISION}={ROOT}/tests/llm/references/media/tiny-vision"]
+    flags += ["--voice", f"{SPEAKING}={MODEL},{CHAT},{voice_file}"]
+    flags += ["--model", f"whisper={whisper_dir}", "--default-speech-model", MODEL]
     with serve(*flags, "--threads", 1, "--exit-timeout-secs", 0) as running:
         yield running
 

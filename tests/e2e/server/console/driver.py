@@ -12,10 +12,23 @@ from playwright.sync_api import expect
 from tests.e2e.server.harness import PATIENCE
 
 VOICE = "assistant"
+SPEAKING = "speaker"
 VISION = "eyes"
+NETWORK_FAULT = "net::ERR_|WebSocket connection to"
+COMPLETIONS = "**/v1/chat/completions"
 MARKUP = "<img src=x onerror=alert(1)><b>&amp;"
 PHONE = {"viewport": {"width": 320, "height": 640}, "is_mobile": True, "has_touch": True}
 VIEWS = ("transcribe", "chat", "talk", "server")
+
+# No setting of the console makes an answer endless, so this adds one to its requests.
+ENDLESS = """
+const stringify = JSON.stringify;
+JSON.stringify = (value) => {
+  if (value?.sampling_parameters) value.sampling_parameters.ignore_eos = true;
+  if (value?.messages && value.stream) value.ignore_eos = true;
+  return stringify(value);
+};
+"""
 
 expect.set_options(timeout=PATIENCE * 1000)
 
@@ -98,7 +111,7 @@ class Console:
         return self.find(".word")
 
     def choose_model(self, name):
-        self.find("select").select_option(label=name)
+        self.find(".model select").select_option(label=name)
 
     def choose_file(self, button, file):
         with self.page.expect_file_chooser() as chooser:
@@ -107,7 +120,8 @@ class Console:
 
     def transcribe(self, file):
         self.choose_file("Choose a file", file)
-        expect(self.status).to_contain_text("·")
+        name = file["name"] if isinstance(file, dict) else file.name
+        expect(self.status).to_contain_text(f"{name} ·")
 
     def give_file(self, how, target, name, data, kind=""):
         """`how` is "drop" or "paste"."""
@@ -124,10 +138,29 @@ class Console:
         self.find(target).evaluate(script, [how, name, base64.b64encode(data).decode(), kind])
 
     def set(self, **fields):
-        if self.find("details").get_attribute("open") is None:
-            self.find("summary").click()
+        if self.find(".options details").get_attribute("open") is None:
+            self.find(".options summary").click()
         for name, value in fields.items():
-            self.find(f"[name={name}]").fill(str(value))
+            field = self.find(f"[name={name}]")
+            if isinstance(value, bool):
+                field.set_checked(value)
+            elif name == "language":
+                field.select_option(label=value)
+            else:
+                field.fill(str(value))
+
+    def word(self, text):
+        return self.words.filter(has_text=re.compile(f"^{re.escape(text)}$")).first
+
+    def correct(self, old, new):
+        self.word(old).dblclick()
+        self.page.keyboard.type(new)
+        self.page.keyboard.press("Enter")
+
+    def open_saved(self, title):
+        self.button("Saved").click()
+        self.page.locator("#saved-dialog li .quiet").filter(has_text=title).first.click()
+        expect(self.page.get_by_role("dialog")).to_be_hidden()
 
     def say(self, text):
         self.find("#prompt").fill(text)
@@ -138,27 +171,58 @@ class Console:
             self.button(f"Download {name}").click()
         return download.value.suggested_filename, download.value.path().read_text()
 
-    def fake_stream(self, results):
-        """Stands in for a model that gives these results to a file, or as a stream opens."""
+    def fake_stream(self, results, seconds=60, ends=True):
+        """Stands in for a model that gives these results to a file, or as a stream opens.
+
+        Gives the list that takes each socket, with the `texts` that it has received.
+        """
+        results, sockets = list(results), []
 
         def serve(socket):
             unsent = list(results)
+            socket.texts = []
+            sockets.append(socket)
 
             def answer(message):
-                while unsent:
-                    socket.send(json.dumps({"answered": False, "result": unsent.pop(0)}))
-                socket.send('{"answered": true}')
-                if message == '{"op":"end"}':
+                reply = {"answered": True}
+                is_end = message == '{"op":"end"}'
+                if isinstance(message, str):
+                    socket.texts.append(json.loads(message))
+                if message == '{"op":"sound"}':
+                    sound = base64.b64encode(bytes(2 * 3000 * seconds)).decode()
+                    reply |= {"audio_output": sound, "sample_rate": 3000}
+                    reply |= {"duration": seconds, "channels": 1}
+                while unsent and (is_end or socket.url.endswith("stream")):
+                    result = {"answered": False, "channel": 0, "result": unsent.pop(0)}
+                    socket.send(json.dumps(result))
+                if ends or not is_end:
+                    socket.send(json.dumps(reply))
+                if ends and is_end:
                     socket.close(code=1000)
 
             socket.on_message(answer)
 
-        self.page.route_web_socket("**/parley/stream", serve)
+        self.page.route_web_socket(re.compile("/parley/(stream|file)$"), serve)
+        return sockets
+
+    def fake_answer(self, text, reasoning=""):
+        delta = {"content": text, "reasoning_content": reasoning}
+        body = f"data: {json.dumps({'choices': [{'delta': delta}]})}\n\ndata: [DONE]\n\n"
+        self.page.route(COMPLETIONS, lambda route: route.fulfill(body=body))
 
     def assert_fits_the_width(self):
         excess = "box => box.scrollWidth - box.clientWidth"
         for box in self.page.locator("html, header, main, .conversation, #transcript").all():
             assert box.evaluate(excess) <= 0
+
+
+def as_file(name, data):
+    return {"name": name, "mimeType": "", "buffer": data}
+
+
+def events(*pairs):
+    """A voice model's results."""
+    return [{"event": event, "text": text} for event, text in pairs]
 
 
 def utterance(text, start=0.0, confidence=1.0, final=True):
@@ -168,4 +232,5 @@ def utterance(text, start=0.0, confidence=1.0, final=True):
         | {"confidence": confidence, "settled": final}
         for i, word in enumerate(text.split(" "))
     ]
-    return {"final": final, "end": words[-1]["end"], "text": text, "words": words, "warnings": []}
+    times = {"start": start, "end": words[-1]["end"]}
+    return {"final": final, "text": text, "words": words, "warnings": []} | times

@@ -5,12 +5,10 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.e2e.server.console.driver import PHONE, VIEWS, VISION, VOICE
+from tests.e2e.server.console.driver import NETWORK_FAULT, PHONE, VIEWS, VISION, VOICE
 from tests.e2e.server.harness import MODEL, Server
 from tests.e2e.server.language import CHAT
 from tests.support.file_server import FileServer
-
-NETWORK_FAULT = "net::ERR_|WebSocket connection to"
 
 
 def go_to(console, name):
@@ -29,6 +27,8 @@ def test_the_server_view_lists_the_models_and_charts_their_work(console):
         expect(row.locator(".kind")).to_have_text(kind)
     expect(console.find("tr").filter(has_text=VISION)).to_contain_text("image")
     expect(console.find("#totals dd").first).to_have_text("0 of 1,000")
+    requests = console.find("tr").filter(has_text=MODEL).locator(".number").first
+    before = int(requests.text_content())
 
     go_to(console, "Chat")
     console.choose_model(CHAT)
@@ -41,8 +41,7 @@ def test_the_server_view_lists_the_models_and_charts_their_work(console):
     for title in ("Lag behind real time", "Time to first token"):
         expect(figure(console, title)).to_contain_text(re.compile(r"\d m?s median"))
     expect(figure(console, "Audio").locator("path")).to_have_attribute("d", re.compile("L"))
-    requests = console.find("tr").filter(has_text=MODEL).locator(".number").first
-    expect(requests).to_have_text(re.compile("^[1-9]"))
+    expect(requests).to_have_text(str(before + 1))
 
 
 def test_figures_follow_from_two_readings_of_the_metrics(console):
@@ -112,7 +111,7 @@ def test_it_works_under_a_proxys_path_and_explains_an_insecure_page(
     console.open().button("Record").click()
     expect(console.alert).to_contain_text("only to secure pages")
     console.choose_file("Choose a file", sample.path)
-    expect(console.alert).to_contain_text("ws://proxy.test/some/path/parley/stream")
+    expect(console.alert).to_contain_text("ws://proxy.test/some/path/parley/file")
     console.page.unroute_all(behavior="ignoreErrors")
     console.expect_fault(NETWORK_FAULT)
 
@@ -132,12 +131,12 @@ def test_a_tls_server_that_lacks_models_is_full_and_then_is_gone(
         go_to(second, "Server")
         expect(second.find("tbody th")).to_have_text(f"<b>{MODEL}")
         go_to(second, "Transcribe")
-        expect(second.find("option")).to_have_text(f"<b>{MODEL}")
+        expect(second.find(".model option")).to_have_text(f"<b>{MODEL}")
 
         first.button("Record").click()
         expect(first.words.first).to_be_visible()
         second.choose_file("Choose a file", sample.path)
-        expect(second.alert).to_contain_text(re.compile("cannot take this now.*--max-streams"))
+        expect(second.alert).to_contain_text("too busy")
         for console in (first, second):
             console.expect_fault(f"{NETWORK_FAULT}|status of 503")
     expect(first.alert).to_contain_text("server")
@@ -158,6 +157,28 @@ def test_it_shows_that_it_is_loading_and_recovers_from_an_outage(console):
     expect(console.page.locator("#connection")).to_have_text("Offline")
     expect(console.button("Record")).to_be_enabled()
     expect(console.page.locator("#outage")).to_be_empty()
+
+
+def test_an_error_goes_when_the_server_is_back_and_another_model_is_announced(console):
+    console.expect_fault(NETWORK_FAULT)
+    page = console.page
+    console.open("chat").choose_model(VISION)
+    page.route("**/v1/**", lambda route: route.abort())
+    console.say("Hello")
+    expect(console.alert).to_contain_text("cannot be reached")
+    expect(page.locator("#connection")).to_have_text("Offline")
+
+    def without_it(route):
+        models = route.fetch().json()["data"]
+        route.fulfill(json={"data": [model for model in models if model["id"] != VISION]})
+
+    page.route("**/v1/models", without_it)
+    expect(console.alert).to_be_empty()
+    note = console.find(".model-note")
+    expect(note).to_have_text(f"{VISION} is no longer served, so {CHAT} is used.")
+    page.unroute_all(behavior="ignoreErrors")
+    expect(console.find(".model select")).to_have_value(VISION)
+    expect(note).to_be_empty()
 
 
 def test_a_key_is_asked_for_kept_and_sent(console, sample):
@@ -192,7 +213,7 @@ def test_a_key_is_asked_for_kept_and_sent(console, sample):
     console.transcribe(sample.path)
     encoded = base64.urlsafe_b64encode(key.encode()).decode().rstrip("=")
     assert page.evaluate("offered") == ["parley", f"parley-key.{encoded}"]
-    assert page.evaluate("[sessionStorage.length, localStorage.length]") == [1, 0]
+    assert key not in page.evaluate("JSON.stringify(localStorage)")
 
 
 def test_another_origin_can_use_the_server_only_if_it_is_allowed(browser, serve, console_server):

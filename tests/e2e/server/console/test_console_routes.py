@@ -17,11 +17,12 @@ from tests.e2e.server.language import BRIEF, CHAT, ENDLESS
 from tests.support.docs import run_example
 
 END, FINALIZE, CANCEL = ({"op": op} for op in ("end", "finalize", "cancel"))
+SOUND = '{"op":"sound"}'
 
 
 @contextlib.contextmanager
-def open_stream(server, *messages):
-    with connect(f"ws://{server.http_address}/parley/stream", proxy=None, max_queue=None) as socket:
+def open_stream(server, *messages, path="stream"):
+    with connect(f"ws://{server.http_address}/parley/{path}", proxy=None, max_queue=None) as socket:
         send(socket, *messages)
         yield socket
 
@@ -92,6 +93,19 @@ def test_a_voice_model_streams_its_answer(console_server, speech):
     assert "".join(message.get("text_output", "") for message in messages) == done["text"] != ""
 
 
+def test_a_voice_model_goes_on_from_earlier_messages(console_server, speech):
+    def prompt_tokens(turns):
+        turn = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
+        opening = {"model": VOICE, "sampling_parameters": BRIEF, "messages": turn * turns}
+        with open_stream(console_server, opening, speech[:32000].tobytes(), END) as socket:
+            messages, _ = until_closed(socket)
+        assert sum(message["answered"] for message in messages) == 3
+        return messages[-1]["result"]["prompt_tokens"]
+
+    none, one, most = map(prompt_tokens, (0, 1, 100))
+    assert most - none == 100 * (one - none) > 0
+
+
 def test_cancel_interrupts_an_answer(console_server, speech):
     opening = {"model": VOICE, "sampling_parameters": ENDLESS}
     with open_stream(console_server, opening, speech[:32000].tobytes(), FINALIZE) as socket:
@@ -116,6 +130,9 @@ def test_cancel_interrupts_an_answer(console_server, speech):
         ([{"parameters": {"sample_rate": [1]}}], "sample_rate"),
         ([{"sampling_parameters": BRIEF}], "only a voice model"),
         ([{"model": VOICE, "sampling_parameters": {"n": 2}}], "one answer"),
+        ([{"messages": [{"role": "user", "content": "Hi"}]}], "only a voice model"),
+        ([{"model": VOICE, "messages": [{"role": "tool", "content": ""}]}], "user or assistant"),
+        ([{"model": VOICE, "messages": [1] * 201}], "more than 200"),
         ([{}, CANCEL], "only a voice model"),
         ([{}, {"op": "dance"}], "finalize"),
         ([{"parameters": {"encoding": "file"}}, b"junk" * 100, END], "AUDIO"),
@@ -139,3 +156,39 @@ def test_a_damaged_opening_is_served_or_refused(console_server):
         with open_stream(console_server, text) as socket:
             outcomes.add(receive(socket).get("code"))
     assert outcomes == {None, "INVALID_ARGUMENT", "NOT_FOUND"}
+
+
+@pytest.mark.parametrize(
+    ("messages", "cause"),
+    [
+        ([b"\0\0"], "the file came first"),
+        ([{"model": CHAT}], "not a speech model"),
+        ([{}, SOUND], "it is empty"),
+        ([{}, b"junk" * 100, SOUND], "file: "),
+        ([{}, b"junk" * 100, '{"op":"end"}'], "file: "),
+        ([{}, b"junk", CANCEL], "a later text message"),
+        ([{}, (ROOT / "examples/sample.flac").read_bytes(), SOUND, b"more"], "send all pieces"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_file_gets_its_cause_and_a_close(console_server, messages, cause):
+    with open_stream(console_server, *messages, path="file") as socket:
+        received, code = until_closed(socket)
+    assert code != 1000 and cause in received[-1]["error"]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format": "doc"}, "srt, vtt or csv"),
+        ({"duration": -1}, "a time is -1"),
+        ({"segments": [{"channel": 0, "words": [{"word": 1}]}]}, "not a transcript"),
+        ({"segments": [[]]}, "not a transcript"),
+        ({"format": "csv", "name": "x" * 2000}, "shorten it"),
+    ],
+)
+def test_a_bad_export_gets_its_cause(console_server, change, cause):
+    body = json.dumps({"format": "srt", "duration": 1, "segments": []} | change).encode()
+    with pytest.raises(urllib.error.HTTPError, match="400") as refusal:
+        urllib.request.urlopen(f"http://{console_server.http_address}/parley/export", body)
+    assert cause in json.load(refusal.value)["error"]

@@ -5,12 +5,14 @@ import itertools
 import random
 import re
 
+import numpy as np
 import pytest
 import soundfile
 from playwright.sync_api import expect
 
-from tests.e2e.server.console.driver import MARKUP, utterance
+from tests.e2e.server.console.driver import MARKUP, as_file, utterance
 from tests.e2e.server.harness import RATE
+from tests.support import recordings, sounds
 
 # Resolves to the seconds from which and to which the recording is played next.
 WATCH_PLAYER = """audio => { window.played = new Promise((resolve) => {
@@ -94,7 +96,7 @@ def test_a_dropped_wav_file_is_used_by_keyboard(console, speech, sample, referen
     expect(console.words).to_have_text(sample.text.split())
 
     keyboard = console.page.keyboard
-    console.button("Choose a file").focus()
+    console.button("Correct the word").focus()
     for key, index in [("Tab", 0), ("End", -1), ("Home", 0), ("ArrowRight", 1), ("ArrowRight", 2)]:
         keyboard.press(key)
         expect(console.words.nth(index)).to_be_focused()
@@ -107,7 +109,7 @@ def test_a_dropped_wav_file_is_used_by_keyboard(console, speech, sample, referen
 def test_bad_files_are_named_and_the_next_one_works(console, sample):
     console.open()
     for data, cause in [(b"not audio at all" * 100, "audio"), (b"", "is empty")]:
-        console.choose_file("Choose a file", {"name": MARKUP, "mimeType": "", "buffer": data})
+        console.choose_file("Choose a file", as_file(MARKUP, data))
         expect(console.alert).to_contain_text(re.compile(f"^{re.escape(MARKUP)}.*{cause}"))
     console.transcribe(sample.path)
     expect(console.alert).to_be_empty()
@@ -116,7 +118,7 @@ def test_bad_files_are_named_and_the_next_one_works(console, sample):
 def test_markup_stays_text_and_confidence_shows(console, sample):
     texts = [MARKUP, "<i>so</i> --> {\\an8}", "maybe"]
     console.fake_stream(
-        utterance(text, 2 * i, confidence)
+        utterance(text, 3 * i, confidence)
         for i, (text, confidence) in enumerate(zip(texts, [0.99, 0.7, 0.3], strict=True))
     )
     console.open().transcribe(sample.path)
@@ -141,9 +143,9 @@ def test_two_hours_stay_usable(console, sample):
         for _ in range(400)
     ]
     texts[-1] += " finally"
-    console.fake_stream(utterance(text, 18 * i) for i, text in enumerate(texts))
+    console.fake_stream((utterance(text, 18 * i) for i, text in enumerate(texts)), seconds=1)
     console.open().transcribe(sample.path)
-    expect(console.status).to_contain_text("1:59:")
+    expect(console.find("time").last).to_contain_text("1:59:")
     console.words.first.focus()
     console.page.keyboard.press("End")
     expect(console.words.last).to_be_in_viewport()
@@ -155,3 +157,108 @@ def test_two_hours_stay_usable(console, sample):
     assert " ".join(lines) == " ".join(texts) and max(map(len, lines)) <= 42
     assert all(0 < end - start <= 7 and len(lines) <= 2 for start, end, lines in cues)
     assert all(first[1] <= second[0] for first, second in itertools.pairwise(cues))
+
+
+def wav_of(samples):
+    wav = io.BytesIO()
+    soundfile.write(wav, samples, RATE, format="WAV", subtype="PCM_16")
+    return wav.getvalue()
+
+
+def test_a_stop_and_the_progress_go_by_the_words_and_not_by_what_was_read(console, sample):
+    ahead = utterance("one two", 29) | {"end": 55}
+    console.fake_stream([ahead, ahead | {"final": False, "words": [], "text": ""}], ends=False)
+    console.open().choose_file("Choose a file", sample.path)
+    expect(console.words).to_have_count(2)
+    assert console.find("progress").evaluate("bar => bar.value") == pytest.approx(0.5, abs=0.01)
+    console.button("Stop").click()
+    expect(console.status).to_have_text("sample.flac · stopped at 0:29 · 2 words")
+
+
+def test_a_truncated_wav_is_marked_where_it_ends(console, speech):
+    console.open().transcribe(as_file("cut.wav", wav_of(speech)[: 2 * 3 * RATE + 44]))
+    expect(console.find("#warnings")).to_contain_text(re.compile("^cut.wav: it is truncated"))
+    mark = console.find(".mark").bounding_box()
+    assert mark["x"] + mark["width"] == pytest.approx(
+        console.find(".tick").nth(3).bounding_box()["x"], abs=2
+    )
+
+
+def test_speech_without_words_is_marked_and_can_be_heard(console, sample):
+    missed = {"missed": [{"start": 2, "end": 2.5}], "warnings": ["no words were recognized in"]}
+    console.fake_stream([utterance("one") | missed])
+    console.open().transcribe(sample.path)
+    start, end = played_by(console, console.find(".mark").click)
+    assert (start, end) == pytest.approx((2, 2.5), abs=0.2)
+    expect(console.find("#warnings")).to_have_text(re.compile("^No words .* 0:02$"))
+
+
+def test_short_words_are_whole_on_the_timeline(console, sample):
+    quick = utterance("it was in the middle of a thing")
+    for i, word in enumerate(quick["words"]):
+        word.update(start=0.08 * i, end=0.08 * (i + 1))
+    console.fake_stream([quick])
+    console.open().transcribe(sample.path)
+    expect(console.find(".block")).to_have_count(8)
+    blocks = console.find(".block").all()
+    assert all(block.evaluate("box => box.scrollWidth <= box.clientWidth") for block in blocks)
+    for first, second in itertools.combinations([block.bounding_box() for block in blocks], 2):
+        assert first["y"] != second["y"] or first["x"] + first["width"] <= second["x"] + 0.5
+
+
+def test_the_language_is_detected_or_chosen_and_speech_is_translated(console):
+    german = sounds.ROOT / "tests/speech/whisper/german.flac"
+    console.open().set(names="")
+    expect(console.find("[name=translate]")).to_be_hidden()
+    console.choose_model("whisper")
+    console.transcribe(german)
+    expect(console.status).to_contain_text(re.compile("· German$"))
+    expect(console.find("#transcript")).to_contain_text("Morgen", ignore_case=True)
+    console.set(language="German", translate=True)
+    console.transcribe(as_file("again.flac", german.read_bytes()))
+    expect(console.find("#transcript")).to_contain_text("morning", ignore_case=True)
+
+
+def test_settings_go_to_the_model_and_survive_a_reload(console, sample):
+    sockets = console.fake_stream([utterance("one")])
+    console.open().choose_model("whisper")
+    console.set(language="French", translate=True, names="Zentrix, Anna Kowalski", channels=True)
+    console.open("chat").set(system="Be brief.", temperature=0.5)
+    console.page.reload()
+    expect(console.find("[name=system]")).to_have_value("Be brief.")
+    expect(console.find("[name=temperature]")).to_have_value("0.5")
+    console.open().transcribe(sample.path)
+    parameters = {"segments": True, "language": "fr", "task": "translate"}
+    parameters |= {"keywords": ["Zentrix", "Anna Kowalski"], "separate_channels": True}
+    assert sockets[0].texts[0] == {"model": "whisper", "parameters": parameters}
+
+
+def test_channels_are_kept_apart_in_the_order_of_time(console):
+    (train, first), (ticket, second) = sounds.TRAIN, sounds.TICKET
+    call = np.zeros((12 * RATE, 2))
+    call[: len(train), 1] = call[9 * RATE :, 1][: len(train)] = train
+    call[3 * RATE :, 0][: len(ticket)] = ticket
+    console.open().set(channels=True, names="station")
+    console.transcribe(as_file("call.wav", wav_of(call)))
+    expect(console.find(".utterance b")).to_have_text(["2", "1", "2"])
+    assert console.download("text")[1] == f"[2] {first}\n[1] {second}\n[2] {first}\n"
+
+
+def test_a_file_beyond_a_requests_size_is_taken_and_one_beyond_an_uploads_is_named(
+    new_console, serve
+):
+    noise = ("-f", "lavfi", "-i", "color=d=3:s=320x240,noise=alls=100:allf=t")
+    video = recordings.ffmpeg(
+        *noise, *recordings.SPOKEN, "-c:v", "mjpeg", "-q:v", "1", "-c:a", "flac", "-f", "matroska"
+    )
+    assert 2 << 20 < len(video) < 20 << 20
+    flags = ["--max-request-bytes", 1 << 20, "--max-upload-mb", 20, "--exit-timeout-secs", 0]
+    with serve(*flags) as server:
+        console = new_console(server).open()
+        console.transcribe(as_file("film.mkv", video))
+        expect(console.words).to_have_text(recordings.SENTENCE.split())
+        console.choose_file("Choose a file", as_file("epic.mkv", video.ljust(21 << 20)))
+        expect(console.alert).to_have_text(
+            "epic.mkv: it is larger than the 20 MB that this server takes; split it."
+        )
+        console.page.close()
