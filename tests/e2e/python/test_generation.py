@@ -8,6 +8,7 @@ import pytest
 
 import parley
 from tests.support.folders import folder_in
+from tests.support.sounds import ROOT, TRAIN
 
 GREEDY = {"temperature": 0, "max_tokens": 12}
 QUESTION = "What is the capital of France?"
@@ -158,3 +159,15 @@ def test_pictures_in_a_session_that_outlives_its_engine(tmp_path):
     assert session.state().messages[0]["content"][0].file == content[0].file
     with pytest.raises(ValueError, match="leave out the audio"):
         session.generate(parley.Audio(array("f", [0] * 800), 8000))
+
+
+def test_audio_in_a_session_is_heard():
+    engine = parley.Engine(ROOT / "tests/llm/references/media/tiny-audio")
+
+    def scores(samples, rate=16000):
+        session = engine.session()
+        session.prefill([parley.Audio(samples.astype("float32"), rate), "Who?"])
+        return session.score(["a", "b"])
+
+    assert scores(TRAIN[0]) == scores(TRAIN[0]) != scores(TRAIN[0][::-1].copy())
+    assert scores(TRAIN[0]) != scores(TRAIN[0], 8000)
