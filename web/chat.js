@@ -40,6 +40,8 @@ function restore(body) {
   prompt.value = body?.draft.text ?? "";
   attachments.images = body?.draft.images ?? [];
   copied = false;
+  const last = messages.all.at(-1)?.data;
+  if (last?.state === "cut" && !last.text && !last.reasoning) takeBack();
   if (body) $(".work", view).hidden = false;
   notice.clear();
   showControls();
@@ -126,7 +128,8 @@ async function send() {
     announce(answer.data.text);
   } catch (error) {
     const stopped = writing.signal.aborted;
-    if (!stopped) notice.show(isTooLong(error) ? "This message is too long for the model. Shorten it." : error);
+    const what = settings.system ? "This message, with the system prompt under Settings," : "This message";
+    if (!stopped) notice.show(isTooLong(error) ? `${what} is too long for the model. Shorten it.` : error);
     answer.change({ state: "cut", note: stopped ? "Stopped" : "Broken off" });
     // A message that got no answer goes back, to be changed or sent again.
     if (!answer.data.text && !answer.data.reasoning) {

@@ -47,6 +47,8 @@ export class Editor {
       onChoose: hear,
       onFocus: reveal,
       onCorrect: (utterance, position, text, takenBack) => {
+        // What Escape leaves out can be redone, but not at the cost of earlier corrections.
+        if (takenBack && this.work.words.canRedo) return;
         this.work.words.correct(utterance, position, text);
         if (takenBack) this.work.words.undo();
         this.#corrected(utterance);
@@ -57,7 +59,9 @@ export class Editor {
     $("#correct").onclick = () => this.#transcript.editChosen();
     $("#undo-correction").onclick = () => this.#step("undo");
     $("#redo-correction").onclick = () => this.#step("redo");
-    view.addEventListener("keydown", (event) => this.#press(event));
+    addEventListener("keydown", (event) => view.hidden || $("dialog[open]") || this.#press(event));
+    addEventListener("hashchange", () => $("#player").pause());
+    $("#player").addEventListener("seeked", ({ target }) => target.paused && this.#showPlace(target.currentTime));
     for (const button of this.#downloads) button.onclick = () => this.#download(button.dataset.format);
     // Before the shelf's own listener, which saves the correction.
     addEventListener("pagehide", () => this.#transcript.finishEditing(), { capture: true });
@@ -112,6 +116,13 @@ export class Editor {
     if (seconds !== null) this.#timeline.showPlayhead(seconds);
   }
 
+  #showPlace(seconds) {
+    const { words } = this.work;
+    const word = words.at(seconds) ?? words.all[words.indexAfter(seconds)] ?? words.all.at(-1);
+    if (word) this.#transcript.reveal(word);
+    this.#timeline.showPlayhead(seconds);
+  }
+
   #corrected(utterance) {
     this.update(utterance);
     this.#onChange();
@@ -129,6 +140,7 @@ export class Editor {
 
   #press(event) {
     if (!(event.ctrlKey || event.metaKey) || event.target.matches("input, textarea")) return;
+    if (this.work.title === "") return;
     const key = event.key.toLowerCase();
     if (key === "z" || key === "y") this.#step(key === "y" || event.shiftKey ? "redo" : "undo");
     else if (key === "f") $("#search input").focus();

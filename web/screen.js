@@ -11,10 +11,9 @@ export class Screen {
     this.#video = video;
     const follow = () => {
       if (video.hidden) return;
-      const drift = Math.abs(video.currentTime - audio.currentTime);
-      if (drift > (audio.paused ? 0 : MAX_DRIFT_SECONDS) && !(video.seeking && !audio.paused)) {
-        video.currentTime = audio.currentTime;
-      }
+      const time = audio.paused ? this.#stillAt(audio.currentTime) : audio.currentTime;
+      const drifts = Math.abs(video.currentTime - time) > MAX_DRIFT_SECONDS && !video.seeking;
+      if (audio.paused || drifts) video.currentTime = time;
       video.playbackRate = audio.playbackRate;
       if (audio.paused) video.pause();
       else if (!video.ended) video.play().catch(() => {});
@@ -50,6 +49,13 @@ export class Screen {
     this.#removeCaptions();
     const src = URL.createObjectURL(new Blob([vtt], { type: "text/vtt" }));
     this.#video.appendChild(element("track", { kind: "captions", src })).track.mode = "showing";
+  }
+
+  // A word is played a little past its end, which may be its caption's end too.
+  #stillAt(seconds) {
+    const cues = [...($("track", this.#video)?.track.cues ?? [])];
+    const cue = cues.findLast(({ startTime }) => startTime <= seconds);
+    return seconds - cue?.endTime < MAX_DRIFT_SECONDS ? Math.min(seconds, cue.endTime - 0.01) : seconds;
   }
 
   #removeCaptions() {

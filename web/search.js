@@ -34,7 +34,7 @@ export class Search {
       this.update(this.#words);
       const [word] = this.#matches[this.#current] ?? [];
       if (!word) return;
-      transcript.reveal(word);
+      transcript.choose(word);
       onFind(word);
     };
     form.onsubmit = (event) => event.preventDefault();

@@ -22,6 +22,8 @@ export class Shelf {
   #id = newId();
   #channel;
   #overtaken = false; // another tab has saved the same work
+  #changed = false; // in this tab
+  #unsaved = new Map(); // the head and body of each id that the browser has refused
   #writing = 0;
   #due = false;
   #stored = false;
@@ -32,9 +34,14 @@ export class Shelf {
     this.#kind = kind;
     this.#view = view;
     this.#channel = new BroadcastChannel(`parley.${kind}`);
-    this.#channel.onmessage = ({ data: id }) => (this.#overtaken ||= id === this.#id);
+    this.#channel.onmessage = ({ data: { id, deleted } }) => {
+      if (id !== this.#id) return;
+      this.#overtaken = true;
+      if (this.#changed && !deleted) this.save();
+    };
     $(".saved", section).onclick = () => this.#showList();
     addEventListener("pagehide", () => this.#flush());
+    addEventListener("beforeunload", (event) => this.#unsaved.size > 0 && event.preventDefault());
   }
 
   // Shows what this tab had before a reload, or else the newest work.
@@ -50,7 +57,7 @@ export class Shelf {
   }
 
   save() {
-    this.#due = true;
+    this.#due = this.#changed = true;
     if (this.#writing === 0) this.#flush();
   }
 
@@ -61,15 +68,25 @@ export class Shelf {
     if (!work && !this.#stored) return;
     this.#use(this.#overtaken ? newId() : this.#id, work !== null);
     const id = this.#id;
+    const { title, media, body } = work ?? {};
     ++this.#writing;
-    this.#channel.postMessage(id);
-    await write(["heads", "bodies"], (heads, bodies) => {
-      if (!work) return [heads, bodies].forEach((store) => store.delete(id));
-      const { title, media, body } = work;
-      heads.put({ id, kind: this.#kind, title, media, time: Date.now() }, id);
-      bodies.put(body, id);
-    }).catch(reportFailure);
+    this.#channel.postMessage({ id });
+    await this.#store(id, work && { head: { id, kind: this.#kind, title, media, time: Date.now() }, body });
     if (--this.#writing === 0) this.#flush();
+  }
+
+  async #store(id, entry) {
+    try {
+      await write(["heads", "bodies"], (heads, bodies) => {
+        if (!entry) return [heads, bodies].forEach((store) => store.delete(id));
+        heads.put(entry.head, id);
+        bodies.put(entry.body, id);
+      });
+      this.#unsaved.delete(id);
+    } catch {
+      if (entry) this.#unsaved.set(id, entry);
+      reportFailure();
+    }
   }
 
   #use(id, stored) {
@@ -78,17 +95,19 @@ export class Shelf {
   }
 
   async #heads() {
-    const heads = await read("heads");
+    const stored = (await read("heads")).filter(({ id }) => !this.#unsaved.has(id));
+    const heads = [...stored, ...[...this.#unsaved.values()].map(({ head }) => head)];
     return heads.filter(({ kind }) => kind === this.#kind).sort((a, b) => b.time - a.time);
   }
 
   async #open(id, stillWanted = () => true) {
     this.#flush();
-    const [body] = await read("bodies", id);
+    const body = this.#unsaved.get(id)?.body ?? (await read("bodies", id))[0];
     if (!body || this.#view.busy() || !stillWanted()) return;
     this.#flush();
     this.#use(id, true);
     this.#view.restore(body);
+    this.#changed = false;
   }
 
   async #delete(doomed, question) {
@@ -106,8 +125,12 @@ export class Shelf {
         bodies.delete(id);
         if (media && !used.includes(media)) parts.delete(partsOf(media));
       }
-    });
-    for (const id of ids) this.#channel.postMessage(id);
+    }).catch(reportFailure);
+    for (const id of ids) {
+      this.#unsaved.delete(id);
+      this.#channel.postMessage({ id, deleted: true });
+    }
+    for (const [id, entry] of this.#unsaved) this.#store(id, entry);
     // Another row would move under the pointer.
     dialog.close();
   }

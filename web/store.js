@@ -40,13 +40,24 @@ const result = (request) =>
 
 // "heads" are what a list shows of the "bodies". Both go by id, and "media" by [id, part].
 let database = null;
-const opened = (async () => {
-  const request = indexedDB.open("parley", 1);
-  request.onupgradeneeded = () => {
-    for (const name of ["heads", "bodies", "media"]) request.result.createObjectStore(name);
-  };
-  database = await result(request);
-})().catch(() => {});
+let opened = open();
+
+async function open() {
+  try {
+    const request = indexedDB.open("parley", 1);
+    request.onupgradeneeded = () => {
+      for (const name of ["heads", "bodies", "media"]) request.result.createObjectStore(name);
+    };
+    database = await result(request);
+    // The browser has cleared the site's data.
+    database.onclose = () => {
+      database = null;
+      opened = open();
+    };
+  } catch {
+    // Each write then fails, and says so.
+  }
+}
 
 export async function read(store, range) {
   await opened;

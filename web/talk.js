@@ -103,14 +103,15 @@ const EVENTS = {
     const { question, answer, cancelled } = turn;
     call.speaker.silence();
     // If nothing has reached the user, the model has forgotten the turn.
-    if (!text) question.change(cancelled ? { state: "cut", note: "Not answered" } : { state: "unsettled" });
+    if (!text) question.change(cancelled ? { state: "cut", note: answer.data.text ? "The answer was not heard" : "Not answered" } : { state: "unsettled" });
     if (!text && !cancelled) {
       // The user had only paused, and the turn comes again with more words.
       if (speech) messages.remove(speech);
       speech = question;
       answer.change({ text: "" });
     }
-    endAnswer({ state: "cut", note: "Interrupted", said: text });
+    const heard = text && text.trim() !== answer.data.text.trim() ? ` after “${text.trim().split(" ").slice(-3).join(" ")}”` : "";
+    endAnswer({ state: "cut", note: (call.stopped ? "Stopped" : "Interrupted") + heard, said: text });
   },
 };
 

@@ -64,11 +64,18 @@ function showControls() {
   for (const id of ["#transcript-tools", "#transcript", "#transcript-footer", "#timeline-card"]) $(id).hidden = !any;
 }
 
+// The model may have read far beyond the words that it gave. It hears channels one after the other.
+function reached({ utterances, end }, channels) {
+  if (!(channels > 1)) return clock(end);
+  const latest = utterances.reduce((most, { channel }) => Math.max(most, channel), 1);
+  const last = utterances.findLast(({ channel }) => channel === latest)?.words.at(-1);
+  return `${clock(last?.end ?? 0)} in channel ${latest} of ${channels}`;
+}
+
 function showOutcome() {
-  const { title, words, warnings, languages, seconds, whole } = editor.work;
+  const { title, words, warnings, languages, seconds, whole, channels } = editor.work;
   const count = words.all.length;
-  // The model may have read far beyond the words that it gave.
-  const extent = whole ? clock(seconds) : `stopped at ${clock(words.end)}`;
+  const extent = whole ? clock(seconds) : `stopped at ${reached(words, channels)}`;
   const found = count > 0 || warnings.length > 0 || !whole ? counted(count, "word") : "no speech was heard";
   setText(status, title && [title, extent, found, ...languages.map(languageName)].join(" · "));
 }
@@ -177,7 +184,7 @@ function transcribeFile([file, ...others]) {
         onRead({ channels }) {
           passes = parameters.separate_channels ? channels : 1;
           if (!file.type.startsWith("audio/")) recording.video = file;
-          begin({ title: file.name, recording, seconds: recording.seconds }, false);
+          begin({ title: file.name, recording, seconds: recording.seconds, channels: passes }, false);
           show("Transcribing");
         },
         onResult(result, channel) {

@@ -16,6 +16,7 @@ export class Transcript {
   #places = new WeakMap(); // by span
   #tabStop = null;
   #playing = null;
+  #revealing = 0;
   #scrolledAt = -Infinity;
   #endEditing = null;
 
@@ -83,9 +84,18 @@ export class Transcript {
     return this.#spans.get(word);
   }
 
-  reveal(word) {
+  // Rows get their true height only in sight, so a long way takes several frames.
+  reveal(word, tries = 4) {
+    cancelAnimationFrame(this.#revealing);
     const [span, box] = [this.#spans.get(word).getBoundingClientRect(), this.#box.getBoundingClientRect()];
     if (span.top < box.top || span.bottom > box.bottom) this.#box.scrollTop += span.top - box.top - box.height / 3;
+    if (tries > 0) this.#revealing = requestAnimationFrame(() => this.reveal(word, tries - 1));
+  }
+
+  // Makes it the word that Tab reaches, and that is corrected.
+  choose(word) {
+    this.#setTabStop(this.#spans.get(word));
+    this.reveal(word);
   }
 
   markPlaying(word) {
@@ -141,8 +151,8 @@ export class Transcript {
     if (key === "Enter" || key === " ") this.#hooks.onChoose(word);
     else if (key === "F2") this.#edit(span);
     else if (key === "Delete" || key === "Backspace") this.#correct(span, "", { refocus: true });
-    // The key goes on into the field.
-    else if ([...key].length === 1) return this.#edit(span);
+    // The key goes on into the field, where punctuation is added and anything else replaces.
+    else if ([...key].length === 1) return this.#edit(span, /[,.;:!?]/.test(key));
     else if (target === undefined) return;
     else target?.focus();
     event.preventDefault();
@@ -173,7 +183,7 @@ export class Transcript {
     if (refocus) this.focus(place);
   }
 
-  #edit(span) {
+  #edit(span, appends = false) {
     if (this.#endEditing || this.#words.isOpen(this.#places.get(span).utterance)) return;
     const old = span.textContent;
     const field = element("input", { "aria-label": `Correct “${old}”`, maxlength: 1000, autocapitalize: "off" });
@@ -193,6 +203,6 @@ export class Transcript {
     };
     span.replaceChildren(field);
     field.focus();
-    field.select();
+    field.setSelectionRange(appends ? old.length : 0, old.length);
   }
 }

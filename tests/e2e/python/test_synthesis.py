@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -7,8 +8,14 @@ from tests.support.recordings import SENTENCE
 
 
 @pytest.fixture(scope="module")
-def voice(voice_file):
-    return parley.Synthesizer(voice_file)
+def voice(voice_file, tmp_path_factory):
+    """Without its random noise, which now and then turns a word into another."""
+    copy = tmp_path_factory.mktemp("voice") / voice_file.name
+    copy.symlink_to(voice_file)
+    config = json.loads(voice_file.with_suffix(".onnx.json").read_text())
+    config["inference"] |= {"noise_scale": 0, "noise_w": 0}
+    copy.with_suffix(".onnx.json").write_text(json.dumps(config))
+    return parley.Synthesizer(copy)
 
 
 def test_what_it_says_is_understood(voice, recognizer, tmp_path):

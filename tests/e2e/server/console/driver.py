@@ -191,9 +191,10 @@ class Console:
                 if message == '{"op":"sound"}':
                     sound = base64.b64encode(bytes(2 * 3000 * seconds)).decode()
                     reply |= {"audio_output": sound, "sample_rate": 3000}
-                    reply |= {"duration": seconds, "channels": 1}
+                    reply |= {"duration": seconds, "channels": 2}
                 while unsent and (is_end or socket.url.endswith("stream")):
-                    result = {"answered": False, "channel": 0, "result": unsent.pop(0)}
+                    result = {"answered": False, "result": unsent.pop(0)}
+                    result["channel"] = result["result"].get("channel", 0)
                     socket.send(json.dumps(result))
                 if ends or not is_end:
                     socket.send(json.dumps(reply))

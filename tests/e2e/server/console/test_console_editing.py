@@ -73,7 +73,7 @@ def test_a_video_follows_the_player_with_corrected_captions(console, tmp_path):
     console.page.wait_for_function(shown)
     console.page.reload()
     expect(console.find("video")).to_be_visible()
-    console.word("station").click()
+    console.word("seven").click()
     console.page.wait_for_function(shown)
 
 
@@ -84,6 +84,10 @@ def test_the_transcript_follows_playback(console, sample):
     console.find("audio").evaluate("audio => { audio.currentTime = 90; audio.play(); }")
     expect(console.find(".playing")).to_be_in_viewport()
     expect(console.word("word0")).not_to_be_in_viewport()
+    console.open("chat").open()
+    expect(console.find("audio")).to_have_js_property("paused", True)
+    console.find("audio").evaluate("audio => { audio.currentTime = 0; }")
+    expect(console.word("word0")).to_be_in_viewport()
 
 
 def test_corrections_keep_their_times_and_reach_every_export(console, sample):
@@ -131,15 +135,21 @@ def test_undo_and_redo_outlast_a_reload_and_escape_has_a_way_back(console, sampl
     keyboard.press("Control+y")
     expect(console.words).to_have_text(["a", "b", "typed"])
     console.page.reload()
+    expect(console.words).to_have_count(3)
     for words in ("a b two", "a b two three", "one two three"):
-        console.button("Undo the correction").click()
+        keyboard.press("Control+z")
         expect(console.words).to_have_text(words.split())
     expect(console.button("Undo the correction")).to_be_disabled()
+    keyboard.type("q")
+    keyboard.press("Escape")
+    console.button("Redo the correction").click()
+    keyboard.type(",\n")
+    expect(console.words).to_have_text(["a,", "b", "two", "three"])
 
 
 def test_search_finds_phrases_across_utterances_whatever_their_case(console, sample):
-    texts = ["The Café, closed.", *["filler"] * 40, "See the", "cafe"]
-    console.fake_stream(utterance(text, i + 1) for i, text in enumerate(texts))
+    texts = ["The Café, closed.", *["filler " * 35 + "end"] * 250, "See the", "cafe"]
+    console.fake_stream(utterance(text, 15 * i) for i, text in enumerate(texts))
     console.open().transcribe(sample.path)
     field = console.page.get_by_role("searchbox")
     field.fill("the cafe")
@@ -147,5 +157,6 @@ def test_search_finds_phrases_across_utterances_whatever_their_case(console, sam
     field.press("Enter")
     expect(console.find("output")).to_have_text("2 of 2")
     expect(console.find(".current").last).to_be_in_viewport()
-    console.correct("cafe", "bar")
+    console.button("Correct the word").click()
+    console.page.keyboard.type("a\n")
     expect(console.find("output")).to_have_text("1 of 1")

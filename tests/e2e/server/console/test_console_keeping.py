@@ -1,6 +1,7 @@
 """No click, key, error or reload of the console discards a text without a way back."""
 
 import re
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -12,6 +13,7 @@ from tests.e2e.server.console.driver import (
     events,
     utterance,
 )
+from tests.e2e.server.harness import PATIENCE
 from tests.e2e.server.language import CHAT
 
 STORED = """async () => {
@@ -202,16 +204,26 @@ def test_two_tabs_do_not_overwrite_each_other(console, sample):
     other = console.context.new_page()
     other.goto(f"{console.url}#chat")
     expect(other.locator("#prompt")).to_have_value("drafted")
-    for page, draft in [(other, "second tab"), (console.page, "first tab")]:
-        page.locator("#prompt").fill(draft)
+    deadline = time.monotonic() + PATIENCE
+    other.locator("#prompt").fill("second tab")
+    while "second tab" not in (stored := other.evaluate(STORED)) or "drafted" not in stored:
+        assert time.monotonic() < deadline, stored
+    for page, draft in [(other, "second tab"), (console.page, "drafted")]:
         page.reload()
-    expect(other.locator("#prompt")).to_have_value("second tab")
-    other.reload()
-    expect(other.locator("#prompt")).to_have_value("second tab")
-    expect(console.find("#prompt")).to_have_value("first tab")
+        expect(page.locator("#prompt")).to_have_value(draft)
 
 
-def test_a_browser_that_cannot_keep_work_says_so(console, sample):
+def test_a_reload_before_the_first_token_puts_the_question_back(console, sample):
+    chatting(console, sample)
+    console.page.reload()
+    expect(console.find("#prompt")).to_have_value("drafted\nanother")
+    expect(console.find(".bubble")).to_have_text(["question", "precious"])
+
+
+def test_a_browser_that_cannot_keep_work_says_so_and_the_page_still_has_it(console, sample):
     console.page.add_init_script("IDBFactory.prototype.open = () => { throw new Error(); }")
     chatted(console, sample)
     expect(console.page.locator("#storage-trouble")).to_contain_text("cannot keep")
+    console.button("New").click()
+    console.open_saved("question · 2 messages")
+    expect(console.find(".bubble")).to_have_text(["question", "precious"])

@@ -46,7 +46,7 @@ def test_an_answer_is_spoken_and_speech_interrupts_it(console):
     console.open("talk").choose_model(SPEAKING)
     console.button("Start").click()
     cut = console.find(".assistant.cut").first
-    expect(cut.locator("small")).to_have_text(re.compile("Interrupted · delay .*s"))
+    expect(cut.locator("small")).to_have_text(re.compile("Interrupted.* · delay .*s"))
     expect(console.find(".assistant.cut + .user").first).to_be_visible()
     sound = console.page.evaluate("sound")
     assert sound["cancelsEcho"] and sound["seconds"] > 0.1 and 0.05 < sound["peak"] <= 1

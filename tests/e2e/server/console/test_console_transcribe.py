@@ -175,6 +175,16 @@ def test_a_stop_and_the_progress_go_by_the_words_and_not_by_what_was_read(consol
     expect(console.status).to_have_text("sample.flac · stopped at 0:29 · 2 words")
 
 
+def test_a_stop_names_the_channel_that_was_reached(console, sample):
+    results = [utterance("one", 50) | {"channel": 1}, utterance("two", 5) | {"channel": 2}]
+    console.fake_stream(results, ends=False)
+    console.open().set(channels=True)
+    console.choose_file("Choose a file", sample.path)
+    expect(console.words).to_have_count(2)
+    console.button("Stop").click()
+    expect(console.status).to_contain_text("stopped at 0:05 in channel 2 of 2")
+
+
 def test_a_truncated_wav_is_marked_where_it_ends(console, speech):
     console.open().transcribe(as_file("cut.wav", wav_of(speech)[: 2 * 3 * RATE + 44]))
     expect(console.find("#warnings")).to_contain_text(re.compile("^cut.wav: it is truncated"))
