@@ -21,7 +21,7 @@ namespace parley::serving {
 class Headroom {
  public:
   struct Options {
-    double max_load = 0.75;  // a share of the workers' time; 0 is no limit
+    double max_load = 0.8;  // a share of the workers' time; 0 is no limit
     int workers = 1;
     double message_seconds = 40e-6;  // what a chunk and its answer take of a network thread
   };
