@@ -155,8 +155,10 @@ class FileSocket final : public SocketHandler {
   }
 
   void NextChannel() {
-    if (setup_.only_channel > 0 && setup_.only_channel++ < file_->upload()->channels())
+    if (setup_.only_channel > 0 && setup_.only_channel < file_->upload()->channels()) {
+      ++setup_.only_channel;
       return Transcribe();
+    }
     socket_->Send(R"({"answered":true})");
     socket_->Close(absl::OkStatus());
   }
