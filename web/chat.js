@@ -42,7 +42,6 @@ function restore(body) {
   copied = false;
   const last = messages.all.at(-1)?.data;
   if (last?.state === "cut" && !last.text && !last.reasoning) takeBack();
-  if (body) $(".work", view).hidden = false;
   notice.clear();
   showControls();
 }

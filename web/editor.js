@@ -96,8 +96,10 @@ export class Editor {
   // The utterance, if there is one, is new or has other words.
   update(utterance = null) {
     const { words } = this.work;
-    if (utterance) this.#transcript.show(utterance);
-    if (utterance) this.#captionSoon();
+    if (utterance) {
+      this.#transcript.show(utterance);
+      this.#captionSoon();
+    }
     this.#timeline.update();
     this.#search.update(words);
     const any = words.all.length > 0;

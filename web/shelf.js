@@ -17,6 +17,7 @@ export const keepMedia = (id, part, value) =>
 export const readMedia = (id) => read("media", partsOf(id));
 
 export class Shelf {
+  #section;
   #kind;
   #view;
   #id = newId();
@@ -31,6 +32,7 @@ export class Shelf {
   // `view.snapshot` gives the work as {title, media, body}, or null if there is none.
   // `view.restore` shows a body, or with null, nothing. `view.busy` tells if it must stay.
   constructor(section, kind, view) {
+    this.#section = section;
     this.#kind = kind;
     this.#view = view;
     this.#channel = new BroadcastChannel(`parley.${kind}`);
@@ -108,6 +110,8 @@ export class Shelf {
     this.#use(id, true);
     this.#view.restore(body);
     this.#changed = false;
+    // Saved work is in sight even if no model is served.
+    $(".work", this.#section).hidden = false;
   }
 
   async #delete(doomed, question) {

@@ -35,7 +35,6 @@ let turn = null;
 
 function restore(body) {
   messages.restore(body?.messages);
-  if (body) $(".work", view).hidden = false;
   showControls();
 }
 
@@ -102,10 +101,12 @@ const EVENTS = {
   interrupted({ text }) {
     const { question, answer, cancelled } = turn;
     call.speaker.silence();
-    // If nothing has reached the user, the model has forgotten the turn.
-    if (!text) question.change(cancelled ? { state: "cut", note: answer.data.text ? "The answer was not heard" : "Not answered" } : { state: "unsettled" });
-    if (!text && !cancelled) {
+    if (!text && cancelled) {
+      // Nothing has reached the user, so the model has forgotten the turn.
+      question.change({ state: "cut", note: answer.data.text ? "The answer was not heard" : "Not answered" });
+    } else if (!text) {
       // The user had only paused, and the turn comes again with more words.
+      question.change({ state: "unsettled" });
       if (speech) messages.remove(speech);
       speech = question;
       answer.change({ text: "" });

@@ -47,7 +47,6 @@ async function restore(body) {
   editor.open(work);
   showControls();
   showOutcome();
-  if (body) $(".work", view).hidden = false;
   if (!media) return;
   work.recording = await Recording.load(media);
   if (work === editor.work) editor.showRecording();
@@ -137,14 +136,13 @@ function record() {
   setText(status, "Waiting for the microphone…");
   run(microphone, async () => {
     let recording;
-    let begun = false;
     await microphone.run(
       { model: model.id, parameters: parametersFor(model, { isFile: false }) },
       {
         onStart: (rate) => (recording = new Recording(rate)),
         onAudio: (samples) => recording.add(samples),
         onMessage({ result }) {
-          if (!begun) begin({ title: "Recording", recording }, (begun = true));
+          if (editor.work.recording !== recording) begin({ title: "Recording", recording }, true);
           if (!job.stopped) setText(status, "Listening…");
           if (result) showResult(result);
           if (result?.final && result.text) announce(result.text);

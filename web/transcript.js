@@ -45,7 +45,6 @@ export class Transcript {
 
   // If it is `live`, its end stays in sight.
   reset(words, live = false) {
-    this.finishEditing();
     this.#words = words;
     this.#box.replaceChildren();
     this.#rows.clear();
